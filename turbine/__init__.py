@@ -1,0 +1,26 @@
+"""Turbine: a JIT expression compiler for Apache Arrow."""
+
+from pyarrow import RecordBatch
+
+from turbine import functions
+from turbine.codegen.cache import cache_info
+from turbine.errors import ComputeError, ExpressionError, TurbineError
+from turbine.expr import Expr
+from turbine.runtime.program import Program, compile, evaluate
+from turbine.sql import parse
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ComputeError",
+    "Expr",
+    "ExpressionError",
+    "Program",
+    "RecordBatch",
+    "TurbineError",
+    "cache_info",
+    "compile",
+    "evaluate",
+    "functions",
+    "parse",
+]

@@ -1,0 +1,1 @@
+"""From ops to machine code: kernel source, its Numba types, and the cache."""

@@ -1,0 +1,192 @@
+"""The cache of machine code, in memory and on disk.
+
+Code is stored as object files and linked by llvmlite, so a process with a warm cache never
+imports Numba, and loading never unpickles.
+"""
+
+import contextlib
+import ctypes
+import functools
+import hashlib
+import importlib
+import importlib.metadata
+import logging
+import os
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from turbine.codegen.source import KernelSource
+
+if TYPE_CHECKING:
+    from turbine.codegen.jit import Compiled
+
+MAX_FILES = 4_000  # on disk; past this the oldest quarter is deleted
+
+_log = logging.getLogger("turbine")
+_lock = threading.RLock()
+_addresses: dict[str, int] = {}
+_counts: Counter[str] = Counter()
+
+if hasattr(os, "register_at_fork"):  # a child must not inherit a compiler that is in mid-run
+    os.register_at_fork(
+        before=_lock.acquire,
+        after_in_parent=_lock.release,
+        after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
+    )
+
+
+class CacheInfo(NamedTuple):
+    compilations: int  # generated kernels that this process compiled
+    disk_hits: int
+    memory_hits: int
+
+
+def cache_info() -> CacheInfo:
+    """How this process came by the kernels that its plans asked for."""
+    return CacheInfo(*(_counts[name] for name in CacheInfo._fields))
+
+
+def kernel_address(source: KernelSource) -> int:
+    with _lock:
+        address, origin = _load(source.text, lambda: compiled_kernel(source))
+        _counts[origin] += 1
+        return address
+
+
+def compiled_kernel(source: KernelSource) -> "Compiled":
+    """The kernel as Numba compiles it, which also has its LLVM IR and assembly."""
+    with _lock:
+        return _compile(source)
+
+
+@functools.lru_cache(maxsize=32)
+def _compile(source: KernelSource) -> "Compiled":
+    from turbine.codegen import jit
+
+    _counts["compilations"] += 1
+    return jit.compile_kernel(source)
+
+
+@functools.cache
+def routine_address(module: str, name: str) -> int:
+    """The address of a hand-written routine. Its module is imported only to compile it."""
+
+    def build() -> "Compiled":
+        from turbine.codegen import jit
+
+        return jit.compile_routine(getattr(importlib.import_module(module), name))
+
+    with _lock:
+        return _load(f"{module}:{name}", build)[0]
+
+
+@functools.cache
+def routine(module: str, name: str, arity: int) -> Callable[..., int]:
+    """A routine as a Python callable, which releases the GIL."""
+    return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + arity))(routine_address(module, name))
+
+
+def _load(text: str, build: Callable[[], "Compiled"]) -> tuple[int, str]:
+    if text in _addresses:
+        return _addresses[text], "memory_hits"
+    digest = hashlib.sha256(_environment() + text.encode()).hexdigest()
+    entry, origin = _read(digest), "disk_hits"
+    if entry is None:
+        compiled = build()
+        entry, origin = compiled.symbol.encode() + b"\n" + compiled.object_code(), "misses"
+        _write(digest, entry)
+    symbol, _, code = entry.partition(b"\n")
+    _addresses[text] = _link(digest, symbol.decode(), code)
+    return _addresses[text], origin
+
+
+@functools.cache
+def _environment() -> bytes:
+    """A digest of all but the source that decides the machine code."""
+    import llvmlite
+    import llvmlite.binding as llvm
+
+    facts = [
+        importlib.metadata.version("numba"),
+        llvmlite.__version__,
+        llvm.get_process_triple(),
+        llvm.get_host_cpu_name(),
+        llvm.get_host_cpu_features().flatten(),
+        [
+            os.environ.get(f"NUMBA_{name}")
+            for name in ("CPU_NAME", "CPU_FEATURES", "ENABLE_AVX", "OPT")
+        ],
+    ]
+    digest = hashlib.sha256(repr(facts).encode())
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.digest()
+
+
+@functools.cache
+def _linker() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    linker = llvm.create_lljit_compiler()
+    # Results hold pointers to this code, and may outlive everything else at exit.
+    linker._dispose = lambda: None
+    return linker
+
+
+def _link(name: str, symbol: str, code: bytes) -> int:
+    import llvmlite.binding as llvm
+
+    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    library = builder.export_symbol(symbol).link(_linker(), name)
+    library.detach()
+    return int(library[symbol])
+
+
+def _folder() -> Path:
+    """The cache folder. What it holds gets executed, so nobody else may be able to write there."""
+    import platformdirs
+
+    root = Path(os.environ.get("TURBINE_CACHE_DIR") or platformdirs.user_cache_dir("turbine"))
+    folder = root.expanduser() / "kernels"
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.stat()
+    if hasattr(os, "geteuid") and (status.st_uid != os.geteuid() or status.st_mode & 0o022):
+        raise PermissionError(f"other users can write to {folder}")
+    return folder
+
+
+def _checksum(digest: str, entry: bytes) -> bytes:
+    return hashlib.sha256(digest.encode() + entry).digest()
+
+
+def _read(digest: str) -> bytes | None:
+    try:
+        stored = (_folder() / f"{digest}.bin").read_bytes()
+    except OSError:
+        return None
+    return stored[32:] if stored[:32] == _checksum(digest, stored[32:]) else None
+
+
+def _write(digest: str, entry: bytes) -> None:
+    try:
+        folder = _folder()
+        with tempfile.NamedTemporaryFile(dir=folder, suffix=".tmp", delete=False) as file:
+            file.write(_checksum(digest, entry) + entry)
+        os.replace(file.name, folder / f"{digest}.bin")
+    except OSError as error:
+        if not _counts["unwritable"]:
+            _log.warning("kernels are not cached on disk (%s); set TURBINE_CACHE_DIR", error)
+        _counts["unwritable"] += 1
+        return
+    with contextlib.suppress(OSError):  # another process may be pruning too
+        files = list(folder.iterdir())
+        if len(files) > MAX_FILES:
+            for stale in sorted(files, key=os.path.getmtime)[: MAX_FILES // 4]:
+                stale.unlink()

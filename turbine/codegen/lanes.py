@@ -1,0 +1,209 @@
+"""`Lanes`: a block of rows as one LLVM vector, with Python's operators.
+
+The body of a primitive runs once, on `Lanes`, while Numba lowers a kernel, and each operator emits
+an instruction. Types never change unasked and integers wrap around, which is not so of Numba's
+own arithmetic. LLVM fits the vectors to whatever registers the CPU has.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from llvmlite import ir
+
+from turbine import dtypes
+from turbine.dtypes import BOOL, F32, F64, DType, is_float, is_signed
+
+# Rows per block: enough to keep wide registers busy, few enough not to spill narrow ones.
+WIDTH = 16
+
+Other: TypeAlias = "Lanes | float"
+
+
+def element_type(dtype: DType) -> ir.Type:
+    if is_float(dtype):
+        return ir.FloatType() if dtype == F32 else ir.DoubleType()
+    return ir.IntType(dtype.bit_width)
+
+
+def vector_type(dtype: DType) -> ir.VectorType:
+    return ir.VectorType(element_type(dtype), WIDTH)
+
+
+def call(builder: ir.IRBuilder, name: str, returns: ir.Type, *args: ir.Value) -> ir.Value:
+    """Call an LLVM intrinsic or a function of the C library."""
+    function = builder.module.globals.get(name)
+    if function is None:
+        signature = ir.FunctionType(returns, [arg.type for arg in args])
+        function = ir.Function(builder.module, signature, name)
+    return builder.call(function, args)
+
+
+def mangle(type_: ir.Type) -> str:
+    """A type as it appears in the name of an overloaded LLVM intrinsic."""
+    if isinstance(type_, ir.VectorType):
+        return f"v{type_.count}{mangle(type_.element)}"
+    return str(type_.intrinsic_name)
+
+
+def _arithmetic(signed: str, unsigned: str, floating: str = "") -> Callable[[Lanes, Other], Lanes]:
+    def method(self: Lanes, other: Other) -> Lanes:
+        name = floating if is_float(self.type) else signed if is_signed(self.type) else unsigned
+        return self._new(getattr(self.builder, name)(self.value, self.like(other).value))
+
+    return method
+
+
+def _comparison(symbol: str) -> Callable[[Lanes, Other], Lanes]:
+    def method(self: Lanes, other: Other) -> Lanes:
+        builder = self.builder
+        if is_float(self.type):  # NaN differs from everything, and passes no other test
+            compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
+        else:
+            compare = builder.icmp_signed if is_signed(self.type) else builder.icmp_unsigned
+        return self._new(compare(symbol, self.value, self.like(other).value), BOOL)
+
+    return method
+
+
+class Lanes:
+    """A vector of one machine type, or inside `each`, a single lane of one."""
+
+    def __init__(self, builder: ir.IRBuilder, value: ir.Value, dtype: DType) -> None:
+        self.builder = builder
+        self.value = value
+        self.type = dtype
+
+    def _new(self, value: ir.Value, dtype: DType | None = None) -> Lanes:
+        return Lanes(self.builder, value, self.type if dtype is None else dtype)
+
+    def _shaped(self, dtype: DType) -> ir.Type:
+        is_vector = isinstance(self.value.type, ir.VectorType)
+        return vector_type(dtype) if is_vector else element_type(dtype)
+
+    def like(self, other: Other) -> Lanes:
+        """A Python number as a constant of this type."""
+        if isinstance(other, Lanes):
+            assert other.type == self.type, f"{other.type} with {self.type}"
+            return other
+        element = element_type(self.type)(float(other) if is_float(self.type) else int(other))
+        shape = self.value.type
+        return self._new(shape([element] * WIDTH) if isinstance(shape, ir.VectorType) else element)
+
+    __add__ = __radd__ = _arithmetic("add", "add", "fadd")
+    __mul__ = __rmul__ = _arithmetic("mul", "mul", "fmul")
+    __sub__ = _arithmetic("sub", "sub", "fsub")
+    __truediv__ = _arithmetic("", "", "fdiv")
+    # These two truncate as the machine does, and trap on a zero divisor and on MIN / -1.
+    __floordiv__ = _arithmetic("sdiv", "udiv")
+    __mod__ = _arithmetic("srem", "urem", "frem")
+    __and__ = _arithmetic("and_", "and_")
+    __or__ = _arithmetic("or_", "or_")
+    __xor__ = _arithmetic("xor", "xor")
+    __lshift__ = _arithmetic("shl", "shl")
+    __rshift__ = _arithmetic("ashr", "lshr")
+    __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
+    __eq__ = _comparison("==")  # type: ignore[assignment]
+    __ne__ = _comparison("!=")  # type: ignore[assignment]
+
+    def __rsub__(self, other: float) -> Lanes:
+        return self.like(other) - self
+
+    def __neg__(self) -> Lanes:
+        return self._new(self.builder.fneg(self.value)) if is_float(self.type) else 0 - self
+
+    def __invert__(self) -> Lanes:
+        return self ^ (True if self.type == BOOL else -1)
+
+    def __abs__(self) -> Lanes:
+        return self.math("fabs") if is_float(self.type) else (self < 0).select(-self, self)
+
+    def select(self, yes: Other, no: Other) -> Lanes:
+        """`yes` in the lanes where this mask is set, and `no` in the others."""
+        model = yes if isinstance(yes, Lanes) else no
+        assert isinstance(model, Lanes)
+        return model._new(
+            self.builder.select(self.value, model.like(yes).value, model.like(no).value)
+        )
+
+    def math(self, name: str, *others: Other) -> Lanes:
+        """One of LLVM's floating-point intrinsics, such as "sqrt" or "fma"."""
+        args = [self.value, *(self.like(other).value for other in others)]
+        shape = self.value.type
+        return self._new(call(self.builder, f"llvm.{name}.{mangle(shape)}", shape, *args))
+
+    def fma(self, factor: Other, addend: Other) -> Lanes:
+        """`self * factor + addend`, rounded once."""
+        return self.math("fma", factor, addend)
+
+    def to(self, dtype: DType) -> Lanes:
+        """Convert by value. Integers wrap; a float out of range gives zero."""
+        source, builder, target = self.type, self.builder, self._shaped(dtype)
+        if dtype == source:
+            return self
+        if dtype == BOOL:
+            return self != 0
+        if is_float(source) and is_float(dtype):
+            convert = builder.fpext if dtype == F64 else builder.fptrunc
+        elif is_float(source):
+            # Out of range, LLVM's result is poison, which would spread to whatever reads it.
+            low, high = dtypes.bounds(dtype)
+            safe = ((self >= low) & (self < high + 1)).select(self, 0)
+            return safe.to_fitting(dtype)
+        elif is_float(dtype):
+            convert = builder.sitofp if is_signed(source) else builder.uitofp
+        elif dtype.bit_width < source.bit_width:
+            convert = builder.trunc
+        else:
+            convert = builder.sext if is_signed(source) else builder.zext
+        return self._new(convert(self.value, target), dtype)
+
+    def to_fitting(self, dtype: DType) -> Lanes:
+        """Truncate floats that are known to fit an integer type."""
+        convert = self.builder.fptosi if is_signed(dtype) else self.builder.fptoui
+        return self._new(convert(self.value, self._shaped(dtype)), dtype)
+
+    def bits_as(self, dtype: DType) -> Lanes:
+        return self._new(self.builder.bitcast(self.value, self._shaped(dtype)), dtype)
+
+    def if_all(self, quick: Callable[[], Lanes], general: Callable[[], Lanes]) -> Lanes:
+        """Branch on the whole block: `quick()` if this mask is set in every lane."""
+        builder = self.builder
+        word = builder.bitcast(self.value, ir.IntType(WIDTH))
+        arrivals = []
+        with builder.if_else(builder.icmp_signed("==", word, word.type(-1)), likely=True) as arms:
+            for arm, compute in zip(arms, (quick, general), strict=True):
+                with arm:
+                    result = compute()
+                    arrivals.append((result.value, builder.block))
+        merged = builder.phi(result.value.type)
+        for value, block in arrivals:
+            merged.add_incoming(value, block)
+        return result._new(merged)
+
+    def each(self, body: Callable[..., Lanes], *others: Lanes) -> Lanes:
+        """A loop over the lanes, for work with no vector instruction. It keeps this type."""
+        builder, index_type = self.builder, ir.IntType(32)
+        args = (self, *others)
+        with builder.goto_entry_block():
+            slots = [builder.alloca(arg.value.type) for arg in args]
+        for arg, slot in zip(args, slots, strict=True):
+            builder.store(arg.value, slot)
+        before = builder.block
+        loop, after = builder.append_basic_block("lane"), builder.append_basic_block("lanes.done")
+        builder.branch(loop)
+        builder.position_at_end(loop)
+        lane = builder.phi(index_type)
+        places = [
+            builder.gep(builder.bitcast(slot, element_type(arg.type).as_pointer()), [lane])
+            for arg, slot in zip(args, slots, strict=True)
+        ]
+        values = [arg._new(builder.load(place)) for arg, place in zip(args, places, strict=True)]
+        builder.store(body(*values).value, places[0])
+        following = builder.add(lane, index_type(1))
+        lane.add_incoming(index_type(0), before)
+        lane.add_incoming(following, builder.block)
+        builder.cbranch(builder.icmp_signed("<", following, index_type(WIDTH)), loop, after)
+        builder.position_at_end(after)
+        return self._new(builder.load(slots[0]))

@@ -1,0 +1,126 @@
+"""Arrow types as Turbine names, groups and stores them."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import pyarrow as pa
+from pyarrow import types as pat
+
+from turbine.errors import ExpressionError, suggest
+
+DType: TypeAlias = pa.DataType
+SchemaLike: TypeAlias = pa.Schema | Mapping[str, str | DType] | str
+
+NULL, BOOL, STR, BINARY, DATE = pa.null(), pa.bool_(), pa.string(), pa.binary(), pa.date32()
+I8, I16, I32, I64 = pa.int8(), pa.int16(), pa.int32(), pa.int64()
+U8, U16, U32, U64 = pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64()
+F32, F64 = pa.float32(), pa.float64()
+TS_MS = pa.timestamp("ms")
+
+SIGNED = {8: I8, 16: I16, 32: I32, 64: I64}
+UNSIGNED = {8: U8, 16: U16, 32: U32, 64: U64}
+FLOATS = {32: F32, 64: F64}
+MACHINE_TYPES = (BOOL, *SIGNED.values(), *UNSIGNED.values(), *FLOATS.values())
+TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+_SHORT_NAMES: dict[str, DType] = {
+    **{f"i{bits}": dtype for bits, dtype in SIGNED.items()},
+    **{f"u{bits}": dtype for bits, dtype in UNSIGNED.items()},
+    **{f"f{bits}": dtype for bits, dtype in FLOATS.items()},
+    "bool": BOOL,
+    "str": STR,
+    "binary": BINARY,
+    "date": DATE,
+    **{f"ts_{unit}": pa.timestamp(unit) for unit in TICKS_PER_SECOND},
+}
+_LONG_NAMES: dict[str, DType] = {
+    **{f"int{bits}": dtype for bits, dtype in SIGNED.items()},
+    **{f"uint{bits}": dtype for bits, dtype in UNSIGNED.items()},
+    **{f"float{bits}": dtype for bits, dtype in FLOATS.items()},
+    "boolean": BOOL,
+    "string": STR,
+    "utf8": STR,
+    "date32": DATE,
+    "double": F64,
+}
+_NAME_OF = {dtype: alias for alias, dtype in _SHORT_NAMES.items()}
+
+is_integer = pat.is_integer
+is_signed = pat.is_signed_integer
+is_float = pat.is_floating
+is_timestamp = pat.is_timestamp
+
+
+def resolve(dtype: str | DType) -> DType:
+    """The Arrow type that an alias such as "f64" stands for."""
+    if isinstance(dtype, pa.DataType):
+        return dtype
+    if not isinstance(dtype, str):
+        raise ExpressionError(f'a dtype is a name such as "f64" or a pyarrow type, not {dtype!r}')
+    alias = dtype.strip().lower()
+    found = _SHORT_NAMES.get(alias, _LONG_NAMES.get(alias))
+    if found is None:
+        raise ExpressionError(f"unknown dtype {dtype!r}; {suggest(alias, _SHORT_NAMES, 'dtypes')}")
+    return found
+
+
+def resolve_schema(schema: SchemaLike) -> pa.Schema:
+    """A schema from a mapping of names to dtypes, or from text such as "price:f64,ua:str"."""
+    if isinstance(schema, pa.Schema):
+        return schema
+    if isinstance(schema, Mapping):
+        return pa.schema([(column, resolve(dtype)) for column, dtype in schema.items()])
+    if not isinstance(schema, str):
+        raise ExpressionError(
+            'a schema is a pyarrow.Schema, a {name: dtype} mapping or text such as "price:f64", '
+            f"not {type(schema).__name__}"
+        )
+    fields = []
+    for entry in filter(str.strip, schema.split(",")):
+        column, _, dtype = entry.rpartition(":")
+        if not column.strip():
+            raise ExpressionError(f"schema entry {entry!r} is not name:dtype, as in price:f64")
+        fields.append((column.strip(), resolve(dtype)))
+    return pa.schema(fields)
+
+
+def name(dtype: DType) -> str:
+    """The short alias of a type, or else Arrow's name for it."""
+    return _NAME_OF.get(dtype) or str(dtype)
+
+
+def is_number(dtype: DType) -> bool:
+    return bool(is_integer(dtype) or is_float(dtype))
+
+
+def is_time(dtype: DType) -> bool:
+    return bool(is_timestamp(dtype) or dtype == DATE)
+
+
+def is_native(dtype: DType) -> bool:
+    """Whether kernels can hold values of this type. All others stay in Arrow arrays."""
+    return dtype in MACHINE_TYPES or is_time(dtype)
+
+
+def storage(dtype: DType) -> DType:
+    """The machine type behind a native type."""
+    return I64 if is_timestamp(dtype) else I32 if dtype == DATE else dtype
+
+
+def logical(dtype: DType) -> DType:
+    """The type that functions see, whatever the column's encoding."""
+    if pat.is_dictionary(dtype) or pat.is_run_end_encoded(dtype):
+        return logical(dtype.value_type)
+    if pat.is_large_string(dtype) or pat.is_string_view(dtype):
+        return STR
+    if pat.is_large_binary(dtype) or pat.is_binary_view(dtype) or pat.is_fixed_size_binary(dtype):
+        return BINARY
+    if pat.is_date64(dtype):
+        return DATE
+    return F32 if pat.is_float16(dtype) else dtype
+
+
+def bounds(dtype: DType) -> tuple[int, int]:
+    """The least and greatest value of an integer type."""
+    bits = dtype.bit_width
+    return (-(1 << bits - 1), (1 << bits - 1) - 1) if is_signed(dtype) else (0, (1 << bits) - 1)

@@ -1,0 +1,43 @@
+"""The exceptions that Turbine raises."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class TurbineError(Exception):
+    """The base of every error that Turbine raises."""
+
+
+class ExpressionError(TurbineError, TypeError):
+    """An expression cannot be built, or does not fit its input's columns."""
+
+
+class ComputeError(TurbineError, ValueError):
+    """A row failed. `row` is its index in the caller's input."""
+
+    def __init__(self, problem: str, row: int) -> None:
+        super().__init__(problem, row)
+        self.problem = problem
+        self.row = row
+
+    def __str__(self) -> str:
+        return f"row {self.row}: {self.problem}"
+
+    def shift(self, rows: int) -> None:
+        """Account for the rows that came before the piece of input that failed."""
+        self.row += rows
+        self.args = (self.problem, self.row)
+
+
+def suggest(name: str, known: Iterable[str], plural: str) -> str:
+    """The end of a message about an unknown name: the closest known ones, or else a few."""
+    names = list(known)
+    folded = [other.strip().lower() for other in names]
+    close = difflib.get_close_matches(name.lower(), folded, n=3)
+    if close:
+        matches = dict.fromkeys(names[folded.index(match)] for match in close)
+        return f"did you mean {' or '.join(map(repr, matches))}?"
+    if not names:
+        return f"there are no {plural}"
+    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
+    return f"the {plural} are {', '.join(map(repr, names[:20]))}{more}"

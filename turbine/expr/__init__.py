@@ -1,0 +1,6 @@
+"""Expressions before they meet any data: nodes, their friendly wrapper, and the catalog."""
+
+from turbine.expr.catalog import Constants, DTypeLike, Operand, Subject, function
+from turbine.expr.wrapper import Expr
+
+__all__ = ["Constants", "DTypeLike", "Expr", "Operand", "Subject", "function"]

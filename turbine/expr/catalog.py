@@ -1,0 +1,103 @@
+"""The `@function` decorator, which turns a signature and a rule into a catalog entry."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar, cast, get_args, get_origin
+
+from turbine import dtypes
+from turbine.errors import ExpressionError
+from turbine.expr.node import CATALOG, LITERAL, Function, Node, plain
+from turbine.expr.wrapper import Expr, Plain, as_operand, as_subject
+
+F = TypeVar("F", bound=Callable[..., Expr])
+
+
+def constant(value: object) -> Any:
+    """The plain value of an option, which may come wrapped in `lit`."""
+    if not isinstance(value, Expr):
+        return plain(value)
+    if value.node.function != LITERAL:
+        raise ExpressionError(f"{value!r} is not a constant")
+    return value.node.options["value"]
+
+
+def _constants(values: object) -> tuple[Any, ...]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise ExpressionError(f"expected a list of values, not {values!r}")
+    return tuple(map(constant, values))
+
+
+# The annotation of a parameter says how its argument is read.
+Subject: TypeAlias = Annotated[Expr | Plain, as_subject]
+Operand: TypeAlias = Annotated[Expr | Plain, as_operand]
+DTypeLike: TypeAlias = Annotated[str | dtypes.DType, dtypes.resolve]
+Constants: TypeAlias = Annotated[Iterable[Plain], _constants]
+
+
+def function(rule: Callable[..., Any], *, symbol: str | None = None) -> Callable[[F], F]:
+    """Add a function to the catalog.
+
+    The decorated function supplies the name, signature and docstring, and needs no body. Calling
+    it builds a node. `rule` runs when that node is bound to input types.
+    """
+
+    def register(declaration: F) -> F:
+        name = declaration.__name__
+        signature = inspect.signature(declaration, eval_str=True)
+        readers = {key: _reader(p.annotation) for key, p in signature.parameters.items()}
+        operands = tuple(p.name for p in signature.parameters.values() if _is_operand(p))
+
+        @functools.wraps(declaration)
+        def build(*args: Any, **named: Any) -> Expr:
+            try:
+                given = signature.bind(*args, **named)
+            except TypeError as error:
+                raise ExpressionError(f"{name}(): {error}") from None
+            given.apply_defaults()
+            nodes: list[Node] = []
+            options = {}
+            for key, value in given.arguments.items():
+                try:
+                    if signature.parameters[key].kind is inspect.Parameter.VAR_POSITIONAL:
+                        nodes += _read_many(value, readers[key])
+                    elif key in operands:
+                        nodes.append(readers[key](value))
+                    else:
+                        options[key] = readers[key](value)
+                except ExpressionError as error:
+                    raise ExpressionError(f"{name}(), argument {key}: {error}") from None
+            return Expr(Node(name, tuple(nodes), options))
+
+        CATALOG[name] = Function(name, build, rule, tuple(signature.parameters.values()), symbol)
+        return cast(F, build)
+
+    return register
+
+
+def _is_operand(parameter: inspect.Parameter) -> bool:
+    annotation = parameter.annotation
+    return get_origin(annotation) is Annotated and Expr in get_args(get_args(annotation)[0])
+
+
+def _read_many(values: tuple[object, ...], read: Callable[[object], Node]) -> list[Node]:
+    if not values:
+        raise ExpressionError("give at least one")
+    return [as_subject(values[0]), *map(read, values[1:])]
+
+
+def _reader(annotation: Any) -> Callable[[object], Any]:
+    if get_origin(annotation) is Annotated:
+        return cast(Callable[[object], Any], get_args(annotation)[1])
+
+    def read(given: object) -> Any:
+        value = constant(given)
+        if get_origin(annotation) is Literal:
+            if value not in get_args(annotation):
+                choices = ", ".join(map(repr, get_args(annotation)))
+                raise ExpressionError(f"expected one of {choices}, not {value!r}")
+        elif type(value) not in (get_args(annotation) or (annotation,)):
+            raise ExpressionError(f"expected {inspect.formatannotation(annotation)}, not {value!r}")
+        return value
+
+    return read

@@ -1,0 +1,110 @@
+"""The one node type of expression trees, and the record of a function."""
+
+import datetime as dt
+import decimal
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from turbine.errors import ExpressionError
+from turbine.graph import postorder
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """All that Turbine knows of a function. Docs, SQL, printing and binding derive from it."""
+
+    name: str
+    build: Callable[..., Any]  # the public function, with its signature and docstring
+    rule: Callable[..., Any]  # the same parameters, with typed values for the expressions
+    parameters: tuple[inspect.Parameter, ...]
+    symbol: str | None = None  # its Python operator
+
+
+CATALOG: dict[str, Function] = {}
+
+COLUMN = "col"
+LITERAL = "lit"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    """A column, a literal or a call. Nodes compare by identity, so 1, 1.0 and True never mix."""
+
+    function: str
+    args: tuple["Node", ...] = ()
+    options: dict[str, Any] = field(default_factory=dict)  # the arguments that are no expressions
+
+    def arguments(
+        self, args: Iterable[T], option: Callable[[inspect.Parameter, Any], T]
+    ) -> list[T]:
+        """Stand-ins for the expressions, merged with the options in the order of the signature."""
+        rest, merged = iter(args), []
+        for parameter in CATALOG[self.function].parameters:
+            if parameter.name in self.options:
+                merged.append(option(parameter, self.options[parameter.name]))
+            elif parameter.kind is parameter.VAR_POSITIONAL:
+                merged.extend(rest)
+            else:
+                merged.append(next(rest))
+        return merged
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A flat list, because pickle would recurse through a deep tree.
+        nodes = walk([self])
+        index = {node: position for position, node in enumerate(nodes)}
+        return _rebuild, ([(n.function, [index[a] for a in n.args], n.options) for n in nodes],)
+
+
+def _rebuild(rows: list[tuple[str, list[int], dict[str, Any]]]) -> Node:
+    nodes: list[Node] = []
+    for function, args, options in rows:
+        nodes.append(Node(function, tuple(nodes[position] for position in args), options))
+    return nodes[-1]
+
+
+def walk(roots: Iterable[Node]) -> list[Node]:
+    """Each node under the roots once, arguments first."""
+    return postorder(roots, lambda node: node.args)
+
+
+def column(name: str, *, any_case: bool = False) -> Node:
+    """`any_case` is for SQL, whose names match without regard to letter case."""
+    return Node(COLUMN, options={"name": name, "any_case": any_case})
+
+
+def literal(value: object, dtype: pa.DataType | None = None, *, bare: bool = False) -> Node:
+    """`bare` marks a string that its author may have meant as a column name."""
+    return Node(LITERAL, options={"value": plain(value), "dtype": dtype, "bare": bare})
+
+
+def plain(value: object) -> Any:
+    """A value in one of the few forms that a literal takes."""
+    if isinstance(value, np.datetime64):
+        whole_days = np.datetime_data(value.dtype)[0] in "YMWD"
+        return value.astype("M8[D]").item() if whole_days else pa.scalar(value.astype("M8[ns]"))
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool | dt.date | pa.Scalar):
+        return value
+    if isinstance(value, str):
+        try:
+            return str.encode(value).decode()  # also drops a subclass, such as an enum
+        except UnicodeEncodeError:
+            raise ExpressionError(f"{value!r} is not valid Unicode text") from None
+    if isinstance(value, float | decimal.Decimal):
+        return float(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, bytes):
+        return bytes(value)
+    raise ExpressionError(
+        f"a {type(value).__name__} is not an expression or a literal; "
+        "a literal is a number, bool, str, bytes, date, datetime or None"
+    )

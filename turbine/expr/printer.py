@@ -1,0 +1,88 @@
+"""Printing expressions as the Python that builds them."""
+
+import inspect
+import json
+import math
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.expr.node import CATALOG, COLUMN, LITERAL, Node, walk
+
+# A tree that shares nodes can be exponentially longer in print than in memory.
+LONGEST = 2_000
+
+
+def to_python(root: Node, *, atom: bool = False, longest: int = LONGEST) -> str:
+    """`atom` puts brackets round an operator expression, so that a method call can follow."""
+    texts: dict[Node, str] = {}
+    for node in walk([root]):
+        text = call_text(node, [texts[arg] for arg in node.args], nested=True)
+        texts[node] = shorten(text, longest)
+    if root.function == LITERAL and root.options["dtype"] is None:
+        return f"lit({texts[root]})"
+    return f"({texts[root]})" if atom and _symbol(root) else texts[root]
+
+
+def call_text(node: Node, args: Sequence[str], *, nested: bool = False) -> str:
+    """One node's text, given its arguments'. `nested` says that those may need brackets."""
+    if node.function == COLUMN:
+        return f"col({quote(node.options['name'])})"
+    if node.function == LITERAL:
+        value, dtype = show(node.options["value"]), node.options["dtype"]
+        return value if dtype is None else f"lit({value}, {show(dtype)})"
+    if symbol := _symbol(node):
+        left, *right = (
+            f"({text})"
+            if (nested and _symbol(arg)) or (symbol == "**" and text[0] == "-")
+            else text
+            for arg, text in zip(node.args, args, strict=True)
+        )
+        return f"{left} {symbol} {right[0]}" if right else symbol + left
+    # A bare string would read as a column name.
+    args = [
+        f"lit({text})" if nested and text.startswith('"') and _is_explicit_literal(arg) else text
+        for arg, text in zip(node.args, args, strict=True)
+    ]
+    if node.function == "when":
+        pairs = zip(args[::2], args[1::2], strict=False)
+        branches = ".".join(f"when({condition}).then({value})" for condition, value in pairs)
+        return branches + (f".otherwise({args[-1]})" if len(args) % 2 else "")
+    return f"{node.function}({', '.join(filter(None, node.arguments(args, _option)))})"
+
+
+def _option(parameter: inspect.Parameter, value: object) -> str:
+    if parameter.default is parameter.empty:
+        return show(value)
+    return "" if value == parameter.default else f"{parameter.name}={show(value)}"
+
+
+def _symbol(node: Node) -> str | None:
+    return CATALOG[node.function].symbol if node.args else None
+
+
+def _is_explicit_literal(node: Node) -> bool:
+    return node.function == LITERAL and not node.options["bare"]
+
+
+def show(value: object) -> str:
+    """A constant as Python source."""
+    if isinstance(value, str):
+        return quote(value)
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(show, value))}]"
+    if isinstance(value, pa.DataType):
+        return quote(dtypes.name(value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    return repr(value)
+
+
+def quote(text: str) -> str:
+    """Text in double quotes on one line, with anything unprintable escaped."""
+    return json.dumps(text, ensure_ascii=False) if text.isprintable() else ascii(text)
+
+
+def shorten(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest // 2]} ... {text[-longest // 2 :]}"

@@ -1,0 +1,116 @@
+"""`Expr`: operators and methods over nodes."""
+
+import datetime as dt
+import decimal
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeAlias
+
+from turbine.dtypes import DType
+from turbine.errors import ExpressionError
+from turbine.expr.node import CATALOG, COLUMN, Node, column, literal
+from turbine.expr.printer import quote, to_python
+
+Plain: TypeAlias = bool | int | float | decimal.Decimal | str | bytes | dt.date | None
+
+
+def _operator(function: str, *, reflected: bool = False) -> Callable[["Expr", Any], "Expr"]:
+    def method(self: "Expr", other: Any) -> "Expr":
+        args = (self.node, as_literal(other))
+        return Expr(Node(function, args[::-1] if reflected else args))
+
+    return method
+
+
+class Expr:
+    """A computation over columns. Build one with `turbine.functions` and Python's operators."""
+
+    __slots__ = ("_alias", "descending", "node")
+    __array_ufunc__ = None  # makes NumPy scalars defer to the reflected operators
+
+    def __init__(self, node: Node, alias: str | None = None, descending: bool = False) -> None:
+        self.node = node
+        self._alias = alias
+        self.descending = descending
+
+    @property
+    def name(self) -> str | None:
+        """The name of the output column: the alias, or a bare column's own name."""
+        if self._alias is None and self.node.function == COLUMN:
+            return str(self.node.options["name"])
+        return self._alias
+
+    def alias(self, name: str) -> "Expr":
+        """The same expression, with a name for its output column."""
+        if not isinstance(name, str):
+            raise ExpressionError(f"an alias is a str, not {name!r}")
+        return Expr(self.node, name, self.descending)
+
+    def cast(self, dtype: str | DType) -> "Expr":
+        """Short for `functions.cast(self, dtype)`."""
+        return self._call("cast", dtype)
+
+    def asc(self) -> "Expr":
+        """The same expression, as an ascending sort key."""
+        return Expr(self.node, self._alias, descending=False)
+
+    def desc(self) -> "Expr":
+        """The same expression, as a descending sort key."""
+        return Expr(self.node, self._alias, descending=True)
+
+    def _call(self, function: str, *options: object) -> "Expr":
+        result: Expr = CATALOG[function].build(self, *options)
+        return result
+
+    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", reflected=True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", reflected=True)
+    __floordiv__ = _operator("floor_divide")
+    __rfloordiv__ = _operator("floor_divide", reflected=True)
+    __mod__, __rmod__ = _operator("modulo"), _operator("modulo", reflected=True)
+    __pow__, __rpow__ = _operator("pow"), _operator("pow", reflected=True)
+    __and__, __rand__ = _operator("and_"), _operator("and_", reflected=True)
+    __or__, __ror__ = _operator("or_"), _operator("or_", reflected=True)
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __eq__ = _operator("equal")  # type: ignore[assignment]
+    __ne__ = _operator("not_equal")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> "Expr":
+        return self._call("negate")
+
+    def __invert__(self) -> "Expr":
+        return self._call("not_")
+
+    def __abs__(self) -> "Expr":
+        return self._call("abs")
+
+    def __round__(self, ndigits: int = 0) -> "Expr":
+        return self._call("round", ndigits)
+
+    def __bool__(self) -> NoReturn:
+        raise ExpressionError(
+            f"{self!r} has a value per row, so Python cannot test it. Use & for `and`, | for `or`, "
+            "~ for `not` and when(...) for `if`, with comparisons in brackets: (a > 1) & (a < 5)"
+        )
+
+    def __repr__(self) -> str:
+        alias = "" if self._alias is None else f".alias({quote(self._alias)})"
+        methods = alias + (".desc()" if self.descending else "")
+        return to_python(self.node, atom=bool(methods)) + methods
+
+
+def as_literal(value: object) -> Node:
+    """The node for a value beside an operator, where a string is text."""
+    return value.node if isinstance(value, Expr) else literal(value)
+
+
+def as_subject(value: object) -> Node:
+    """The node for the subject of a function, where a string names a column."""
+    return column(value) if isinstance(value, str) else as_literal(value)
+
+
+def as_operand(value: object) -> Node:
+    """The node for a place where a string could be either. It is text, unless a column has it."""
+    return literal(value, bare=True) if isinstance(value, str) else as_literal(value)

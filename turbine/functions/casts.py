@@ -1,0 +1,71 @@
+"""Casts."""
+
+from dataclasses import replace
+
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.dtypes import BOOL, DType
+from turbine.errors import ExpressionError
+from turbine.expr import DTypeLike, Expr, Operand, Subject, function
+from turbine.functions.conditional import conditional
+from turbine.functions.support.conversion import convert
+from turbine.ir.values import Value, attempt, constant, or_null
+
+_ENCODINGS = (pa.large_string(), pa.string_view(), pa.large_binary(), pa.binary_view(), pa.date64())
+
+
+def cast_value(a: Value, dtype: DType) -> Value:
+    if dtype in _ENCODINGS:
+        return replace(convert(a, dtypes.logical(dtype)), encoding=dtype)
+    if dtype != dtypes.logical(dtype):
+        raise ExpressionError(f"cannot cast to {dtype}; use {dtypes.name(dtypes.logical(dtype))}")
+    return convert(a, dtype)
+
+
+def cast_literal(literal: Value, dtype: DType) -> Value:
+    """A cast for a value that its author wrote out, which must keep that value."""
+    if literal.is_constant and dtypes.is_number(literal.type) and dtypes.is_integer(dtype):
+        number, (low, high) = literal.data.detail, dtypes.bounds(dtype)
+        if not (low <= number <= high and number == int(number)):
+            raise ExpressionError(f"{number} does not fit {dtypes.name(dtype)}")
+        return constant(int(number), dtype)
+    return cast_value(literal, dtype)
+
+
+@function(cast_value)
+def cast(a: Subject, dtype: DTypeLike) -> Expr:
+    """Convert to another type. A row that overflows or does not parse fails.
+
+    Floats truncate to integers. Text reads as a decimal number, as true/false/1/0, or as ISO 8601.
+    Integers and timestamps convert as epoch milliseconds.
+
+    >>> evaluate(fn.cast("a", "i32"), a=[" 42 ", "-7", None])
+    [42, -7, None]
+    """
+
+
+@function(lambda a, dtype: or_null(lambda value: cast_value(value, dtype), a))
+def cast_or_null(a: Subject, dtype: DTypeLike) -> Expr:
+    """`cast`, with null for the rows that do not convert.
+
+    >>> evaluate(fn.cast_or_null("a", "u8"), a=["7", "300", "x"])
+    [7, None, None]
+    """
+
+
+def _cast_or_default(a: Value, dtype: DType, default: Value) -> Value:
+    result, failed = attempt(lambda value: cast_value(value, dtype), a)
+    chosen = conditional(
+        Value(BOOL, failed, failure=a.failure), cast_literal(default, dtype), result
+    )
+    return replace(chosen, encoding=result.encoding)
+
+
+@function(_cast_or_default)
+def cast_or_default(a: Subject, dtype: DTypeLike, default: Operand) -> Expr:
+    """`cast`, with `default` for the rows that do not convert. A null stays null.
+
+    >>> evaluate(fn.cast_or_default("a", "i64", 0), a=["7", "-", None])
+    [7, 0, None]
+    """

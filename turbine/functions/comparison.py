@@ -1,0 +1,237 @@
+"""Comparisons and other predicates."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types as pat
+
+from turbine import dtypes
+from turbine.dtypes import BINARY, BOOL, F64, I64, NULL, STR, U64, DType
+from turbine.expr import Constants, Expr, Operand, Subject, function
+from turbine.expr.node import literal
+from turbine.functions.support.conversion import convert, literal_value
+from turbine.functions.support.promotion import adopt, common_type, number
+from turbine.ir import ops
+from turbine.ir.ops import FALSE, TRUE, Op, Primitive, array_function, primitive
+from turbine.ir.values import Value, attempt, strict, vector
+
+if TYPE_CHECKING:
+    from turbine.codegen.lanes import Lanes
+
+_MIRRORED = {
+    ops.LESS: ops.GREATER,
+    ops.GREATER: ops.LESS,
+    ops.LESS_EQUAL: ops.GREATER_EQUAL,
+    ops.GREATER_EQUAL: ops.LESS_EQUAL,
+}
+
+
+def compare(test: Primitive, a: Value, b: Value) -> Value:
+    """An exact comparison, also where no type holds both sides."""
+    a, b = adopt([a, b], "compare")
+    dtype = common_type([a, b], "compare")
+    if dtypes.is_native(dtype):
+        data = _beyond_common_type(test, a, b, dtype)
+        if data is None:
+            data = _beyond_common_type(_MIRRORED.get(test, test), b, a, dtype)
+        if data is None:
+            data = test(convert(a, dtype).data, convert(b, dtype).data)
+        return strict(BOOL, data, a, b)
+    if dtype == NULL:
+        return strict(BOOL, FALSE, a, b)
+    if dtype not in (STR, BINARY) and not (pat.is_time(dtype) or pat.is_duration(dtype)):
+        number(b if a.type == NULL else a)  # refuses it, with advice
+    return vector(_compare_arrays, BOOL, convert(a, dtype), convert(b, dtype), options=(test.name,))
+
+
+def _beyond_common_type(test: Primitive, a: Value, b: Value, common: DType) -> Op | None:
+    """The comparison if `a` may not survive conversion to the common type."""
+    if a.type in (I64, U64) and dtypes.is_float(b.type):
+        return test(_exact_difference(a.data, ops.to(b.data, F64)), ops.literal(0, F64))
+    if a.type == U64 and dtypes.is_signed(b.type):
+        is_negative = ops.LESS(b.data, ops.like(b.data, 0))
+        outcome = TRUE if test.body(0, -1) else FALSE
+        return ops.select(is_negative, outcome, test(a.data, ops.to(b.data, U64)))
+    if dtypes.is_time(a.type):
+        converted, overflowed = attempt(lambda value: convert(value, common), a)
+        if overflowed is not FALSE:  # then it lies further from 1970 than any other value
+            by_sign = test(a.data, ops.like(a.data, 0))
+            return ops.select(overflowed, by_sign, test(converted.data, convert(b, common).data))
+    return None
+
+
+@primitive(F64)
+def _exact_difference(whole: Lanes, real: Lanes) -> Lanes:
+    """A float with the sign of `whole - real`, though the integer may have more than 53 bits."""
+    rounded = whole.to(F64)
+    lost = (whole - real.to(whole.type)).bits_as(I64).to(F64)
+    is_past_the_type = real >= dtypes.bounds(whole.type)[1] + 1
+    return (rounded != real).select(rounded - real, is_past_the_type.select(-1, lost))
+
+
+@array_function(cost=5)
+def _compare_arrays(a: Any, b: Any, name: str) -> pa.Array:
+    return pc.call_function(name, [a, b])
+
+
+@function(functools.partial(compare, ops.EQUAL), symbol="==")
+def equal(a: Subject, b: Operand) -> Expr:
+    """The two are equal. NaN equals nothing.
+
+    >>> evaluate(fn.col("method") == "GET", method=["GET", "PUT", None])
+    [True, False, None]
+    """
+
+
+@function(functools.partial(compare, ops.NOT_EQUAL), symbol="!=")
+def not_equal(a: Subject, b: Operand) -> Expr:
+    """The two differ.
+
+    >>> evaluate(fn.col("a") != 1, a=[1.0, float("nan")])
+    [False, True]
+    """
+
+
+@function(functools.partial(compare, ops.LESS), symbol="<")
+def less(a: Subject, b: Operand) -> Expr:
+    """`a` is less. Text is ordered by code point.
+
+    >>> evaluate(fn.col("a") < "b", a=["a", "B", "c"])
+    [True, True, False]
+    """
+
+
+@function(functools.partial(compare, ops.LESS_EQUAL), symbol="<=")
+def less_equal(a: Subject, b: Operand) -> Expr:
+    """`a` is less or equal.
+
+    >>> evaluate(fn.col("a") <= 2.5, a=[2, 3])
+    [True, False]
+    """
+
+
+@function(functools.partial(compare, ops.GREATER), symbol=">")
+def greater(a: Subject, b: Operand) -> Expr:
+    """`a` is greater. ISO 8601 text beside a date or timestamp is read as one.
+
+    >>> evaluate(fn.col("day") > "2024-01-31", day=[date(2024, 1, 31), date(2024, 2, 1)])
+    [False, True]
+    """
+
+
+@function(functools.partial(compare, ops.GREATER_EQUAL), symbol=">=")
+def greater_equal(a: Subject, b: Operand) -> Expr:
+    """`a` is greater or equal.
+
+    >>> evaluate(fn.col("status") >= 500, status=[200, 500])
+    [False, True]
+    """
+
+
+def _between(a: Value, lo: Value, hi: Value) -> Value:
+    above, below = compare(ops.GREATER_EQUAL, a, lo), compare(ops.LESS_EQUAL, a, hi)
+    return strict(BOOL, above.data & below.data, above, below)
+
+
+@function(_between)
+def between(a: Subject, lo: Operand, hi: Operand) -> Expr:
+    """`lo <= a <= hi`, or null if any of the three is.
+
+    >>> evaluate(fn.between("status", 200, 299), status=[200, 299, 300])
+    [True, True, False]
+    """
+
+
+_MOST_FUSED_MEMBERS = 16  # a longer list goes in a hash table
+
+
+def _is_in(a: Value, values: tuple[Any, ...]) -> Value:
+    members = [replace(literal_value(value), node=literal(value)) for value in values]
+    present = [member for member in members if member.valid is TRUE]
+    exact, others = [], present
+    if a.type in (STR, BINARY) or (dtypes.is_native(a.type) and len(present) > _MOST_FUSED_MEMBERS):
+        exact, others = _split_members(a, present)
+    tests = [compare(ops.EQUAL, a, member).data for member in others]
+    if exact:
+        tests.append(vector(_is_member, BOOL, a, options=(frozenset(exact),)).data)
+    found = functools.reduce(operator.or_, tests, FALSE)
+    result = strict(BOOL, found, a)
+    return result if len(present) == len(members) else replace(result, valid=result.valid & found)
+
+
+def _split_members(a: Value, members: list[Value]) -> tuple[list[Any], list[Value]]:
+    """The stored values of the members that have the subject's type, and the other members."""
+    exact, others = [], []
+    for member in members:
+        if dtypes.is_integer(a.type) and member.type == F64:
+            if not member.data.detail.is_integer():
+                continue
+            member = literal_value(int(member.data.detail))
+        _, member = adopt([a, member], "compare")
+        if member.type == a.type and member.is_constant:
+            exact.append(member.data.detail)
+        elif not (dtypes.is_integer(a.type) and dtypes.is_number(member.type)):
+            others.append(member)
+    return exact, others
+
+
+@functools.lru_cache(maxsize=256)
+def _member_array(members: frozenset[Any], dtype: DType) -> pa.Array:
+    values = list(members)
+    if dtypes.is_float(dtype):  # Arrow goes by bits, where NaN matches and -0.0 differs from 0.0
+        values = [v for v in values if not math.isnan(v)] + [0.0, -0.0] * (0 in members)
+    return pa.array(values, dtype)
+
+
+@array_function(cost=15)
+def _is_member(values: pa.Array, members: frozenset[Any]) -> pa.Array:
+    return pc.is_in(values, _member_array(members, values.type))
+
+
+@function(_is_in)
+def is_in(a: Subject, values: Constants) -> Expr:
+    """Whether the value is in a list of constants. As in SQL, a None there makes misses null.
+
+    >>> evaluate(fn.is_in("status", [301, 302]), status=[200, 301, None])
+    [False, True, None]
+    """
+
+
+@primitive(BOOL)
+def _is_finite(a: Lanes) -> Lanes:
+    return abs(a) < math.inf
+
+
+def _finite(a: Value) -> Value:
+    a = number(a)
+    return strict(BOOL, _is_finite(a.data) if dtypes.is_float(a.type) else TRUE, a)
+
+
+@function(_finite)
+def is_finite(a: Subject) -> Expr:
+    """Whether a number is neither NaN nor infinite. Every integer is finite.
+
+    >>> evaluate(fn.is_finite("a"), a=[1.5, float("inf"), float("nan")])
+    [True, False, False]
+    """
+
+
+def _nan(a: Value) -> Value:
+    a = number(a)
+    return strict(BOOL, ops.NOT_EQUAL(a.data, a.data) if dtypes.is_float(a.type) else FALSE, a)
+
+
+@function(_nan)
+def is_nan(a: Subject) -> Expr:
+    """Whether a number is NaN.
+
+    >>> evaluate(fn.is_nan("a"), a=[float("nan"), float("inf"), None])
+    [True, False, None]
+    """

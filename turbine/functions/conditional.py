@@ -1,0 +1,197 @@
+"""Nulls and conditions."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from inspect import Parameter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.dtypes import BINARY, BOOL, I32, NULL, STR, DType
+from turbine.errors import ExpressionError
+from turbine.expr import Expr, Operand, Subject, function
+from turbine.expr.node import CATALOG, Function, Node
+from turbine.expr.wrapper import as_operand, as_subject
+from turbine.functions.comparison import compare
+from turbine.functions.support import arrays
+from turbine.functions.support.promotion import boolean, unify
+from turbine.ir import ops
+from turbine.ir.ops import TRUE, Kind, Op, array_function
+from turbine.ir.values import NEVER, Failure, Value, constant, from_array, to_array
+
+
+class _Branch(NamedTuple):
+    taken: Op
+    deciding: Failure  # where working out `taken` fails
+    value: Value
+
+
+def _first_taken(branches: Sequence[_Branch], default: Value) -> Value:
+    failure = default.failure
+    for taken, deciding, value in reversed(branches):
+        failure = deciding | value.failure.only(taken) | failure.only(~taken)
+    values = [*(branch.value for branch in branches), default]
+
+    def pick(choices: Sequence[Op]) -> Op:
+        picked = choices[-1]
+        for branch, choice in reversed(list(zip(branches, choices, strict=False))):
+            picked = ops.select(branch.taken, choice, picked)
+        return picked
+
+    if default.type == NULL:
+        return replace(default, failure=failure)
+    if dtypes.is_native(default.type):
+        data, valid = pick([v.data for v in values]), pick([v.valid for v in values])
+        return Value(default.type, data, valid, failure)
+    # The kernel chooses a branch for each row, and one Arrow call fetches the values.
+    index = ops.pack(I32, pick([ops.literal(n, I32) for n in range(len(values))]), TRUE)
+    choices = [to_array(value) for value in values]
+    if default.type in (STR, BINARY) and all(choice.kind is Kind.LITERAL for choice in choices):
+        words = tuple(choice.detail for choice in choices)
+        data = _look_up(default.type, index, options=(words, default.type))
+    else:
+        data = _choose(default.type, index, *choices)
+    return replace(from_array(data), failure=failure)
+
+
+@functools.lru_cache(maxsize=256)
+def _word_list(words: tuple[Any, ...], dtype: DType) -> pa.Array:
+    return pa.array(words, arrays.wide_type(dtype))
+
+
+@array_function(cost=5)
+def _look_up(index: pa.Array, words: tuple[Any, ...], dtype: DType) -> pa.Array:
+    return _word_list(words, dtype).take(index)
+
+
+@array_function(cost=20)
+def _choose(index: pa.Array, *choices: pa.Array | pa.Scalar) -> pa.Array:
+    is_column = np.array([isinstance(choice, pa.Array) for choice in choices])
+    parts = [choice if isinstance(choice, pa.Array) else pa.repeat(choice, 1) for choice in choices]
+    starts = np.cumsum([0, *map(len, parts)])
+    chosen = arrays.numbers(index, np.int32)
+    positions = starts[chosen] + is_column[chosen] * np.arange(len(index))
+    return arrays.take(arrays.join(parts), arrays.from_numbers(positions))
+
+
+def conditional(*args: Value) -> Value:
+    """Takes a condition and a value for each branch, then perhaps a default."""
+    conditions = [boolean(arg) for arg in args[:-1:2]]
+    default = args[-1] if len(args) % 2 else constant(None, NULL)
+    *values, default = unify([*args[1::2], default], "mix the branch")
+    pairs = zip(conditions, values, strict=True)
+    return _first_taken(
+        [_Branch(c.valid & c.data, c.failure, value) for c, value in pairs], default
+    )
+
+
+class When:
+    """A condition that waits for its `then`."""
+
+    def __init__(self, args: tuple[Node, ...]) -> None:
+        self._args = args
+
+    def then(self, value: Operand) -> "Then":
+        """The result where this condition is the first true one."""
+        return Then(Node("when", (*self._args, as_operand(value))))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("when", "otherwise", "alias", "cast"):
+            raise ExpressionError(f"when(...) needs .then(...) before .{name}(...)")
+        raise AttributeError(name)
+
+
+class Then(Expr):
+    """A conditional that can take more branches. As it stands, other rows are null."""
+
+    __slots__ = ()
+
+    def when(self, condition: Subject) -> When:
+        """Another branch, for the rows that no earlier one took."""
+        return When((*self.node.args, as_subject(condition)))
+
+    def otherwise(self, value: Operand) -> Expr:
+        """The result where no condition is true."""
+        return Expr(Node("when", (*self.node.args, as_operand(value))))
+
+
+def when(condition: Subject) -> When:
+    """Start `when(c).then(v).when(c2).then(v2).otherwise(d)`. A null condition falls through.
+
+    A row fails only in the branch that it takes.
+
+    >>> a, b = fn.col("a"), fn.col("b")
+    >>> evaluate(fn.when(b != 0).then(a // b).otherwise(-1), a=[8, 8], b=[2, 0])
+    [4, -1]
+    """
+    return When((as_subject(condition),))
+
+
+CATALOG["when"] = Function(
+    "when", when, conditional, (Parameter("args", Parameter.VAR_POSITIONAL),)
+)
+
+
+def first_present(*args: Value) -> Value:
+    *values, last = unify(args)
+    # The array of a branch keeps its nulls, though no row that takes it is null.
+    known = [replace(v, valid=TRUE) if dtypes.is_native(v.type) else v for v in values]
+    branches = [
+        _Branch(value.valid, value.failure, replace(result, failure=NEVER))
+        for value, result in zip(values, known, strict=True)
+    ]
+    return _first_taken(branches, last)
+
+
+@function(first_present)
+def coalesce(*exprs: Operand) -> Expr:
+    """The first argument that is not null.
+
+    >>> evaluate(fn.coalesce("nick", fn.col("name"), "?"), nick=["Al", None], name=["Alan", None])
+    ['Al', '?']
+    """
+
+
+@function(first_present)
+def if_null(a: Subject, fallback: Operand) -> Expr:
+    """`a`, or `fallback` where it is null.
+
+    >>> evaluate(fn.if_null("a", 0), a=[1, None])
+    [1, 0]
+    """
+
+
+def _null_if(a: Value, b: Value) -> Value:
+    same = compare(ops.EQUAL, a, b)
+    valid = a.valid & ~(same.valid & same.data)
+    return Value(a.type, a.data, valid, a.failure | same.failure)
+
+
+@function(_null_if)
+def null_if(a: Subject, b: Operand) -> Expr:
+    """Null where `a` equals `b`, and otherwise `a`.
+
+    >>> evaluate(fn.null_if("size", "-"), size=["512", "-"])
+    ['512', None]
+    """
+
+
+@function(lambda a: Value(BOOL, ~a.valid, failure=a.failure))
+def is_null(a: Subject) -> Expr:
+    """Whether the value is null. NaN is not.
+
+    >>> evaluate(fn.is_null("a"), a=[1.0, None, float("nan")])
+    [False, True, False]
+    """
+
+
+@function(lambda a: Value(BOOL, a.valid, failure=a.failure))
+def is_not_null(a: Subject) -> Expr:
+    """Whether there is a value.
+
+    >>> evaluate(fn.is_not_null("a"), a=[1, None])
+    [True, False]
+    """

@@ -1,0 +1,54 @@
+"""Boolean logic, with SQL's three values."""
+
+import operator
+from collections.abc import Callable
+
+from turbine.dtypes import BOOL
+from turbine.expr import Expr, Subject, function
+from turbine.functions.support.promotion import boolean
+from turbine.ir.ops import Op
+from turbine.ir.values import Value, strict
+
+
+def _connective(combine: Callable[[Op, Op], Op], decisive: bool) -> Callable[[Value, Value], Value]:
+    """One side that equals `decisive` settles the row, even if the other is null or fails."""
+
+    def rule(a: Value, b: Value) -> Value:
+        a, b = boolean(a), boolean(b)
+        left, right = (side.valid & (side.data if decisive else ~side.data) for side in (a, b))
+        failure = a.failure.only(~right | b.failure.rows) | b.failure.only(~left)
+        return Value(BOOL, combine(a.data, b.data), (a.valid & b.valid) | left | right, failure)
+
+    return rule
+
+
+@function(_connective(operator.and_, decisive=False), symbol="&")
+def and_(a: Subject, b: Subject) -> Expr:
+    """Both are true. `null & false` is false.
+
+    >>> evaluate(fn.col("a") & fn.col("b"), a=[True, None, None], b=[True, True, False])
+    [True, None, False]
+    """
+
+
+@function(_connective(operator.or_, decisive=True), symbol="|")
+def or_(a: Subject, b: Subject) -> Expr:
+    """Either is true. `null | true` is true.
+
+    >>> evaluate(fn.col("a") | fn.col("b"), a=[False, None, None], b=[False, True, False])
+    [False, True, None]
+    """
+
+
+def _not(a: Value) -> Value:
+    a = boolean(a)
+    return strict(BOOL, ~a.data, a)
+
+
+@function(_not, symbol="~")
+def not_(a: Subject) -> Expr:
+    """The opposite.
+
+    >>> evaluate(~fn.col("a"), a=[True, None])
+    [False, None]
+    """

@@ -1,0 +1,107 @@
+"""Structs and lists."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types as pat
+
+from turbine import dtypes
+from turbine.dtypes import I32, NULL
+from turbine.errors import ExpressionError, suggest
+from turbine.expr import Expr, Subject, function
+from turbine.functions.support import arrays
+from turbine.functions.support.conversion import convert
+from turbine.functions.support.promotion import integer
+from turbine.ir.ops import array_function
+from turbine.ir.values import Value, vector
+
+
+@array_function(cost=0)
+def _struct_field(structs: pa.Array, position: int) -> pa.Array:
+    return arrays.plain(pc.struct_field(structs, [position]))
+
+
+def _field(a: Value, name: str) -> Value:
+    if a.type == NULL:
+        return convert(a, NULL)
+    if not pat.is_struct(a.type):
+        raise ExpressionError(f"expected a struct, but got {a}")
+    positions = a.type.get_all_field_indices(name)
+    if len(positions) != 1:
+        hint = suggest(name, (field.name for field in a.type), "fields")
+        raise ExpressionError(
+            f"{a.text} has {len(positions) or 'no'} fields named {name!r}; {hint}"
+        )
+    dtype = dtypes.logical(a.type[positions[0]].type)
+    return vector(_struct_field, dtype, a, options=(positions[0],))
+
+
+@function(_field)
+def field(a: Subject, name: str) -> Expr:
+    """A field of a struct.
+
+    >>> evaluate(fn.field("geo", "city"), geo=[{"city": "Oslo"}, None])
+    ['Oslo', None]
+    """
+
+
+def _list(a: Value) -> Value:
+    kinds = (
+        pat.is_list,
+        pat.is_large_list,
+        pat.is_fixed_size_list,
+        pat.is_list_view,
+        pat.is_large_list_view,
+    )
+    if a.type == NULL:
+        return convert(a, pa.list_(NULL))
+    if not any(is_kind(a.type) for is_kind in kinds):
+        raise ExpressionError(f"expected a list, but got {a}")
+    return a
+
+
+@array_function(cost=15)
+def _element(lists: pa.Array | pa.Scalar, index: pa.Array | pa.Scalar) -> pa.Array:
+    if isinstance(lists, pa.Scalar):
+        lists = pa.repeat(lists, len(index))
+    if isinstance(index, pa.Scalar):
+        index = pa.repeat(index, len(lists))
+    if pat.is_fixed_size_list(lists.type):
+        starts = (lists.offset + np.arange(len(lists))) * lists.type.list_size
+    else:
+        is_large = pat.is_large_list(lists.type) or pat.is_large_list_view(lists.type)
+        starts = arrays.numbers(lists, np.int64 if is_large else np.int32)
+    sizes = pc.list_value_length(lists).fill_null(0).to_numpy()
+    position = arrays.numbers(index, np.int64)
+    position = np.where(position < 0, position + sizes, position)
+    found = (position >= 0) & (position < sizes) & arrays.is_valid(index)
+    places = arrays.from_numbers(np.where(found, starts + position, 0), found)
+    return arrays.take(lists.values, places)
+
+
+def _list_get(a: Value, index: Value) -> Value:
+    a = _list(a)
+    return vector(_element, dtypes.logical(a.type.value_type), a, integer(index))
+
+
+@function(_list_get)
+def list_get(a: Subject, index: Subject) -> Expr:
+    """An element of a list, from 0, or null when out of range. A negative index counts from the end.
+
+    >>> evaluate(fn.list_get("a", -1), a=[[1, 2], [], None])
+    [2, None, None]
+    """
+
+
+@array_function(cost=1, keeps_nulls=True)
+def _size(lists: pa.Array) -> pa.Array:
+    return pc.list_value_length(lists).cast(I32)
+
+
+@function(lambda a: vector(_size, I32, _list(a)))
+def list_length(a: Subject) -> Expr:
+    """The number of elements, as i32.
+
+    >>> evaluate(fn.list_length("a"), a=[[1, 2], [], None])
+    [2, 0, None]
+    """

@@ -1,0 +1,277 @@
+"""Signs, bounds and rounding."""
+
+from __future__ import annotations
+
+import builtins
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turbine import dtypes
+from turbine.dtypes import F64, U64, is_float, is_signed
+from turbine.expr import Expr, Subject, function
+from turbine.functions.support import arrays, integers
+from turbine.functions.support.conversion import convert
+from turbine.functions.support.promotion import number, numbers, unify
+from turbine.ir import ops
+from turbine.ir.ops import Primitive, array_function, primitive
+from turbine.ir.values import NEVER, Value, strict, vector
+
+if TYPE_CHECKING:
+    from turbine.codegen.lanes import Lanes
+
+_ABS = Primitive("magnitude", operator.abs)
+
+
+def _abs(a: Value) -> Value:
+    a = number(a)
+    fails = NEVER
+    if is_signed(a.type):
+        least = ops.like(a.data, dtypes.bounds(a.type)[0])
+        fails = integers.overflow(ops.EQUAL(a.data, least), a.type)
+    return strict(a.type, _ABS(a.data), a, fails=fails)
+
+
+@function(_abs)
+def abs(a: Subject) -> Expr:
+    """The absolute value.
+
+    >>> evaluate(fn.abs("a"), a=[-2, 3])
+    [2, 3]
+    """
+
+
+@primitive()
+def _signum(a: Lanes) -> Lanes:
+    return (a > 0).select(1, (a < 0).select(-1, a))
+
+
+def _sign(a: Value) -> Value:
+    a = number(a)
+    return strict(a.type, _signum(a.data), a)
+
+
+@function(_sign)
+def sign(a: Subject) -> Expr:
+    """-1, 0 or 1, in the same type. NaN stays NaN.
+
+    >>> evaluate(fn.sign("a"), a=[-2.5, 0.0, 9.0])
+    [-1.0, 0.0, 1.0]
+    """
+
+
+@primitive()
+def _least(a: Lanes, b: Lanes) -> Lanes:
+    return ((b < a) | (b != b)).select(b, a)
+
+
+@primitive()
+def _greatest(a: Lanes, b: Lanes) -> Lanes:
+    return ((b > a) | (b != b)).select(b, a)
+
+
+@array_function(cost=20)
+def _extreme_text(a: pa.Array, b: pa.Array, name: str) -> pa.Array:
+    return pc.call_function(name, [arrays.wide(a), arrays.wide(b)], _KEEP_NULLS)
+
+
+_KEEP_NULLS = pc.ElementWiseAggregateOptions(skip_nulls=False)
+
+
+def _extreme(pick: Primitive, arrow_name: str) -> Callable[[Value, Value], Value]:
+    def rule(a: Value, b: Value) -> Value:
+        a, b = unify([a, b], "compare")
+        if a.type == dtypes.STR:
+            return vector(_extreme_text, a.type, a, b, options=(arrow_name,))
+        if not dtypes.is_native(a.type):
+            a, b = numbers(a, b)
+        return strict(a.type, pick(a.data, b.data), a, b)
+
+    return rule
+
+
+smaller = _extreme(_least, "min_element_wise")
+larger = _extreme(_greatest, "max_element_wise")
+
+
+@function(smaller)
+def min2(a: Subject, b: Subject) -> Expr:
+    """The smaller of two numbers, times or texts. Null and NaN propagate.
+
+    >>> evaluate(fn.min2("a", 5), a=[3, 8, None])
+    [3, 5, None]
+    """
+
+
+@function(larger)
+def max2(a: Subject, b: Subject) -> Expr:
+    """The larger of two numbers, times or texts. Null and NaN propagate.
+
+    >>> evaluate(fn.max2("a", 5), a=[3, 8, None])
+    [5, 8, None]
+    """
+
+
+def _clip(a: Value, lo: Value, hi: Value) -> Value:
+    a, lo, hi = unify([a, lo, hi], "compare")
+    return smaller(larger(a, lo), hi)
+
+
+@function(_clip)
+def clip(a: Subject, lo: Subject, hi: Subject) -> Expr:
+    """`a`, raised to `lo` and then lowered to `hi`. Null and NaN propagate.
+
+    >>> evaluate(fn.clip("a", 0, 10), a=[-5, 5, 50])
+    [0, 5, 10]
+    """
+
+
+def _to_whole(name: str) -> Callable[[Value], Value]:
+    whole = Primitive(name, operator.methodcaller("math", name))
+
+    def rule(a: Value) -> Value:
+        a = number(a)
+        return strict(a.type, whole(a.data) if is_float(a.type) else a.data, a)
+
+    return rule
+
+
+@function(_to_whole("floor"))
+def floor(a: Subject) -> Expr:
+    """Rounded down, in the same type.
+
+    >>> evaluate(fn.floor("a"), a=[1.5, -1.5])
+    [1.0, -2.0]
+    """
+
+
+@function(_to_whole("ceil"))
+def ceil(a: Subject) -> Expr:
+    """Rounded up, in the same type.
+
+    >>> evaluate(fn.ceil("a"), a=[1.5, -1.5])
+    [2.0, -1.0]
+    """
+
+
+def _nearest(scaled: Lanes, lost: Lanes) -> Lanes:
+    """Round to even, but settle a tie that only the scaling made by what the scaling lost."""
+    even = scaled.math("rint")
+    is_false_tie = (builtins.abs(scaled - even) == 0.5) & (lost != 0)
+    return is_false_tie.select(scaled + lost.like(0.5).math("copysign", lost), even)
+
+
+def _unless_whole(a: Lanes, scaled: Lanes, rounded: Lanes) -> Lanes:
+    return (builtins.abs(scaled) < 2.0**53).select(rounded.math("copysign", a), a)
+
+
+@primitive()
+def _round_decimals_even(a: Lanes, scale: Lanes) -> Lanes:
+    scaled = a * scale
+    return _unless_whole(a, scaled, _nearest(scaled, a.fma(scale, -scaled)) / scale)
+
+
+@primitive()
+def _round_tens_even(a: Lanes, scale: Lanes) -> Lanes:
+    scaled = a / scale
+    return _unless_whole(a, scaled, _nearest(scaled, (-scaled).fma(scale, a)) * scale)
+
+
+@primitive()
+def _round_decimals_away(a: Lanes, scale: Lanes) -> Lanes:
+    return _unless_whole(a, a * scale, (a * scale).math("round") / scale)
+
+
+@primitive()
+def _round_tens_away(a: Lanes, scale: Lanes) -> Lanes:
+    return _unless_whole(a, a / scale, (a / scale).math("round") * scale)
+
+
+_FLOAT_ROUNDING = {
+    (True, "even"): _round_decimals_even,
+    (True, "away"): _round_decimals_away,
+    (False, "even"): _round_tens_even,
+    (False, "away"): _round_tens_away,
+}
+_WHOLE_ROUNDING = {
+    "even": Primitive("round_even", operator.methodcaller("math", "rint")),
+    "away": Primitive("round_away", operator.methodcaller("math", "round")),
+}
+
+
+@array_function(cost=500)
+def _round_far(values: pa.Array, ndigits: int) -> pa.Array:
+    """Past 22 digits a power of ten is no exact float, so Python does the rounding."""
+
+    def rounded(value: float) -> float | None:
+        try:
+            return builtins.round(value, ndigits)
+        except OverflowError:
+            return None
+
+    return arrays.per_value(rounded, values, F64)
+
+
+def _round_float(a: Value, ndigits: int, ties: str) -> Value:
+    if ndigits == 0:
+        return strict(a.type, _WHOLE_ROUNDING[ties](a.data), a)
+    wide = convert(a, F64)
+    if builtins.abs(ndigits) > 22:
+        rounded = vector(_round_far, F64, wide, options=(ndigits,), null_means="it overflows f64")
+    else:
+        scale = ops.literal(10 ** builtins.abs(ndigits), F64)
+        rounded = strict(F64, _FLOAT_ROUNDING[ndigits > 0, ties](wide.data, scale), wide)
+    return convert(rounded, a.type)
+
+
+def _round_integer(a: Value, ndigits: int, ties: str) -> Value:
+    # On magnitudes as u64, where every step up to 10**19 fits.
+    step = ops.literal(10 ** min(-ndigits, 19), U64)
+    is_negative = ops.LESS(a.data, ops.like(a.data, 0))
+    size = ops.to(_ABS(ops.to(a.data, dtypes.I64)) if is_signed(a.type) else a.data, U64)
+    count = _STEPS[ties](size, step) if ndigits >= -19 else ops.like(step, 0)
+    low, high = dtypes.bounds(a.type)
+    most = ops.select(
+        is_negative, ops.like(step, -low // step.detail), ops.like(step, high // step.detail)
+    )
+    rounded = ops.to(ops.MULTIPLY(count, step), a.type)
+    data = ops.select(is_negative, ops.NEGATE(rounded), rounded)
+    return strict(a.type, data, a, fails=integers.overflow(ops.GREATER(count, most), a.type))
+
+
+@primitive()
+def _nearest_steps_away(size: Lanes, step: Lanes) -> Lanes:
+    count: Lanes = integers.floor_quotient.body(size, step)
+    return count + (size - count * step >= step >> 1).to(U64)
+
+
+@primitive()
+def _nearest_steps_even(size: Lanes, step: Lanes) -> Lanes:
+    count: Lanes = integers.floor_quotient.body(size, step)
+    return count + (size - count * step + (count & 1) > step >> 1).to(U64)
+
+
+_STEPS = {"even": _nearest_steps_even, "away": _nearest_steps_away}
+
+
+def rounded(a: Value, ndigits: int, ties: str) -> Value:
+    a = number(a)
+    if is_float(a.type):
+        return _round_float(a, ndigits, ties)
+    return _round_integer(a, ndigits, ties) if ndigits < 0 else strict(a.type, a.data, a)
+
+
+@function(rounded)
+def round(a: Subject, ndigits: int = 0, *, ties: Literal["even", "away"] = "even") -> Expr:
+    """Rounded to `ndigits` decimals, in the same type.
+
+    Ties go to even, exactly as in Python. `ties="away"` scales and rounds away from zero, as in SQL.
+
+    >>> evaluate(fn.round("a"), a=[0.5, 1.5, 2.5])
+    [0.0, 2.0, 2.0]
+    >>> evaluate(fn.round("a", -2, ties="away"), a=[149, 250, -250])
+    [100, 300, -300]
+    """

@@ -1,0 +1,194 @@
+"""Roots, powers and logarithms."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from turbine import dtypes
+from turbine.dtypes import BOOL, F64, I64, is_float
+from turbine.expr import Expr, Subject, function
+from turbine.functions.support import integers
+from turbine.functions.support.promotion import floating, numbers
+from turbine.ir import ops
+from turbine.ir.ops import Primitive, primitive
+from turbine.ir.values import Failure, Value, strict
+
+if TYPE_CHECKING:
+    from turbine.codegen.lanes import Lanes
+
+
+def _of_float(body: Callable[[Lanes], Lanes], name: str) -> Callable[[Value], Value]:
+    """The rule of a function that works in f64, and gives f32 for f32."""
+    operation = Primitive(name, lambda a: body(a.to(F64)).to(a.type))
+
+    def rule(a: Value) -> Value:
+        a = floating(a)
+        return strict(a.type, operation(a.data), a)
+
+    return rule
+
+
+@function(_of_float(operator.methodcaller("math", "sqrt"), "sqrt"))
+def sqrt(a: Subject) -> Expr:
+    """The square root, or NaN below zero.
+
+    >>> evaluate(fn.sqrt("a"), a=[9, 2.25])
+    [3.0, 1.5]
+    """
+
+
+# The C library takes one number at a time. These two series run on whole blocks, and stay within
+# one unit in the last place.
+_LN2_HIGH = round(math.log(2) * 2**32) / 2**32  # so short that its multiples are exact
+_LN2_LOW = -4.2009150726810846e-11  # ln 2 less the above
+_ROUNDER = 1.5 * 2**52  # adding it leaves a small whole number in a float's low bits
+
+
+def _polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.fma(x, coefficient)
+    return total
+
+
+def _two_to_the(whole: Lanes) -> Lanes:
+    return ((whole + (_ROUNDER + 1023)).bits_as(I64) << 52).bits_as(F64)
+
+
+def _exp(x: Lanes) -> Lanes:
+    """2**k * exp(r), where r is at most half of ln 2."""
+    x = (x > 710).select(710, (x < -746).select(-746, x))
+    k = (x * (1 / math.log(2))).math("rint")
+    high = k.fma(-_LN2_HIGH, x)
+    low = k * -_LN2_LOW
+    r = high + low
+    tail = (r * r).fma(_polynomial(r, [1 / math.factorial(n) for n in range(2, 14)]), low)
+    head = 1 + high
+    half = (k * 0.5).math("floor")  # in two steps, to reach infinity and the subnormals
+    return (head + ((1 - head) + high + tail)) * _two_to_the(half) * _two_to_the(k - half)
+
+
+@function(_of_float(_exp, "exp"))
+def exp(a: Subject) -> Expr:
+    """e to the power of `a`.
+
+    >>> evaluate(fn.exp("a"), a=[0, 1])
+    [1.0, 2.718281828459045]
+    """
+
+
+def _log(x: Lanes) -> Lanes:
+    """k ln 2 + log(1 + f), where 1 + f is within a factor of sqrt(2) of 1."""
+    is_subnormal = x < 2.0**-1022
+    bits = is_subnormal.select(x * 2.0**54, x).bits_as(I64)
+    exponent = (bits - x.like(math.sqrt(0.5)).bits_as(I64)) >> 52
+    f = (bits - (exponent << 52)).bits_as(F64) - 1
+    rounder = x.like(_ROUNDER)
+    k = (rounder.bits_as(I64) + exponent).bits_as(F64) - is_subnormal.select(rounder + 54, rounder)
+    # log(1 + f) is 2 atanh(s), arranged so that the large terms are exact.
+    s, half_square = f / (2 + f), 0.5 * f * f
+    series = s * s * _polynomial(s * s, [2 / n for n in range(3, 25, 2)])
+    small = s.fma(half_square + series, k * _LN2_LOW) - half_square
+    head = k.fma(_LN2_HIGH, f)
+    result = head + (k.fma(_LN2_HIGH, -head) + f + small)
+    special = (x == 0).select(-math.inf, (x < 0).select(math.nan, x))
+    return ((x > 0) & (x < math.inf)).select(result, special)
+
+
+@function(_of_float(_log, "log"))
+def log(a: Subject) -> Expr:
+    """The natural logarithm: -inf at zero, and NaN below it.
+
+    >>> evaluate(fn.log("a"), a=[1, 2.718281828459045, 0])
+    [0.0, 1.0, -inf]
+    """
+
+
+@function(_of_float(lambda a: a.each(lambda x: x.math("log10")), "log10"))
+def log10(a: Subject) -> Expr:
+    """The logarithm to base 10.
+
+    >>> evaluate(fn.log10("a"), a=[1000, 0.01])
+    [3.0, -2.0]
+    """
+
+
+@function(_of_float(lambda a: a.each(lambda x: x.math("log2")), "log2"))
+def log2(a: Subject) -> Expr:
+    """The logarithm to base 2.
+
+    >>> evaluate(fn.log2("a"), a=[1024, 0.5])
+    [10.0, -1.0]
+    """
+
+
+@primitive()
+def _float_power(a: Lanes, b: Lanes) -> Lanes:
+    return a.to(F64).each(lambda x, y: x.math("pow", y), b.to(F64)).to(a.type)
+
+
+@primitive()
+def _square(a: Lanes) -> Lanes:
+    return a * a
+
+
+@primitive()
+def _cube(a: Lanes) -> Lanes:
+    square = a * a
+    exact = square.fma(a, a.fma(a, -square) * a)  # adds back what rounding the square lost
+    return (abs(square * a) < math.inf).select(exact, square * a)
+
+
+@primitive()
+def _half_power(a: Lanes) -> Lanes:
+    return (a == -math.inf).select(math.inf, abs(a.math("sqrt")))
+
+
+_COMMON_POWERS = {2.0: _square, 3.0: _cube, 0.5: _half_power}
+
+
+def _by_squaring(base: Lanes, exponent: Lanes) -> Lanes:
+    # From 64 up, any base but 0, 1 and -1 overflows, and those need only the parity.
+    exponent = (exponent > 63).select(64 + (exponent & 1), exponent)
+    result = base.like(1)
+    for bit in range(7):
+        result = ((exponent >> bit & 1) != 0).select(result * base, result)
+        base = base * base
+    return result
+
+
+_integer_power = Primitive("integer_power", _by_squaring)
+
+
+@primitive(BOOL)
+def _power_overflows(a: Lanes, b: Lanes) -> Lanes:
+    return integers.has_wrapped(_by_squaring(a, b), estimate=_by_squaring(a.to(F64), b))
+
+
+def _pow(a: Value, b: Value) -> Value:
+    a, b = numbers(a, b)
+    exponent = b.data.detail if b.is_constant else None
+    if is_float(a.type):
+        common = _COMMON_POWERS.get(exponent or 0)
+        return strict(a.type, common(a.data) if common else _float_power(a.data, b.data), a, b)
+    if exponent in (2, 3):
+        square = integers.checked(ops.MULTIPLY, a, a)
+        return square if exponent == 2 else integers.checked(ops.MULTIPLY, square, a)
+    negative = Failure(
+        integers.outside(b.data, 0, dtypes.bounds(b.type)[1]),
+        'a negative power of an integer is no integer; cast the base, as in cast(..., "f64")',
+    )
+    fails = negative | integers.overflow(_power_overflows(a.data, b.data), a.type)
+    return strict(a.type, _integer_power(a.data, b.data), a, b, fails=fails)
+
+
+@function(_pow, symbol="**")
+def pow(a: Subject, b: Subject) -> Expr:
+    """`a` to the power of `b`. Between integers it is exact, and a negative exponent fails.
+
+    >>> evaluate(fn.col("a") ** 39, a=[3, -1])
+    [4052555153018976267, -1]
+    """

@@ -1,0 +1,139 @@
+"""Regular expressions, in RE2's syntax."""
+
+import itertools
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turbine.dtypes import BOOL, I64, STR
+from turbine.errors import ExpressionError, suggest
+from turbine.expr import Expr, Subject, function
+from turbine.functions.support import arrays
+from turbine.functions.support.promotion import text
+from turbine.functions.text import on_text
+from turbine.ir.ops import array_function
+from turbine.ir.values import Value, constant, vector
+
+
+def compiled(pattern: str) -> Any:
+    """The pattern as RE2 reads it. Arrow runs the same engine, but has no way to ask about groups."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        raise ExpressionError(
+            f"{pattern!r} is not an RE2 pattern: {error.args[0].decode()}"
+        ) from None
+
+
+_matches = on_text(BOOL, cost=150)(pc.match_substring_regex)
+
+
+def _regex_match(a: Value, pattern: str) -> Value:
+    compiled(pattern)
+    return _matches(a, pattern)
+
+
+@function(_regex_match)
+def regex_match(a: Subject, pattern: str) -> Expr:
+    """Whether the pattern matches anywhere in the text.
+
+    >>> evaluate(fn.regex_match("ua", "bot|crawler"), ua=["googlebot/2.1", "firefox"])
+    [True, False]
+    """
+
+
+# Quoted runs, escapes and classes, inside which a bracket is plain text, or else a bare group.
+_SYNTAX = re.compile(
+    r"\\Q.*?(?:\\E|\Z)|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]|\((?!\?)", re.DOTALL
+)
+
+
+def name_groups(pattern: str, prefix: str | None) -> str:
+    """Give unnamed groups a name, or for None stop them capturing."""
+    numbers = itertools.count()
+
+    def rewrite(token: re.Match[str]) -> str:
+        if token[0] != "(":
+            return token[0]
+        return "(?:" if prefix is None else f"(?P<{prefix}{next(numbers)}>"
+
+    return _SYNTAX.sub(rewrite, pattern)
+
+
+@array_function(cost=600)
+def _find_groups(values: pa.Array, pattern: str) -> pa.Array:
+    """Where each group matched. Spans tell a group that took no part from an empty one."""
+    return pc.extract_regex_span(values, pattern)
+
+
+@array_function(cost=30)
+def _cut_group(values: pa.Array, spans: pa.Array, group: str) -> pa.Array:
+    span = pc.struct_field(spans, [spans.type.get_field_index(group)])
+    if not len(values):
+        return values
+    matched = arrays.is_valid(span)
+    pairs = np.zeros((len(values), 2), np.int64)
+    pairs[matched] = span.flatten().to_numpy().reshape(-1, 2)
+    # The groups and the gaps between them, as one array over the same bytes.
+    bounds = np.empty(2 * len(values) + 1, np.int64)
+    bounds[0:-1:2] = arrays.offsets(values)[:-1] + pairs[:, 0]
+    bounds[1::2] = bounds[0:-1:2] + pairs[:, 1]
+    bounds[-1] = bounds[-2]
+    buffers = [None, pa.py_buffer(bounds), values.buffers()[2]]
+    pieces = pa.Array.from_buffers(pa.large_string(), 2 * len(values), buffers)
+    return pieces.take(arrays.from_numbers(np.arange(0, 2 * len(values), 2), matched))
+
+
+def _regex_extract(a: Value, pattern: str, group: str) -> Value:
+    groups = compiled(pattern).groupindex
+    if group not in groups:
+        hint = suggest(group, groups, "groups") if groups else f"name one as (?P<{group}>...)"
+        raise ExpressionError(f"the pattern has no group named {group!r}; {hint}")
+    pattern = name_groups(pattern, None)
+    if compiled(pattern).groups != len(groups):
+        raise ExpressionError("the pattern has two groups of one name")
+    a = text(a)
+    # All the groups of one pattern share this op, and so one pass of RE2.
+    spans = vector(
+        _find_groups, pa.struct(dict.fromkeys(groups, pa.list_(I64, 2))), a, options=(pattern,)
+    )
+    return vector(_cut_group, STR, a, spans, options=(group,))
+
+
+@function(_regex_extract)
+def regex_extract(a: Subject, pattern: str, group: str) -> Expr:
+    """A named group of the first match, or null if there is none or the group took no part.
+
+    >>> evaluate(fn.regex_extract("a", r"(id|key)=(?P<n>\\d+)", "n"), a=["x id=42", "none"])
+    ['42', None]
+    """
+
+
+@on_text(STR, cost=400)
+def _replace_matches(values: pa.Array, pattern: str, replacement: str) -> pa.Array:
+    return pc.replace_substring_regex(arrays.wide(values), pattern, replacement)
+
+
+def _regex_replace(a: Value, pattern: str, replacement: str) -> Value:
+    compiled(pattern)
+    try:
+        _replace_matches(constant("", STR), pattern, replacement)
+    except pa.ArrowInvalid as error:
+        raise ExpressionError(f"cannot replace with {replacement!r}: {error}") from None
+    return _replace_matches(a, pattern, replacement)
+
+
+@function(_regex_replace)
+def regex_replace(a: Subject, pattern: str, replacement: str) -> Expr:
+    """With every match replaced. In the replacement, `\\1` is the first group and `\\0` the match.
+
+    >>> evaluate(fn.regex_replace("path", r"/\\d+", "/:id"), path=["/users/7/posts/12"])
+    ['/users/:id/posts/:id']
+    """

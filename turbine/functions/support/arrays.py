@@ -1,0 +1,154 @@
+"""Arrow arrays in any encoding: decoding, selecting and joining them.
+
+Text moves between stages as `string` or `large_string`, whichever it already is. A call that can
+make text longer works on `wide` arrays, and results are made `narrow` again on the way out.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow import types as pat
+
+from turbine import dtypes
+from turbine.dtypes import BINARY, DATE, STR, DType
+from turbine.ir.ops import Op, array_function
+from turbine.ir.values import Value, from_array
+
+NARROW_LIMIT = 2**31 - 2  # bytes that 32-bit offsets can span
+
+_WIDE = {STR: pa.large_string(), BINARY: pa.large_binary()}
+_NARROW = {wide_type: narrow_type for narrow_type, wide_type in _WIDE.items()}
+
+
+def wide_type(dtype: DType) -> DType:
+    """The type with 64-bit offsets that holds the same values."""
+    if pat.is_list(dtype):
+        return pa.large_list(dtype.value_field.with_type(wide_type(dtype.value_type)))
+    return _WIDE.get(dtype, dtype)
+
+
+def wide(values: Any) -> Any:
+    """An array or scalar of text or bytes, with 64-bit offsets."""
+    return values.cast(_WIDE[values.type]) if values.type in _WIDE else values
+
+
+def narrow(values: pa.Array) -> pa.Array:
+    """Text or bytes with 32-bit offsets, if they fit."""
+    if values.type not in _NARROW or byte_count(values) > NARROW_LIMIT:
+        return values
+    if len(values) and offsets(values)[-1] > NARROW_LIMIT:
+        values = pa.concat_arrays([values])  # a late slice of a huge buffer
+    return values.cast(_NARROW[values.type])
+
+
+def offsets(values: pa.Array) -> NDArray[Any]:
+    """Where each value of a non-empty text array starts, and then where the last one ends."""
+    width = np.int32 if values.type in _WIDE else np.int64
+    return numbers(values, width, len(values) + 1)
+
+
+def byte_count(values: pa.Array) -> int:
+    if not len(values):
+        return 0
+    bounds = offsets(values)
+    return int(bounds[-1] - bounds[0])
+
+
+def numbers(values: pa.Array, dtype: Any, count: int | None = None) -> NDArray[Any]:
+    """An array's buffer of numbers, with whatever lies under its nulls."""
+    if not len(values):
+        return np.empty(0, dtype)
+    start = values.offset * np.dtype(dtype).itemsize
+    return np.frombuffer(values.buffers()[1], dtype, count or len(values), start)
+
+
+def from_numbers(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> pa.Array:
+    bitmap = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    buffers = [bitmap, pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def is_valid(values: pa.Array) -> NDArray[np.bool_]:
+    if not values.null_count:
+        return np.ones(len(values), np.bool_)
+    return np.asarray(values.is_valid().to_numpy(zero_copy_only=False))
+
+
+def per_value(convert: Callable[[Any], Any], values: pa.Array, dtype: DType) -> pa.Array:
+    """A Python function of each value that is not null."""
+    results = [None if value is None else convert(value) for value in values.to_pylist()]
+    return pa.array(results, wide_type(dtype))
+
+
+def plain(values: pa.Array) -> pa.Array:
+    """The same values in their logical type, where text may be wide."""
+    encoding, dtype = values.type, dtypes.logical(values.type)
+    if pat.is_dictionary(encoding):
+        return take(values.dictionary, values.indices)
+    if pat.is_run_end_encoded(encoding):
+        return plain(pc.run_end_decode(values))
+    if encoding in (dtype, wide_type(dtype)):
+        return values
+    if dtype == DATE:  # Arrow would truncate toward 1970
+        days = numbers(values, np.int64) // 86_400_000
+        return from_numbers(days.astype(np.int32), is_valid(values)).view(DATE)
+    return values.cast(wide_type(dtype))
+
+
+def take(values: pa.Array, indices: pa.Array) -> pa.Array:
+    """Values by position, as plain ones. Repeats may make text far longer than it was."""
+    return wide(plain(values)).take(indices)
+
+
+def keep_rows(values: pa.Array, mask: pa.Array) -> pa.Array:
+    """The rows where a mask is true, in the same encoding."""
+    if pat.is_string_view(values.type) or pat.is_binary_view(values.type):
+        bitmap, views, *data = values.buffers()
+        fixed = pa.Array.from_buffers(
+            pa.binary(16), len(values), [bitmap, views], offset=values.offset
+        )
+        kept = fixed.filter(mask)
+        return pa.Array.from_buffers(values.type, len(kept), [*kept.buffers(), *data])
+    try:
+        return values.filter(mask)
+    except pa.ArrowNotImplementedError:  # such as views inside a list; every type can be sliced
+        flags = mask.to_numpy(zero_copy_only=False)
+        runs = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+        return pa.concat_arrays([values[:0], *(values[start:stop] for start, stop in runs)])
+
+
+def same_type(parts: Sequence[pa.Array]) -> Sequence[pa.Array]:
+    """Pieces of one column, all made wide if any is."""
+    if all(part.type == parts[0].type for part in parts):
+        return parts
+    return [part.cast(wide_type(part.type)) for part in parts]
+
+
+def join(parts: Sequence[pa.Array]) -> pa.Array:
+    """Pieces of one column end to end, wide if they must be."""
+    try:
+        return pa.concat_arrays(same_type(parts))
+    except (pa.ArrowInvalid, pa.ArrowCapacityError):  # offsets overflowed
+        return pa.concat_arrays([part.cast(wide_type(part.type)) for part in parts])
+
+
+_decode = array_function(cost=0)(plain)
+_has_value = array_function(cost=0)(pc.is_valid)
+_recode = array_function(cost=0, keeps_nulls=True)(plain)
+
+
+def load(array: Op) -> Value:
+    """The value of an array in any encoding."""
+    dtype = dtypes.logical(array.type)
+    if pat.is_union(dtype):  # has no bitmap of its own
+        return Value(dtype, array, _has_value(dtypes.BOOL, array))
+    if array.type in (dtype, wide_type(dtype)):
+        return replace(from_array(array), type=dtype)
+    if pat.is_dictionary(array.type) or pat.is_run_end_encoded(array.type):
+        return from_array(_decode(dtype, array))  # a null may hide among the distinct values
+    return from_array(_recode(dtype, array))

@@ -1,0 +1,163 @@
+"""Reading a date or timestamp as a calendar and a wall clock would show it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from turbine.dtypes import DATE, I64, TICKS_PER_SECOND, U32, DType
+from turbine.functions.support import zones
+from turbine.functions.support.integers import (
+    checked,
+    divmod_by,
+    floor_by,
+    floor_lanes,
+    scaled,
+    times,
+)
+from turbine.ir import ops
+from turbine.ir.ops import Op, primitive
+from turbine.ir.values import Value, strict
+
+if TYPE_CHECKING:
+    from turbine.codegen.lanes import Lanes
+
+DAY = 86_400
+NANOS = 10**9
+ERA = 146_097  # days in 400 years
+MARCH_OF_YEAR_0 = -719_468  # in days from 1970
+
+
+class _MarchYear(NamedTuple):
+    """A date in years that start in March, which puts the leap day last."""
+
+    era: Lanes
+    year_of_era: Lanes
+    day: Lanes  # from 0
+
+    @property
+    def month(self) -> Lanes:
+        return (5 * self.day + 2) // 153  # from 0
+
+    @property
+    def is_after_new_year(self) -> Lanes:
+        return self.day >= 306
+
+
+def _march_year(days: Lanes) -> _MarchYear:
+    shifted = days - MARCH_OF_YEAR_0
+    era = floor_lanes(shifted, ERA)
+    # Within an era all fits 32 bits, where dividing by constants vectorises.
+    quarters = 4 * (shifted - era * ERA).to(U32) + 3
+    century, quarters = quarters // ERA, quarters % ERA | 3
+    return _MarchYear(era, 100 * century + quarters // 1461, quarters % 1461 >> 2)
+
+
+@primitive()
+def year_of(days: Lanes) -> Lanes:
+    date = _march_year(days)
+    return 400 * date.era + (date.year_of_era + date.is_after_new_year.to(U32)).to(I64)
+
+
+@primitive()
+def month_of(days: Lanes) -> Lanes:
+    date = _march_year(days)
+    return date.is_after_new_year.select(date.month - 9, date.month + 3).to(I64)
+
+
+@primitive()
+def day_of(days: Lanes) -> Lanes:
+    date = _march_year(days)
+    return (date.day - (153 * date.month + 2) // 5 + 1).to(I64)
+
+
+@primitive()
+def days_into_year(days: Lanes) -> Lanes:
+    date = _march_year(days)
+    year = date.year_of_era
+    is_leap = (year % 4 == 0) & ((year % 100 != 0) | (year == 0))
+    return date.is_after_new_year.select(date.day - 306, date.day + 59 + is_leap.to(U32)).to(I64)
+
+
+@primitive()
+def days_into_quarter(days: Lanes) -> Lanes:
+    date = _march_year(days)
+    first_month = (date.month + 1) // 3 * 3 - 1  # April is 1; March goes with January
+    since_first = (date.day - (153 * first_month + 2) // 5).to(I64)
+    return (date.month < 1).select(days_into_year.body(days), since_first)
+
+
+@primitive()
+def weekday_of(days: Lanes) -> Lanes:
+    since_monday = days + 3
+    return since_monday - 7 * floor_lanes(since_monday, 7)
+
+
+class Clock:
+    """The parts of a date or timestamp, in its own zone, as 64-bit ops."""
+
+    def __init__(self, time: Value) -> None:
+        self._ticks = ops.to(time.data, I64)
+        self._is_date = time.type == DATE
+        self._per_second = 1 if self._is_date else TICKS_PER_SECOND[time.type.unit]
+        self.zone: str | None = None if self._is_date else time.type.tz
+
+    @cached_property
+    def seconds(self) -> Op:
+        """Whole seconds since the epoch, in UTC."""
+        return times(self._ticks, DAY) if self._is_date else floor_by(self._ticks, self._per_second)
+
+    @cached_property
+    def nanos(self) -> Op:
+        """Nanoseconds into the second."""
+        return times(divmod_by(self._ticks, self._per_second)[1], NANOS // self._per_second)
+
+    @cached_property
+    def offset(self) -> Op:
+        return zones.offset_at(self.seconds, self.zone)
+
+    @cached_property
+    def days(self) -> Op:
+        """The local date, in days since 1970."""
+        if zones.fixed_offset(self.zone) == 0:
+            return self._ticks if self._is_date else floor_by(self._ticks, DAY * self._per_second)
+        days, seconds = divmod_by(self.seconds, DAY)  # adding the offset first could overflow
+        return ops.ADD(days, floor_by(ops.ADD(seconds, self.offset), DAY))
+
+    @cached_property
+    def second_of_day(self) -> Op:
+        seconds = ops.SUBTRACT(self.seconds, times(self.days, DAY))
+        return seconds if zones.fixed_offset(self.zone) == 0 else ops.ADD(seconds, self.offset)
+
+    @property
+    def hour(self) -> Op:
+        return floor_by(self.second_of_day, 3600)
+
+    @property
+    def minute(self) -> Op:
+        return divmod_by(floor_by(self.second_of_day, 60), 60)[1]
+
+    @property
+    def second(self) -> Op:
+        return divmod_by(self.second_of_day, 60)[1]
+
+
+def rescale(ticks: Value, unit: str, dtype: DType) -> Value:
+    """A count of some unit as a timestamp type, rounding down."""
+    have, want = TICKS_PER_SECOND[unit], TICKS_PER_SECOND[dtype.unit]
+    if want > have:
+        return scaled(ticks, want // have, dtype)
+    return strict(dtype, floor_by(ticks.data, have // want), ticks)
+
+
+def from_wall_clock(seconds: Value, zone: str | None) -> Value:
+    """Seconds that a zone's clocks show, as seconds in UTC."""
+    if zones.fixed_offset(zone) == 0:
+        return seconds
+    offset = zones.offset_at(seconds.data, zone, wall_clock=True)
+    return checked(ops.SUBTRACT, seconds, Value(I64, offset))
+
+
+def midnight(days: Value, dtype: DType) -> Value:
+    """The start of each local day, as a timestamp type."""
+    return rescale(from_wall_clock(scaled(days, DAY, dtype), dtype.tz), "s", dtype)

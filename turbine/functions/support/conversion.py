@@ -1,0 +1,225 @@
+"""The one conversion between types, which casts and implicit promotions share."""
+
+from __future__ import annotations
+
+import datetime as dt
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types as pat
+
+from turbine import dtypes
+from turbine.dtypes import BINARY, BOOL, DATE, F32, F64, I32, I64, NULL, STR, TS_MS, U64, DType
+from turbine.errors import ExpressionError
+from turbine.functions.support import arrays, clock, formatting, integers, parsing
+from turbine.ir import ops
+from turbine.ir.ops import Op, array_function, primitive
+from turbine.ir.values import Failure, Value, constant, strict, vector
+
+if TYPE_CHECKING:
+    from turbine.codegen.lanes import Lanes
+
+
+def convert(value: Value, target: DType) -> Value:
+    """The value as another logical type. Rows that do not fit fail."""
+    source = value.type
+    if source == target:
+        return replace(value, weak=False, encoding=None)
+    if source == NULL:
+        return replace(constant(None, target), failure=value.failure)
+    if value.is_constant and (adopted := as_constant(value, target)) is not None:
+        return adopted
+    if target == STR:
+        result = _to_text(value)
+    elif source == STR:
+        result = _from_text(value, target)
+    elif dtypes.is_time(source) or dtypes.is_time(target):
+        result = _convert_time(value, target)
+    elif source in dtypes.MACHINE_TYPES and target in dtypes.MACHINE_TYPES:
+        result = _convert_number(value, target)
+    elif pat.is_decimal(source) and dtypes.is_float(target):
+        result = convert(vector(_decimal_to_float, F64, value), target)
+    else:
+        result = None
+    if result is None:
+        raise ExpressionError(f"cannot cast {value} to {dtypes.name(target)}{_hint(value, target)}")
+    return result
+
+
+def as_constant(value: Value, target: DType) -> Value | None:
+    """A constant number or time in another type of its kind, if it fits there."""
+    source, number = value.type, value.data.detail
+    if dtypes.is_integer(source) and dtypes.is_integer(target):
+        low, high = dtypes.bounds(target)
+        return constant(number, target) if low <= number <= high else None
+    if dtypes.is_number(source) and dtypes.is_float(target):
+        with np.errstate(all="ignore"):
+            nearest = float(np.float32(number) if target == F32 else number)
+        if dtypes.is_integer(source):
+            return constant(nearest, target) if nearest == number else None
+        in_range = math.isinf(nearest) == math.isinf(number) and (nearest == 0) == (number == 0)
+        return constant(nearest, target) if in_range else None
+    if dtypes.is_timestamp(source) and dtypes.is_timestamp(target):
+        per_second = dtypes.TICKS_PER_SECOND
+        ticks, rest = divmod(number * per_second[target.unit], per_second[source.unit])
+        return constant(ticks, target) if not rest and -(2**63) <= ticks < 2**63 else None
+    return None
+
+
+def literal_value(value: Any) -> Value:
+    """A Python value in its natural type."""
+    if isinstance(value, pa.Scalar):
+        array = arrays.plain(pa.repeat(value, 1))
+        dtype = dtypes.logical(array.type)
+        if dtypes.is_native(dtype):
+            array = array.view(dtypes.storage(dtype))
+        return constant(array[0].as_py(), dtype)
+    return replace(_plain_value(value), weak=True)
+
+
+def _plain_value(value: Any) -> Value:
+    if isinstance(value, dt.datetime):
+        is_zoned = value.utcoffset() is not None
+        epoch = dt.datetime(1970, 1, 1, tzinfo=dt.UTC if is_zoned else None)
+        micros = dt.datetime.__sub__(value, epoch) // dt.timedelta(microseconds=1)
+        nanos = getattr(value, "nanosecond", 0)  # pandas
+        dtype = pa.timestamp("ns" if nanos else "us", "UTC" if is_zoned else None)
+        return constant(micros * 1000 + nanos if nanos else micros, dtype)
+    if isinstance(value, dt.date):
+        return constant((value - dt.date(1970, 1, 1)).days, DATE)
+    if type(value) is int and not -(2**63) <= value < 2**63:
+        if 0 < value < 2**64:
+            return constant(value, U64)
+        if value.bit_length() > 1023:
+            raise ExpressionError(f"an integer of {value.bit_length()} bits fits no numeric type")
+        # Rounding must not bring it back among the 64-bit integers.
+        return constant(
+            math.nextafter(-(2.0**63), -math.inf) if float(value) == -(2**63) else value, F64
+        )
+    natural = {bool: BOOL, int: I64, float: F64, str: STR, bytes: BINARY, type(None): NULL}
+    return constant(value, natural[type(value)])
+
+
+def _unfit(rows: Op, target: DType) -> Failure:
+    return Failure(rows, _reason(f"the value does not fit {dtypes.name(target)}"))
+
+
+def _reason(problem: str) -> str:
+    return f"{problem}; cast_or_null and cast_or_default convert such rows without failing"
+
+
+@primitive(BOOL)
+def is_infinite(a: Lanes) -> Lanes:
+    return abs(a) == math.inf
+
+
+@primitive()
+def _trunc(a: Lanes) -> Lanes:
+    return a.math("trunc")
+
+
+def _convert_number(value: Value, target: DType) -> Value:
+    source, data = value.type, value.data
+    result, unfit = ops.to(data, target), ops.FALSE
+    if dtypes.is_integer(target) and dtypes.is_integer(source):
+        unfit = integers.outside(data, *dtypes.bounds(target))
+    elif dtypes.is_integer(target) and dtypes.is_float(source):
+        low, high = dtypes.bounds(target)
+        whole = _trunc(data)
+        unfit = ~(
+            ops.GREATER_EQUAL(whole, ops.like(data, low))
+            & ops.LESS(whole, ops.like(data, high + 1))
+        )
+    elif (source, target) == (F64, F32):
+        unfit = is_infinite(result) & ~is_infinite(data)
+    return strict(target, result, value, fails=_unfit(unfit, target))
+
+
+def _convert_time(value: Value, target: DType) -> Value | None:
+    source = value.type
+    if dtypes.is_timestamp(target):
+        if source == DATE:
+            return clock.midnight(value, target)
+        if dtypes.is_integer(source):
+            return clock.rescale(convert(value, I64), "ms", target)
+        return clock.rescale(value, source.unit, target) if dtypes.is_timestamp(source) else None
+    if dtypes.is_timestamp(source) and target == DATE:
+        return replace(convert(strict(I64, clock.Clock(value).days, value), I32), type=DATE)
+    if dtypes.is_timestamp(source) and dtypes.is_integer(target):
+        return convert(replace(clock.rescale(value, source.unit, TS_MS), type=I64), target)
+    return None
+
+
+def _to_text(value: Value) -> Value | None:
+    source = value.type
+    if dtypes.is_time(source):
+        return formatting.iso_text(value)
+    if source == BINARY:
+        return vector(_decode_utf8, STR, value, null_means=_reason("the bytes are not UTF-8"))
+    if dtypes.is_float(source):
+        return vector(formatting.float_text, STR, value)
+    if pat.is_decimal(source):
+        return vector(formatting.decimal_text, STR, value)
+    if dtypes.is_integer(source) or source == BOOL or pat.is_time(source):
+        return vector(formatting.arrow_text, STR, value)
+    return None
+
+
+def _from_text(text: Value, target: DType) -> Value | None:
+    reason = _reason(f"the text is not a valid {dtypes.name(target)}")
+    if dtypes.is_integer(target):
+        word = U64 if target == U64 else I64
+        parsed = vector(parsing.parse_integer, word, text, options=(word,), null_means=reason)
+        return convert(parsed, target)
+    if dtypes.is_float(target):
+        return vector(parsing.parse_float, target, text, options=(target,), null_means=reason)
+    if target == BOOL:
+        return vector(parsing.parse_bool, BOOL, text, null_means=reason)
+    if dtypes.is_time(target):
+        return parsing.parse_time(text, parsing.ISO, target, _reason("the text is not ISO 8601"))
+    return vector(_encode_utf8, BINARY, text) if target == BINARY else None
+
+
+@array_function(cost=0, keeps_nulls=True)
+def _encode_utf8(text: pa.Array) -> pa.Array:
+    return text.view(BINARY if text.type == STR else pa.large_binary())
+
+
+@array_function(cost=10)
+def _decode_utf8(data: pa.Array) -> pa.Array:
+    def decode(value: bytes) -> str | None:
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return None
+
+    try:
+        return data.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        return arrays.per_value(decode, data, STR)
+
+
+@array_function(cost=10, keeps_nulls=True)
+def _decimal_to_float(values: pa.Array) -> pa.Array:
+    """The nearest float. Arrow's own cast makes 0.07 into 0.07000000000000001."""
+    dtype = values.type
+    if dtype.precision > 15 or not 0 <= dtype.scale <= 22 or dtype.byte_width < 8:
+        return values.cast(pa.large_string()).cast(F64)
+    # Both the digits and the power of ten are exact as floats, so the quotient rounds once.
+    low_word = np.dtype({"names": ["low"], "formats": ["i8"], "itemsize": dtype.byte_width})
+    digits = arrays.numbers(values, low_word)["low"]
+    return arrays.from_numbers(digits / 10.0**dtype.scale, arrays.is_valid(values))
+
+
+def _hint(value: Value, target: DType) -> str:
+    if pat.is_decimal(value.type):
+        return f'; go through a float, as in cast({value.text}, "f64")'
+    if value.type == DATE and dtypes.is_number(target):
+        return f"; epoch_ms({value.text}) gives its milliseconds"
+    if dtypes.is_number(value.type) and dtypes.is_time(target):
+        step = "ts_ms" if dtypes.is_integer(value.type) else "i64"
+        return f'; integers are epoch milliseconds, so start with cast({value.text}, "{step}")'
+    return ""

@@ -1,0 +1,245 @@
+"""From numbers and times to text.
+
+A time is spelt from tables: a kernel works out each field, and the field indexes a list of words.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turbine.codegen.cache import routine
+from turbine.dtypes import BOOL, DATE, F32, I32, I64, STR
+from turbine.errors import ExpressionError
+from turbine.functions.support import arrays, zones
+from turbine.functions.support.clock import (
+    Clock,
+    day_of,
+    days_into_year,
+    month_of,
+    weekday_of,
+    year_of,
+)
+from turbine.functions.support.integers import divmod_by, floor_by, outside, plus
+from turbine.functions.support.parsing import ROUTINES
+from turbine.functions.support.time_formats import MONTHS, WEEKDAYS, abbreviated, tokens
+from turbine.ir import ops
+from turbine.ir.ops import TRUE, Op, array_function
+from turbine.ir.values import Failure, Value, from_array, strict, vector
+
+
+@array_function(cost=20, keeps_nulls=True)
+def arrow_text(values: pa.Array) -> pa.Array:
+    return values.cast(pa.large_string())
+
+
+@array_function(cost=300, keeps_nulls=True)
+def float_text(values: pa.Array) -> pa.Array:
+    """As Python prints floats. Arrow's shortest digits are the same, but not its notation."""
+    if values.type == F32:
+        values = values.cast(pa.large_string()).cast(pa.float64())
+    return arrays.per_value(repr, values, STR)
+
+
+@array_function(cost=50, keeps_nulls=True)
+def decimal_text(values: pa.Array) -> pa.Array:
+    if 0 <= values.type.scale <= 6:  # beyond this Arrow turns to exponents
+        return values.cast(pa.large_string())
+    return arrays.per_value("{:f}".format, values, STR)
+
+
+@array_function(cost=30)
+def join_text(*parts: pa.Array | pa.Scalar | str) -> pa.Array:
+    """The last argument is the separator."""
+    *columns, separator = parts
+    return pc.binary_join_element_wise(
+        *map(arrays.wide, columns), pa.scalar(separator, pa.large_string())
+    )
+
+
+class _Table:
+    """Words in slots of equal size, so that the native loop copies without looking at lengths."""
+
+    def __init__(self, words: tuple[str, ...]) -> None:
+        encoded = [word.encode() for word in words]
+        self.lengths = np.array([len(word) for word in encoded], np.int32)
+        self.longest = int(self.lengths.max())
+        self.slot = -(-max(self.longest, 1) // 16) * 16
+        self.slots = np.array(encoded, f"S{self.slot}")
+
+
+_table = functools.lru_cache(maxsize=256)(_Table)
+
+
+class _Piece(NamedTuple):
+    table: _Table
+    number: Op | None = None  # which word each row takes; None for plain text
+
+
+def _text(text: str) -> _Piece:
+    return _Piece(_table((text,)))
+
+
+def _named(number: Op, words: tuple[str, ...]) -> _Piece:
+    return _Piece(_table(words), number)
+
+
+@functools.cache
+def _numerals(width: int, pad: str) -> _Table:
+    return _Table(tuple(str(n).rjust(width, pad) if pad else str(n) for n in range(10**width)))
+
+
+@functools.cache
+def _fraction_groups(point: str) -> _Table:
+    """Three digits of a fraction, then the same without trailing zeros for the last group."""
+    groups = [f"{point}{n:03}" for n in range(1000)]
+    return _Table((*groups, *(group.rstrip("0").rstrip(".") for group in groups)))
+
+
+def _week(time: Clock, days_into_week: Op) -> Op:
+    return floor_by(ops.SUBTRACT(plus(days_into_year(time.days), 7), days_into_week), 7)
+
+
+def _since_sunday(time: Clock) -> Op:
+    return weekday_of(plus(time.days, 1))
+
+
+def _thursday(time: Clock) -> Op:
+    """The day that decides which year an ISO week belongs to."""
+    return ops.SUBTRACT(plus(time.days, 3), weekday_of(time.days))
+
+
+_NUMBERS: dict[str, tuple[int, Callable[[Clock], Op]]] = {  # the width and the value
+    "Y": (4, lambda time: year_of(time.days)),
+    "y": (2, lambda time: divmod_by(year_of(time.days), 100)[1]),
+    "C": (2, lambda time: floor_by(year_of(time.days), 100)),
+    "m": (2, lambda time: month_of(time.days)),
+    "d": (2, lambda time: day_of(time.days)),
+    "e": (2, lambda time: day_of(time.days)),
+    "j": (3, lambda time: plus(days_into_year(time.days), 1)),
+    "H": (2, lambda time: time.hour),
+    "I": (2, lambda time: plus(divmod_by(plus(time.hour, 11), 12)[1], 1)),
+    "M": (2, lambda time: time.minute),
+    "S": (2, lambda time: time.second),
+    "w": (1, _since_sunday),
+    "u": (1, lambda time: plus(weekday_of(time.days), 1)),
+    "U": (2, lambda time: _week(time, _since_sunday(time))),
+    "W": (2, lambda time: _week(time, weekday_of(time.days))),
+    "G": (4, lambda time: year_of(_thursday(time))),
+    "V": (2, lambda time: plus(floor_by(days_into_year(_thursday(time)), 7), 1)),
+}
+_NAMES: dict[str, Callable[[Clock], _Piece]] = {
+    "%B": lambda time: _named(month_of(time.days), ("", *MONTHS)),
+    "%b": lambda time: _named(month_of(time.days), ("", *abbreviated(MONTHS))),
+    "%A": lambda time: _named(weekday_of(time.days), WEEKDAYS),
+    "%a": lambda time: _named(weekday_of(time.days), abbreviated(WEEKDAYS)),
+    "%p": lambda time: _named(floor_by(time.hour, 12), ("AM", "PM")),
+    "%%": lambda time: _text("%"),
+}
+_SHORTEST_FRACTION = "%.f"  # `tokens` never yields this, so it is not part of the format language
+
+
+def _pieces(token: str, time: Clock) -> list[_Piece]:
+    if not token.startswith("%"):
+        return [_text(token)]
+    if token[1:].removeprefix("-") in _NUMBERS:
+        width, value = _NUMBERS[token[-1]]
+        pad = "" if "-" in token else " " if token == "%e" else "0"
+        return [_Piece(_numerals(width, pad), value(time))]
+    if token in _NAMES:
+        return [_NAMES[token](time)]
+    if token == "%f":
+        return [_Piece(_numerals(3, "0"), n) for n in divmod_by(floor_by(time.nanos, 1000), 1000)]
+    if token == _SHORTEST_FRACTION:
+        return _shortest_fraction(time.nanos)
+    if token in ("%z", "%:z"):
+        return _offset(time.offset, separator=token[1:-1])
+    raise ExpressionError(f"{token!r} is not a directive that times can be formatted with")
+
+
+def _shortest_fraction(nanos: Op) -> list[_Piece]:
+    pieces = []
+    for point, place in ((".", 10**6), ("", 10**3), ("", 1)):
+        group, nanos = divmod_by(nanos, place)
+        is_last = ops.EQUAL(nanos, ops.like(nanos, 0))
+        pieces.append(
+            _Piece(_fraction_groups(point), ops.select(is_last, plus(group, 1000), group))
+        )
+    return pieces
+
+
+def _offset(offset: Op, separator: str) -> list[_Piece]:
+    is_negative = ops.LESS(offset, ops.like(offset, 0))
+    minutes, seconds = divmod_by(ops.select(is_negative, ops.NEGATE(offset), offset), 60)
+    hours, minutes = divmod_by(minutes, 60)
+    sixty = tuple(f"{separator}{n:02}" for n in range(60))
+    return [
+        _named(ops.to(is_negative, I64), ("+", "-")),
+        _Piece(_numerals(2, "0"), hours),
+        _named(minutes, sixty),
+        _named(seconds, ("", *sixty[1:])),
+    ]
+
+
+@array_function(cost=30)
+def _spell(*args: pa.Array | tuple[tuple[_Table, bool], ...]) -> pa.Array:
+    """Takes which rows are usable, then the index arrays, then each piece's table."""
+    usable, *columns, layout = args
+    indices = iter(columns)
+    pieces = np.array(
+        [
+            (
+                arrays.numbers(next(indices), np.int32).ctypes.data if is_indexed else 0,
+                *(table.slots.ctypes.data, table.slot, table.lengths.ctypes.data),
+            )
+            for table, is_indexed in layout
+        ],
+        np.int64,
+    )
+    rows = len(usable)
+    room = rows * sum(table.longest for table, _ in layout) + 16  # slots are copied whole
+    offsets, data = pa.allocate_buffer(8 * rows + 8), pa.allocate_buffer(room)
+    spell = routine(ROUTINES, "spell", 5)
+    size = spell(pieces.ctypes.data, len(pieces), rows, offsets.address, data.address)
+    return pa.Array.from_buffers(
+        pa.large_string(), rows, [usable.buffers()[1], offsets, data[:size]]
+    )
+
+
+def _format(time: Value, parts: list[str]) -> Value:
+    clock = Clock(time)
+    too_far = outside(clock.days, -719_162, 2_932_896)
+    usable = time.valid & ~too_far
+    pieces = [piece for token in parts for piece in _pieces(token, clock)]
+    indices = [
+        ops.pack(I32, ops.to(ops.select(usable, number, ops.like(number, 0)), I32), TRUE)
+        for _, number in pieces
+        if number is not None
+    ]
+    layout = tuple((table, number is not None) for table, number in pieces)
+    text = _spell(STR, ops.pack(BOOL, usable, TRUE), *indices, options=(layout,))
+    fails = Failure(too_far, "only the years 1 to 9999 can be written as text")
+    return Value(STR, text, ops.validity(text), strict(STR, text, time, fails=fails).failure)
+
+
+def format_time(time: Value, fmt: str) -> Value:
+    """A date or timestamp as text, by a strftime format."""
+    if "%Z" not in tokens(fmt):
+        return _format(time, tokens(fmt))
+    clock = Clock(time)
+    zone_name = from_array(zones.name_at(clock.seconds, clock.zone))
+    parts = [_format(time, [])]
+    for is_zone, run in itertools.groupby(tokens(fmt), "%Z".__eq__):
+        parts += [zone_name for _ in run] if is_zone else [_format(time, list(run))]
+    return vector(join_text, STR, *parts, options=("",))
+
+
+def iso_text(time: Value) -> Value:
+    """ISO 8601 with a space, as few digits of a second as it takes, and an offset if zoned."""
+    if time.type == DATE:
+        return _format(time, tokens("%F"))
+    return _format(time, [*tokens("%F %T"), _SHORTEST_FRACTION, *["%:z"] * bool(time.type.tz)])

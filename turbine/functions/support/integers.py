@@ -1,0 +1,163 @@
+"""Checked integer arithmetic: primitives that wrap around, and the tests that tell when they did."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING
+
+from turbine import dtypes
+from turbine.dtypes import BOOL, F64, I64, DType, is_signed
+from turbine.ir import ops
+from turbine.ir.ops import FALSE, Op, Primitive, primitive
+from turbine.ir.values import Failure, Value, strict
+
+if TYPE_CHECKING:
+    from turbine.codegen.lanes import Lanes
+
+
+@primitive(BOOL)
+def add_overflows(a: Lanes, b: Lanes) -> Lanes:
+    total = a + b
+    return ((a ^ total) & (b ^ total)) < 0 if is_signed(a.type) else total < a
+
+
+@primitive(BOOL)
+def subtract_overflows(a: Lanes, b: Lanes) -> Lanes:
+    return ((a ^ b) & (a ^ (a - b))) < 0 if is_signed(a.type) else a < b
+
+
+@primitive(BOOL)
+def multiply_overflows(a: Lanes, b: Lanes) -> Lanes:
+    if a.type.bit_width == 64:
+        return has_wrapped(a * b, estimate=a.to(F64) * b.to(F64))
+    double = (dtypes.SIGNED if is_signed(a.type) else dtypes.UNSIGNED)[2 * a.type.bit_width]
+    return a.to(double) * b.to(double) != (a * b).to(double)
+
+
+def has_wrapped(result: Lanes, estimate: Lanes) -> Lanes:
+    """Wrapping moves a result by a multiple of 2**bits, far more than a float's rounding can."""
+    return abs(estimate - result.to(F64)) > 2.0 ** (result.type.bit_width - 1)
+
+
+def _divide(a: Lanes, b: Lanes, rounding: str) -> Lanes:
+    """A quotient by a divisor that cannot trap. `rounding` is "floor" or "trunc"."""
+
+    # No CPU divides vectors of integers, but below 2**52 a float quotient rounds to the exact one.
+    def through_floats() -> Lanes:
+        return (a.to(F64) / b.to(F64)).math(rounding).to_fitting(a.type)
+
+    def one_lane(a: Lanes, b: Lanes) -> Lanes:
+        quotient = a // b
+        if rounding == "trunc" or not is_signed(a.type):
+            return quotient
+        return quotient - (((a ^ b) < 0) & (quotient * b != a)).to(a.type)
+
+    if a.type.bit_width < 64:
+        return through_floats()
+    is_small = (a < 2**52) & (a > -(2**52)) if is_signed(a.type) else a < 2**52
+    return is_small.if_all(through_floats, lambda: a.each(one_lane, b))
+
+
+@primitive(BOOL)
+def quotient_overflows(a: Lanes, b: Lanes) -> Lanes:
+    return (a == dtypes.bounds(a.type)[0]) & (b == -1)
+
+
+def _harmless(a: Lanes, b: Lanes) -> Lanes:
+    traps = (b == 0) | quotient_overflows.body(a, b) if is_signed(a.type) else b == 0
+    return traps.select(1, b)
+
+
+@primitive()
+def floor_quotient(a: Lanes, b: Lanes) -> Lanes:
+    return _divide(a, _harmless(a, b), "floor")
+
+
+@primitive()
+def truncated_quotient(a: Lanes, b: Lanes) -> Lanes:
+    return _divide(a, _harmless(a, b), "trunc")
+
+
+def floor_lanes(a: Lanes, divisor: int) -> Lanes:
+    """`a // divisor` for a positive constant."""
+    # Shifting first brings nanosecond times into the range where floats divide exactly.
+    twos = (divisor & -divisor).bit_length() - 1
+    return _divide(a >> twos, a.like(divisor >> twos), "floor")
+
+
+@functools.cache
+def _floor_divider(divisor: int) -> Primitive:
+    return Primitive(f"floor_divide_by_{divisor}", lambda a: floor_lanes(a, divisor))
+
+
+def floor_by(a: Op, divisor: int) -> Op:
+    """`a // divisor`, for one of the few positive constants that calendars need."""
+    return a if divisor == 1 else _floor_divider(divisor)(a)
+
+
+def divmod_by(a: Op, divisor: int) -> tuple[Op, Op]:
+    if divisor == 1:
+        return a, ops.like(a, 0)
+    quotient = floor_by(a, divisor)
+    return quotient, ops.SUBTRACT(a, times(quotient, divisor))
+
+
+def times(a: Op, factor: int) -> Op:
+    return a if factor == 1 else ops.MULTIPLY(a, ops.like(a, factor))
+
+
+def plus(a: Op, term: int) -> Op:
+    return ops.ADD(a, ops.like(a, term))
+
+
+def outside(a: Op, low: int, high: int) -> Op:
+    """Where an integer is not within bounds, which need not fit its type."""
+    least, greatest = dtypes.bounds(dtypes.storage(a.type))
+    below = ops.LESS(a, ops.like(a, low)) if low > least else FALSE
+    above = ops.GREATER(a, ops.like(a, high)) if high < greatest else FALSE
+    return below | above
+
+
+def scaling_overflows(a: Op, factor: int) -> Op:
+    low, high = dtypes.bounds(I64)
+    return outside(a, -(-low // factor), high // factor)
+
+
+def overflow(rows: Op, dtype: DType) -> Failure:
+    if dtypes.is_time(dtype):
+        return Failure(rows, f"the time is outside the range of {dtypes.name(dtype)}")
+    wider = "f64" if dtype.bit_width == 64 else "i64"
+    advice = f'widen an operand first, as in cast(..., "{wider}")'
+    return Failure(rows, f"the result overflows {dtypes.name(dtype)}; {advice}")
+
+
+_OVERFLOW_TESTS = {
+    ops.ADD: add_overflows,
+    ops.SUBTRACT: subtract_overflows,
+    ops.MULTIPLY: multiply_overflows,
+}
+
+
+def checked(operation: Primitive, a: Value, b: Value) -> Value:
+    """Add, subtract or multiply values of one machine type. The result has the type of `a`."""
+    result = operation(a.data, b.data)
+    if dtypes.is_float(a.type):
+        return strict(a.type, result, a, b)
+    wrapped = _OVERFLOW_TESTS[operation](a.data, b.data)
+    return strict(a.type, result, a, b, fails=overflow(wrapped, a.type))
+
+
+def scaled(a: Value, factor: int, dtype: DType) -> Value:
+    """An integer, date or timestamp times a positive constant, as a 64-bit type."""
+    data = ops.to(a.data, I64)
+    return strict(
+        dtype, times(data, factor), a, fails=overflow(scaling_overflows(data, factor), dtype)
+    )
+
+
+def compose(whole: Value, factor: int, part: Op, dtype: DType) -> Value:
+    """`whole * factor + part`, where the part is from 0 to `factor`. It fails only if that does."""
+    borrows = ops.LESS(whole.data, ops.like(part, 0))  # so that the product alone cannot overflow
+    nearer = strict(I64, ops.select(borrows, plus(whole.data, 1), whole.data), whole)
+    rest = Value(I64, ops.select(borrows, plus(part, -factor), part))
+    return checked(ops.ADD, scaled(nearer, factor, dtype), rest)

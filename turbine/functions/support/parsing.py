@@ -1,0 +1,232 @@
+"""From text to numbers, booleans and times."""
+
+import functools
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turbine.codegen.cache import routine
+from turbine.dtypes import DATE, I32, I64, TICKS_PER_SECOND, U64, DType
+from turbine.errors import ExpressionError
+from turbine.functions.support import arrays, clock, integers, zones
+from turbine.functions.support.scan_steps import REJECT, UNSET, Action, Field, Step
+from turbine.functions.support.time_formats import MONTHS, WEEKDAYS, abbreviated, tokens
+from turbine.ir import ops
+from turbine.ir.ops import array_function
+from turbine.ir.values import Failure, Value, from_array, strict, vector
+
+ROUTINES = "turbine.functions.support.text_routines"
+ISO = None  # in place of a format
+
+
+def _text_arguments(text: pa.Array) -> tuple[int, int, int]:
+    """How a routine takes wide text: the address of its offsets, of its bytes, and its length."""
+    _, offsets, data = text.buffers()
+    return (
+        offsets.address + 8 * text.offset if offsets else 0,
+        data.address if data else 0,
+        len(text),
+    )
+
+
+@array_function(cost=10)
+def parse_integer(text: pa.Array, dtype: DType) -> pa.Array:
+    """As i64 or u64."""
+    text = arrays.wide(text)
+    values = np.empty(len(text), np.uint64 if dtype == U64 else np.int64)
+    parsed = np.empty(len(text), np.bool_)
+    scan = routine(ROUTINES, "scan_integers", 6)
+    scan(*_text_arguments(text), dtype == I64, values.ctypes.data, parsed.ctypes.data)
+    return arrays.from_numbers(values, parsed & arrays.is_valid(text))
+
+
+_FLOAT = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?|nan(\(\w*\))?)$"
+
+
+@array_function(cost=30)
+def parse_float(text: pa.Array, dtype: DType) -> pa.Array:
+    text = pc.ascii_trim_whitespace(text)
+    try:
+        values = text.cast(dtype)
+    except pa.ArrowInvalid:
+        values = pc.if_else(pc.match_substring_regex(text, _FLOAT), text, None).cast(dtype)
+    is_infinite = pc.is_inf(values)
+    if not is_infinite.true_count:
+        return values
+    overflowed = pc.and_(is_infinite, pc.match_substring_regex(text, r"\d"))
+    return pc.if_else(overflowed, None, values)
+
+
+@array_function(cost=40)
+def parse_bool(text: pa.Array) -> pa.Array:
+    spellings = pa.array(["false", "0", "true", "1"], text.type)
+    return pc.greater(pc.index_in(pc.ascii_lower(pc.ascii_trim_whitespace(text)), spellings), 1)
+
+
+class _Scanner:
+    """A time format as steps for the native scanner."""
+
+    def __init__(self, fmt: str | None) -> None:
+        self.pool = bytearray()
+        steps = self._iso() if fmt is ISO else [s for t in tokens(fmt) for s in self._token(t)]
+        self.steps = np.array(steps, np.int64)
+        self.fields = {step.field for step in steps}
+        iso_week = {Field.ISO_YEAR, Field.ISO_WEEK}
+        if self.fields & iso_week and not self.fields >= {*iso_week, Field.WEEKDAY}:
+            raise ExpressionError("%G and %V go together, with a weekday such as %u")
+
+    def _word(self, word: str, field: Field = Field.IGNORED, value: int = 0) -> Step:
+        encoded = word.encode().lower()
+        self.pool += encoded
+        return Step(Action.WORD, field, len(self.pool) - len(encoded), len(encoded), value)
+
+    def _one_of(self, words: Sequence[str], field: Field, first: int = 1) -> list[Step]:
+        return [
+            self._word(word, field, first + index)._replace(
+                then=len(words) - index, otherwise=1 if index + 1 < len(words) else REJECT
+            )
+            for index, word in enumerate(words)
+        ]
+
+    def _token(self, token: str) -> list[Step]:
+        if not token.startswith("%"):
+            return [
+                Step(Action.SPACES, start=1) if part[0] in " \t\n\r\f\v" else self._word(part)
+                for part in re.findall(r"\s+|\S+", token, re.ASCII)
+            ]
+        directive = token.replace("%-", "%")
+        if directive in ("%d", "%e"):  # may be padded with a space
+            return [self._word(" ")._replace(otherwise=1), _NUMBERS["%d"]]
+        if directive in _NUMBERS:
+            return [_NUMBERS[directive]]
+        if directive in _NAMES:
+            return self._one_of(*_NAMES[directive])
+        if token == "%f":
+            return [Step(Action.FRACTION, Field.NANOS, size=9)]
+        if token in ("%z", "%:z"):
+            return [Step(Action.OFFSET, Field.OFFSET)]
+        if token == "%%":
+            return [self._word("%")]
+        raise ExpressionError(f"{token!r} is not a directive that times can be parsed with")
+
+    def _iso(self) -> list[Step]:
+        """ISO 8601, with or without separators. Each line has a label and may jump to others."""
+        month, day, hour, minute, second = (_NUMBERS[f"%{d}"]._replace(start=2) for d in "mdHMS")
+        word = self._word
+        lines: list[tuple[str, Step, str, str]] = [  # label, step, then, otherwise
+            ("", _NUMBERS["%Y"], "", "reject"),
+            ("", word("-"), "", "basic date"),
+            ("", month, "", "reject"),
+            ("", word("-"), "day", "reject"),
+            ("basic date", month, "", "reject"),
+            ("day", day, "", "reject"),
+            ("", word("T"), "hour", ""),
+            ("", word(" "), "", "end"),
+            ("hour", hour, "", "reject"),
+            ("", word(":"), "", "basic time"),
+            ("", minute, "", "reject"),
+            ("", word(":"), "", "zone"),
+            ("", second, "fraction", "reject"),
+            ("basic time", minute, "", "zone"),
+            ("", second, "", "zone"),
+            ("fraction", word("."), "digits", ""),
+            ("", word(","), "", "zone"),
+            ("digits", Step(Action.FRACTION, Field.NANOS, size=64), "", "reject"),
+            ("zone", word(" "), "", ""),
+            ("", Step(Action.OFFSET, Field.OFFSET), "", "end"),
+        ]
+        places = {line[0]: index for index, line in enumerate(lines)}
+        places |= {"end": len(lines), "reject": REJECT}
+        return [
+            step._replace(
+                then=places[then] - index if then else 1,
+                otherwise=places[otherwise] - index if otherwise else 1,
+            )
+            for index, (_, step, then, otherwise) in enumerate(lines)
+        ]
+
+
+_NUMBERS = {
+    directive: Step(Action.NUMBER, *rule)
+    for directive, rule in {  # the field, the fewest and most digits, and the range
+        "%Y": (Field.YEAR, 4, 4, 1, 9999),
+        "%G": (Field.ISO_YEAR, 4, 4, 1, 9999),
+        "%y": (Field.SHORT_YEAR, 2, 2, 0, 99),
+        "%m": (Field.MONTH, 1, 2, 1, 12),
+        "%d": (Field.DAY, 1, 2, 1, 31),
+        "%j": (Field.DAY_OF_YEAR, 1, 3, 1, 366),
+        "%H": (Field.HOUR, 1, 2, 0, 23),
+        "%I": (Field.HOUR_OF_12, 1, 2, 1, 12),
+        "%M": (Field.MINUTE, 1, 2, 0, 59),
+        "%S": (Field.SECOND, 1, 2, 0, 59),
+        "%w": (Field.WEEKDAY, 1, 1, 0, 6),
+        "%u": (Field.WEEKDAY, 1, 1, 1, 7),
+        "%U": (Field.WEEK_FROM_SUNDAY, 1, 2, 0, 53),
+        "%W": (Field.WEEK_FROM_MONDAY, 1, 2, 0, 53),
+        "%V": (Field.ISO_WEEK, 1, 2, 1, 53),
+    }.items()
+}
+_NAMES = {
+    "%B": (MONTHS, Field.MONTH, 1),
+    "%b": (abbreviated(MONTHS), Field.MONTH, 1),
+    "%A": (WEEKDAYS, Field.WEEKDAY, 1),
+    "%a": (abbreviated(WEEKDAYS), Field.WEEKDAY, 1),
+    "%p": (("AM", "PM"), Field.IS_PM, 0),
+    "%Z": (("UTC", "GMT"), Field.IGNORED, 0),
+}
+_scanner = functools.lru_cache(maxsize=256)(_Scanner)
+_SCANNED = pa.struct({"seconds": I64, "nanos": I64, "offset": I64})
+
+
+@array_function(cost=40)
+def _scan_time(text: pa.Array, fmt: str | None) -> pa.Array:
+    scanner = _scanner(fmt)
+    text = arrays.wide(pc.ascii_trim_whitespace(text) if fmt is ISO else text)
+    results, scratch = np.empty((3, len(text)), np.int64), np.empty(len(Field), np.int64)
+    pool = np.frombuffer(scanner.pool, np.uint8)
+    routine(ROUTINES, "scan_times", 8)(
+        *_text_arguments(text),
+        *(scanner.steps.ctypes.data, len(scanner.steps), pool.ctypes.data),
+        *(scratch.ctypes.data, results.ctypes.data),
+    )
+    seconds, nanos, offset = results
+    children = [
+        arrays.from_numbers(seconds, (seconds != UNSET) & arrays.is_valid(text)),
+        arrays.from_numbers(nanos),
+        arrays.from_numbers(offset, offset != UNSET),
+    ]
+    return pa.StructArray.from_arrays(children, fields=list(_SCANNED))
+
+
+@array_function(cost=0)
+def _scanned_part(scanned: pa.Array, name: str) -> pa.Array:
+    return pc.struct_field(scanned, name)
+
+
+def has_offset(fmt: str) -> bool:
+    return Field.OFFSET in _scanner(fmt).fields
+
+
+def is_iso(text: str) -> bool:
+    return bool(_scan_time.call(pa.array([text]), ISO).field("seconds").null_count == 0)
+
+
+def parse_time(text: Value, fmt: str | None, dtype: DType, reason: str) -> Value:
+    """Text as a date or timestamp. A time with no offset is read in the type's own zone."""
+    scanned = vector(_scan_time, _SCANNED, text, options=(fmt,))
+    seconds, nanos, offset = (
+        from_array(_scanned_part(I64, scanned.data, options=(part.name,))) for part in _SCANNED
+    )
+    written = strict(I64, seconds.data, text, fails=Failure(~seconds.valid, reason))
+    if dtype == DATE:
+        return strict(DATE, ops.to(integers.floor_by(written.data, clock.DAY), I32), written)
+    local = zones.offset_at(written.data, dtype.tz, wall_clock=True)
+    utc = ops.SUBTRACT(written.data, ops.select(offset.valid, offset.data, local))
+    per_second = TICKS_PER_SECOND[dtype.unit]
+    part = integers.floor_by(nanos.data, clock.NANOS // per_second)
+    if dtype.unit != "ns":  # four-digit years fit every other unit
+        return strict(dtype, ops.ADD(integers.times(utc, per_second), part), written)
+    return integers.compose(strict(I64, utc, written), per_second, part, dtype)

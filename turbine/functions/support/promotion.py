@@ -1,0 +1,178 @@
+"""Type rules: what a function accepts, and the type in which mixed operands meet."""
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+from pyarrow import types as pat
+
+from turbine import dtypes
+from turbine.dtypes import BOOL, DATE, F32, F64, I64, NULL, STR, TS_MS, DType
+from turbine.errors import ExpressionError
+from turbine.functions.support import parsing, zones
+from turbine.functions.support.conversion import as_constant, convert
+from turbine.ir.values import Value
+
+
+def _require(value: Value, accepts: Callable[[DType], bool], wanted: str, usual: DType) -> Value:
+    if value.type == NULL:
+        return convert(value, usual)
+    if not accepts(value.type):
+        raise ExpressionError(f"expected {wanted}, but got {value}{_advice(value, usual)}")
+    return value
+
+
+def _advice(value: Value, usual: DType) -> str:
+    if usual == BOOL:
+        return "; compare it with something, with brackets round each comparison"
+    if pat.is_nested(value.type):
+        return "; field() and list_get() reach into structs and lists"
+    if dtypes.is_time(value.type) and dtypes.is_number(usual):
+        return "; date_add(), date_diff() and epoch_ms() do arithmetic on times"
+    if value.type == STR and usual == TS_MS:
+        return f'; read it with parse_ts(), or cast({value.text}, "ts_ms") for ISO 8601'
+    if value.type == STR and value.weak:
+        return f"; for a column, write col({value.text})"
+    if pat.is_decimal(value.type) and usual != STR:
+        usual = F64
+    elif dtypes.is_float(value.type) and usual == TS_MS:
+        usual = I64
+    return f'; convert it, as in cast({value.text}, "{dtypes.name(usual)}")'
+
+
+def number(value: Value) -> Value:
+    return _require(value, dtypes.is_number, "a number", F64 if value.type == STR else I64)
+
+
+def floating(value: Value) -> Value:
+    """A number as a float: its own type if it is one, and otherwise f64."""
+    value = number(value)
+    return value if dtypes.is_float(value.type) else convert(value, F64)
+
+
+def integer(value: Value) -> Value:
+    """Any integer as an i64."""
+    return convert(_require(value, dtypes.is_integer, "an integer", I64), I64)
+
+
+def boolean(value: Value) -> Value:
+    return _require(value, BOOL.equals, "a condition", BOOL)
+
+
+def text(value: Value) -> Value:
+    return _require(value, STR.equals, "text", STR)
+
+
+def time(value: Value) -> Value:
+    """A date or a timestamp. An integer is epoch milliseconds."""
+    if dtypes.is_integer(value.type):
+        return convert(value, TS_MS)
+    return _require(value, dtypes.is_time, "a timestamp, a date or epoch milliseconds", TS_MS)
+
+
+def numbers(*values: Value) -> list[Value]:
+    """Numbers in their common type."""
+    for value in values:
+        number(value)
+    return [number(value) for value in unify(values)]
+
+
+def unify(values: Sequence[Value], verb: str = "combine") -> list[Value]:
+    """Values in their common type."""
+    values = adopt(values, verb)
+    dtype = common_type(values, verb)
+    has_float = any(dtypes.is_float(v.type) and not _is_huge_integer(v) for v in values)
+    for value in values:
+        if _is_huge_integer(value) and not has_float:
+            raise ExpressionError(f"{value.text} is too large for 64 bits; write it as a float")
+    return [convert(value, dtype) for value in values]
+
+
+def _is_huge_integer(value: Value) -> bool:
+    written = value.node.options.get("value") if value.weak and value.node else None
+    return value.type == F64 and type(written) is int
+
+
+def adopt(values: Sequence[Value], verb: str) -> list[Value]:
+    """Give each plain literal the type of the other values, if it fits there."""
+    # Among literals alone, one that needs a u64 leads.
+    typed = [v for v in values if not v.weak and v.type != NULL]
+    leaders = typed or [v for v in values if v.type == dtypes.U64]
+    dtype = common_type(leaders, verb)
+    return [
+        _adopted(value, dtype) if value.weak and value.is_constant else value for value in values
+    ]
+
+
+def _adopted(literal: Value, dtype: DType) -> Value:
+    if literal.type == STR and dtypes.is_time(dtype):
+        return _time_literal(literal, dtype)
+    if dtypes.is_timestamp(literal.type) and dtypes.is_timestamp(dtype):
+        if _common_time(literal.type, dtype) is None:
+            return literal
+    adopted = as_constant(literal, dtype)
+    return literal if adopted is None else replace(adopted, node=literal.node)
+
+
+def _time_literal(literal: Value, dtype: DType) -> Value:
+    """ISO text beside a time, read finely enough to lose nothing that it says."""
+    written = literal.data.detail.strip()
+    if dtype != DATE or len(written) > len("2000-01-01"):
+        digits = (
+            len(fraction[1].rstrip("0")) if (fraction := re.search(r"[.,](\d+)", written)) else 0
+        )
+        unit = list(dtypes.TICKS_PER_SECOND)[min(3, -(-digits // 3))]
+        dtype = pa.timestamp(unit, getattr(dtype, "tz", None))
+    if not parsing.is_iso(written):
+        raise ExpressionError(f"{literal.text} is not an ISO 8601 date or time, such as 2024-01-31")
+    return replace(convert(literal, dtype), node=literal.node)
+
+
+def common_type(values: Sequence[Value], verb: str) -> DType:
+    def meet(dtype: DType, value: Value) -> DType:
+        common = _promote(dtype, value.type)
+        if common is None:
+            first = next(other for other in values if other.type != NULL)
+            raise mismatch(first, value, verb)
+        return common
+
+    return functools.reduce(meet, values, NULL)
+
+
+def mismatch(a: Value, b: Value, verb: str) -> ExpressionError:
+    subject, other = (
+        (b, a) if a.weak or pat.is_decimal(b.type) or (b.type == STR and not b.weak) else (a, b)
+    )
+    target = F64 if pat.is_decimal(subject.type) and other.type != STR else other.type
+    if dtypes.is_timestamp(a.type) and dtypes.is_timestamp(b.type):
+        advice = "only one has a time zone, so give the other one too"
+    else:
+        advice = f'cast one side, as in cast({subject.text}, "{dtypes.name(target)}")'
+    return ExpressionError(f"cannot {verb} {a} with {b}; {advice}")
+
+
+def _promote(a: DType, b: DType) -> DType | None:
+    if a == b or NULL in (a, b):
+        return b if a == NULL else a
+    if dtypes.is_time(a) and dtypes.is_time(b):
+        return _common_time(a, b)
+    if not (dtypes.is_number(a) and dtypes.is_number(b)):
+        return None
+    if dtypes.is_float(a) or dtypes.is_float(b):
+        return F32 if all(each == F32 or each.bit_width <= 16 for each in (a, b)) else F64
+    if dtypes.is_signed(a) == dtypes.is_signed(b):
+        return max(a, b, key=lambda dtype: dtype.bit_width)
+    bits = max(each.bit_width * (1 if dtypes.is_signed(each) else 2) for each in (a, b))
+    return dtypes.SIGNED[min(bits, 64)]
+
+
+def _common_time(a: DType, b: DType) -> DType | None:
+    if DATE in (a, b):
+        return b if a == DATE else a
+    unit = max(a.unit, b.unit, key=dtypes.TICKS_PER_SECOND.__getitem__)
+    if a.tz and b.tz:
+        return pa.timestamp(unit, a.tz if a.tz == b.tz else "UTC")
+    # A time with no zone is UTC. Beside another zone, its author may have meant local time.
+    return pa.timestamp(unit, a.tz or b.tz) if zones.fixed_offset(a.tz or b.tz) == 0 else None

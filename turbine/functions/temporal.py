@@ -1,0 +1,230 @@
+"""Dates and times. Integers are epoch milliseconds in UTC, and zoned timestamps are read locally."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal, TypeAlias
+
+import pyarrow as pa
+
+from turbine.dtypes import DATE, I32, I64, TICKS_PER_SECOND, TS_MS
+from turbine.expr import Expr, Subject, function
+from turbine.functions.support import clock, formatting, integers, parsing, zones
+from turbine.functions.support.clock import Clock
+from turbine.functions.support.conversion import convert
+from turbine.functions.support.promotion import integer, text, time
+from turbine.ir import ops
+from turbine.ir.ops import Op
+from turbine.ir.values import Value, or_null, strict
+
+Unit: TypeAlias = Literal["s", "ms", "us", "ns"]
+Period: TypeAlias = Literal[
+    "year", "quarter", "month", "week", "day", "hour", "minute", "second",
+    "millisecond", "microsecond", "s", "ms", "us",
+]  # fmt: skip
+
+
+@function(lambda a: convert(convert(time(a), TS_MS), I64))
+def epoch_ms(a: Subject) -> Expr:
+    """Milliseconds since 1970 in UTC, rounded down, as i64.
+
+    >>> evaluate(fn.epoch_ms("t"), t=[datetime(1970, 1, 1, 0, 0, 1)])
+    [1000]
+    """
+
+
+def _part(read: Callable[[Clock], Op]) -> Callable[[Value], Value]:
+    def rule(a: Value) -> Value:
+        a = time(a)
+        return strict(I64, read(Clock(a)), a)
+
+    return rule
+
+
+@function(_part(lambda t: clock.year_of(t.days)))
+def year(a: Subject) -> Expr:
+    """The year.
+
+    >>> evaluate(fn.year("ms"), ms=[0, -1])
+    [1970, 1969]
+    """
+
+
+@function(_part(lambda t: clock.month_of(t.days)))
+def month(a: Subject) -> Expr:
+    """The month, from 1.
+
+    >>> evaluate(fn.month("d"), d=[date(2024, 2, 29)])
+    [2]
+    """
+
+
+@function(_part(lambda t: clock.day_of(t.days)))
+def day(a: Subject) -> Expr:
+    """The day of the month, from 1.
+
+    >>> evaluate(fn.day("d"), d=[date(2024, 2, 29)])
+    [29]
+    """
+
+
+@function(_part(lambda t: t.hour))
+def hour(a: Subject) -> Expr:
+    """The hour, from 0 to 23.
+
+    >>> evaluate(fn.hour("t"), t=[datetime(2024, 2, 29, 13, 45, 7)])
+    [13]
+    """
+
+
+@function(_part(lambda t: t.minute))
+def minute(a: Subject) -> Expr:
+    """The minute.
+
+    >>> evaluate(fn.minute("t"), t=[datetime(2024, 2, 29, 13, 45, 7)])
+    [45]
+    """
+
+
+@function(_part(lambda t: t.second))
+def second(a: Subject) -> Expr:
+    """The whole second.
+
+    >>> evaluate(fn.second("t"), t=[datetime(2024, 2, 29, 13, 45, 7, 900_000)])
+    [7]
+    """
+
+
+@function(_part(lambda t: clock.weekday_of(t.days)))
+def weekday(a: Subject) -> Expr:
+    """The day of the week, where Monday is 0.
+
+    >>> evaluate(fn.weekday("d"), d=[date(2024, 1, 1), date(2024, 1, 7)])
+    [0, 6]
+    """
+
+
+_DAYS_INTO: dict[str, Callable[[Op], Op]] = {
+    "year": clock.days_into_year,
+    "quarter": clock.days_into_quarter,
+    "month": lambda days: integers.plus(clock.day_of(days), -1),
+    "week": clock.weekday_of,
+    "day": lambda days: ops.like(days, 0),
+}
+_SECONDS_IN = {"hour": 3600, "minute": 60}
+_SHORT_UNITS = {"second": "s", "millisecond": "ms", "microsecond": "us"}
+
+
+def _date_trunc(a: Value, unit: str) -> Value:
+    a = time(a)
+    local = Clock(a)
+    if unit in _DAYS_INTO:
+        start = strict(I64, ops.SUBTRACT(local.days, _DAYS_INTO[unit](local.days)), a)
+        if a.type == DATE:
+            return replace(convert(start, I32), type=DATE)
+        return clock.midnight(start, a.type)
+    if a.type == DATE:
+        return convert(a, DATE)
+    if unit in _SECONDS_IN:
+        return clock.rescale(_start_of_period(a, _SECONDS_IN[unit]), "s", a.type)
+    step = max(1, TICKS_PER_SECOND[a.type.unit] // TICKS_PER_SECOND[_SHORT_UNITS.get(unit, unit)])
+    return integers.scaled(strict(I64, integers.floor_by(a.data, step), a), step, a.type)
+
+
+def _start_of_period(a: Value, seconds: int) -> Value:
+    local = Clock(a)
+    elapsed = Value(I64, integers.divmod_by(local.second_of_day, seconds)[1])
+    start = integers.checked(ops.SUBTRACT, strict(a.type, local.seconds, a), elapsed)
+    if zones.fixed_offset(local.zone) is not None:
+        return start
+    # Where clocks change by part of an hour, counting back may cross the change.
+    crossed = ops.NOT_EQUAL(zones.offset_at(start.data, local.zone), local.offset)
+    shown = clock.from_wall_clock(Value(I64, ops.ADD(start.data, local.offset)), local.zone)
+    return replace(start, data=ops.select(crossed, shown.data, start.data))
+
+
+@function(_date_trunc)
+def date_trunc(a: Subject, unit: Period) -> Expr:
+    """The start of the year, quarter, month, week (Monday), day, hour, minute or second.
+
+    >>> evaluate(fn.date_trunc("t", "month"), t=[datetime(2024, 2, 29, 13, 45)])
+    [datetime.datetime(2024, 2, 1, 0, 0)]
+    """
+
+
+def _date_add(a: Value, ms: Value) -> Value:
+    a = time(a)
+    if a.type == DATE or a.type.unit == "s":
+        a = convert(a, pa.timestamp("ms", Clock(a).zone))
+    return integers.checked(ops.ADD, a, clock.rescale(integer(ms), "ms", a.type))
+
+
+@function(_date_add)
+def date_add(a: Subject, ms: Subject) -> Expr:
+    """The time `ms` milliseconds later, as a timestamp in milliseconds or finer.
+
+    >>> evaluate(fn.date_add("d", 90_000), d=[date(2024, 1, 1)])
+    [datetime.datetime(2024, 1, 1, 0, 1, 30)]
+    """
+
+
+def _date_diff(a: Value, b: Value, unit: str) -> Value:
+    a, b = time(a), time(b)
+    zone = Clock(a).zone or Clock(b).zone
+    a, b = (convert(t, pa.timestamp("s", zone)) if t.type == DATE else t for t in (a, b))
+    wanted = TICKS_PER_SECOND[unit]
+    if a.type.unit == b.type.unit and wanted >= TICKS_PER_SECOND[a.type.unit]:
+        ticks = integers.checked(ops.SUBTRACT, replace(a, type=I64), b)
+        return integers.scaled(ticks, wanted // TICKS_PER_SECOND[a.type.unit], I64)
+    # Seconds and their fractions apart, so that only a result that does not fit can overflow.
+    late, early = Clock(a), Clock(b)
+    carry, nanos = integers.divmod_by(ops.SUBTRACT(late.nanos, early.nanos), clock.NANOS)
+    seconds = integers.checked(
+        ops.SUBTRACT, strict(I64, late.seconds, a), strict(I64, early.seconds, b)
+    )
+    seconds = integers.checked(ops.ADD, seconds, Value(I64, carry))
+    step = clock.NANOS // wanted
+    is_negative = ops.LESS(seconds.data, ops.like(nanos, 0))
+    part = integers.floor_by(ops.select(is_negative, integers.plus(nanos, step - 1), nanos), step)
+    return integers.compose(seconds, wanted, part, I64)
+
+
+@function(_date_diff)
+def date_diff(a: Subject, b: Subject, unit: Unit = "ms") -> Expr:
+    """`a - b` in whole units, truncated toward zero.
+
+    >>> evaluate(fn.date_diff("end", "start", "s"), end=[2500, 0], start=[0, 2500])
+    [2, -2]
+    """
+
+
+@function(lambda a, fmt: formatting.format_time(time(a), fmt))
+def format_ts(a: Subject, fmt: str) -> Expr:
+    """The time as text, by Python's `strftime` directives in the C locale.
+
+    >>> evaluate(fn.format_ts("ms", "%d %b %Y, %H:%M:%S.%f"), ms=[1431857103250])
+    ['17 May 2015, 10:05:03.250000']
+    """
+
+
+def _parse_ts(a: Value, fmt: str, unit: str) -> Value:
+    dtype = pa.timestamp(unit, "UTC" if parsing.has_offset(fmt) else None)
+    reason = "the text is not a time in that format; parse_ts_or_null gives null for such rows"
+    return parsing.parse_time(text(a), fmt, dtype, reason)
+
+
+@function(_parse_ts)
+def parse_ts(a: Subject, fmt: str, unit: Unit = "ms") -> Expr:
+    """Text as a timestamp, by Python's `strptime` directives. With `%z` the result is in UTC.
+
+    >>> evaluate(fn.epoch_ms(fn.parse_ts("t", "%d/%b/%Y:%H:%M %z")), t=["01/Jan/1970:01:01 +0100"])
+    [60000]
+    """
+
+
+@function(lambda a, fmt, unit: or_null(lambda value: _parse_ts(value, fmt, unit), a))
+def parse_ts_or_null(a: Subject, fmt: str, unit: Unit = "ms") -> Expr:
+    """`parse_ts`, with null for the rows that do not parse.
+
+    >>> evaluate(fn.parse_ts_or_null("t", "%Y-%m-%d"), t=["2024-02-29", "2023-02-29"])
+    [datetime.datetime(2024, 2, 29, 0, 0), None]
+    """

@@ -1,0 +1,1 @@
+"""The typed form that function rules produce and the planner consumes."""

@@ -1,0 +1,203 @@
+"""Ops: the typed graph of a bound program.
+
+Ops know nothing of nulls or errors. A value's validity and its failures are boolean ops like any
+other, so kernels are straight-line code. Equal ops are one object, which is all there is to
+computing a common subexpression once.
+"""
+
+import enum
+import operator
+import weakref
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.dtypes import BOOL, DType
+
+
+class Kind(enum.Enum):
+    COLUMN = enum.auto()  # an input array; `detail` is its name
+    LITERAL = enum.auto()  # a constant; `detail` is its value
+    NATIVE = enum.auto()  # a `Primitive`, computed inside a kernel
+    VALIDITY = enum.auto()  # an array's validity bitmap, read inside a kernel
+    PACK = enum.auto()  # the array that a kernel writes from a value and its validity
+    VECTOR = enum.auto()  # an `ArrayFunction`, called between kernels
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Op:
+    kind: Kind
+    type: DType
+    args: tuple["Op", ...]
+    detail: Any
+    options: tuple[Any, ...]
+    depth: int
+
+    def __and__(self, other: "Op") -> "Op":
+        if _implies(self, other):
+            return self
+        return other if _implies(other, self) else AND(self, other)
+
+    def __or__(self, other: "Op") -> "Op":
+        if _implies(other, self):
+            return self
+        return other if _implies(self, other) else OR(self, other)
+
+    def __invert__(self) -> "Op":
+        if self in (TRUE, FALSE):
+            return FALSE if self is TRUE else TRUE
+        return self.args[0] if self.detail is NOT else NOT(self)
+
+
+_interned: weakref.WeakValueDictionary[Hashable, Op] = weakref.WeakValueDictionary()
+
+
+def _op(
+    kind: Kind,
+    dtype: DType,
+    args: tuple[Op, ...] = (),
+    detail: Any = None,
+    options: tuple[Any, ...] = (),
+) -> Op:
+    # A float goes by its text, which tells 0.0 from -0.0 and lets NaN equal itself.
+    identity = repr(detail) if isinstance(detail, float | list | dict) else detail
+    key = (kind, dtype, tuple(map(id, args)), identity, options)
+    depth = 1 + max((arg.depth for arg in args), default=0)
+    return _interned.setdefault(key, Op(kind, dtype, args, detail, options, depth))
+
+
+@dataclass(frozen=True, eq=False)
+class Primitive:
+    """Branch-free logic on a block of rows. Its body works on `codegen.lanes.Lanes`."""
+
+    name: str
+    body: Callable[..., Any]
+    returns: DType | None = None  # by default, the type of the last argument
+    symbol: str | None = None  # set when the body is one of Python's operators
+
+    def __call__(self, *args: Op) -> Op:
+        dtype = dtypes.storage(args[-1].type) if self.returns is None else self.returns
+        return _op(Kind.NATIVE, dtype, args, self)
+
+
+def primitive(returns: DType | None = None) -> Callable[[Callable[..., Any]], Primitive]:
+    """Make a primitive of a function. Generated source calls it by that function's name."""
+    return lambda body: Primitive(body.__name__.lstrip("_"), body, returns)
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayFunction:
+    """A call on whole arrays, then options. It never raises for a row: a bad row gives null."""
+
+    call: Callable[..., pa.Array]
+    cost: int  # rough nanoseconds per row, to judge whether finding distinct values pays
+    keeps_nulls: bool  # whether the result is null exactly where the first argument is
+
+    def __call__(self, dtype: DType, *args: Op, options: tuple[Any, ...] = ()) -> Op:
+        if any(arg.kind is not Kind.LITERAL for arg in args):
+            return _op(Kind.VECTOR, dtype, args, self, options)
+        result = self.call(*(pa.repeat(scalar(arg), 1) for arg in args), *options)
+        if dtypes.is_time(dtype):
+            result = result.view(dtypes.storage(dtype))
+        return literal(result[0].as_py(), dtype)
+
+
+def array_function(
+    cost: int, *, keeps_nulls: bool = False
+) -> Callable[[Callable[..., pa.Array]], ArrayFunction]:
+    return lambda call: ArrayFunction(call, cost, keeps_nulls)
+
+
+def column(name: str, dtype: DType) -> Op:
+    return _op(Kind.COLUMN, dtype, detail=name)
+
+
+def literal(value: Any, dtype: DType) -> Op:
+    """A constant. Dates and timestamps are given as their stored integers."""
+    if value is not None and dtypes.is_float(dtype):
+        value = float(value)
+    return _op(Kind.LITERAL, dtype, detail=value)
+
+
+def scalar(op: Op) -> pa.Scalar:
+    """A literal as Arrow takes it."""
+    return pa.scalar(op.detail, op.type)
+
+
+def validity(array: Op) -> Op:
+    """Where an array is not null."""
+    while array.kind is Kind.VECTOR and array.detail.keeps_nulls:
+        array = array.args[0]
+    if array.kind is Kind.LITERAL:
+        return FALSE if array.detail is None else TRUE
+    return array.args[1] if array.kind is Kind.PACK else bitmap(array)
+
+
+def bitmap(array: Op) -> Op:
+    """This very array's validity bitmap."""
+    return _op(Kind.VALIDITY, BOOL, (array,))
+
+
+def pack(dtype: DType, data: Op, valid: Op) -> Op:
+    return _op(Kind.PACK, dtype, (data, valid))
+
+
+TRUE, FALSE = literal(True, BOOL), literal(False, BOOL)
+
+AND = Primitive("and", operator.and_, symbol="&")
+OR = Primitive("or", operator.or_, symbol="|")
+NOT = Primitive("not", operator.invert, symbol="~")
+SELECT = Primitive("select", lambda condition, yes, no: condition.select(yes, no))
+
+# These wrap around on integers; the catalog pairs them with overflow tests.
+ADD = Primitive("add", operator.add, symbol="+")
+SUBTRACT = Primitive("subtract", operator.sub, symbol="-")
+MULTIPLY = Primitive("multiply", operator.mul, symbol="*")
+NEGATE = Primitive("negate", operator.neg, symbol="-")
+DIVIDE = Primitive("divide", operator.truediv, symbol="/")
+
+EQUAL = Primitive("equal", operator.eq, BOOL, "==")
+NOT_EQUAL = Primitive("not_equal", operator.ne, BOOL, "!=")
+LESS = Primitive("less", operator.lt, BOOL, "<")
+LESS_EQUAL = Primitive("less_equal", operator.le, BOOL, "<=")
+GREATER = Primitive("greater", operator.gt, BOOL, ">")
+GREATER_EQUAL = Primitive("greater_equal", operator.ge, BOOL, ">=")
+
+_CONVERSIONS = {
+    dtype: Primitive(f"to_{dtypes.name(dtype)}", operator.methodcaller("to", dtype), dtype)
+    for dtype in dtypes.MACHINE_TYPES
+}
+
+
+def to(op: Op, dtype: DType) -> Op:
+    """An unchecked conversion between machine types."""
+    return op if dtypes.storage(op.type) == dtype else _CONVERSIONS[dtype](op)
+
+
+def like(op: Op, value: float) -> Op:
+    """A constant of the op's own machine type."""
+    return literal(value, dtypes.storage(op.type))
+
+
+def select(condition: Op, yes: Op, no: Op) -> Op:
+    if yes is no or condition is TRUE:
+        return yes
+    if condition is FALSE:
+        return no
+    if yes in (TRUE, FALSE):
+        return condition | no if yes is TRUE else ~condition & no
+    if no in (TRUE, FALSE):
+        return ~condition | yes if no is TRUE else condition & yes
+    return SELECT(condition, yes, no)
+
+
+def _implies(a: Op, b: Op, reach: int = 3) -> bool:
+    """Whether `b` is plainly true wherever `a` is. This keeps validity logic short."""
+    if a is b or a is FALSE or b is TRUE:
+        return True
+    if reach and a.detail is AND and any(_implies(arg, b, reach - 1) for arg in a.args):
+        return True
+    return bool(reach) and b.detail is AND and all(_implies(a, arg, reach - 1) for arg in b.args)

@@ -1,0 +1,146 @@
+"""Values: what a function's rule takes and returns.
+
+A value is its data, where it is valid, and where computing it failed. Failures flow through the
+graph like nulls do and are only raised at an output, so a row fails only if its result needs it to.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turbine import dtypes
+from turbine.dtypes import BOOL, DType
+from turbine.expr.node import LITERAL, Node
+from turbine.expr.printer import call_text, shorten, show, to_python
+from turbine.ir import ops
+from turbine.ir.ops import FALSE, TRUE, ArrayFunction, Kind, Op, array_function
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Failure:
+    """The rows that fail, with either a reason or the failures that they come from."""
+
+    rows: Op
+    reason: str = ""
+    causes: tuple["Failure", ...] = ()
+
+    def __or__(self, other: "Failure") -> "Failure":
+        if other.rows is FALSE or other is self:
+            return self
+        return other if self.rows is FALSE else Failure(self.rows | other.rows, "", (self, other))
+
+    def only(self, needed: Op) -> "Failure":
+        """This failure, on just the rows that need the value."""
+        return self if self.rows is FALSE else Failure(self.rows & needed, "", (self,))
+
+
+NEVER = Failure(FALSE)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Value:
+    type: DType
+    data: Op
+    valid: Op = TRUE
+    failure: Failure = NEVER
+    weak: bool = False  # a plain literal, which adopts the type of the other side when it fits
+    node: Node | None = None  # where it came from, for messages
+    encoding: DType | None = None  # the Arrow type asked for, if this becomes an output
+
+    @property
+    def is_constant(self) -> bool:
+        return self.data.kind is Kind.LITERAL and self.valid is TRUE and self.failure.rows is FALSE
+
+    @property
+    def text(self) -> str:
+        if self.node is None:
+            return show(self.data.detail) if self.is_constant else "a value"
+        if self.node.function == LITERAL:
+            return shorten(call_text(self.node, []), 200)
+        return to_python(self.node, longest=200)
+
+    def __str__(self) -> str:
+        is_plain_number = self.weak and dtypes.is_number(self.type)
+        kind = type(self.data.detail).__name__ if is_plain_number else dtypes.name(self.type)
+        return f"{self.text} ({kind})"
+
+
+def constant(value: Any, dtype: DType) -> Value:
+    """A typed constant, or a typed null for None."""
+    if not dtypes.is_native(dtype):
+        return Value(dtype, ops.literal(value, dtype), FALSE if value is None else TRUE)
+    if value is None:
+        return Value(
+            dtype, ops.literal(False if dtype == BOOL else 0, dtypes.storage(dtype)), FALSE
+        )
+    return Value(dtype, ops.literal(value, dtypes.storage(dtype)))
+
+
+def all_of(masks: Iterable[Op]) -> Op:
+    return functools.reduce(operator.and_, masks, TRUE)
+
+
+def strict(dtype: DType, data: Op, *args: Value, fails: Failure = NEVER) -> Value:
+    """The result of a function that is null where any argument is.
+
+    An argument that is null settles the row, so nothing else in it can fail.
+    """
+    failure = functools.reduce(operator.or_, [*(arg.failure for arg in args), fails])
+    if failure.rows is not FALSE:
+        failure = failure.only(all_of(arg.valid | arg.failure.rows for arg in args))
+    return Value(dtype, data, all_of(arg.valid for arg in args), failure)
+
+
+def attempt(rule: Callable[..., Value], *args: Value) -> tuple[Value, Op]:
+    """Apply a strict rule, and return the rows where it fails itself instead of failing them."""
+    result = rule(*(replace(arg, failure=NEVER) for arg in args))
+    inherited = strict(result.type, result.data, *args).failure
+    return replace(result, failure=inherited), result.failure.rows
+
+
+def or_null(rule: Callable[..., Value], *args: Value) -> Value:
+    result, failed = attempt(rule, *args)
+    return replace(result, valid=result.valid & ~failed)
+
+
+def from_array(array: Op) -> Value:
+    if array.kind is Kind.LITERAL or array.type == dtypes.NULL:
+        return constant(array.detail if array.kind is Kind.LITERAL else None, array.type)
+    return Value(array.type, array, ops.validity(array))
+
+
+def to_array(value: Value) -> Op:
+    """The value as one Arrow array with its nulls, or as a literal if it is constant."""
+    data, valid = value.data, value.valid
+    if valid is FALSE or (data.kind is Kind.LITERAL and valid is TRUE):
+        return ops.literal(data.detail if valid is TRUE else None, value.type)
+    is_array = data.kind in (Kind.COLUMN, Kind.VECTOR)
+    is_native = dtypes.is_native(value.type)
+    if is_array and valid is ops.validity(data) and (data.type == value.type or not is_native):
+        return data
+    if is_native:
+        return ops.pack(value.type, data, valid)
+    return _keep_where(value.type, ops.pack(BOOL, valid, TRUE), data)
+
+
+@array_function(cost=10)
+def _keep_where(mask: pa.Array, values: pa.Array | pa.Scalar) -> pa.Array:
+    return pc.if_else(mask, values, pa.scalar(None, values.type))
+
+
+def vector(
+    function: ArrayFunction,
+    dtype: DType,
+    *args: Value,
+    options: tuple[Any, ...] = (),
+    null_means: str | None = None,
+) -> Value:
+    """A strict function as a whole-array call. With `null_means`, a new null is that failure."""
+    result = from_array(function(dtype, *map(to_array, args), options=options))
+    fails = NEVER if null_means is None else Failure(~result.valid, null_means)
+    return replace(result, failure=strict(dtype, result.data, *args, fails=fails).failure)

@@ -1,0 +1,1 @@
+"""From expressions and column types to a plan: bind, then schedule."""

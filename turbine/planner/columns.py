@@ -1,0 +1,53 @@
+"""Finding the columns that expressions name."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from turbine.errors import ExpressionError, suggest
+from turbine.expr.node import COLUMN, LITERAL, Node, walk
+from turbine.expr.printer import quote
+
+
+class Reference(NamedTuple):
+    name: str
+    any_case: bool
+
+
+class References:
+    """The names that some expressions mention."""
+
+    def __init__(self, roots: Iterable[Node]) -> None:
+        nodes = walk(roots)
+        columns = (Reference(**node.options) for node in nodes if node.function == COLUMN)
+        self.columns = list(dict.fromkeys(columns))
+        self._bare_strings = {
+            node.options["value"]
+            for node in nodes
+            if node.function == LITERAL and node.options["bare"]
+        }
+
+    def locate(self, names: Sequence[str]) -> list[int]:
+        """The position of each of `columns` among an input's names."""
+        for name in self._bare_strings.intersection(names):
+            raise ExpressionError(
+                f"{quote(name)} could be text or the column of that name; "
+                f"write lit({quote(name)}) or col({quote(name)})"
+            )
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(names):
+            positions.setdefault(name, []).append(position)
+        return [_only(reference, positions) for reference in self.columns]
+
+
+def _only(reference: Reference, positions: dict[str, list[int]]) -> int:
+    name = reference.name
+    found = positions.get(name, [])
+    if not found and reference.any_case:
+        found = [
+            p for other, at in positions.items() if other.casefold() == name.casefold() for p in at
+        ]
+    if not found:
+        raise ExpressionError(f"no column named {name!r}; {suggest(name, positions, 'columns')}")
+    if len(found) > 1:
+        raise ExpressionError(f"{len(found)} columns are named {name!r}; rename all but one")
+    return found[0]

@@ -1,0 +1,105 @@
+"""Showing a plan: as stages, as generated source, as LLVM IR or as assembly."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, TypeAlias, get_args
+
+from turbine import dtypes
+from turbine.codegen.cache import compiled_kernel
+from turbine.errors import ExpressionError
+from turbine.expr.node import COLUMN, LITERAL, Node
+from turbine.expr.printer import call_text, quote, shorten, show, to_python
+from turbine.ir.ops import Kind, Op
+from turbine.planner.plan import KernelStage, Stage
+from turbine.planner.projection import Projection
+
+ExplainStage: TypeAlias = Literal["plan", "source", "llvm", "asm"]
+STAGES: tuple[ExplainStage, ...] = get_args(ExplainStage)
+
+
+def explain(projection: Projection, names: Sequence[str], stage: ExplainStage) -> str:
+    if stage not in STAGES:
+        raise ExpressionError(f"unknown stage {stage!r}; the stages are {', '.join(STAGES)}")
+    if stage == "plan":
+        return "\n".join(_describe(projection, names)) + "\n"
+    comment = ";" if stage == "llvm" else "#"
+    sections = []
+    for number, kernel in enumerate(projection.plan.stages, 1):
+        if isinstance(kernel, KernelStage):
+            legend = [f"stage {number}", *_legend(kernel, projection, names)]
+            header = "".join(f"{comment} {line}\n" for line in legend)
+            sections.append(header + _code(kernel, stage))
+    return "\n".join(sections) or f"{comment} this plan needs no kernel\n"
+
+
+def _code(kernel: KernelStage, stage: ExplainStage) -> str:
+    if stage == "source":
+        return kernel.source.text
+    compiled = compiled_kernel(kernel.source)
+    return compiled.llvm() if stage == "llvm" else compiled.asm()
+
+
+def _legend(kernel: KernelStage, projection: Projection, names: Sequence[str]) -> Iterator[str]:
+    """What the positional variables stand for. It is no part of the compiled source."""
+    origins = {value.data: node for node, value in reversed(projection.values.items())}
+
+    def describe(op: Op) -> str:
+        if op.kind is Kind.COLUMN:
+            return f"col({quote(op.detail)})"
+        return to_python(origins[op], longest=80) if op in origins else "an intermediate result"
+
+    arrays, constants = {}, []
+    for variable, op in kernel.inputs.items():
+        if op.kind is Kind.LITERAL:
+            constants.append(f"{variable} = {show(op.detail)}")
+        else:
+            arrays[variable.removesuffix("_valid")] = op.args[0] if op.kind is Kind.VALIDITY else op
+    yield from (f"{variable} = {describe(op)}" for variable, op in arrays.items())
+    yield from (", ".join(constants[at : at + 6]) for at in range(0, len(constants), 6))
+    outputs = dict(zip(projection.plan.outputs, names, strict=True))
+    for number, write in enumerate(kernel.writes):
+        name = outputs.get(write.array)
+        yield f"out{number} = {describe(write.data) if name is None else quote(name)}"
+
+
+def _describe(projection: Projection, names: Sequence[str]) -> Iterator[str]:
+    stages, values = projection.plan.stages, projection.values
+    stage_of = {op: number for number, stage in enumerate(stages) for op in stage.steps}
+    lines: list[list[str]] = [[] for _ in stages]
+    labels: dict[Node, str] = {}
+    shared: dict[str, str] = {}
+    places: dict[Node, int] = {}
+    for node, value in values.items():
+        text = shorten(call_text(node, [labels[arg] for arg in node.args]), 200)
+        if node.function in (COLUMN, LITERAL) or text in shared:
+            labels[node] = shared.get(text, text)
+            continue
+        labels[node] = shared[text] = f"%{len(shared) + 1}"
+        earlier = (places.get(arg, 0) for arg in node.args)
+        places[node] = max(stage_of.get(value.data, stage_of.get(value.valid, 0)), *earlier)
+        if stages:
+            lines[places[node]].append(f"  {labels[node]}: {dtypes.name(value.type)} = {text}")
+
+    yield "input"
+    for column in dict.fromkeys(projection.columns):
+        yield f"  {quote(column.detail)}: {dtypes.name(column.type)}"
+    for number, stage in enumerate(stages):
+        yield f"stage {number + 1}: {_title(stage)}"
+        yield from lines[number] or [f"  ({_summary(stage)})"]
+        if isinstance(stage, KernelStage) and stage.filters and projection.where is not None:
+            yield f"  keep rows where {labels[projection.where]}"
+    yield "output"
+    for name, node, dtype in zip(names, projection.outputs, projection.types, strict=True):
+        yield f"  {quote(name)}: {dtypes.name(dtype)} = {labels[node]}"
+
+
+def _title(stage: Stage) -> str:
+    if isinstance(stage, KernelStage):
+        return "fused kernel" + (", checking for failed rows" if stage.checks else "")
+    return "vector" if stage.source is None else "vector, on distinct values where that pays"
+
+
+def _summary(stage: Stage) -> str:
+    """For a stage that does only part of some function."""
+    if isinstance(stage, KernelStage):
+        return f"{len(stage.steps)} steps"
+    return ", ".join(dict.fromkeys(op.detail.call.__name__.lstrip("_") for op in stage.steps))

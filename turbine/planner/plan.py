@@ -1,0 +1,48 @@
+"""A plan: an inert list of stages. Each reads and writes arrays, which are known by their ops."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from turbine.codegen.source import KernelSource
+from turbine.ir.ops import Op
+
+
+class Write(NamedTuple):
+    """An array that a kernel writes."""
+
+    array: Op
+    data: Op
+    valid: Op
+
+
+@dataclass(frozen=True)
+class KernelStage:
+    """One generated loop. Its arguments are `inputs`, the buffers of `writes`, then the masks."""
+
+    source: KernelSource
+    steps: tuple[Op, ...]
+    inputs: dict[str, Op]
+    writes: tuple[Write, ...]
+    checks: bool  # whether it has a mask of failed rows
+    filters: bool  # whether it has a mask of rows to keep, and so writes only those
+    filtered_by_arrow: tuple[Op, ...]  # arrays that outlive the filter but cannot enter a kernel
+    last_use_of: tuple[Op, ...]
+
+
+@dataclass(frozen=True)
+class VectorStage:
+    """Whole-array calls. If they all stem from one `source`, they may run on its distinct values."""
+
+    source: Op | None
+    steps: tuple[Op, ...]
+    writes: tuple[Op, ...]
+    last_use_of: tuple[Op, ...]
+
+
+Stage = KernelStage | VectorStage
+
+
+@dataclass(frozen=True)
+class Plan:
+    stages: tuple[Stage, ...]
+    outputs: tuple[Op, ...]

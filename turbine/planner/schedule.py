@@ -1,0 +1,202 @@
+"""Cutting a graph of ops into as few kernels as its vector calls allow."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from turbine import dtypes
+from turbine.codegen.source import render
+from turbine.graph import postorder
+from turbine.ir import ops
+from turbine.ir.ops import FALSE, TRUE, Kind, Op
+from turbine.planner.plan import KernelStage, Plan, Stage, VectorStage, Write
+
+# Compile time grows faster than a kernel does, and the pieces of a repetitive one come out alike.
+MOST_STEPS = 120
+
+
+def schedule(
+    outputs: Sequence[Op], failed: Op = FALSE, keep: Op | None = None, keep_failed: Op = FALSE
+) -> Plan:
+    """The plan that computes some arrays, and checks that no row `failed`.
+
+    With `keep`, rows are dropped as early as possible, and `failed` counts only for those kept.
+    """
+    drafter = _Drafter()
+    if keep is not None:
+        last_kernel = drafter.up_to_last_kernel([], [keep_failed, keep])
+        # Whatever else needs no further vector call shares the filter's loop.
+        ready = drafter.computable([failed, *outputs])
+        if failed in ready:
+            keep_failed, failed = keep_failed | (failed & keep), FALSE
+        packs = [op for op in ready if op.kind is Kind.PACK]
+        drafter.add_kernel([*last_kernel, *packs], keep_failed, keep)
+    last_kernel = drafter.up_to_last_kernel(outputs, [failed])
+    drafter.add_kernel(last_kernel, failed)
+    drafter.up_to_last_kernel(outputs, [], finish=True)
+    return Plan(_connect(drafter.drafts, outputs), tuple(outputs))
+
+
+@dataclass
+class _KernelDraft:
+    steps: list[Op] = field(default_factory=list)
+    packs: list[Op] = field(default_factory=list)
+    failed: Op = FALSE
+    keep: Op | None = None
+
+
+@dataclass
+class _VectorDraft:
+    source: Op | None
+    steps: list[Op]
+
+
+class _Drafter:
+    """Assigns each op to a stage."""
+
+    def __init__(self) -> None:
+        self.drafts: list[_KernelDraft | _VectorDraft] = []
+        self._done: set[Op] = set()
+
+    def _pending(self, roots: Iterable[Op]) -> list[Op]:
+        """The ops still to compute. Going deepest first keeps few values alive at a time."""
+
+        def unfinished(candidates: Iterable[Op]) -> list[Op]:
+            return [op for op in candidates if op not in self._done]
+
+        return postorder(
+            unfinished(roots), lambda op: sorted(unfinished(op.args), key=lambda arg: -arg.depth)
+        )
+
+    def computable(self, roots: Iterable[Op]) -> dict[Op, None]:
+        """The ops under the roots that a kernel could compute right now."""
+        ready: dict[Op, None] = {}
+        for op in self._pending(roots):
+            if op.kind is not Kind.VECTOR and all(a in ready or a in self._done for a in op.args):
+                ready[op] = None
+        return ready
+
+    def up_to_last_kernel(
+        self, arrays: Sequence[Op], masks: Sequence[Op], *, finish: bool = False
+    ) -> list[Op]:
+        """Add the stages that the masks and the kernel-made arrays wait for, and return the latter.
+
+        With `finish`, add the stages of the other arrays too.
+        """
+        results = [op for op in dict.fromkeys(arrays) if op.kind is Kind.PACK]
+        pending = self._pending([*masks, *arrays])
+        rounds: dict[Op, int] = {}  # how many kernels must run before each op can
+        vectors: dict[int, list[Op]] = defaultdict(list)
+        feeds: dict[int, dict[Op, None]] = defaultdict(dict)
+        for op in pending:
+            waits = [arg for arg in op.args if arg in rounds]
+            rounds[op] = max((rounds[arg] + (arg.kind is Kind.PACK) for arg in waits), default=0)
+            if op.kind is Kind.VECTOR:
+                vectors[rounds[op]].append(op)
+                for arg in waits:
+                    if arg.kind is Kind.PACK:
+                        feeds[rounds[arg]][arg] = None
+        goals = arrays if finish else [*masks, *results]
+        last = max((rounds.get(op, 0) for op in goals), default=0)
+        for number in range(last):
+            self._add_vector_calls(vectors[number])
+            self.add_kernel(list(feeds[number]))
+        self._add_vector_calls(vectors[last])
+        return [*feeds[last], *results]
+
+    def _add_vector_calls(self, calls: list[Op]) -> None:
+        """Group the calls that stem from a single array."""
+        sources: dict[Op, Op] = {}
+        chains: dict[Op, _VectorDraft] = {}
+        for op in calls:
+            source, *others = {sources.get(a, a) for a in op.args if a.kind is not Kind.LITERAL}
+            if others:
+                self.drafts.append(_VectorDraft(None, [op]))
+                continue
+            if source not in chains:
+                chains[source] = _VectorDraft(source, [])
+                self.drafts.append(chains[source])
+            sources[op] = source
+            chains[source].steps.append(op)
+        self._done.update(calls)
+
+    def add_kernel(self, packs: list[Op], failed: Op = FALSE, keep: Op | None = None) -> None:
+        pending = self._pending([failed, *([] if keep is None else [keep]), *packs])
+        pieces = [_KernelDraft()]
+        piece_of: dict[Op, int] = {}
+        for op in pending:
+            if op.kind is Kind.NATIVE:
+                if len(pieces[-1].steps) == MOST_STEPS:
+                    pieces.append(_KernelDraft())
+                pieces[-1].steps.append(op)
+                piece_of[op] = len(pieces) - 1
+            elif op.kind is Kind.PACK:
+                pieces[max(piece_of.get(arg, 0) for arg in op.args)].packs.append(op)
+        pieces[-1].failed, pieces[-1].keep = failed, keep
+        if pieces[0] != _KernelDraft():
+            self.drafts += pieces
+        self._done.update(op for op in pending if op.kind in (Kind.NATIVE, Kind.PACK))
+
+
+def _connect(drafts: list[_KernelDraft | _VectorDraft], outputs: Sequence[Op]) -> tuple[Stage, ...]:
+    """Work out, from the last stage back, what each must write for those after it."""
+    stages: list[Stage] = []
+    needed = dict.fromkeys(outputs)
+    for draft in reversed(drafts):
+        if isinstance(draft, _KernelDraft):
+            stages.append(_kernel_stage(draft, needed))
+            continue
+        writes = tuple(op for op in draft.steps if op in needed)
+        made = set(draft.steps)
+        reads = [a for op in draft.steps for a in op.args if a not in made]
+        stages.append(
+            VectorStage(draft.source, tuple(draft.steps), writes, _trade(needed, writes, reads))
+        )
+    return tuple(reversed(stages))
+
+
+def _trade(needed: dict[Op, None], writes: Iterable[Op], reads: Iterable[Op]) -> tuple[Op, ...]:
+    """Step `needed` back over a stage, and return the arrays that no later stage reads."""
+    arrays = dict.fromkeys(
+        op.args[0] if op.kind is Kind.VALIDITY else op
+        for op in reads
+        if op.kind is not Kind.LITERAL
+    )
+    last_use_of = tuple(op for op in arrays if op not in needed)
+    for op in writes:
+        del needed[op]
+    needed.update(arrays)
+    return last_use_of
+
+
+def _kernel_stage(draft: _KernelDraft, needed: dict[Op, None]) -> KernelStage:
+    writes = [Write(pack, *pack.args) for pack in draft.packs]
+    writes += [Write(op, op, TRUE) for op in draft.steps if op in needed]
+    by_arrow = []
+    if draft.keep is not None:  # every array that lives on must lose the same rows
+        made = {write.array for write in writes}
+        for op in (op for op in needed if op not in made):
+            if dtypes.is_native(op.type):
+                writes.append(Write(op, op, TRUE if op.kind is Kind.NATIVE else ops.bitmap(op)))
+            else:
+                by_arrow.append(op)
+    stores = {}
+    for number, write in enumerate(writes):
+        stores[f"out{number}"] = write.data
+        if write.valid is not TRUE:
+            stores[f"out{number}_valid"] = write.valid
+    if draft.failed is not FALSE:
+        stores["failed"] = draft.failed
+    if draft.keep is not None:
+        stores["keep"] = draft.keep
+    source, inputs = render(draft.steps, stores)
+    return KernelStage(
+        source,
+        tuple(draft.steps),
+        inputs,
+        tuple(writes),
+        checks="failed" in stores,
+        filters="keep" in stores,
+        filtered_by_arrow=tuple(by_arrow),
+        last_use_of=_trade(needed, (write.array for write in writes), inputs.values()),
+    )

@@ -1,0 +1,1 @@
+"""Running plans on Arrow data."""

@@ -1,0 +1,82 @@
+"""Finding the first row that failed, and why.
+
+A kernel reports only that some row did. The masks of failed rows are ops like any other, so a
+second plan has them as its outputs, and the failure is followed down through them to its cause.
+"""
+
+import functools
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turbine import dtypes
+from turbine.dtypes import BOOL
+from turbine.errors import ComputeError
+from turbine.expr.node import LITERAL, Node
+from turbine.expr.printer import shorten, show, to_python
+from turbine.graph import postorder
+from turbine.ir import ops
+from turbine.ir.ops import TRUE, Op
+from turbine.ir.values import Failure, Value
+from turbine.planner.projection import materialise
+from turbine.planner.schedule import schedule
+from turbine.runtime.executor import Executor
+
+_ROWS_AT_A_TIME = 1 << 16
+
+
+class Diagnosis:
+    def __init__(self, failure: Failure, values: dict[Node, Value]) -> None:
+        self._failure, self._values = failure, values
+        self._failures = postorder([failure], lambda each: each.causes)
+        self._masks = Executor(
+            schedule([ops.pack(BOOL, each.rows, TRUE) for each in self._failures])
+        )
+        self._owners = {value.failure: node for node, value in reversed(values.items())}
+        self._operands = functools.cache(self._plan_operands)
+
+    def error(self, columns: dict[Op, pa.Array], rows: int) -> ComputeError | None:
+        """The error of the first row that fails, if any does."""
+        for start in range(0, rows, _ROWS_AT_A_TIME):
+            count = min(_ROWS_AT_A_TIME, rows - start)
+            masks = self._masks.run(_slice(columns, start, count), count)
+            if masks[-1].true_count:
+                row = pc.indices_nonzero(masks[-1])[0].as_py()
+                node, reason = self._cause(dict(zip(self._failures, masks, strict=True)), row)
+                return ComputeError(
+                    self._problem(node, reason, _slice(columns, start + row, 1)), start + row
+                )
+        return None
+
+    def _cause(self, masks: dict[Failure, pa.Array], row: int) -> tuple[Node, str]:
+        failure, node = self._failure, None
+        while True:
+            node = self._owners.get(failure, node)
+            if not failure.causes:
+                assert node is not None
+                return node, failure.reason
+            failure = next(cause for cause in failure.causes if masks[cause][row].as_py())
+
+    def _plan_operands(self, node: Node) -> tuple[list[Node], Executor]:
+        # Of a long `when` or `coalesce`, the first few will do.
+        operands = [arg for arg in dict.fromkeys(node.args) if arg.function != LITERAL][:6]
+        return operands, Executor(schedule([materialise(self._values[arg]) for arg in operands]))
+
+    def _problem(self, node: Node, reason: str, row: dict[Op, pa.Array]) -> str:
+        operands, executor = self._operands(node)
+        lines = [reason, f"  in {to_python(node, longest=300)}"]
+        for operand, values in zip(operands, executor.run(row, 1), strict=True):
+            lines.append(f"  where {to_python(operand, longest=120)} is {_show(values)}")
+        return "\n".join(lines)
+
+
+def _slice(columns: dict[Op, pa.Array], start: int, count: int) -> dict[Op, pa.Array]:
+    return {op: values.slice(start, count) for op, values in columns.items()}
+
+
+def _show(values: pa.Array) -> str:
+    try:
+        value = values[0].as_py()
+    except (OverflowError, ValueError):  # a time that Python's datetime cannot hold
+        return f"{values[0].value} ({dtypes.name(values.type)})"
+    return str(value) if dtypes.is_time(values.type) else shorten(show(value), 200)

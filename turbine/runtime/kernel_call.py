@@ -1,0 +1,139 @@
+"""Calling a kernel stage: describing Arrow buffers to the driver, and wrapping what it wrote."""
+
+import array
+import struct
+
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.codegen import cache
+from turbine.dtypes import BOOL, F32
+from turbine.functions.support import arrays
+from turbine.graph import postorder
+from turbine.ir import ops
+from turbine.ir.ops import TRUE, Kind, Op
+from turbine.planner.plan import KernelStage
+from turbine.runtime import job as j
+from turbine.runtime.threads import map_in_threads, ranges
+
+DRIVER = "turbine.runtime.driver"
+ROWS_PER_THREAD = 1 << 18  # fewer do not repay waking one
+
+
+class RowFailed(Exception):
+    """Some row failed. Which one, and why, is worked out afterwards."""
+
+
+def _word_of(literal: Op) -> int:
+    code = "f4x" if literal.type == F32 else "d" if dtypes.is_float(literal.type) else "Q"
+    value = literal.detail % 2**64 if code == "Q" else literal.detail
+    return int(struct.unpack("<q", struct.pack("<" + code, value))[0])
+
+
+def _place(stream: int) -> int:
+    return j.HEADER_WORDS + j.STREAM_WORDS * stream
+
+
+def _only_inherits_nulls(valid: Op) -> bool:
+    """Whether a validity mask is sure to be all ones when no input has a null."""
+    holds: dict[Op, bool] = {}
+    for op in postorder([valid], lambda op: op.args if op.detail in _LOGIC else ()):
+        parts = [holds[arg] for arg in op.args] if op.detail in _LOGIC else []
+        if op.detail is ops.OR:
+            holds[op] = any(parts)
+        else:
+            holds[op] = all(parts[-2:]) if parts else op is TRUE or op.kind is Kind.VALIDITY
+    return holds[valid]
+
+
+_LOGIC = (ops.AND, ops.OR, ops.SELECT)
+
+
+class KernelCall:
+    """A kernel stage, compiled and ready for any number of threads to run."""
+
+    def __init__(self, stage: KernelStage) -> None:
+        self.stage = stage
+        self._run_rows = cache.routine(DRIVER, "run_rows", 3)
+        job = self.job = array.array("q", bytes(8 * j.HEADER_WORDS))
+
+        def add_stream(bits: int, value: int = 0) -> int:
+            job.extend([value, bits, *[0] * (j.STREAM_WORDS - 2)])
+            job[j.STREAMS] += 1
+            return job[j.STREAMS] - 1
+
+        job[j.KERNEL] = cache.kernel_address(stage.source)
+        self.reads: list[tuple[int, Op, int]] = []  # a place in the job, an array and its buffer
+        for op in stage.inputs.values():
+            if op.kind is Kind.LITERAL:
+                add_stream(0, _word_of(op))
+            else:
+                source = (op.args[0], 0) if op.kind is Kind.VALIDITY else (op, 1)
+                self.reads.append((_place(add_stream(op.type.bit_width)), *source))
+        job[j.INPUTS] = job[j.STREAMS]
+        self.writes = {  # the streams of each array's data and validity
+            out: (add_stream(out.type.bit_width), -1 if valid is TRUE else add_stream(1))
+            for out, _, valid in stage.writes
+        }
+        self._makes_nulls = {w.array for w in stage.writes if not _only_inherits_nulls(w.valid)}
+        job[j.OUTPUTS] = job[j.STREAMS]
+        job[j.FAILED] = add_stream(1) if stage.checks else 0
+        job[j.KEEP] = add_stream(1) if stage.filters else 0
+
+    def __call__(self, arrays_by_op: dict[Op, pa.Array], rows: int, threads: int) -> int:
+        """Add this stage's arrays, and return how many rows are left."""
+        job, stage = self.job[:], self.stage
+        inputs, has_nulls = [], False
+        for place, op, buffer_index in self.reads:
+            values = arrays_by_op[op]
+            if rows and (buffer_index or values.null_count):
+                job[place + j.ADDRESS] = values.buffers()[buffer_index].address
+                job[place + j.OFFSET] = values.offset
+                inputs.append(values)
+                has_nulls |= not buffer_index
+
+        buffers: dict[int, pa.Buffer] = {}
+
+        def allocate(stream: int) -> None:
+            size = j.buffer_size(rows, job[_place(stream) + j.BITS])
+            buffers[stream] = pa.allocate_buffer(size, resizable=stage.filters)
+            job[_place(stream) + j.ADDRESS] = buffers[stream].address
+
+        for op, (data, validity) in self.writes.items():
+            allocate(data)
+            if validity >= 0 and (has_nulls or op in self._makes_nulls):
+                allocate(validity)
+        if stage.filtered_by_arrow:
+            allocate(job[j.KEEP])
+
+        parts = 1 if stage.filters else min(threads, rows // ROWS_PER_THREAD)
+        if parts < 2:
+            jobs = [self._run(job, 0, rows)]
+        else:
+            # The default argument keeps the buffers alive for a thread that outlasts a Ctrl-C.
+            jobs = map_in_threads(
+                lambda part, alive=(inputs, buffers): self._run(job[:], *part),
+                ranges(rows, parts),
+                parts,
+            )
+
+        kept = job[j.KEPT] if stage.filters else rows
+        if stage.filtered_by_arrow:
+            mask = pa.Array.from_buffers(BOOL, rows, [None, buffers.pop(job[j.KEEP])])
+            for op in stage.filtered_by_arrow:
+                arrays_by_op[op] = arrays.keep_rows(arrays_by_op[op], mask)
+        if kept < rows:
+            for stream, buffer in buffers.items():
+                buffer.resize(j.buffer_size(kept, job[_place(stream) + j.BITS]), shrink_to_fit=True)
+        for op, (data, validity) in self.writes.items():
+            nulls = 0
+            if validity in buffers:
+                nulls = kept - sum(each[_place(validity) + j.ONES] for each in jobs)
+            bitmap = buffers[validity] if nulls else None
+            arrays_by_op[op] = pa.Array.from_buffers(op.type, kept, [bitmap, buffers[data]], nulls)
+        return kept
+
+    def _run(self, job: "array.array[int]", start: int, stop: int) -> "array.array[int]":
+        if status := self._run_rows(job.buffer_info()[0], start, stop):
+            raise RowFailed if status == j.ROW_FAILED else MemoryError
+        return job

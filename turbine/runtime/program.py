@@ -1,0 +1,163 @@
+"""`compile` and `Program`."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.dtypes import SchemaLike
+from turbine.errors import ComputeError, ExpressionError
+from turbine.expr.node import Node
+from turbine.expr.wrapper import Expr, Plain, as_subject
+from turbine.planner.columns import References
+from turbine.planner.explain import ExplainStage, explain
+from turbine.planner.projection import Projection
+from turbine.runtime.inputs import as_batches, as_table
+from turbine.runtime.runner import Runner
+
+Exprs: TypeAlias = Expr | Plain | Mapping[str, Expr | Plain] | Sequence[Expr | str]
+
+MOST_PLANS = 32  # per program; the least recently used goes
+_MOST_SCHEMAS = 8
+
+
+class Program:
+    """Expressions that compile for the column types they meet. Thread-safe and picklable."""
+
+    def __init__(self, exprs: Exprs, where: Expr | Plain = None) -> None:
+        self._exprs = named(exprs) if isinstance(exprs, Mapping | list | tuple) else as_expr(exprs)
+        self._where = None if where is None else as_expr(where)
+        if isinstance(self._exprs, Expr):
+            names, outputs = None, [self._exprs.node]
+        else:
+            names, outputs = list(self._exprs), [expr.node for expr in self._exprs.values()]
+        where_node = None if self._where is None else self._where.node
+        self._references = References([*outputs, *filter(None, [where_node])])
+        plan = functools.partial(_plan, outputs, where_node, names, self._references)
+        self._runner_for = functools.lru_cache(MOST_PLANS)(plan)
+        self._recent: list[tuple[pa.Schema, Callable[[pa.RecordBatch], Any]]] = []
+        self._latest: Runner | None = None
+
+    def __call__(self, data: Any) -> Any:
+        """Run on a batch, giving an Array or a RecordBatch, or on a table, giving their chunked kin."""
+        if not isinstance(data, pa.RecordBatch):
+            table = as_table(data, self._references)
+            runner, positions = self._bind(table.schema)
+            return runner.run_table(positions, table)
+        schema = data.schema
+        for known, run in self._recent:
+            if schema.equals(known):
+                return run(data)
+        return self._prepare(schema)(data)
+
+    def stream(self, batches: Iterable[Any]) -> Iterator[Any]:
+        """A result for each batch, lazily. An error's `row` counts from the start of the stream."""
+        earlier_rows = 0
+        for item in as_batches(batches):
+            batch = item if isinstance(item, pa.RecordBatch) else as_table(item, self._references)
+            try:
+                result = self(batch)
+            except ComputeError as error:
+                error.shift(earlier_rows)
+                raise
+            earlier_rows += batch.num_rows
+            yield result
+
+    def explain(self, schema: SchemaLike | None = None, stage: ExplainStage = "plan") -> str:
+        """The "plan", "source", "llvm" or "asm" for a schema, or else for the one last bound."""
+        runner = self._bound(schema)
+        return explain(runner.projection, runner.schema.names, stage)
+
+    def output_schema(self, schema: SchemaLike | None = None) -> pa.Schema:
+        """The names and types of the results, without compiling. A lone one is called "value"."""
+        return self._bound(schema).schema
+
+    def _bound(self, schema: SchemaLike | None) -> Runner:
+        if schema is not None:
+            return self._bind(dtypes.resolve_schema(schema))[0]
+        if self._latest is None and self._references.columns:
+            raise ExpressionError("this program has met no data yet, so pass a schema")
+        return self._latest or self._bind(pa.schema([]))[0]
+
+    def _bind(self, schema: pa.Schema) -> tuple[Runner, list[int]]:
+        positions = self._references.locate(schema.names)
+        runner = self._latest = self._runner_for(tuple(map(schema.field, positions)))
+        return runner, positions
+
+    def _prepare(self, schema: pa.Schema) -> Callable[[pa.RecordBatch], Any]:
+        runner, positions = self._bind(schema)
+        run = runner.for_batches(positions, len(schema))
+        self._recent = [(schema, run), *self._recent[: _MOST_SCHEMAS - 1]]
+        return run
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        schema = (
+            pa.schema([(c.detail, c.type) for c in dict.fromkeys(self._latest.projection.columns)])
+            if self._latest
+            else None
+        )
+        return _restore, (self._exprs, self._where, schema)
+
+    def __repr__(self) -> str:
+        where = "" if self._where is None else f", where={self._where!r}"
+        return f"turbine.compile({self._exprs!r}{where})"
+
+
+def _restore(exprs: Exprs, where: Expr | None, schema: pa.Schema | None) -> Program:
+    program = Program(exprs, where)
+    if schema is not None:
+        program.output_schema(schema)
+    return program
+
+
+def _plan(
+    outputs: list[Node],
+    where: Node | None,
+    names: list[str] | None,
+    references: References,
+    fields: tuple[pa.Field, ...],
+) -> Runner:
+    return Runner(
+        Projection(outputs, where, dict(zip(references.columns, fields, strict=True))), names
+    )
+
+
+def as_expr(value: object) -> Expr:
+    return value if isinstance(value, Expr) else Expr(as_subject(value))
+
+
+def named(exprs: Mapping[str, object] | Sequence[object]) -> dict[str, Expr]:
+    """Expressions by their output names."""
+    if not exprs:
+        raise ExpressionError("there are no expressions to compute")
+    is_mapping = isinstance(exprs, Mapping)
+    pairs = exprs.items() if isinstance(exprs, Mapping) else ((as_expr(e).name, e) for e in exprs)
+    result: dict[str, Expr] = {}
+    for name, expr in pairs:
+        if name is None and not is_mapping:
+            raise ExpressionError(f'{expr!r} needs a name for its column; add .alias("name")')
+        if not isinstance(name, str):
+            raise ExpressionError(f"an output's name is a str, not {name!r}")
+        if name in result:
+            raise ExpressionError(f"two outputs are named {name!r}; alias one of them")
+        result[name] = as_expr(expr)
+    return result
+
+
+def compile(exprs: Exprs, where: Expr | Plain = None, schema: SchemaLike | None = None) -> Program:
+    """A program for one expression, a `{name: expression}` mapping or a list of named expressions.
+
+    `where` keeps the rows for which it is true. With `schema`, the program binds and compiles now
+    instead of on its first batch.
+    """
+    program = Program(exprs, where)
+    if schema is not None:
+        program._prepare(dtypes.resolve_schema(schema))
+    return program
+
+
+def evaluate(expr: Expr, /, **columns: Any) -> list[Any]:
+    """Try an expression on a few values: `evaluate(col("a") + 1, a=[1, 2])` is `[2, 3]`."""
+    return list(Program(expr)(columns or {"": [None]}).to_pylist())

@@ -1,0 +1,102 @@
+"""A projection, compiled: from batches and tables of known column types to results."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import pyarrow as pa
+
+from turbine.dtypes import BINARY, STR, DType
+from turbine.errors import TurbineError
+from turbine.functions.support import arrays
+from turbine.ir.ops import Op
+from turbine.planner.projection import Projection
+from turbine.runtime.diagnosis import Diagnosis
+from turbine.runtime.direct import direct_call
+from turbine.runtime.executor import Executor
+from turbine.runtime.inputs import batches_of
+from turbine.runtime.kernel_call import KernelCall, RowFailed
+from turbine.runtime.threads import map_in_threads
+
+
+class Runner:
+    """With `names`, results are batches and tables. Without, they are the lone output's array."""
+
+    def __init__(self, projection: Projection, names: Sequence[str] | None) -> None:
+        self.projection = projection
+        self._names = names
+        self.schema = pa.schema(list(zip(names or ["value"], projection.types, strict=True)))
+
+    @functools.cached_property
+    def _executor(self) -> Executor:
+        return Executor(self.projection.plan)
+
+    @functools.cached_property
+    def _diagnosis(self) -> Diagnosis:
+        return Diagnosis(self.projection.failure, self.projection.values)
+
+    def for_batches(self, positions: list[int], width: int) -> Callable[[pa.RecordBatch], Any]:
+        """The quickest function for batches that have their columns at these positions."""
+        places = dict(zip(self.projection.columns, positions, strict=True))
+        general = functools.partial(self._run_batch, places)
+        calls, outputs = self._executor.calls, self.projection.plan.outputs
+        if len(calls) != 1 or not isinstance(kernel := calls[0], KernelCall):
+            return general
+        for op, dtype in zip(outputs, self.projection.types, strict=True):
+            if op not in kernel.writes or op.type != dtype:
+                return general
+        result = self.schema if self._names else self.schema.types[0]
+        return direct_call(kernel, outputs, places, width, result, general)
+
+    def _run_batch(self, places: dict[Op, int], batch: pa.RecordBatch) -> Any:
+        try:
+            results = self._compute(places, batch, pa.cpu_count())
+        except RowFailed:
+            self._raise_first_failure(places, [batch])
+        return pa.RecordBatch.from_arrays(results, self._names) if self._names else results[0]
+
+    def run_table(self, positions: list[int], table: pa.Table) -> Any:
+        places = {op: index for index, op in enumerate(self.projection.columns)}
+        batches = batches_of(table.select(positions))
+        threads = min(pa.cpu_count(), table.num_rows // self._executor.rows_per_thread)
+        # Threads take whole batches, unless one batch is too large a share for that.
+        shares_batches = threads > 1 and max(map(len, batches)) * threads > table.num_rows
+        across, within = (1, threads) if shares_batches else (threads, 1)
+        try:
+            chunks = map_in_threads(
+                lambda batch: self._compute(places, batch, within), batches, across
+            )
+        except RowFailed:
+            self._raise_first_failure(places, batches)
+        columns = [pa.chunked_array(arrays.same_type(parts)) for parts in zip(*chunks, strict=True)]
+        return pa.Table.from_arrays(columns, self._names) if self._names else columns[0]
+
+    def _compute(
+        self, places: dict[Op, int], batch: pa.RecordBatch, threads: int
+    ) -> list[pa.Array]:
+        results = self._executor.run(_columns(places, batch), batch.num_rows, threads)
+        return list(map(_as_promised, results, self.projection.types))
+
+    def _raise_first_failure(
+        self, places: dict[Op, int], batches: list[pa.RecordBatch]
+    ) -> NoReturn:
+        earlier_rows = 0
+        for batch in batches:
+            if error := self._diagnosis.error(_columns(places, batch), batch.num_rows):
+                error.shift(earlier_rows)
+                raise error from None
+            earlier_rows += batch.num_rows
+        raise TurbineError("a row failed, but not again; was the input changed during the call?")
+
+
+def _columns(places: dict[Op, int], batch: pa.RecordBatch) -> dict[Op, pa.Array]:
+    return {op: batch.column(position) for op, position in places.items()}
+
+
+def _as_promised(values: pa.Array, dtype: DType) -> pa.Array:
+    """An output in its declared type. Text too long for that stays wide."""
+    if values.type == dtype or (
+        values.type == arrays.wide_type(dtype) and dtype not in (STR, BINARY)
+    ):
+        return values
+    return arrays.narrow(values) if dtype in (STR, BINARY) else values.cast(dtype)

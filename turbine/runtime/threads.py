@@ -1,0 +1,54 @@
+"""Spreading work over a plain pool. Numba's own parallel layers are unsafe with fork."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="turbine")  # started on demand
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def map_in_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+    """`work` on each item, in this thread and others. It ends only when all of them have."""
+    if threads < 2 or len(items) < 2:
+        return [work(item) for item in items]
+    results: dict[int, R] = {}
+    queue = list(reversed(range(len(items))))
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    index = queue.pop()
+                except IndexError:
+                    return
+                results[index] = work(items[index])
+        finally:
+            queue.clear()
+
+    helpers = [_pool().submit(drain) for _ in range(min(threads, len(items)) - 1)]
+    try:
+        drain()
+    finally:
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
+    return [results[index] for index in range(len(items))]
+
+
+def ranges(rows: int, parts: int) -> list[tuple[int, int]]:
+    """Near-equal ranges of rows that start at multiples of 64, so that none shares a bitmap word."""
+    size = max(64, -(-rows // (64 * parts)) * 64)
+    return [(start, min(rows, start + size)) for start in range(0, max(rows, 1), size)]
