@@ -28,10 +28,14 @@ def _constants(values: object) -> tuple[Any, ...]:
     return tuple(map(constant, values))
 
 
+def _dtype(dtype: Any) -> dtypes.DType:
+    return dtypes.resolve(constant(dtype) if isinstance(dtype, Expr) else dtype)
+
+
 # The annotation of a parameter says how its argument is read.
 Subject: TypeAlias = Annotated[Expr | Plain, as_subject]
 Operand: TypeAlias = Annotated[Expr | Plain, as_operand]
-DTypeLike: TypeAlias = Annotated[str | dtypes.DType, dtypes.resolve]
+DTypeLike: TypeAlias = Annotated[str | dtypes.DType, _dtype]
 Constants: TypeAlias = Annotated[Iterable[Plain], _constants]
 
 

@@ -1,0 +1,49 @@
+"""The few SQL operations whose meaning depends on the types of their operands."""
+
+from turbine import dtypes
+from turbine.dtypes import I64, DType
+from turbine.expr import DTypeLike, Expr, Subject, function
+from turbine.expr.node import CATALOG
+from turbine.functions.arithmetic import whole_quotient
+from turbine.functions.casts import cast_value
+from turbine.functions.numeric import rounded
+from turbine.functions.support import integers
+from turbine.functions.support.conversion import convert
+from turbine.functions.support.promotion import numbers, time
+from turbine.ir.values import Value, or_null
+
+
+def _divide(a: Value, b: Value) -> Value:
+    a, b = numbers(a, b)
+    if dtypes.is_float(a.type):
+        quotient: Value = CATALOG["divide"].rule(a, b)
+        return quotient
+    return whole_quotient(integers.truncated_quotient, a, b)
+
+
+@function(_divide)
+def sql_divide(a: Subject, b: Subject) -> Expr:
+    """`//`, which truncates between integers and is plain division otherwise."""
+
+
+def _cast(a: Value, dtype: DType, forgiving: bool) -> Value:
+    if forgiving:
+        return or_null(lambda value: _cast(value, dtype, False), a)
+    if dtypes.is_float(a.type) and dtypes.is_integer(dtype):
+        a = rounded(a, 0, "even")
+    return cast_value(a, dtype)
+
+
+@function(_cast)
+def sql_cast(a: Subject, dtype: DTypeLike, forgiving: bool = False) -> Expr:
+    """CAST and TRY_CAST, which round a float to the nearest integer."""
+
+
+def _epoch_ms(a: Value) -> Value:
+    instant = convert(time(a), dtypes.TS_MS)
+    return instant if dtypes.is_integer(a.type) else convert(instant, I64)
+
+
+@function(_epoch_ms)
+def sql_epoch_ms(a: Subject) -> Expr:
+    """From a time to milliseconds, or from milliseconds to a timestamp."""

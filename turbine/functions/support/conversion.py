@@ -66,6 +66,9 @@ def as_constant(value: Value, target: DType) -> Value | None:
         per_second = dtypes.TICKS_PER_SECOND
         ticks, rest = divmod(number * per_second[target.unit], per_second[source.unit])
         return constant(ticks, target) if not rest and -(2**63) <= ticks < 2**63 else None
+    if dtypes.is_timestamp(source) and source.tz is None and target == DATE:
+        days, rest = divmod(number, clock.DAY * dtypes.TICKS_PER_SECOND[source.unit])
+        return constant(days, DATE) if not rest and abs(days) < 2**31 else None
     return None
 
 

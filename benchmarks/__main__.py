@@ -1,0 +1,26 @@
+"""Print Turbine's speed as a ratio to each peer's. BENCH_THREADS sets everyone's threads."""
+
+import argparse
+import importlib
+import importlib.metadata
+import platform
+
+import pyarrow as pa
+
+from benchmarks import THREADS
+
+SUITES = ("expressions", "overhead")
+LIBRARIES = ("numba", "pyarrow", "polars", "duckdb", "datafusion", "numexpr")
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
+parser.add_argument("-k", default="", metavar="TEXT", help="only cases whose name has this text")
+options = parser.parse_args()
+if unknown := set(options.suites) - set(SUITES):
+    parser.error(f"no such suite: {', '.join(unknown)}")
+
+pa.set_cpu_count(THREADS)
+versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in LIBRARIES)
+print(f"{platform.machine()}, {THREADS} thread(s), Python {platform.python_version()}, {versions}")
+for suite in options.suites or SUITES:
+    importlib.import_module(f"benchmarks.{suite}").run(lambda name: options.k in name)

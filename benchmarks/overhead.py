@@ -1,0 +1,53 @@
+"""What a call costs besides its rows: time on tiny batches, and memory on large ones."""
+
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+
+import turbine
+from benchmarks.expressions import CASES, sample
+from benchmarks.harness import Contest, report
+
+# A process of its own, because a peak never comes down.
+_PEAK = """
+import resource, sys, numpy as np, pyarrow as pa, turbine
+rows, pool = 4_000_000, pa.default_memory_pool()
+bitmap = pa.py_buffer(np.full(rows // 8, 0b11101111, np.uint8)) if sys.argv[2] == "True" else None
+column = pa.Array.from_buffers(pa.float64(), rows, [bitmap, pa.py_buffer(np.full(rows, 0.5))])
+batch = pa.record_batch(dict.fromkeys("pdt", column))
+pa.set_cpu_count(1)
+program = turbine.compile(turbine.parse(sys.argv[1]))
+program(batch[:300_000])
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+pool.release_unused()
+before = resident()
+result = program(batch)
+print(result.nbytes, pool.max_memory(), resident() - before)
+"""
+
+
+def contests() -> Iterator[Contest]:
+    for case in (case for case in CASES if case.name in ("price with tax", "logistic")):
+        program = turbine.compile(turbine.parse(case.sql))
+        narrow = sample(100, 0.1).select(["p", "d", "t"])
+        unused = {f"unused{number}": narrow["p"] for number in range(100)}
+        wide = pa.record_batch({**unused, **dict(zip("pdt", narrow.columns, strict=True))})
+        for name, batch in ((case.name, narrow), (f"{case.name}, 100 unused columns", wide)):
+            result = Contest(name, 100, lambda run=program, batch=batch: run(batch))
+            result.add("pyarrow", lambda run=case.arrow, batch=batch: run(batch))
+            yield result
+
+
+def run(wanted: Callable[[str], bool]) -> None:
+    report("Small calls", ["pyarrow"], (each for each in contests() if wanted(each.name)))
+    if sys.platform == "linux" and wanted("memory"):
+        print("\n### Memory\n\n| 4,000,000 rows | Output | Peak in Arrow's pool | Growth of the process |")
+        print("|---|--:|--:|--:|")
+        for has_nulls in (False, True):
+            command = [sys.executable, "-c", _PEAK, CASES[0].sql, str(has_nulls)]
+            sizes = subprocess.check_output(command, text=True).split()
+            cells = " | ".join(f"{int(size) / 1e6:.2f} MB" for size in sizes)
+            print(f"| {CASES[0].name}{', with nulls' * has_nulls} | {cells} |")

@@ -1,0 +1,343 @@
+"""SQL's functions. A name that DuckDB has means what it means there; the rest are the catalog's."""
+
+import functools
+import inspect
+import math
+import re
+from collections.abc import Callable
+from decimal import Decimal
+
+from turbine import functions as fn
+from turbine.errors import ExpressionError, suggest
+from turbine.expr import Expr
+from turbine.expr.node import CATALOG
+from turbine.functions.regex import compiled, name_groups
+from turbine.functions.support.time_formats import tokens
+from turbine.sql import constants, typed
+from turbine.sql.constants import EXACT, MILLISECONDS, MONTHS, Interval, Term, expression, unit_name
+
+_SPACES = " \xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+_DUCKDB: dict[str, Callable[..., Term]] = {}
+
+
+def call(name: str, args: list[Term], named: dict[str, Term]) -> Term:
+    name = _SYNONYMS.get(name, name)
+    if name in _DUCKDB:
+        try:
+            inspect.signature(_DUCKDB[name]).bind(*args, **named)
+        except TypeError as error:
+            raise ExpressionError(f"{name}(): {error}") from None
+        return _DUCKDB[name](*args, **named)
+    if name not in CATALOG or name == "when":
+        known = sorted({*fn.__all__, *_DUCKDB, *_SYNONYMS})
+        raise ExpressionError(f"unknown function {name!r}; {suggest(name, known, 'functions')}")
+
+    def argument(term: Term) -> object:
+        return list(map(expression, term)) if isinstance(term, list) else expression(term)
+
+    result: Expr = CATALOG[name].build(*map(argument, args), **{k: argument(v) for k, v in named.items()})
+    return result
+
+
+_SYNONYMS = {
+    **{"ceiling": "ceil", "power": "pow", "mod": "remainder", "isnan": "is_nan"},
+    **{"isfinite": "is_finite", "ifnull": "if_null", "nullif": "null_if"},
+    **{"lcase": "lower", "ucase": "upper", "len": "length", "char_length": "length"},
+    **{"substr": "substring", "prefix": "starts_with", "suffix": "ends_with"},
+    **{"string_split": "split", "str_split": "split", "regexp_matches": "regex_match"},
+    **{"array_length": "list_length", "list_element": "list_extract", "struct_extract": "field"},
+    **{"dayofweek": "weekday", "dow": "weekday", "dayofmonth": "day", "datepart": "date_part"},
+    **{"datetrunc": "date_trunc", "datediff": "date_diff"},
+}
+
+
+def _sql(definition: Callable[..., Term]) -> Callable[..., Term]:
+    _DUCKDB[definition.__name__.strip("_")] = definition
+    return definition
+
+
+def _text(term: Term, what: str) -> str:
+    if not isinstance(term, str):
+        raise ExpressionError(f"{what} must be constant text")
+    return term
+
+
+def _whole(term: Term, what: str) -> int:
+    if type(term) is not int:
+        raise ExpressionError(f"{what} must be a constant integer")
+    return term
+
+
+def _double(term: Term) -> Expr:
+    return expression(term) * fn.lit(1.0, "f64")  # unlike a cast, this refuses text
+
+
+@_sql
+def divide(a: Term, b: Term) -> Term:
+    return typed.sql_divide(expression(a), expression(b))
+
+
+@_sql
+def pow_(a: Term, b: Term) -> Term:
+    return fn.pow(_double(a), expression(b))
+
+
+@_sql
+def ln(a: Term) -> Term:
+    return fn.log(expression(a))
+
+
+@_sql
+def log(*args: Term) -> Term:
+    if len(args) not in (1, 2):
+        raise ExpressionError("log() takes a number, or a base and a number")
+    logs = [fn.log10(expression(arg)) for arg in args]
+    return logs[0] if len(logs) == 1 else logs[1] / logs[0]
+
+
+@_sql
+def pi() -> Term:
+    return math.pi
+
+
+@_sql
+def isinf(a: Term) -> Term:
+    return fn.abs(_double(a)) == math.inf
+
+
+@_sql
+def round_(a: Term, ndigits: Term = 0) -> Term:
+    digits = _whole(ndigits, "the number of digits")
+    if isinstance(a, Decimal) and abs(digits) < 100:
+        return EXACT.quantize(a, Decimal(1).scaleb(-digits))
+    return fn.round(expression(a), digits, ties="away")
+
+
+def _skipping_nulls(pick: Callable[[Expr, Expr], Expr]) -> Callable[..., Term]:
+    def extreme(first: Term, *rest: Term) -> Term:
+        values = map(expression, (first, *rest))
+        return functools.reduce(lambda a, b: fn.coalesce(pick(a, b), a, b), values)
+
+    return extreme
+
+
+_DUCKDB["least"], _DUCKDB["greatest"] = _skipping_nulls(fn.min2), _skipping_nulls(fn.max2)
+
+
+@_sql
+def concat(first: Term, *rest: Term) -> Term:
+    return fn.concat(*(fn.if_null(expression(t).cast("str"), fn.lit("")) for t in (first, *rest)))
+
+
+@_sql
+def concat_ws(separator: Term, first: Term, *rest: Term) -> Term:
+    glue = _text(separator, "the separator")
+    led = (fn.concat(fn.lit(glue), expression(part)) for part in (first, *rest))
+    return fn.substring(expression(concat(*led)), len(glue))
+
+
+@_sql
+def substring(a: Term, start: Term, length: Term = 2**32) -> Term:
+    text, first, count = expression(a), _whole(start, "the start"), _whole(length, "the length")
+    # The window is laid over the text first, and then cut to it.
+    begin, end = sorted((first, first + count))
+    if first >= 0:
+        begin = max(begin, 1)
+        return fn.substring(text, begin - 1, max(end - begin, 0))
+    tail = fn.substring(text, begin)
+    return tail if end >= 0 else fn.regex_replace(tail, f"(?s).{{1,{-end}}}$", "")
+
+
+@_sql
+def left(a: Term, count: Term) -> Term:
+    size = _whole(count, "the count")
+    return substring(a, 1, size) if size >= 0 else substring(a, size, -(2**32))
+
+
+@_sql
+def right(a: Term, count: Term) -> Term:
+    size = _whole(count, "the count")
+    return fn.substring(expression(a), -size, None if size else 0)
+
+
+def _any_of(characters: Term) -> str:
+    codes = "".join(f"\\x{{{ord(c):x}}}" for c in _text(characters, "the characters to trim"))
+    return f"[{codes}]+" if codes else ""
+
+
+@_sql
+def trim(a: Term, characters: Term = _SPACES) -> Term:
+    return fn.trim(expression(a), _text(characters, "the characters to trim"))
+
+
+@_sql
+def ltrim(a: Term, characters: Term = _SPACES) -> Term:
+    return fn.regex_replace(expression(a), f"^{_any_of(characters)}", "")
+
+
+@_sql
+def rtrim(a: Term, characters: Term = _SPACES) -> Term:
+    return fn.regex_replace(expression(a), f"{_any_of(characters)}$", "")
+
+
+@_sql
+def replace(a: Term, old: Term, new: Term) -> Term:
+    before, after = _text(old, "the text to replace"), _text(new, "the replacement")
+    return fn.replace(expression(a), before, after) if before else fn.substring(expression(a), 0)
+
+
+@_sql
+def list_extract(a: Term, index: Term) -> Term:
+    if type(index) is int:
+        return fn.list_get(expression(a), index - 1 if index > 0 else index or None)
+    at = expression(index)
+    return fn.list_get(expression(a), fn.when(at > 0).then(at - 1).when(at < 0).then(at))
+
+
+def _or_empty(result: Term, subject: Term) -> Expr:
+    """Empty text where nothing was found, but null for null."""
+    found = fn.if_null(expression(result), fn.lit(""))
+    return fn.when(fn.is_not_null(expression(subject))).then(found)
+
+
+@_sql
+def split_part(a: Term, separator: Term, index: Term) -> Term:
+    return _or_empty(list_extract(fn.split(expression(a), _text(separator, "the separator")), index), a)
+
+
+@_sql
+def regexp_full_match(a: Term, pattern: Term) -> Term:
+    compiled(_text(pattern, "the pattern"))  # alone, so that a stray bracket cannot escape
+    return fn.regex_match(expression(a), rf"\A(?:{pattern})\z")
+
+
+@_sql
+def regexp_extract(a: Term, pattern: Term, group: Term = 0) -> Term:
+    source, number = _text(pattern, "the pattern"), _whole(group, "the group")
+    if not 0 <= number <= compiled(source).groups:
+        raise ExpressionError(f"the pattern {source!r} has no group {number}")
+    source = name_groups(f"({source})", "group_")
+    names = {index: name for name, index in compiled(source).groupindex.items()}
+    return _or_empty(fn.regex_extract(expression(a), source, names[number + 1]), a)
+
+
+@_sql
+def regexp_replace(a: Term, pattern: Term, replacement: Term, options: Term = "") -> Term:
+    source, new = _text(pattern, "the pattern"), _text(replacement, "the replacement")
+    flags = set(_text(options, "the options"))
+    if not flags <= set("gis"):
+        raise ExpressionError("regexp_replace takes the options g, i and s")
+    groups = compiled(source).groups
+    source = f"(?{''.join(sorted(flags - {'g'}))}:{source})"
+    if "g" in flags:
+        return fn.regex_replace(expression(a), source, new)
+    if groups > 7:
+        raise ExpressionError("regexp_replace without 'g' takes at most 7 groups")
+    # Only the first match: take all that follows it too, and put that back.
+    new = re.sub(r"\\(.)", lambda m: f"\\{int(m[1]) + 1}" if m[1] in "012345678" else m[0], new)
+    return fn.regex_replace(expression(a), f"({source})((?s:.*))", f"{new}\\{groups + 2}")
+
+
+def like(a: Term, pattern: Term, escape: Term = "", *, any_case: bool = False) -> Expr:
+    source, mark = _text(pattern, "a LIKE pattern"), _text(escape, "the escape")
+    text = fn.lower(expression(a)) if any_case else expression(a)
+    parts = re.findall(f"{re.escape(mark)}.?|." if mark else ".", source, re.DOTALL)
+    if mark and parts[-1:] == [mark]:
+        raise ExpressionError(f"the LIKE pattern {source!r} ends with its escape")
+    wild = {sign: regex for sign, regex in {"%": ".*", "_": "."}.items() if sign != mark}
+    letters = [part[-1].lower()[0] if any_case else part[-1] for part in parts]
+    signs = "".join(part if part in wild else "x" for part in parts)
+    if match := re.fullmatch("(%*)(x*)(%*)", signs):
+        word = "".join(letters[match.start(2) : match.end(2)])
+        if match[1]:
+            return fn.contains(text, word) if match[3] else fn.ends_with(text, word)
+        return fn.starts_with(text, word) if match[3] else text == word
+    pieces = (wild.get(part, f"\\x{{{ord(c):x}}}") for part, c in zip(parts, letters, strict=True))
+    return fn.regex_match(text, rf"(?s)\A{''.join(pieces)}\z")
+
+
+@_sql
+def epoch_ms(a: Term) -> Term:
+    return typed.sql_epoch_ms(expression(a))
+
+
+@_sql
+def weekday(a: Term) -> Term:
+    return (fn.weekday(expression(a)) + 1) % 7
+
+
+@_sql
+def isodow(a: Term) -> Term:
+    return fn.weekday(expression(a)) + 1
+
+
+@_sql
+def quarter(a: Term) -> Term:
+    return (fn.month(expression(a)) + 2) // 3
+
+
+_PARTS = ("year", "quarter", "month", "day", "hour", "minute", "second", "weekday", "isodow")
+
+
+@_sql
+def date_part(part: Term, a: Term) -> Term:
+    name = _SYNONYMS.get(unit_name(part), unit_name(part))
+    if name not in _PARTS:
+        raise ExpressionError(f"cannot extract {part!r}; {suggest(name, _PARTS, 'parts')}")
+    return call(name, [a], {})
+
+
+@_sql
+def date_trunc(unit: Term, a: Term) -> Term:
+    if not isinstance(unit, str):
+        raise ExpressionError("in SQL the unit comes first, as in date_trunc('day', t)")
+    return fn.date_trunc(fn.date_add(expression(a), 0), unit_name(unit))  # type: ignore[arg-type]
+
+
+@_sql
+def date_add(a: Term, by: Term) -> Term:
+    if isinstance(by, Interval):
+        return constants.shifted(a, by)
+    raise ExpressionError("in SQL, add an interval, as in date_add(t, INTERVAL 5 MINUTE)")
+
+
+@_sql
+def date_diff(unit: Term, start: Term, end: Term) -> Term:
+    """How many of a unit's boundaries lie between two times."""
+    if not isinstance(unit, str):
+        raise ExpressionError("in SQL the unit comes first, as in date_diff('second', start, end)")
+    name = unit_name(unit)
+
+    def count(time: Expr) -> Expr:
+        if name in MONTHS:
+            return (fn.year(time) * 12 + fn.month(time) - 1) // MONTHS[name]
+        return fn.epoch_ms(time) // MILLISECONDS[name]
+
+    if name not in MONTHS | MILLISECONDS or name == "week":
+        raise ExpressionError(f"date_diff does not count in {unit!r}")
+    return count(expression(end)) - count(expression(start))
+
+
+def _shared_format(fmt: Term) -> str:
+    """A format whose directives mean the same to DuckDB and to Python."""
+    text = _text(fmt, "the format")
+    if clash := re.search(r"%[cxXn]", text.replace("%%", "")):
+        raise ExpressionError(f"{clash[0]} is not supported in SQL; spell it out")
+    return text
+
+
+@_sql
+def strftime(a: Term, fmt: Term) -> Term:
+    if "%z" in tokens(_shared_format(fmt)):
+        raise ExpressionError("%z is not supported in strftime; format_ts writes it as +0100")
+    return fn.format_ts(expression(a), _shared_format(fmt))
+
+
+@_sql
+def strptime(a: Term, fmt: Term) -> Term:
+    return fn.parse_ts(expression(a), _shared_format(fmt), "us")
+
+
+@_sql
+def try_strptime(a: Term, fmt: Term) -> Term:
+    return fn.parse_ts_or_null(expression(a), _shared_format(fmt), "us")

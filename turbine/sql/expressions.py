@@ -1,0 +1,278 @@
+"""From sqlglot's trees to expressions."""
+
+import contextlib
+import datetime as dt
+import decimal
+import functools
+import operator
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+from sqlglot import exp
+
+from turbine import dtypes
+from turbine import functions as fn
+from turbine.errors import ExpressionError
+from turbine.expr import Expr
+from turbine.expr.node import column
+from turbine.sql import calls, constants, syntax, typed
+from turbine.sql.constants import EXACT, Interval, Term, expression, is_exact
+
+
+def parse(text: str) -> Expr:
+    try:
+        tree = syntax.read(text)
+        result = expression(translate(tree.unalias()))
+    except RecursionError:
+        raise ExpressionError("the SQL is nested too deeply") from None
+    return result.alias(tree.alias) if isinstance(tree, exp.Alias) else result
+
+
+def translate(node: exp.Expression) -> Term:
+    # A long chain such as a + b + c + ... leans left, so loop down that side.
+    chain = []
+    while type(node) in _OPERATORS:
+        chain.append(node)
+        node = node.this
+    handler, *understood = _FORMS.get(type(node), (None,))
+    if handler is None or any(value and key not in understood for key, value in node.args.items()):
+        raise syntax.unsupported(node)
+    term: Term = handler(node)
+    for link in reversed(chain):
+        term = _OPERATORS[type(link)](term, translate(link.expression))
+    return term
+
+
+def _expr(node: exp.Expression) -> Expr:
+    return expression(translate(node))
+
+
+def _of_expressions(combine: Callable[[Expr, Expr], Term]) -> Callable[[Term, Term], Term]:
+    return lambda a, b: combine(expression(a), expression(b))
+
+
+def _folding(combine: Callable[[Any, Any], Any]) -> Callable[[Term, Term], Term]:
+    def apply(a: Term, b: Term) -> Term:
+        if not (is_exact(a) and is_exact(b)):
+            return _of_expressions(combine)(a, b)
+        with decimal.localcontext(EXACT):
+            exact: Term = combine(a, b)
+        return exact
+
+    return apply
+
+
+def _add(a: Term, b: Term) -> Term:
+    if isinstance(a, Interval):
+        a, b = b, a
+    return constants.shifted(a, b) if isinstance(b, Interval) else _folding(operator.add)(a, b)
+
+
+def _subtract(a: Term, b: Term) -> Term:
+    return _add(a, -b) if isinstance(b, Interval) else _folding(operator.sub)(a, b)
+
+
+def _remainder(a: Any, b: Any) -> Term:
+    if is_exact(a) and is_exact(b) and Decimal in (type(a), type(b)) and b:
+        return EXACT.remainder(a, b)
+    return fn.remainder(expression(a), expression(b))
+
+
+def _same(a: Expr, b: Expr) -> Expr:
+    return fn.if_null(a == b, fn.is_null(a) & fn.is_null(b))
+
+
+_OPERATORS: dict[type[exp.Expression], Callable[[Term, Term], Term]] = {
+    exp.Add: _add,
+    exp.Sub: _subtract,
+    exp.Mul: _folding(operator.mul),
+    exp.Div: _of_expressions(operator.truediv),
+    exp.IntDiv: calls.divide,
+    exp.Mod: _remainder,
+    exp.Pow: calls.pow_,
+    exp.EQ: _of_expressions(operator.eq),
+    exp.NEQ: _of_expressions(operator.ne),
+    exp.LT: _of_expressions(operator.lt),
+    exp.LTE: _of_expressions(operator.le),
+    exp.GT: _of_expressions(operator.gt),
+    exp.GTE: _of_expressions(operator.ge),
+    exp.NullSafeEQ: _of_expressions(_same),
+    exp.NullSafeNEQ: _of_expressions(lambda a, b: ~_same(a, b)),
+    exp.And: _of_expressions(operator.and_),
+    exp.Or: _of_expressions(operator.or_),
+    exp.DPipe: _of_expressions(fn.concat),
+    exp.StartsWith: lambda a, b: calls.call("starts_with", [a, b], {}),
+    exp.RegexpFullMatch: calls.regexp_full_match,
+}
+
+
+def _literal(node: exp.Literal) -> Term:
+    return node.name if node.is_string else constants.number(node.name)
+
+
+def _column(node: exp.Column) -> Term:
+    if not isinstance(node.this, exp.Identifier):
+        raise syntax.unsupported(node)
+    name, *fields = (part.name for part in node.parts)
+    return functools.reduce(fn.field, fields, Expr(column(name, any_case=True)))
+
+
+def _dot(node: exp.Dot) -> Term:
+    if not isinstance(node.expression, exp.Identifier):
+        raise syntax.unsupported(node)
+    return fn.field(_expr(node.this), node.expression.name)
+
+
+def _bracket(node: exp.Bracket) -> Term:
+    if len(node.expressions) != 1:
+        raise syntax.unsupported(node)
+    key = translate(node.expressions[0])
+    return calls.call("field" if isinstance(key, str) else "list_extract", [_expr(node.this), key], {})
+
+
+def _negate(node: exp.Neg) -> Term:
+    term = translate(node.this)
+    if isinstance(term, Decimal):
+        return EXACT.minus(term)
+    if isinstance(term, Interval | int | float) and not isinstance(term, bool):
+        return -term
+    return -expression(term)
+
+
+def _negated(node: exp.Expression, test: Expr) -> Expr:
+    return ~test if node.args.get("negate") else test
+
+
+def _is(node: exp.Is) -> Term:
+    subject, other = _expr(node.this), translate(node.expression)
+    if other is None:
+        return _negated(node, fn.is_null(subject))
+    if not isinstance(other, bool):
+        raise syntax.unsupported(node)
+    return _negated(node, fn.if_null(subject == other, False))
+
+
+def _in(node: exp.In) -> Term:
+    subject, members = _expr(node.this), [translate(member) for member in node.expressions]
+    tests = [subject == member for member in members if isinstance(member, Expr)]
+    listed: list[Any] = [expression(member) for member in members if not isinstance(member, Expr)]
+    if listed or not tests:
+        tests.append(fn.is_in(subject, listed))
+    return functools.reduce(operator.or_, tests)
+
+
+def _between(node: exp.Between) -> Term:
+    subject = _expr(node.this)
+    return (subject >= _expr(node.args["low"])) & (subject <= _expr(node.args["high"]))
+
+
+def _like(node: exp.Expression, escape: Term = "") -> Term:
+    if not isinstance(node, exp.Like | exp.ILike):
+        raise syntax.unsupported(node)
+    subject, pattern = translate(node.this), translate(node.expression)
+    return _negated(node, calls.like(subject, pattern, escape, any_case=isinstance(node, exp.ILike)))
+
+
+def _branches(branches: list[exp.If], default: exp.Expression | None, subject: Expr | None) -> Term:
+    result: Any = fn
+    for branch in branches:
+        test = _expr(branch.this) if subject is None else subject == _expr(branch.this)
+        result = result.when(test).then(_expr(branch.args["true"]))
+    whole: Expr = result if default is None else result.otherwise(_expr(default))
+    return whole
+
+
+def _case(node: exp.Case) -> Term:
+    if not node.args.get("ifs"):
+        raise ExpressionError("CASE needs a WHEN")
+    return _branches(node.args["ifs"], node.args.get("default"), node.this and _expr(node.this))
+
+
+_TYPES = {
+    **dict(zip(("TINYINT", "SMALLINT", "INT", "BIGINT"), dtypes.SIGNED.values(), strict=True)),
+    **dict(zip(("UTINYINT", "USMALLINT", "UINT", "UBIGINT"), dtypes.UNSIGNED.values(), strict=True)),
+    **{"FLOAT": dtypes.F32, "DOUBLE": dtypes.F64, "BOOLEAN": dtypes.BOOL, "DATE": dtypes.DATE},
+    **dict.fromkeys(("TEXT", "VARCHAR", "CHAR"), dtypes.STR),
+    **dict.fromkeys(("VARBINARY", "BINARY", "BLOB"), dtypes.BINARY),
+    **dict.fromkeys(("TIMESTAMP", "TIMESTAMPNTZ", "DATETIME"), pa.timestamp("us")),
+    **{f"TIMESTAMP_{unit.upper()}": pa.timestamp(unit) for unit in ("s", "ms", "ns")},
+    "TIMESTAMPTZ": pa.timestamp("us", "UTC"),
+}
+
+
+def _cast(node: exp.Cast) -> Term:
+    term, target = translate(node.this), node.to
+    if target.this.name == "USERDEFINED":
+        dtype = dtypes.resolve(str(target.args["kind"]))
+    elif target.this.name in _TYPES and not target.expressions:
+        dtype = _TYPES[target.this.name]
+    else:
+        raise ExpressionError(f"cannot cast to {target.sql('duckdb')}")
+    if isinstance(term, Decimal) and dtypes.is_integer(dtype):
+        term = int(EXACT.to_integral_value(term))
+    elif isinstance(term, Decimal) and dtype == dtypes.STR:
+        term = f"{term:f}"
+    elif isinstance(term, str) and dtype in (dtypes.DATE, pa.timestamp("us")):
+        # As a constant, it can have months added to it.
+        with contextlib.suppress(ValueError):
+            time = dt.datetime.fromisoformat(term)
+            if time.tzinfo is None:
+                return time.date() if dtype == dtypes.DATE else time
+    return typed.sql_cast(expression(term), dtype, isinstance(node, exp.TryCast))
+
+
+def _call(node: exp.Anonymous) -> Term:
+    args, named = [], {}
+    for arg in node.expressions:
+        if isinstance(arg, exp.PropertyEQ | exp.Kwarg):
+            named[arg.this.name.lower()] = translate(arg.expression)
+        else:
+            args.append(translate(arg))
+    return calls.call(node.name.lower(), args, named)
+
+
+def _substring(node: exp.Substring) -> Term:
+    parts = (node.args.get(key) for key in ("this", "start", "length"))
+    return calls.call("substring", [translate(part) for part in parts if part], {})
+
+
+def _trim(node: exp.Trim) -> Term:
+    name = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(node.args.get("position") or "", "trim")
+    return calls.call(name, [translate(part) for part in (node.this, node.expression) if part], {})
+
+
+def _interval(node: exp.Interval) -> Term:
+    return constants.interval(translate(node.this), node.text("unit"))
+
+
+# How to translate each form, then the parts of it that the translation takes into account.
+_FORMS: dict[type[exp.Expression], tuple[Any, ...]] = {
+    exp.Literal: (_literal, "this", "is_string"),
+    exp.ByteString: (lambda node: node.name, "this"),  # E'...'
+    exp.Boolean: (lambda node: node.this, "this"),
+    exp.Null: (lambda node: None,),
+    exp.Array: (lambda node: [translate(item) for item in node.expressions], "expressions"),
+    exp.Interval: (_interval, "this", "unit"),
+    exp.Column: (_column, "this", "table", "db", "catalog"),
+    exp.Dot: (_dot, "this", "expression"),
+    exp.Bracket: (_bracket, "this", "expressions", "source_offset"),
+    exp.Paren: (lambda node: translate(node.this), "this"),
+    exp.Neg: (_negate, "this"),
+    exp.Not: (lambda node: ~_expr(node.this), "this"),
+    exp.Is: (_is, "this", "expression", "negate"),
+    exp.In: (_in, "this", "expressions"),
+    exp.Between: (_between, "this", "low", "high"),
+    exp.Like: (_like, "this", "expression", "negate"),
+    exp.ILike: (_like, "this", "expression", "negate"),
+    exp.Escape: (lambda node: _like(node.this, translate(node.expression)), "this", "expression"),
+    exp.Case: (_case, "this", "ifs", "default"),
+    exp.If: (lambda node: _branches([node], node.args.get("false"), None), "this", "true", "false"),
+    exp.Cast: (_cast, "this", "to"),
+    exp.TryCast: (_cast, "this", "to", "safe", "requires_string"),
+    exp.Anonymous: (_call, "this", "expressions"),
+    exp.Substring: (_substring, "this", "start", "length"),
+    exp.Trim: (_trim, "this", "expression", "position"),
+    exp.Extract: (lambda node: calls.date_part(node.name, _expr(node.expression)), "this", "expression"),
+}
