@@ -11,9 +11,11 @@ from numba.core.typing import templates
 from numba.extending import lower_builtin, models, register_model
 
 from turbine import dtypes
-from turbine.codegen.lanes import WIDTH, Lanes, element_type, vector_type
+from turbine.codegen.lanes import WIDTH, Lanes, element_type, prefetch, vector_type
 from turbine.dtypes import BOOL, DType
 from turbine.ir.ops import Primitive
+
+_READ_AHEAD = 2048  # bytes; the CPU's own prefetching stops at the end of each page
 
 
 class Block(types.Type):  # type: ignore[misc]
@@ -72,8 +74,10 @@ def _teach(
 
 
 def _load(builder: ir.IRBuilder, kinds: Sequence[Any], blocks: Any, index: Any) -> ir.Value:
-    block = builder.load(builder.gep(blocks, [index]), align=1)
-    return builder.bitcast(block, vector_type(kinds[0].element))
+    element, address = kinds[0].element, builder.gep(blocks, [index])
+    for line in range(WIDTH * element.bit_width // 8 // 64):
+        prefetch(builder, address, _READ_AHEAD + 64 * line)
+    return builder.bitcast(builder.load(address, align=1), vector_type(element))
 
 
 def _store(

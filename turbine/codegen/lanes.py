@@ -40,6 +40,13 @@ def call(builder: ir.IRBuilder, name: str, returns: ir.Type, *args: ir.Value) ->
     return builder.call(function, args)
 
 
+def prefetch(builder: ir.IRBuilder, pointer: ir.Value, distance: int = 0) -> None:
+    """Hint that the bytes some way past a pointer will be read. They need not exist."""
+    number = ir.IntType(32)
+    place = builder.gep(builder.bitcast(pointer, ir.IntType(8).as_pointer()), [number(distance)])
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), place, *map(number, (0, 3, 1)))
+
+
 def mangle(type_: ir.Type) -> str:
     """A type as it appears in the name of an overloaded LLVM intrinsic."""
     if isinstance(type_, ir.VectorType):

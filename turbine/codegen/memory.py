@@ -65,6 +65,20 @@ def fill(builder: ir.IRBuilder, target: ir.Value, byte: ir.Value, size: ir.Value
     call(builder, "memset", _POINTER, builder.inttoptr(target, _POINTER), value, size)
 
 
+@_on_words
+def copy_line_past_cache(builder: ir.IRBuilder, target: ir.Value, source: ir.Value) -> None:
+    """Copy 64 aligned bytes without first reading the target. A `fence` must follow."""
+    line = ir.VectorType(_WORD, 8).as_pointer()
+    value = builder.load(builder.inttoptr(source, line), align=64)
+    store = builder.store(value, builder.inttoptr(target, line), align=64)
+    store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+
+
+@_on_words
+def fence(builder: ir.IRBuilder) -> None:
+    builder.fence("seq_cst")
+
+
 count_ones = _on_words(lambda builder, word: builder.ctpop(word))
 lowest_one = _on_words(lambda builder, word: builder.cttz(word, _BIT(0)))
 shift_right = _on_words(lambda builder, word, bits: builder.lshr(word, bits))

@@ -12,8 +12,8 @@ from turbine.codegen.lanes import WIDTH
 from turbine.codegen.memory import words_at
 from turbine.runtime import job as j
 
-# Rows per call of the kernel. Results that await filtering should stay in the first-level cache.
-SLAB, FILTERED_SLAB = 8192, 1024
+# Rows per call of the kernel. Results that are staged should stay in the first-level cache.
+SLAB, STAGED_SLAB = 8192, 256
 
 _buffer_size = helper(j.buffer_size)
 
@@ -98,8 +98,8 @@ def run_rows(job: int, start: int, stop: int) -> int:
     header = words_at(job)
     inputs, outputs, streams = header[j.INPUTS], header[j.OUTPUTS], header[j.STREAMS]
     failed, keep = header[j.FAILED], header[j.KEEP]
-    slab = FILTERED_SLAB if keep else SLAB
-    room = 64 + (8 * FILTERED_SLAB if keep else SLAB // 8)
+    is_staged = keep != 0 or header[j.IS_HUGE] != 0
+    slab, room = (STAGED_SLAB, 8 * STAGED_SLAB + 64) if is_staged else (SLAB, SLAB // 8 + 64)
     memory = mem.malloc(streams * (8 + room) + 64)
     if memory == 0:
         return j.OUT_OF_MEMORY
@@ -113,7 +113,7 @@ def run_rows(job: int, start: int, stop: int) -> int:
             stream, spare = _stream(job, index), scratch + index * room
             if index < inputs:
                 args[index] = _input(stream, row, count, spare)
-            elif stream[j.ADDRESS] == 0 or (keep and index < outputs):
+            elif stream[j.ADDRESS] == 0 or (index < outputs and is_staged and (keep or stream[j.BITS] > 1)):
                 args[index] = spare
             else:
                 args[index] = stream[j.ADDRESS] + (row >> 3) * stream[j.BITS]
@@ -121,12 +121,19 @@ def run_rows(job: int, start: int, stop: int) -> int:
         if failed and _count_ones(args[failed], count):
             status = j.ROW_FAILED
             break
-        for index in range(inputs, outputs if keep else inputs):
-            if _stream(job, index)[j.ADDRESS]:
-                _append_kept(_stream(job, index), kept, args[index], args[keep], count)
+        for index in range(inputs, outputs if is_staged else inputs):
+            stream = _stream(job, index)
+            if keep and stream[j.ADDRESS]:
+                _append_kept(stream, kept, args[index], args[keep], count)
+            elif stream[j.BITS] > 1:
+                target = stream[j.ADDRESS] + (row >> 3) * stream[j.BITS]
+                for line in range(0, count * stream[j.BITS] >> 3, 64):
+                    mem.copy_line_past_cache(target + line, args[index] + line)
         kept += _count_ones(args[keep], count) if keep else count
         row += count
     mem.free(memory)
+    if header[j.IS_HUGE]:
+        mem.fence()
     header[j.KEPT] = kept
     for index in range(inputs, outputs):
         stream = _stream(job, index)
@@ -201,7 +208,7 @@ def run_batch(job: int) -> int:
     block = _allocate_results(job, rows, False)
     status = mem.call_routine(header[j.RUN_ROWS], job, 0, rows) if block else j.OUT_OF_MEMORY
     mem.call_procedure(batch[j.RELEASE], job + 8 * j.BATCH_IN)
-    if status == j.OK and 2 * header[j.KEPT] < rows:  # a few rows must not pin a large block
+    if status == j.OK and 4 * header[j.KEPT] < rows:  # a few rows must not pin a large block
         smaller = _allocate_results(job, header[j.KEPT], True)
         if smaller:
             mem.free(block)

@@ -6,10 +6,10 @@ BUFFERS, CHILDREN, DICTIONARY, RELEASE, PRIVATE_DATA = range(5, 10)
 ARRAY_WORDS = 10
 
 # The header. Streams up to INPUTS are read, and those from there to OUTPUTS are the results.
-# FAILED and KEEP are the streams of those masks, or 0.
-KERNEL, INPUTS, OUTPUTS, STREAMS, FAILED, KEEP, KEPT = range(7)
+# FAILED and KEEP are the streams of those masks, or 0. IS_HUGE results would not stay in cache.
+KERNEL, INPUTS, OUTPUTS, STREAMS, FAILED, KEEP, KEPT, IS_HUGE = range(8)
 # For `run_batch` alone: two routines, the number of result arrays, and two ArrowArrays.
-RUN_ROWS, RELEASE_RESULT, RESULTS, AS_BATCH, BATCH_IN = range(7, 12)
+RUN_ROWS, RELEASE_RESULT, RESULTS, AS_BATCH, BATCH_IN = range(8, 13)
 RESULT_OUT = BATCH_IN + ARRAY_WORDS
 HEADER_WORDS = RESULT_OUT + ARRAY_WORDS
 

@@ -18,6 +18,7 @@ from turbine.runtime.threads import map_in_threads, ranges
 
 DRIVER = "turbine.runtime.driver"
 ROWS_PER_THREAD = 1 << 18  # fewer do not repay waking one
+_CACHE_BYTES = 12 << 20
 
 
 class RowFailed(Exception):
@@ -106,6 +107,7 @@ class KernelCall:
         if stage.filtered_by_arrow:
             allocate(job[j.KEEP])
 
+        job[j.IS_HUGE] = sum(map(len, buffers.values())) > _CACHE_BYTES
         parts = 1 if stage.filters else min(threads, rows // ROWS_PER_THREAD)
         if parts < 2:
             jobs = [self._run(job, 0, rows)]
@@ -122,7 +124,7 @@ class KernelCall:
             mask = pa.Array.from_buffers(BOOL, rows, [None, buffers.pop(job[j.KEEP])])
             for op in stage.filtered_by_arrow:
                 arrays_by_op[op] = arrays.keep_rows(arrays_by_op[op], mask)
-        if kept < rows:
+        if 4 * kept < rows:  # shrinking copies, so it is for results that are mostly unused space
             for stream, buffer in buffers.items():
                 buffer.resize(j.buffer_size(kept, job[_place(stream) + j.BITS]), shrink_to_fit=True)
         for op, (data, validity) in self.writes.items():
