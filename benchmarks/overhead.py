@@ -20,6 +20,8 @@ batch = pa.record_batch(dict.fromkeys("pdt", column))
 pa.set_cpu_count(1)
 program = turbine.compile(turbine.parse(sys.argv[1]))
 program(batch[:300_000])
+if sys.argv[3] == "copy":  # what the allocator makes of a result of that size
+    program = lambda batch: pa.concat_arrays([batch["p"]])
 def resident():
     return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
 pool.release_unused()
@@ -44,10 +46,11 @@ def contests() -> Iterator[Contest]:
 def run(wanted: Callable[[str], bool]) -> None:
     report("Small calls", ["pyarrow"], (each for each in contests() if wanted(each.name)))
     if sys.platform == "linux" and wanted("memory"):
-        print("\n### Memory\n\n| 4,000,000 rows | Output | Peak in Arrow's pool | Growth of the process |")
-        print("|---|--:|--:|--:|")
+        print("\n### Memory\n")
+        print("| 4,000,000 rows | Output | Peak in Arrow's pool | Process growth | For a copy |")
+        print("|---|--:|--:|--:|--:|")
         for has_nulls in (False, True):
             command = [sys.executable, "-c", _PEAK, CASES[0].sql, str(has_nulls)]
-            sizes = subprocess.check_output(command, text=True).split()
-            cells = " | ".join(f"{int(size) / 1e6:.2f} MB" for size in sizes)
+            ours, copy = (subprocess.check_output([*command, x]).split() for x in ("run", "copy"))
+            cells = " | ".join(f"{int(size) / 1e6:.2f} MB" for size in (*ours, copy[-1]))
             print(f"| {CASES[0].name}{', with nulls' * has_nulls} | {cells} |")

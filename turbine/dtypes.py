@@ -1,5 +1,6 @@
 """Arrow types as Turbine names, groups and stores them."""
 
+import re
 from collections.abc import Mapping
 from typing import TypeAlias
 
@@ -42,6 +43,7 @@ _LONG_NAMES: dict[str, DType] = {
     "utf8": STR,
     "date32": DATE,
     "double": F64,
+    **{str(t): t for t in (pa.large_string(), pa.string_view(), pa.large_binary(), NULL)},
 }
 _NAME_OF = {dtype: alias for alias, dtype in _SHORT_NAMES.items()}
 
@@ -57,6 +59,8 @@ def resolve(dtype: str | DType) -> DType:
         return dtype
     if not isinstance(dtype, str):
         raise ExpressionError(f'a dtype is a name such as "f64" or a pyarrow type, not {dtype!r}')
+    if zoned := re.fullmatch(r"ts_(s|ms|us|ns)\[(.+)\]", dtype.strip()):
+        return pa.timestamp(*zoned.groups())
     alias = dtype.strip().lower()
     found = _SHORT_NAMES.get(alias, _LONG_NAMES.get(alias))
     if found is None:
@@ -86,6 +90,8 @@ def resolve_schema(schema: SchemaLike) -> pa.Schema:
 
 def name(dtype: DType) -> str:
     """The short alias of a type, or else Arrow's name for it."""
+    if is_timestamp(dtype) and dtype.tz:
+        return f"ts_{dtype.unit}[{dtype.tz}]"
     return _NAME_OF.get(dtype) or str(dtype)
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numba
 from numba import types
@@ -15,8 +15,12 @@ _OPTIONS = {"error_model": "numpy", "boundscheck": False, "debug": False, "_nrt"
 _NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _KERNEL_SIGNATURE = types.void(types.CPointer(types.int64), types.int64)
 
-# Marks a function that routines call.
-helper = numba.njit(forceinline=True, **_OPTIONS, **_NO_WRAPPERS)
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def helper(function: F) -> F:
+    """Marks a function that routines call."""
+    return cast(F, numba.njit(forceinline=True, **_OPTIONS, **_NO_WRAPPERS)(function))
 
 
 class Compiled:

@@ -4,11 +4,13 @@ The source names its inputs by position and takes literals as arguments. So it h
 the user's, and programs of one shape share one kernel.
 """
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from turbine import dtypes
+from turbine.graph import postorder
 from turbine.ir.ops import Kind, Op, Primitive
 
 LONGEST_INLINE = 44  # a longer subexpression gets a line and a name of its own
@@ -29,9 +31,10 @@ def render(steps: Sequence[Op], outputs: dict[str, Op]) -> tuple[KernelSource, d
     """
     writer = _Writer(steps, outputs)
     loop = writer.loop()
+    inputs = dict(sorted(writer.inputs.items(), key=lambda entry: _in_reading_order(entry[0])))
     setup = []
-    for position, (variable, op) in enumerate([*writer.inputs.items(), *outputs.items()]):
-        role = "constant" if variable in writer.inputs and op.kind is Kind.LITERAL else "blocks"
+    for position, (variable, op) in enumerate([*inputs.items(), *outputs.items()]):
+        role = "constant" if variable in inputs and op.kind is Kind.LITERAL else "blocks"
         machine_type = dtypes.name(dtypes.storage(op.type))
         setup.append(f"{variable} = {machine_type}_{role}(args[{position}])")
     lines = [
@@ -42,7 +45,11 @@ def render(steps: Sequence[Op], outputs: dict[str, Op]) -> tuple[KernelSource, d
         *(f"        {line}" for line in loop),
     ]
     primitives = {op.detail: len(op.args) for op in steps}
-    return KernelSource("\n".join(lines) + "\n", primitives), writer.inputs
+    return KernelSource("\n".join(lines) + "\n", primitives), inputs
+
+
+def _in_reading_order(variable: str) -> list[str]:
+    return [part.zfill(9) if part.isdigit() else part for part in re.split(r"(\d+)", variable)]
 
 
 class _Writer:
@@ -58,8 +65,11 @@ class _Writer:
         self._lines: list[str] = []
         self._texts: dict[Op, str] = {}
         self._infix: dict[Op, str] = {}  # the outermost operator of each text that has one
-        self._arrays: dict[Op, str] = {}
         self._counts: Counter[str] = Counter()
+        computed = set(steps)
+        as_written = postorder(outputs.values(), lambda op: op.args if op in computed else ())
+        read = (op.array for op in as_written if op not in computed and op.kind is not Kind.LITERAL)
+        self._arrays = {array: f"col{number}" for number, array in enumerate(dict.fromkeys(read))}
 
     def loop(self) -> list[str]:
         for op in self._steps:
@@ -102,10 +112,7 @@ class _Writer:
             self.inputs[variable] = op
             return variable
         if op not in self._texts:
-            array = op.args[0] if op.kind is Kind.VALIDITY else op
-            if array not in self._arrays:
-                self._arrays[array] = self._fresh("col")
-            variable = self._arrays[array] + ("" if array is op else "_valid")
+            variable = self._arrays[op.array] + ("_valid" if op.kind is Kind.VALIDITY else "")
             self.inputs[variable] = op
             self._define(op, f"{variable}[block]")
         return self._texts[op]

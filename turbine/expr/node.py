@@ -104,6 +104,8 @@ def plain(value: object) -> Any:
         return int(value)
     if isinstance(value, bytes):
         return bytes(value)
+    if hasattr(value, "why_not_an_expression"):
+        raise ExpressionError(value.why_not_an_expression)
     raise ExpressionError(
         f"a {type(value).__name__} is not an expression or a literal; "
         "a literal is a number, bool, str, bytes, date, datetime or None"

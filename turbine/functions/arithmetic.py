@@ -97,7 +97,7 @@ def _divide(a: Value, b: Value) -> Value:
 
 @function(_divide, symbol="/")
 def divide(a: Subject, b: Subject) -> Expr:
-    """The true quotient, a float. A zero divisor fails between integers, and is IEEE 754's in floats.
+    """The quotient as a float. A zero divisor fails between integers; floats follow IEEE 754.
 
     >>> evaluate(fn.col("a") / 2, a=[7, -1])
     [3.5, -0.5]

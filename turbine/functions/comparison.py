@@ -155,7 +155,8 @@ _MOST_FUSED_MEMBERS = 16  # a longer list goes in a hash table
 def _is_in(a: Value, values: tuple[Any, ...]) -> Value:
     members = [replace(literal_value(value), node=literal(value)) for value in values]
     present = [member for member in members if member.valid is TRUE]
-    exact, others = [], present
+    exact: list[Any] = []
+    others = present
     if a.type in (STR, BINARY) or (dtypes.is_native(a.type) and len(present) > _MOST_FUSED_MEMBERS):
         exact, others = _split_members(a, present)
     tests = [compare(ops.EQUAL, a, member).data for member in others]

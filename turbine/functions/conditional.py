@@ -91,6 +91,8 @@ def conditional(*args: Value) -> Value:
 class When:
     """A condition that waits for its `then`."""
 
+    why_not_an_expression = "when(...) needs .then(...)"
+
     def __init__(self, args: tuple[Node, ...]) -> None:
         self._args = args
 
@@ -100,7 +102,7 @@ class When:
 
     def __getattr__(self, name: str) -> Any:
         if name in ("when", "otherwise", "alias", "cast"):
-            raise ExpressionError(f"when(...) needs .then(...) before .{name}(...)")
+            raise ExpressionError(f"{self.why_not_an_expression} before .{name}(...)")
         raise AttributeError(name)
 
 

@@ -86,7 +86,7 @@ def _list_get(a: Value, index: Value) -> Value:
 
 @function(_list_get)
 def list_get(a: Subject, index: Subject) -> Expr:
-    """An element of a list, from 0, or null when out of range. A negative index counts from the end.
+    """An element, from 0, or null when out of range. A negative index counts from the end.
 
     >>> evaluate(fn.list_get("a", -1), a=[[1, 2], [], None])
     [2, None, None]

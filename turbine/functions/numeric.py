@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import builtins
+import decimal
+import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
@@ -157,60 +160,45 @@ def ceil(a: Subject) -> Expr:
     """
 
 
-def _nearest(scaled: Lanes, lost: Lanes) -> Lanes:
-    """Round to even, but settle a tie that only the scaling made by what the scaling lost."""
-    even = scaled.math("rint")
-    is_false_tie = (builtins.abs(scaled - even) == 0.5) & (lost != 0)
-    return is_false_tie.select(scaled + lost.like(0.5).math("copysign", lost), even)
-
-
-def _unless_whole(a: Lanes, scaled: Lanes, rounded: Lanes) -> Lanes:
-    return (builtins.abs(scaled) < 2.0**53).select(rounded.math("copysign", a), a)
-
-
-@primitive()
-def _round_decimals_even(a: Lanes, scale: Lanes) -> Lanes:
-    scaled = a * scale
-    return _unless_whole(a, scaled, _nearest(scaled, a.fma(scale, -scaled)) / scale)
-
-
-@primitive()
-def _round_tens_even(a: Lanes, scale: Lanes) -> Lanes:
-    scaled = a / scale
-    return _unless_whole(a, scaled, _nearest(scaled, (-scaled).fma(scale, a)) * scale)
-
-
-@primitive()
-def _round_decimals_away(a: Lanes, scale: Lanes) -> Lanes:
-    return _unless_whole(a, a * scale, (a * scale).math("round") / scale)
-
-
-@primitive()
-def _round_tens_away(a: Lanes, scale: Lanes) -> Lanes:
-    return _unless_whole(a, a / scale, (a / scale).math("round") * scale)
-
-
-_FLOAT_ROUNDING = {
-    (True, "even"): _round_decimals_even,
-    (True, "away"): _round_decimals_away,
-    (False, "even"): _round_tens_even,
-    (False, "away"): _round_tens_away,
-}
+_TIE_RULES = {"even": "rint", "away": "round"}  # LLVM's names
 _WHOLE_ROUNDING = {
-    "even": Primitive("round_even", operator.methodcaller("math", "rint")),
-    "away": Primitive("round_away", operator.methodcaller("math", "round")),
+    ties: Primitive(f"round_{ties}", operator.methodcaller("math", rule))
+    for ties, rule in _TIE_RULES.items()
 }
 
 
-@array_function(cost=500)
-def _round_far(values: pa.Array, ndigits: int) -> pa.Array:
-    """Past 22 digits a power of ten is no exact float, so Python does the rounding."""
+@functools.cache
+def _scaled_rounding(ties: str, to_decimals: bool) -> Primitive:
+    """Rounds the float's exact value: a tie that only the scaling made goes by what that lost."""
+
+    def body(a: Lanes, scale: Lanes) -> Lanes:
+        size = builtins.abs(a)
+        scaled = size * scale if to_decimals else size / scale
+        lost = size.fma(scale, -scaled) if to_decimals else (-scaled).fma(scale, size) / scale
+        whole = scaled.math(_TIE_RULES[ties])
+        is_false_tie = (builtins.abs(scaled - whole) == 0.5) & (lost != 0)
+        whole = is_false_tie.select(scaled + lost.like(0.5).math("copysign", lost), whole)
+        if ties == "away":  # from 2**52 up, the scaling itself rounds a tie to even
+            whole = (lost == 0.5).select(whole + 1, whole)
+        result = whole / scale if to_decimals else whole * scale
+        return (scaled < 2.0**53).select(result.math("copysign", a), a)
+
+    return Primitive(f"round_{ties}_{'decimals' if to_decimals else 'tens'}", body)
+
+
+@array_function(cost=2000)
+def _round_far(values: pa.Array, ndigits: int, ties: str) -> pa.Array:
+    """Past 22 digits a power of ten is no exact float, so this rounds in decimal."""
+    context = decimal.Context(
+        2300, decimal.ROUND_HALF_UP if ties == "away" else decimal.ROUND_HALF_EVEN
+    )
+    step = context.scaleb(1, -max(-400, min(ndigits, 1100)))
 
     def rounded(value: float) -> float | None:
-        try:
-            return builtins.round(value, ndigits)
-        except OverflowError:
-            return None
+        if not math.isfinite(value):
+            return value
+        result = float(context.quantize(decimal.Decimal(value), step))
+        return result if math.isfinite(result) else None
 
     return arrays.per_value(rounded, values, F64)
 
@@ -220,10 +208,12 @@ def _round_float(a: Value, ndigits: int, ties: str) -> Value:
         return strict(a.type, _WHOLE_ROUNDING[ties](a.data), a)
     wide = convert(a, F64)
     if builtins.abs(ndigits) > 22:
-        rounded = vector(_round_far, F64, wide, options=(ndigits,), null_means="it overflows f64")
+        rounded = vector(
+            _round_far, F64, wide, options=(ndigits, ties), null_means="it overflows f64"
+        )
     else:
         scale = ops.literal(10 ** builtins.abs(ndigits), F64)
-        rounded = strict(F64, _FLOAT_ROUNDING[ndigits > 0, ties](wide.data, scale), wide)
+        rounded = strict(F64, _scaled_rounding(ties, ndigits > 0)(wide.data, scale), wide)
     return convert(rounded, a.type)
 
 
@@ -268,7 +258,7 @@ def rounded(a: Value, ndigits: int, ties: str) -> Value:
 def round(a: Subject, ndigits: int = 0, *, ties: Literal["even", "away"] = "even") -> Expr:
     """Rounded to `ndigits` decimals, in the same type.
 
-    Ties go to even, exactly as in Python. `ties="away"` scales and rounds away from zero, as in SQL.
+    Ties go to even as in Python, or with `ties="away"`, away from zero as in SQL.
 
     >>> evaluate(fn.round("a"), a=[0.5, 1.5, 2.5])
     [0.0, 2.0, 2.0]

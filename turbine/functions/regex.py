@@ -19,7 +19,7 @@ from turbine.ir.values import Value, constant, vector
 
 
 def compiled(pattern: str) -> Any:
-    """The pattern as RE2 reads it. Arrow runs the same engine, but has no way to ask about groups."""
+    """The pattern as RE2 reads it. Arrow runs the same engine, but cannot list groups."""
     import re2
 
     options = re2.Options()

@@ -1,4 +1,4 @@
-"""Dates and times. Integers are epoch milliseconds in UTC, and zoned timestamps are read locally."""
+"""Dates and times. Integers are UTC epoch milliseconds; zoned timestamps are read locally."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -36,6 +36,11 @@ class Op:
     options: tuple[Any, ...]
     depth: int
 
+    @property
+    def array(self) -> "Op":
+        """The array that a kernel takes this input from."""
+        return self.args[0] if self.kind is Kind.VALIDITY else self
+
     def __and__(self, other: "Op") -> "Op":
         if _implies(self, other):
             return self

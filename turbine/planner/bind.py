@@ -32,4 +32,5 @@ def _evaluate(node: Node, args: list[Value], columns: Mapping[Reference, Op]) ->
     if node.function == LITERAL:
         value, dtype = literal_value(node.options["value"]), node.options["dtype"]
         return value if dtype is None else cast_literal(value, dtype)
-    return CATALOG[node.function].rule(*node.arguments(args, lambda _, option: option))
+    value = CATALOG[node.function].rule(*node.arguments(args, lambda _, option: option))
+    return value

@@ -38,6 +38,12 @@ class References:
             positions.setdefault(name, []).append(position)
         return [_only(reference, positions) for reference in self.columns]
 
+    def needed(self, names: Sequence[str]) -> dict[int, str]:
+        """The columns to load, by position. With none mentioned, the first tells the row count."""
+        return {
+            position: names[position] for position in self.locate(names) or range(len(names))[:1]
+        }
+
 
 def _only(reference: Reference, positions: dict[str, list[int]]) -> int:
     name = reference.name

@@ -52,7 +52,7 @@ def _legend(kernel: KernelStage, projection: Projection, names: Sequence[str]) -
         if op.kind is Kind.LITERAL:
             constants.append(f"{variable} = {show(op.detail)}")
         else:
-            arrays[variable.removesuffix("_valid")] = op.args[0] if op.kind is Kind.VALIDITY else op
+            arrays[variable.removesuffix("_valid")] = op.array
     yield from (f"{variable} = {describe(op)}" for variable, op in arrays.items())
     yield from (", ".join(constants[at : at + 6]) for at in range(0, len(constants), 6))
     outputs = dict(zip(projection.plan.outputs, names, strict=True))
@@ -74,8 +74,8 @@ def _describe(projection: Projection, names: Sequence[str]) -> Iterator[str]:
             labels[node] = shared.get(text, text)
             continue
         labels[node] = shared[text] = f"%{len(shared) + 1}"
-        earlier = (places.get(arg, 0) for arg in node.args)
-        places[node] = max(stage_of.get(value.data, stage_of.get(value.valid, 0)), *earlier)
+        own = min((stage_of[op] for op in (value.data, value.valid) if op in stage_of), default=0)
+        places[node] = max(own, *(places.get(arg, 0) for arg in node.args))
         if stages:
             lines[places[node]].append(f"  {labels[node]}: {dtypes.name(value.type)} = {text}")
 

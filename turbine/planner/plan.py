@@ -31,7 +31,7 @@ class KernelStage:
 
 @dataclass(frozen=True)
 class VectorStage:
-    """Whole-array calls. If they all stem from one `source`, they may run on its distinct values."""
+    """Whole-array calls. If all stem from one `source`, they may run on its distinct values."""
 
     source: Op | None
     steps: tuple[Op, ...]

@@ -25,6 +25,7 @@ class Projection:
         self, outputs: Sequence[Node], where: Node | None, fields: Mapping[Reference, pa.Field]
     ) -> None:
         columns = {name: ops.column(field.name, field.type) for name, field in fields.items()}
+        self.schema = pa.schema(dict.fromkeys(fields.values()))
         self.columns = list(columns.values())
         self.outputs, self.where = outputs, where
         self.values = bind([*([] if where is None else [where]), *outputs], columns)

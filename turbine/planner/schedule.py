@@ -157,11 +157,7 @@ def _connect(drafts: list[_KernelDraft | _VectorDraft], outputs: Sequence[Op]) -
 
 def _trade(needed: dict[Op, None], writes: Iterable[Op], reads: Iterable[Op]) -> tuple[Op, ...]:
     """Step `needed` back over a stage, and return the arrays that no later stage reads."""
-    arrays = dict.fromkeys(
-        op.args[0] if op.kind is Kind.VALIDITY else op
-        for op in reads
-        if op.kind is not Kind.LITERAL
-    )
+    arrays = dict.fromkeys(op.array for op in reads if op.kind is not Kind.LITERAL)
     last_use_of = tuple(op for op in arrays if op not in needed)
     for op in writes:
         del needed[op]

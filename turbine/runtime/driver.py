@@ -113,7 +113,9 @@ def run_rows(job: int, start: int, stop: int) -> int:
             stream, spare = _stream(job, index), scratch + index * room
             if index < inputs:
                 args[index] = _input(stream, row, count, spare)
-            elif stream[j.ADDRESS] == 0 or (index < outputs and is_staged and (keep or stream[j.BITS] > 1)):
+            elif stream[j.ADDRESS] == 0 or (
+                index < outputs and is_staged and (keep or stream[j.BITS] > 1)
+            ):
                 args[index] = spare
             else:
                 args[index] = stream[j.ADDRESS] + (row >> 3) * stream[j.BITS]

@@ -15,7 +15,7 @@ def as_table(data: Any, references: References) -> pa.Table:
         return data
     try:
         if isinstance(data, Mapping):
-            names, columns = _mentioned(list(data), references), list(data.values())
+            names, columns = references.needed(list(map(str, data))), list(data.values())
             return pa.table({name: columns[position] for position, name in names.items()})
         if hasattr(data, "iloc") and hasattr(data, "columns"):
             return _from_pandas(data, references)
@@ -33,16 +33,10 @@ def as_table(data: Any, references: References) -> pa.Table:
     )
 
 
-def _mentioned(labels: list[Any], references: References) -> dict[int, str]:
-    names = [str(label) for label in labels]
-    positions = references.locate(names) or range(len(names))[:1]  # any one tells the row count
-    return {position: names[position] for position in positions}
-
-
 def _from_pandas(frame: Any, references: References) -> pa.Table:
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(levels) if levels else frame
-    names = _mentioned(list(frame.columns), references)
+    names = references.needed(list(map(str, frame.columns)))
     return pa.table({name: pa.array(frame.iloc[:, position]) for position, name in names.items()})
 
 
@@ -51,7 +45,7 @@ def as_batches(data: Any) -> Iterator[Any]:
     if isinstance(data, pa.RecordBatch | Mapping) or hasattr(data, "iloc"):
         return iter([data])
     if hasattr(data, "__arrow_c_stream__"):
-        return iter(pa.RecordBatchReader.from_stream(data))
+        data = pa.RecordBatchReader.from_stream(data)
     if not isinstance(data, Iterable):
         raise ExpressionError(f"cannot stream a {type(data).__name__}; give an iterable of batches")
     return iter(data)

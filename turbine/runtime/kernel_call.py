@@ -1,7 +1,9 @@
 """Calling a kernel stage: describing Arrow buffers to the driver, and wrapping what it wrote."""
 
 import array
+import functools
 import struct
+from typing import TypeAlias
 
 import pyarrow as pa
 
@@ -15,6 +17,8 @@ from turbine.ir.ops import TRUE, Kind, Op
 from turbine.planner.plan import KernelStage
 from turbine.runtime import job as j
 from turbine.runtime.threads import map_in_threads, ranges
+
+Job: TypeAlias = "array.array[int]"
 
 DRIVER = "turbine.runtime.driver"
 ROWS_PER_THREAD = 1 << 18  # fewer do not repay waking one
@@ -69,8 +73,8 @@ class KernelCall:
             if op.kind is Kind.LITERAL:
                 add_stream(0, _word_of(op))
             else:
-                source = (op.args[0], 0) if op.kind is Kind.VALIDITY else (op, 1)
-                self.reads.append((_place(add_stream(op.type.bit_width)), *source))
+                place = _place(add_stream(op.type.bit_width))
+                self.reads.append((place, op.array, 0 if op.kind is Kind.VALIDITY else 1))
         job[j.INPUTS] = job[j.STREAMS]
         self.writes = {  # the streams of each array's data and validity
             out: (add_stream(out.type.bit_width), -1 if valid is TRUE else add_stream(1))
@@ -110,16 +114,12 @@ class KernelCall:
         job[j.IS_HUGE] = sum(map(len, buffers.values())) > _CACHE_BYTES
         parts = 1 if stage.filters else min(threads, rows // ROWS_PER_THREAD)
         if parts < 2:
-            jobs = [self._run(job, 0, rows)]
+            jobs = [self._run(job, (0, rows))]
         else:
-            # The default argument keeps the buffers alive for a thread that outlasts a Ctrl-C.
-            jobs = map_in_threads(
-                lambda part, alive=(inputs, buffers): self._run(job[:], *part),
-                ranges(rows, parts),
-                parts,
-            )
+            run = functools.partial(self._run, job, alive=(inputs, buffers))
+            jobs = map_in_threads(run, ranges(rows, parts), parts)
 
-        kept = job[j.KEPT] if stage.filters else rows
+        kept = sum(each[j.KEPT] for each in jobs)
         if stage.filtered_by_arrow:
             mask = pa.Array.from_buffers(BOOL, rows, [None, buffers.pop(job[j.KEEP])])
             for op in stage.filtered_by_arrow:
@@ -135,7 +135,9 @@ class KernelCall:
             arrays_by_op[op] = pa.Array.from_buffers(op.type, kept, [bitmap, buffers[data]], nulls)
         return kept
 
-    def _run(self, job: "array.array[int]", start: int, stop: int) -> "array.array[int]":
-        if status := self._run_rows(job.buffer_info()[0], start, stop):
+    def _run(self, job: Job, rows: tuple[int, int], alive: object = None) -> Job:
+        """A thread that outlasts a Ctrl-C holds its buffers through `alive`."""
+        job = job[:]
+        if status := self._run_rows(job.buffer_info()[0], *rows):
             raise RowFailed if status == j.ROW_FAILED else MemoryError
         return job

@@ -27,23 +27,24 @@ class Program:
     """Expressions that compile for the column types they meet. Thread-safe and picklable."""
 
     def __init__(self, exprs: Exprs, where: Expr | Plain = None) -> None:
-        self._exprs = named(exprs) if isinstance(exprs, Mapping | list | tuple) else as_expr(exprs)
-        self._where = None if where is None else as_expr(where)
-        if isinstance(self._exprs, Expr):
-            names, outputs = None, [self._exprs.node]
+        self.exprs = named(exprs) if isinstance(exprs, Mapping | list | tuple) else as_expr(exprs)
+        self.where = None if where is None else as_expr(where)
+        if isinstance(self.exprs, Expr):
+            names, outputs = None, [self.exprs.node]
         else:
-            names, outputs = list(self._exprs), [expr.node for expr in self._exprs.values()]
-        where_node = None if self._where is None else self._where.node
-        self._references = References([*outputs, *filter(None, [where_node])])
-        plan = functools.partial(_plan, outputs, where_node, names, self._references)
+            names, outputs = list(self.exprs), [expr.node for expr in self.exprs.values()]
+        where_node = None if self.where is None else self.where.node
+        self.roots = [*outputs, *filter(None, [where_node])]
+        self.references = References(self.roots)
+        plan = functools.partial(_plan, outputs, where_node, names, self.references)
         self._runner_for = functools.lru_cache(MOST_PLANS)(plan)
         self._recent: list[tuple[pa.Schema, Callable[[pa.RecordBatch], Any]]] = []
         self._latest: Runner | None = None
 
     def __call__(self, data: Any) -> Any:
-        """Run on a batch, giving an Array or a RecordBatch, or on a table, giving their chunked kin."""
+        """A batch gives an Array or a RecordBatch, and a table a ChunkedArray or a Table."""
         if not isinstance(data, pa.RecordBatch):
-            table = as_table(data, self._references)
+            table = as_table(data, self.references)
             runner, positions = self._bind(table.schema)
             return runner.run_table(positions, table)
         schema = data.schema
@@ -56,7 +57,7 @@ class Program:
         """A result for each batch, lazily. An error's `row` counts from the start of the stream."""
         earlier_rows = 0
         for item in as_batches(batches):
-            batch = item if isinstance(item, pa.RecordBatch) else as_table(item, self._references)
+            batch = item if isinstance(item, pa.RecordBatch) else as_table(item, self.references)
             try:
                 result = self(batch)
             except ComputeError as error:
@@ -77,12 +78,12 @@ class Program:
     def _bound(self, schema: SchemaLike | None) -> Runner:
         if schema is not None:
             return self._bind(dtypes.resolve_schema(schema))[0]
-        if self._latest is None and self._references.columns:
+        if self._latest is None and self.references.columns:
             raise ExpressionError("this program has met no data yet, so pass a schema")
         return self._latest or self._bind(pa.schema([]))[0]
 
     def _bind(self, schema: pa.Schema) -> tuple[Runner, list[int]]:
-        positions = self._references.locate(schema.names)
+        positions = self.references.locate(schema.names)
         runner = self._latest = self._runner_for(tuple(map(schema.field, positions)))
         return runner, positions
 
@@ -93,16 +94,11 @@ class Program:
         return run
 
     def __reduce__(self) -> tuple[Any, ...]:
-        schema = (
-            pa.schema([(c.detail, c.type) for c in dict.fromkeys(self._latest.projection.columns)])
-            if self._latest
-            else None
-        )
-        return _restore, (self._exprs, self._where, schema)
+        return _restore, (self.exprs, self.where, self._latest and self._latest.projection.schema)
 
     def __repr__(self) -> str:
-        where = "" if self._where is None else f", where={self._where!r}"
-        return f"turbine.compile({self._exprs!r}{where})"
+        where = "" if self.where is None else f", where={self.where!r}"
+        return f"turbine.compile({self.exprs!r}{where})"
 
 
 def _restore(exprs: Exprs, where: Expr | None, schema: pa.Schema | None) -> Program:

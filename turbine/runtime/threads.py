@@ -49,6 +49,6 @@ def map_in_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> 
 
 
 def ranges(rows: int, parts: int) -> list[tuple[int, int]]:
-    """Near-equal ranges of rows that start at multiples of 64, so that none shares a bitmap word."""
+    """Near-equal ranges that start at multiples of 64, so that no two share a bitmap word."""
     size = max(64, -(-rows // (64 * parts)) * 64)
     return [(start, min(rows, start + size)) for start in range(0, max(rows, 1), size)]

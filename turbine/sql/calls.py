@@ -35,19 +35,39 @@ def call(name: str, args: list[Term], named: dict[str, Term]) -> Term:
     def argument(term: Term) -> object:
         return list(map(expression, term)) if isinstance(term, list) else expression(term)
 
-    result: Expr = CATALOG[name].build(*map(argument, args), **{k: argument(v) for k, v in named.items()})
+    result: Expr = CATALOG[name].build(
+        *map(argument, args), **{k: argument(v) for k, v in named.items()}
+    )
     return result
 
 
 _SYNONYMS = {
-    **{"ceiling": "ceil", "power": "pow", "mod": "remainder", "isnan": "is_nan"},
-    **{"isfinite": "is_finite", "ifnull": "if_null", "nullif": "null_if"},
-    **{"lcase": "lower", "ucase": "upper", "len": "length", "char_length": "length"},
-    **{"substr": "substring", "prefix": "starts_with", "suffix": "ends_with"},
-    **{"string_split": "split", "str_split": "split", "regexp_matches": "regex_match"},
-    **{"array_length": "list_length", "list_element": "list_extract", "struct_extract": "field"},
-    **{"dayofweek": "weekday", "dow": "weekday", "dayofmonth": "day", "datepart": "date_part"},
-    **{"datetrunc": "date_trunc", "datediff": "date_diff"},
+    "ceiling": "ceil",
+    "power": "pow",
+    "mod": "remainder",
+    "isnan": "is_nan",
+    "isfinite": "is_finite",
+    "ifnull": "if_null",
+    "nullif": "null_if",
+    "lcase": "lower",
+    "ucase": "upper",
+    "len": "length",
+    "char_length": "length",
+    "substr": "substring",
+    "prefix": "starts_with",
+    "suffix": "ends_with",
+    "string_split": "split",
+    "str_split": "split",
+    "regexp_matches": "regex_match",
+    "array_length": "list_length",
+    "list_element": "list_extract",
+    "struct_extract": "field",
+    "dayofweek": "weekday",
+    "dow": "weekday",
+    "dayofmonth": "day",
+    "datepart": "date_part",
+    "datetrunc": "date_trunc",
+    "datediff": "date_diff",
 }
 
 
@@ -202,7 +222,9 @@ def _or_empty(result: Term, subject: Term) -> Expr:
 
 @_sql
 def split_part(a: Term, separator: Term, index: Term) -> Term:
-    return _or_empty(list_extract(fn.split(expression(a), _text(separator, "the separator")), index), a)
+    return _or_empty(
+        list_extract(fn.split(expression(a), _text(separator, "the separator")), index), a
+    )
 
 
 @_sql

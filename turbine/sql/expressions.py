@@ -5,7 +5,7 @@ import datetime as dt
 import decimal
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -24,7 +24,7 @@ from turbine.sql.constants import EXACT, Interval, Term, expression, is_exact
 def parse(text: str) -> Expr:
     try:
         tree = syntax.read(text)
-        result = expression(translate(tree.unalias()))
+        result = _expr(tree.this if isinstance(tree, exp.Alias) else tree)
     except RecursionError:
         raise ExpressionError("the SQL is nested too deeply") from None
     return result.alias(tree.alias) if isinstance(tree, exp.Alias) else result
@@ -34,15 +34,22 @@ def translate(node: exp.Expression) -> Term:
     # A long chain such as a + b + c + ... leans left, so loop down that side.
     chain = []
     while type(node) in _OPERATORS:
-        chain.append(node)
+        chain.append(_understood(node, ("this", "expression", "safe")))
         node = node.this
     handler, *understood = _FORMS.get(type(node), (None,))
-    if handler is None or any(value and key not in understood for key, value in node.args.items()):
+    if handler is None:
         raise syntax.unsupported(node)
-    term: Term = handler(node)
+    term: Term = handler(_understood(node, understood))
     for link in reversed(chain):
         term = _OPERATORS[type(link)](term, translate(link.expression))
     return term
+
+
+def _understood(node: exp.Expression, parts: Sequence[str]) -> exp.Expression:
+    """The node, if it has no other parts. Nothing that the user wrote may be ignored."""
+    if any(value and key not in parts for key, value in node.args.items()):
+        raise syntax.unsupported(node)
+    return node
 
 
 def _expr(node: exp.Expression) -> Expr:
@@ -104,6 +111,7 @@ _OPERATORS: dict[type[exp.Expression], Callable[[Term, Term], Term]] = {
     exp.Or: _of_expressions(operator.or_),
     exp.DPipe: _of_expressions(fn.concat),
     exp.StartsWith: lambda a, b: calls.call("starts_with", [a, b], {}),
+    exp.RegexpLike: lambda a, b: calls.call("regex_match", [a, b], {}),
     exp.RegexpFullMatch: calls.regexp_full_match,
 }
 
@@ -129,7 +137,9 @@ def _bracket(node: exp.Bracket) -> Term:
     if len(node.expressions) != 1:
         raise syntax.unsupported(node)
     key = translate(node.expressions[0])
-    return calls.call("field" if isinstance(key, str) else "list_extract", [_expr(node.this), key], {})
+    return calls.call(
+        "field" if isinstance(key, str) else "list_extract", [_expr(node.this), key], {}
+    )
 
 
 def _negate(node: exp.Neg) -> Term:
@@ -172,7 +182,9 @@ def _like(node: exp.Expression, escape: Term = "") -> Term:
     if not isinstance(node, exp.Like | exp.ILike):
         raise syntax.unsupported(node)
     subject, pattern = translate(node.this), translate(node.expression)
-    return _negated(node, calls.like(subject, pattern, escape, any_case=isinstance(node, exp.ILike)))
+    return _negated(
+        node, calls.like(subject, pattern, escape, any_case=isinstance(node, exp.ILike))
+    )
 
 
 def _branches(branches: list[exp.If], default: exp.Expression | None, subject: Expr | None) -> Term:
@@ -192,8 +204,13 @@ def _case(node: exp.Case) -> Term:
 
 _TYPES = {
     **dict(zip(("TINYINT", "SMALLINT", "INT", "BIGINT"), dtypes.SIGNED.values(), strict=True)),
-    **dict(zip(("UTINYINT", "USMALLINT", "UINT", "UBIGINT"), dtypes.UNSIGNED.values(), strict=True)),
-    **{"FLOAT": dtypes.F32, "DOUBLE": dtypes.F64, "BOOLEAN": dtypes.BOOL, "DATE": dtypes.DATE},
+    **dict(
+        zip(("UTINYINT", "USMALLINT", "UINT", "UBIGINT"), dtypes.UNSIGNED.values(), strict=True)
+    ),
+    "FLOAT": dtypes.F32,
+    "DOUBLE": dtypes.F64,
+    "BOOLEAN": dtypes.BOOL,
+    "DATE": dtypes.DATE,
     **dict.fromkeys(("TEXT", "VARCHAR", "CHAR"), dtypes.STR),
     **dict.fromkeys(("VARBINARY", "BINARY", "BLOB"), dtypes.BINARY),
     **dict.fromkeys(("TIMESTAMP", "TIMESTAMPNTZ", "DATETIME"), pa.timestamp("us")),
@@ -274,5 +291,9 @@ _FORMS: dict[type[exp.Expression], tuple[Any, ...]] = {
     exp.Anonymous: (_call, "this", "expressions"),
     exp.Substring: (_substring, "this", "start", "length"),
     exp.Trim: (_trim, "this", "expression", "position"),
-    exp.Extract: (lambda node: calls.date_part(node.name, _expr(node.expression)), "this", "expression"),
+    exp.Extract: (
+        lambda node: calls.date_part(node.name, _expr(node.expression)),
+        "this",
+        "expression",
+    ),
 }

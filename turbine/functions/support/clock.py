@@ -82,7 +82,7 @@ def days_into_year(days: Lanes) -> Lanes:
 @primitive()
 def days_into_quarter(days: Lanes) -> Lanes:
     date = _march_year(days)
-    first_month = (date.month + 1) // 3 * 3 - 1  # April is 1; March goes with January
+    first_month = (date.month - 1) // 3 * 3 + 1  # April is 1; March goes with January
     since_first = (date.day - (153 * first_month + 2) // 5).to(I64)
     return (date.month < 1).select(days_into_year.body(days), since_first)
 

@@ -6,7 +6,7 @@ A time is spelt from tables: a kernel works out each field, and the field indexe
 import functools
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -186,7 +186,7 @@ def _offset(offset: Op, separator: str) -> list[_Piece]:
 
 
 @array_function(cost=30)
-def _spell(*args: pa.Array | tuple[tuple[_Table, bool], ...]) -> pa.Array:
+def _spell(*args: Any) -> pa.Array:
     """Takes which rows are usable, then the index arrays, then each piece's table."""
     usable, *columns, layout = args
     indices = iter(columns)
@@ -233,8 +233,9 @@ def format_time(time: Value, fmt: str) -> Value:
     clock = Clock(time)
     zone_name = from_array(zones.name_at(clock.seconds, clock.zone))
     parts = [_format(time, [])]
-    for is_zone, run in itertools.groupby(tokens(fmt), "%Z".__eq__):
-        parts += [zone_name for _ in run] if is_zone else [_format(time, list(run))]
+    for is_zone, group in itertools.groupby(tokens(fmt), "%Z".__eq__):
+        run = list(group)
+        parts += [zone_name] * len(run) if is_zone else [_format(time, run)]
     return vector(join_text, STR, *parts, options=("",))
 
 

@@ -1,4 +1,4 @@
-"""Checked integer arithmetic: primitives that wrap around, and the tests that tell when they did."""
+"""Checked integer arithmetic: primitives that wrap around, and tests of whether they did."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def multiply_overflows(a: Lanes, b: Lanes) -> Lanes:
 
 def has_wrapped(result: Lanes, estimate: Lanes) -> Lanes:
     """Wrapping moves a result by a multiple of 2**bits, far more than a float's rounding can."""
-    return abs(estimate - result.to(F64)) > 2.0 ** (result.type.bit_width - 1)
+    return abs(estimate - result.to(F64)) > float(1 << result.type.bit_width - 1)
 
 
 def _divide(a: Lanes, b: Lanes, rounding: str) -> Lanes:

@@ -99,7 +99,8 @@ class _Scanner:
             ]
         directive = token.replace("%-", "%")
         if directive in ("%d", "%e"):  # may be padded with a space
-            return [self._word(" ")._replace(otherwise=1), _NUMBERS["%d"]]
+            day = _NUMBERS["%d"]
+            return [self._word(" ")._replace(otherwise=2), day._replace(size=1, then=2), day]
         if directive in _NUMBERS:
             return [_NUMBERS[directive]]
         if directive in _NAMES:

@@ -109,10 +109,7 @@ def adopt(values: Sequence[Value], verb: str) -> list[Value]:
 def _adopted(literal: Value, dtype: DType) -> Value:
     if literal.type == STR and dtypes.is_time(dtype):
         return _time_literal(literal, dtype)
-    if dtypes.is_timestamp(literal.type) and dtypes.is_timestamp(dtype):
-        if _common_time(literal.type, dtype) is None:
-            return literal
-    adopted = as_constant(literal, dtype)
+    adopted = None if _promote(literal.type, dtype) is None else as_constant(literal, dtype)
     return literal if adopted is None else replace(adopted, node=literal.node)
 
 

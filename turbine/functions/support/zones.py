@@ -99,7 +99,7 @@ def _history(zone: str, first: int, last: int) -> _History:
 @functools.lru_cache(maxsize=4096)
 def _changes(zone: str, stretch: int) -> list[int]:
     """When the rule changes. zoneinfo does not list its changes, so probe daily and bisect."""
-    changes = []
+    changes: list[int] = []
     rule = _rule(zone, stretch * _STRETCH)
     for day in range(stretch * _STRETCH, (stretch + 1) * _STRETCH, _DAY):
         while _rule(zone, day + _DAY) != rule:

@@ -1,0 +1,96 @@
+"""The same columns in each of the ways that Arrow may lay them out."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types as pat
+
+
+def each_column(change):
+    def layout(batch):
+        columns = [change(column, number) for number, column in enumerate(batch.columns)]
+        kind = pa.table if any(isinstance(c, pa.ChunkedArray) for c in columns) else pa.record_batch
+        return kind(columns, batch.schema.names)
+
+    return layout
+
+
+def sliced(column, number):
+    """Each column at an offset of its own, between other values."""
+    offset = 3 + 5 * number
+    filler = pa.concat_arrays([column[::-1], pa.nulls(1, column.type)] * offset)[:offset]
+    return pa.concat_arrays([filler, column, filler]).slice(offset, len(column))
+
+
+def chunked(column, number):
+    cut = min(len(column), 1 + number)
+    return pa.chunked_array([column[:cut], column[:0], column[cut:]], column.type)
+
+
+def hostile_values(dtype):
+    """Values that make functions fail, to put where no row should look."""
+    if pat.is_string(dtype):
+        return pa.array(["\u212a not a number", ""])
+    if pat.is_floating(dtype):
+        return pa.array([math.nan, math.inf, 0.0], dtype)
+    if pat.is_boolean(dtype):
+        return pa.array([True, False, True])
+    if pat.is_integer(dtype) or pat.is_timestamp(dtype) or pat.is_date32(dtype):
+        limits = np.iinfo(f"{'u' if pat.is_unsigned_integer(dtype) else 'i'}{dtype.byte_width}")
+        return pa.array(np.array([0, limits.max, limits.min], limits.dtype)).view(dtype)
+    return None
+
+
+def with_garbage(column, number):
+    garbage = hostile_values(column.type)
+    if garbage is None or not column.null_count:
+        return column
+    under = garbage.take((np.arange(len(column)) + number) % len(garbage))
+    buffers = pc.if_else(column.is_valid(), column, under).buffers()[1:]
+    return pa.Array.from_buffers(
+        column.type, len(column), [column.is_valid().buffers()[1], *buffers]
+    )
+
+
+def dictionary(column, number):
+    """With unused entries that would fail. In odd columns the nulls are entries too."""
+    unused = hostile_values(column.type)
+    if unused is None:
+        return column
+    keys = column.view(f"int{column.type.bit_width}") if pat.is_floating(column.type) else column
+    encoded = pc.dictionary_encode(keys, null_encoding="encode" if number % 2 else "mask")
+    entries = pa.concat_arrays([encoded.dictionary.view(column.type), unused])
+    return pa.DictionaryArray.from_arrays(encoded.indices, entries)
+
+
+def text_as(dtype):
+    return lambda column, number: column.cast(dtype) if pat.is_string(column.type) else column
+
+
+def among_unused_columns(batch):
+    unused = {f"unused{n}": pa.nulls(len(batch), pa.list_(pa.duration("s"))) for n in range(9)}
+    return pa.record_batch(unused | dict(zip(batch.schema.names, batch.columns, strict=True)))
+
+
+LAYOUTS = {
+    "plain": lambda batch: batch,
+    "sliced": each_column(sliced),
+    "chunked": each_column(chunked),
+    "garbage under nulls": each_column(with_garbage),
+    "sliced garbage": each_column(lambda c, n: with_garbage(pa.concat_arrays([c, c]), n)[len(c) :]),
+    "dictionary": each_column(dictionary),
+    "null entries": each_column(lambda column, number: dictionary(column, number + 1)),
+    "large_string": each_column(text_as(pa.large_string())),
+    "string_view": each_column(lambda c, n: text_as(pa.string_view())(with_garbage(c, n), n)),
+    "among unused columns": among_unused_columns,
+}
+
+
+def exactly(values):
+    """Values in a form where NaN equals NaN, and 1, 1.0 and True all differ."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        values.validate(full=True)
+        values = values.to_pylist()
+    return [repr(value) for value in values]

@@ -1,0 +1,50 @@
+import gzip
+import re
+
+from tests.conftest import ROOT
+
+ACCESS_LOG = ROOT / "examples" / "access_log.py"
+
+
+def figures(summary):
+    return {
+        name: int(n.replace(",", ""))
+        for name, n in re.findall(r"^(\w+) +([\d,]+)\b(?!\.|-)", summary, re.M)
+    }
+
+
+def test_the_real_log(python, real_log):
+    summary = python(ACCESS_LOG, real_log)
+    assert figures(summary) == {
+        "rows": 9999,
+        "unparsed": 1,
+        "bots": 1287,
+        "errors": 220,
+        "bytes": 2_747_282_505,
+    }
+
+
+def test_a_plain_and_a_gzipped_log_agree(python, tmp_path):
+    text = (
+        b'::1 - - [01/Mar/2026:00:30:00 +0100] "GET /a\\"" 200 5000000000 "-" "GoogleBOT"\r\n'
+        b'::1 - ann b [01/Mar/2026:00:00:00 +0000] "-" 404 - "-" "curl"\n\n'
+        b'::1 - - [30/Feb/2026:00:00:00 +0000] "GET /" 200 1 "-" "curl"\n'
+        b"cut off"
+    )
+    (tmp_path / "log").write_bytes(text)
+    (tmp_path / "log.gz").write_bytes(gzip.compress(text))
+    for name in ("log", "log.gz"):
+        summary = python(ACCESS_LOG, tmp_path / name)
+        assert figures(summary) == {
+            "rows": 2,
+            "unparsed": 2,
+            "bots": 1,
+            "errors": 1,
+            "bytes": 5 * 10**9,
+        }
+        assert "from 2026-02-28 23:30:00" in summary
+
+
+def test_the_sample_log(python):
+    summary = figures(python(ACCESS_LOG))
+    assert (summary["rows"], summary["unparsed"]) == (100_000, 0)

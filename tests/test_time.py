@@ -1,0 +1,139 @@
+"""Calendars, zones and formats on many times, against `datetime`."""
+
+import random
+from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pytest
+
+import turbine
+from turbine import functions as fn
+
+t = fn.col("t")
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+ZONES = ["UTC", "Europe/Paris", "America/Havana", "Australia/Lord_Howe", "Asia/Kathmandu"]
+
+
+def moments(zone, years=(1001, 9998)):
+    """Times across the centuries, and dense ones round the changes of two years."""
+    draw = random.Random(zone)
+    span = (datetime(years[1], 1, 1) - datetime(years[0], 1, 1)).total_seconds()
+    start = datetime(years[0], 1, 1, tzinfo=UTC)
+    times = [start + timedelta(seconds=draw.uniform(0, span)) for _ in range(2000)]
+    for year in (2021, 2101):
+        times += [
+            datetime(year, 1, 1, tzinfo=UTC) + timedelta(minutes=47 * n) for n in range(11_200)
+        ]
+    return [time.astimezone(ZoneInfo(zone)) for time in times]
+
+
+def micros(time):
+    return (time - EPOCH) // timedelta(microseconds=1)
+
+
+def column(times, zone):
+    return pa.array(map(micros, times), pa.timestamp("us", zone))
+
+
+def test_every_day_of_eight_centuries():
+    days = [date(1599, 1, 1) + timedelta(n) for n in range(2 * 146_097 + 800)]
+    parts = {name: getattr(fn, name)(t) for name in ("year", "month", "day", "weekday")}
+    starts = {unit: fn.date_trunc(t, unit) for unit in ("year", "quarter")}
+    result = turbine.compile(parts | {f"{unit} start": e for unit, e in starts.items()})(
+        {"t": days}
+    )
+    assert result.to_pydict() == {
+        "year": [day.year for day in days],
+        "month": [day.month for day in days],
+        "day": [day.day for day in days],
+        "weekday": [day.weekday() for day in days],
+        "year start": [date(day.year, 1, 1) for day in days],
+        "quarter start": [date(day.year, (day.month - 1) // 3 * 3 + 1, 1) for day in days],
+    }
+
+
+@pytest.mark.parametrize("zone", ZONES)
+def test_parts_are_local(zone):
+    times, names = moments(zone), ("year", "month", "day", "hour", "minute", "second")
+    result = turbine.compile({name: getattr(fn, name)(t) for name in names})(
+        {"t": column(times, zone)}
+    )
+    assert result.to_pydict() == {name: [getattr(time, name) for time in times] for name in names}
+
+
+@pytest.mark.parametrize("zone", ZONES)
+def test_truncation_is_local(zone):
+    times = moments(zone, years=(1990, 9998))
+    hours = [time.replace(minute=0, second=0, microsecond=0) for time in times]
+    days = [time.replace(hour=0, fold=0) for time in hours]
+    expected = {"hour": hours, "day": days, "month": [time.replace(day=1) for time in days]}
+    for unit, starts in expected.items():
+        result = turbine.compile(fn.date_trunc(t, unit))({"t": column(times, zone)})
+        assert result.cast(pa.int64()).to_pylist() == list(map(micros, starts)), unit
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Europe/Paris"])
+def test_formatting_is_pythons(zone):
+    fmt = " ".join(f"%{directive}" for directive in [*"aAbBcdefHIjmMpSUwWxXyYzZGuV%FT", "-d"])
+    times = moments(zone)
+    assert turbine.evaluate(fn.format_ts(t, fmt), t=column(times, zone)) == [
+        x.strftime(fmt) for x in times
+    ]
+
+
+FORMATS = [
+    "%Y-%m-%dT%H:%M:%S.%f",
+    "%d/%b/%Y:%H:%M:%S %z",
+    "%A, %B %d %Y %I:%M %p",
+    "%y%m%d %H%M%S",
+    "%c",
+    "%Y %j",
+    "%G-W%V-%u",
+    "%Y %U %w",
+    "%Y %W %a",
+]
+
+
+def strptime(text, fmt):
+    try:
+        time = datetime.strptime(text, fmt)
+    except ValueError:
+        return None
+    return micros(time if time.tzinfo else time.replace(tzinfo=UTC))
+
+
+def parse(texts, fmt):
+    return (
+        turbine.compile(fn.parse_ts_or_null(t, fmt, "us"))({"t": texts})
+        .cast(pa.int64())
+        .to_pylist()
+    )
+
+
+@pytest.mark.parametrize("fmt", FORMATS)
+def test_parsing_is_pythons(fmt):
+    texts = [time.strftime(fmt) for time in moments("Europe/Paris")[:3000]]
+    texts += [text.upper().replace(" ", "  ") for text in texts[:100]]
+    assert parse(texts, fmt) == [strptime(text, fmt) for text in texts]
+
+
+@pytest.mark.parametrize("fmt", ["%Y-%m-%d %H:%M:%S", "%d %b %Y, %I:%M %p"])
+def test_damaged_text_parses_only_if_python_can(fmt):
+    draw, texts = random.Random(fmt), []
+    for time in moments("UTC")[:2000]:
+        text, place = time.strftime(fmt), draw.randrange(20)
+        texts.append(
+            text[:place] + draw.choice(["", *"0123456789 -:é"]) + text[place + draw.randrange(2) :]
+        )
+    assert parse(texts, fmt) == [strptime(text, fmt) for text in texts]
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_timestamps_survive_a_trip_through_text(unit):
+    draw = random.Random(unit)
+    reach = {"s": 6 * 10**10, "ms": 6 * 10**13, "us": 6 * 10**16, "ns": 2**63 - 1}[unit]
+    times = pa.array(
+        [-reach, reach, *(draw.randint(-reach, reach) for _ in range(2000))], pa.timestamp(unit)
+    )
+    assert turbine.compile(t.cast("str").cast(times.type))({"t": times}).chunk(0) == times

@@ -1,0 +1,5 @@
+"""The `turbine-compile` command."""
+
+from turbine.cli.command import main
+
+__all__ = ["main"]

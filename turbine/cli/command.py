@@ -1,0 +1,139 @@
+"""Its arguments, and what it does with them."""
+
+import argparse
+import codecs
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+import turbine
+from turbine import dtypes, files
+from turbine.cli import display
+from turbine.cli.loading import build_program
+from turbine.errors import ExpressionError, TurbineError
+from turbine.expr.node import COLUMN, walk
+from turbine.planner.explain import STAGES, ExplainStage
+from turbine.runtime.program import Program
+
+_DUMPS: dict[str, tuple[ExplainStage, ...]] = {
+    **{stage: (stage,) for stage in STAGES},
+    "all": STAGES,
+    "": ("plan", "source", "llvm"),
+}
+
+_EXAMPLES = """examples:
+  turbine-compile 'price * (1 - discount)' --schema price:f64,discount:f64 --dump-ir
+  turbine-compile 'lower(host) AS host' size --where 'status >= 500' --input log.parquet --run
+  turbine-compile rules.py:is_bot --input log.jsonl --run --output bots.csv"""
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="turbine-compile",
+        description="Compile expressions to native kernels; show them, or run them on a file.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("exprs", nargs="+", metavar="EXPR", help="SQL [AS name], file.py:name or module:name")
+    add("--where", metavar="EXPR", help="keep only the rows where this is true")
+    data = parser.add_mutually_exclusive_group(required=True)
+    data.add_argument("--schema", metavar="NAME:TYPE,...", help="such as price:f64,ua:str")
+    data.add_argument(
+        "--input", type=Path, metavar="FILE", help="Parquet, Arrow, CSV or JSON Lines"
+    )
+    add(
+        "--dump-ir",
+        nargs="?",
+        metavar="STAGE",
+        help=f"print {', '.join(STAGES)} or all; by default the plan, source and LLVM IR",
+    )
+    add("--run", action="store_true", help="run on the input and print the result")
+    add("--output", type=Path, metavar="FILE", help="write the result, or else the dump, here")
+    add("--version", action="version", version=f"turbine {turbine.__version__}")
+    add = parser.add_argument_group("reading CSV and JSON Lines").add_argument
+    add("--types", default="", metavar="NAME:TYPE,...", help="types to use instead of inferring")
+    add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, if it is unclear")
+    return parser
+
+
+def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _parser()
+    words = []
+    for word, following in zip(argv, [*argv[1:], None], strict=False):
+        if word == "--dump-ir" and following not in _DUMPS:
+            word += "="  # so that it does not take an expression for its stage
+        elif word.startswith("-") and not word.startswith("--") and word != "-h":
+            word = f" {word}"  # an expression such as -x
+        words.append(word)
+    args = parser.parse_intermixed_args(words)
+    if args.dump_ir is not None and args.dump_ir not in _DUMPS:
+        parser.error(f"--dump-ir takes {', '.join(STAGES)} or all, not {args.dump_ir!r}")
+    args.run |= args.output is not None and args.dump_ir is None
+    if args.run and args.input is None:
+        parser.error("running needs data: give --input FILE instead of --schema")
+    try:
+        args.encoding = codecs.lookup(args.encoding).name
+    except LookupError:
+        parser.error(f"unknown encoding {args.encoding!r}")
+    return args
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parse_arguments(sys.argv[1:] if argv is None else argv)
+    try:
+        _execute(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader has seen enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (TurbineError, OSError) as error:
+        print(f"turbine-compile: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _execute(args: argparse.Namespace) -> None:
+    program = build_program(args.exprs, args.where)
+    if args.input is None:
+        source = files.Source(dtypes.resolve_schema(args.schema), list)
+    else:
+        source = files.open_source(args.input, program.references, _read_options(args, program))
+    try:
+        schema = program.output_schema(source.schema)
+    except ExpressionError as error:
+        notes = [note for name, note in source.notes.items() if name.lower() in str(error).lower()]
+        raise ExpressionError("\n  ".join([str(error), *notes])) from None
+
+    if args.dump_ir is not None:
+        dumps = {stage: program.explain(source.schema, stage) for stage in _DUMPS[args.dump_ir]}
+        if args.output is None or args.run:
+            display.print_dumps(dumps)
+        else:
+            args.output.write_text(display.join_dumps(dumps), encoding="utf-8")
+    elif not args.run:
+        display.print_dumps(
+            {"plan": turbine.compile(program.exprs, program.where, source.schema).explain()}
+        )
+    if args.run:
+        results: Iterator[pa.RecordBatch] = program.stream(source.batches())
+        if args.output is None:
+            display.print_rows(schema, results)
+        else:
+            files.write_file(args.output, schema, results)
+
+
+def _read_options(args: argparse.Namespace, program: Program) -> files.ReadOptions:
+    # A column that the user parses with a format of their own must reach it as text.
+    types = {
+        node.args[0].options["name"]: dtypes.STR
+        for node in walk(program.roots)
+        if node.function.startswith("parse_ts") and node.args[0].function == COLUMN
+    }
+    types |= {field.name: field.type for field in dtypes.resolve_schema(args.types)}
+    return files.ReadOptions(types, args.encoding, args.decimal)

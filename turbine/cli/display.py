@@ -1,0 +1,63 @@
+"""Printing: highlighted and aligned on a terminal, plain and complete in a pipe."""
+
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pyarrow as pa
+import pygments
+from pygments.formatters import TerminalFormatter
+from pygments.lexers import get_lexer_by_name
+
+from turbine import dtypes, files
+from turbine.expr.printer import shorten
+from turbine.planner.explain import ExplainStage
+
+_LEXERS = {"plan": "python", "source": "python", "llvm": "llvm", "asm": "gas"}
+_ROWS_SHOWN, _CELL_WIDTH = 40, 60
+
+
+def join_dumps(dumps: Mapping[ExplainStage, str]) -> str:
+    if len(dumps) == 1:
+        return next(iter(dumps.values()))
+    return "\n".join(f"==== {stage} ====\n{text}" for stage, text in dumps.items())
+
+
+def print_dumps(dumps: Mapping[ExplainStage, str]) -> None:
+    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        formatter: Any = TerminalFormatter()
+        dumps = {
+            stage: pygments.highlight(text, get_lexer_by_name(_LEXERS[stage]), formatter)
+            for stage, text in dumps.items()
+        }
+    print(join_dumps(dumps), end="", flush=True)
+
+
+def print_rows(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    if not sys.stdout.isatty():
+        files.write_csv(sys.stdout.buffer, schema, batches)
+        return
+    rows: list[Iterable[str | None]] = [schema.names, map(dtypes.name, schema.types)]
+    total = 0
+    for batch in batches:
+        shown = batch[: max(0, _ROWS_SHOWN - total)]
+        rows += zip(*map(files.as_cells, shown.columns), strict=True)
+        total += len(batch)
+    cells = [[_printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    aligns = [str.rjust if dtypes.is_number(dtype) else str.ljust for dtype in schema.types]
+    cells.insert(2, ["-" * width for width in widths])
+    for row in cells:
+        print(
+            "  ".join(a(cell, w) for a, cell, w in zip(aligns, row, widths, strict=True)).rstrip()
+        )
+    more = f", {_ROWS_SHOWN} shown; pipe them or use --output for all" * (total > _ROWS_SHOWN)
+    print(f"({total:,} row{'s' * (total != 1)}{more})")
+
+
+def _printable(cell: str | None) -> str:
+    """A cell on one line, with no codes that could steer the terminal."""
+    if cell is None:
+        return "null"
+    return shorten(cell if cell.isprintable() else repr(cell), _CELL_WIDTH)

@@ -1,0 +1,92 @@
+"""CSV as people save it: any usual separator, a title above the header, and empty rows."""
+
+import csv
+import functools
+import itertools
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from turbine.files.formats import FileError, ReadOptions, Source, open_text
+from turbine.files.inference import typed_source
+from turbine.planner.columns import References
+
+_SEPARATORS = "\t;|,"  # a file of one column takes the first, and so keeps its commas
+_LINES_TO_SEARCH = 100
+
+
+class _Header(NamedTuple):
+    separator: str
+    lines: int  # up to and including itself
+    names: list[str]
+
+
+def read_delimited(path: Path, references: References, options: ReadOptions) -> Source:
+    with open_text(path, options.encoding) as file:
+        header = _find_header(list(itertools.islice(file, _LINES_TO_SEARCH)), references)
+    wanted = references.needed(header.names)
+    cells = _read_cells(path, header, options)
+    is_filled = functools.reduce(pc.or_, (pc.fill_null(pc.not_equal(c, ""), False) for c in cells))
+    columns = {name: cells[position].filter(is_filled) for position, name in wanted.items()}
+    return typed_source(columns, options, header.separator)
+
+
+def _find_header(lines: list[str], references: References) -> _Header:
+    """The row with most of the wanted names, or else the first that fits the rows below it."""
+    wanted = {reference.name.casefold() for reference in references.columns}
+    candidates = []
+    for separator in _SEPARATORS:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        try:
+            rows = [_Header(separator, reader.line_num, [c.strip() for c in row]) for row in reader]
+        except csv.Error:
+            continue
+        rows = [row for row in rows if any(row.names)]
+        for index, row in enumerate(rows):
+            matches = len(wanted & {name.casefold() for name in row.names})
+            fits = all(len(below.names) == len(row.names) for below in rows[index : index + 3])
+            is_title = not any(row.names[1:])
+            candidates.append(((-matches, is_title, not matches and not fits, row.lines), row))
+    if not candidates:
+        raise FileError("it has no header row")
+    return min(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def _read_cells(path: Path, header: _Header, options: ReadOptions) -> list[pa.ChunkedArray]:
+    ragged: list[pyarrow.csv.InvalidRow] = []
+
+    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.strip(f" \t{header.separator}"):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    names = [str(position) for position in range(len(header.names))]
+    with open_text(path, options.encoding) as file:
+        body = "".join(itertools.islice(file, header.lines, None)).encode()
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(body or b"\n"),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 26),
+            pyarrow.csv.ParseOptions(
+                delimiter=header.separator,
+                newlines_in_values=True,
+                invalid_row_handler=skip_if_blank,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise
+        row = ragged[0]
+        counts = f"{row.actual_columns} fields, but the header has {row.expected_columns}"
+        raise FileError(f"the row {row.text[:100]!r} has {counts}") from None
+    return list(table.columns)

@@ -1,0 +1,59 @@
+"""What readers and writers share."""
+
+import io
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, TextIO
+
+import pyarrow as pa
+
+from turbine.dtypes import DType
+from turbine.errors import TurbineError
+
+FORMATS = {
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
+    **dict.fromkeys((".csv", ".tsv", ".txt"), "csv"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+}
+_COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4")
+
+
+class FileError(TurbineError):
+    """A file cannot be read or written as what it claims to be."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """For the formats that do not carry their own types."""
+
+    types: Mapping[str, DType] = field(default_factory=dict)  # by column, in any letter case
+    encoding: str = "utf-8"
+    decimal: Literal[".", ","] | None = None
+
+    def type_of(self, column: str) -> DType | None:
+        matches = (dtype for name, dtype in self.types.items() if name.lower() == column.lower())
+        return self.types.get(column, next(matches, None))
+
+
+@dataclass(frozen=True)
+class Source:
+    """Some columns of a file."""
+
+    schema: pa.Schema
+    batches: Callable[[], Iterable[pa.RecordBatch]]
+    notes: Mapping[str, str] = field(default_factory=dict)  # why a column was left as text
+
+
+def extension(path: Path) -> str:
+    """The extension that tells the format, which may stand before one for compression."""
+    suffixes = [suffix.lower() for suffix in path.suffixes if suffix.lower() not in _COMPRESSIONS]
+    if not suffixes or suffixes[-1] not in FORMATS:
+        raise FileError(f"cannot tell the format of {path}; end its name in {', '.join(FORMATS)}")
+    return suffixes[-1]
+
+
+def open_text(path: Path, encoding: str) -> TextIO:
+    encoding = "utf-8-sig" if encoding == "utf-8" else encoding
+    return io.TextIOWrapper(pa.input_stream(str(path)), encoding, newline="")
