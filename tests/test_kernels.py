@@ -1,6 +1,7 @@
 """What gets generated, cached and shown."""
 
 import ctypes
+import gc
 import mmap
 import re
 import sys
@@ -12,6 +13,7 @@ import pytest
 import turbine
 from turbine import functions as fn
 from turbine.functions.support import arrays
+from turbine.ir.ops import Primitive
 
 a, b, s = fn.col("a"), fn.col("b"), fn.col("s")
 
@@ -72,7 +74,13 @@ output
 def test_the_machine_code_is_vectorised():
     program = turbine.compile(fn.when(a > b).then(a * b).otherwise(a), schema="a:f64,b:f64")
     assert re.search(r"fmul <\d+ x double>", program.explain(stage="llvm"))
-    assert re.search(r"mulpd|fmul\s+v\d+\.2d|fmul\.2d", program.explain(stage="asm"))
+    assert re.search(r"mulpd|fmul\s+[vz]\d+\.2?d|fmul\.2d", program.explain(stage="asm"))
+
+
+def test_no_two_primitives_share_a_name():
+    """Kernels are cached by their source, where only the name appears."""
+    names = [each.name for each in gc.get_objects() if type(each) is Primitive]
+    assert len(set(names)) == len(names) > 50
 
 
 def test_users_text_stays_out_of_the_code():

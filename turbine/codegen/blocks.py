@@ -13,7 +13,7 @@ from numba.extending import lower_builtin, models, register_model
 from turbine import dtypes
 from turbine.codegen.lanes import WIDTH, Lanes, element_type, prefetch, vector_type
 from turbine.dtypes import BOOL, DType
-from turbine.ir.ops import Primitive
+from turbine.ir.ops import AND, NOT, OR, Primitive
 
 _READ_AHEAD = 2048  # bytes; the CPU's own prefetching stops at the end of each page
 
@@ -34,14 +34,46 @@ class Blocks(types.Type):  # type: ignore[misc]
         super().__init__(f"blocks[{dtypes.name(element)}]")
 
 
+# A boolean block is both a vector, for selecting, and a word, as bitmaps store it. Converting is
+# slow on most CPUs, so logic is done on both, and LLVM drops whichever goes unused.
+_WORD = dtypes.UNSIGNED[WIDTH]
+_MASK = ir.LiteralStructType([vector_type(BOOL), element_type(_WORD)])
+
+
 def _in_memory(element: DType) -> ir.Type:
-    return ir.IntType(WIDTH) if element == BOOL else vector_type(element)
+    return element_type(_WORD) if element == BOOL else vector_type(element)
+
+
+def _to_block(lanes: Lanes, word: ir.Value | None = None) -> ir.Value:
+    if lanes.type != BOOL:
+        return lanes.value
+    builder = lanes.builder
+    word = builder.bitcast(lanes.value, element_type(_WORD)) if word is None else word
+    return builder.insert_value(builder.insert_value(_MASK(None), lanes.value, 0), word, 1)
+
+
+def to_lanes(builder: ir.IRBuilder, block: ir.Value, element: DType) -> Lanes:
+    return Lanes(builder, builder.extract_value(block, 0) if element == BOOL else block, element)
+
+
+def as_stored(builder: ir.IRBuilder, block: ir.Value, element: DType) -> ir.Value:
+    return builder.extract_value(block, 1) if element == BOOL else block
+
+
+def _splat(builder: ir.IRBuilder, value: ir.Value, element: DType) -> Lanes:
+    empty, index = vector_type(element)(None), ir.IntType(32)
+    first = builder.insert_element(empty, value, index(0))
+    return Lanes(
+        builder, builder.shuffle_vector(first, empty, ir.VectorType(index, WIDTH)(None)), element
+    )
 
 
 @register_model(Block)
 class _BlockModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, block: Block) -> None:
-        super().__init__(manager, block, vector_type(block.element))
+        super().__init__(
+            manager, block, _MASK if block.element == BOOL else vector_type(block.element)
+        )
 
 
 @register_model(Blocks)
@@ -77,15 +109,21 @@ def _load(builder: ir.IRBuilder, kinds: Sequence[Any], blocks: Any, index: Any) 
     element, address = kinds[0].element, builder.gep(blocks, [index])
     for line in range(WIDTH * element.bit_width // 8 // 64):
         prefetch(builder, address, _READ_AHEAD + 64 * line)
-    return builder.bitcast(builder.load(address, align=1), vector_type(element))
+    stored = builder.load(address, align=1)
+    if element != BOOL:
+        return stored
+    # A bitcast would say the same, but Arm's back end does that one bit at a time.
+    places = Lanes(builder, vector_type(_WORD)([1 << lane for lane in range(WIDTH)]), _WORD)
+    return _to_block((_splat(builder, stored, _WORD) & places) != 0, stored)
 
 
 def _store(
     builder: ir.IRBuilder, kinds: Sequence[Any], blocks: Any, index: Any, block: Any
 ) -> None:
     assert kinds[0].element == kinds[2].element, kinds
-    stored = builder.bitcast(block, _in_memory(kinds[0].element))
-    builder.store(stored, builder.gep(blocks, [index]), align=1)
+    builder.store(
+        as_stored(builder, block, kinds[0].element), builder.gep(blocks, [index]), align=1
+    )
 
 
 _teach(operator.getitem, (Blocks, types.Integer), lambda blocks, _: Block(blocks.element), _load)
@@ -100,11 +138,7 @@ def _argument_readers(element: DType) -> dict[str, Callable[..., Any]]:
 
     def constant(builder: ir.IRBuilder, kinds: Sequence[Any], word: ir.Value) -> ir.Value:
         bits = builder.trunc(word, ir.IntType(element.bit_width))
-        empty, index = vector_type(element)(None), ir.IntType(32)
-        first = builder.insert_element(
-            empty, builder.bitcast(bits, element_type(element)), index(0)
-        )
-        return builder.shuffle_vector(first, empty, ir.VectorType(index, WIDTH)(None))
+        return _to_block(_splat(builder, builder.bitcast(bits, element_type(element)), element))
 
     name, word = dtypes.name(element), [types.Integer]
     return {
@@ -128,10 +162,15 @@ def intrinsic(primitive: Primitive, arity: int) -> Callable[..., Any]:
         return args[-1] if primitive.returns is None else Block(primitive.returns)
 
     def emit(builder: ir.IRBuilder, kinds: Sequence[Block], *args: ir.Value) -> ir.Value:
-        lanes = (Lanes(builder, arg, kind.element) for arg, kind in zip(args, kinds, strict=True))
+        lanes = (
+            to_lanes(builder, arg, kind.element) for arg, kind in zip(args, kinds, strict=True)
+        )
         computed = primitive.body(*lanes)
         assert computed.type == result(*kinds).element, primitive.name
-        return computed.value
+        if primitive not in (AND, OR, NOT):
+            return _to_block(computed)
+        words = (Lanes(builder, as_stored(builder, arg, BOOL), _WORD) for arg in args)
+        return _to_block(computed, primitive.body(*words).value)
 
     callee = primitive.body if primitive.symbol else lambda *args: None
     return _teach(callee, [Block] * arity, result, emit)

@@ -1,6 +1,6 @@
 """Binding: giving every node a typed value, by its function's rule."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from turbine.errors import ExpressionError
@@ -32,5 +32,5 @@ def _evaluate(node: Node, args: list[Value], columns: Mapping[Reference, Op]) ->
     if node.function == LITERAL:
         value, dtype = literal_value(node.options["value"]), node.options["dtype"]
         return value if dtype is None else cast_literal(value, dtype)
-    value = CATALOG[node.function].rule(*node.arguments(args, lambda _, option: option))
-    return value
+    rule: Callable[..., Value] = CATALOG[node.function].rule
+    return rule(*node.arguments(args, lambda _, option: option))
