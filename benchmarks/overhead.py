@@ -4,11 +4,12 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 
+import numpy as np
 import pyarrow as pa
 
 import turbine
 from benchmarks.expressions import CASES, sample
-from benchmarks.harness import Contest, report
+from benchmarks.harness import Contest, duration, report, seconds_per_call
 
 # A process of its own, because a peak never comes down.
 _PEAK = """
@@ -45,6 +46,11 @@ def contests() -> Iterator[Contest]:
 
 def run(wanted: Callable[[str], bool]) -> None:
     report("Small calls", ["pyarrow"], (each for each in contests() if wanted(each.name)))
+    if wanted("memory"):
+        batch, same_bytes = sample(4_000_000, 0), np.ones(4 * 4_000_000, np.int64)
+        program = turbine.compile(turbine.parse(CASES[0].sql))
+        ours, scan = map(duration, seconds_per_call([lambda: program(batch), same_bytes.max]))
+        print(f"\n{CASES[0].name} moves 128 MB in {ours}; NumPy's max reads 128 MB in {scan}.")
     if sys.platform == "linux" and wanted("memory"):
         print("\n### Memory\n")
         print("| 4,000,000 rows | Output | Peak in Arrow's pool | Process growth | For a copy |")

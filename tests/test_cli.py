@@ -139,7 +139,9 @@ tea;2,0;30;01.02.2024
         CLEAN.replace("2024-01-31", "31 Jan 2024")
         .replace("2024-02-01", "1 FEB 2024")
         .replace("2024-12-02", "2 Dec 2024"),
+        CLEAN + "Total,1236.50,36,\n",
         SEMICOLONS,
+        SEMICOLONS.replace(";", "; ").replace("; ; 4", ";; 4"),
         "sep=;\n" + SEMICOLONS,
         SEMICOLONS.replace(";", "\t"),
     ],
@@ -207,6 +209,7 @@ def test_python_objects(cli):
         ("a --input ragged.csv --run", "'1,2,3' has 3 fields"),
         ("a --input empty.csv --run", "no header"),
         ("b+1 --input a.csv --run", "text because it has '12 kg'"),
+        ("year(a) --input days.csv --run", "spreadsheet's day numbers"),
         ("aa --input a.csv --run", "did you mean 'a'"),
         ("6//a --input a.csv --run --output out.csv", "row 2: division by zero"),
         ("a --input a.csv --run --output nowhere/out.csv", "cannot write"),
@@ -220,6 +223,7 @@ def test_a_mistake_gives_one_message(cli, args, words):
         "mixed.jsonl": '{"a": 1}\n{"a": "x"}\n',
         "ragged.csv": "a,b\n1,2\n1,2,3\n",
         "empty.csv": "",
+        "days.csv": "a\n45323\n",
     }
     for name, text in files.items():
         Path(name).write_text(text)

@@ -15,6 +15,7 @@ from turbine.cli import display
 from turbine.cli.loading import build_program
 from turbine.errors import ExpressionError, TurbineError
 from turbine.expr.node import COLUMN, walk
+from turbine.functions import temporal
 from turbine.planner.explain import STAGES, ExplainStage
 from turbine.runtime.program import Program
 
@@ -129,11 +130,13 @@ def _execute(args: argparse.Namespace) -> None:
 
 
 def _read_options(args: argparse.Namespace, program: Program) -> files.ReadOptions:
-    # A column that the user parses with a format of their own must reach it as text.
-    types = {
-        node.args[0].options["name"]: dtypes.STR
+    uses = [
+        (node.function, node.args[0].options["name"])
         for node in walk(program.roots)
-        if node.function.startswith("parse_ts") and node.args[0].function == COLUMN
-    }
+        if node.args and node.args[0].function == COLUMN
+    ]
+    # A column that the user parses with a format of their own must reach it as text.
+    types = {name: dtypes.STR for function, name in uses if function.startswith("parse_ts")}
     types |= {field.name: field.type for field in dtypes.resolve_schema(args.types)}
-    return files.ReadOptions(types, args.encoding, args.decimal)
+    times = frozenset(name.lower() for function, name in uses if function in vars(temporal))
+    return files.ReadOptions(types, args.encoding, args.decimal, times)

@@ -1,8 +1,12 @@
 """CSV as people save it: any usual separator, a title above the header, and empty rows."""
 
+import contextlib
 import csv
 import functools
 import itertools
+import logging
+import math
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,12 +20,16 @@ from turbine.planner.columns import References
 
 _SEPARATORS = "\t;|,"  # a file of one column takes the first, and so keeps its commas
 _LINES_TO_SEARCH = 100
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
+
+_log = logging.getLogger("turbine")
 
 
 class _Header(NamedTuple):
     separator: str
     lines: int  # up to and including itself
     names: list[str]
+    is_padded: bool  # with a space after each separator
 
 
 def read_delimited(path: Path, references: References, options: ReadOptions) -> Source:
@@ -30,8 +38,29 @@ def read_delimited(path: Path, references: References, options: ReadOptions) -> 
     wanted = references.needed(header.names)
     cells = _read_cells(path, header, options)
     is_filled = functools.reduce(pc.or_, (pc.fill_null(pc.not_equal(c, ""), False) for c in cells))
-    columns = {name: cells[position].filter(is_filled) for position, name in wanted.items()}
+    cells = [column.filter(is_filled) for column in cells]
+    if _ends_with_totals(cells, header, options):
+        _log.warning("left out the last row of %s, which holds its totals", path)
+        cells = [column[:-1] for column in cells]
+    columns = {name: cells[position] for position, name in wanted.items()}
+    if header.is_padded:
+        columns = {name: pc.ascii_trim_whitespace(column) for name, column in columns.items()}
     return typed_source(columns, options, header.separator)
+
+
+def _ends_with_totals(cells: list[pa.ChunkedArray], header: _Header, options: ReadOptions) -> bool:
+    """Whether the last row is labelled as a total, and some column does add up to it."""
+    if len(cells[0]) < 3 or not _TOTAL.fullmatch(cells[0][-1].as_py() or ""):
+        return False
+    for column in cells[1:]:
+        with contextlib.suppress(FileError):
+            batches = typed_source({"": column}, options, header.separator).batches()
+            *parts, last = (value for batch in batches for value in batch[0].to_pylist())
+            if type(last) in (int, float) and math.isclose(
+                sum(filter(None, parts)), last, abs_tol=0.005
+            ):
+                return True
+    return False
 
 
 def _find_header(lines: list[str], references: References) -> _Header:
@@ -39,9 +68,12 @@ def _find_header(lines: list[str], references: References) -> _Header:
     wanted = {reference.name.casefold() for reference in references.columns}
     candidates = []
     for separator in _SEPARATORS:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(lines, delimiter=separator)
         try:
-            rows = [_Header(separator, reader.line_num, [c.strip() for c in row]) for row in reader]
+            rows = [
+                _Header(separator, reader.line_num, [c.strip() for c in row], _is_padded(row))
+                for row in reader
+            ]
         except csv.Error:
             continue
         rows = [row for row in rows if any(row.names)]
@@ -53,6 +85,10 @@ def _find_header(lines: list[str], references: References) -> _Header:
     if not candidates:
         raise FileError("it has no header row")
     return min(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def _is_padded(row: list[str]) -> bool:
+    return len(row) > 1 and all(cell.startswith(" ") for cell in row[1:])
 
 
 def _read_cells(path: Path, header: _Header, options: ReadOptions) -> list[pa.ChunkedArray]:

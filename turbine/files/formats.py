@@ -31,6 +31,7 @@ class ReadOptions:
     types: Mapping[str, DType] = field(default_factory=dict)  # by column, in any letter case
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
+    times: frozenset[str] = frozenset()  # the columns that will be read as times, in lower case
 
     def type_of(self, column: str) -> DType | None:
         matches = (dtype for name, dtype in self.types.items() if name.lower() == column.lower())

@@ -54,10 +54,23 @@ def typed_source(
             column = _Column(name, values)
             found = column.as_time() if separator is None else column.infer(separator, options)
             typed[name] = values if found is None else found
+            if name.lower() in options.times:
+                _refuse_day_numbers(name, typed[name])
             if found is None and column.odd_one:
                 notes[name] = f"column {name!r} was read as text because it has {column.odd_one!r}"
     table = pa.table(typed)
     return Source(table.schema, table.to_batches, notes)
+
+
+def _refuse_day_numbers(name: str, values: pa.ChunkedArray) -> None:
+    """Integers are epoch milliseconds, but these would all lie in the first 80 seconds of 1970."""
+    if dtypes.is_integer(values.type):
+        least, most = pc.min_max(values).as_py().values()
+        if least >= 20_000 and most < 80_000:
+            raise FileError(
+                f"column {name!r} seems to hold a spreadsheet's day numbers, such as {least}; "
+                "save them as dates, or give the column's type if they are milliseconds"
+            )
 
 
 def _evaluate(expr: Expr, cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -142,7 +155,7 @@ class _Column:
         if options.decimal == "." or not is_doubtful:
             return point
         comma = self._first(_number_readings(","))
-        return self._agreed(point, comma, "say which of . and , is the decimal mark")
+        return self._agreed(point, comma, "set the decimal mark to . or ,")
 
     def as_time(self) -> pa.ChunkedArray | None:
         if not len(self._present):
