@@ -2,22 +2,25 @@
 
 from pyarrow import RecordBatch
 
-from turbine import functions
+from turbine import aggregates, functions
 from turbine.codegen.cache import cache_info
 from turbine.errors import ComputeError, ExpressionError, TurbineError
 from turbine.expr import Expr
+from turbine.runtime.aggregator import Aggregator
 from turbine.runtime.program import Program, compile, evaluate
 from turbine.sql import parse
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Aggregator",
     "ComputeError",
     "Expr",
     "ExpressionError",
     "Program",
     "RecordBatch",
     "TurbineError",
+    "aggregates",
     "cache_info",
     "compile",
     "evaluate",

@@ -14,7 +14,7 @@ from turbine import dtypes, files
 from turbine.cli import display
 from turbine.cli.loading import build_program
 from turbine.errors import ExpressionError, TurbineError
-from turbine.expr.node import COLUMN, walk
+from turbine.expr.node import COLUMN
 from turbine.functions import temporal
 from turbine.planner.explain import STAGES, ExplainStage
 from turbine.runtime.program import Program
@@ -132,7 +132,7 @@ def _execute(args: argparse.Namespace) -> None:
 def _read_options(args: argparse.Namespace, program: Program) -> files.ReadOptions:
     uses = [
         (node.function, node.args[0].options["name"])
-        for node in walk(program.roots)
+        for node in program.references.nodes
         if node.args and node.args[0].function == COLUMN
     ]
     # A column that the user parses with a format of their own must reach it as text.

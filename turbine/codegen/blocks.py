@@ -11,7 +11,8 @@ from numba.core.typing import templates
 from numba.extending import lower_builtin, models, register_model
 
 from turbine import dtypes
-from turbine.codegen.lanes import WIDTH, Lanes, element_type, prefetch, vector_type
+from turbine.codegen.lanes import Lanes, element_type, prefetch, vector_type
+from turbine.codegen.source import WIDTH
 from turbine.dtypes import BOOL, DType
 from turbine.ir.ops import AND, NOT, OR, Primitive
 
@@ -130,6 +131,20 @@ _teach(operator.getitem, (Blocks, types.Integer), lambda blocks, _: Block(blocks
 _teach(operator.setitem, (Blocks, types.Integer, Block), lambda *_: types.void, _store)
 
 
+def _stage(
+    builder: ir.IRBuilder, kinds: Sequence[Any], values: Any, index: Any, block: Any
+) -> None:
+    element = kinds[2].element
+    blocks = builder.bitcast(values, _in_memory(element).as_pointer())
+    _store(builder, (Blocks(element), *kinds[1:]), blocks, index, block)
+
+
+# `stage(values, n, block)` makes a block the nth of some values that scalar code will read.
+stage = _teach(
+    lambda *_: None, (types.CPointer, types.Integer, Block), lambda *_: types.void, _stage
+)
+
+
 def _argument_readers(element: DType) -> dict[str, Callable[..., Any]]:
     """`f64_blocks(word)` takes an argument as an address, and `f64_constant(word)` as a value."""
 
@@ -167,7 +182,7 @@ def intrinsic(primitive: Primitive, arity: int) -> Callable[..., Any]:
         )
         computed = primitive.body(*lanes)
         assert computed.type == result(*kinds).element, primitive.name
-        if primitive not in (AND, OR, NOT):
+        if computed.type != BOOL or primitive not in (AND, OR, NOT):
             return _to_block(computed)
         words = (Lanes(builder, as_stored(builder, arg, BOOL), _WORD) for arg in args)
         return _to_block(computed, primitive.body(*words).value)

@@ -1,5 +1,6 @@
 """Compiling with Numba. It is imported only when the cache has no object code."""
 
+import importlib
 import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -13,14 +14,18 @@ from turbine.codegen.source import KernelSource
 # Compiled code neither allocates Numba objects nor raises, so it runs without Numba's runtime.
 _OPTIONS = {"error_model": "numpy", "boundscheck": False, "debug": False, "_nrt": False}
 _NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_KERNEL_SIGNATURE = types.void(types.CPointer(types.int64), types.int64)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def helper(function: F) -> F:
-    """Marks a function that routines call."""
-    return cast(F, numba.njit(forceinline=True, **_OPTIONS, **_NO_WRAPPERS)(function))
+def helper(function: F, **options: Any) -> F:
+    """Marks a function that routines and kernels call."""
+    return cast(F, numba.njit(forceinline=True, **options, **_OPTIONS, **_NO_WRAPPERS)(function))
+
+
+def summing_helper(function: F) -> F:
+    """A helper that may add floats in any order, which lets it use vectors."""
+    return helper(function, fastmath={"reassoc"})
 
 
 class Compiled:
@@ -43,12 +48,21 @@ class Compiled:
 
 def compile_kernel(source: KernelSource) -> Compiled:
     """Run generated source. The result has Numba's calling convention."""
+
+    def njit(kernel: Callable[..., None]) -> Any:
+        counts = [types.int64] * (kernel.__code__.co_argcount - 1)
+        signature = types.void(types.CPointer(types.int64), *counts)
+        return numba.njit(signature, nogil=True, **_OPTIONS, **_NO_WRAPPERS)(kernel)
+
     namespace: dict[str, Any] = {
+        **(vars(importlib.import_module(source.library)) if source.library else {}),
         "__name__": "turbine",
-        "njit": numba.njit(_KERNEL_SIGNATURE, nogil=True, **_OPTIONS, **_NO_WRAPPERS),
+        "njit": njit,
+        "stage": blocks.stage,
         **blocks.ARGUMENT_READERS,
-        **{each.name: blocks.intrinsic(each, arity) for each, arity in source.primitives.items()},
     }
+    for primitive, arity in source.primitives.items():
+        namespace[primitive.symbol or primitive.name] = blocks.intrinsic(primitive, arity)
     exec(compile(source.text, "<kernel>", "exec"), namespace)
     (result,) = namespace["kernel"].overloads.values()
     return Compiled(result.library, result.fndesc.mangled_name)

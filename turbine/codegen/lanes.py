@@ -13,10 +13,8 @@ from typing import TypeAlias
 from llvmlite import ir
 
 from turbine import dtypes
+from turbine.codegen.source import WIDTH
 from turbine.dtypes import BOOL, F32, F64, DType, is_float, is_signed
-
-# Rows per block: enough to keep wide registers busy, few enough not to spill narrow ones.
-WIDTH = 16
 
 Other: TypeAlias = "Lanes | float"
 

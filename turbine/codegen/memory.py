@@ -7,7 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from turbine.codegen.lanes import call, mangle
+from turbine.codegen.jit import helper
+from turbine.codegen.lanes import call, mangle, prefetch
 
 _WORD, _BYTE, _BIT = ir.IntType(64), ir.IntType(8), ir.IntType(1)
 _POINTER = _BYTE.as_pointer()
@@ -28,13 +29,33 @@ def _on_words(emit: Callable[..., Any], returns: Any = types.int64) -> Any:
 
 
 def _pointer_to(element: Any) -> Any:
-    pointer = ir.IntType(element.bitwidth).as_pointer()
+    is_float = element == types.float64
+    pointer = (ir.DoubleType() if is_float else ir.IntType(element.bitwidth)).as_pointer()
     return _on_words(lambda builder, at: builder.inttoptr(at, pointer), types.CPointer(element))
 
 
 words_at = _pointer_to(types.int64)
 int32s_at = _pointer_to(types.int32)
 bytes_at = _pointer_to(types.uint8)
+floats_at = _pointer_to(types.float64)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def address_of(typing_context: Any, pointer: Any) -> Any:
+    return types.int64(pointer), lambda _, builder, __, args: builder.ptrtoint(args[0], _WORD)
+
+
+@_on_words
+def stack(builder: ir.IRBuilder, size: ir.Value) -> ir.Value:
+    """Bytes that last until the calling function returns."""
+    space = builder.alloca(_BYTE, size)
+    space.align = 64
+    return builder.ptrtoint(space, _WORD)
+
+
+@_on_words
+def will_read(builder: ir.IRBuilder, address: ir.Value) -> None:
+    prefetch(builder, builder.inttoptr(address, _POINTER))
 
 
 @_on_words
@@ -46,6 +67,23 @@ def load_word(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
 @_on_words
 def malloc(builder: ir.IRBuilder, size: ir.Value) -> ir.Value:
     return builder.ptrtoint(call(builder, "malloc", _POINTER, size), _WORD)
+
+
+@_on_words
+def calloc(builder: ir.IRBuilder, size: ir.Value) -> ir.Value:
+    return builder.ptrtoint(call(builder, "calloc", _POINTER, size, _WORD(1)), _WORD)
+
+
+@_on_words
+def realloc(builder: ir.IRBuilder, address: ir.Value, size: ir.Value) -> ir.Value:
+    old = builder.inttoptr(address, _POINTER)
+    return builder.ptrtoint(call(builder, "realloc", _POINTER, old, size), _WORD)
+
+
+@_on_words
+def compare(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, size: ir.Value) -> ir.Value:
+    pointers = [builder.inttoptr(address, _POINTER) for address in (a, b)]
+    return builder.sext(call(builder, "memcmp", ir.IntType(32), *pointers, size), _WORD)
 
 
 @_on_words
@@ -81,7 +119,21 @@ def fence(builder: ir.IRBuilder) -> None:
 
 count_ones = _on_words(lambda builder, word: builder.ctpop(word))
 lowest_one = _on_words(lambda builder, word: builder.cttz(word, _BIT(0)))
+leading_zeros = _on_words(lambda builder, word: builder.ctlz(word, _BIT(0)))
 shift_right = _on_words(lambda builder, word, bits: builder.lshr(word, bits))
+# Numba's own signed arithmetic assumes that it never wraps.
+wrapping_add = _on_words(lambda builder, a, b: builder.add(a, b))
+sum_wraps = _on_words(
+    lambda builder, a, b: builder.extract_value(builder.sadd_with_overflow(a, b), 1), types.boolean
+)
+
+
+@_on_words
+def folded_product(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    """The two halves of a 128-bit product, xor-ed together."""
+    wide = ir.IntType(128)
+    product = builder.mul(builder.zext(a, wide), builder.zext(b, wide))
+    return builder.trunc(builder.xor(product, builder.lshr(product, wide(64))), _WORD)
 
 
 def _call_address(builder: ir.IRBuilder, address: ir.Value, returns: Any, *args: Any) -> ir.Value:
@@ -133,3 +185,14 @@ def _copy_kept(bits: int) -> Any:
 
 
 copy_kept_8, copy_kept_16, copy_kept_32, copy_kept_64 = map(_copy_kept, (8, 16, 32, 64))
+
+
+@helper
+def low_bits(count: int) -> int:
+    return -1 if count >= 64 else ~(-1 << count)
+
+
+@helper
+def next_row(rows: int) -> tuple[int, int]:
+    """The first row in a mask, and the mask without it."""
+    return lowest_one(rows), rows & wrapping_add(rows, -1)

@@ -6,13 +6,14 @@ the user's, and programs of one shape share one kernel.
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from turbine import dtypes
 from turbine.graph import postorder
 from turbine.ir.ops import Kind, Op, Primitive
 
+WIDTH = 16  # rows in a block: enough for wide registers, few enough not to spill narrow ones
 LONGEST_INLINE = 44  # a longer subexpression gets a line and a name of its own
 
 
@@ -22,6 +23,7 @@ class KernelSource:
 
     text: str
     primitives: dict[Primitive, int] = field(compare=False)  # with their numbers of arguments
+    library: str | None = None  # a module of hand-written helpers that it calls
 
 
 def render(steps: Sequence[Op], outputs: dict[str, Op]) -> tuple[KernelSource, dict[str, Op]]:
@@ -29,40 +31,48 @@ def render(steps: Sequence[Op], outputs: dict[str, Op]) -> tuple[KernelSource, d
 
     Its arguments are those inputs (arrays, bitmaps and literals) followed by the outputs.
     """
-    writer = _Writer(steps, outputs)
-    loop = writer.loop()
-    inputs = dict(sorted(writer.inputs.items(), key=lambda entry: _in_reading_order(entry[0])))
-    setup = []
-    for position, (variable, op) in enumerate([*inputs.items(), *outputs.items()]):
-        role = "constant" if variable in inputs and op.kind is Kind.LITERAL else "blocks"
-        machine_type = dtypes.name(dtypes.storage(op.type))
-        setup.append(f"{variable} = {machine_type}_{role}(args[{position}])")
-    lines = [
-        "@njit",
-        "def kernel(args, blocks):",
-        *(f"    {line}" for line in setup),
-        "    for block in range(blocks):",
-        *(f"        {line}" for line in loop),
+    body = BlockCode(steps, outputs, store="{}[block] = {}")
+    readers = body.readers | {variable: reader(op, "blocks") for variable, op in outputs.items()}
+    lines = [*unpack(readers), "for block in range(blocks):", *indent(body.lines)]
+    return KernelSource(function("args, blocks", lines), body.primitives), body.inputs
+
+
+def reader(op: Op, role: str) -> str:
+    return f"{dtypes.name(dtypes.storage(op.type))}_{role}"
+
+
+def unpack(readers: dict[str, str]) -> list[str]:
+    """The lines that name a kernel's arguments."""
+    return [
+        f"{variable} = {read}(args[{position}])"
+        for position, (variable, read) in enumerate(readers.items())
     ]
-    primitives = {op.detail: len(op.args) for op in steps}
-    return KernelSource("\n".join(lines) + "\n", primitives), inputs
+
+
+def indent(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def function(parameters: str, lines: Iterable[str]) -> str:
+    return "\n".join(["@njit", f"def kernel({parameters}):", *indent(lines), ""])
 
 
 def _in_reading_order(variable: str) -> list[str]:
     return [part.zfill(9) if part.isdigit() else part for part in re.split(r"(\d+)", variable)]
 
 
-class _Writer:
-    """Writes the body of the loop, and names the inputs as it meets them."""
+class BlockCode:
+    """The lines that compute one block and `store` each output, and the inputs that they read."""
 
-    def __init__(self, steps: Sequence[Op], outputs: dict[str, Op]) -> None:
+    def __init__(self, steps: Sequence[Op], outputs: dict[str, Op], store: str) -> None:
         self.inputs: dict[str, Op] = {}
-        self._steps = steps
+        self.primitives = {op.detail: len(op.args) for op in steps}
+        self._store_format = store
         self._stores: dict[Op, list[str]] = {}
         for variable, op in outputs.items():
             self._stores.setdefault(op, []).append(variable)
         self._uses = Counter([*(arg for op in steps for arg in op.args), *outputs.values()])
-        self._lines: list[str] = []
+        self.lines: list[str] = []
         self._texts: dict[Op, str] = {}
         self._infix: dict[Op, str] = {}  # the outermost operator of each text that has one
         self._counts: Counter[str] = Counter()
@@ -71,17 +81,20 @@ class _Writer:
         read = (op.array for op in as_written if op not in computed and op.kind is not Kind.LITERAL)
         self._arrays = {array: f"col{number}" for number, array in enumerate(dict.fromkeys(read))}
 
-    def loop(self) -> list[str]:
-        for op in self._steps:
+        for op in steps:
             self._define(op, self._expression(op))
             self._store(op)
         for op in list(self._stores):
             self._store(op)
-        return self._lines
+        self.inputs = dict(sorted(self.inputs.items(), key=lambda pair: _in_reading_order(pair[0])))
+        self.readers = {
+            variable: reader(op, "constant" if op.kind is Kind.LITERAL else "blocks")
+            for variable, op in self.inputs.items()
+        }
 
     def _store(self, op: Op) -> None:
         for variable in self._stores.pop(op, ()):
-            self._lines.append(f"{variable}[block] = {self._text(op)}")
+            self.lines.append(self._store_format.format(variable, self._text(op)))
 
     def _expression(self, op: Op) -> str:
         symbol = op.detail.symbol
@@ -100,7 +113,7 @@ class _Writer:
     def _define(self, op: Op, text: str) -> None:
         if self._uses[op] > 1 or (len(text) > LONGEST_INLINE and op not in self._stores):
             variable = self._fresh("m" if op.type == dtypes.BOOL else "v")
-            self._lines.append(f"{variable} = {text}")
+            self.lines.append(f"{variable} = {text}")
             self._infix.pop(op, None)
             text = variable
         self._texts[op] = text

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from turbine.errors import ExpressionError, suggest
 from turbine.expr.node import COLUMN, LITERAL, Node, walk
 from turbine.expr.printer import quote
@@ -13,11 +15,24 @@ class Reference(NamedTuple):
     any_case: bool
 
 
+class Signature:
+    """The fields of a schema that some expressions use, as a key for the cache of plans."""
+
+    def __init__(self, schema: pa.Schema, positions: Iterable[int]) -> None:
+        self.fields = [schema.field(position) for position in positions]
+
+    def __hash__(self) -> int:
+        return hash(tuple(field.type.id for field in self.fields))  # not all types are hashable
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Signature) and self.fields == other.fields
+
+
 class References:
     """The names that some expressions mention."""
 
     def __init__(self, roots: Iterable[Node]) -> None:
-        nodes = walk(roots)
+        self.nodes = nodes = walk(roots)
         columns = (Reference(**node.options) for node in nodes if node.function == COLUMN)
         self.columns = list(dict.fromkeys(columns))
         self._bare_strings = {
@@ -37,6 +52,9 @@ class References:
         for position, name in enumerate(names):
             positions.setdefault(name, []).append(position)
         return [_only(reference, positions) for reference in self.columns]
+
+    def fields(self, signature: Signature) -> dict[Reference, pa.Field]:
+        return dict(zip(self.columns, signature.fields, strict=True))
 
     def needed(self, names: Sequence[str]) -> dict[int, str]:
         """The columns to load, by position. With none mentioned, the first tells the row count."""

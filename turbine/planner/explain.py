@@ -1,6 +1,6 @@
 """Showing a plan: as stages, as generated source, as LLVM IR or as assembly."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Literal, TypeAlias, get_args
 
 from turbine import dtypes
@@ -9,23 +9,23 @@ from turbine.errors import ExpressionError
 from turbine.expr.node import COLUMN, LITERAL, Node
 from turbine.expr.printer import call_text, quote, shorten, show, to_python
 from turbine.ir.ops import Kind, Op
-from turbine.planner.plan import KernelStage, Stage
-from turbine.planner.projection import Projection
+from turbine.planner.bind import Binding
+from turbine.planner.plan import FoldStage, KernelStage, Stage
 
 ExplainStage: TypeAlias = Literal["plan", "source", "llvm", "asm"]
 STAGES: tuple[ExplainStage, ...] = get_args(ExplainStage)
 
 
-def explain(projection: Projection, names: Sequence[str], stage: ExplainStage) -> str:
+def explain(binding: Binding, stage: ExplainStage) -> str:
     if stage not in STAGES:
         raise ExpressionError(f"unknown stage {stage!r}; the stages are {', '.join(STAGES)}")
     if stage == "plan":
-        return "\n".join(_describe(projection, names)) + "\n"
+        return "\n".join(_describe(binding)) + "\n"
     comment = ";" if stage == "llvm" else "#"
     sections = []
-    for number, kernel in enumerate(projection.plan.stages, 1):
+    for number, kernel in enumerate(binding.plan.stages, 1):
         if isinstance(kernel, KernelStage):
-            legend = [f"stage {number}", *_legend(kernel, projection, names)]
+            legend = [f"stage {number}", *_legend(kernel, binding)]
             header = "".join(f"{comment} {line}\n" for line in legend)
             sections.append(header + _code(kernel, stage))
     return "\n".join(sections) or f"{comment} this plan needs no kernel\n"
@@ -38,9 +38,9 @@ def _code(kernel: KernelStage, stage: ExplainStage) -> str:
     return compiled.llvm() if stage == "llvm" else compiled.asm()
 
 
-def _legend(kernel: KernelStage, projection: Projection, names: Sequence[str]) -> Iterator[str]:
+def _legend(kernel: KernelStage, binding: Binding) -> Iterator[str]:
     """What the positional variables stand for. It is no part of the compiled source."""
-    origins = {value.data: node for node, value in reversed(projection.values.items())}
+    origins = {value.data: node for node, value in reversed(binding.values.items())}
 
     def describe(op: Op) -> str:
         if op.kind is Kind.COLUMN:
@@ -53,16 +53,17 @@ def _legend(kernel: KernelStage, projection: Projection, names: Sequence[str]) -
             constants.append(f"{variable} = {show(op.detail)}")
         else:
             arrays[variable.removesuffix("_valid")] = op.array
+    if isinstance(kernel, FoldStage):
+        arrays |= {f"text{number}": op for number, op in enumerate(kernel.texts)}
     yield from (f"{variable} = {describe(op)}" for variable, op in arrays.items())
     yield from (", ".join(constants[at : at + 6]) for at in range(0, len(constants), 6))
-    outputs = dict(zip(projection.plan.outputs, names, strict=True))
     for number, write in enumerate(kernel.writes):
-        name = outputs.get(write.array)
+        name = binding.output_name(write.array)
         yield f"out{number} = {describe(write.data) if name is None else quote(name)}"
 
 
-def _describe(projection: Projection, names: Sequence[str]) -> Iterator[str]:
-    stages, values = projection.plan.stages, projection.values
+def _describe(binding: Binding) -> Iterator[str]:
+    stages, values = binding.plan.stages, binding.values
     stage_of = {op: number for number, stage in enumerate(stages) for op in stage.steps}
     lines: list[list[str]] = [[] for _ in stages]
     labels: dict[Node, str] = {}
@@ -79,20 +80,22 @@ def _describe(projection: Projection, names: Sequence[str]) -> Iterator[str]:
         if stages:
             lines[places[node]].append(f"  {labels[node]}: {dtypes.name(value.type)} = {text}")
 
+    filters = (s for s in stages if isinstance(s, KernelStage) and s.filters)
+    filtering = next(filters, stages[-1] if stages else None)
     yield "input"
-    for column in dict.fromkeys(projection.columns):
+    for column in dict.fromkeys(binding.columns):
         yield f"  {quote(column.detail)}: {dtypes.name(column.type)}"
     for number, stage in enumerate(stages):
         yield f"stage {number + 1}: {_title(stage)}"
-        yield from lines[number] or [f"  ({_summary(stage)})"]
-        if isinstance(stage, KernelStage) and stage.filters and projection.where is not None:
-            yield f"  keep rows where {labels[projection.where]}"
-    yield "output"
-    for name, node, dtype in zip(names, projection.outputs, projection.types, strict=True):
-        yield f"  {quote(name)}: {dtypes.name(dtype)} = {labels[node]}"
+        yield from lines[number] or [f"  ({_summary(stage)})"] * bool(stage.steps)
+        if stage is filtering and binding.where is not None:
+            yield f"  keep rows where {labels[binding.where]}"
+    yield from binding.describe_outputs(labels.__getitem__)
 
 
 def _title(stage: Stage) -> str:
+    if isinstance(stage, FoldStage):
+        return "fused kernel, updating the groups"
     if isinstance(stage, KernelStage):
         return "fused kernel" + (", checking for failed rows" if stage.checks else "")
     return "vector" if stage.source is None else "vector, on distinct values where that pays"

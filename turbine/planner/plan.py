@@ -30,6 +30,14 @@ class KernelStage:
 
 
 @dataclass(frozen=True)
+class FoldStage(KernelStage):
+    """The last stage of an aggregation, which writes no arrays but changes the groups' state."""
+
+    texts: tuple[Op, ...]
+    routines: frozenset[str]
+
+
+@dataclass(frozen=True)
 class VectorStage:
     """Whole-array calls. If all stem from one `source`, they may run on its distinct values."""
 

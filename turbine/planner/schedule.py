@@ -2,17 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from turbine import dtypes
+from turbine.codegen.fold_source import FoldCode, Folding
 from turbine.codegen.source import render
 from turbine.graph import postorder
 from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, Kind, Op
-from turbine.planner.plan import KernelStage, Plan, Stage, VectorStage, Write
+from turbine.planner.plan import FoldStage, KernelStage, Plan, Stage, VectorStage, Write
 
 # Compile time grows faster than a kernel does, and the pieces of a repetitive one come out alike.
 MOST_STEPS = 120
+_FILTERING_COST = 30  # nanoseconds a row; an aggregation filters first only to spare dearer calls
 
 
 def schedule(
@@ -37,12 +39,29 @@ def schedule(
     return Plan(_connect(drafter.drafts, outputs), tuple(outputs))
 
 
+def schedule_fold(folding: Folding, failed: Op = FALSE, keep_failed: Op = FALSE) -> Plan:
+    """The plan that folds rows into groups. Failures are found first, while nothing has changed."""
+    drafter, code = _Drafter(), FoldCode(folding)
+    if folding.keep is not TRUE:
+        drafter.up_to_last_kernel([], [keep_failed, folding.keep])
+        if drafter.vector_cost([failed, *code.needs]) > _FILTERING_COST:
+            drafter.add_kernel([], keep_failed, folding.keep)
+            folding, keep_failed = replace(folding, keep=TRUE), FALSE
+            code = FoldCode(folding)
+    failed = keep_failed | (failed & folding.keep)
+    drafter.up_to_last_kernel([failed, *code.needs], [], finish=True)
+    drafter.add_check(failed)
+    drafter.add_kernel([], fold=code)
+    return Plan(_connect(drafter.drafts, []), ())
+
+
 @dataclass
 class _KernelDraft:
     steps: list[Op] = field(default_factory=list)
     packs: list[Op] = field(default_factory=list)
     failed: Op = FALSE
     keep: Op | None = None
+    fold: FoldCode | None = None
 
 
 @dataclass
@@ -120,8 +139,24 @@ class _Drafter:
             chains[source].steps.append(op)
         self._done.update(calls)
 
-    def add_kernel(self, packs: list[Op], failed: Op = FALSE, keep: Op | None = None) -> None:
-        pending = self._pending([failed, *([] if keep is None else [keep]), *packs])
+    def vector_cost(self, roots: Iterable[Op]) -> int:
+        return sum(op.detail.cost for op in self._pending(roots) if op.kind is Kind.VECTOR)
+
+    def add_check(self, failed: Op) -> None:
+        """A kernel that keeps nothing. Later ones compute its values again, rather than read them."""
+        done = set(self._done)
+        self.add_kernel([], failed)
+        self._done = done
+
+    def add_kernel(
+        self,
+        packs: list[Op],
+        failed: Op = FALSE,
+        keep: Op | None = None,
+        fold: FoldCode | None = None,
+    ) -> None:
+        staged = fold.staged.values() if fold else ()
+        pending = self._pending([failed, *([] if keep is None else [keep]), *packs, *staged])
         pieces = [_KernelDraft()]
         piece_of: dict[Op, int] = {}
         for op in pending:
@@ -132,7 +167,7 @@ class _Drafter:
                 piece_of[op] = len(pieces) - 1
             elif op.kind is Kind.PACK:
                 pieces[max(piece_of.get(arg, 0) for arg in op.args)].packs.append(op)
-        pieces[-1].failed, pieces[-1].keep = failed, keep
+        pieces[-1].failed, pieces[-1].keep, pieces[-1].fold = failed, keep, fold
         if pieces[0] != _KernelDraft():
             self.drafts += pieces
         self._done.update(op for op in pending if op.kind in (Kind.NATIVE, Kind.PACK))
@@ -144,7 +179,11 @@ def _connect(drafts: list[_KernelDraft | _VectorDraft], outputs: Sequence[Op]) -
     needed = dict.fromkeys(outputs)
     for draft in reversed(drafts):
         if isinstance(draft, _KernelDraft):
-            stages.append(_kernel_stage(draft, needed))
+            stages.append(
+                _fold_stage(draft.steps, draft.fold, needed)
+                if draft.fold
+                else _kernel_stage(draft, needed)
+            )
             continue
         writes = tuple(op for op in draft.steps if op in needed)
         made = set(draft.steps)
@@ -163,6 +202,13 @@ def _trade(needed: dict[Op, None], writes: Iterable[Op], reads: Iterable[Op]) ->
         del needed[op]
     needed.update(arrays)
     return last_use_of
+
+
+def _fold_stage(steps: list[Op], code: FoldCode, needed: dict[Op, None]) -> FoldStage:
+    source, inputs = code.render(steps)
+    texts = tuple(text.array for text in code.texts)
+    _trade(needed, (), [*inputs.values(), *texts])
+    return FoldStage(source, tuple(steps), inputs, (), False, False, (), (), texts, code.routines)
 
 
 def _kernel_stage(draft: _KernelDraft, needed: dict[Op, None]) -> KernelStage:

@@ -5,22 +5,25 @@ second plan has them as its outputs, and the failure is followed down through th
 """
 
 import functools
+from collections.abc import Iterable, Mapping
+from typing import NoReturn
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from turbine import dtypes
 from turbine.dtypes import BOOL
-from turbine.errors import ComputeError
+from turbine.errors import ComputeError, TurbineError
 from turbine.expr.node import LITERAL, Node
 from turbine.expr.printer import shorten, show, to_python
+from turbine.functions.support.arrays import materialise
 from turbine.graph import postorder
 from turbine.ir import ops
 from turbine.ir.ops import TRUE, Op
 from turbine.ir.values import Failure, Value
-from turbine.planner.projection import materialise
 from turbine.planner.schedule import schedule
 from turbine.runtime.executor import Executor
+from turbine.runtime.inputs import columns_of
 
 _ROWS_AT_A_TIME = 1 << 16
 
@@ -35,18 +38,21 @@ class Diagnosis:
         self._owners = {value.failure: node for node, value in reversed(values.items())}
         self._operands = functools.cache(self._plan_operands)
 
-    def error(self, columns: dict[Op, pa.Array], rows: int) -> ComputeError | None:
-        """The error of the first row that fails, if any does."""
-        for start in range(0, rows, _ROWS_AT_A_TIME):
-            count = min(_ROWS_AT_A_TIME, rows - start)
-            masks = self._masks.run(_slice(columns, start, count), count)
+    def raise_first(self, places: Mapping[Op, int], batches: Iterable[pa.RecordBatch]) -> NoReturn:
+        earlier_rows = 0
+        for piece in (
+            b[at : at + _ROWS_AT_A_TIME]
+            for b in batches
+            for at in range(0, len(b), _ROWS_AT_A_TIME)
+        ):
+            masks = self._masks.run(columns_of(places, piece), len(piece))
             if masks[-1].true_count:
                 row = pc.indices_nonzero(masks[-1])[0].as_py()
                 node, reason = self._cause(dict(zip(self._failures, masks, strict=True)), row)
-                return ComputeError(
-                    self._problem(node, reason, _slice(columns, start + row, 1)), start + row
-                )
-        return None
+                problem = self._problem(node, reason, columns_of(places, piece.slice(row, 1)))
+                raise ComputeError(problem, earlier_rows + row) from None
+            earlier_rows += len(piece)
+        raise TurbineError("a row failed, but not again; was the input changed during the call?")
 
     def _cause(self, masks: dict[Failure, pa.Array], row: int) -> tuple[Node, str]:
         failure, node = self._failure, None
@@ -66,15 +72,11 @@ class Diagnosis:
         operands, executor = self._operands(node)
         lines = [reason, f"  in {to_python(node, longest=300)}"]
         for operand, values in zip(operands, executor.run(row, 1), strict=True):
-            lines.append(f"  where {to_python(operand, longest=120)} is {_show(values)}")
+            lines.append(f"  where {to_python(operand, longest=120)} is {show_first(values)}")
         return "\n".join(lines)
 
 
-def _slice(columns: dict[Op, pa.Array], start: int, count: int) -> dict[Op, pa.Array]:
-    return {op: values.slice(start, count) for op, values in columns.items()}
-
-
-def _show(values: pa.Array) -> str:
+def show_first(values: pa.Array) -> str:
     try:
         value = values[0].as_py()
     except (OverflowError, ValueError):  # a time that Python's datetime cannot hold

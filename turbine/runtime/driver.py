@@ -8,24 +8,19 @@ from typing import Any
 
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper
-from turbine.codegen.lanes import WIDTH
-from turbine.codegen.memory import words_at
+from turbine.codegen.memory import low_bits, words_at
+from turbine.codegen.source import WIDTH
 from turbine.runtime import job as j
 
 # Rows per call of the kernel. Results that are staged should stay in the first-level cache.
 SLAB, STAGED_SLAB = 8192, 256
 
-_buffer_size = helper(j.buffer_size)
+_buffer_size, _place_of = helper(j.buffer_size), helper(j.place_of)
 
 
 @helper
 def _stream(job: int, index: int) -> Any:
-    return words_at(job + 8 * (j.HEADER_WORDS + j.STREAM_WORDS * index))
-
-
-@helper
-def _low_bits(count: int) -> int:
-    return -1 if count >= 64 else ~(-1 << count)
+    return words_at(job + 8 * _place_of(index))
 
 
 @helper
@@ -33,9 +28,7 @@ def _count_ones(bitmap: int, count: int) -> int:
     words, total = words_at(bitmap), 0
     for index in range(count >> 6):
         total += mem.count_ones(words[index])
-    return (
-        total + mem.count_ones(words[count >> 6] & _low_bits(count & 63)) if count & 63 else total
-    )
+    return total + mem.count_ones(words[count >> 6] & low_bits(count & 63)) if count & 63 else total
 
 
 @helper
@@ -68,7 +61,7 @@ def _append_kept_bits(bitmap: int, position: int, word: int, keep: int) -> None:
         kept ^= 1 << mem.count_ones(keep & ~(-1 << mem.lowest_one(zeros)))
         zeros ^= 1 << mem.lowest_one(zeros)
     words, used = words_at(bitmap + (position >> 6) * 8), position & 63
-    words[0] = words[0] & _low_bits(used) | kept << used
+    words[0] = words[0] & low_bits(used) | kept << used
     words[1] = mem.shift_right(mem.shift_right(kept, 1), 63 - used)
 
 
@@ -76,7 +69,7 @@ def _append_kept_bits(bitmap: int, position: int, word: int, keep: int) -> None:
 def _append_kept(stream: Any, position: int, source: int, keep: int, count: int) -> None:
     address, bits = stream[j.ADDRESS], stream[j.BITS]
     for group in range(count + 63 >> 6):
-        mask = words_at(keep)[group] & _low_bits(count - 64 * group)
+        mask = words_at(keep)[group] & low_bits(count - 64 * group)
         if mask == 0:
             continue
         target, values = address + position * (bits >> 3), source + group * 8 * bits
@@ -119,7 +112,7 @@ def run_rows(job: int, start: int, stop: int) -> int:
                 args[index] = spare
             else:
                 args[index] = stream[j.ADDRESS] + (row >> 3) * stream[j.BITS]
-        mem.call_kernel(header[j.KERNEL], memory, (count + WIDTH - 1) // WIDTH)
+        mem.call_kernel(header[j.KERNEL], memory, (count + WIDTH - 1) // WIDTH, row, count)
         if failed and _count_ones(args[failed], count):
             status = j.ROW_FAILED
             break

@@ -54,8 +54,13 @@ class Executor:
     def _run_stages(
         self, arrays_by_op: dict[Op, pa.Array], rows: int, threads: int
     ) -> list[pa.Array]:
+        self.run_in_place(arrays_by_op, rows, threads)
+        return [arrays_by_op[op] for op in self.plan.outputs]
+
+    def run_in_place(self, arrays_by_op: dict[Op, pa.Array], rows: int, threads: int = 1) -> int:
+        """Leave the arrays that outlive the stages, and return how many rows they have."""
         for call in self.calls:
             rows = call(arrays_by_op, rows, threads)
             for op in call.stage.last_use_of:
                 del arrays_by_op[op]
-        return [arrays_by_op[op] for op in self.plan.outputs]
+        return rows

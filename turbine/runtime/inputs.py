@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from turbine.errors import ExpressionError
+from turbine.ir.ops import Op
 from turbine.planner.columns import References
 
 
@@ -55,3 +56,7 @@ def batches_of(table: pa.Table) -> list[pa.RecordBatch]:
     """A table's batches, or one with no rows for an empty table."""
     empty = (pa.nulls(0, field.type) for field in table.schema)
     return table.to_batches() or [pa.RecordBatch.from_arrays(list(empty), schema=table.schema)]
+
+
+def columns_of(places: Mapping[Op, int], batch: pa.RecordBatch) -> dict[Op, pa.Array]:
+    return {op: batch.column(position) for op, position in places.items()}

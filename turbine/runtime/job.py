@@ -28,3 +28,7 @@ OK, ROW_FAILED, OUT_OF_MEMORY = range(3)
 def buffer_size(rows: int, bits: int) -> int:
     """The bytes of an output buffer, which has room for a whole group of 64 past its end."""
     return ((rows // 64 + 2) * 8 * bits + 63) // 64 * 64
+
+
+def place_of(stream: int) -> int:
+    return HEADER_WORDS + STREAM_WORDS * stream

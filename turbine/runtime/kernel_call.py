@@ -3,6 +3,7 @@
 import array
 import functools
 import struct
+from collections.abc import Collection
 from typing import TypeAlias
 
 import pyarrow as pa
@@ -35,74 +36,87 @@ def _word_of(literal: Op) -> int:
     return int(struct.unpack("<q", struct.pack("<" + code, value))[0])
 
 
-def _place(stream: int) -> int:
-    return j.HEADER_WORDS + j.STREAM_WORDS * stream
+def _only_inherits_nulls(valid: Op, steps: Collection[Op]) -> bool:
+    """Whether a mask is sure to be all ones when no array that its kernel reads has a null."""
 
+    def parts(op: Op) -> tuple[Op, ...]:
+        return op.args[-2:] if op in steps and op.detail in (ops.AND, ops.OR, ops.SELECT) else ()
 
-def _only_inherits_nulls(valid: Op) -> bool:
-    """Whether a validity mask is sure to be all ones when no input has a null."""
     holds: dict[Op, bool] = {}
-    for op in postorder([valid], lambda op: op.args if op.detail in _LOGIC else ()):
-        parts = [holds[arg] for arg in op.args] if op.detail in _LOGIC else []
-        if op.detail is ops.OR:
-            holds[op] = any(parts)
-        else:
-            holds[op] = all(parts[-2:]) if parts else op is TRUE or op.kind is Kind.VALIDITY
+    for op in postorder([valid], parts):
+        known = [holds[part] for part in parts(op)] or [op is TRUE or op.kind is Kind.VALIDITY]
+        holds[op] = any(known) if op.detail is ops.OR else all(known)
     return holds[valid]
 
 
-_LOGIC = (ops.AND, ops.OR, ops.SELECT)
-
-
-class KernelCall:
-    """A kernel stage, compiled and ready for any number of threads to run."""
+class CompiledKernel:
+    """A kernel and the job that describes its inputs, ready for any number of threads to run."""
 
     def __init__(self, stage: KernelStage) -> None:
         self.stage = stage
         self._run_rows = cache.routine(DRIVER, "run_rows", 3)
-        job = self.job = array.array("q", bytes(8 * j.HEADER_WORDS))
-
-        def add_stream(bits: int, value: int = 0) -> int:
-            job.extend([value, bits, *[0] * (j.STREAM_WORDS - 2)])
-            job[j.STREAMS] += 1
-            return job[j.STREAMS] - 1
-
-        job[j.KERNEL] = cache.kernel_address(stage.source)
+        self.job = array.array("q", bytes(8 * j.HEADER_WORDS))
+        self.job[j.KERNEL] = cache.kernel_address(stage.source)
         self.reads: list[tuple[int, Op, int]] = []  # a place in the job, an array and its buffer
         for op in stage.inputs.values():
             if op.kind is Kind.LITERAL:
-                add_stream(0, _word_of(op))
+                self._add_stream(0, _word_of(op))
             else:
-                place = _place(add_stream(op.type.bit_width))
+                place = j.place_of(self._add_stream(op.type.bit_width))
                 self.reads.append((place, op.array, 0 if op.kind is Kind.VALIDITY else 1))
+
+    def _add_stream(self, bits: int, value: int = 0) -> int:
+        self.job.extend([value, bits, *[0] * (j.STREAM_WORDS - 2)])
+        self.job[j.STREAMS] += 1
+        return self.job[j.STREAMS] - 1
+
+    def _job_for(self, arrays_by_op: dict[Op, pa.Array], rows: int) -> tuple[Job, bool]:
+        """A job that reads these arrays, and whether any has a null."""
+        job, has_nulls = self.job[:], False
+        for place, op, buffer_index in self.reads:
+            values = arrays_by_op[op]
+            if rows and (buffer_index or values.null_count):
+                job[place + j.ADDRESS] = values.buffers()[buffer_index].address
+                job[place + j.OFFSET] = values.offset
+                has_nulls |= not buffer_index
+        return job, has_nulls
+
+    def _run(self, job: Job, rows: tuple[int, int], alive: object = None) -> Job:
+        """A thread that outlasts a Ctrl-C holds its buffers through `alive`."""
+        job = job[:]
+        if status := self._run_rows(job.buffer_info()[0], *rows):
+            raise RowFailed if status == j.ROW_FAILED else MemoryError
+        return job
+
+
+class KernelCall(CompiledKernel):
+    """A kernel that writes arrays."""
+
+    def __init__(self, stage: KernelStage) -> None:
+        super().__init__(stage)
+        job, add_stream = self.job, self._add_stream
         job[j.INPUTS] = job[j.STREAMS]
         self.writes = {  # the streams of each array's data and validity
             out: (add_stream(out.type.bit_width), -1 if valid is TRUE else add_stream(1))
             for out, _, valid in stage.writes
         }
-        self._makes_nulls = {w.array for w in stage.writes if not _only_inherits_nulls(w.valid)}
+        steps = set(stage.steps)
+        self._makes_nulls = {
+            w.array for w in stage.writes if not _only_inherits_nulls(w.valid, steps)
+        }
         job[j.OUTPUTS] = job[j.STREAMS]
         job[j.FAILED] = add_stream(1) if stage.checks else 0
         job[j.KEEP] = add_stream(1) if stage.filters else 0
 
     def __call__(self, arrays_by_op: dict[Op, pa.Array], rows: int, threads: int) -> int:
         """Add this stage's arrays, and return how many rows are left."""
-        job, stage = self.job[:], self.stage
-        inputs, has_nulls = [], False
-        for place, op, buffer_index in self.reads:
-            values = arrays_by_op[op]
-            if rows and (buffer_index or values.null_count):
-                job[place + j.ADDRESS] = values.buffers()[buffer_index].address
-                job[place + j.OFFSET] = values.offset
-                inputs.append(values)
-                has_nulls |= not buffer_index
-
+        (job, has_nulls), stage = self._job_for(arrays_by_op, rows), self.stage
         buffers: dict[int, pa.Buffer] = {}
 
         def allocate(stream: int) -> None:
-            size = j.buffer_size(rows, job[_place(stream) + j.BITS])
+            size = j.buffer_size(rows, job[j.place_of(stream) + j.BITS])
             buffers[stream] = pa.allocate_buffer(size, resizable=stage.filters)
-            job[_place(stream) + j.ADDRESS] = buffers[stream].address
+            job[j.place_of(stream) + j.ADDRESS] = buffers[stream].address
 
         for op, (data, validity) in self.writes.items():
             allocate(data)
@@ -116,7 +130,7 @@ class KernelCall:
         if parts < 2:
             jobs = [self._run(job, (0, rows))]
         else:
-            run = functools.partial(self._run, job, alive=(inputs, buffers))
+            run = functools.partial(self._run, job, alive=(dict(arrays_by_op), buffers))
             jobs = map_in_threads(run, ranges(rows, parts), parts)
 
         kept = sum(each[j.KEPT] for each in jobs)
@@ -126,18 +140,13 @@ class KernelCall:
                 arrays_by_op[op] = arrays.keep_rows(arrays_by_op[op], mask)
         if 4 * kept < rows:  # shrinking copies, so it is for results that are mostly unused space
             for stream, buffer in buffers.items():
-                buffer.resize(j.buffer_size(kept, job[_place(stream) + j.BITS]), shrink_to_fit=True)
+                buffer.resize(
+                    j.buffer_size(kept, job[j.place_of(stream) + j.BITS]), shrink_to_fit=True
+                )
         for op, (data, validity) in self.writes.items():
             nulls = 0
             if validity in buffers:
-                nulls = kept - sum(each[_place(validity) + j.ONES] for each in jobs)
+                nulls = kept - sum(each[j.place_of(validity) + j.ONES] for each in jobs)
             bitmap = buffers[validity] if nulls else None
             arrays_by_op[op] = pa.Array.from_buffers(op.type, kept, [bitmap, buffers[data]], nulls)
         return kept
-
-    def _run(self, job: Job, rows: tuple[int, int], alive: object = None) -> Job:
-        """A thread that outlasts a Ctrl-C holds its buffers through `alive`."""
-        job = job[:]
-        if status := self._run_rows(job.buffer_info()[0], *rows):
-            raise RowFailed if status == j.ROW_FAILED else MemoryError
-        return job

@@ -11,7 +11,7 @@ from turbine.dtypes import SchemaLike
 from turbine.errors import ComputeError, ExpressionError
 from turbine.expr.node import Node
 from turbine.expr.wrapper import Expr, Plain, as_subject
-from turbine.planner.columns import References
+from turbine.planner.columns import References, Signature
 from turbine.planner.explain import ExplainStage, explain
 from turbine.planner.projection import Projection
 from turbine.runtime.inputs import as_batches, as_table
@@ -29,14 +29,13 @@ class Program:
     def __init__(self, exprs: Exprs, where: Expr | Plain = None) -> None:
         self.exprs = named(exprs) if isinstance(exprs, Mapping | list | tuple) else as_expr(exprs)
         self.where = None if where is None else as_expr(where)
-        if isinstance(self.exprs, Expr):
-            names, outputs = None, [self.exprs.node]
-        else:
-            names, outputs = list(self.exprs), [expr.node for expr in self.exprs.values()]
+        by_name = {"value": self.exprs} if isinstance(self.exprs, Expr) else self.exprs
+        outputs = {name: expr.node for name, expr in by_name.items()}
         where_node = None if self.where is None else self.where.node
-        self.roots = [*outputs, *filter(None, [where_node])]
-        self.references = References(self.roots)
-        plan = functools.partial(_plan, outputs, where_node, names, self.references)
+        self.references = References([*outputs.values(), *filter(None, [where_node])])
+        plan = functools.partial(
+            _plan, outputs, where_node, by_name is not self.exprs, self.references
+        )
         self._runner_for = functools.lru_cache(MOST_PLANS)(plan)
         self._recent: list[tuple[pa.Schema, Callable[[pa.RecordBatch], Any]]] = []
         self._latest: Runner | None = None
@@ -68,8 +67,7 @@ class Program:
 
     def explain(self, schema: SchemaLike | None = None, stage: ExplainStage = "plan") -> str:
         """The "plan", "source", "llvm" or "asm" for a schema, or else for the one last bound."""
-        runner = self._bound(schema)
-        return explain(runner.projection, runner.schema.names, stage)
+        return explain(self._bound(schema).projection, stage)
 
     def output_schema(self, schema: SchemaLike | None = None) -> pa.Schema:
         """The names and types of the results, without compiling. A lone one is called "value"."""
@@ -84,7 +82,7 @@ class Program:
 
     def _bind(self, schema: pa.Schema) -> tuple[Runner, list[int]]:
         positions = self.references.locate(schema.names)
-        runner = self._latest = self._runner_for(tuple(map(schema.field, positions)))
+        runner = self._latest = self._runner_for(Signature(schema, positions))
         return runner, positions
 
     def _prepare(self, schema: pa.Schema) -> Callable[[pa.RecordBatch], Any]:
@@ -109,15 +107,13 @@ def _restore(exprs: Exprs, where: Expr | None, schema: pa.Schema | None) -> Prog
 
 
 def _plan(
-    outputs: list[Node],
+    outputs: dict[str, Node],
     where: Node | None,
-    names: list[str] | None,
+    is_lone: bool,
     references: References,
-    fields: tuple[pa.Field, ...],
+    signature: Signature,
 ) -> Runner:
-    return Runner(
-        Projection(outputs, where, dict(zip(references.columns, fields, strict=True))), names
-    )
+    return Runner(Projection(outputs, where, references.fields(signature)), is_lone)
 
 
 def as_expr(value: object) -> Expr:

@@ -1,31 +1,30 @@
 """A projection, compiled: from batches and tables of known column types to results."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import Any
 
 import pyarrow as pa
 
 from turbine.dtypes import BINARY, STR, DType
-from turbine.errors import TurbineError
 from turbine.functions.support import arrays
 from turbine.ir.ops import Op
 from turbine.planner.projection import Projection
 from turbine.runtime.diagnosis import Diagnosis
 from turbine.runtime.direct import direct_call
 from turbine.runtime.executor import Executor
-from turbine.runtime.inputs import batches_of
+from turbine.runtime.inputs import batches_of, columns_of
 from turbine.runtime.kernel_call import KernelCall, RowFailed
 from turbine.runtime.threads import map_in_threads
 
 
 class Runner:
-    """With `names`, results are batches and tables. Without, they are the lone output's array."""
+    """Results are batches and tables, or if `is_lone`, just the one output's array."""
 
-    def __init__(self, projection: Projection, names: Sequence[str] | None) -> None:
+    def __init__(self, projection: Projection, is_lone: bool) -> None:
         self.projection = projection
-        self._names = names
-        self.schema = pa.schema(list(zip(names or ["value"], projection.types, strict=True)))
+        self._names = None if is_lone else list(projection.outputs)
+        self.schema = pa.schema(list(zip(projection.outputs, projection.types, strict=True)))
 
     @functools.cached_property
     def _executor(self) -> Executor:
@@ -52,7 +51,7 @@ class Runner:
         try:
             results = self._compute(places, batch, pa.cpu_count())
         except RowFailed:
-            self._raise_first_failure(places, [batch])
+            self._diagnosis.raise_first(places, [batch])
         return pa.RecordBatch.from_arrays(results, self._names) if self._names else results[0]
 
     def run_table(self, positions: list[int], table: pa.Table) -> Any:
@@ -67,30 +66,15 @@ class Runner:
                 lambda batch: self._compute(places, batch, within), batches, across
             )
         except RowFailed:
-            self._raise_first_failure(places, batches)
+            self._diagnosis.raise_first(places, batches)
         columns = [pa.chunked_array(arrays.same_type(parts)) for parts in zip(*chunks, strict=True)]
         return pa.Table.from_arrays(columns, self._names) if self._names else columns[0]
 
     def _compute(
         self, places: dict[Op, int], batch: pa.RecordBatch, threads: int
     ) -> list[pa.Array]:
-        results = self._executor.run(_columns(places, batch), batch.num_rows, threads)
+        results = self._executor.run(columns_of(places, batch), batch.num_rows, threads)
         return list(map(_as_promised, results, self.projection.types))
-
-    def _raise_first_failure(
-        self, places: dict[Op, int], batches: list[pa.RecordBatch]
-    ) -> NoReturn:
-        earlier_rows = 0
-        for batch in batches:
-            if error := self._diagnosis.error(_columns(places, batch), batch.num_rows):
-                error.shift(earlier_rows)
-                raise error from None
-            earlier_rows += batch.num_rows
-        raise TurbineError("a row failed, but not again; was the input changed during the call?")
-
-
-def _columns(places: dict[Op, int], batch: pa.RecordBatch) -> dict[Op, pa.Array]:
-    return {op: batch.column(position) for op, position in places.items()}
 
 
 def _as_promised(values: pa.Array, dtype: DType) -> pa.Array:

@@ -16,8 +16,8 @@ from pyarrow import types as pat
 
 from turbine import dtypes
 from turbine.dtypes import BINARY, DATE, STR, DType
-from turbine.ir.ops import Op, array_function
-from turbine.ir.values import Value, from_array
+from turbine.ir.ops import FALSE, TRUE, Kind, Op, array_function
+from turbine.ir.values import Value, from_array, to_array
 
 NARROW_LIMIT = 2**31 - 2  # bytes that 32-bit offsets can span
 
@@ -67,9 +67,12 @@ def numbers(values: pa.Array, dtype: Any, count: int | None = None) -> NDArray[A
     return np.frombuffer(values.buffers()[1], dtype, count or len(values), start)
 
 
+def bitmap(valid: NDArray[np.bool_]) -> pa.Buffer | None:
+    return None if valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
+
+
 def from_numbers(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> pa.Array:
-    bitmap = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
-    buffers = [bitmap, pa.py_buffer(np.ascontiguousarray(values))]
+    buffers = [None if valid is None else bitmap(valid), pa.py_buffer(np.ascontiguousarray(values))]
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
@@ -108,9 +111,9 @@ def take(values: pa.Array, indices: pa.Array) -> pa.Array:
 def keep_rows(values: pa.Array, mask: pa.Array) -> pa.Array:
     """The rows where a mask is true, in the same encoding."""
     if pat.is_string_view(values.type) or pat.is_binary_view(values.type):
-        bitmap, views, *data = values.buffers()
+        validity, views, *data = values.buffers()
         fixed = pa.Array.from_buffers(
-            pa.binary(16), len(values), [bitmap, views], offset=values.offset
+            pa.binary(16), len(values), [validity, views], offset=values.offset
         )
         kept = fixed.filter(mask)
         return pa.Array.from_buffers(values.type, len(kept), [*kept.buffers(), *data])
@@ -152,3 +155,23 @@ def load(array: Op) -> Value:
     if pat.is_dictionary(array.type) or pat.is_run_end_encoded(array.type):
         return from_array(_decode(dtype, array))  # a null may hide among the distinct values
     return from_array(_recode(dtype, array))
+
+
+def before_decoding(array: Op) -> Op:
+    """The array in the encoding that it came in, for code that reads any."""
+    return array.args[0] if array.detail in (_decode, _recode) else array
+
+
+def materialise(value: Value) -> Op:
+    """The value as an array with an entry for every row, even if it is constant."""
+    array = to_array(value)
+    if array.kind is not Kind.LITERAL:
+        return array
+    if dtypes.is_native(value.type):
+        return ops.pack(value.type, value.data, value.valid)
+    return _repeat(value.type, ops.pack(dtypes.BOOL, FALSE, TRUE), array)
+
+
+@array_function(cost=0)
+def _repeat(rows: pa.Array, value: pa.Scalar) -> pa.Array:
+    return pa.repeat(wide(value), len(rows))

@@ -109,7 +109,7 @@ def adopt(values: Sequence[Value], verb: str) -> list[Value]:
 def _adopted(literal: Value, dtype: DType) -> Value:
     if literal.type == STR and dtypes.is_time(dtype):
         return _time_literal(literal, dtype)
-    adopted = None if _promote(literal.type, dtype) is None else as_constant(literal, dtype)
+    adopted = None if promote(literal.type, dtype) is None else as_constant(literal, dtype)
     return literal if adopted is None else replace(adopted, node=literal.node)
 
 
@@ -129,7 +129,7 @@ def _time_literal(literal: Value, dtype: DType) -> Value:
 
 def common_type(values: Sequence[Value], verb: str) -> DType:
     def meet(dtype: DType, value: Value) -> DType:
-        common = _promote(dtype, value.type)
+        common = promote(dtype, value.type)
         if common is None:
             first = next(other for other in values if other.type != NULL)
             raise mismatch(first, value, verb)
@@ -150,7 +150,8 @@ def mismatch(a: Value, b: Value, verb: str) -> ExpressionError:
     return ExpressionError(f"cannot {verb} {a} with {b}; {advice}")
 
 
-def _promote(a: DType, b: DType) -> DType | None:
+def promote(a: DType, b: DType) -> DType | None:
+    """The type in which two meet, if there is one."""
     if a == b or NULL in (a, b):
         return b if a == NULL else a
     if dtypes.is_time(a) and dtypes.is_time(b):

@@ -1,0 +1,43 @@
+"""Aggregates, for `turbine.Aggregator`."""
+
+from turbine.aggregates.definitions import (
+    Aggregate,
+    AllTrue,
+    AnyTrue,
+    ApproxCountDistinct,
+    Correlation,
+    Count,
+    CountDistinct,
+    Covariance,
+    First,
+    Last,
+    Max,
+    Mean,
+    Min,
+    Multi,
+    StdDev,
+    Sum,
+    TDigestQuantile,
+    Variance,
+)
+
+__all__ = [
+    "Aggregate",
+    "AllTrue",
+    "AnyTrue",
+    "ApproxCountDistinct",
+    "Correlation",
+    "Count",
+    "CountDistinct",
+    "Covariance",
+    "First",
+    "Last",
+    "Max",
+    "Mean",
+    "Min",
+    "Multi",
+    "StdDev",
+    "Sum",
+    "TDigestQuantile",
+    "Variance",
+]

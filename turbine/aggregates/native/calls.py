@@ -1,0 +1,86 @@
+"""Reaching the native routines from Python."""
+
+import array
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import types as pat
+
+from turbine import dtypes
+from turbine.aggregates.native import layout as at
+from turbine.codegen import cache
+from turbine.functions.support import arrays
+
+_ADDRESSES = array.array("q", [0] * len(at.MODULES))
+ROUTINES = _ADDRESSES.buffer_info()[0]
+
+
+def routine(module: str, name: str, arity: int) -> Callable[..., int]:
+    return cache.routine(f"{__package__}.{module}", name, arity)
+
+
+def provide(names: Iterable[str]) -> None:
+    """Make routines available to kernels."""
+    for name in names:
+        address = cache.routine_address(f"{__package__}.{at.MODULES[name]}", name)
+        _ADDRESSES[list(at.MODULES).index(name)] = address
+
+
+class TextArray:
+    """Text or bytes in any encoding, described for native code. It keeps the buffers alive."""
+
+    def __init__(self, rows: pa.Array) -> None:
+        words = self._words = array.array("q", [0] * 7)
+        self.address = words.buffer_info()[0]
+        values, self._alive = rows, list[Any]()
+        if pat.is_dictionary(rows.type) and not rows.dictionary.null_count:
+            values, indices = rows.dictionary, rows.indices
+            if indices.type not in (dtypes.I32, dtypes.U32):
+                indices = indices.cast(dtypes.I32)
+            words[at.INDICES] = self._keep(arrays.numbers(indices, np.int32))
+            if len(values) <= 4 * len(rows):
+                words[at.MEMO] = self._keep(np.zeros(len(values), np.int64))
+        if values.type.id not in _FORMS:
+            decoded = arrays.plain(values)
+            rows, values = decoded if values is rows else rows, decoded
+        words[at.FORM], width = _FORMS[values.type.id]
+        _, places, *data = (buffer.address if buffer else 0 for buffer in values.buffers())
+        words[at.VALUES] = places + width * values.offset
+        words[at.DATA] = self._keep(np.array(data, np.int64)) if width == 16 else data[0]
+        if rows.null_count:
+            words[at.VALIDITY], words[at.FIRST_BIT] = rows.buffers()[0].address, rows.offset
+        self._alive += (rows, values)
+
+    def _keep(self, values: NDArray[Any]) -> int:
+        self._alive.append(values)
+        return values.ctypes.data
+
+
+_FORMS = {  # and the bytes of an offset or view
+    **dict.fromkeys((pa.string().id, pa.binary().id), (at.NARROW, 4)),
+    **dict.fromkeys((pa.large_string().id, pa.large_binary().id), (at.WIDE, 8)),
+    **dict.fromkeys((pa.string_view().id, pa.binary_view().id), (at.VIEWS, 16)),
+}
+
+
+def written_bytes(
+    write: Callable[..., int], source: tuple[int, ...], present: NDArray[np.bool_]
+) -> pa.Array:
+    """The array that a routine writes, given its source and the addresses of its offsets and of its bytes."""
+    offsets = pa.allocate_buffer(8 * len(present) + 8)
+    data = pa.allocate_buffer(write(*source, offsets.address, 0))
+    write(*source, offsets.address, data.address)
+    return pa.Array.from_buffers(
+        pa.large_binary(), len(present), [arrays.bitmap(present), offsets, data]
+    )
+
+
+def read_blobs(module: str, name: str, blobs: pa.Array, out: NDArray[Any]) -> NDArray[Any]:
+    """Have a routine write a number for each blob."""
+    described = TextArray(blobs)
+    if routine(module, name, 3)(described.address, len(blobs), out.ctypes.data):
+        raise MemoryError
+    return out

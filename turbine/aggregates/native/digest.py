@@ -1,0 +1,226 @@
+"""A merging t-digest in a blob of floats.
+
+The blob holds the number of centroids, a mean and a weight for each, and then values that have not
+been merged into them yet. A small group is only those values, and its quantiles are exact.
+"""
+
+import math
+from typing import Any
+
+from turbine.aggregates.native import heap
+from turbine.aggregates.native import layout as at
+from turbine.aggregates.native.texts import text_at
+from turbine.codegen import memory as mem
+from turbine.codegen.jit import helper
+from turbine.codegen.memory import floats_at, words_at
+
+# A centroid at quantile q holds at most this times sqrt(q * (1 - q)) of all the weight.
+_FINENESS = 0.01
+_MOST_UNMERGED = 1024
+_MOST_CENTROIDS = 4096  # far more than that fineness gives
+
+
+@helper
+def _sort(values: Any, spare: Any, count: int) -> Any:
+    """Merge sort without branches, of a power of two of values. Returns where they end up."""
+    width = 1
+    while width < count:
+        for start in range(0, count, 2 * width):
+            # From both ends at once: two independent chains, and neither can overrun.
+            left, right, last = start, start + width, start + 2 * width - 1
+            left_end, right_end = right - 1, last
+            for step in range(width):
+                a, b = values[left], values[right]
+                spare[start + step] = min(a, b)
+                left, right = left + (a <= b), right + 1 - (a <= b)
+                a, b = values[left_end], values[right_end]
+                spare[last - step] = max(a, b)
+                left_end, right_end = left_end - (a > b), right_end - 1 + (a > b)
+        values, spare, width = spare, values, 2 * width
+    return values
+
+
+@helper
+def _interleave(a: Any, a_count: int, b: Any, b_count: int, out: Any) -> None:
+    """Merge two sorted lists of centroids."""
+    i = j = 0
+    while i < a_count and j < b_count:
+        takes_a = a[2 * i] <= b[2 * j]
+        out[2 * (i + j)] = min(a[2 * i], b[2 * j])
+        out[2 * (i + j) + 1] = floats_at(_either(takes_a, a, i, b, j))[1]
+        i, j = i + takes_a, j + 1 - takes_a
+    rest = _either(i < a_count, a, i, b, j)
+    mem.copy(mem.address_of(out) + 16 * (i + j), rest, 16 * (a_count + b_count - i - j))
+
+
+@helper
+def _either(takes_a: bool, a: Any, i: int, b: Any, j: int) -> int:
+    return mem.address_of(a) + 16 * i if takes_a else mem.address_of(b) + 16 * j
+
+
+@helper
+def _condense(centroids: Any, count: int) -> int:
+    """Join neighbours, in place, as far as the fineness allows. Returns how many are left."""
+    total = 0.0
+    for index in range(count):
+        total += centroids[2 * index + 1]
+    kept, before, index = 0, 0.0, 0
+    while index < count:
+        first, weight, offset = centroids[2 * index], centroids[2 * index + 1], 0.0
+        # By its edge nearer to an end, so the least and the greatest value stay by themselves.
+        limit = _FINENESS * math.sqrt(before * (total - before))
+        after = total - before - limit
+        limit = min(limit, _FINENESS * math.sqrt(max(after, 0.0) * (total - after)))
+        index += 1
+        while index < count and weight + centroids[2 * index + 1] <= limit:
+            gap = 0.0 if centroids[2 * index] == first else centroids[2 * index] - first
+            if not offset + gap * centroids[2 * index + 1] < math.inf:
+                break
+            offset += gap * centroids[2 * index + 1]
+            weight += centroids[2 * index + 1]
+            index += 1
+        centroids[2 * kept], centroids[2 * kept + 1] = first + offset / weight, weight
+        kept, before = kept + 1, before + weight
+    return kept
+
+
+@helper
+def _absorb(table: Any, place: int, others: int, other_count: int) -> None:
+    """Merge some centroids into a digest's own, or else the values that it has not merged."""
+    blob = words_at(place)[0]
+    count = int(floats_at(blob + at.BLOB_HEADER)[0])
+    unmerged = (heap.size_of(blob) >> 3) - 1 - 2 * count
+    padded = 1 << 64 - mem.leading_zeros(max(unmerged, 2) - 1)
+    memory = mem.malloc(16 * (3 * padded + count + other_count))
+    if memory == 0:
+        table[at.PROBLEM] = at.OUT_OF_MEMORY
+        return
+    values, merged = floats_at(memory), memory + 32 * padded
+    mem.copy(memory, blob + at.BLOB_HEADER + 8 + 16 * count, 8 * unmerged)
+    if others == 0:
+        for index in range(unmerged, padded):
+            values[index] = math.inf
+        values = _sort(values, floats_at(memory + 8 * padded), padded)
+        others, other_count, unmerged = memory + 16 * padded, unmerged, 0
+        for index in range(other_count):
+            floats_at(others)[2 * index], floats_at(others)[2 * index + 1] = values[index], 1.0
+    _interleave(
+        floats_at(blob + at.BLOB_HEADER + 8),
+        count,
+        floats_at(others),
+        other_count,
+        floats_at(merged),
+    )
+    count = _condense(floats_at(merged), count + other_count)
+    size = 8 + 16 * count + 8 * unmerged
+    blob = heap.reserve(table, place, size)
+    if blob:
+        floats_at(blob + at.BLOB_HEADER)[0], words_at(blob)[at.SIZE] = count, size
+        mem.copy(blob + at.BLOB_HEADER + 8, merged, 16 * count)
+        mem.copy(blob + at.BLOB_HEADER + 8 + 16 * count, memory, 8 * unmerged)
+        # Less than the allocation, perhaps: appending stops where the next merge is due.
+        words_at(blob)[at.ROOM] = size
+    mem.free(memory)
+
+
+@helper
+def _started(table: Any, place: int) -> int:
+    if words_at(place)[0] == 0:
+        words_at(place)[0] = heap.new_zeros(table, 8, 32)
+    return words_at(place)[0]
+
+
+@helper
+def append(blob: int, value: float) -> bool:
+    """Add a value if there is room for it."""
+    size = heap.size_of(blob)
+    if blob == 0 or size == words_at(blob)[at.ROOM]:
+        return False
+    floats_at(blob + at.BLOB_HEADER + size)[0], words_at(blob)[at.SIZE] = value, size + 8
+    return True
+
+
+def add_to_digest(table_address: int, place: int) -> int:
+    """Make room for another value, and return the blob, or zero if memory has run out."""
+    table = words_at(table_address)
+    blob = _started(table, place)
+    if blob == 0 or heap.size_of(blob) < words_at(blob)[at.ROOM]:
+        return blob
+    if heap.size_of(blob) >= _full_size(blob):
+        _absorb(table, place, 0, 0)
+        blob = words_at(place)[0]
+    return heap.reserve(table, place, min(4 * heap.size_of(blob), _full_size(blob)))
+
+
+@helper
+def _full_size(blob: int) -> int:
+    return 8 + 16 * int(floats_at(blob + at.BLOB_HEADER)[0]) + 8 * _MOST_UNMERGED
+
+
+@helper
+def _is_sound(start: int, size: int) -> bool:
+    if size < 8 or (start | size) & 7:
+        return False
+    floats = floats_at(start)
+    is_sound = 0 <= floats[0] <= min(((size >> 3) - 1) // 2, _MOST_CENTROIDS)
+    for index in range(size >> 3):
+        is_sound &= not math.isnan(floats[index])
+    return is_sound
+
+
+def merge_digest(table_address: int, place: int, digests: int, row: int) -> int:
+    table = words_at(table_address)
+    start, size = text_at(words_at(digests), row)
+    if not _is_sound(start, size):
+        table[at.PROBLEM] = at.DAMAGED
+        return 0
+    count = int(floats_at(start)[0])
+    if count and _started(table, place):
+        _absorb(table, place, start + 8, count)
+    make_room = words_at(table[at.ROUTINES])[at.ADD_TO_DIGEST]
+    for index in range(1 + 2 * count, size >> 3):
+        if not append(words_at(place)[0], floats_at(start)[index]):
+            append(mem.call_routine(make_room, table_address, place), floats_at(start)[index])
+    return 0
+
+
+@helper
+def _quantile(centroids: Any, count: int, q: float) -> float:
+    """Linear between the middles of centroids, which for single values is NumPy's default."""
+    total = 0.0
+    for index in range(count):
+        total += centroids[2 * index + 1]
+    rank, middle = q * (total - 1), (centroids[1] - 1) / 2
+    for index in range(count - 1):
+        low, high = centroids[2 * index], centroids[2 * index + 2]
+        gap = (centroids[2 * index + 1] + centroids[2 * index + 3]) / 2
+        if rank < middle + gap:
+            share = max(rank - middle, 0.0) / gap
+            if share == 0 or low == high:
+                return low
+            return (
+                low + (high - low) * share
+                if high - low < math.inf
+                else low * (1 - share) + high * share
+            )
+        middle += gap
+    return centroids[2 * count - 2]
+
+
+def read_quantiles(digests: int, rows: int, out: int) -> int:
+    """`out` comes with the quantile to read in each row. Returns a table's kind of problem."""
+    table, place = words_at(mem.stack(8 * at.HEADER_WORDS)), mem.stack(8)
+    table[at.PROBLEM] = words_at(place)[0] = 0
+    for row in range(rows):
+        start, size = text_at(words_at(digests), row)
+        if size <= 8:
+            floats_at(out)[row] = math.nan
+        elif heap.reserve(table, place, size):  # a copy, as reading must not change the state
+            mem.copy(words_at(place)[0] + at.BLOB_HEADER, start, size)
+            words_at(words_at(place)[0])[at.SIZE] = size
+            _absorb(table, place, 0, 0)
+            floats = words_at(place)[0] + at.BLOB_HEADER
+            count = int(floats_at(floats)[0])
+            floats_at(out)[row] = _quantile(floats_at(floats + 8), count, floats_at(out)[row])
+    mem.free(words_at(place)[0])
+    return table[at.PROBLEM]

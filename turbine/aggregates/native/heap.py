@@ -1,0 +1,59 @@
+"""Blobs, the state that varies in size: a place holds the address of one, or zero."""
+
+from typing import Any
+
+from turbine.aggregates.native import layout as at
+from turbine.codegen import memory as mem
+from turbine.codegen.jit import helper
+from turbine.codegen.memory import words_at
+
+
+@helper
+def size_of(blob: int) -> int:
+    return words_at(blob)[at.SIZE] if blob else 0
+
+
+@helper
+def reserve(table: Any, place: int, room: int) -> int:
+    """The blob, with room for so many bytes, or zero if memory has run out."""
+    old = words_at(place)[0]
+    if old and words_at(old)[at.ROOM] >= room:
+        return old
+    blob = mem.realloc(old, at.BLOB_HEADER + room)
+    if blob == 0:
+        table[at.PROBLEM] = at.OUT_OF_MEMORY
+        return 0
+    if old == 0:
+        mem.fill(blob, 0, at.BLOB_HEADER)
+    words_at(blob)[at.ROOM], words_at(place)[0] = room, blob
+    return blob
+
+
+@helper
+def new_zeros(table: Any, size: int, room: int) -> int:
+    """A blob that is in no place yet, or zero if memory has run out."""
+    blob = mem.calloc(at.BLOB_HEADER + room)
+    if blob == 0:
+        table[at.PROBLEM] = at.OUT_OF_MEMORY
+    else:
+        words_at(blob)[at.ROOM], words_at(blob)[at.SIZE] = room, size
+    return blob
+
+
+def export_blobs(places: int, groups: int, offsets: int, data: int) -> int:
+    """Write Arrow's offsets and, unless `data` is zero, its bytes. Returns how many those are."""
+    total = 0
+    for group in range(groups):
+        blob = words_at(places)[group]
+        words_at(offsets)[group] = total
+        if blob and data:
+            mem.copy(data + total, blob + at.BLOB_HEADER, size_of(blob))
+        total += size_of(blob)
+    words_at(offsets)[groups] = total
+    return total
+
+
+def free_all(places: int, count: int) -> int:
+    for index in range(count):
+        mem.free(words_at(places)[index])
+    return 0

@@ -1,0 +1,52 @@
+"""The 64-bit words through which Python and native code share a group table and its inputs."""
+
+# A table. After its header come the addresses of its key columns.
+GROUPS, ROUTINES, SEED, PROBLEM = range(4)
+SLOTS, SLOT_BITS, GROUP_LIMIT = range(4, 7)  # the index: 32-bit group numbers, from 1
+KEY_WORDS, ESCAPE_WORDS, HAS_ESCAPES = range(7, 10)
+TEXT_SLOTS, TEXT_SLOT_BITS, TEXTS, ARENA, ARENA_SIZE, ARENA_ROOM = range(10, 16)
+HEADER_WORDS = 16
+
+OUT_OF_MEMORY, DAMAGED = 1, 2  # a table's PROBLEM
+
+# The word of a null key. It is a NaN that no float key has, and lies outside every narrower type.
+# A 64-bit key that really has this value sets its bit in an extra word of escapes.
+NULL_KEY = 0x7FF9_E377_9B97_F4A7
+
+# An array of text. VALUES is its offsets or views; DATA its bytes, or for views a list of buffers.
+# A dictionary has 32-bit INDICES into those values, and perhaps a MEMO with a word for each.
+FORM, VALUES, DATA, VALIDITY, FIRST_BIT, INDICES, MEMO = range(7)
+NARROW, WIDE, VIEWS = range(3)
+
+# A blob. Its bytes follow its header; they alone are exported.
+ROOM, SIZE, COUNT = range(3)
+BLOB_HEADER = 24
+
+# The routines that kernels reach through a table's ROUTINES, and their modules.
+MODULES = {
+    "find_groups": "groups",
+    "encode_text": "texts",
+    "offer_text": "texts",
+    "add_distinct": "distinct",
+    "merge_distinct": "distinct",
+    "add_to_sketch": "hyperloglog",
+    "merge_sketch": "hyperloglog",
+    "add_to_digest": "digest",
+    "merge_digest": "digest",
+}
+(
+    FIND_GROUPS,
+    ENCODE_TEXT,
+    OFFER_TEXT,
+    ADD_DISTINCT,
+    MERGE_DISTINCT,
+    ADD_TO_SKETCH,
+    MERGE_SKETCH,
+    ADD_TO_DIGEST,
+    MERGE_DIGEST,
+) = range(len(MODULES))
+
+ALWAYS, IF_LESS, IF_NOT_LESS = range(3)  # when `offer_text` replaces what it holds
+
+SKETCH_BITS = 14  # a standard error of 1.04 / sqrt(2**14), or 0.81%
+SKETCH_BYTES = 1 << SKETCH_BITS

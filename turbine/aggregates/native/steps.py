@@ -1,0 +1,150 @@
+"""What the source of a fold kernel calls. A step combines one input into one group's state."""
+
+from typing import Any
+
+import numpy as np
+
+from turbine.aggregates.native import digest, heap, hyperloglog
+from turbine.aggregates.native import layout as at
+from turbine.codegen import memory as mem
+from turbine.codegen.jit import helper, summing_helper
+from turbine.codegen.memory import address_of, floats_at, low_bits, next_row, stack, words_at
+
+__all__ = ["floats_at", "low_bits", "next_row", "stack", "words_at"]  # kernels use these too
+
+
+@helper
+def _call(table: Any, routine: int, a: int, b: int, c: int, d: int) -> int:
+    """Routines ignore the arguments that they do not take."""
+    return mem.call_routine(words_at(table[at.ROUTINES])[routine], address_of(table), a, b, c, d)
+
+
+@helper
+def find_groups(table: Any, kept: int, keys: int, groups: Any) -> int:
+    return _call(table, at.FIND_GROUPS, kept, keys, address_of(groups), 0)
+
+
+@helper
+def encode_text(table: Any, text: Any, first_row: int, kept: int, words: Any) -> None:
+    _call(table, at.ENCODE_TEXT, address_of(text), first_row, kept, address_of(words))
+
+
+@helper
+def add(totals: Any, group: int, value: float) -> None:
+    totals[group] += value
+
+
+@summing_helper
+def add_all(totals: Any, values: Any, count: int) -> None:
+    total = totals[0]
+    for row in range(count):
+        total += values[row]
+    totals[0] = total
+
+
+@helper
+def add_wide(low: Any, high: Any, group: int, value: int) -> None:
+    """The total is `high * 2**64 + low`, both signed, so `high` is seldom touched."""
+    if mem.sum_wraps(low[group], value):
+        high[group] += value >> 63 | 1
+    low[group] = mem.wrapping_add(low[group], value)
+
+
+@helper
+def add_all_wide(low: Any, high: Any, values: Any, count: int) -> None:
+    uppers = lowers = 0
+    for row in range(count):
+        uppers += values[row] >> 32
+        lowers += values[row] & 0xFFFF_FFFF
+    high[0] += uppers + 2**31 >> 32
+    add_wide(low, high, 0, uppers << 32)
+    add_wide(low, high, 0, lowers)
+
+
+@helper
+def raise_to(ranks: Any, group: int, rank: int) -> None:
+    ranks[group] = max(np.uint64(ranks[group]), np.uint64(rank))
+
+
+@helper
+def raise_to_all(ranks: Any, values: Any, count: int) -> None:
+    best = np.uint64(ranks[0])
+    for row in range(count):
+        best = max(best, np.uint64(values[row]))
+    ranks[0] = best
+
+
+@helper
+def add_comoment(
+    n: Any,
+    mean_x: Any,
+    mean_y: Any,
+    c: Any,
+    group: int,
+    count: float,
+    x: float,
+    y: float,
+    own: float,
+) -> None:
+    """Chan's merge of two sets of pairs. For a set of one, it is Welford's update."""
+    before = n[group]
+    share, dx, dy = count / (before + count), x - mean_x[group], y - mean_y[group]
+    n[group] = before + count
+    mean_x[group] += dx * share
+    mean_y[group] += dy * share
+    c[group] += own + dx * (before * share) * dy
+
+
+@helper
+def outranks(ranks: Any, seen: Any, group: int, rank: int, wins_ties: int) -> bool:
+    held, offered = np.uint64(ranks[group]), np.uint64(rank)
+    if seen[group] and (offered < held if wins_ties else offered <= held):
+        return False
+    ranks[group], seen[group] = rank, 1
+    return True
+
+
+@helper
+def put(values: Any, seen: Any, group: int, value: int) -> None:
+    values[group], seen[group] = value, 1
+
+
+@helper
+def offer_text(table: Any, blobs: Any, group: int, text: Any, row: int, when: int) -> int:
+    return _call(table, at.OFFER_TEXT, address_of(blobs) + 8 * group, address_of(text), row, when)
+
+
+@helper
+def add_distinct(table: Any, sets: Any, group: int, word: int, tag: int) -> None:
+    _call(table, at.ADD_DISTINCT, address_of(sets) + 8 * group, word, tag, 0)
+
+
+@helper
+def add_distinct_text(table: Any, sets: Any, group: int, text: Any, row: int) -> None:
+    _call(table, at.ADD_DISTINCT, address_of(sets) + 8 * group, address_of(text), 0, row)
+
+
+@helper
+def add_to_sketch(table: Any, sketches: Any, group: int, hashed: int) -> None:
+    if heap.size_of(sketches[group]) == at.SKETCH_BYTES:
+        hyperloglog.raise_register(sketches[group], hashed)
+    else:
+        _call(table, at.ADD_TO_SKETCH, address_of(sketches) + 8 * group, hashed, 0, 0)
+
+
+@helper
+def add_text_to_sketch(table: Any, sketches: Any, group: int, text: Any, row: int) -> None:
+    _call(table, at.ADD_TO_SKETCH, address_of(sketches) + 8 * group, 0, address_of(text), row)
+
+
+@helper
+def add_to_digest(table: Any, digests: Any, group: int, value: float) -> None:
+    if not digest.append(digests[group], value):
+        digest.append(
+            _call(table, at.ADD_TO_DIGEST, address_of(digests) + 8 * group, 0, 0, 0), value
+        )
+
+
+@helper
+def merge_blob(table: Any, blobs: Any, group: int, routine: int, others: Any, row: int) -> None:
+    _call(table, routine, address_of(blobs) + 8 * group, address_of(others), row, 0)

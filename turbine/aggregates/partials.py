@@ -1,0 +1,311 @@
+"""Partials: the mergeable pieces of state that aggregates are made of, and share.
+
+A partial says how rows update it, how it looks as Arrow columns, and how those columns merge into
+it. Merging is a fold like any other, with the columns as its rows.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.aggregates import words
+from turbine.aggregates.native import layout as at
+from turbine.dtypes import BOOL, F64, I64, NULL, U64, DType
+from turbine.functions.support import arrays, promotion
+from turbine.functions.support.conversion import convert
+from turbine.ir import ops
+from turbine.ir.folds import Fold, Slot, Step, Text
+from turbine.ir.ops import FALSE, Op
+from turbine.ir.values import Value
+
+Types = Sequence[DType]
+Columns = Mapping[str, pa.Array]
+
+ADD = Step("add", at_once="add_all")
+ADD_WIDE = Step("add_wide", at_once="add_all_wide")
+RAISE_TO = Step("raise_to", at_once="raise_to_all")
+OFFER_TEXT = Step("offer_text", routines=("offer_text",))
+
+
+def as_text(value: Value) -> Text:
+    return Text(arrays.materialise(value))
+
+
+@dataclass(frozen=True)
+class Partial:
+    """`types` are those of the arguments, widened to hold those of every batch so far."""
+
+    # The columns that hold values of each argument, and so are cast when it widens.
+    typed_columns: ClassVar[tuple[str, ...]] = ()
+    # Whether arguments are converted to `types`, or else taken as they come.
+    converts: ClassVar[bool] = True
+
+    def accept(self, value: Value) -> Value:
+        """Check an argument, and bring it to one of the types that the state can have."""
+        return words.storable(value)
+
+    def slots(self, types: Types) -> dict[str, Slot]:
+        raise NotImplementedError
+
+    def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
+        """`rows` are those that pass `where` and have no null argument."""
+        raise NotImplementedError
+
+    def export(self, state: Mapping[str, Any], types: Types) -> Columns:
+        """The state's words and floats come as NumPy arrays, and its blobs as binary."""
+        return {
+            name: v if isinstance(v, pa.Array) else arrays.from_numbers(v)
+            for name, v in state.items()
+        }
+
+    def widen(self, columns: Columns, types: Types) -> Columns:
+        """Exported columns for wider types, apart from casting the typed ones."""
+        return columns
+
+    def merge(self, columns: Mapping[str, Value]) -> list[Fold]:
+        """By default the columns are one more row of arguments."""
+        args = [columns[name] for name in self.typed_columns if name in columns]
+        return self.update(args, args[0].valid)
+
+
+@dataclass(frozen=True)
+class Rows(Partial):
+    """Counts all rows, or those skipped. Those are usually few, and then cost nothing to count."""
+
+    skipped: bool
+
+    def accept(self, value: Value) -> Value:
+        return Value(BOOL, FALSE, value.valid, value.failure)
+
+    def slots(self, types: Types) -> dict[str, Slot]:
+        return {"count": Slot.WORD}
+
+    def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
+        return [Fold(ADD, ("count",), (1,), ~rows if self.skipped else rows)]
+
+    def merge(self, columns: Mapping[str, Value]) -> list[Fold]:
+        return [_add_if_not_zero("count", columns["count"].data)]
+
+
+def _add_if_not_zero(slot: str, data: Op) -> Fold:
+    """So that a column of zeros is never written, and takes no memory."""
+    return Fold(Step("add"), (slot,), (data,), ops.NOT_EQUAL(data, ops.like(data, 0)))
+
+
+@dataclass(frozen=True)
+class Total(Partial):
+    """Integers add up in 128 bits, so only the final total has to fit."""
+
+    def accept(self, value: Value) -> Value:
+        if value.type in (NULL, U64):
+            return value
+        is_float = value.type != BOOL and dtypes.is_float(promotion.number(value).type)
+        return convert(value, F64 if is_float else I64)
+
+    def slots(self, types: Types) -> dict[str, Slot]:
+        return {"sum": Slot.FLOAT} if types[0] == F64 else {"low": Slot.WORD, "high": Slot.WORD}
+
+    def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
+        (x,) = args
+        if x.type == F64:
+            return [Fold(ADD, ("sum",), (x.data,), rows)]
+        low = words.word(x)
+        wrapped = rows & ops.LESS(low, ops.like(low, 0)) if x.type == U64 else FALSE
+        return [Fold(ADD_WIDE, ("low", "high"), (low,), rows), Fold(ADD, ("high",), (1,), wrapped)]
+
+    def widen(self, columns: Columns, types: Types) -> Columns:
+        return (
+            {"sum": arrays.from_numbers(self.as_floats(columns))}
+            if types[0] == F64 and "sum" not in columns
+            else columns
+        )
+
+    def merge(self, columns: Mapping[str, Value]) -> list[Fold]:
+        if "sum" in columns:
+            return self.update([columns["sum"]], ops.TRUE)
+        return [
+            *self.update([columns["low"]], ops.TRUE),
+            _add_if_not_zero("high", columns["high"].data),
+        ]
+
+    @staticmethod
+    def as_floats(columns: Columns) -> Any:
+        if "sum" in columns:
+            return arrays.numbers(columns["sum"], np.float64).copy()
+        low, high = (arrays.numbers(columns[name], np.int64) for name in ("low", "high"))
+        return high * 2.0**64 + low
+
+
+def _as_float(value: Value) -> Value:
+    return convert(promotion.number(value), F64)
+
+
+@dataclass(frozen=True)
+class Comoment(Partial):
+    """The sum of the products of two arguments' deviations from their means."""
+
+    x: int = 0
+    y: int = 0
+    names: ClassVar = ("n", "mean_x", "mean_y", "comoment")
+
+    def accept(self, value: Value) -> Value:
+        return _as_float(value)
+
+    def slots(self, types: Types) -> dict[str, Slot]:
+        return dict.fromkeys(self.names, Slot.FLOAT)
+
+    def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
+        inputs = (1, args[self.x].data, args[self.y].data, 0)
+        return [Fold(Step("add_comoment"), self.names, inputs, rows)]
+
+    def merge(self, columns: Mapping[str, Value]) -> list[Fold]:
+        inputs = tuple(columns[name].data for name in self.names)
+        rows = ops.GREATER(inputs[0], ops.literal(0, F64))
+        return [Fold(Step("add_comoment"), self.names, inputs, rows)]
+
+
+@dataclass(frozen=True)
+class Extreme(Partial):
+    """The least or greatest value."""
+
+    is_least: bool
+    typed_columns = ("value",)
+
+    def slots(self, types: Types) -> dict[str, Slot]:
+        return (
+            {"text": Slot.BLOB}
+            if words.is_text(types[0])
+            else {"rank": Slot.WORD, "seen": Slot.WORD}
+        )
+
+    def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
+        (x,) = args
+        if words.is_text(x.type):
+            when = at.IF_LESS if self.is_least else at.IF_NOT_LESS
+            return [Fold(OFFER_TEXT, ("text",), (as_text(x), when), rows)]
+        # The lowest rank reads back as NaN, which is so the result only if there is nothing else.
+        ranked = rows & ops.EQUAL(x.data, x.data) if dtypes.is_float(x.type) else rows
+        return [
+            Fold(RAISE_TO, ("rank",), (words.rank(x, reverse=self.is_least),), ranked),
+            Fold(RAISE_TO, ("seen",), (ops.literal(1, I64),), rows),
+        ]
+
+    def export(self, state: Mapping[str, Any], types: Types) -> Columns:
+        if "text" in state:
+            return {"value": words.from_bytes(state["text"], types[0])}
+        seen = state["seen"] != 0
+        return {"value": words.from_ranks(state["rank"], seen, types[0], reverse=self.is_least)}
+
+
+@dataclass(frozen=True)
+class Truth(Extreme):
+    def accept(self, value: Value) -> Value:
+        return promotion.boolean(value)
+
+
+@dataclass(frozen=True)
+class Pick(Partial):
+    """The first or last value, by a second argument if there is one, and then by arrival."""
+
+    is_first: bool
+    typed_columns = ("value", "by")
+
+    def slots(self, types: Types) -> dict[str, Slot]:
+        value, *by = map(words.is_text, types)
+        slots = {"value": Slot.BLOB} if value else {"value": Slot.WORD, "has_value": Slot.WORD}
+        return slots | ({"by": Slot.BLOB} if any(by) else {"by": Slot.WORD, "has_by": Slot.WORD})
+
+    def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
+        x, *by = args
+        if words.is_text(x.type):
+            keep = Fold(OFFER_TEXT, ("value",), (as_text(x), at.ALWAYS))
+        else:
+            keep = Fold(Step("put"), ("value", "has_value"), (words.word(x),))
+        if by and words.is_text(by[0].type):
+            when = at.IF_LESS if self.is_first else at.IF_NOT_LESS
+            return [Fold(OFFER_TEXT, ("by",), (as_text(by[0]), when), rows, keep)]
+        if by and dtypes.is_float(by[0].type):  # the two zeros tie
+            by = [replace(by[0], data=ops.ADD(by[0].data, ops.like(by[0].data, 0)))]
+        rank = words.rank(by[0], reverse=self.is_first) if by else 0
+        return [
+            Fold(Step("outranks"), ("by", "has_by"), (rank, int(not self.is_first)), rows, keep)
+        ]
+
+    def export(self, state: Mapping[str, Any], types: Types) -> Columns:
+        columns = {}
+        for name, dtype in zip(self.typed_columns, types, strict=False):
+            if words.is_text(dtype):
+                columns[name] = words.from_bytes(state[name], dtype)
+            elif name == "value":
+                columns[name] = words.from_words(state[name], state["has_value"] != 0, dtype)
+            else:
+                seen = state["has_by"] != 0
+                columns[name] = words.from_ranks(state[name], seen, dtype, reverse=self.is_first)
+        return columns
+
+
+@dataclass(frozen=True)
+class _InBlob(Partial):
+    """A partial whose whole state is one blob, which does not depend on the argument's type."""
+
+    converts = False
+    merge_routines: ClassVar[tuple[str, ...]]  # the one to call, and any that it calls
+
+    def slots(self, types: Types) -> dict[str, Slot]:
+        return {"blob": Slot.BLOB}
+
+    def merge(self, columns: Mapping[str, Value]) -> list[Fold]:
+        blobs, routine = columns["blob"], list(at.MODULES).index(self.merge_routines[0])
+        return [
+            Fold(
+                Step("merge_blob", self.merge_routines),
+                ("blob",),
+                (routine, as_text(blobs)),
+                blobs.valid,
+            )
+        ]
+
+
+@dataclass(frozen=True)
+class DistinctSet(_InBlob):
+    merge_routines = ("merge_distinct",)
+
+    def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
+        (x,) = args
+        if words.is_text(x.type):
+            return [
+                Fold(Step("add_distinct_text", ("add_distinct",)), ("blob",), (as_text(x),), rows)
+            ]
+        return [Fold(Step("add_distinct", ("add_distinct",)), ("blob",), words.identity(x), rows)]
+
+
+@dataclass(frozen=True)
+class DistinctSketch(_InBlob):
+    merge_routines = ("merge_sketch",)
+
+    def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
+        (x,) = args
+        if words.is_text(x.type):
+            return [
+                Fold(Step("add_text_to_sketch", ("add_to_sketch",)), ("blob",), (as_text(x),), rows)
+            ]
+        hashed = words.stable_hash(*words.identity(x))
+        return [Fold(Step("add_to_sketch", ("add_to_sketch",)), ("blob",), (hashed,), rows)]
+
+
+@dataclass(frozen=True)
+class Digest(_InBlob):
+    merge_routines = ("merge_digest", "add_to_digest")
+
+    def accept(self, value: Value) -> Value:
+        return _as_float(value)
+
+    def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
+        x = args[0].data
+        return [
+            Fold(Step("add_to_digest", ("add_to_digest",)), ("blob",), (x,), rows & ops.EQUAL(x, x))
+        ]

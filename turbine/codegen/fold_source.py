@@ -1,0 +1,127 @@
+"""Rendering the kernel that folds rows into groups.
+
+For each chunk of rows it computes keys and arguments in vectors, stages them on the stack, finds
+the groups, and then runs the scalar steps.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from turbine import dtypes
+from turbine.codegen.source import WIDTH, BlockCode, KernelSource, function, indent, unpack
+from turbine.ir import ops
+from turbine.ir.folds import CHUNK, Fold, Slot, Text
+from turbine.ir.ops import FALSE, TRUE, Op
+
+STEPS = "turbine.aggregates.native.steps"
+
+
+@dataclass(frozen=True)
+class Folding:
+    """All that one pass over the rows does."""
+
+    keys: Sequence[Op | Text]  # 64-bit words, or text that becomes one
+    keep: Op
+    folds: Sequence[Fold]
+    slots: Mapping[str, Slot]
+
+
+class FoldCode:
+    """Its arguments are the inputs of its blocks, the table, the slots, and then the `texts`."""
+
+    def __init__(self, folding: Folding) -> None:
+        self._folding = folding
+        self.staged: dict[str, Op] = {}
+        self.texts: dict[Text, str] = {}
+        self._names: dict[Op, str] = {}
+        self.routines: frozenset[str] = frozenset()
+        self._chunk = list(self._fold_chunk())
+        self.needs = [*self.staged.values(), *(text.array for text in self.texts)]
+
+    def render(self, steps: Sequence[Op]) -> tuple[KernelSource, dict[str, Op]]:
+        """The kernel, given the steps that compute what is `staged`, and what it reads."""
+        body = BlockCode(steps, self.staged, store="stage({}, part, {})")
+        readers = body.readers | {"table": "words_at"}
+        readers |= {
+            name: _pointer(slot is Slot.FLOAT) for name, slot in self._folding.slots.items()
+        }
+        readers |= dict.fromkeys(self.texts.values(), "words_at")
+        lines = [*unpack(readers), *self._reserve_stack()]
+        chunk = [f"count = min({CHUNK}, rows - start)"]
+        if body.lines:
+            chunk.append(f"for part in range((count + {WIDTH - 1}) // {WIDTH}):")
+            chunk += indent([f"block = start // {WIDTH} + part", *body.lines])
+        lines += [f"for start in range(0, rows, {CHUNK}):", *indent([*chunk, *self._chunk])]
+        text = function("args, blocks, first_row, rows", lines)
+        return KernelSource(text, body.primitives, STEPS), body.inputs
+
+    def _reserve_stack(self) -> Iterator[str]:
+        size, keys = 8 * CHUNK, len(self._folding.keys)
+        if keys:
+            yield f"keys, groups = stack({keys * size}), words_at(stack({size}))"
+        yield from (f"key{n} = words_at(keys + {n * size})" for n in range(keys))
+        for op, name in self._names.items():
+            yield f"{name} = {_pointer(dtypes.is_float(op.type))}(stack({size}))"
+
+    def _stage(self, op: Op) -> str:
+        if op not in self._names:
+            self._names[op] = f"{'mask' if op.type == dtypes.BOOL else 'x'}{len(self._names)}"
+            self.staged[self._names[op]] = op
+        return self._names[op]
+
+    def _text(self, text: Text) -> str:
+        return self.texts.setdefault(text, f"text{len(self.texts)}")
+
+    def _fold_chunk(self) -> Iterator[str]:
+        keys, keep = self._folding.keys, self._folding.keep
+        loops: dict[Op, list[Fold]] = {}
+        for fold in (fold for fold in self._folding.folds if fold.rows is not FALSE):
+            if fold.step.at_once and not keys:
+                values = self._stage(_zero_outside(fold, keep & fold.rows))
+                yield f"{fold.step.at_once}({', '.join(fold.states)}, {values}, count)"
+            elif fold.step.at_once and isinstance(fold.inputs[0], Op):
+                loops.setdefault(TRUE, []).append(
+                    fold._replace(inputs=(_zero_outside(fold, fold.rows),))
+                )
+            else:
+                loops.setdefault(fold.rows, []).append(fold)
+        if keys or loops:
+            yield "kept = low_bits(count)" + ("" if keep is TRUE else f" & {self._stage(keep)}[0]")
+        for number, key in enumerate(keys):
+            if isinstance(key, Text):
+                self.routines |= {"encode_text"}
+                yield f"encode_text(table, {self._text(key)}, first_row + start, kept, key{number})"
+            else:
+                self.staged[f"key{number}"] = key
+        if keys:
+            self.routines |= {"find_groups"}
+            yield "kept = find_groups(table, kept, keys, groups)"
+        for rows, folds in loops.items():
+            yield "todo = kept" + ("" if rows is TRUE else f" & {self._stage(rows)}[0]")
+            yield "while todo:"
+            yield "    row, todo = next_row(todo)"
+            yield f"    group = {'groups[row]' if keys else 0}"
+            for fold in folds:
+                yield from indent(self._call(fold))
+
+    def _call(self, fold: Fold) -> list[str]:
+        self.routines |= set(fold.step.routines)
+        args = ["table"] * bool(fold.step.routines) + [*fold.states, "group"]
+        for each in fold.inputs:
+            if isinstance(each, Text):
+                args += [self._text(each), "first_row + start + row"]
+            else:
+                args.append(f"{self._stage(each)}[row]" if isinstance(each, Op) else str(each))
+        call = f"{fold.step.name}({', '.join(args)})"
+        return [call] if fold.then is None else [f"if {call}:", *indent(self._call(fold.then))]
+
+
+def _zero_outside(fold: Fold, rows: Op) -> Op:
+    (value,) = fold.inputs
+    assert not isinstance(value, Text)
+    op = value if isinstance(value, Op) else ops.literal(value, dtypes.I64)
+    return ops.select(rows, op, ops.like(op, 0))
+
+
+def _pointer(is_float: bool) -> str:
+    return "floats_at" if is_float else "words_at"

@@ -1,0 +1,132 @@
+"""The plans that change an aggregator's state: one for rows of input, and one for other state."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.aggregates import words
+from turbine.aggregates.native.layout import NULL_KEY
+from turbine.codegen.fold_source import Folding
+from turbine.dtypes import BOOL, I64, DType
+from turbine.errors import ExpressionError
+from turbine.expr.node import Node
+from turbine.expr.printer import quote
+from turbine.functions.support import arrays
+from turbine.functions.support.conversion import convert
+from turbine.ir import ops
+from turbine.ir.folds import Fold, Text
+from turbine.ir.ops import FALSE, TRUE, Op
+from turbine.ir.values import Value, strict
+from turbine.planner.bind import Binding
+from turbine.planner.columns import Reference
+from turbine.planner.grouping import Grouping, StateTypes, column_name, has_escapes
+from turbine.planner.plan import Plan
+from turbine.planner.schedule import schedule_fold
+
+
+class Aggregation(Binding):
+    """An update from rows, for state whose `types` hold both these columns' and the `earlier`."""
+
+    def __init__(
+        self, grouping: Grouping, fields: Mapping[Reference, pa.Field], earlier: StateTypes
+    ) -> None:
+        super().__init__(grouping.roots, grouping.where, fields)
+        self._grouping = grouping
+        keys = [
+            self._accepted(words.storable, node, f"the key {name!r}")
+            for name, node in grouping.keys.items()
+        ]
+        users = {
+            need: repr(grouping.values[name])
+            for name, uses in grouping.uses.items()
+            for need in uses
+        }
+        args = [
+            [self._accepted(need.partial.accept, node, users[number]) for node in need.args]
+            for number, need in enumerate(grouping.needs)
+        ]
+        found = grouping.unflatten([value.type for each in (keys, *args) for value in each])
+        self.types = grouping.widest(earlier, found)
+
+        keys = list(map(self._widened, keys, self.types.keys))
+        failures = [key.failure for key in keys]
+        folds: list[Fold] = []
+        for number, (need, values) in enumerate(zip(grouping.needs, args, strict=True)):
+            if need.partial.converts:
+                values = list(map(self._widened, values, self.types.args[number]))
+            test, row = self.condition(need.where), strict(BOOL, FALSE, *values)
+            failures += [test.failure, row.failure.only(test.data)]
+            folds += _named(number, need.partial.update(values, row.valid & test.data))
+
+        failure, keep = functools.reduce(operator.or_, failures), self.condition(grouping.where)
+        self.failure = keep.failure | failure.only(keep.data)
+        folding = Folding(
+            _key_words(keys, self.types), keep.data, folds, grouping.slots(self.types)
+        )
+        self.plan = schedule_fold(folding, failure.rows, keep.failure.rows)
+
+    def _accepted(self, accept: Callable[[Value], Value], node: Node, user: str) -> Value:
+        try:
+            return replace(accept(self.values[node]), node=node)
+        except ExpressionError as error:
+            raise ExpressionError(f"{error}\n  in {user}") from None
+
+    def _widened(self, value: Value, dtype: DType) -> Value:
+        widened = convert(value, dtype)
+        if widened.failure is not value.failure:  # an error will need an expression to name
+            assert value.node is not None
+            self.values[Node("cast", (value.node,), {"dtype": dtype})] = widened
+        return widened
+
+    def describe_outputs(self, label: Callable[[Node], str]) -> Iterator[str]:
+        grouping = self._grouping
+        if grouping.keys:
+            yield "group by"
+        for (name, node), dtype in zip(grouping.keys.items(), self.types.keys, strict=True):
+            yield f"  {quote(name)}: {dtypes.name(dtype)} = {label(node)}"
+        yield "output"
+        for name, value in grouping.values.items():
+            slots = (
+                column_name(number, slot)
+                for number in grouping.uses[name]
+                for slot in grouping.needs[number].partial.slots(self.types.args[number])
+            )
+            yield f"  {quote(name)} = {value.describe(label)}, from {', '.join(slots)}"
+
+
+def plan_merge(grouping: Grouping, types: StateTypes, columns: Sequence[Mapping[str, Op]]) -> Plan:
+    """The plan that folds in exported state of the same types: the keys, then each need's columns."""
+    keys, *parts = ({name: arrays.load(op) for name, op in part.items()} for part in columns)
+    folds = [
+        fold
+        for number, (need, part) in enumerate(zip(grouping.needs, parts, strict=True))
+        for fold in _named(number, need.partial.merge(part))
+    ]
+    return schedule_fold(
+        Folding(_key_words(list(keys.values()), types), TRUE, folds, grouping.slots(types))
+    )
+
+
+def _named(need: int, folds: Iterable[Fold]) -> Iterator[Fold]:
+    """Folds with their partial's own names for slots made unique."""
+    for fold in folds:
+        states = tuple(column_name(need, name) for name in fold.states)
+        yield fold._replace(states=states, then=fold.then and next(_named(need, [fold.then])))
+
+
+def _key_words(keys: list[Value], types: StateTypes) -> list[Op | Text]:
+    key_words: list[Op | Text] = []
+    escapes: list[Op] = []
+    for number, key in enumerate(keys):
+        if words.is_text(key.type):
+            key_words.append(Text(arrays.before_decoding(arrays.materialise(key))))
+            continue
+        key_words.append(words.key_word(key))
+        if words.may_equal_null_key(key.type):
+            clashes = key.valid & ops.EQUAL(words.word(key), ops.literal(NULL_KEY, I64))
+            escapes.append(ops.select(clashes, ops.literal(1 << number, I64), ops.literal(0, I64)))
+    return key_words + ([functools.reduce(ops.ADD, escapes)] if has_escapes(types) else [])

@@ -1,0 +1,202 @@
+"""`Aggregator`."""
+
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.aggregates import Aggregate, Multi
+from turbine.aggregates.definitions import DoesNotFitError, Part
+from turbine.dtypes import SchemaLike
+from turbine.errors import ComputeError, ExpressionError
+from turbine.expr.wrapper import Expr, Plain
+from turbine.ir.ops import Op
+from turbine.planner.aggregation import Aggregation
+from turbine.planner.columns import Signature
+from turbine.planner.explain import ExplainStage, explain
+from turbine.planner.grouping import Grouping, StateTypes
+from turbine.runtime import merging
+from turbine.runtime.diagnosis import Diagnosis, show_first
+from turbine.runtime.fold_call import FoldCall
+from turbine.runtime.group_state import GroupState
+from turbine.runtime.inputs import as_table, batches_of, columns_of
+from turbine.runtime.kernel_call import RowFailed
+from turbine.runtime.program import MOST_PLANS, as_expr, named
+from turbine.runtime.threads import map_in_threads
+
+_ROWS_PER_THREAD = 1 << 18
+_ROWS_PER_PIECE = 1 << 16  # of a large input; it stays in cache from the check to the fold
+
+
+class _Update:
+    """An aggregation, compiled when it is first run."""
+
+    def __init__(self, grouping: Grouping, signature: Signature, earlier: StateTypes) -> None:
+        self.aggregation = Aggregation(grouping, grouping.references.fields(signature), earlier)
+        self.types = self.aggregation.types
+        self._slots = len(grouping.slots(self.types))
+
+    @functools.cached_property
+    def fold(self) -> FoldCall:
+        return FoldCall(self.aggregation.plan, self._slots)
+
+    @functools.cached_property
+    def diagnosis(self) -> Diagnosis:
+        return Diagnosis(self.aggregation.failure, self.aggregation.values)
+
+
+class Aggregator:
+    """Aggregates by key, kept up to date over any number of batches. Thread-safe and picklable."""
+
+    def __init__(
+        self,
+        value: Aggregate | Multi,
+        key: Expr | str | Sequence[Expr | str] | None = None,
+        where: Expr | Plain = None,
+    ) -> None:
+        if not isinstance(value, Aggregate | Multi):
+            raise ExpressionError(
+                f"expected an aggregate such as Sum(x), or a Multi, not {value!r}"
+            )
+        listed = [key] if isinstance(key, Expr | str) else key
+        self.value, self.keys = value, named(listed) if listed else {}
+        self.where = None if where is None else as_expr(where)
+        self._grouping = Grouping(
+            {name: expr.node for name, expr in self.keys.items()},
+            value.members if isinstance(value, Multi) else {value.name or "value": value},
+            None if self.where is None else self.where.node,
+        )
+        self.references = self._grouping.references
+        self._state = GroupState(self._grouping, self._grouping.no_types)
+        self._merger = merging.Merger(self._grouping)
+        self._update_for = functools.lru_cache(MOST_PLANS)(
+            functools.partial(_Update, self._grouping)
+        )
+        self._latest: tuple[pa.Schema, _Update, dict[Op, int]] | None = None
+        self._lock = threading.Lock()
+
+    def update(self, data: Any) -> None:
+        """Add the rows of a batch or table. If this raises, the state is as it was."""
+        is_batch = isinstance(data, pa.RecordBatch)
+        data = data if is_batch else as_table(data, self.references)
+        with self._lock:
+            update, places = self._bind(data.schema)
+            batches = [data] if is_batch else batches_of(data)
+            state = self._merger.widened(self._state, update.types)
+            try:
+                if len(batches) == 1 and data.num_rows < 2 * _ROWS_PER_THREAD:
+                    update.fold(state, columns_of(places, batches[0]), data.num_rows)
+                else:
+                    state = self._fold_aside(state, update, places, batches)
+            except RowFailed:
+                update.diagnosis.raise_first(places, batches)
+            self._state = state
+
+    def _bind(self, schema: pa.Schema) -> tuple[_Update, dict[Op, int]]:
+        if self._latest is not None:
+            known, update, places = self._latest
+            if schema.equals(known) and update.types == self._state.types:
+                return update, places
+        positions = self.references.locate(schema.names)
+        update = self._update_for(Signature(schema, positions), self._state.types)
+        self._latest = schema, update, dict(zip(update.aggregation.columns, positions, strict=True))
+        return self._latest[1:]
+
+    def _fold_aside(
+        self,
+        state: GroupState,
+        update: _Update,
+        places: dict[Op, int],
+        batches: list[pa.RecordBatch],
+    ) -> GroupState:
+        """Fold many rows into new state, a part per thread, and merge only when all went well."""
+        pieces = [
+            b[at : at + _ROWS_PER_PIECE]
+            for b in batches
+            for at in range(0, len(b), _ROWS_PER_PIECE)
+        ]
+        threads = max(1, min(pa.cpu_count(), sum(map(len, pieces)) // _ROWS_PER_THREAD))
+        fold, stop = update.fold, threading.Event()
+
+        def fold_share(number: int) -> GroupState:
+            part = GroupState(self._grouping, update.types)
+            try:
+                for piece in pieces[
+                    len(pieces) * number // threads : len(pieces) * (number + 1) // threads
+                ]:
+                    if not stop.is_set():
+                        fold(part, columns_of(places, piece), len(piece))
+            except BaseException:
+                stop.set()
+                raise
+            return part
+
+        first, *rest = map_in_threads(fold_share, range(threads), threads)
+        for part in rest:
+            self._merger.merge(first, part.export())
+        if not state.is_used:
+            return first
+        self._merger.merge(state, first.export())
+        return state
+
+    def merge(self, other: "Aggregator | pa.Table") -> None:
+        """Add the state of an aggregator defined alike, or its `to_arrow()`, as if it came later."""
+        if isinstance(other, Aggregator):
+            other = other.to_arrow()
+        if not isinstance(other, pa.Table):
+            raise ExpressionError(f"cannot merge a {type(other).__name__}; give an Aggregator")
+        types, exported = merging.from_table(self._grouping, other)
+        with self._lock:
+            state = self._merger.widened(
+                self._state, self._grouping.widest(self._state.types, types)
+            )
+            self._merger.merge(state, exported)
+            self._state = state
+
+    def to_arrow(self) -> pa.Table:
+        """A copy of the state, with a row per group, that `merge` takes in any process."""
+        with self._lock:
+            return merging.to_table(self._state)
+
+    def result(self) -> pa.Table:
+        """The keys, then the aggregates, with a row per group in no set order. It resets nothing."""
+        with self._lock, np.errstate(all="ignore"):  # NaN and infinity are results like any other
+            keys, *columns = self._state.export()
+            parts = list(map(Part, columns, self._state.types.args))
+            results = dict(keys)
+            for name, value in self._grouping.values.items():
+                try:
+                    results[name] = value.finish(*(parts[n] for n in self._grouping.uses[name]))
+                except DoesNotFitError as error:
+                    group, reason = error.args
+                    where = [f"  where {key} is {show_first(v[group:])}" for key, v in keys.items()]
+                    raise ComputeError(
+                        "\n".join([reason, f"  in {value!r}", *where]), group
+                    ) from None
+            return pa.table(results)
+
+    def explain(self, schema: SchemaLike | None = None, stage: ExplainStage = "plan") -> str:
+        """The "plan", "source", "llvm" or "asm" for a schema, or else for the one last seen."""
+        if schema is None and self._latest is None and self.references.columns:
+            raise ExpressionError("this aggregator has met no data yet, so pass a schema")
+        with self._lock:
+            if schema is None:
+                schema = self._latest[0] if self._latest else {}
+            return explain(self._bind(dtypes.resolve_schema(schema))[0].aggregation, stage)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        keys = [expr.alias(name) for name, expr in self.keys.items()]
+        return Aggregator, (self.value, keys, self.where), (self.to_arrow(),)
+
+    def __setstate__(self, state: tuple[pa.Table]) -> None:
+        self.merge(*state)
+
+    def __repr__(self) -> str:
+        keys = f", key={list(self.keys.values())!r}" * bool(self.keys)
+        return f"turbine.Aggregator({self.value!r}{keys}" + (
+            ")" if self.where is None else f", where={self.where!r})"
+        )

@@ -1,0 +1,126 @@
+"""Merging one state into another, widening it, and storing it as an Arrow table."""
+
+import functools
+import json
+
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine import functions as fn
+from turbine.dtypes import DType
+from turbine.errors import ComputeError, TurbineError
+from turbine.functions.support import arrays
+from turbine.ir import ops
+from turbine.planner.aggregation import plan_merge
+from turbine.planner.grouping import Grouping, StateTypes, column_name
+from turbine.runtime.diagnosis import show_first
+from turbine.runtime.fold_call import FoldCall
+from turbine.runtime.group_state import Exported, GroupState
+from turbine.runtime.program import Program
+
+FORMAT_VERSION = 1
+
+
+class Merger:
+    def __init__(self, grouping: Grouping) -> None:
+        self._grouping = grouping
+        self._calls: dict[tuple[StateTypes, tuple[ops.Op, ...]], FoldCall] = {}
+
+    def widened(self, state: GroupState, types: StateTypes) -> GroupState:
+        """The state itself if it has these types, or else a copy that does."""
+        if state.types == types:
+            return state
+        wider = GroupState(self._grouping, types)
+        if state.is_used:
+            self.merge(wider, state.export())
+        return wider
+
+    def merge(self, state: GroupState, other: Exported) -> None:
+        """Fold in exported state whose types are no wider, as if its rows had come later."""
+        other = self._as_types(other, state.types)
+        columns = [
+            {
+                name: ops.column(_stored_name(number, name), values.type)
+                for name, values in part.items()
+            }
+            for number, part in enumerate(other)
+        ]
+        arrays_by_op = {
+            op: other[n][name] for n, part in enumerate(columns) for name, op in part.items()
+        }
+        key = (state.types, tuple(arrays_by_op))
+        if key not in self._calls:
+            plan = plan_merge(self._grouping, state.types, columns)
+            self._calls[key] = FoldCall(plan, len(self._grouping.slots(state.types)))
+        self._calls[key](state, arrays_by_op, len(next(iter(arrays_by_op.values()))))
+
+    def _as_types(self, exported: Exported, types: StateTypes) -> Exported:
+        keys, *parts = exported
+        widened = [dict(zip(keys, map(_cast, keys.values(), types.keys), strict=True))]
+        for need, part, args in zip(self._grouping.needs, parts, types.args, strict=True):
+            typed = zip(need.partial.typed_columns, args, strict=False)
+            widened.append(
+                {**need.partial.widen(part, args), **{n: _cast(part[n], t) for n, t in typed}}
+            )
+        return widened
+
+
+@functools.lru_cache(maxsize=32)
+def _caster(dtype: DType) -> Program:
+    return Program(fn.cast("value", dtype))
+
+
+def _cast(values: pa.Array, dtype: DType) -> pa.Array:
+    if dtypes.logical(values.type) == dtype:
+        return values
+    try:
+        return _caster(dtype)(pa.record_batch({"value": values}))
+    except ComputeError as error:
+        shown, wanted = show_first(values[error.row :]), dtypes.name(dtype)
+        raise TurbineError(f"the state cannot widen to {wanted}, as it holds {shown}") from None
+
+
+def _stored_name(part: int, name: str) -> str:
+    return column_name(part - 1, name) if part else f"key:{name}"
+
+
+def to_table(state: GroupState) -> pa.Table:
+    columns = {
+        _stored_name(number, name): pa.concat_arrays([values])  # a copy, which updates leave alone
+        for number, part in enumerate(state.export())
+        for name, values in part.items()
+    }
+    metadata = {
+        "turbine.version": str(FORMAT_VERSION),
+        "turbine.grouping": state.grouping.fingerprint,
+        "turbine.types": json.dumps([dtypes.name(dtype) for dtype in state.types.flat()]),
+    }
+    return pa.table(columns, metadata=metadata)
+
+
+def from_table(grouping: Grouping, table: pa.Table) -> tuple[StateTypes, Exported]:
+    metadata = {
+        key.decode(): value.decode() for key, value in (table.schema.metadata or {}).items()
+    }
+    if "turbine.version" not in metadata:
+        raise TurbineError("this table is no aggregator's state; to add rows, use update()")
+    if metadata["turbine.version"] != str(FORMAT_VERSION):
+        raise TurbineError(f"the state has format {metadata['turbine.version']}; upgrade Turbine")
+    check_same(grouping, metadata["turbine.grouping"])
+    types = grouping.unflatten(list(map(dtypes.resolve, json.loads(metadata["turbine.types"]))))
+    exported = GroupState(grouping, types).export()
+    for number, part in enumerate(exported):
+        for name, model in part.items():
+            stored = _stored_name(number, name)
+            column = table[stored] if table.column_names.count(stored) == 1 else None
+            if column is None or dtypes.logical(column.type) != dtypes.logical(model.type):
+                raise TurbineError(
+                    f"the state is damaged: {stored!r} is missing or of another type"
+                )
+            part[name] = arrays.join(column.chunks) if column.num_chunks else model[:0]
+    return types, exported
+
+
+def check_same(grouping: Grouping, fingerprint: str) -> None:
+    if fingerprint != grouping.fingerprint:
+        raise TurbineError("cannot merge state that has other keys, aggregates or filters")
