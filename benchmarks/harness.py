@@ -72,6 +72,8 @@ def check(contest: Contest) -> None:
 
 
 def _same(ours: pa.ChunkedArray, theirs: pa.ChunkedArray, tolerance: float) -> bool:
+    if pa.types.is_floating(theirs.type):
+        ours = ours.cast(theirs.type)
     theirs = theirs.cast(ours.type, safe=not pa.types.is_floating(ours.type))
     if not pa.types.is_floating(ours.type):
         return ours.equals(theirs)
@@ -125,4 +127,5 @@ def report(title: str, peers: list[str], contests: Iterable[Contest]) -> None:
     if by_size:
         means = [f"{statistics.geometric_mean(r):.1f}x at {n:,} rows" for n, r in by_size.items()]
         overall = statistics.geometric_mean(ratio for each in by_size.values() for ratio in each)
-        print(f"\nGeometric mean against the fastest peer: {overall:.1f}x ({', '.join(means)}).")
+        by_rows = f" ({', '.join(means)})" * (len(means) > 2)
+        print(f"\nGeometric mean against the fastest peer: {overall:.1f}x{by_rows}.")

@@ -1,4 +1,4 @@
-"""Summarise a web server's log in combined format, using Turbine expressions alone.
+"""Summarise a web server's log in combined format, using Turbine alone.
 
 Usage: python examples/access_log.py [LOG]
 
@@ -17,9 +17,9 @@ from io import TextIOWrapper
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 import turbine
+from turbine import aggregates as agg
 from turbine import functions as fn
 
 QUOTED = r'(?:[^"\\]|\\.)*'
@@ -45,14 +45,8 @@ parse = turbine.compile(
     },
     where=fn.is_not_null(timestamp),
 )
-classify = turbine.compile(
-    [
-        "time",
-        "size",
-        fn.regex_match(fn.lower("agent"), "bot|crawler|spider|scraper").alias("is_bot"),
-        (fn.col("status") >= 400).alias("is_error"),
-    ]
-)
+is_bot = fn.regex_match(fn.lower("agent"), "bot|crawler|spider|scraper")
+traffic = {"rows": agg.Count(), "bots": agg.Count(where=is_bot)}
 
 
 def read_lines(path: Path) -> Iterator[pa.RecordBatch]:
@@ -62,28 +56,37 @@ def read_lines(path: Path) -> Iterator[pa.RecordBatch]:
 
 
 def summarise(path: Path) -> None:
-    started = time.perf_counter()
-    lines = rows = bots = errors = size = 0
-    times = []
+    started, lines = time.perf_counter(), 0
+    by_status = turbine.Aggregator(agg.Multi(**traffic), key=["status"])
+    overall = turbine.Aggregator(
+        agg.Multi(
+            **traffic,
+            bytes=agg.Sum("size"),
+            clients=agg.CountDistinct("client"),
+            agents=agg.CountDistinct("agent"),
+            first=agg.Min("time"),
+            last=agg.Max("time"),
+        )
+    )
     for batch in read_lines(path):
-        requests = classify(parse(batch))
         lines += len(batch)
-        rows += len(requests)
-        bots += requests["is_bot"].true_count
-        errors += requests["is_error"].true_count
-        size += pc.sum(requests["size"], min_count=0).as_py()
-        times += pc.min_max(requests["time"]).as_py().values() if len(requests) else []
-    if not rows:
+        requests = parse(batch)
+        by_status.update(requests)
+        overall.update(requests)
+
+    (totals,) = overall.result().to_pylist()
+    if not totals["rows"]:
         sys.exit(f"{path} has no line in combined log format")
-    print(f"rows      {rows:>15,}")
-    print(f"unparsed  {lines - rows:>15,}")
-    print(f"bots      {bots:>15,}  ({bots / rows:.1%})")
-    print(f"errors    {errors:>15,}  ({errors / rows:.1%})")
-    print(f"bytes     {size:>15,}")
-    print(f"from {min(times):%F %T} to {max(times):%F %T} UTC")
+    totals["unparsed"] = lines - totals["rows"]
+    for name in ("rows", "unparsed", "bots", "bytes", "clients", "agents"):
+        print(f"{name:<9}{totals[name]:>15,}")
+    print(f"from {totals['first']:%F %T} to {totals['last']:%F %T} UTC")
+    print("\nstatus     bots      rows")
+    for row in by_status.result().sort_by("status").to_pylist():
+        print(f"{row['status']:>6} {row['bots']:>8,} {row['rows']:>9,}")
     cache = turbine.cache_info()
     kernels = f"{cache.compilations} kernels compiled, {cache.disk_hits} loaded from disk"
-    print(f"took {time.perf_counter() - started:.2f} s; {kernels}")
+    print(f"\ntook {time.perf_counter() - started:.2f} s; {kernels}")
 
 
 def write_sample(path: Path, lines: int = 100_000) -> None:

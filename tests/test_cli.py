@@ -186,7 +186,27 @@ def test_python_objects(cli):
     assert cli("cli_rules:program", "--where", "cli_rules:few", *command) == "n,double\n4,8\n"
     assert cli("cli_rules.py:both", "count::TEXT AS t", *command).startswith("n,double,t\n")
     assert "did you mean 'double'" in cli("cli_rules.py:doubel", *command, fails=True)
-    assert "is a int" in cli("cli_rules.py:number", *command, fails=True)
+    assert "of type int" in cli("cli_rules.py:number", *command, fails=True)
+
+
+def test_aggregates(cli):
+    Path("a.csv").write_text(CLEAN, "utf-8")
+    values = (
+        "count(*) AS n",
+        "sum(price) FILTER (WHERE count < 9) AS p",
+        "count(DISTINCT item) AS d",
+    )
+    assert cli(*values, "--input", "a.csv", "--run") == "n,p,d\n3,1234.5,2\n"
+    rows = cli(*values, "--group-by", "count > 2 AS many", "--input", "a.csv", "--run").splitlines()
+    assert (rows[0], sorted(rows[1:])) == ("many,n,p,d", ["false,1,1234.5,1", "true,2,,1"])
+    dump = cli("sum(a + b)", "--group-by", "k", "--schema", "k:str,a:f64,b:f64", "--dump-ir")
+    assert all(mark in dump for mark in ("group by", "find_groups(", "fadd <"))
+    Path("totals.py").write_text(
+        "import turbine\nfrom turbine import aggregates as agg, functions as fn\n"
+        "most = agg.Max('count')\nby_item = turbine.Aggregator(most, 'item', fn.col('count') > 9)\n"
+    )
+    assert cli("totals.py:most", "--input", "a.csv", "--run") == "most\n30\n"
+    assert cli("totals.py:by_item", "--input", "a.csv", "--run") == "item,by_item\ntea,30\n"
 
 
 @pytest.mark.parametrize(
@@ -210,6 +230,9 @@ def test_python_objects(cli):
         ("a --input empty.csv --run", "no header"),
         ("b+1 --input a.csv --run", "text because it has '12 kg'"),
         ("year(a) --input days.csv --run", "spreadsheet's day numbers"),
+        ("a sum(a) --schema a:i8", "--group-by"),
+        ("sum(a)+1 --schema a:i8", "is an aggregate"),
+        ("sum(6//a) --input a.csv --run", "row 2: division by zero"),
         ("aa --input a.csv --run", "did you mean 'a'"),
         ("6//a --input a.csv --run --output out.csv", "row 2: division by zero"),
         ("a --input a.csv --run --output nowhere/out.csv", "cannot write"),

@@ -19,9 +19,14 @@ def test_the_real_log(python, real_log):
         "rows": 9999,
         "unparsed": 1,
         "bots": 1287,
-        "errors": 220,
+        "clients": 1753,
+        "agents": 558,
         "bytes": 2_747_282_505,
     }
+    by_status = re.findall(r"^ +(\d+) +([\d,]+) +([\d,]+)$", summary, re.M)
+    assert " ".join(f"{status} {bots}/{rows}" for status, bots, rows in by_status) == (
+        "200 1,107/9,125 206 0/45 301 39/164 304 111/445 403 0/2 404 28/213 416 0/2 500 2/3"
+    )
 
 
 def test_a_plain_and_a_gzipped_log_agree(python, tmp_path):
@@ -39,7 +44,8 @@ def test_a_plain_and_a_gzipped_log_agree(python, tmp_path):
             "rows": 2,
             "unparsed": 2,
             "bots": 1,
-            "errors": 1,
+            "clients": 1,
+            "agents": 2,
             "bytes": 5 * 10**9,
         }
         assert "from 2026-02-28 23:30:00" in summary

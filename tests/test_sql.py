@@ -168,6 +168,23 @@ def test_as_duckdb(sql):
         assert value == expected
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        *(f"{name}(x)" for name in ("count", "sum", "avg", "min", "max", "any_value", "variance")),
+        *(f"{name}(i)" for name in ("stddev", "var_pop", "stddev_pop")),
+        *(f"{name}(i, x)" for name in ("covar_samp", "covar_pop", "corr", "arg_min", "max_by")),
+        *("count(*)", "count(DISTINCT j)", "bool_and(ok)", "sum(i) FILTER (WHERE ok)"),
+        "approx_quantile(i, 0.5)",
+    ],
+)
+def test_aggregates_as_duckdb(sql):
+    totals = turbine.Aggregator(turbine.sql.parse_output(sql))
+    totals.update(DATA)
+    ((expected,),) = duckdb.connect().from_arrow(DATA).aggregate(sql).fetchall()
+    assert totals.result()["value"][0].as_py() == pytest.approx(expected, rel=1e-12)
+
+
 def test_catalog_functions_keep_their_names():
     expr = turbine.parse(
         "cast_or_default(n, 'i8', -1) + list_get(xs, 0) + divide_or_zero(i, 0) AS v"

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
@@ -82,6 +82,12 @@ class Aggregate:
         """Some partials, after the two that `_count` takes."""
         return [Need(partials.Rows(skipped=False)), *self._of(partials.Rows(skipped=True), *pieces)]
 
+    def _refuse(self, other: object) -> NoReturn:
+        raise ExpressionError(self.why_not_an_expression)
+
+    __add__ = __sub__ = __mul__ = __truediv__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _refuse
+
     def describe(self, show: Callable[[Node], str] = to_python) -> str:
         options = [f"{name}={value!r}" for name, value in self._options.items()]
         where = [] if self.where is None else [f"where={show(self.where)}"]
@@ -96,7 +102,7 @@ class _OfOne(Aggregate):
         super().__init__(x, where=where)
 
 
-def _count(rows: Part, skipped: Part) -> NDArray[np.int64]:
+def _count(rows: Part, skipped: Part) -> Any:
     return rows.numbers("count", np.int64) - skipped.numbers("count", np.int64)
 
 
@@ -123,13 +129,13 @@ class Sum(_OfOne):
         rows, skipped, total = parts
         present = rows.numbers("count", np.int64) != skipped.numbers("count", np.int64)
         if "sum" in total.columns:
-            return arrays.from_numbers(total.numbers("sum").copy(), present)
+            return arrays.from_numbers(total.numbers("sum"), present)
         low, high = total.numbers("low", np.int64), total.numbers("high", np.int64)
         is_unsigned = total.types[0] == U64
         for group in np.flatnonzero(high != ((low < 0) if is_unsigned else 0))[:1]:
             exact = int(high[group]) * 2**64 + int(low[group])
             raise DoesNotFitError(int(group), f'the total {exact} overflows; sum cast(..., "f64")')
-        return arrays.from_numbers(low.astype(np.uint64 if is_unsigned else np.int64), present)
+        return arrays.from_numbers(low.view(np.uint64 if is_unsigned else np.int64), present)
 
 
 class Mean(Sum):
@@ -227,13 +233,13 @@ class _Ordered(Aggregate):
 
 
 class First(_Ordered):
-    """The value in the row with the least `by`. Without `by`, and on ties, the earliest to arrive."""
+    """The value with the least `by`. Without `by`, and on ties, the earliest to arrive."""
 
     partial = partials.Pick(is_first=True)
 
 
 class Last(_Ordered):
-    """The value in the row with the greatest `by`. Without `by`, and on ties, the latest to arrive."""
+    """The value with the greatest `by`. Without `by`, and on ties, the latest to arrive."""
 
     partial = partials.Pick(is_first=False)
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.aggregates import words
+from turbine.aggregates.native import calls
 from turbine.aggregates.native import layout as at
 from turbine.dtypes import BOOL, F64, I64, NULL, U64, DType
 from turbine.functions.support import arrays, promotion
@@ -66,6 +67,10 @@ class Partial:
         """Exported columns for wider types, apart from casting the typed ones."""
         return columns
 
+    def is_sound(self, columns: Columns) -> bool:
+        """Whether stored columns of the right types can safely be merged."""
+        return True
+
     def merge(self, columns: Mapping[str, Value]) -> list[Fold]:
         """By default the columns are one more row of arguments."""
         args = [columns[name] for name in self.typed_columns if name in columns]
@@ -82,7 +87,7 @@ class Rows(Partial):
         return Value(BOOL, FALSE, value.valid, value.failure)
 
     def slots(self, types: Types) -> dict[str, Slot]:
-        return {"count": Slot.WORD}
+        return {"count": Slot.RARE_WORD if self.skipped else Slot.WORD}
 
     def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
         return [Fold(ADD, ("count",), (1,), ~rows if self.skipped else rows)]
@@ -107,7 +112,9 @@ class Total(Partial):
         return convert(value, F64 if is_float else I64)
 
     def slots(self, types: Types) -> dict[str, Slot]:
-        return {"sum": Slot.FLOAT} if types[0] == F64 else {"low": Slot.WORD, "high": Slot.WORD}
+        return (
+            {"sum": Slot.FLOAT} if types[0] == F64 else {"low": Slot.WORD, "high": Slot.RARE_WORD}
+        )
 
     def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
         (x,) = args
@@ -135,7 +142,7 @@ class Total(Partial):
     @staticmethod
     def as_floats(columns: Columns) -> Any:
         if "sum" in columns:
-            return arrays.numbers(columns["sum"], np.float64).copy()
+            return arrays.numbers(columns["sum"], np.float64)
         low, high = (arrays.numbers(columns[name], np.int64) for name in ("low", "high"))
         return high * 2.0**64 + low
 
@@ -257,6 +264,11 @@ class _InBlob(Partial):
 
     def slots(self, types: Types) -> dict[str, Slot]:
         return {"blob": Slot.BLOB}
+
+    def is_sound(self, columns: Columns) -> bool:
+        blobs = calls.TextArray(columns["blob"])
+        check = calls.routine(at.MODULES[self.merge_routines[0]], "is_sound", 2)
+        return bool(check(blobs.address, len(columns["blob"])))
 
     def merge(self, columns: Mapping[str, Value]) -> list[Fold]:
         blobs, routine = columns["blob"], list(at.MODULES).index(self.merge_routines[0])

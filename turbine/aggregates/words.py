@@ -92,7 +92,7 @@ def from_words(words: NDArray[np.int64], present: NDArray[np.bool_], dtype: DTyp
         return pa.Array.from_buffers(BOOL, len(words), buffers)
     kind = "f" if is_float(dtype) else "i"
     with np.errstate(invalid="ignore", over="ignore"):  # what lies under nulls
-        values = words.view(f"{kind}8").astype(f"{kind}{dtype.byte_width}")
+        values = words.view(f"{kind}8").astype(f"{kind}{dtype.byte_width}", copy=False)
     return arrays.from_numbers(values, present).view(dtype)
 
 

@@ -2,9 +2,10 @@
 
 import argparse
 import codecs
+import itertools
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,11 +13,14 @@ import pyarrow as pa
 import turbine
 from turbine import dtypes, files
 from turbine.cli import display
-from turbine.cli.loading import build_program
+from turbine.cli.loading import build
 from turbine.errors import ExpressionError, TurbineError
 from turbine.expr.node import COLUMN
 from turbine.functions import temporal
+from turbine.planner.columns import References
 from turbine.planner.explain import STAGES, ExplainStage
+from turbine.runtime.aggregator import Aggregator
+from turbine.runtime.inputs import batches_of, numbering_rows
 from turbine.runtime.program import Program
 
 _DUMPS: dict[str, tuple[ExplainStage, ...]] = {
@@ -28,6 +32,7 @@ _DUMPS: dict[str, tuple[ExplainStage, ...]] = {
 _EXAMPLES = """examples:
   turbine-compile 'price * (1 - discount)' --schema price:f64,discount:f64 --dump-ir
   turbine-compile 'lower(host) AS host' size --where 'status >= 500' --input log.parquet --run
+  turbine-compile 'count(*) AS n' 'avg(size) AS size' --group-by status --input log.csv --run
   turbine-compile rules.py:is_bot --input log.jsonl --run --output bots.csv"""
 
 
@@ -41,6 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("exprs", nargs="+", metavar="EXPR", help="SQL [AS name], file.py:name or module:name")
     add("--where", metavar="EXPR", help="keep only the rows where this is true")
+    add("--group-by", action="append", default=[], metavar="EXPR", help="a key for aggregates")
     data = parser.add_mutually_exclusive_group(required=True)
     data.add_argument("--schema", metavar="NAME:TYPE,...", help="such as price:f64,ua:str")
     data.add_argument(
@@ -100,39 +106,48 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _execute(args: argparse.Namespace) -> None:
-    program = build_program(args.exprs, args.where)
+    job = build(args.exprs, args.group_by, args.where)
     if args.input is None:
         source = files.Source(dtypes.resolve_schema(args.schema), list)
     else:
-        source = files.open_source(args.input, program.references, _read_options(args, program))
+        source = files.open_source(args.input, job.references, _read_options(args, job.references))
     try:
-        schema = program.output_schema(source.schema)
+        plan = job.explain(source.schema)
     except ExpressionError as error:
         notes = [note for name, note in source.notes.items() if name.lower() in str(error).lower()]
         raise ExpressionError("\n  ".join([str(error), *notes])) from None
 
     if args.dump_ir is not None:
-        dumps = {stage: program.explain(source.schema, stage) for stage in _DUMPS[args.dump_ir]}
+        dumps = {stage: job.explain(source.schema, stage) for stage in _DUMPS[args.dump_ir]}
         if args.output is None or args.run:
             display.print_dumps(dumps)
         else:
             args.output.write_text(display.join_dumps(dumps), encoding="utf-8")
     elif not args.run:
-        display.print_dumps(
-            {"plan": turbine.compile(program.exprs, program.where, source.schema).explain()}
-        )
-    if args.run:
-        results: Iterator[pa.RecordBatch] = program.stream(source.batches())
-        if args.output is None:
-            display.print_rows(schema, results)
-        else:
-            files.write_file(args.output, schema, results)
+        _results(job, files.Source(source.schema, list))  # compiles, and so fills the cache
+        display.print_dumps({"plan": plan})
+    if args.run and args.output is None:
+        display.print_rows(*_results(job, source))
+    elif args.run:
+        files.write_file(args.output, *_results(job, source))
 
 
-def _read_options(args: argparse.Namespace, program: Program) -> files.ReadOptions:
+def _results(
+    job: Program | Aggregator, source: files.Source
+) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
+    no_rows = batches_of(source.schema.empty_table())[0]
+    if isinstance(job, Program):
+        return job(no_rows).schema, job.stream(source.batches())
+    for _ in numbering_rows(job.update, itertools.chain([no_rows], source.batches())):
+        pass
+    result = job.result()
+    return result.schema, result.to_batches()
+
+
+def _read_options(args: argparse.Namespace, references: References) -> files.ReadOptions:
     uses = [
         (node.function, node.args[0].options["name"])
-        for node in program.references.nodes
+        for node in references.nodes
         if node.args and node.args[0].function == COLUMN
     ]
     # A column that the user parses with a format of their own must reach it as text.

@@ -1,39 +1,61 @@
-"""From the command's arguments to a program."""
+"""From the command's arguments to a program or an aggregator."""
 
+import functools
 import importlib
+import operator
 import re
 import runpy
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from turbine.aggregates import Aggregate, Multi
 from turbine.errors import ExpressionError, suggest
 from turbine.expr import Expr
+from turbine.runtime.aggregator import Aggregator
 from turbine.runtime.program import Program, named
-from turbine.sql import parse
+from turbine.sql import parse_output
 
 _PYTHON_OBJECT = re.compile(r"(.+\.py|[\w.]+):(\w+)")
 
 
-def build_program(texts: Sequence[str], where: str | None) -> Program:
-    outputs: list[Expr] = []
-    condition = None if where is None else _load(where)[1]
-    if not isinstance(condition, Expr | None):
-        raise ExpressionError(f"--where takes one expression, but {where} is not one")
+def build(texts: Sequence[str], keys: Sequence[str], where: str | None) -> Program | Aggregator:
+    outputs: list[Expr | Aggregate] = []
+    groups = [expr for text in keys for expr in _expressions(text, *_load(text))]
+    conditions = [] if where is None else _expressions(where, *_load(where))
     for text in texts:
         name, found = _load(text)
-        if isinstance(found, Program):
-            if found.where is not None:
-                condition = found.where if condition is None else found.where & condition
-            found = found.exprs
-        if isinstance(found, Expr):
-            outputs.append(found if found.name is not None else found.alias(name))
-        elif isinstance(found, Mapping | list | tuple):
-            outputs += [expr.alias(key) for key, expr in named(found).items()]
+        if isinstance(found, Program | Aggregator) and found.where is not None:
+            conditions.insert(0, found.where)
+        if isinstance(found, Aggregator):
+            groups += [expr.alias(key) for key, expr in found.keys.items()]
+            found = found.value
+        if isinstance(found, Multi):
+            outputs += found.members.values()
+        elif isinstance(found, Aggregate):
+            outputs.append(found.alias(found.name or name))
         else:
-            kinds = "an expression, a mapping or list of them, or a program"
-            raise ExpressionError(f"{text} is a {type(found).__name__}, not {kinds}")
-    return Program(outputs, condition)
+            outputs += _expressions(
+                text, name, found.exprs if isinstance(found, Program) else found
+            )
+
+    condition = functools.reduce(operator.and_, conditions) if conditions else None
+    plain = [output for output in outputs if isinstance(output, Expr)]
+    if len(plain) == len(outputs) and not groups:
+        return Program(plain, condition)
+    if plain:
+        raise ExpressionError(f"{plain[0].name} is no aggregate; to group by it, use --group-by")
+    return Aggregator(Multi(*(a for a in outputs if isinstance(a, Aggregate))), groups, condition)
+
+
+def _expressions(text: str, name: str, found: object) -> list[Expr]:
+    if isinstance(found, Expr):
+        return [found if found.name is not None else found.alias(name)]
+    if isinstance(found, Mapping | list | tuple):
+        return [expr.alias(key) for key, expr in named(found).items()]
+    raise ExpressionError(
+        f"{text} is of type {type(found).__name__}, where an expression is needed"
+    )
 
 
 def _load(text: str) -> tuple[str, object]:
@@ -41,7 +63,7 @@ def _load(text: str) -> tuple[str, object]:
     text = text.strip()
     match = _PYTHON_OBJECT.fullmatch(text)
     if match is None:
-        return text, parse(text)
+        return text, parse_output(text)
     place, name = match.groups()
     is_file = place.endswith(".py")
     sys.path.insert(0, str(Path(place).resolve().parent if is_file else Path.cwd()))

@@ -20,7 +20,7 @@ STEPS = "turbine.aggregates.native.steps"
 class Folding:
     """All that one pass over the rows does."""
 
-    keys: Sequence[Op | Text]  # 64-bit words, or text that becomes one
+    keys: Sequence[Op | Text | None]  # 64-bit words; each text also fills the next None
     keep: Op
     folds: Sequence[Fold]
     slots: Mapping[str, Slot]
@@ -74,6 +74,7 @@ class FoldCode:
 
     def _fold_chunk(self) -> Iterator[str]:
         keys, keep = self._folding.keys, self._folding.keep
+        tails = (number for number, key in enumerate(keys) if key is None)
         loops: dict[Op, list[Fold]] = {}
         for fold in (fold for fold in self._folding.folds if fold.rows is not FALSE):
             if fold.step.at_once and not keys:
@@ -90,8 +91,9 @@ class FoldCode:
         for number, key in enumerate(keys):
             if isinstance(key, Text):
                 self.routines |= {"encode_text"}
-                yield f"encode_text(table, {self._text(key)}, first_row + start, kept, key{number})"
-            else:
+                words = f"key{number}, key{next(tails)}"
+                yield f"encode_text(table, {self._text(key)}, first_row + start, kept, {words})"
+            elif key is not None:
                 self.staged[f"key{number}"] = key
         if keys:
             self.routines |= {"find_groups"}

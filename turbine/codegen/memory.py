@@ -1,5 +1,7 @@
 """Raw memory for hand-written routines: pointers, the C heap, and operations on bits."""
 
+import mmap
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -81,6 +83,15 @@ def realloc(builder: ir.IRBuilder, address: ir.Value, size: ir.Value) -> ir.Valu
 
 
 @_on_words
+def use_huge_pages(builder: ir.IRBuilder, address: ir.Value, size: ir.Value) -> None:
+    """Advise Linux to map a large block with huge pages, which makes random access far cheaper."""
+    if sys.platform == "linux":
+        first_page = builder.inttoptr(builder.and_(address, _WORD(-mmap.PAGESIZE)), _POINTER)
+        number = ir.IntType(32)
+        call(builder, "madvise", number, first_page, size, number(mmap.MADV_HUGEPAGE))
+
+
+@_on_words
 def compare(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, size: ir.Value) -> ir.Value:
     pointers = [builder.inttoptr(address, _POINTER) for address in (a, b)]
     return builder.sext(call(builder, "memcmp", ir.IntType(32), *pointers, size), _WORD)
@@ -123,6 +134,7 @@ leading_zeros = _on_words(lambda builder, word: builder.ctlz(word, _BIT(0)))
 shift_right = _on_words(lambda builder, word, bits: builder.lshr(word, bits))
 # Numba's own signed arithmetic assumes that it never wraps.
 wrapping_add = _on_words(lambda builder, a, b: builder.add(a, b))
+wrapping_multiply = _on_words(lambda builder, a, b: builder.mul(a, b))
 sum_wraps = _on_words(
     lambda builder, a, b: builder.extract_value(builder.sadd_with_overflow(a, b), 1), types.boolean
 )

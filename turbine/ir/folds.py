@@ -13,6 +13,7 @@ class Slot(enum.Enum):
     """What a column of state holds. Each is eight bytes a group, and starts as zero."""
 
     WORD = enum.auto()
+    RARE_WORD = enum.auto()  # one that most data leaves at zero
     FLOAT = enum.auto()
     BLOB = enum.auto()  # the address of bytes on the heap
 

@@ -99,7 +99,7 @@ class Aggregation(Binding):
 
 
 def plan_merge(grouping: Grouping, types: StateTypes, columns: Sequence[Mapping[str, Op]]) -> Plan:
-    """The plan that folds in exported state of the same types: the keys, then each need's columns."""
+    """The plan that folds in exported state of these types: the keys, then each need's part."""
     keys, *parts = ({name: arrays.load(op) for name, op in part.items()} for part in columns)
     folds = [
         fold
@@ -118,8 +118,8 @@ def _named(need: int, folds: Iterable[Fold]) -> Iterator[Fold]:
         yield fold._replace(states=states, then=fold.then and next(_named(need, [fold.then])))
 
 
-def _key_words(keys: list[Value], types: StateTypes) -> list[Op | Text]:
-    key_words: list[Op | Text] = []
+def _key_words(keys: list[Value], types: StateTypes) -> list[Op | Text | None]:
+    key_words: list[Op | Text | None] = []
     escapes: list[Op] = []
     for number, key in enumerate(keys):
         if words.is_text(key.type):
@@ -129,4 +129,5 @@ def _key_words(keys: list[Value], types: StateTypes) -> list[Op | Text]:
         if words.may_equal_null_key(key.type):
             clashes = key.valid & ops.EQUAL(words.word(key), ops.literal(NULL_KEY, I64))
             escapes.append(ops.select(clashes, ops.literal(1 << number, I64), ops.literal(0, I64)))
+    key_words += [None for key in keys if words.is_text(key.type)]
     return key_words + ([functools.reduce(ops.ADD, escapes)] if has_escapes(types) else [])

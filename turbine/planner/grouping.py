@@ -1,8 +1,11 @@
-"""What an aggregator computes, apart from any types, and the layout of its state once it has them."""
+"""What an aggregator computes, and the layout of its state for given types."""
 
+import datetime as dt
 import hashlib
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
+
+import pyarrow as pa
 
 from turbine import dtypes
 from turbine.aggregates import Aggregate, words
@@ -11,11 +14,14 @@ from turbine.dtypes import NULL, DType
 from turbine.errors import ExpressionError
 from turbine.expr.node import Node
 from turbine.expr.printer import to_python
+from turbine.functions.support.conversion import literal_value
 from turbine.functions.support.promotion import promote
 from turbine.ir.folds import Slot
+from turbine.ir.ops import TRUE
 from turbine.planner.columns import References
 
 MOST_KEYS = 63  # their escapes share a word
+_SPELLING = ("bare", "any_case")  # options that only say how a name was written
 
 
 class StateTypes(NamedTuple):
@@ -50,7 +56,14 @@ class Grouping:
         self.needs = [need for _, need in unique.values()]
         named = [(name, shapes[node]) for name, node in keys.items()]
         self.fingerprint = _digest(named, shapes[where], list(unique))
+        self._identity = (self.fingerprint, self.references.columns, repr(values))
         self.no_types = self.unflatten([NULL] * len(list(self._typed_nodes())))
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Grouping) and self._identity == other._identity
 
     def _typed_nodes(self) -> Iterator[Node]:
         yield from self.keys.values()
@@ -93,10 +106,20 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
+def _exact(option: object) -> object:
+    """An option in a form whose `repr` loses nothing."""
+    if isinstance(option, tuple):
+        return list(map(_exact, option))
+    if isinstance(option, pa.Scalar | dt.date):
+        value = literal_value(option)
+        return str(value.type), value.weak, value.valid is TRUE, value.data.detail
+    return dtypes.name(option) if isinstance(option, pa.DataType) else option
+
+
 def _shapes(nodes: list[Node]) -> dict[Node | None, str]:
     """A digest of how each node is written, the same in every process."""
     shapes: dict[Node | None, str] = {None: ""}
     for node in nodes:
-        options = {name: v for name, v in node.options.items() if name not in ("bare", "any_case")}
+        options = {name: _exact(v) for name, v in node.options.items() if name not in _SPELLING}
         shapes[node] = _digest(node.function, [shapes[arg] for arg in node.args], options)
     return shapes

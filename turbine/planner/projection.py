@@ -36,7 +36,7 @@ class Projection(Binding):
         failure = functools.reduce(operator.or_, (self.values[n].failure for n in outputs.values()))
         keep = self.condition(where)
         self.failure = keep.failure | failure.only(keep.data)
-        self.plan = schedule(arrays, failure.rows, where and keep.data, keep.failure.rows)
+        self.plan = schedule(arrays, failure.rows, keep.data if where else None, keep.failure.rows)
 
     def describe_outputs(self, label: Callable[[Node], str]) -> Iterator[str]:
         yield "output"

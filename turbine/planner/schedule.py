@@ -143,7 +143,7 @@ class _Drafter:
         return sum(op.detail.cost for op in self._pending(roots) if op.kind is Kind.VECTOR)
 
     def add_check(self, failed: Op) -> None:
-        """A kernel that keeps nothing. Later ones compute its values again, rather than read them."""
+        """A kernel that keeps nothing. Later ones compute its values again."""
         done = set(self._done)
         self.add_kernel([], failed)
         self._done = done

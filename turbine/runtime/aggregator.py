@@ -25,7 +25,7 @@ from turbine.runtime.fold_call import FoldCall
 from turbine.runtime.group_state import GroupState
 from turbine.runtime.inputs import as_table, batches_of, columns_of
 from turbine.runtime.kernel_call import RowFailed
-from turbine.runtime.program import MOST_PLANS, as_expr, named
+from turbine.runtime.program import as_expr, named
 from turbine.runtime.threads import map_in_threads
 
 _ROWS_PER_THREAD = 1 << 18
@@ -47,6 +47,11 @@ class _Update:
     @functools.cached_property
     def diagnosis(self) -> Diagnosis:
         return Diagnosis(self.aggregation.failure, self.aggregation.values)
+
+
+# Aggregators that are defined alike share their plans, so making another is cheap.
+_update_for = functools.lru_cache(maxsize=256)(_Update)
+_merger_for = functools.lru_cache(maxsize=64)(merging.Merger)
 
 
 class Aggregator:
@@ -72,10 +77,7 @@ class Aggregator:
         )
         self.references = self._grouping.references
         self._state = GroupState(self._grouping, self._grouping.no_types)
-        self._merger = merging.Merger(self._grouping)
-        self._update_for = functools.lru_cache(MOST_PLANS)(
-            functools.partial(_Update, self._grouping)
-        )
+        self._merger = _merger_for(self._grouping)
         self._latest: tuple[pa.Schema, _Update, dict[Op, int]] | None = None
         self._lock = threading.Lock()
 
@@ -102,7 +104,7 @@ class Aggregator:
             if schema.equals(known) and update.types == self._state.types:
                 return update, places
         positions = self.references.locate(schema.names)
-        update = self._update_for(Signature(schema, positions), self._state.types)
+        update = _update_for(self._grouping, Signature(schema, positions), self._state.types)
         self._latest = schema, update, dict(zip(update.aggregation.columns, positions, strict=True))
         return self._latest[1:]
 
@@ -144,12 +146,15 @@ class Aggregator:
         return state
 
     def merge(self, other: "Aggregator | pa.Table") -> None:
-        """Add the state of an aggregator defined alike, or its `to_arrow()`, as if it came later."""
+        """Add an aggregator defined alike, or its `to_arrow()`, as if its rows came later."""
         if isinstance(other, Aggregator):
-            other = other.to_arrow()
-        if not isinstance(other, pa.Table):
+            merging.check_same(self._grouping, other._grouping.fingerprint)
+            with other._lock:
+                types, exported = other._state.types, other._state.export()
+        elif isinstance(other, pa.Table):
+            types, exported = merging.from_table(self._grouping, other)
+        else:
             raise ExpressionError(f"cannot merge a {type(other).__name__}; give an Aggregator")
-        types, exported = merging.from_table(self._grouping, other)
         with self._lock:
             state = self._merger.widened(
                 self._state, self._grouping.widest(self._state.types, types)
@@ -163,7 +168,7 @@ class Aggregator:
             return merging.to_table(self._state)
 
     def result(self) -> pa.Table:
-        """The keys, then the aggregates, with a row per group in no set order. It resets nothing."""
+        """The keys, then the aggregates, a row per group in no set order. It resets nothing."""
         with self._lock, np.errstate(all="ignore"):  # NaN and infinity are results like any other
             keys, *columns = self._state.export()
             parts = list(map(Part, columns, self._state.types.args))

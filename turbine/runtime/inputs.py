@@ -1,55 +1,98 @@
 """Taking what callers have as Arrow data."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from turbine.errors import ExpressionError
+from turbine.errors import ComputeError, ExpressionError
 from turbine.ir.ops import Op
 from turbine.planner.columns import References
+
+T = TypeVar("T")
 
 
 def as_table(data: Any, references: References) -> pa.Table:
     """A table with at least the columns that are mentioned. Others need not be convertible."""
     if isinstance(data, pa.Table):
         return data
-    try:
+    with _converting(data):
         if isinstance(data, Mapping):
             names, columns = references.needed(list(map(str, data))), list(data.values())
+            if not references.columns:
+                return _just_rows(len(columns[0]) if columns else 0)
             return pa.table({name: columns[position] for position, name in names.items()})
-        if hasattr(data, "iloc") and hasattr(data, "columns"):
-            return _from_pandas(data, references)
+        if _is_frame(data):
+            return _from_frame(data, references)
         if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
             return pa.table(data)
-    except ExpressionError:
-        raise
-    except (pa.ArrowInvalid, TypeError, OverflowError) as error:
-        raise ExpressionError(
-            f"cannot read the {type(data).__name__} as a table: {error}"
-        ) from None
     raise ExpressionError(
         f"cannot run on a {type(data).__name__}; give a pyarrow RecordBatch or Table, "
         "a Polars, pandas or DuckDB table, or a dict of arrays"
     )
 
 
-def _from_pandas(frame: Any, references: References) -> pa.Table:
-    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = frame.reset_index(levels) if levels else frame
+@contextlib.contextmanager
+def _converting(data: Any) -> Iterator[None]:
+    try:
+        yield
+    except (ExpressionError, MemoryError):
+        raise
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        problem = f"cannot read the {type(data).__name__} as a table: {error}"
+        raise ExpressionError(problem) from None
+
+
+def _is_frame(data: Any) -> bool:
+    """Whether it is a DataFrame of pandas or of Polars."""
+    return any(kind.__name__ == "DataFrame" for kind in type(data).__mro__) and (
+        hasattr(data, "iloc") or hasattr(data, "to_series")
+    )
+
+
+def _from_frame(frame: Any, references: References) -> pa.Table:
+    is_pandas = hasattr(frame, "iloc")
+    if is_pandas:
+        levels = [name for name in frame.index.names if name is not None and name not in frame]
+        frame = frame.reset_index(levels) if levels else frame
     names = references.needed(list(map(str, frame.columns)))
+    if not references.columns:
+        return _just_rows(len(frame))
+    if not is_pandas:
+        return pa.table(frame[:, list(names)])
     return pa.table({name: pa.array(frame.iloc[:, position]) for position, name in names.items()})
 
 
-def as_batches(data: Any) -> Iterator[Any]:
-    """The pieces of a stream: an iterable's items, or the batches of an Arrow source."""
-    if isinstance(data, pa.RecordBatch | Mapping) or hasattr(data, "iloc"):
-        return iter([data])
-    if hasattr(data, "__arrow_c_stream__"):
-        data = pa.RecordBatchReader.from_stream(data)
-    if not isinstance(data, Iterable):
+def _just_rows(count: int) -> pa.Table:
+    return pa.table({"\0": pa.nulls(count)})
+
+
+def as_batches(data: Any, references: References) -> Iterator[pa.RecordBatch | pa.Table]:
+    """The pieces of a stream: an iterable's items, or the batches of a table or an Arrow source."""
+    if isinstance(data, pa.RecordBatch):
+        data = [data]
+    elif isinstance(data, Mapping) or _is_frame(data):
+        data = as_table(data, references).to_batches()
+    elif hasattr(data, "__arrow_c_stream__"):
+        with _converting(data):
+            data = pa.RecordBatchReader.from_stream(data)
+    elif not isinstance(data, Iterable):
         raise ExpressionError(f"cannot stream a {type(data).__name__}; give an iterable of batches")
-    return iter(data)
+    return (b if isinstance(b, pa.RecordBatch) else as_table(b, references) for b in data)
+
+
+def numbering_rows(run: Callable[[Any], T], batches: Iterable[Any]) -> Iterator[T]:
+    """`run` on each batch, with the row of any error counted from the start of them all."""
+    earlier_rows = 0
+    for batch in batches:
+        try:
+            result = run(batch)
+        except ComputeError as error:
+            error.shift(earlier_rows)
+            raise
+        earlier_rows += batch.num_rows
+        yield result
 
 
 def batches_of(table: pa.Table) -> list[pa.RecordBatch]:

@@ -86,7 +86,7 @@ def _stored_name(part: int, name: str) -> str:
 
 def to_table(state: GroupState) -> pa.Table:
     columns = {
-        _stored_name(number, name): pa.concat_arrays([values])  # a copy, which updates leave alone
+        _stored_name(number, name): values
         for number, part in enumerate(state.export())
         for name, values in part.items()
     }
@@ -117,7 +117,13 @@ def from_table(grouping: Grouping, table: pa.Table) -> tuple[StateTypes, Exporte
                 raise TurbineError(
                     f"the state is damaged: {stored!r} is missing or of another type"
                 )
-            part[name] = arrays.join(column.chunks) if column.num_chunks else model[:0]
+            part[name] = (
+                arrays.plain(arrays.join(column.chunks)) if column.num_chunks else model[:0]
+            )
+    if not all(
+        need.partial.is_sound(part) for need, part in zip(grouping.needs, exported[1:], strict=True)
+    ):
+        raise TurbineError("the state is damaged: a sketch or set cannot be read")
     return types, exported
 
 

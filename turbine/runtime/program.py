@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.dtypes import SchemaLike
-from turbine.errors import ComputeError, ExpressionError
+from turbine.errors import ExpressionError
 from turbine.expr.node import Node
 from turbine.expr.wrapper import Expr, Plain, as_subject
 from turbine.planner.columns import References, Signature
 from turbine.planner.explain import ExplainStage, explain
 from turbine.planner.projection import Projection
-from turbine.runtime.inputs import as_batches, as_table
+from turbine.runtime.inputs import as_batches, as_table, numbering_rows
 from turbine.runtime.runner import Runner
 
 Exprs: TypeAlias = Expr | Plain | Mapping[str, Expr | Plain] | Sequence[Expr | str]
@@ -54,16 +54,7 @@ class Program:
 
     def stream(self, batches: Iterable[Any]) -> Iterator[Any]:
         """A result for each batch, lazily. An error's `row` counts from the start of the stream."""
-        earlier_rows = 0
-        for item in as_batches(batches):
-            batch = item if isinstance(item, pa.RecordBatch) else as_table(item, self.references)
-            try:
-                result = self(batch)
-            except ComputeError as error:
-                error.shift(earlier_rows)
-                raise
-            earlier_rows += batch.num_rows
-            yield result
+        return numbering_rows(self, as_batches(batches, self.references))
 
     def explain(self, schema: SchemaLike | None = None, stage: ExplainStage = "plan") -> str:
         """The "plan", "source", "llvm" or "asm" for a schema, or else for the one last bound."""

@@ -1,11 +1,21 @@
 """SQL text, with DuckDB's meaning, translated onto the catalog."""
 
+from turbine.aggregates import Aggregate
+from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.sql import typed as typed  # pickled expressions may name these functions
 
 
 def parse(text: str) -> Expr:
     """The expression for SQL text such as `price * (1 - discount) AS net`."""
+    result = parse_output(text)
+    if isinstance(result, Aggregate):
+        raise ExpressionError(f"{text!r} is an aggregate, not an expression; write {result!r}")
+    return result
+
+
+def parse_output(text: str) -> Expr | Aggregate:
+    """An expression, or a call of an aggregate."""
     from turbine.sql import expressions  # sqlglot is slow to import
 
     return expressions.parse(text)

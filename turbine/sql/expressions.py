@@ -14,20 +14,37 @@ from sqlglot import exp
 
 from turbine import dtypes
 from turbine import functions as fn
+from turbine.aggregates import Aggregate
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import column
-from turbine.sql import calls, constants, syntax, typed
+from turbine.sql import aggregates, calls, constants, syntax, typed
 from turbine.sql.constants import EXACT, Interval, Term, expression, is_exact
 
 
-def parse(text: str) -> Expr:
+def parse(text: str) -> Expr | Aggregate:
     try:
         tree = syntax.read(text)
-        result = _expr(tree.this if isinstance(tree, exp.Alias) else tree)
+        body = tree.this if isinstance(tree, exp.Alias) else tree
+        result = _aggregate(body) or _expr(body)
     except RecursionError:
         raise ExpressionError("the SQL is nested too deeply") from None
     return result.alias(tree.alias) if isinstance(tree, exp.Alias) else result
+
+
+def _aggregate(node: exp.Expression) -> Aggregate | None:
+    if isinstance(node, exp.Filter):
+        inner = _aggregate(node.this)
+        return inner and inner.filtered(_expr(node.expression.this).node)
+    if not isinstance(node, exp.Anonymous) or node.name.lower() not in aggregates.NAMES:
+        return None
+    name, args = node.name.lower(), node.expressions
+    distinct = len(args) == 1 and isinstance(args[0], exp.Distinct)
+    if distinct:
+        args = _understood(args[0], ["expressions"]).expressions
+    elif name == "count" and len(args) == 1 and isinstance(args[0], exp.Star):
+        args = []
+    return aggregates.call(name, list(map(translate, args)), distinct=distinct)
 
 
 def translate(node: exp.Expression) -> Term:
@@ -241,6 +258,8 @@ def _cast(node: exp.Cast) -> Term:
 
 
 def _call(node: exp.Anonymous) -> Term:
+    if node.name.lower() in aggregates.NAMES:
+        raise ExpressionError(f"{node.name}() is an aggregate, and cannot be part of an expression")
     args, named = [], {}
     for arg in node.expressions:
         if isinstance(arg, exp.PropertyEQ | exp.Kwarg):

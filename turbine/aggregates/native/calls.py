@@ -33,7 +33,7 @@ class TextArray:
     """Text or bytes in any encoding, described for native code. It keeps the buffers alive."""
 
     def __init__(self, rows: pa.Array) -> None:
-        words = self._words = array.array("q", [0] * 7)
+        words = self._words = array.array("q", [0] * at.TEXT_WORDS)
         self.address = words.buffer_info()[0]
         values, self._alive = rows, list[Any]()
         if pat.is_dictionary(rows.type) and not rows.dictionary.null_count:
@@ -42,7 +42,7 @@ class TextArray:
                 indices = indices.cast(dtypes.I32)
             words[at.INDICES] = self._keep(arrays.numbers(indices, np.int32))
             if len(values) <= 4 * len(rows):
-                words[at.MEMO] = self._keep(np.zeros(len(values), np.int64))
+                words[at.MEMO] = self._keep(np.zeros(2 * len(values), np.int64))
         if values.type.id not in _FORMS:
             decoded = arrays.plain(values)
             rows, values = decoded if values is rows else rows, decoded
@@ -50,6 +50,8 @@ class TextArray:
         _, places, *data = (buffer.address if buffer else 0 for buffer in values.buffers())
         words[at.VALUES] = places + width * values.offset
         words[at.DATA] = self._keep(np.array(data, np.int64)) if width == 16 else data[0]
+        words[at.ROWS] = len(rows)
+        words[at.DATA_END] = 0 if width == 16 else data[0] + len(values.buffers()[2] or b"")
         if rows.null_count:
             words[at.VALIDITY], words[at.FIRST_BIT] = rows.buffers()[0].address, rows.offset
         self._alive += (rows, values)
@@ -69,9 +71,9 @@ _FORMS = {  # and the bytes of an offset or view
 def written_bytes(
     write: Callable[..., int], source: tuple[int, ...], present: NDArray[np.bool_]
 ) -> pa.Array:
-    """The array that a routine writes, given its source and the addresses of its offsets and of its bytes."""
+    """The array that a routine writes, given its source and where to put offsets and bytes."""
     offsets = pa.allocate_buffer(8 * len(present) + 8)
-    data = pa.allocate_buffer(write(*source, offsets.address, 0))
+    data = pa.allocate_buffer(write(*source, offsets.address, 0) + 16)
     write(*source, offsets.address, data.address)
     return pa.Array.from_buffers(
         pa.large_binary(), len(present), [arrays.bitmap(present), offsets, data]

@@ -17,7 +17,6 @@ from turbine.codegen.memory import floats_at, words_at
 # A centroid at quantile q holds at most this times sqrt(q * (1 - q)) of all the weight.
 _FINENESS = 0.01
 _MOST_UNMERGED = 1024
-_MOST_CENTROIDS = 4096  # far more than that fineness gives
 
 
 @helper
@@ -72,14 +71,19 @@ def _condense(centroids: Any, count: int) -> int:
         after = total - before - limit
         limit = min(limit, _FINENESS * math.sqrt(max(after, 0.0) * (total - after)))
         index += 1
+        scale = 1 / max(limit, 1.0)
         while index < count and weight + centroids[2 * index + 1] <= limit:
-            gap = 0.0 if centroids[2 * index] == first else centroids[2 * index] - first
-            if not offset + gap * centroids[2 * index + 1] < math.inf:
+            # Halved and scaled, so that only an infinity can overflow.
+            mean = centroids[2 * index]
+            gap = 0.0 if mean == first else mean / 2 - first / 2
+            if gap == math.inf:
                 break
-            offset += gap * centroids[2 * index + 1]
+            offset += gap * (centroids[2 * index + 1] * scale)
             weight += centroids[2 * index + 1]
             index += 1
-        centroids[2 * kept], centroids[2 * kept + 1] = first + offset / weight, weight
+        half = offset / (weight * scale)
+        centroids[2 * kept] = min(first + half + half, centroids[2 * index - 2])
+        centroids[2 * kept + 1] = weight
         kept, before = kept + 1, before + weight
     return kept
 
@@ -93,7 +97,7 @@ def _absorb(table: Any, place: int, others: int, other_count: int) -> None:
     padded = 1 << 64 - mem.leading_zeros(max(unmerged, 2) - 1)
     memory = mem.malloc(16 * (3 * padded + count + other_count))
     if memory == 0:
-        table[at.PROBLEM] = at.OUT_OF_MEMORY
+        table[at.OUT_OF_MEMORY] = 1
         return
     values, merged = floats_at(memory), memory + 32 * padded
     mem.copy(memory, blob + at.BLOB_HEADER + 8 + 16 * count, 8 * unmerged)
@@ -157,24 +161,24 @@ def _full_size(blob: int) -> int:
     return 8 + 16 * int(floats_at(blob + at.BLOB_HEADER)[0]) + 8 * _MOST_UNMERGED
 
 
-@helper
-def _is_sound(start: int, size: int) -> bool:
-    if size < 8 or (start | size) & 7:
-        return False
-    floats = floats_at(start)
-    is_sound = 0 <= floats[0] <= min(((size >> 3) - 1) // 2, _MOST_CENTROIDS)
-    for index in range(size >> 3):
-        is_sound &= not math.isnan(floats[index])
-    return is_sound
+def is_sound(digests: int, rows: int) -> int:
+    """Whether stored digests can safely be read."""
+    for row in range(rows):
+        start, size = text_at(words_at(digests), row)
+        floats = floats_at(start)
+        if (start | size) & 7 or (size and not 0 <= 16 * floats[0] < size):
+            return 0
+        for index in range(size >> 3):
+            is_weight = index % 2 == 0 and 0 < index <= 2 * floats[0]
+            if math.isnan(floats[index]) or (is_weight and not 1 <= floats[index] < 2.0**63):
+                return 0
+    return 1
 
 
 def merge_digest(table_address: int, place: int, digests: int, row: int) -> int:
     table = words_at(table_address)
     start, size = text_at(words_at(digests), row)
-    if not _is_sound(start, size):
-        table[at.PROBLEM] = at.DAMAGED
-        return 0
-    count = int(floats_at(start)[0])
+    count = int(floats_at(start)[0]) if size else 0
     if count and _started(table, place):
         _absorb(table, place, start + 8, count)
     make_room = words_at(table[at.ROUTINES])[at.ADD_TO_DIGEST]
@@ -208,9 +212,9 @@ def _quantile(centroids: Any, count: int, q: float) -> float:
 
 
 def read_quantiles(digests: int, rows: int, out: int) -> int:
-    """`out` comes with the quantile to read in each row. Returns a table's kind of problem."""
+    """`out` comes with the quantile to read in each row. Returns whether memory ran out."""
     table, place = words_at(mem.stack(8 * at.HEADER_WORDS)), mem.stack(8)
-    table[at.PROBLEM] = words_at(place)[0] = 0
+    table[at.OUT_OF_MEMORY] = words_at(place)[0] = 0
     for row in range(rows):
         start, size = text_at(words_at(digests), row)
         if size <= 8:
@@ -223,4 +227,4 @@ def read_quantiles(digests: int, rows: int, out: int) -> int:
             count = int(floats_at(floats)[0])
             floats_at(out)[row] = _quantile(floats_at(floats + 8), count, floats_at(out)[row])
     mem.free(words_at(place)[0])
-    return table[at.PROBLEM]
+    return table[at.OUT_OF_MEMORY]

@@ -110,26 +110,38 @@ def _count(start: int) -> int:
     return count
 
 
+def is_sound(sets: int, rows: int) -> int:
+    """Whether stored sets can safely be read."""
+    for row in range(rows):
+        start, size = text_at(words_at(sets), row)
+        if size == 0:
+            continue
+        if size < 8 or not 0 <= load_word(start) <= (size - 8) // 16:
+            return 0
+        texts = start + 8 + 16 * load_word(start)
+        for slot in range(start + 8, texts, 16):
+            tag, room = load_word(slot + 8), start + size - texts
+            if tag != 0 and tag & 1 == 0:
+                place = tag >> 1
+                if not (8 <= place <= room and 0 <= load_word(texts + place - 8) <= room - place):
+                    return 0
+    return 1
+
+
 def merge_distinct(table_address: int, place: int, sets: int, row: int) -> int:
     table = words_at(table_address)
     start, size = text_at(words_at(sets), row)
-    if size < 8 or not 0 <= load_word(start) <= (size - 8) // 16:
-        table[at.PROBLEM] = at.DAMAGED
+    if size == 0:
         return 0
     # Values come in hash order, and would pile up in a table that grew only as they did.
     _reserve(table, place, _count(start))
-    texts, end = start + 8 + 16 * load_word(start), start + size
+    texts = start + 8 + 16 * load_word(start)
     for slot in range(start + 8, texts, 16):
-        word, tag, length = load_word(slot), load_word(slot + 8), 0
-        if tag == 0:
-            continue
-        if tag & 1 == 0:
-            word, tag = texts + (tag >> 1), 0
-            length = load_word(word - 8) if texts + 8 <= word <= end else -1
-            if not 0 <= length <= end - word:
-                table[at.PROBLEM] = at.DAMAGED
-                return 0
-        _add(table, place, word, tag, length)
+        tag = load_word(slot + 8)
+        if tag:
+            text = texts + (tag >> 1)
+            word, size = (load_word(slot), 0) if tag & 1 else (text, load_word(text - 8))
+            _add(table, place, word, tag if tag & 1 else 0, size)
     return 0
 
 

@@ -1,7 +1,14 @@
-"""The group table: open addressing over keys of 64-bit words, which are stored as columns."""
+"""The group table: keys of 64-bit words in the groups' records, and an index that finds them.
+
+The index is open addressing. While the key is one word in a narrow range, it is instead a plain
+array by value, followed by a slot for null and one that stays empty.
+"""
 
 from typing import Any
 
+import numpy as np
+
+from turbine.aggregates.native import heap
 from turbine.aggregates.native import layout as at
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper
@@ -15,14 +22,7 @@ _CACHED_BITS = 17  # a larger index is prefetched
 @helper
 def mix(state: int, word: int) -> int:
     """Hash in one more word. It is the high bits of the result that are good."""
-    return mem.folded_product(state ^ word, _GOLDEN)
-
-
-@helper
-def _home(seed: int, bits: int, keys: Any, row: int, width: int) -> int:
-    for word in range(width):
-        seed = mix(seed, keys[word * CHUNK + row])
-    return mem.shift_right(seed, 64 - bits)
+    return mem.wrapping_multiply(state ^ mem.shift_right(state, 29) ^ word, _GOLDEN)
 
 
 @helper
@@ -31,30 +31,74 @@ def _column(table: Any, word: int) -> Any:
 
 
 @helper
-def _group_limit(bits: int) -> int:
-    """A collision costs a mispredicted branch, so a small index is kept far emptier than a large."""
-    return 1 << bits - 3 if bits <= 16 else 1 << bits - 2 if bits <= 22 else 5 << bits - 3
+def _find_homes(table: Any, keys: Any, homes: Any) -> None:
+    """The slot where each row's search starts."""
+    seed, shift = table[at.SEED], 64 - table[at.SLOT_BITS]
+    if table[at.IS_DIRECT]:
+        least, span = table[at.LEAST_KEY], (1 << table[at.SLOT_BITS]) - 2
+        for row in range(CHUNK):
+            offset = mem.wrapping_add(keys[row], -least)
+            other = span + (keys[row] != at.NULL_KEY)
+            homes[row] = offset if np.uint64(offset) < np.uint64(span) else other
+        return
+    for row in range(CHUNK):
+        homes[row] = mix(seed, keys[row])
+    for word in range(1, table[at.WORDS_IN_USE]):
+        for row in range(CHUNK):
+            homes[row] = mix(homes[row], keys[word * CHUNK + row])
+    for row in range(CHUNK):
+        homes[row] = mem.shift_right(homes[row], shift)
 
 
 @helper
-def _grow(table: Any) -> bool:
-    bits = max(table[at.SLOT_BITS], 10)
-    while _group_limit(bits) < table[at.GROUPS] + CHUNK:
+def _group_limit(bits: int) -> int:
+    """A collision costs a mispredicted branch, so the smaller an index, the emptier it is."""
+    return 1 << bits - 3 if bits <= 16 else 1 << bits - 2 if bits <= 23 else 5 << bits - 3
+
+
+@helper
+def _choose_index(table: Any, kept: int, keys: Any) -> None:
+    """Size the index for the groups so far and a chunk of new ones."""
+    bits = 10
+    while _group_limit(bits) < table[at.GROUPS] + CHUNK + table[at.GROUPS] // 4:
         bits += 1
-    memory = mem.calloc(4 << bits)
-    if memory == 0:
-        table[at.PROBLEM] = at.OUT_OF_MEMORY
-        return False
+    least, most = 2**62, -(2**62)
+    for index in range(table[at.GROUPS] + CHUNK if table[at.WORDS_IN_USE] == 1 else 0):
+        row = index - table[at.GROUPS]
+        key = (
+            _column(table, 0)[index * table[at.STRIDE]]
+            if row < 0
+            else keys[row]
+            if kept >> row & 1
+            else at.NULL_KEY
+        )
+        if key != at.NULL_KEY:
+            least, most = min(least, key), max(most, key)
+    # With room to spare on both sides, so that drifting keys seldom force a rebuild.
+    table[at.IS_DIRECT] = -(2**61) < least <= most < min(2**61, least + max(1 << bits, 1 << 15))
+    if table[at.IS_DIRECT]:
+        bits = 64 - mem.leading_zeros((most - least) * 3 // 2 + 1024)
+        table[at.LEAST_KEY] = (least + most - (1 << bits)) // 2
+    table[at.SLOT_BITS] = bits
+    table[at.GROUP_LIMIT] = 2**31 if table[at.IS_DIRECT] else _group_limit(bits)
+
+
+@helper
+def _rebuild(table: Any, keys: Any, homes: Any) -> bool:
+    bits = table[at.SLOT_BITS]
     mem.free(table[at.SLOTS])
-    table[at.SLOTS], table[at.SLOT_BITS], table[at.GROUP_LIMIT] = memory, bits, _group_limit(bits)
-    slots, homes = int32s_at(memory), words_at(mem.stack(8 * CHUNK))
+    memory = table[at.SLOTS] = heap.for_random_access(mem.calloc(4 << bits), 4 << bits)
+    if memory == 0:
+        table[at.OUT_OF_MEMORY] = 1
+        return False
+    slots = int32s_at(memory)
     for first in range(0, table[at.GROUPS], CHUNK):
         count = min(CHUNK, table[at.GROUPS] - first)
+        for word in range(table[at.WORDS_IN_USE]):
+            for row in range(count):
+                keys[word * CHUNK + row] = _column(table, word)[(first + row) * table[at.STRIDE]]
+        _find_homes(table, keys, homes)
         for row in range(count):
-            state = table[at.SEED]
-            for word in range(table[at.KEY_WORDS]):
-                state = mix(state, _column(table, word)[first + row])
-            homes[row] = mem.shift_right(state, 64 - bits)
             mem.will_read(memory + 4 * homes[row])
         for row in range(count):
             slot = homes[row]
@@ -65,60 +109,90 @@ def _grow(table: Any) -> bool:
 
 
 @helper
-def _prefetch(table: Any, todo: int, keys: Any, homes: Any) -> None:
-    """Start all of a chunk's cache misses together: first the slots, then the keys they lead to."""
-    slots, width, again = table[at.SLOTS], table[at.KEY_WORDS], todo
-    while todo:
-        row, todo = next_row(todo)
-        homes[row] = _home(table[at.SEED], table[at.SLOT_BITS], keys, row, width)
-        mem.will_read(slots + 4 * homes[row])
-    while again:
-        row, again = next_row(again)
-        for word in range(width):
-            mem.will_read(table[at.HEADER_WORDS + word] + 8 * (int32s_at(slots)[homes[row]] - 1))
+def _try_homes(table: Any, keys: Any, homes: Any, groups: Any, found: Any) -> int:
+    """Give each row the group in its first slot, and return the rows for which that is wrong.
+
+    These loops have no branches, so their cache misses overlap.
+    """
+    slots, misses = int32s_at(table[at.SLOTS]), 0
+    for row in range(CHUNK if table[at.SLOT_BITS] > _CACHED_BITS else 0):
+        mem.will_read(table[at.SLOTS] + 4 * homes[row])
+    signs, stride = 0, table[at.STRIDE]
+    for row in range(CHUNK):
+        groups[row] = (slots[homes[row]] - 1) * stride
+        signs |= groups[row]
+    for row in range(CHUNK if table[at.GROUPS] * stride >> _CACHED_BITS else 0):
+        mem.will_read(table[at.HEADER_WORDS] + 8 * groups[row])
+        mem.will_read(table[at.HEADER_WORDS] + 8 * (groups[row] + stride - 1))
+    for row in range(CHUNK if signs < 0 else 0):
+        misses |= (groups[row] < 0) << row
+    for word in range(0 if table[at.IS_DIRECT] else table[at.WORDS_IN_USE]):
+        column = _column(table, word)
+        for row in range(CHUNK):
+            found[row] = column[groups[row]]
+        for row in range(CHUNK):
+            misses |= (found[row] != keys[word * CHUNK + row]) << row
+    return misses
 
 
 @helper
-def _find(table: Any, todo: int, keys: Any, groups: Any, width: int, compared: int) -> None:
-    slots, seed, bits = int32s_at(table[at.SLOTS]), table[at.SEED], table[at.SLOT_BITS]
-    first_column = _column(table, 0)
-    while todo:
-        row, todo = next_row(todo)
-        slot = _home(seed, bits, keys, row, width)
-        while True:
-            group = slots[slot] - 1
-            if group < 0:
-                group = table[at.GROUPS]
-                slots[slot] = table[at.GROUPS] = group + 1
-                for word in range(compared):
-                    _column(table, word)[group] = keys[word * CHUNK + row]
-                break
-            difference = first_column[group] ^ keys[row]
-            for word in range(1, compared):
-                difference |= _column(table, word)[group] ^ keys[word * CHUNK + row]
-            if difference == 0:
-                break
-            slot = slot + 1 & (1 << bits) - 1
-        groups[row] = group
+def _search(table: Any, keys: Any, row: int, slot: int) -> int:
+    slots = int32s_at(table[at.SLOTS])
+    while slots[slot]:
+        group, difference = (slots[slot] - 1) * table[at.STRIDE], 0
+        for word in range(table[at.WORDS_IN_USE]):
+            difference |= _column(table, word)[group] ^ keys[word * CHUNK + row]
+        if difference == 0:
+            return group
+        slot = slot + 1 & (1 << table[at.SLOT_BITS]) - 1
+    group = table[at.GROUPS] * table[at.STRIDE]
+    slots[slot] = table[at.GROUPS] = table[at.GROUPS] + 1
+    for word in range(table[at.WORDS_IN_USE]):
+        _column(table, word)[group] = keys[word * CHUNK + row]
+    return group
+
+
+@helper
+def _needs_more_words(table: Any, kept: int, keys: Any) -> bool:
+    """The last words of a key are usually zero, and are ignored until one is not."""
+    in_use = table[at.WORDS_IN_USE]
+    for word in range(in_use, table[at.KEY_WORDS]):
+        bits = 0
+        for row in range(CHUNK):
+            bits |= keys[word * CHUNK + row] & -(kept >> row & 1)
+        if bits:
+            table[at.WORDS_IN_USE] = word + 1
+    return table[at.WORDS_IN_USE] > in_use
 
 
 def find_groups(table_address: int, kept: int, keys_address: int, groups_address: int) -> int:
-    """Give each kept row its group, adding new ones. Returns the rows that have one."""
+    """Give each kept row the place of its group's record. Returns the rows that have one."""
     table, keys, groups = words_at(table_address), words_at(keys_address), words_at(groups_address)
-    is_full = table[at.GROUPS] + CHUNK > table[at.GROUP_LIMIT]
-    if kept == 0 or table[at.PROBLEM] or (is_full and not _grow(table)):
+    homes, spare = (
+        words_at(mem.stack(8 * CHUNK)),
+        words_at(mem.stack(8 * CHUNK * table[at.KEY_WORDS])),
+    )
+    if kept == 0 or table[at.OUT_OF_MEMORY]:
         return 0
-    width, escapes = table[at.KEY_WORDS], 0
-    for word in range(width, width + table[at.ESCAPE_WORDS]):
-        for row in range(CHUNK):
-            escapes |= keys[word * CHUNK + row] if kept >> row & 1 else 0
-    table[at.HAS_ESCAPES] |= escapes
-    if table[at.SLOT_BITS] > _CACHED_BITS:
-        _prefetch(table, kept, keys, groups)
-    if table[at.HAS_ESCAPES] or width > 2:
-        _find(table, kept, keys, groups, width, width + table[at.ESCAPE_WORDS])
-    elif width == 1:  # with a constant width, the inner loops unroll
-        _find(table, kept, keys, groups, 1, 1)
-    else:
-        _find(table, kept, keys, groups, 2, 2)
+    is_stale = (
+        _needs_more_words(table, kept, keys) or table[at.GROUPS] + CHUNK > table[at.GROUP_LIMIT]
+    )
+    todo = kept
+    while todo:
+        if is_stale:
+            _choose_index(table, kept, keys)
+            if not _rebuild(table, spare, homes):
+                return 0
+        _find_homes(table, keys, homes)
+        again = todo = todo & _try_homes(table, keys, homes, groups, spare)
+        while again and table[at.SLOT_BITS] > _CACHED_BITS:  # most are in the very next slot
+            row, again = next_row(again)
+            group = int32s_at(table[at.SLOTS])[homes[row] + 1 & (1 << table[at.SLOT_BITS]) - 1] - 1
+            mem.will_read(table[at.HEADER_WORDS] + 8 * group * table[at.STRIDE])
+        while todo:
+            row, rest = next_row(todo)
+            is_stale = table[at.IS_DIRECT] != 0 and homes[row] == (1 << table[at.SLOT_BITS]) - 1
+            if is_stale:
+                break
+            groups[row], todo = _search(table, keys, row, homes[row]), rest
     return kept

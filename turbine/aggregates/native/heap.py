@@ -21,7 +21,7 @@ def reserve(table: Any, place: int, room: int) -> int:
         return old
     blob = mem.realloc(old, at.BLOB_HEADER + room)
     if blob == 0:
-        table[at.PROBLEM] = at.OUT_OF_MEMORY
+        table[at.OUT_OF_MEMORY] = 1
         return 0
     if old == 0:
         mem.fill(blob, 0, at.BLOB_HEADER)
@@ -34,10 +34,17 @@ def new_zeros(table: Any, size: int, room: int) -> int:
     """A blob that is in no place yet, or zero if memory has run out."""
     blob = mem.calloc(at.BLOB_HEADER + room)
     if blob == 0:
-        table[at.PROBLEM] = at.OUT_OF_MEMORY
+        table[at.OUT_OF_MEMORY] = 1
     else:
         words_at(blob)[at.ROOM], words_at(blob)[at.SIZE] = room, size
     return blob
+
+
+@helper
+def for_random_access(address: int, size: int) -> int:
+    if address and size >= 1 << 22:
+        mem.use_huge_pages(address, size)
+    return address
 
 
 def export_blobs(places: int, groups: int, offsets: int, data: int) -> int:
@@ -53,7 +60,7 @@ def export_blobs(places: int, groups: int, offsets: int, data: int) -> int:
     return total
 
 
-def free_all(places: int, count: int) -> int:
+def free_all(places: int, count: int, stride: int) -> int:
     for index in range(count):
-        mem.free(words_at(places)[index])
+        mem.free(words_at(places)[index * stride])
     return 0

@@ -69,18 +69,24 @@ def add_to_sketch(table: int, place: int, hashed: int, text: int, row: int) -> i
     """Add a hash, or else a row of an array of text."""
     if text:
         start, size = text_at(words_at(text), row)
-        hashed = mix(_TEXT_SEED, mix(0, hash_text(_TEXT_SEED, start, size)))
+        hashed = mix(mix(hash_text(_TEXT_SEED, start, size), 0), 0)
     _add(words_at(table), place, hashed)
     return 0
+
+
+def is_sound(sketches: int, rows: int) -> int:
+    """Whether stored sketches can safely be read."""
+    for row in range(rows):
+        start, size = text_at(words_at(sketches), row)
+        if (start | size) & 3 or (size > _LARGEST_TABLE and size != at.SKETCH_BYTES):
+            return 0
+    return 1
 
 
 def merge_sketch(table_address: int, place: int, sketches: int, row: int) -> int:
     table, blob = words_at(table_address), words_at(place)[0]
     start, size = text_at(words_at(sketches), row)
     if size != at.SKETCH_BYTES:
-        if size > _LARGEST_TABLE or (start | size) & 3:
-            table[at.PROBLEM] = at.DAMAGED
-            return 0
         for slot in range(size // 4):
             if int32s_at(start)[slot]:
                 _add(table, place, int32s_at(start)[slot] << 32)

@@ -1,21 +1,21 @@
 """The 64-bit words through which Python and native code share a group table and its inputs."""
 
-# A table. After its header come the addresses of its key columns.
-GROUPS, ROUTINES, SEED, PROBLEM = range(4)
-SLOTS, SLOT_BITS, GROUP_LIMIT = range(4, 7)  # the index: 32-bit group numbers, from 1
-KEY_WORDS, ESCAPE_WORDS, HAS_ESCAPES = range(7, 10)
-TEXT_SLOTS, TEXT_SLOT_BITS, TEXTS, ARENA, ARENA_SIZE, ARENA_ROOM = range(10, 16)
-HEADER_WORDS = 16
-
-OUT_OF_MEMORY, DAMAGED = 1, 2  # a table's PROBLEM
+# A table. After its header come the addresses of the first group's key words.
+GROUPS, ROUTINES, SEED, OUT_OF_MEMORY = range(4)
+SLOTS, SLOT_BITS, GROUP_LIMIT, IS_DIRECT, LEAST_KEY = range(4, 9)  # 32-bit group numbers, from 1
+# A word for each key, a second word for each text key, and perhaps one of escapes.
+KEY_WORDS, WORDS_IN_USE, STRIDE = range(9, 12)  # the stride is the words in a group's record
+TEXT_SLOTS, TEXT_SLOT_BITS, TEXTS, ARENA, ARENA_SIZE, ARENA_ROOM = range(12, 18)
+HEADER_WORDS = 18
 
 # The word of a null key. It is a NaN that no float key has, and lies outside every narrower type.
 # A 64-bit key that really has this value sets its bit in an extra word of escapes.
 NULL_KEY = 0x7FF9_E377_9B97_F4A7
 
 # An array of text. VALUES is its offsets or views; DATA its bytes, or for views a list of buffers.
-# A dictionary has 32-bit INDICES into those values, and perhaps a MEMO with a word for each.
-FORM, VALUES, DATA, VALIDITY, FIRST_BIT, INDICES, MEMO = range(7)
+# A dictionary has 32-bit INDICES into those values, and perhaps a MEMO with two words for each.
+FORM, VALUES, DATA, VALIDITY, FIRST_BIT, INDICES, MEMO, ROWS, DATA_END = range(9)
+TEXT_WORDS = 9
 NARROW, WIDE, VIEWS = range(3)
 
 # A blob. Its bytes follow its header; they alone are exported.

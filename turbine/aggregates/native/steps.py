@@ -25,8 +25,9 @@ def find_groups(table: Any, kept: int, keys: int, groups: Any) -> int:
 
 
 @helper
-def encode_text(table: Any, text: Any, first_row: int, kept: int, words: Any) -> None:
-    _call(table, at.ENCODE_TEXT, address_of(text), first_row, kept, address_of(words))
+def encode_text(table: Any, text: Any, first_row: int, kept: int, heads: Any, tails: Any) -> None:
+    args = (address_of(text), first_row, kept, address_of(heads), address_of(tails))
+    mem.call_routine(words_at(table[at.ROUTINES])[at.ENCODE_TEXT], address_of(table), *args)
 
 
 @helper

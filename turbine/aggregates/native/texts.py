@@ -1,22 +1,24 @@
-"""Text in aggregates: reading it in place, hashing it, and turning it into a word of a key.
+"""Text in aggregates: reading it in place, hashing it, and turning it into two words of a key.
 
-The word is 0 for null. Text of up to seven bytes is the word itself, under its length plus one.
-Longer text is kept once in the table's arena, and the word is its place there, under `_LONG`.
+Both are 0 for null. Text of up to 15 bytes is the words themselves: seven bytes under its length
+plus one, then the rest. Longer text is kept once in the table's arena, and the first word is its
+place there, under `_LONG`.
 """
 
 from typing import Any
 
 from turbine.aggregates.native import heap
 from turbine.aggregates.native import layout as at
-from turbine.aggregates.native.groups import mix
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper
-from turbine.codegen.memory import bytes_at, int32s_at, load_word, low_bits, next_row, words_at
+from turbine.codegen.memory import bytes_at, int32s_at, load_word, next_row, words_at
+from turbine.ir.folds import CHUNK
 
 _LONG = 127 << 56
 _PLACE_BITS = 44  # of a slot in the arena's index; the rest hold part of the hash
 _PLACE = (1 << _PLACE_BITS) - 1
 _CACHED_BITS = 16
+_SPREAD = 0x5851_F42D_4C95_7F2D
 
 
 @helper
@@ -39,10 +41,21 @@ def text_at(text: Any, row: int) -> tuple[int, int]:
 
 
 @helper
+def _sized(word: int, size: int) -> int:
+    return word & ~(-1 << 8 * min(size, 7)) | size + 1 << 56
+
+
+@helper
+def _after_seven(last_eight: int, size: int) -> int:
+    """The second word of 8 to 15 bytes, from the last eight."""
+    return mem.shift_right(last_eight, 8 * (15 - size) & 63)
+
+
+@helper
 def _short_word(start: int, size: int) -> int:
     # Reading past the value is harmless within its page.
-    if size and start & 4095 <= 4088:
-        return load_word(start) & low_bits(8 * size) | size + 1 << 56
+    if size >= 8 or (size and start & 4095 <= 4088):
+        return _sized(load_word(start), size)
     word = size + 1 << 56
     for index in range(size):
         word |= bytes_at(start)[index] << 8 * index
@@ -50,16 +63,35 @@ def _short_word(start: int, size: int) -> int:
 
 
 @helper
+def _hash_ends(seed: int, state: int, start: int, end: int) -> int:
+    """Hash in 16 to 32 bytes as their first and last 16, which needs no branch on how many."""
+    head = mem.folded_product(state ^ load_word(start), seed ^ load_word(start + 8))
+    return head ^ mem.folded_product(~seed ^ load_word(end - 16), ~state ^ load_word(end - 8))
+
+
+@helper
+def _first_state(seed: int, size: int) -> int:
+    return mem.wrapping_multiply(seed ^ size, _SPREAD)
+
+
+@helper
 def hash_text(seed: int, start: int, size: int) -> int:
-    if size < 8:
-        return mix(seed, _short_word(start, size))
-    state = mix(seed, size)
-    if size <= 16:
-        return mem.folded_product(state ^ load_word(start), seed ^ load_word(start + size - 8))
-    for offset in range(0, size, 16):
-        place = start + min(offset, size - 16)
-        state = mem.folded_product(state ^ load_word(place), seed ^ load_word(place + 8))
-    return state
+    state, end = _first_state(seed, size), start + size
+    if size < 16:
+        tail = load_word(end - 8) if size > 7 else 0
+        return mem.folded_product(state ^ _short_word(start, size), seed ^ tail)
+    while end - start > 32:
+        state = mem.folded_product(state ^ load_word(start), seed ^ load_word(start + 8))
+        start += 16
+    return _hash_ends(seed, state, start, end)
+
+
+@helper
+def _same_ends(ours: int, theirs: int, size: int) -> bool:
+    difference = 0
+    for offset in (0, 8, size - 16, size - 8):
+        difference |= load_word(ours + offset) ^ load_word(theirs + offset)
+    return difference == 0
 
 
 @helper
@@ -67,15 +99,11 @@ def _holds(entry: int, start: int, size: int) -> bool:
     """Whether an entry of the arena, a size and then bytes, is some long text."""
     if words_at(entry)[0] != size:
         return False
-    if size > 16:
-        return mem.compare(entry + 8, start, size) == 0
-    ends = load_word(entry + size) ^ load_word(start + size - 8)
-    return load_word(entry + 8) ^ load_word(start) | ends == 0
-
-
-@helper
-def _hash_long(table: Any, start: int, size: int) -> int:
-    return mix(0, hash_text(table[at.SEED], start, size))
+    return (
+        mem.compare(entry + 8, start, size) == 0
+        if size > 32
+        else _same_ends(entry + 8, start, size)
+    )
 
 
 @helper
@@ -83,14 +111,16 @@ def _make_room(table: Any, size: int) -> bool:
     """For a chunk's new entries in the index, and `size` more bytes in the arena."""
     used, bits = table[at.ARENA_SIZE], table[at.TEXT_SLOT_BITS]
     if used + size > table[at.ARENA_ROOM]:
-        arena = mem.realloc(table[at.ARENA], 2 * (used + size))
+        arena = heap.for_random_access(
+            mem.realloc(table[at.ARENA], 2 * (used + size)), 2 * (used + size)
+        )
         if arena == 0:
             return False
         table[at.ARENA], table[at.ARENA_ROOM] = arena, 2 * (used + size)
-    if (table[at.TEXTS] + 64) * (8 if bits < _CACHED_BITS else 2) <= 1 << bits:
+    if (table[at.TEXTS] + CHUNK) * (8 if bits < _CACHED_BITS else 2) <= 1 << bits:
         return True
     bits = max(bits + 1, 10)
-    memory = mem.calloc(8 << bits)
+    memory = heap.for_random_access(mem.calloc(8 << bits), 8 << bits)
     if memory == 0:
         return False
     mem.free(table[at.TEXT_SLOTS])
@@ -98,7 +128,7 @@ def _make_room(table: Any, size: int) -> bool:
     place = 0
     while place < used:
         length = words_at(table[at.ARENA] + place)[0]
-        hashed = _hash_long(table, table[at.ARENA] + place + 8, length)
+        hashed = hash_text(table[at.SEED], table[at.ARENA] + place + 8, length)
         slot = mem.shift_right(hashed, 64 - bits)
         while words_at(memory)[slot]:
             slot = slot + 1 & (1 << bits) - 1
@@ -126,81 +156,154 @@ def _intern(table: Any, start: int, size: int, hashed: int) -> int:
 
 
 @helper
-def _encode_long(table: Any, text: Any, first_row: int, rows: int, size: int, out: Any) -> None:
-    if not _make_room(table, size + 16 * 64):
-        table[at.PROBLEM] = at.OUT_OF_MEMORY
-        return
-    slots, bits, todo = table[at.TEXT_SLOTS], table[at.TEXT_SLOT_BITS], rows
+def _find_usual(table: Any, rows: int, starts: Any, sizes: Any, out: Any) -> int:
+    """The short way, for up to 32 bytes that are in their first slot. Returns the other rows."""
+    seed, slots, arena = table[at.SEED], words_at(table[at.TEXT_SLOTS]), table[at.ARENA]
+    shift, others = 64 - table[at.TEXT_SLOT_BITS], 0
+    for row in range(CHUNK):
+        others |= (sizes[row] > 32) << row
+        out[row] = out[row] if rows >> row & 1 == 0 else _first_state(seed, sizes[row])
+    todo = again = rows & ~others
     while todo:
         row, todo = next_row(todo)
-        start, size = text_at(text, first_row + row)
-        out[row] = _hash_long(table, start, size)
-        mem.will_read(slots + 8 * mem.shift_right(out[row], 64 - bits))
-    todo = rows if bits > _CACHED_BITS else 0
-    while todo:
-        row, todo = next_row(todo)
-        mem.will_read(
-            table[at.ARENA] + (words_at(slots)[mem.shift_right(out[row], 64 - bits)] & _PLACE)
-        )
-    while rows:
-        row, rows = next_row(rows)
-        start, size = text_at(text, first_row + row)
-        out[row] = _intern(table, start, size, out[row])
+        hashed = _hash_ends(seed, out[row], starts[row], starts[row] + sizes[row])
+        out[row] = slots[mem.shift_right(hashed, shift)] & _PLACE
+    while again:
+        row, again = next_row(again)
+        entry, size = arena + out[row] - 1, sizes[row]
+        if out[row] and words_at(entry)[0] == size and _same_ends(entry + 8, starts[row], size):
+            out[row] += _LONG - 1
+        else:
+            others |= 1 << row
+    return rows & others
 
 
 @helper
-def _without_nulls(text: Any, first_row: int, rows: int, out: Any) -> int:
+def _encode_long(table: Any, rows: int, starts: Any, sizes: Any, out: Any) -> None:
+    is_cached = table[at.TEXT_SLOT_BITS] <= _CACHED_BITS
+    if is_cached and table[at.TEXTS]:
+        rows = _find_usual(table, rows, starts, sizes, out)
+    room, todo = 0, rows
+    while todo:
+        row, todo = next_row(todo)
+        room += sizes[row] + 16
+        out[row] = hash_text(table[at.SEED], starts[row], sizes[row])
+        mem.will_read(_home(table, out[row]))
+    if not _make_room(table, room):
+        table[at.OUT_OF_MEMORY] = 1
+        return
+    todo = 0 if is_cached else rows
+    while todo:
+        row, todo = next_row(todo)
+        mem.will_read(table[at.ARENA] + (load_word(_home(table, out[row])) & _PLACE))
+    while rows:
+        row, rows = next_row(rows)
+        out[row] = _intern(table, starts[row], sizes[row], out[row])
+
+
+@helper
+def _home(table: Any, hashed: int) -> int:
+    return table[at.TEXT_SLOTS] + 8 * mem.shift_right(hashed, 64 - table[at.TEXT_SLOT_BITS] & 63)
+
+
+@helper
+def _without_nulls(text: Any, first_row: int, rows: int) -> int:
     bitmap, todo = bytes_at(text[at.VALIDITY]), rows
     while todo:
         row, todo = next_row(todo)
         bit = text[at.FIRST_BIT] + first_row + row
         rows ^= (~bitmap[bit >> 3] >> (bit & 7) & 1) << row
-        out[row] = 0
     return rows
 
 
-def encode_text(table: int, text_address: int, first_row: int, rows: int, out_address: int) -> int:
-    """Write the key word of each of some rows."""
-    text, out = words_at(text_address), words_at(out_address)
+@helper
+def _plain_spans(offsets: Any, data: int, starts: Any, sizes: Any) -> None:
+    for row in range(CHUNK):
+        starts[row], sizes[row] = data + offsets[row], offsets[row + 1] - offsets[row]
+
+
+@helper
+def _encode(
+    table: Any, text: Any, first_row: int, rows: int, heads: Any, tails: Any, scratch: int
+) -> None:
+    starts, sizes = words_at(scratch), words_at(scratch + 8 * CHUNK)
+    # A whole chunk of plain text can be done in loops with no branches, wanted rows or not.
+    is_plain = (
+        text[at.INDICES] == 0 and text[at.FORM] != at.VIEWS and first_row + CHUNK <= text[at.ROWS]
+    )
+    if is_plain and text[at.FORM] == at.NARROW:
+        _plain_spans(int32s_at(text[at.VALUES] + 4 * first_row), text[at.DATA], starts, sizes)
+    elif is_plain:
+        _plain_spans(words_at(text[at.VALUES] + 8 * first_row), text[at.DATA], starts, sizes)
+    todo = 0 if is_plain else rows
+    while todo:
+        row, todo = next_row(todo)
+        starts[row], sizes[row] = text_at(text, first_row + row)
+    longest, long_rows = 0, 0
+    for row in range(CHUNK):
+        longest |= sizes[row]
+    for row in range(CHUNK if longest >> 4 else 0):
+        long_rows |= (sizes[row] > 15) << row
+    todo = rows & ~long_rows
+    if todo and is_plain and starts[CHUNK - 1] + 16 <= text[at.DATA_END]:
+        for row in range(CHUNK):
+            heads[row] = load_word(starts[row])
+        for row in range(CHUNK):
+            heads[row] = _sized(heads[row], sizes[row]) & -(todo >> row & 1)
+        for row in range(CHUNK if longest > 7 else 0):
+            tails[row] = load_word(starts[row] + (sizes[row] & 7))
+        for row in range(CHUNK if longest > 7 else 0):
+            tails[row] = _after_seven(tails[row], sizes[row]) & -(todo >> row & sizes[row] >> 3 & 1)
+        todo = 0
+    while todo:
+        row, todo = next_row(todo)
+        heads[row] = _short_word(starts[row], sizes[row])
+        if sizes[row] > 7:
+            tails[row] = _after_seven(load_word(starts[row] + sizes[row] - 8), sizes[row])
+    if rows & long_rows:
+        _encode_long(table, rows & long_rows, starts, sizes, heads)
+
+
+def encode_text(
+    table: int, text_address: int, first_row: int, rows: int, first: int, second: int
+) -> int:
+    """Write the two key words of each of some rows."""
+    text, scratch = words_at(text_address), mem.stack(16 * CHUNK)
+    heads, tails = words_at(first), words_at(second)
+    for row in range(CHUNK):
+        heads[row] = tails[row] = 0
     if text[at.VALIDITY]:
-        rows = _without_nulls(text, first_row, rows, out)
-    form, values, data = text[at.FORM], text[at.VALUES], text[at.DATA]
-    indices, memo = text[at.INDICES], text[at.MEMO]
-    todo = rows if memo else 0
+        rows = _without_nulls(text, first_row, rows)
+    indices, memo = int32s_at(text[at.INDICES] + 4 * first_row), words_at(text[at.MEMO])
+    todo = rows if text[at.MEMO] else 0
     while todo:
         row, todo = next_row(todo)
-        out[row] = words_at(memo)[int32s_at(indices)[first_row + row]]
-        rows ^= (out[row] != 0) << row
-    todo, long_rows, long_size = rows, 0, 0
+        heads[row], tails[row] = memo[2 * indices[row]], memo[2 * indices[row] + 1]
+        rows ^= (heads[row] != 0) << row
+    if rows:
+        _encode(words_at(table), text, first_row, rows, heads, tails, scratch)
+    todo = rows if text[at.MEMO] else 0
     while todo:
         row, todo = next_row(todo)
-        index = int32s_at(indices)[first_row + row] if indices else first_row + row
-        start, size = _span(form, values, data, index)
-        if size < 8:
-            out[row] = _short_word(start, size)
-        else:
-            long_rows, long_size = long_rows | 1 << row, long_size + size
-    if long_rows:
-        _encode_long(words_at(table), text, first_row, long_rows, long_size, out)
-    todo = rows if memo else 0
-    while todo:
-        row, todo = next_row(todo)
-        words_at(memo)[int32s_at(indices)[first_row + row]] = out[row]
+        memo[2 * indices[row]], memo[2 * indices[row] + 1] = heads[row], tails[row]
     return 0
 
 
-def decode_text(table: int, words: int, count: int, offsets: int, data: int) -> int:
+def decode_text(table: int, heads: int, tails: int, count: int, offsets: int, data: int) -> int:
     """Write Arrow's offsets and, unless `data` is zero, its bytes. Returns how many those are."""
     total = 0
     for index in range(count):
-        word = words_at(words)[index]
-        start, size = words + 8 * index, max((word >> 56) - 1, 0)
+        word = words_at(heads)[index]
+        size = max((word >> 56) - 1, 0)
         if word >= _LONG:
-            start = words_at(table)[at.ARENA] + word - _LONG + 8
-            size = words_at(start - 8)[0]
+            entry = words_at(table)[at.ARENA] + word - _LONG
+            size = words_at(entry)[0]
+            if data:
+                mem.copy(data + total, entry + 8, size)
+        elif data:  # the buffer has room to spare
+            mem.copy(data + total, heads + 8 * index, 8)
+            mem.copy(data + total + 7, tails + 8 * index, 8)
         words_at(offsets)[index] = total
-        if data:
-            mem.copy(data + total, start, size)
         total += size
     words_at(offsets)[count] = total
     return total

@@ -16,6 +16,7 @@ from pyarrow import types as pat
 
 from turbine import dtypes
 from turbine.dtypes import BINARY, DATE, STR, DType
+from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, Kind, Op, array_function
 from turbine.ir.values import Value, from_array, to_array
 

@@ -1,0 +1,52 @@
+"""TPC-H queries 1 and 6, on the `lineitem` table with its decimals as floats."""
+
+import subprocess
+import sys
+import tempfile
+from datetime import date
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import turbine
+from turbine import aggregates as agg
+from turbine import functions as fn
+
+NUMBERS = ("l_quantity", "l_extendedprice", "l_discount", "l_tax")
+FLAGS = ("l_returnflag", "l_linestatus")
+quantity, price, discount, tax, shipped = map(fn.col, (*NUMBERS, "l_shipdate"))
+
+
+def lineitem(scale: float) -> pa.Table:
+    generator = Path(sys.executable).with_name("tpchgen-cli")
+    with tempfile.TemporaryDirectory() as folder:
+        options = [f"--scale-factor={scale}", "--tables=lineitem", f"--output-dir={folder}"]
+        subprocess.run([generator, "parquet", *options], check=True, capture_output=True)
+        table = pq.read_table(
+            Path(folder, "lineitem.parquet"), columns=[*NUMBERS, *FLAGS, "l_shipdate"]
+        )
+    floats = [fn.cast(name, "f64").alias(name) for name in NUMBERS]
+    texts = [fn.cast(name, "str").alias(name) for name in FLAGS]
+    return turbine.compile([*floats, *texts, shipped])(table).combine_chunks()
+
+
+def q1() -> turbine.Aggregator:
+    net = price * (1 - discount)
+    values = agg.Multi(
+        sum_qty=agg.Sum(quantity),
+        sum_base_price=agg.Sum(price),
+        sum_disc_price=agg.Sum(net),
+        sum_charge=agg.Sum(net * (1 + tax)),
+        avg_qty=agg.Mean(quantity),
+        avg_price=agg.Mean(price),
+        avg_disc=agg.Mean(discount),
+        count_order=agg.Count(),
+    )
+    return turbine.Aggregator(values, key=FLAGS, where=shipped <= date(1998, 9, 2))
+
+
+def q6() -> turbine.Aggregator:
+    in_1994 = (shipped >= date(1994, 1, 1)) & (shipped < date(1995, 1, 1))
+    where = in_1994 & fn.between(discount, 0.05, 0.07) & (quantity < 24)
+    return turbine.Aggregator(agg.Multi(revenue=agg.Sum(price * discount)), where=where)

@@ -1,0 +1,198 @@
+"""Aggregates of random data, split and merged at random, against DuckDB and stated bounds."""
+
+import pickle
+import random
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from benchmarks import tpch
+from tests.layouts import LAYOUTS
+from turbine import Aggregator
+from turbine import aggregates as agg
+from turbine import functions as fn
+
+i, f, s, b, t, at = map(fn.col, ("i", "f", "s", "b", "t", "at"))
+
+AGGREGATES = {  # as Turbine and DuckDB say each
+    "count(*)": agg.Count(),
+    "count(s)": agg.Count(s),
+    "count(*) FILTER (b)": agg.Count(where=b),
+    "sum(i * 2 + 1)": agg.Sum(i * 2 + 1),
+    "sum(f) FILTER (i > 0)": agg.Sum(f, where=i > 0),
+    "avg(i)": agg.Mean(i),
+    "avg(f * i)": agg.Mean(f * i),
+    "min(i)": agg.Min(i),
+    "max(f)": agg.Max(f),
+    "min(s)": agg.Min(s),
+    "max(upper(s))": agg.Max(fn.upper(s)),
+    "max(t)": agg.Max(t),
+    "var_pop(f)": agg.Variance(f),
+    "stddev_samp(i)": agg.StdDev(i, ddof=1),
+    "covar_samp(i, f)": agg.Covariance(i, f, ddof=1),
+    'corr(f, "at")': agg.Correlation(f, at),
+    "bool_or(b)": agg.AnyTrue(b),
+    "bool_and(i < 90)": agg.AllTrue(i < 90),
+    'arg_min(s, "at")': agg.First(s, by=at),
+    'arg_max(f, "at")': agg.Last(f, by=at),
+    "count(DISTINCT i)": agg.CountDistinct(i),
+    "count(DISTINCT s) FILTER (NOT b)": agg.CountDistinct(s, where=~b),
+}
+KEYS = {
+    "i": i,
+    "s": s,
+    "b": b,
+    "t": t,
+    "floor(f)": fn.floor(f),
+    "lower(s)": fn.lower(s),
+    "i % 3": fn.remainder(i, 3),
+}
+FILTERS = {"true": None, "f > 0": f > 0, "s LIKE 'b%' OR b": fn.starts_with(s, "b") | b}
+
+
+def random_table(seed):
+    draw = np.random.default_rng(seed)
+    rows = draw.choice([1, 70, 3000])
+    words = pa.array([stem * size for stem in ("a", "A", "bé", "b0123") for size in range(9)])
+    columns = {
+        "i": draw.integers(-100, 100, rows).astype(draw.choice(["i2", "i8"])),
+        "f": draw.normal(0, 3, rows),
+        "s": words.take(draw.integers(0, len(words), rows)),
+        "b": draw.random(rows) < 0.5,
+        "t": draw.integers(-5, 5, rows).astype("M8[ms]"),
+        "at": draw.permutation(rows),
+    }
+    nulls = {name: draw.random(rows) < draw.choice([0, 0.2]) for name in columns}
+    return pa.record_batch(
+        {n: pa.compute.if_else(nulls[n], None, pa.array(v)) for n, v in columns.items()}
+    )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_split_and_any_order_of_merges(seed):
+    draw, batch = random.Random(seed), random_table(seed)
+    values, keys = (
+        draw.sample(sorted(AGGREGATES), 5),
+        draw.sample(sorted(KEYS), draw.choice([0, 1, 1, 2, 3])),
+    )
+    where = draw.choice(sorted(FILTERS))
+    multi = agg.Multi(**{f"v{n}": AGGREGATES[sql] for n, sql in enumerate(values)})
+    key = [KEYS[sql].alias(f"k{n}") for n, sql in enumerate(keys)]
+
+    parts = [Aggregator(multi, key, FILTERS[where]) for _ in range(draw.randint(1, 6))]
+    cuts = sorted(draw.choices(range(len(batch) + 1), k=draw.randint(0, 12)))
+    layouts = draw.sample(sorted(LAYOUTS), 2)
+    for start, stop in zip([0, *cuts], [*cuts, len(batch)], strict=True):
+        draw.choice(parts).update(LAYOUTS[draw.choice(layouts)](batch[start:stop]))
+    while len(parts) > 1:
+        other = parts.pop(draw.randrange(len(parts)))
+        draw.choice(parts).merge(
+            draw.choice([other, other.to_arrow(), pickle.loads(pickle.dumps(other))])
+        )
+
+    query = f"SELECT {', '.join([*keys, *values])} FROM data WHERE {where} GROUP BY ALL"
+    expected = duckdb.from_arrow(pa.table(batch)).query("data", query).fetchall()
+    found = [tuple(row.values()) for row in parts[0].result().to_pylist()]
+    assert len(found) == len(expected)
+    by_key = {row[: len(keys)]: row[len(keys) :] for row in found}
+    for row in expected:
+        for sql, ours, theirs in zip(
+            values, by_key[row[: len(keys)]], row[len(keys) :], strict=True
+        ):
+            close = isinstance(theirs, float) and ours == pytest.approx(
+                theirs, rel=1e-9, abs=1e-9, nan_ok=True
+            )
+            assert close or ours == theirs, (sql, query)
+
+
+def in_parts(value, values, parts):
+    totals = Aggregator(value)
+    for piece in np.array_split(values, parts):
+        part = Aggregator(value)
+        part.update({"x": piece})
+        totals.merge(part)
+    return totals
+
+
+DISTRIBUTIONS = {
+    "uniform": lambda draw, n: draw.random(n),
+    "long tail": lambda draw, n: draw.lognormal(0, 3, n),
+    "two far clusters": lambda draw, n: draw.normal(0, 1, n) + 1e9 * (draw.random(n) < 0.501),
+    "few values": lambda draw, n: draw.poisson(4, n).astype(float),
+    "extreme": lambda draw, n: draw.choice([-1e308, 1e308], n) * draw.random(n),
+}
+
+
+@pytest.mark.parametrize("parts", [1, 1000])
+@pytest.mark.parametrize("order", ["random", "rising", "falling"])
+@pytest.mark.parametrize("distribution", DISTRIBUTIONS)
+def test_rank_error_of_quantiles(distribution, order, parts):
+    values = DISTRIBUTIONS[distribution](np.random.default_rng(parts), 1_500_000)
+    ranked = np.sort(values)
+    bounds = {0: 0, 0.01: 0.001, 0.5: 0.005, 0.99: 0.001, 1: 0}
+    multi = agg.Multi(**{str(q): agg.TDigestQuantile("x", q) for q in bounds})
+    totals = in_parts(
+        multi, {"random": values, "rising": ranked, "falling": ranked[::-1]}[order], parts
+    )
+    for (q, bound), estimate in zip(
+        bounds.items(), totals.result().to_pylist()[0].values(), strict=True
+    ):
+        below, up_to = (
+            np.searchsorted(ranked, estimate, side) / len(ranked) for side in ("left", "right")
+        )
+        assert below - bound <= q <= up_to + bound, q
+    assert totals.to_arrow().nbytes < 20_000
+
+
+def test_quantiles_of_small_groups_are_exact():
+    draw = np.random.default_rng(0)
+    keys = np.repeat(np.arange(1, 200), np.arange(1, 200))
+    values = draw.normal(size=len(keys))
+    totals = Aggregator(agg.TDigestQuantile("x", 0.3), "k")
+    totals.update({"k": keys, "x": values})
+    for key, estimate in zip(*totals.result().to_pydict().values(), strict=True):
+        assert estimate == pytest.approx(np.quantile(values[keys == key], 0.3), rel=1e-12)
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize("distinct", [100, 600, 5000, 40_000])
+def test_standard_error_of_distinct_estimates(distinct, as_text):
+    groups, value = 100, fn.concat(fn.lit("user-"), fn.col("x")) if as_text else "x"
+    numbers = np.arange(groups * distinct)
+    halves = [Aggregator(agg.ApproxCountDistinct(value), "k") for _ in range(2)]
+    for half, rows in zip(
+        halves, (numbers[: 2 * len(numbers) // 3], numbers[len(numbers) // 3 :]), strict=True
+    ):
+        half.update({"k": rows % groups, "x": rows})
+    halves[0].merge(halves[1])
+    errors = halves[0].result()["value"].to_numpy() / distinct - 1
+    assert np.sqrt(np.mean(errors**2)) <= 0.01
+    assert abs(errors.mean()) <= 0.003
+
+
+def test_sketches_of_small_groups_are_small():
+    totals = Aggregator(
+        agg.Multi(d=agg.ApproxCountDistinct("x"), q=agg.TDigestQuantile("x", 0.5)), "k"
+    )
+    totals.update({"k": np.arange(30_000) // 3, "x": np.arange(30_000)})
+    assert totals.to_arrow().nbytes / 10_000 < 160
+
+
+def test_exact_distinct_counts_of_many_values():
+    numbers = np.random.default_rng(0).integers(0, 300_000, 500_000)
+    multi = agg.Multi(n=agg.CountDistinct("x"), s=agg.CountDistinct(fn.cast("x", "str")))
+    assert in_parts(multi, numbers, 7).result().to_pylist() == [
+        dict.fromkeys("ns", len(set(numbers)))
+    ]
+
+
+def test_tpch_at_scale_one_hundredth():
+    lineitem, q1, q6 = tpch.lineitem(0.01), tpch.q1(), tpch.q6()
+    for batch in lineitem.to_batches(10_000):
+        q1.update(batch)
+        q6.update(batch)
+    assert round(q6.result()["revenue"][0].as_py(), 4) == 1193053.2253
+    ordered = q1.result().sort_by([(flag, "ascending") for flag in tpch.FLAGS])
+    assert ordered["count_order"].to_pylist() == [14876, 348, 29181, 14902]
