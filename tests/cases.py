@@ -124,6 +124,14 @@ NULLS_AND_FAILURES = [
     ),
 ]
 
+# Nulls must survive the passage from one kernel to the next.
+WIDE = {f"c{n}": [1, N if n == 0 else 1] for n in range(70)}
+ACROSS_KERNELS = [
+    case(fn.length((a + b).cast("str")) + 1, "i32", [2, N], a=[1, N], b=[2, 2]),
+    case(~fn.is_in(a + b, range(20)), "bool", [F, N], a=[1, N], b=[2, 2]),
+    case(sum(map(fn.col, WIDE)), "i64", [70, N], **WIDE),
+]
+
 NUMBERS = [
     case(a / 2, "f64", [3.5, -3.5], a=[7, -7]),
     case(a // 2, "i64", [3, -4], a=[7, -7]),
@@ -160,6 +168,7 @@ NUMBERS = [
     case(a + -1, "i64", [-1], a=of("u8", 0)),
     case(a * 2.0, "f64", [6.0], a=of("i8", 3)),
     case(a * 0.5, "f32", [1.5], a=of("f32", 3)),
+    case(a == 2.0**24 + 1, "bool", [F], a=of("f32", 2**24)),
     case(a * 1e300, "f64", [1e300], a=of("f32", 1)),
     case(a + fn.lit(1, "i64"), "i64", [128], a=of("i8", 127)),
     case(a + b, "i64", [-1, UNFIT], a=of("u64", 1, 2**63), b=[-2, 0]),
@@ -373,6 +382,7 @@ TEXT = [
     ),
     case(fn.list_get(a, 1), "i8", [2, N], a=of(pa.list_(pa.int8(), 2), [1, 2], N)),
     case(fn.list_get(fn.split(a, " "), -1), "str", ["c", ""], a=["a b c", ""]),
+    case(fn.list_get(fn.split(fn.lit("x,y"), ","), a), "str", ["y", N], a=[1, 2]),
     case(fn.list_length(a), "i32", [2, 0, N], a=of(pa.large_list(pa.int8()), [1, N], [], N)),
 ]
 
@@ -446,6 +456,13 @@ TIME = [
         [datetime(2024, 2, 29), *[Fails("parse_ts_or_null")] * 4],
         a=["2024-02-29", "2023-02-29", "2024-04-31", "2024-01-01 ", ""],
     ),
+    case(fn.hour(fn.parse_ts(a, "%I %H")), "i64", [14], a=["01 14"]),
+    case(
+        fn.hour(fn.if_null(a, utc(2024, 1, 1, 4, 0, 0, 5))),
+        "i64",
+        [1, 5],
+        a=of("ts_s[Europe/Paris]", 0, N),
+    ),
     case(a < date(9999, 1, 1), "bool", [T], a=of("ts_ns", MAX)),
     case(a > b, "bool", [T, F, F], a=of("ts_s", MAX, MIN, 1), b=of("ts_ns", MAX, MIN, 10**9)),
     case(
@@ -481,4 +498,4 @@ NULL_TYPE = [
     case(fn.field(a, "x") * 2.0, "f64", [N], a=[{"x": N}]),
 ]
 
-CASES = [*NULLS_AND_FAILURES, *NUMBERS, *CASTS, *TEXT, *TIME, *NULL_TYPE]
+CASES = [*NULLS_AND_FAILURES, *ACROSS_KERNELS, *NUMBERS, *CASTS, *TEXT, *TIME, *NULL_TYPE]

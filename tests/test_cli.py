@@ -174,6 +174,18 @@ def test_ambiguity_is_refused_until_settled(cli):
     assert cli("month(parse_ts(día, '%d/%m/%Y')) AS m", *command) == "m\n2\n"
 
 
+def test_declared_types_and_awkward_cells(cli):
+    Path("a.csv").write_bytes(b'op,ms,n\n"a\rb",1000,0\n"",2000,0\nsum,4000,0\n')
+    assert cli("op", "ms", "--input", "a.csv", "--types", "ms:ts_ms", "--run") == (
+        'op,ms\n"a\rb",1970-01-01 00:00:01\n"",1970-01-01 00:00:02\nsum,1970-01-01 00:00:04\n'
+    )
+    Path("a.jsonl").write_text('{"a": 1, "d": "2024-01-01"}\n{"a": "x", "d": "None"}\n')
+    assert (
+        cli("a", "d", "--input", "a.jsonl", "--types", "a:str", "--run")
+        == "a,d\n1,2024-01-01\nx,None\n"
+    )
+
+
 def test_python_objects(cli):
     Path("a.csv").write_text(CLEAN, "utf-8")
     Path("cli_rules.py").write_text(
@@ -233,6 +245,15 @@ def test_aggregates(cli):
         ("a sum(a) --schema a:i8", "--group-by"),
         ("sum(a)+1 --schema a:i8", "is an aggregate"),
         ("sum(6//a) --input a.csv --run", "row 2: division by zero"),
+        ("a --input open.csv --run", "quote is left open"),
+        ("price --input pairs.csv --run", "no column named 'price'"),
+        ("n --input marks.csv --run --types n:f64 --decimal ,", "'1.5'"),
+        ("n --input marks.csv --run --types m:f64", "not used"),
+        ("a+1 --input long.csv --run", "text because it has '9007199254740993'"),
+        ("a --input nested.jsonl --run", "mixes bool and float"),
+        ("b --input nested.jsonl --run --types b:i64", "1.7 in column 'b' is no i64"),
+        ("a --input a.csv --run --output out.parquet.gz", "only CSV and JSON Lines"),
+        ("a --input a.csv --run --encoding hex", "unknown encoding"),
         ("aa --input a.csv --run", "did you mean 'a'"),
         ("6//a --input a.csv --run --output out.csv", "row 2: division by zero"),
         ("a --input a.csv --run --output nowhere/out.csv", "cannot write"),
@@ -246,6 +267,11 @@ def test_a_mistake_gives_one_message(cli, args, words):
         "mixed.jsonl": '{"a": 1}\n{"a": "x"}\n',
         "ragged.csv": "a,b\n1,2\n1,2,3\n",
         "empty.csv": "",
+        "open.csv": 'a,b\n1,"x\n2,y\n',
+        "pairs.csv": "metric,value\nprice,5\ntax,1\n",
+        "marks.csv": "n;k\n1.5;a\n2,25;b\n",
+        "long.csv": "a\n9007199254740993\n1.5\n",
+        "nested.jsonl": '{"a": {"x": 1.5}, "b": 1.7}\n{"a": {"x": true}}\n',
         "days.csv": "a\n45323\n",
     }
     for name, text in files.items():

@@ -103,6 +103,42 @@ def test_any_column_passes_through(values):
     ]
 
 
+class Tagged(pa.ExtensionType):
+    def __init__(self):
+        super().__init__(pa.int64(), "tests.tagged")
+
+    def __arrow_ext_serialize__(self):
+        return b""
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage_type, serialized):
+        return cls()
+
+
+def test_unusual_encodings():
+    tagged = pa.ExtensionArray.from_storage(Tagged(), pa.array([1, None]))
+    assert turbine.compile(a, where=fn.is_not_null(a))({"a": tagged}).to_pylist() == [1]
+    runs = pa.RunEndEncodedArray.from_arrays([2, 3], pa.array(["x", None], pa.string_view()))
+    assert turbine.evaluate(fn.upper(a), a=runs[1:]) == ["X", None]
+    structs = pa.StructArray.from_arrays([runs], ["x"], mask=pa.array([False, True, False]))
+    assert turbine.evaluate(fn.field(a, "x"), a=structs) == ["x", None, None]
+    assert turbine.evaluate(fn.length(a), a=pa.array(["{}"], pa.json_())) == [2]
+
+
+def test_nested_polars_columns():
+    frame = pl.DataFrame({"a": [[{"n": "x"}], None], "b": [[{"n": "y"}], [{"n": "z"}]]})
+    frame = frame.with_columns(unused=pl.lit(1, pl.Int128))
+    program = turbine.compile(fn.field(fn.list_get(fn.coalesce(a, b), 0), "n"))
+    assert program(frame).to_pylist() == next(program.stream(frame)).to_pylist() == ["x", "z"]
+
+
+@pytest.mark.parametrize("dtype", [pa.int32(), pa.uint64(), pa.float32()])
+@pytest.mark.parametrize("size", [9, 99])
+def test_members_may_be_an_arrow_array(dtype, size):
+    members = pa.chunked_array([pa.array(range(size)).cast(dtype)])
+    assert turbine.evaluate(fn.is_in(a, members), a=[5, -1, 100]) == [True, False, False]
+
+
 def test_a_changed_schema_rebinds():
     program = turbine.compile(a * 2)
     for _ in range(2):
@@ -322,6 +358,8 @@ MISTAKES = [
     (lambda: fn.parse_ts(s, "%Y%"), "not a directive"),
     (lambda: fn.date_trunc(a, "fortnight"), "expected one of 'year'"),
     (lambda: fn.cast(a, "f65"), "did you mean 'f64'"),
+    (lambda: fn.cast(a, "ts_ms[Nope/Zone]"), "unknown time zone"),
+    (lambda: fn.regex_extract(s, r"(?P<x>\C)", "x"), "split a character"),
     (lambda: fn.lit(300, "i8"), "does not fit"),
     (lambda: fn.cast_or_default(a, "i8", 0.5), "does not fit"),
     (lambda: a + 10**30, "too large"),
@@ -356,6 +394,8 @@ def test_mistaken_inputs():
         turbine.compile(a, where=b)(BATCH)
     with pytest.raises(ExpressionError, match="cannot run on a list"):
         turbine.compile(a)([1, 2])
+    with pytest.raises(ExpressionError, match="cannot read the dict"):
+        turbine.compile(a)({"a": np.array([1j])})
     with pytest.raises(ExpressionError, match="length"):
         turbine.compile(a + b)({"a": [1], "b": [1, 2]})
     with pytest.raises(ExpressionError, match="2 columns are named 'a'"):

@@ -18,6 +18,7 @@ from tests.layouts import LAYOUTS, exactly
 from tests.oracle import FAILED, FLOATS, INTEGERS, strict
 from turbine import functions as fn
 from turbine.dtypes import resolve
+from turbine.planner import schedule
 
 SEEDS = range(*map(int, os.environ.get("TURBINE_TEST_SEEDS", "0:150").split(":")))
 WORDS = ["", " 7", "-12", "300", "Bot", "robot 9", "ÉTÉ", "a,b", "0x1", "99999999999999999999"]
@@ -236,7 +237,9 @@ class Grower:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_random_program(seed):
+def test_random_program(seed, monkeypatch):
+    if seed % 5 == 0:  # as if it were huge
+        monkeypatch.setattr(schedule, "MOST_STEPS", 7)
     grower = Grower(seed)
     draw = grower.random
     kinds = draw.choices(["number", "bool", "str"], [3, 1, 1], k=draw.randint(1, 3))

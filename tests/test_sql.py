@@ -123,6 +123,9 @@ regexp_replace(s, '(a|l)', '<\1\0>')
 regexp_replace(s, 'L', '', 'gi')
 string_split(s, ' ')
 split_part(s, ',', 2)
+split_part(s, ' ', j)
+left(s, -1500)
+'2024-01-01T23:30:00-05:00'::TIMESTAMP
 md5(s) || sha256(s)
 xs[1]
 xs[-1]
@@ -185,6 +188,25 @@ def test_aggregates_as_duckdb(sql):
     assert totals.result()["value"][0].as_py() == pytest.approx(expected, rel=1e-12)
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "date_diff('day', a, b)",
+        "date_diff('hour', a, b)",
+        "a::TIMESTAMP",
+        "hour(b::TIMESTAMPTZ)",
+        "b::DATE",
+    ],
+)
+def test_a_columns_zone_acts_as_the_sessions(sql):
+    times = pa.array([1704046500, 1704047700], pa.timestamp("s", "Asia/Kolkata"))
+    data = pa.table({"a": times[:1], "b": times[1:]})
+    connection = duckdb.connect()
+    connection.execute("SET TimeZone = 'Asia/Kolkata'")
+    ((expected,),) = connection.from_arrow(data).select(sql).fetchall()
+    assert turbine.compile(turbine.parse(sql))(data).to_pylist() == [expected]
+
+
 def test_catalog_functions_keep_their_names():
     expr = turbine.parse(
         "cast_or_default(n, 'i8', -1) + list_get(xs, 0) + divide_or_zero(i, 0) AS v"
@@ -226,6 +248,8 @@ def test_a_long_chain():
         ("a & b", "BitwiseAnd is not supported"),
         ("a BETWEEN SYMMETRIC 2 AND 1", "not supported"),
         ("lowr(a)", "did you mean 'lower'"),
+        ("regexp_replace(a, '(l)', '\\2')", "group that the pattern lacks"),
+        ("a + INTERVAL '--1' DAY", "whole constant"),
         ("lower(a, b)", "too many"),
         ("round(a, b)", "constant integer"),
         ("a::DECIMAL(10, 2)", "cannot cast to DECIMAL"),

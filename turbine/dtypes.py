@@ -45,7 +45,7 @@ _LONG_NAMES: dict[str, DType] = {
     "double": F64,
     **{str(t): t for t in (pa.large_string(), pa.string_view(), pa.large_binary(), NULL)},
 }
-_NAME_OF = {dtype: alias for alias, dtype in _SHORT_NAMES.items()}
+_NAME_OF = {str(dtype): alias for alias, dtype in _SHORT_NAMES.items()}
 
 is_integer = pat.is_integer
 is_signed = pat.is_signed_integer
@@ -92,7 +92,7 @@ def name(dtype: DType) -> str:
     """The short alias of a type, or else Arrow's name for it."""
     if is_timestamp(dtype) and dtype.tz:
         return f"ts_{dtype.unit}[{dtype.tz}]"
-    return _NAME_OF.get(dtype) or str(dtype)
+    return _NAME_OF.get(str(dtype), str(dtype))
 
 
 def is_number(dtype: DType) -> bool:
@@ -117,7 +117,7 @@ def logical(dtype: DType) -> DType:
     """The type that functions see, whatever the column's encoding."""
     if pat.is_dictionary(dtype) or pat.is_run_end_encoded(dtype):
         return logical(dtype.value_type)
-    if pat.is_large_string(dtype) or pat.is_string_view(dtype):
+    if pat.is_large_string(dtype) or pat.is_string_view(dtype) or isinstance(dtype, pa.JsonType):
         return STR
     if pat.is_large_binary(dtype) or pat.is_binary_view(dtype) or pat.is_fixed_size_binary(dtype):
         return BINARY

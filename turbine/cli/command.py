@@ -14,7 +14,7 @@ import turbine
 from turbine import dtypes, files
 from turbine.cli import display
 from turbine.cli.loading import build
-from turbine.errors import ExpressionError, TurbineError
+from turbine.errors import ExpressionError, TurbineError, suggest
 from turbine.expr.node import COLUMN
 from turbine.functions import temporal
 from turbine.planner.columns import References
@@ -84,6 +84,7 @@ def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     if args.run and args.input is None:
         parser.error("running needs data: give --input FILE instead of --schema")
     try:
+        "".encode(args.encoding)  # refuses codecs that are not for text
         args.encoding = codecs.lookup(args.encoding).name
     except LookupError:
         parser.error(f"unknown encoding {args.encoding!r}")
@@ -152,6 +153,13 @@ def _read_options(args: argparse.Namespace, references: References) -> files.Rea
     ]
     # A column that the user parses with a format of their own must reach it as text.
     types = {name: dtypes.STR for function, name in uses if function.startswith("parse_ts")}
-    types |= {field.name: field.type for field in dtypes.resolve_schema(args.types)}
+    used = [reference.name for reference in references.columns]
+    for field in dtypes.resolve_schema(args.types):
+        if not files.is_text(args.input):
+            raise ExpressionError(f"{args.input} has its own types; use a cast instead of --types")
+        if field.name.lower() not in map(str.lower, used):
+            hint = suggest(field.name, used, "columns used")
+            raise ExpressionError(f"--types names {field.name!r}, which is not used; {hint}")
+        types[field.name] = field.type
     times = frozenset(name.lower() for function, name in uses if function in vars(temporal))
     return files.ReadOptions(types, args.encoding, args.decimal, times)

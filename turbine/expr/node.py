@@ -91,6 +91,8 @@ def plain(value: object) -> Any:
         return value.astype("M8[D]").item() if whole_days else pa.scalar(value.astype("M8[ns]"))
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, dt.date) and value != value:  # pandas' NaT
+        return None
     if value is None or isinstance(value, bool | dt.date | pa.Scalar):
         return value
     if isinstance(value, str):

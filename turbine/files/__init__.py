@@ -1,6 +1,6 @@
 """Reading and writing Parquet, Arrow, CSV and JSON Lines files."""
 
-from turbine.files.formats import FileError, ReadOptions, Source
+from turbine.files.formats import FileError, ReadOptions, Source, is_text
 from turbine.files.reading import open_source
 from turbine.files.writing import as_cells, write_csv, write_file
 
@@ -9,6 +9,7 @@ __all__ = [
     "ReadOptions",
     "Source",
     "as_cells",
+    "is_text",
     "open_source",
     "write_csv",
     "write_file",

@@ -20,6 +20,7 @@ from turbine.planner.columns import References
 
 _SEPARATORS = "\t;|,"  # a file of one column takes the first, and so keeps its commas
 _LINES_TO_SEARCH = 100
+_LAST_CELL = "end"
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 
 _log = logging.getLogger("turbine")
@@ -44,8 +45,12 @@ def read_delimited(path: Path, references: References, options: ReadOptions) -> 
         cells = [column[:-1] for column in cells]
     columns = {name: cells[position] for position, name in wanted.items()}
     if header.is_padded:
-        columns = {name: pc.ascii_trim_whitespace(column) for name, column in columns.items()}
+        columns = {name: _unpadded(column) for name, column in columns.items()}
     return typed_source(columns, options, header.separator)
+
+
+def _unpadded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring_regex(pc.ascii_trim_whitespace(cells), '^"(.*)"$', r"\1")
 
 
 def _ends_with_totals(cells: list[pa.ChunkedArray], header: _Header, options: ReadOptions) -> bool:
@@ -56,8 +61,10 @@ def _ends_with_totals(cells: list[pa.ChunkedArray], header: _Header, options: Re
         with contextlib.suppress(FileError):
             batches = typed_source({"": column}, options, header.separator).batches()
             *parts, last = (value for batch in batches for value in batch[0].to_pylist())
-            if type(last) in (int, float) and math.isclose(
-                sum(filter(None, parts)), last, abs_tol=0.005
+            if (
+                last
+                and type(last) in (int, float)
+                and math.isclose(sum(filter(None, parts)), last, abs_tol=0.005)
             ):
                 return True
     return False
@@ -81,10 +88,22 @@ def _find_header(lines: list[str], references: References) -> _Header:
             matches = len(wanted & {name.casefold() for name in row.names})
             fits = all(len(below.names) == len(row.names) for below in rows[index : index + 3])
             is_title = not any(row.names[1:])
+            if _follows_a_table(row, rows[:index]):
+                continue
             candidates.append(((-matches, is_title, not matches and not fits, row.lines), row))
     if not candidates:
         raise FileError("it has no header row")
     return min(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def _follows_a_table(row: _Header, above: list[_Header]) -> bool:
+    """Whether a row is data: there is a full row of its width above it, with no gap between."""
+    for distance, other in enumerate(reversed(above), 1):
+        if other.lines + distance != row.lines or len(other.names) != len(row.names):
+            return False
+        if all(other.names):
+            return True
+    return False
 
 
 def _is_padded(row: list[str]) -> bool:
@@ -102,10 +121,14 @@ def _read_cells(path: Path, header: _Header, options: ReadOptions) -> list[pa.Ch
 
     names = [str(position) for position in range(len(header.names))]
     with open_text(path, options.encoding) as file:
-        body = "".join(itertools.islice(file, header.lines, None)).encode()
+        # A last row of our own, which a quote that is left open would swallow.
+        last_row = ["\n", header.separator.join([_LAST_CELL] * len(names))]
+        body = "".join(
+            itertools.chain(itertools.islice(file, header.lines, None), last_row)
+        ).encode()
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(body or b"\n"),
+            pa.py_buffer(body),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 26),
             pyarrow.csv.ParseOptions(
                 delimiter=header.separator,
@@ -125,4 +148,6 @@ def _read_cells(path: Path, header: _Header, options: ReadOptions) -> list[pa.Ch
         row = ragged[0]
         counts = f"{row.actual_columns} fields, but the header has {row.expected_columns}"
         raise FileError(f"the row {row.text[:100]!r} has {counts}") from None
-    return list(table.columns)
+    if table[-1][-1].as_py() != _LAST_CELL:
+        raise FileError(f"a quote is left open, at {table[-1][-1].as_py()[:40]!r}")
+    return list(table[:-1].columns)

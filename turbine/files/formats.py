@@ -52,7 +52,13 @@ def extension(path: Path) -> str:
     suffixes = [suffix.lower() for suffix in path.suffixes if suffix.lower() not in _COMPRESSIONS]
     if not suffixes or suffixes[-1] not in FORMATS:
         raise FileError(f"cannot tell the format of {path}; end its name in {', '.join(FORMATS)}")
+    if FORMATS[suffixes[-1]] in ("parquet", "arrow") and path.suffix.lower() in _COMPRESSIONS:
+        raise FileError(f"{path}: only CSV and JSON Lines files can be {path.suffix}")
     return suffixes[-1]
+
+
+def is_text(path: Path) -> bool:
+    return FORMATS[extension(path)] in ("csv", "jsonl")
 
 
 def open_text(path: Path, encoding: str) -> TextIO:

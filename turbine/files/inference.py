@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from turbine import dtypes
 from turbine import functions as fn
 from turbine.dtypes import STR, DType
-from turbine.errors import ComputeError
 from turbine.expr import Expr
 from turbine.files.formats import FileError, ReadOptions, Source
 from turbine.runtime.program import Program
 
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
+_LONG_INTEGER = r"^[+-]?(9\d{15}|\d{17,})$"  # which a float may round
 _SAMPLE = 100
 _CELL = fn.col("cell")
 
@@ -51,7 +51,7 @@ def typed_source(
         elif values.type != STR:
             typed[name] = values
         else:
-            column = _Column(name, values)
+            column = _Column(name, values, () if separator is None else _MISSING)
             found = column.as_time() if separator is None else column.infer(separator, options)
             typed[name] = values if found is None else found
             if name.lower() in options.times:
@@ -80,16 +80,25 @@ def _evaluate(expr: Expr, cells: pa.ChunkedArray) -> pa.ChunkedArray:
 def _as_declared(
     name: str, values: pa.ChunkedArray, dtype: DType, options: ReadOptions
 ) -> pa.ChunkedArray:
-    cell = _CELL
+    given = values
     if values.type == STR and dtype != STR:
-        values = _Column(name, values).cells
-        if dtypes.is_number(dtype) and options.decimal:
-            cell = _without_grouping(options.decimal)
-    try:
-        return _evaluate(fn.cast(cell, dtype), values)
-    except ComputeError as error:
-        value = values[error.row].as_py()
-        raise FileError(f"{value!r} in column {name!r} is no {dtypes.name(dtype)}") from None
+        column = _Column(name, values, _MISSING)
+        found = (
+            column.as_number(options.decimal or ".")
+            if options.decimal or dtypes.is_time(dtype)
+            else None
+        )
+        if found is None and options.decimal == "," and dtypes.is_number(dtype):
+            raise FileError(f"column {name!r} has {column.odd_one or 'text'!r}, which is no number")
+        values = column.cells if found is None else found
+    cell = fn.cast_or_null(_CELL, dtype)
+    if dtypes.is_float(values.type) and dtypes.is_integer(dtype):
+        cell = fn.when(cell == _CELL).then(cell)  # a fraction is not cut off
+    result = _evaluate(cell, values)
+    misfit = pc.index(pc.and_(result.is_null(), values.is_valid()), True).as_py()
+    if misfit >= 0:
+        raise FileError(f"{given[misfit].as_py()!r} in column {name!r} is no {dtypes.name(dtype)}")
+    return result
 
 
 def _without_grouping(decimal: str) -> Expr:
@@ -131,10 +140,10 @@ def _spelt_readings(layouts: list[str]) -> Iterator[_Reading]:
 
 
 class _Column:
-    def __init__(self, name: str, values: pa.ChunkedArray) -> None:
+    def __init__(self, name: str, values: pa.ChunkedArray, missing: tuple[str, ...]) -> None:
         self.name = name
         trimmed = pc.utf8_trim_whitespace(values)
-        self.cells = pc.if_else(pc.is_in(trimmed, pa.array(_MISSING)), None, trimmed)
+        self.cells = pc.if_else(pc.is_in(trimmed, pa.array(missing, STR)), None, trimmed)
         self._present = self.cells.drop_null()
         self._has_text = bool(pc.any(pc.not_equal(trimmed, "")).as_py())
         self.odd_one: str | None = None  # a cell that spoilt a reading which suited most
@@ -143,23 +152,28 @@ class _Column:
         if not len(self._present):
             return None if self._has_text else pa.chunked_array([pa.nulls(len(self.cells))])
         found = self._first([_Reading("true|false", fn.cast_or_null(_CELL, "bool"))])
-        found = self._as_number(separator, options) if found is None else found
+        found = self._as_any_number(separator, options) if found is None else found
+        if found is not None and dtypes.is_float(found.type) and self._has(_LONG_INTEGER):
+            is_long = pc.match_substring_regex(self._present, _LONG_INTEGER)
+            self.odd_one = self._present.filter(is_long)[0].as_py()
+            return None
         return self.as_time() if found is None else found
 
-    def _as_number(self, separator: str, options: ReadOptions) -> pa.ChunkedArray | None:
-        point = None if options.decimal == "," else self._first(_number_readings("."))
+    def as_number(self, decimal: str) -> pa.ChunkedArray | None:
+        return self._first(_number_readings(decimal))
+
+    def _as_any_number(self, separator: str, options: ReadOptions) -> pa.ChunkedArray | None:
+        point = None if options.decimal == "," else self.as_number(".")
         # Semicolons come from places where 1.234 may be a thousand and more.
         is_doubtful = (
             point is None or self._has(",") or (separator == ";" and self._has(r"\.\d{3}"))
         )
         if options.decimal == "." or not is_doubtful:
             return point
-        comma = self._first(_number_readings(","))
+        comma = self.as_number(",")
         return self._agreed(point, comma, "set the decimal mark to . or ,")
 
     def as_time(self) -> pa.ChunkedArray | None:
-        if not len(self._present):
-            return None
         found = self._first(
             [*_iso_readings(), *_spelt_readings(["%Y/%m/%d", "%Y-%m-%d", *_MONTH_NAMES])]
         )
@@ -168,15 +182,17 @@ class _Column:
         day_first, month_first = (
             self._first(_spelt_readings(x)) for x in (_DAY_FIRST, _MONTH_FIRST)
         )
-        return self._agreed(day_first, month_first, "read it with parse_ts and its format")
+        return self._agreed(day_first, month_first, "give it the type str, and parse it")
 
     def _agreed(
         self, a: pa.ChunkedArray | None, b: pa.ChunkedArray | None, advice: str
     ) -> pa.ChunkedArray | None:
-        if a is None or b is None or a.equals(b):
+        if a is None or b is None:
             return b if a is None else a
-        differs = Program(fn.col("a") != fn.col("b"))({"a": a, "b": b})
-        row = pc.index(differs, True).as_py()
+        x, y = fn.col("a"), fn.col("b")
+        row = pc.index(Program((x != y) & (x == x))({"a": a, "b": b}), True).as_py()
+        if row < 0:
+            return a
         cell, either = self.cells[row].as_py(), f"{a[row].as_py()} or {b[row].as_py()}"
         raise FileError(f"{cell!r} in column {self.name!r} could be {either}; {advice}")
 
@@ -184,7 +200,7 @@ class _Column:
         return bool(pc.any(pc.match_substring_regex(self._present, pattern)).as_py())
 
     def _first(self, readings: Iterable[_Reading]) -> pa.ChunkedArray | None:
-        for shape, value in readings:
+        for shape, value in readings if len(self._present) else ():
             matches = functools.partial(pc.match_substring_regex, pattern=f"(?i)^({shape})$")
             if pc.mean(matches(self._present[:_SAMPLE])).as_py() < 0.5:
                 continue
@@ -196,6 +212,6 @@ class _Column:
             if values.null_count != self.cells.null_count:
                 misfit = pc.index(pc.and_(values.is_null(), self.cells.is_valid()), True).as_py()
                 self.odd_one = self.cells[misfit].as_py()
-            elif not dtypes.is_float(values.type) or self._has("(?i)[.,en]"):
-                return values  # but not integers past 64 bits, which floats would round
+            else:
+                return values
         return None

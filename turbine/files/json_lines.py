@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from turbine.dtypes import STR, DType
 from turbine.files.formats import FileError, ReadOptions, Source, open_text
 from turbine.files.inference import typed_source
 from turbine.planner.columns import References
@@ -24,7 +25,10 @@ def read_json_lines(path: Path, references: References, options: ReadOptions) ->
     if not rows:
         raise FileError("it has no rows")
     wanted = references.needed(list(names)).values()
-    columns = {name: _column(name, [row.get(name) for row in rows]) for name in wanted}
+    columns = {
+        name: _column(name, [row.get(name) for row in rows], options.type_of(name))
+        for name in wanted
+    }
     return typed_source(columns, options, separator=None)
 
 
@@ -43,13 +47,27 @@ def _records(path: Path, options: ReadOptions) -> Iterator[dict[str, Any]]:
             yield record
 
 
-def _column(name: str, values: list[Any]) -> pa.ChunkedArray:
-    kinds = {type(value) for value in values} - {type(None)}
+def _column(name: str, values: list[Any], dtype: DType | None) -> pa.ChunkedArray:
+    if dtype == STR:
+        values = [
+            v if isinstance(v, str | None) else json.dumps(v, ensure_ascii=False) for v in values
+        ]
     try:
-        if len(kinds) > 1 and kinds != {int, float}:
-            raise TypeError(f"it mixes {' and '.join(sorted(kind.__name__ for kind in kinds))}")
-        is_unsigned = kinds == {int} and max(value or 0 for value in values) >= 2**63
+        is_unsigned = _kinds(values) == {int} and max(value or 0 for value in values) >= 2**63
         array = pa.array(values, pa.uint64() if is_unsigned else None)
     except (pa.ArrowException, TypeError, OverflowError, UnicodeError) as error:
         raise FileError(f"no one type holds the field {name!r}: {error}") from None
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def _kinds(values: list[Any]) -> set[type]:
+    """The types of some values, which must not mix at any depth: Arrow would read true as 1.0."""
+    kinds = {type(value) for value in values} - {type(None)}
+    if len(kinds) > 1 and kinds != {int, float}:
+        raise TypeError(f"it mixes {' and '.join(sorted(kind.__name__ for kind in kinds))}")
+    if kinds == {list}:
+        _kinds([item for value in values for item in value or ()])
+    if kinds == {dict}:
+        for key in {key for value in values for key in value or ()}:
+            _kinds([value.get(key) for value in values if value])
+    return kinds

@@ -1,10 +1,9 @@
 """Writing results."""
 
-import csv
-import io
 import json
 import math
 import os
+import re
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -60,10 +59,15 @@ def _write_binary(sink: BinaryIO, suffix: str, schema: pa.Schema, batches: Batch
 
 def write_csv(sink: BinaryIO, schema: pa.Schema, batches: Batches, separator: str = ",") -> None:
     def write(rows: Iterable[Iterable[str | None]]) -> None:
-        text = io.StringIO()
-        csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
-        sink.write(text.getvalue().encode())
+        lines = (separator.join(map(quoted, row)) or '""' for row in rows)
+        sink.write("".join(f"{line}\n" for line in lines).encode())
 
+    def quoted(cell: str | None) -> str:
+        if cell is None or (cell and not special.search(cell)):
+            return cell or ""
+        return '"{}"'.format(cell.replace('"', '""'))
+
+    special = re.compile(f'["\r\n{separator}]')
     # The header waits for the first batch, so that a run which fails at once prints nothing.
     header: list[Iterable[str | None]] = [schema.names]
     for batch in batches:
@@ -75,12 +79,24 @@ def write_csv(sink: BinaryIO, schema: pa.Schema, batches: Batches, separator: st
 def as_cells(values: pa.Array) -> list[str | None]:
     """A column as the text that a person or a CSV reader would want."""
     dtype = dtypes.logical(values.type)
-    if dtypes.is_native(dtype) or dtype == dtypes.STR or pat.is_decimal(dtype):
+    if (
+        dtypes.is_native(dtype)
+        or dtype == dtypes.STR
+        or pat.is_decimal(dtype)
+        or pat.is_time(dtype)
+    ):
         return list(_AS_TEXT({"cell": values}).to_pylist())
-    items = map(_json_ready, values.to_pylist())
+    items = map(_json_ready, _values(values))
     return [
         v if v is None or isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in items
     ]
+
+
+def _values(values: pa.Array) -> list[Any]:
+    try:
+        return list(values.to_pylist())
+    except (OverflowError, ValueError) as error:
+        raise FileError(f"cannot write {values.type} as text ({error}); use Parquet") from None
 
 
 def _json_ready(value: Any) -> Any:
@@ -95,12 +111,13 @@ def _json_ready(value: Any) -> Any:
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
+def _is_time(dtype: pa.DataType) -> bool:
+    return dtypes.is_time(dtypes.logical(dtype)) or bool(pat.is_time(dtype))
+
+
 def _write_json_lines(sink: BinaryIO, batches: Batches) -> None:
     for batch in batches:
-        columns = [
-            as_cells(c) if dtypes.is_time(dtypes.logical(c.type)) else c.to_pylist()
-            for c in batch.columns
-        ]
+        columns = [as_cells(c) if _is_time(c.type) else _values(c) for c in batch.columns]
         rows = (
             dict(zip(batch.schema.names, row, strict=True)) for row in zip(*columns, strict=True)
         )

@@ -9,6 +9,7 @@ from turbine.dtypes import BOOL, DType
 from turbine.errors import ExpressionError
 from turbine.expr import DTypeLike, Expr, Operand, Subject, function
 from turbine.functions.conditional import conditional
+from turbine.functions.support import zones
 from turbine.functions.support.conversion import convert
 from turbine.ir.values import Value, attempt, constant, or_null
 
@@ -16,6 +17,8 @@ _ENCODINGS = (pa.large_string(), pa.string_view(), pa.large_binary(), pa.binary_
 
 
 def cast_value(a: Value, dtype: DType) -> Value:
+    if dtypes.is_timestamp(dtype):
+        zones.fixed_offset(dtype.tz)  # refuses an unknown zone
     if dtype in _ENCODINGS:
         return replace(convert(a, dtypes.logical(dtype)), encoding=dtype)
     if dtype != dtypes.logical(dtype):

@@ -153,7 +153,7 @@ _MOST_FUSED_MEMBERS = 16  # a longer list goes in a hash table
 
 
 def _is_in(a: Value, values: tuple[Any, ...]) -> Value:
-    members = [replace(literal_value(value), node=literal(value)) for value in values]
+    members = [replace(literal_value(v), node=literal(v), weak=True) for v in values]
     present = [member for member in members if member.valid is TRUE]
     exact: list[Any] = []
     others = present
@@ -171,7 +171,7 @@ def _split_members(a: Value, members: list[Value]) -> tuple[list[Any], list[Valu
     """The stored values of the members that have the subject's type, and the other members."""
     exact, others = [], []
     for member in members:
-        if dtypes.is_integer(a.type) and member.type == F64:
+        if dtypes.is_integer(a.type) and dtypes.is_float(member.type):
             if not member.data.detail.is_integer():
                 continue
             member = literal_value(int(member.data.detail))

@@ -18,7 +18,12 @@ from turbine.ir.values import Value, vector
 
 @array_function(cost=0)
 def _struct_field(structs: pa.Array, position: int) -> pa.Array:
-    return arrays.plain(pc.struct_field(structs, [position]))
+    values = arrays.plain(structs.field(position))
+    if not structs.null_count:
+        return values
+    if pat.is_union(values.type) or values.type == NULL:  # these have no bitmap to combine
+        return values.take(arrays.from_numbers(np.arange(len(values)), arrays.is_valid(structs)))
+    return pa.StructArray.from_arrays([values], ["only"], mask=structs.is_null()).flatten()[0]
 
 
 def _field(a: Value, name: str) -> Value:
@@ -63,9 +68,9 @@ def _list(a: Value) -> Value:
 @array_function(cost=15)
 def _element(lists: pa.Array | pa.Scalar, index: pa.Array | pa.Scalar) -> pa.Array:
     if isinstance(lists, pa.Scalar):
-        lists = pa.repeat(lists, len(index))
+        lists = arrays.repeat(lists, len(index))
     if isinstance(index, pa.Scalar):
-        index = pa.repeat(index, len(lists))
+        index = arrays.repeat(index, len(lists))
     if pat.is_fixed_size_list(lists.type):
         starts = (lists.offset + np.arange(len(lists))) * lists.type.list_size
     else:

@@ -22,6 +22,8 @@ def compiled(pattern: str) -> Any:
     """The pattern as RE2 reads it. Arrow runs the same engine, but cannot list groups."""
     import re2
 
+    if r"\C" in _SYNTAX.findall(pattern):
+        raise ExpressionError(r"\C is not supported, because it can split a character")
     options = re2.Options()
     options.log_errors = False
     try:

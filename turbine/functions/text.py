@@ -132,7 +132,7 @@ def contains(a: Subject, part: str) -> Expr:
 
 
 @on_text(STR, cost=20)
-def _slice(values: pa.Array, start: int, stop: int | None) -> pa.Array:
+def slice_text(values: pa.Array, start: int, stop: int | None) -> pa.Array:
     return pc.utf8_slice_codeunits(values, start, stop)
 
 
@@ -144,10 +144,10 @@ def _substring(a: Value, start: int, length: int | None) -> Value:
         raise ExpressionError(f"the length is {length}, and cannot be negative")
     start = max(-_FAR, min(start, _FAR))
     if length is None:
-        return _slice(a, start, None)
+        return slice_text(a, start, None)
     if start < 0:
-        a, start = _slice(a, start, None), 0
-    return _slice(a, start, start + min(length, _FAR))
+        a, start = slice_text(a, start, None), 0
+    return slice_text(a, start, start + min(length, _FAR))
 
 
 @function(_substring)

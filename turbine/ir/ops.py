@@ -69,7 +69,8 @@ def _op(
 ) -> Op:
     # A float goes by its text, which tells 0.0 from -0.0 and lets NaN equal itself.
     identity = repr(detail) if isinstance(detail, float | list | dict) else detail
-    key = (kind, dtype, tuple(map(id, args)), identity, options)
+    hashable_type = id(dtype) if isinstance(dtype, pa.ExtensionType) else dtype
+    key = (kind, hashable_type, tuple(map(id, args)), identity, options)
     depth = 1 + max((arg.depth for arg in args), default=0)
     return _interned.setdefault(key, Op(kind, dtype, args, detail, options, depth))
 

@@ -111,7 +111,12 @@ def or_null(rule: Callable[..., Value], *args: Value) -> Value:
 def from_array(array: Op) -> Value:
     if array.kind is Kind.LITERAL or array.type == dtypes.NULL:
         return constant(array.detail if array.kind is Kind.LITERAL else None, array.type)
+    if pa.types.is_union(array.type):  # has no bitmap of its own
+        return Value(array.type, array, _has_value(BOOL, array))
     return Value(array.type, array, ops.validity(array))
+
+
+_has_value = array_function(cost=0)(pc.is_valid)
 
 
 def to_array(value: Value) -> Op:

@@ -29,7 +29,7 @@ def call(name: str, args: list[Term], named: dict[str, Term]) -> Term:
             raise ExpressionError(f"{name}(): {error}") from None
         return _DUCKDB[name](*args, **named)
     if name not in CATALOG or name == "when":
-        known = sorted({*fn.__all__, *_DUCKDB, *_SYNONYMS})
+        known = sorted({*fn.__all__, *_DUCKDB, *_SYNONYMS} - {"Expr", "col", "lit", "when"})
         raise ExpressionError(f"unknown function {name!r}; {suggest(name, known, 'functions')}")
 
     def argument(term: Term) -> object:
@@ -165,7 +165,7 @@ def substring(a: Term, start: Term, length: Term = 2**32) -> Term:
         begin = max(begin, 1)
         return fn.substring(text, begin - 1, max(end - begin, 0))
     tail = fn.substring(text, begin)
-    return tail if end >= 0 else fn.regex_replace(tail, f"(?s).{{1,{-end}}}$", "")
+    return tail if end >= 0 else typed.sql_drop_last(tail, -end)
 
 
 @_sql
@@ -214,16 +214,17 @@ def list_extract(a: Term, index: Term) -> Term:
     return fn.list_get(expression(a), fn.when(at > 0).then(at - 1).when(at < 0).then(at))
 
 
-def _or_empty(result: Term, subject: Term) -> Expr:
+def _or_empty(result: Term, *subjects: Term) -> Expr:
     """Empty text where nothing was found, but null for null."""
     found = fn.if_null(expression(result), fn.lit(""))
-    return fn.when(fn.is_not_null(expression(subject))).then(found)
+    present = functools.reduce(fn.and_, (fn.is_not_null(expression(each)) for each in subjects))
+    return fn.when(present).then(found)
 
 
 @_sql
 def split_part(a: Term, separator: Term, index: Term) -> Term:
     return _or_empty(
-        list_extract(fn.split(expression(a), _text(separator, "the separator")), index), a
+        list_extract(fn.split(expression(a), _text(separator, "the separator")), index), a, index
     )
 
 
@@ -253,6 +254,8 @@ def regexp_replace(a: Term, pattern: Term, replacement: Term, options: Term = ""
     source = f"(?{''.join(sorted(flags - {'g'}))}:{source})"
     if "g" in flags:
         return fn.regex_replace(expression(a), source, new)
+    if any(digit and int(digit) > groups for digit in re.findall(r"\\(?:(\d)|.)", new)):
+        raise ExpressionError(f"the replacement {new!r} names a group that the pattern lacks")
     if groups > 7:
         raise ExpressionError("regexp_replace without 'g' takes at most 7 groups")
     # Only the first match: take all that follows it too, and put that back.
@@ -333,7 +336,9 @@ def date_diff(unit: Term, start: Term, end: Term) -> Term:
     def count(time: Expr) -> Expr:
         if name in MONTHS:
             return (fn.year(time) * 12 + fn.month(time) - 1) // MONTHS[name]
-        return fn.epoch_ms(time) // MILLISECONDS[name]
+        instant = fn.date_add(time, 0)
+        start = fn.cast(instant, "date") if name == "day" else fn.date_trunc(instant, name)  # type: ignore[arg-type]
+        return fn.epoch_ms(start) // MILLISECONDS[name]
 
     if name not in MONTHS | MILLISECONDS or name == "week":
         raise ExpressionError(f"date_diff does not count in {unit!r}")

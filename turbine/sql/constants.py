@@ -3,6 +3,7 @@
 import calendar
 import datetime as dt
 import decimal
+import re
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import TypeAlias
@@ -63,7 +64,7 @@ def unit_name(unit: Term) -> str:
 
 def interval(count: Term, unit: Term) -> Interval:
     name = unit_name(unit)
-    if not isinstance(count, str | int) or not str(count).strip().lstrip("+-").isdecimal():
+    if not isinstance(count, str | int) or not re.fullmatch(r" *[+-]?\d{1,18} *", str(count)):
         raise ExpressionError("an interval is a whole constant and a unit, as in INTERVAL 3 DAY")
     if name not in MONTHS | MILLISECONDS:
         raise ExpressionError(f"an interval's unit is one of {', '.join(MILLISECONDS | MONTHS)}")

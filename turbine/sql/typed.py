@@ -1,5 +1,7 @@
 """The few SQL operations whose meaning depends on the types of their operands."""
 
+import pyarrow as pa
+
 from turbine import dtypes
 from turbine.dtypes import I64, DType
 from turbine.expr import DTypeLike, Expr, Subject, function
@@ -7,9 +9,11 @@ from turbine.expr.node import CATALOG
 from turbine.functions.arithmetic import whole_quotient
 from turbine.functions.casts import cast_value
 from turbine.functions.numeric import rounded
-from turbine.functions.support import integers
+from turbine.functions.support import clock, integers, parsing
 from turbine.functions.support.conversion import convert
 from turbine.functions.support.promotion import numbers, time
+from turbine.functions.text import slice_text
+from turbine.ir import ops
 from turbine.ir.values import Value, or_null
 
 
@@ -31,12 +35,25 @@ def _cast(a: Value, dtype: DType, forgiving: bool) -> Value:
         return or_null(lambda value: _cast(value, dtype, False), a)
     if dtypes.is_float(a.type) and dtypes.is_integer(dtype):
         a = rounded(a, 0, "even")
+    if dtypes.is_timestamp(dtype) and dtypes.is_timestamp(a.type) and a.type.tz:
+        if dtype.tz:  # a column's own zone stands for DuckDB's session zone
+            return cast_value(a, pa.timestamp(dtype.unit, a.type.tz))
+        offset = clock.rescale(Value(I64, clock.Clock(a).offset), "s", a.type)
+        a = integers.checked(ops.ADD, a, offset)
+    elif dtypes.is_timestamp(dtype) and not dtype.tz and a.type == dtypes.STR:
+        reason = "the text is not ISO 8601; TRY_CAST gives null for such rows"
+        return parsing.parse_time(a, parsing.ISO, dtype, reason, as_written=True)
     return cast_value(a, dtype)
 
 
 @function(_cast)
 def sql_cast(a: Subject, dtype: DTypeLike, forgiving: bool = False) -> Expr:
-    """CAST and TRY_CAST, which round a float to the nearest integer."""
+    """CAST and TRY_CAST. They round floats, and keep the clock of a time that loses its zone."""
+
+
+@function(lambda a, count: slice_text(a, 0, -count))
+def sql_drop_last(a: Subject, count: int) -> Expr:
+    """Text without its last few code points."""
 
 
 def _epoch_ms(a: Value) -> Value:

@@ -30,12 +30,12 @@ def wide_type(dtype: DType) -> DType:
     """The type with 64-bit offsets that holds the same values."""
     if pat.is_list(dtype):
         return pa.large_list(dtype.value_field.with_type(wide_type(dtype.value_type)))
-    return _WIDE.get(dtype, dtype)
+    return _WIDE[dtype] if dtype in tuple(_WIDE) else dtype
 
 
 def wide(values: Any) -> Any:
     """An array or scalar of text or bytes, with 64-bit offsets."""
-    return values.cast(_WIDE[values.type]) if values.type in _WIDE else values
+    return values.cast(_WIDE[values.type]) if values.type in tuple(_WIDE) else values
 
 
 def narrow(values: pa.Array) -> pa.Array:
@@ -95,9 +95,13 @@ def plain(values: pa.Array) -> pa.Array:
     if pat.is_dictionary(encoding):
         return take(values.dictionary, values.indices)
     if pat.is_run_end_encoded(encoding):
-        return plain(pc.run_end_decode(values))
+        runs = from_numbers(np.arange(len(values.values)))
+        numbered = pa.RunEndEncodedArray.from_arrays(values.run_ends, runs)
+        return take(values.values, pc.run_end_decode(numbered.slice(values.offset, len(values))))
     if encoding in (dtype, wide_type(dtype)):
         return values
+    if isinstance(encoding, pa.JsonType):
+        return plain(values.storage)
     if dtype == DATE:  # Arrow would truncate toward 1970
         days = numbers(values, np.int64) // 86_400_000
         return from_numbers(days.astype(np.int32), is_valid(values)).view(DATE)
@@ -106,7 +110,24 @@ def plain(values: pa.Array) -> pa.Array:
 
 def take(values: pa.Array, indices: pa.Array) -> pa.Array:
     """Values by position, as plain ones. Repeats may make text far longer than it was."""
-    return wide(plain(values)).take(indices)
+    values = wide(plain(values))
+    try:
+        return values.take(indices)
+    except pa.ArrowNotImplementedError:  # views inside a list or struct, as Polars makes them
+        return values.cast(_without_views(values.type)).take(indices).cast(values.type)
+
+
+def _without_views(dtype: DType) -> DType:
+    if pat.is_struct(dtype):
+        return pa.struct(field.with_type(_without_views(field.type)) for field in dtype)
+    if pat.is_list(dtype) or pat.is_large_list(dtype) or pat.is_fixed_size_list(dtype):
+        return pa.large_list(dtype.value_field.with_type(_without_views(dtype.value_type)))
+    is_view = pat.is_string_view(dtype) or pat.is_binary_view(dtype)
+    return wide_type(dtypes.logical(dtype)) if is_view else dtype
+
+
+def repeat(value: pa.Scalar, count: int) -> pa.Array:
+    return pa.repeat(value, max(count, 1))[:count]  # Arrow cannot repeat a list no times
 
 
 def keep_rows(values: pa.Array, mask: pa.Array) -> pa.Array:
@@ -142,15 +163,12 @@ def join(parts: Sequence[pa.Array]) -> pa.Array:
 
 
 _decode = array_function(cost=0)(plain)
-_has_value = array_function(cost=0)(pc.is_valid)
 _recode = array_function(cost=0, keeps_nulls=True)(plain)
 
 
 def load(array: Op) -> Value:
     """The value of an array in any encoding."""
     dtype = dtypes.logical(array.type)
-    if pat.is_union(dtype):  # has no bitmap of its own
-        return Value(dtype, array, _has_value(dtypes.BOOL, array))
     if array.type in (dtype, wide_type(dtype)):
         return replace(from_array(array), type=dtype)
     if pat.is_dictionary(array.type) or pat.is_run_end_encoded(array.type):
@@ -175,4 +193,4 @@ def materialise(value: Value) -> Op:
 
 @array_function(cost=0)
 def _repeat(rows: pa.Array, value: pa.Scalar) -> pa.Array:
-    return pa.repeat(wide(value), len(rows))
+    return repeat(wide(value), len(rows))

@@ -58,7 +58,7 @@ def as_constant(value: Value, target: DType) -> Value | None:
     if dtypes.is_number(source) and dtypes.is_float(target):
         with np.errstate(all="ignore"):
             nearest = float(np.float32(number) if target == F32 else number)
-        if dtypes.is_integer(source):
+        if dtypes.is_integer(source) or (number.is_integer() and abs(number) < 2**53):
             return constant(nearest, target) if nearest == number else None
         in_range = math.isinf(nearest) == math.isinf(number) and (nearest == 0) == (number == 0)
         return constant(nearest, target) if in_range else None

@@ -72,6 +72,9 @@ class _Scanner:
     def __init__(self, fmt: str | None) -> None:
         self.pool = bytearray()
         steps = self._iso() if fmt is ISO else [s for t in tokens(fmt) for s in self._token(t)]
+        for rivals in ({Field.YEAR, Field.SHORT_YEAR}, {Field.HOUR, Field.HOUR_OF_12}):
+            losers = rivals - set([step.field for step in steps if step.field in rivals][-1:])
+            steps = [s._replace(field=Field.IGNORED) if s.field in losers else s for s in steps]
         self.steps = np.array(steps, np.int64)
         self.fields = {step.field for step in steps}
         iso_week = {Field.ISO_YEAR, Field.ISO_WEEK}
@@ -215,8 +218,13 @@ def is_iso(text: str) -> bool:
     return bool(_scan_time.call(pa.array([text]), ISO).field("seconds").null_count == 0)
 
 
-def parse_time(text: Value, fmt: str | None, dtype: DType, reason: str) -> Value:
-    """Text as a date or timestamp. A time with no offset is read in the type's own zone."""
+def parse_time(
+    text: Value, fmt: str | None, dtype: DType, reason: str, *, as_written: bool = False
+) -> Value:
+    """Text as a date or timestamp. A time with no offset is read in the type's own zone.
+
+    `as_written` ignores any offset.
+    """
     scanned = vector(_scan_time, _SCANNED, text, options=(fmt,))
     seconds, nanos, offset = (
         from_array(_scanned_part(I64, scanned.data, options=(part.name,))) for part in _SCANNED
@@ -225,7 +233,9 @@ def parse_time(text: Value, fmt: str | None, dtype: DType, reason: str) -> Value
     if dtype == DATE:
         return strict(DATE, ops.to(integers.floor_by(written.data, clock.DAY), I32), written)
     local = zones.offset_at(written.data, dtype.tz, wall_clock=True)
-    utc = ops.SUBTRACT(written.data, ops.select(offset.valid, offset.data, local))
+    utc = ops.SUBTRACT(
+        written.data, ops.select(ops.FALSE if as_written else offset.valid, offset.data, local)
+    )
     per_second = TICKS_PER_SECOND[dtype.unit]
     part = integers.floor_by(nanos.data, clock.NANOS // per_second)
     if dtype.unit != "ns":  # four-digit years fit every other unit

@@ -29,6 +29,8 @@ def _advice(value: Value, usual: DType) -> str:
         return "; compare it with something, with brackets round each comparison"
     if pat.is_nested(value.type):
         return "; field() and list_get() reach into structs and lists"
+    if isinstance(value.type, pa.BaseExtensionType):
+        return "; pass the column's storage instead"
     if dtypes.is_time(value.type) and dtypes.is_number(usual):
         return "; date_add(), date_diff() and epoch_ms() do arithmetic on times"
     if value.type == STR and usual == TS_MS:
@@ -109,6 +111,8 @@ def adopt(values: Sequence[Value], verb: str) -> list[Value]:
 def _adopted(literal: Value, dtype: DType) -> Value:
     if literal.type == STR and dtypes.is_time(dtype):
         return _time_literal(literal, dtype)
+    if dtypes.is_timestamp(literal.type) and literal.type.tz and getattr(dtype, "tz", None):
+        literal = replace(literal, type=pa.timestamp(literal.type.unit, dtype.tz))
     adopted = None if promote(literal.type, dtype) is None else as_constant(literal, dtype)
     return literal if adopted is None else replace(adopted, node=literal.node)
 
