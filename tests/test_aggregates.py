@@ -2,7 +2,9 @@
 
 import multiprocessing
 import pickle
+import random
 import statistics
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime
 from decimal import Decimal
@@ -11,6 +13,7 @@ from math import inf, nan
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import turbine
@@ -81,11 +84,13 @@ CASES = [  # an aggregate, its type and value, and the columns
     (agg.Variance(x, ddof=1), "f64", 8.0, {"x": [1e12 + 1, 1e12 + 5]}),
     (agg.Variance(x, 1), "f64", N, {"x": [1, N]}),
     (agg.Variance(x), "f64", 0.0, {"x": [1e200, 1e200]}),
+    (agg.Variance(x), "f64", 1.0, {"x": [2**60 - 1, 2**60 + 1]}),
     (agg.StdDev(x), "f64", 2.0, {"x": [1, 5]}),
     (agg.Covariance(x, y), "f64", -4.0, {"x": [1, 5, 9, N], "y": [5, 1, N, 9]}),
     (agg.Covariance(x, 1 // y), "f64", 0.0, {"x": [1, N], "y": [1, 0]}),
     (agg.Correlation(x, y), "f64", -1.0, {"x": [0, 2, 2, 0, 9], "y": [2, 0, 0, 2, N]}),
     (agg.Correlation(x, y), "f64", nan, {"x": [1, 1], "y": [1, 2]}),
+    (agg.Correlation(x, y), "f64", nan, {"x": [1e160, 2e160, 3e160], "y": [1, 3, 2]}),
     (agg.AnyTrue(x), "bool", True, {"x": [False, N, True]}),
     (agg.AnyTrue(x), "bool", N, {"x": pa.nulls(1)}),
     (agg.AllTrue(x), "bool", True, {"x": [True, N]}),
@@ -249,6 +254,44 @@ def test_the_table_grows(keys):
     assert totals.result().sort_by("value").combine_chunks() == expected
 
 
+def test_an_outlier_ends_direct_indexing_in_mid_chunk():
+    for seed in range(100):
+        keys = random.Random(seed).sample(range(20_000), 63)
+        totals = fed(agg.Count(), {"k": keys}, {"k": [*keys, 10**9]}, key="k")
+        assert by_key(totals) == dict.fromkeys(map(str, keys), 2) | {str(10**9): 1}
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_keys_that_wander(seed):
+    draw, totals, expected = random.Random(seed), Aggregator(agg.Count(), "k"), Counter()
+    for _ in range(40):
+        centre, reach = draw.randrange(10 ** draw.randint(0, seed % 9)), 10 ** draw.randint(0, 4)
+        keys = [centre + draw.randint(-reach, reach) for _ in range(draw.randrange(200))]
+        keys += draw.choices([N, NULL_KEY, MIN], [200, 1, 1], k=draw.randrange(2))
+        draw.shuffle(keys)
+        totals.update({"k": of("i64", *keys)})
+        expected.update(map(repr, keys))
+    assert by_key(totals) == expected
+
+
+def test_widening_never_joins_two_groups():
+    totals = fed(agg.Count(), {"k": [2**53, 2**53 + 1]}, {"k": of("f64")}, key="k")
+    with pytest.raises(TurbineError, match=f"cannot widen to f64, as it holds {2**53 + 1}"):
+        totals.update({"k": [0.5]})
+    assert len(by_key(totals)) == 2
+    with pytest.raises(ComputeError, match="cannot hold this one"):
+        fed(agg.Count(), {"k": [0.5]}, {"k": [2**53 + 1]}, key="k")
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_order_of_types_does_not_matter(step):
+    batches = [{"x": of("u64", 2**63 + 5), "k": of("ts_ms[Asia/Tokyo]", 0)}, {"x": [N], "k": [N]}]
+    totals = fed(agg.Max(x + 1), *batches[::step], key=fn.date_trunc(k, "day").alias("k"))
+    assert set(by_key(totals).values()) == {2**63 + 6, N}
+    totals = fed(agg.Sum(x), *[batches[0], {"x": [-10]}][::step])
+    assert totals.result()["value"].to_pylist() == [2**63 - 5]
+
+
 def test_state_widens():
     values = agg.Multi(
         s=agg.Sum(x),
@@ -342,11 +385,19 @@ def test_many_aggregates_at_once():
     assert fed(values, columns).result().to_pylist() == [expected]
 
 
-def test_variance_is_stable():
-    values = 1e9 + np.random.default_rng(0).random(100_000)
+@pytest.mark.parametrize(
+    "values",
+    [
+        1e9 + np.random.default_rng(0).random(100_000),
+        1.7e12 + np.arange(100_000) // 10_000,
+        1_700_000_000_000_000_000 + np.arange(100_000) // 40,
+    ],
+    ids=["noise", "drift", "nanoseconds"],
+)
+def test_variance_is_stable(values):
     totals = fed(agg.Variance(x, ddof=1), *pa.table({"x": values}).to_batches(999))
     assert totals.result()["value"][0].as_py() == pytest.approx(
-        statistics.variance(values), rel=1e-6
+        statistics.variance(values.tolist()), rel=1e-9
     )
 
 
@@ -375,9 +426,15 @@ def test_state_survives_a_file(tmp_path):
     totals = distinct_words(0)
     with pa.ipc.new_file(tmp_path / "state", totals.to_arrow().schema) as writer:
         writer.write_table(totals.to_arrow())
-    restored = Aggregator(totals.value, "k")
+    restored = Aggregator(agg.Multi(*reversed(totals.value.members.values())), "k")
     restored.merge(pa.ipc.open_file(tmp_path / "state").read_all())
-    assert restored.result() == totals.result()
+    assert restored.result().to_pylist() == totals.result().to_pylist()
+
+    latest = fed(agg.Max(x), {"x": of("ts_s", 5)})
+    pq.write_table(latest.to_arrow(), tmp_path / "state.parquet")
+    restored = Aggregator(agg.Max(x))
+    restored.merge(pq.read_table(tmp_path / "state.parquet"))
+    assert restored.result() == latest.result()
 
 
 @pytest.mark.parametrize(
@@ -423,6 +480,7 @@ print(peak_after(20) / peak_after(400))
         (lambda: Aggregator(agg.AnyTrue(x)), "expected a condition"),
         (lambda: Aggregator(agg.Count(where=x)), "where: expected a condition"),
         (lambda: Aggregator(agg.Count(), key="xs"), "in the key 'xs'"),
+        (lambda: Aggregator(agg.Count(), key=5), "alias"),
         (lambda: Aggregator(agg.Count(), key=[x + 1]), "alias"),
         (lambda: Aggregator(agg.Multi(x=agg.Count()), key="x"), "both named 'x'"),
         (lambda: Aggregator(agg.Sum("prise")), "did you mean 'price'"),

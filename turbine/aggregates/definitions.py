@@ -221,7 +221,8 @@ class Correlation(Aggregate):
 
     def finish(self, *parts: Part) -> pa.Array:
         xy, xx, yy = (part.numbers("comoment") for part in parts)
-        ratio = np.clip(xy / np.sqrt(xx) / np.sqrt(yy), -1, 1)
+        spread = np.sqrt(xx) * np.sqrt(yy)
+        ratio = np.where((spread > 0) & (spread < np.inf), np.clip(xy / spread, -1, 1), np.nan)
         return arrays.from_numbers(ratio, parts[0].numbers("n") > 0)
 
 

@@ -42,12 +42,14 @@ class Partial:
 
     # The columns that hold values of each argument, and so are cast when it widens.
     typed_columns: ClassVar[tuple[str, ...]] = ()
-    # Whether arguments are converted to `types`, or else taken as they come.
-    converts: ClassVar[bool] = True
 
     def accept(self, value: Value) -> Value:
         """Check an argument, and bring it to one of the types that the state can have."""
         return words.storable(value)
+
+    def takes(self, given: DType, held: DType) -> DType:
+        """The type in which `update` wants an argument, when the state holds a wider one."""
+        return held
 
     def slots(self, types: Types) -> dict[str, Slot]:
         raise NotImplementedError
@@ -111,6 +113,9 @@ class Total(Partial):
         is_float = value.type != BOOL and dtypes.is_float(promotion.number(value).type)
         return convert(value, F64 if is_float else I64)
 
+    def takes(self, given: DType, held: DType) -> DType:
+        return F64 if held == F64 else given
+
     def slots(self, types: Types) -> dict[str, Slot]:
         return (
             {"sum": Slot.FLOAT} if types[0] == F64 else {"low": Slot.WORD, "high": Slot.RARE_WORD}
@@ -147,8 +152,12 @@ class Total(Partial):
         return high * 2.0**64 + low
 
 
-def _as_float(value: Value) -> Value:
-    return convert(promotion.number(value), F64)
+def _in_two_floats(value: Value) -> tuple[Op, Op | int]:
+    """A number as the exact sum of two floats."""
+    if value.type not in (I64, U64):
+        return convert(value, F64).data, 0
+    rest = ops.AND(value.data, ops.like(value.data, 2**11 - 1))
+    return ops.to(ops.SUBTRACT(value.data, rest), F64), ops.to(rest, F64)
 
 
 @dataclass(frozen=True)
@@ -157,16 +166,19 @@ class Comoment(Partial):
 
     x: int = 0
     y: int = 0
-    names: ClassVar = ("n", "mean_x", "mean_y", "comoment")
+    names: ClassVar = ("n", "origin_x", "mean_x", "origin_y", "mean_y", "comoment")
 
     def accept(self, value: Value) -> Value:
-        return _as_float(value)
+        return promotion.number(value)
+
+    def takes(self, given: DType, held: DType) -> DType:
+        return given
 
     def slots(self, types: Types) -> dict[str, Slot]:
         return dict.fromkeys(self.names, Slot.FLOAT)
 
     def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
-        inputs = (1, args[self.x].data, args[self.y].data, 0)
+        inputs = (1, *_in_two_floats(args[self.x]), *_in_two_floats(args[self.y]), 0)
         return [Fold(Step("add_comoment"), self.names, inputs, rows)]
 
     def merge(self, columns: Mapping[str, Value]) -> list[Fold]:
@@ -212,6 +224,9 @@ class Extreme(Partial):
 class Truth(Extreme):
     def accept(self, value: Value) -> Value:
         return promotion.boolean(value)
+
+    def export(self, state: Mapping[str, Any], types: Types) -> Columns:
+        return super().export(state, [BOOL])
 
 
 @dataclass(frozen=True)
@@ -259,11 +274,13 @@ class Pick(Partial):
 class _InBlob(Partial):
     """A partial whose whole state is one blob, which does not depend on the argument's type."""
 
-    converts = False
     merge_routines: ClassVar[tuple[str, ...]]  # the one to call, and any that it calls
 
     def slots(self, types: Types) -> dict[str, Slot]:
         return {"blob": Slot.BLOB}
+
+    def takes(self, given: DType, held: DType) -> DType:
+        return given
 
     def is_sound(self, columns: Columns) -> bool:
         blobs = calls.TextArray(columns["blob"])
@@ -285,28 +302,25 @@ class _InBlob(Partial):
 @dataclass(frozen=True)
 class DistinctSet(_InBlob):
     merge_routines = ("merge_distinct",)
+    add: ClassVar = "add_distinct"
+
+    def _as_words(self, x: Value) -> tuple[Op, ...]:
+        return words.identity(x)
 
     def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
         (x,) = args
         if words.is_text(x.type):
-            return [
-                Fold(Step("add_distinct_text", ("add_distinct",)), ("blob",), (as_text(x),), rows)
-            ]
-        return [Fold(Step("add_distinct", ("add_distinct",)), ("blob",), words.identity(x), rows)]
+            return [Fold(Step(f"{self.add}_text", (self.add,)), ("blob",), (as_text(x),), rows)]
+        return [Fold(Step(self.add, (self.add,)), ("blob",), self._as_words(x), rows)]
 
 
 @dataclass(frozen=True)
-class DistinctSketch(_InBlob):
+class DistinctSketch(DistinctSet):
     merge_routines = ("merge_sketch",)
+    add: ClassVar = "add_to_sketch"
 
-    def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
-        (x,) = args
-        if words.is_text(x.type):
-            return [
-                Fold(Step("add_text_to_sketch", ("add_to_sketch",)), ("blob",), (as_text(x),), rows)
-            ]
-        hashed = words.stable_hash(*words.identity(x))
-        return [Fold(Step("add_to_sketch", ("add_to_sketch",)), ("blob",), (hashed,), rows)]
+    def _as_words(self, x: Value) -> tuple[Op, ...]:
+        return (words.stable_hash(*words.identity(x)),)
 
 
 @dataclass(frozen=True)
@@ -314,7 +328,7 @@ class Digest(_InBlob):
     merge_routines = ("merge_digest", "add_to_digest")
 
     def accept(self, value: Value) -> Value:
-        return _as_float(value)
+        return convert(promotion.number(value), F64)
 
     def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
         x = args[0].data

@@ -99,12 +99,15 @@ class FoldCode:
             self.routines |= {"find_groups"}
             yield "kept = find_groups(table, kept, keys, groups)"
         for rows, folds in loops.items():
-            yield "todo = kept" + ("" if rows is TRUE else f" & {self._stage(rows)}[0]")
-            yield "while todo:"
-            yield "    row, todo = next_row(todo)"
-            yield f"    group = {'groups[row]' if keys else 0}"
-            for fold in folds:
-                yield from indent(self._call(fold))
+            body = [f"group = {'groups[row]' if keys else 0}"]
+            body += (line for fold in folds for line in self._call(fold))
+            if rows is TRUE and keep is TRUE:
+                yield "for row in range(count if kept else 0):"
+            else:
+                yield "pending = kept" + ("" if rows is TRUE else f" & {self._stage(rows)}[0]")
+                yield "while pending:"
+                yield "    row, pending = next_row(pending)"
+            yield from indent(body)
 
     def _call(self, fold: Fold) -> list[str]:
         self.routines |= set(fold.step.routines)

@@ -135,9 +135,14 @@ shift_right = _on_words(lambda builder, word, bits: builder.lshr(word, bits))
 # Numba's own signed arithmetic assumes that it never wraps.
 wrapping_add = _on_words(lambda builder, a, b: builder.add(a, b))
 wrapping_multiply = _on_words(lambda builder, a, b: builder.mul(a, b))
-sum_wraps = _on_words(
-    lambda builder, a, b: builder.extract_value(builder.sadd_with_overflow(a, b), 1), types.boolean
-)
+
+
+def _sum_wraps(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    wraps = builder.extract_value(builder.sadd_with_overflow(a, b), 1)
+    return call(builder, "llvm.expect.i1", _BIT, wraps, _BIT(0))
+
+
+sum_wraps = _on_words(_sum_wraps, types.boolean)
 
 
 @_on_words

@@ -11,16 +11,17 @@ from turbine import dtypes
 from turbine.aggregates import words
 from turbine.aggregates.native.layout import NULL_KEY
 from turbine.codegen.fold_source import Folding
-from turbine.dtypes import BOOL, I64, DType
+from turbine.dtypes import BOOL, I64, NULL, U64, DType
 from turbine.errors import ExpressionError
 from turbine.expr.node import Node
 from turbine.expr.printer import quote
+from turbine.functions.comparison import compare
 from turbine.functions.support import arrays
 from turbine.functions.support.conversion import convert
 from turbine.ir import ops
 from turbine.ir.folds import Fold, Text
 from turbine.ir.ops import FALSE, TRUE, Op
-from turbine.ir.values import Value, strict
+from turbine.ir.values import Failure, Value, constant, strict
 from turbine.planner.bind import Binding
 from turbine.planner.columns import Reference
 from turbine.planner.grouping import Grouping, StateTypes, column_name, has_escapes
@@ -49,15 +50,20 @@ class Aggregation(Binding):
             [self._accepted(need.partial.accept, node, users[number]) for node in need.args]
             for number, need in enumerate(grouping.needs)
         ]
-        found = grouping.unflatten([value.type for each in (keys, *args) for value in each])
+        found = grouping.unflatten(
+            [_evident_type(value) for each in (keys, *args) for value in each]
+        )
         self.types = grouping.widest(earlier, found)
 
-        keys = list(map(self._widened, keys, self.types.keys))
+        keys = [
+            self._widened(key, t, exactly=True)
+            for key, t in zip(keys, self.types.keys, strict=True)
+        ]
         failures = [key.failure for key in keys]
         folds: list[Fold] = []
         for number, (need, values) in enumerate(zip(grouping.needs, args, strict=True)):
-            if need.partial.converts:
-                values = list(map(self._widened, values, self.types.args[number]))
+            wanted = map(need.partial.takes, (v.type for v in values), self.types.args[number])
+            values = list(map(self._widened, values, wanted))
             test, row = self.condition(need.where), strict(BOOL, FALSE, *values)
             failures += [test.failure, row.failure.only(test.data)]
             folds += _named(number, need.partial.update(values, row.valid & test.data))
@@ -75,8 +81,16 @@ class Aggregation(Binding):
         except ExpressionError as error:
             raise ExpressionError(f"{error}\n  in {user}") from None
 
-    def _widened(self, value: Value, dtype: DType) -> Value:
+    def _widened(self, value: Value, dtype: DType, *, exactly: bool = False) -> Value:
+        if value.valid is FALSE:
+            return replace(constant(None, dtype), failure=value.failure)
         widened = convert(value, dtype)
+        if exactly and dtypes.storage(value.type) in (I64, U64) and dtypes.is_float(dtype):
+            rounds = compare(ops.NOT_EQUAL, value, widened).data
+            reason = (
+                "the key has also been a float, which cannot hold this one; cast it to one type"
+            )
+            widened = strict(dtype, widened.data, widened, fails=Failure(rounds, reason))
         if widened.failure is not value.failure:  # an error will need an expression to name
             assert value.node is not None
             self.values[Node("cast", (value.node,), {"dtype": dtype})] = widened
@@ -96,6 +110,11 @@ class Aggregation(Binding):
                 for slot in grouping.needs[number].partial.slots(self.types.args[number])
             )
             yield f"  {quote(name)} = {value.describe(label)}, from {', '.join(slots)}"
+
+
+def _evident_type(value: Value) -> DType:
+    """What is computed from a column of the null type has a type only by default."""
+    return NULL if value.valid is FALSE else value.type
 
 
 def plan_merge(grouping: Grouping, types: StateTypes, columns: Sequence[Mapping[str, Op]]) -> Plan:

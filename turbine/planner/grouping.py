@@ -49,7 +49,7 @@ class Grouping:
         shapes = _shapes(self.references.nodes)
         unique: dict[object, tuple[int, Need]] = {}
         self.uses: dict[str, list[int]] = {name: [] for name in values}
-        for name, value in values.items():
+        for name, value in sorted(values.items()):
             for need in value.needs():
                 shape = (repr(need.partial), *(shapes[node] for node in (*need.args, need.where)))
                 self.uses[name].append(unique.setdefault(shape, (len(unique), need))[0])

@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -67,7 +67,7 @@ class Aggregator:
             raise ExpressionError(
                 f"expected an aggregate such as Sum(x), or a Multi, not {value!r}"
             )
-        listed = [key] if isinstance(key, Expr | str) else key
+        listed = key if isinstance(key, list | tuple | Mapping | None) else [key]
         self.value, self.keys = value, named(listed) if listed else {}
         self.where = None if where is None else as_expr(where)
         self._grouping = Grouping(
@@ -87,6 +87,8 @@ class Aggregator:
         data = data if is_batch else as_table(data, self.references)
         with self._lock:
             update, places = self._bind(data.schema)
+            if not data.num_rows and self._state.is_used:
+                return
             batches = [data] if is_batch else batches_of(data)
             state = self._merger.widened(self._state, update.types)
             try:

@@ -20,6 +20,8 @@ from turbine.runtime.program import Program
 
 FORMAT_VERSION = 1
 
+_DIFFERS = Program(fn.col("old") != fn.col("new"))
+
 
 class Merger:
     def __init__(self, grouping: Grouping) -> None:
@@ -56,7 +58,7 @@ class Merger:
 
     def _as_types(self, exported: Exported, types: StateTypes) -> Exported:
         keys, *parts = exported
-        widened = [dict(zip(keys, map(_cast, keys.values(), types.keys), strict=True))]
+        widened = [dict(zip(keys, map(_cast_key, keys.values(), types.keys), strict=True))]
         for need, part, args in zip(self._grouping.needs, parts, types.args, strict=True):
             typed = zip(need.partial.typed_columns, args, strict=False)
             widened.append(
@@ -71,13 +73,28 @@ def _caster(dtype: DType) -> Program:
 
 
 def _cast(values: pa.Array, dtype: DType) -> pa.Array:
-    if dtypes.logical(values.type) == dtype:
+    if dtype in (dtypes.logical(values.type), dtypes.NULL):
         return values
     try:
         return _caster(dtype)(pa.record_batch({"value": values}))
     except ComputeError as error:
-        shown, wanted = show_first(values[error.row :]), dtypes.name(dtype)
-        raise TurbineError(f"the state cannot widen to {wanted}, as it holds {shown}") from None
+        raise _cannot_widen(values[error.row :], dtype) from None
+
+
+def _cast_key(values: pa.Array, dtype: DType) -> pa.Array:
+    """Rounding a key could make two groups one."""
+    widened = _cast(values, dtype)
+    if dtypes.is_integer(values.type) and dtypes.is_float(dtype):
+        rounded = values.filter(_DIFFERS(pa.record_batch({"old": values, "new": widened})))
+        if len(rounded):
+            raise _cannot_widen(rounded, dtype)
+    return widened
+
+
+def _cannot_widen(values: pa.Array, dtype: DType) -> TurbineError:
+    return TurbineError(
+        f"the state cannot widen to {dtypes.name(dtype)}, as it holds {show_first(values)}"
+    )
 
 
 def _stored_name(part: int, name: str) -> str:
@@ -99,21 +116,23 @@ def to_table(state: GroupState) -> pa.Table:
 
 
 def from_table(grouping: Grouping, table: pa.Table) -> tuple[StateTypes, Exported]:
-    metadata = {
-        key.decode(): value.decode() for key, value in (table.schema.metadata or {}).items()
-    }
-    if "turbine.version" not in metadata:
+    metadata = table.schema.metadata or {}
+    version, fingerprint, type_names = (
+        metadata.get(f"turbine.{name}".encode(), b"").decode()
+        for name in ("version", "grouping", "types")
+    )
+    if not (version and fingerprint and type_names):
         raise TurbineError("this table is no aggregator's state; to add rows, use update()")
-    if metadata["turbine.version"] != str(FORMAT_VERSION):
-        raise TurbineError(f"the state has format {metadata['turbine.version']}; upgrade Turbine")
-    check_same(grouping, metadata["turbine.grouping"])
-    types = grouping.unflatten(list(map(dtypes.resolve, json.loads(metadata["turbine.types"]))))
+    if version != str(FORMAT_VERSION):
+        raise TurbineError(f"the state has format {version}; upgrade Turbine")
+    check_same(grouping, fingerprint)
+    types = grouping.unflatten(list(map(dtypes.resolve, json.loads(type_names))))
     exported = GroupState(grouping, types).export()
     for number, part in enumerate(exported):
         for name, model in part.items():
             stored = _stored_name(number, name)
             column = table[stored] if table.column_names.count(stored) == 1 else None
-            if column is None or dtypes.logical(column.type) != dtypes.logical(model.type):
+            if column is None or not _can_hold(column.type, model.type):
                 raise TurbineError(
                     f"the state is damaged: {stored!r} is missing or of another type"
                 )
@@ -125,6 +144,13 @@ def from_table(grouping: Grouping, table: pa.Table) -> tuple[StateTypes, Exporte
     ):
         raise TurbineError("the state is damaged: a sketch or set cannot be read")
     return types, exported
+
+
+def _can_hold(stored: DType, expected: DType) -> bool:
+    both_timestamps = dtypes.is_timestamp(stored) and dtypes.is_timestamp(
+        expected
+    )  # Parquet has no seconds
+    return bool(both_timestamps or dtypes.logical(stored) == dtypes.logical(expected))
 
 
 def check_same(grouping: Grouping, fingerprint: str) -> None:

@@ -15,7 +15,7 @@ from turbine.codegen.jit import helper
 from turbine.codegen.memory import floats_at, words_at
 
 # A centroid at quantile q holds at most this times sqrt(q * (1 - q)) of all the weight.
-_FINENESS = 0.01
+_FINENESS = 0.005
 _MOST_UNMERGED = 1024
 
 
@@ -58,6 +58,16 @@ def _either(takes_a: bool, a: Any, i: int, b: Any, j: int) -> int:
 
 
 @helper
+def _is_cliff(centroids: Any, index: int, first: int, count: int) -> bool:
+    """Whether the step up to a centroid dwarfs those round it, as between two runs of ties.
+
+    A mean across it would stand where there are no values, and each merge would make more of those.
+    """
+    low, high = centroids[2 * max(index - 8, first)], centroids[2 * min(index + 7, count - 1)]
+    return centroids[2 * index] - centroids[2 * index - 2] > 0.9 * (high - low)
+
+
+@helper
 def _condense(centroids: Any, count: int) -> int:
     """Join neighbours, in place, as far as the fineness allows. Returns how many are left."""
     total = 0.0
@@ -76,7 +86,7 @@ def _condense(centroids: Any, count: int) -> int:
             # Halved and scaled, so that only an infinity can overflow.
             mean = centroids[2 * index]
             gap = 0.0 if mean == first else mean / 2 - first / 2
-            if gap == math.inf:
+            if gap == math.inf or (gap > 0 and _is_cliff(centroids, index, kept, count)):
                 break
             offset += gap * (centroids[2 * index + 1] * scale)
             weight += centroids[2 * index + 1]

@@ -119,7 +119,9 @@ def _try_homes(table: Any, keys: Any, homes: Any, groups: Any, found: Any) -> in
         mem.will_read(table[at.SLOTS] + 4 * homes[row])
     signs, stride = 0, table[at.STRIDE]
     for row in range(CHUNK):
-        groups[row] = (slots[homes[row]] - 1) * stride
+        found[row] = slots[homes[row]]
+    for row in range(CHUNK):
+        groups[row] = (found[row] - 1) * stride
         signs |= groups[row]
     for row in range(CHUNK if table[at.GROUPS] * stride >> _CACHED_BITS else 0):
         mem.will_read(table[at.HEADER_WORDS] + 8 * groups[row])
@@ -177,22 +179,23 @@ def find_groups(table_address: int, kept: int, keys_address: int, groups_address
     is_stale = (
         _needs_more_words(table, kept, keys) or table[at.GROUPS] + CHUNK > table[at.GROUP_LIMIT]
     )
-    todo = kept
-    while todo:
+    pending = kept
+    while pending:
         if is_stale:
+            pending = kept  # every row is looked up again
             _choose_index(table, kept, keys)
             if not _rebuild(table, spare, homes):
                 return 0
         _find_homes(table, keys, homes)
-        again = todo = todo & _try_homes(table, keys, homes, groups, spare)
+        again = pending = pending & _try_homes(table, keys, homes, groups, spare)
         while again and table[at.SLOT_BITS] > _CACHED_BITS:  # most are in the very next slot
             row, again = next_row(again)
             group = int32s_at(table[at.SLOTS])[homes[row] + 1 & (1 << table[at.SLOT_BITS]) - 1] - 1
             mem.will_read(table[at.HEADER_WORDS] + 8 * group * table[at.STRIDE])
-        while todo:
-            row, rest = next_row(todo)
+        while pending:
+            row, rest = next_row(pending)
             is_stale = table[at.IS_DIRECT] != 0 and homes[row] == (1 << table[at.SLOT_BITS]) - 1
             if is_stale:
                 break
-            groups[row], todo = _search(table, keys, row, homes[row]), rest
+            groups[row], pending = _search(table, keys, row, homes[row]), rest
     return kept

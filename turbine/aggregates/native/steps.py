@@ -77,19 +77,19 @@ def raise_to_all(ranks: Any, values: Any, count: int) -> None:
 
 @helper
 def add_comoment(
-    n: Any,
-    mean_x: Any,
-    mean_y: Any,
-    c: Any,
-    group: int,
-    count: float,
-    x: float,
-    y: float,
-    own: float,
-) -> None:
-    """Chan's merge of two sets of pairs. For a set of one, it is Welford's update."""
+    n: Any, origin_x: Any, mean_x: Any, origin_y: Any, mean_y: Any, c: Any, group: int,
+    count: float, x: float, x_rest: float, y: float, y_rest: float, own: float,
+) -> None:  # fmt: skip
+    """Chan's merge of two sets of pairs. For a set of one, it is Welford's update.
+
+    Means are measured from the group's first values. Far from zero, a plain mean would stop moving.
+    """
     before = n[group]
-    share, dx, dy = count / (before + count), x - mean_x[group], y - mean_y[group]
+    if before == 0:
+        origin_x[group], origin_y[group] = x, y
+    dx = (x - origin_x[group]) + (x_rest - mean_x[group])
+    dy = (y - origin_y[group]) + (y_rest - mean_y[group])
+    share = count / (before + count)
     n[group] = before + count
     mean_x[group] += dx * share
     mean_y[group] += dy * share
@@ -134,7 +134,7 @@ def add_to_sketch(table: Any, sketches: Any, group: int, hashed: int) -> None:
 
 
 @helper
-def add_text_to_sketch(table: Any, sketches: Any, group: int, text: Any, row: int) -> None:
+def add_to_sketch_text(table: Any, sketches: Any, group: int, text: Any, row: int) -> None:
     _call(table, at.ADD_TO_SKETCH, address_of(sketches) + 8 * group, 0, address_of(text), row)
 
 

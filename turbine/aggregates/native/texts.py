@@ -163,9 +163,9 @@ def _find_usual(table: Any, rows: int, starts: Any, sizes: Any, out: Any) -> int
     for row in range(CHUNK):
         others |= (sizes[row] > 32) << row
         out[row] = out[row] if rows >> row & 1 == 0 else _first_state(seed, sizes[row])
-    todo = again = rows & ~others
-    while todo:
-        row, todo = next_row(todo)
+    pending = again = rows & ~others
+    while pending:
+        row, pending = next_row(pending)
         hashed = _hash_ends(seed, out[row], starts[row], starts[row] + sizes[row])
         out[row] = slots[mem.shift_right(hashed, shift)] & _PLACE
     while again:
@@ -183,18 +183,18 @@ def _encode_long(table: Any, rows: int, starts: Any, sizes: Any, out: Any) -> No
     is_cached = table[at.TEXT_SLOT_BITS] <= _CACHED_BITS
     if is_cached and table[at.TEXTS]:
         rows = _find_usual(table, rows, starts, sizes, out)
-    room, todo = 0, rows
-    while todo:
-        row, todo = next_row(todo)
+    room, pending = 0, rows
+    while pending:
+        row, pending = next_row(pending)
         room += sizes[row] + 16
         out[row] = hash_text(table[at.SEED], starts[row], sizes[row])
         mem.will_read(_home(table, out[row]))
     if not _make_room(table, room):
         table[at.OUT_OF_MEMORY] = 1
         return
-    todo = 0 if is_cached else rows
-    while todo:
-        row, todo = next_row(todo)
+    pending = 0 if is_cached else rows
+    while pending:
+        row, pending = next_row(pending)
         mem.will_read(table[at.ARENA] + (load_word(_home(table, out[row])) & _PLACE))
     while rows:
         row, rows = next_row(rows)
@@ -208,9 +208,9 @@ def _home(table: Any, hashed: int) -> int:
 
 @helper
 def _without_nulls(text: Any, first_row: int, rows: int) -> int:
-    bitmap, todo = bytes_at(text[at.VALIDITY]), rows
-    while todo:
-        row, todo = next_row(todo)
+    bitmap, pending = bytes_at(text[at.VALIDITY]), rows
+    while pending:
+        row, pending = next_row(pending)
         bit = text[at.FIRST_BIT] + first_row + row
         rows ^= (~bitmap[bit >> 3] >> (bit & 7) & 1) << row
     return rows
@@ -235,28 +235,30 @@ def _encode(
         _plain_spans(int32s_at(text[at.VALUES] + 4 * first_row), text[at.DATA], starts, sizes)
     elif is_plain:
         _plain_spans(words_at(text[at.VALUES] + 8 * first_row), text[at.DATA], starts, sizes)
-    todo = 0 if is_plain else rows
-    while todo:
-        row, todo = next_row(todo)
+    pending = 0 if is_plain else rows
+    while pending:
+        row, pending = next_row(pending)
         starts[row], sizes[row] = text_at(text, first_row + row)
     longest, long_rows = 0, 0
     for row in range(CHUNK):
         longest |= sizes[row]
     for row in range(CHUNK if longest >> 4 else 0):
         long_rows |= (sizes[row] > 15) << row
-    todo = rows & ~long_rows
-    if todo and is_plain and starts[CHUNK - 1] + 16 <= text[at.DATA_END]:
+    pending = rows & ~long_rows
+    if pending and is_plain and starts[CHUNK - 1] + 16 <= text[at.DATA_END]:
         for row in range(CHUNK):
             heads[row] = load_word(starts[row])
         for row in range(CHUNK):
-            heads[row] = _sized(heads[row], sizes[row]) & -(todo >> row & 1)
+            heads[row] = _sized(heads[row], sizes[row]) & -(pending >> row & 1)
         for row in range(CHUNK if longest > 7 else 0):
             tails[row] = load_word(starts[row] + (sizes[row] & 7))
         for row in range(CHUNK if longest > 7 else 0):
-            tails[row] = _after_seven(tails[row], sizes[row]) & -(todo >> row & sizes[row] >> 3 & 1)
-        todo = 0
-    while todo:
-        row, todo = next_row(todo)
+            tails[row] = _after_seven(tails[row], sizes[row]) & -(
+                pending >> row & sizes[row] >> 3 & 1
+            )
+        pending = 0
+    while pending:
+        row, pending = next_row(pending)
         heads[row] = _short_word(starts[row], sizes[row])
         if sizes[row] > 7:
             tails[row] = _after_seven(load_word(starts[row] + sizes[row] - 8), sizes[row])
@@ -275,16 +277,16 @@ def encode_text(
     if text[at.VALIDITY]:
         rows = _without_nulls(text, first_row, rows)
     indices, memo = int32s_at(text[at.INDICES] + 4 * first_row), words_at(text[at.MEMO])
-    todo = rows if text[at.MEMO] else 0
-    while todo:
-        row, todo = next_row(todo)
+    pending = rows if text[at.MEMO] else 0
+    while pending:
+        row, pending = next_row(pending)
         heads[row], tails[row] = memo[2 * indices[row]], memo[2 * indices[row] + 1]
         rows ^= (heads[row] != 0) << row
     if rows:
         _encode(words_at(table), text, first_row, rows, heads, tails, scratch)
-    todo = rows if text[at.MEMO] else 0
-    while todo:
-        row, todo = next_row(todo)
+    pending = rows if text[at.MEMO] else 0
+    while pending:
+        row, pending = next_row(pending)
         memo[2 * indices[row]], memo[2 * indices[row] + 1] = heads[row], tails[row]
     return 0
 
