@@ -109,6 +109,9 @@ def grouped(wanted: Wanted) -> Iterator[Contest]:
         "1,000 host names": lambda: {"k": texts("web-{}.example.com", 1000)},
         "two keys": lambda: {"k": numbers(50), "l": texts("region-{}", 20)},
         "1M integer keys": lambda: {"k": numbers(1_000_000)},
+        "1M scattered integer keys": lambda: {
+            "k": random.integers(0, 2**62, 10**6)[numbers(10**6)]
+        },
         "1M text keys": lambda: {"k": texts("user-{:09}", 1_000_000)},
         "no key": dict,
     }

@@ -143,7 +143,15 @@ def test_rank_error_of_quantiles(distribution, order, parts):
             np.searchsorted(ranked, estimate, side) / len(ranked) for side in ("left", "right")
         )
         assert below - bound <= q <= up_to + bound, q
-    assert totals.to_arrow().nbytes < 20_000
+    assert totals.to_arrow().nbytes < 24_000  # some 750 centroids, and 1,024 waiting values
+
+
+@pytest.mark.parametrize(("q", "bound"), [(0.5, 0.005), (0.99, 0.001)])
+def test_rank_error_beside_a_long_run_of_ties(q, bound):
+    draw = np.random.default_rng(0)
+    for share in np.linspace(q + bound, q + 3 * bound, 20):
+        values = draw.permutation(np.arange(100_000) > share * 100_000).astype(float)
+        assert in_parts(agg.TDigestQuantile("x", q), values, 20).result()["value"][0].as_py() == 0
 
 
 def test_quantiles_of_small_groups_are_exact():

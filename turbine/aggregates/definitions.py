@@ -259,7 +259,7 @@ class CountDistinct(_OfOne):
 
 
 class ApproxCountDistinct(CountDistinct):
-    """The number of distinct values, with a standard error of 0.81%, in at most 16 KiB a group."""
+    """The number of distinct values, with a standard error of 0.81%, in at most 20 KiB a group."""
 
     partial = partials.DistinctSketch()
     _reader = ("hyperloglog", "estimate_distinct")

@@ -97,10 +97,14 @@ def _load(text: str, build: Callable[[], "Compiled"]) -> tuple[int, str]:
     entry, origin = _read(digest), "disk_hits"
     if entry is None:
         compiled = build()
-        entry, origin = compiled.symbol.encode() + b"\n" + compiled.object_code(), "misses"
+        entry, origin = (
+            f"{compiled.symbol} {compiled.arity}\n".encode() + compiled.object_code(),
+            "misses",
+        )
         _write(digest, entry)
-    symbol, _, code = entry.partition(b"\n")
-    _addresses[text] = _link(digest, symbol.decode(), code)
+    heading, _, code = entry.partition(b"\n")
+    symbol, arity = heading.decode().split()
+    _addresses[text] = _link(digest, code, symbol, int(arity))
     return _addresses[text], origin
 
 
@@ -139,13 +143,27 @@ def _linker() -> Any:
     return linker
 
 
-def _link(name: str, symbol: str, code: bytes) -> int:
+def _link(name: str, code: bytes, symbol: str, arity: int) -> int:
+    """Load a function, behind an entry point that gives it C's calling convention.
+
+    Numba's has two more arguments in front, for the result and for an exception.
+    """
     import llvmlite.binding as llvm
 
-    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-    library = builder.export_symbol(symbol).link(_linker(), name)
+    args = ", ".join(f"i64 %arg{number}" for number in range(arity))
+    entry = f"""
+        declare i32 @"{symbol}"(ptr, ptr, {args})
+        define i64 @entry({args}) {{
+            %result = alloca i64
+            %exception = alloca ptr
+            call i32 @"{symbol}"(ptr %result, ptr %exception, {args})
+            %value = load i64, ptr %result
+            ret i64 %value
+        }}"""
+    builder = llvm.JITLibraryBuilder().add_object_img(code).add_ir(entry).add_current_process()
+    library = builder.export_symbol("entry").link(_linker(), name)
     library.detach()
-    return int(library[symbol])
+    return int(library["entry"])
 
 
 def _folder() -> Path:

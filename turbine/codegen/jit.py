@@ -1,7 +1,6 @@
 """Compiling with Numba. It is imported only when the cache has no object code."""
 
 import importlib
-import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -29,11 +28,14 @@ def summing_helper(function: F) -> F:
 
 
 class Compiled:
-    """One function, as Numba left it."""
+    """One function as Numba left it, with Numba's calling convention."""
 
-    def __init__(self, library: Any, symbol: str) -> None:
-        self._library = library
-        self.symbol = symbol
+    def __init__(self, function: Callable[..., Any], signature: Any) -> None:
+        dispatcher = numba.njit(signature, nogil=True, **_OPTIONS, **_NO_WRAPPERS)(function)
+        (result,) = dispatcher.overloads.values()
+        self._library = result.library
+        self.symbol: str = result.fndesc.mangled_name
+        self.arity = len(signature.args)
 
     def object_code(self) -> bytes:
         _, _, (code, _) = self._library.serialize_using_object_code()
@@ -47,12 +49,9 @@ class Compiled:
 
 
 def compile_kernel(source: KernelSource) -> Compiled:
-    """Run generated source. The result has Numba's calling convention."""
-
-    def njit(kernel: Callable[..., None]) -> Any:
+    def njit(kernel: Callable[..., None]) -> Compiled:
         counts = [types.int64] * (kernel.__code__.co_argcount - 1)
-        signature = types.void(types.CPointer(types.int64), *counts)
-        return numba.njit(signature, nogil=True, **_OPTIONS, **_NO_WRAPPERS)(kernel)
+        return Compiled(kernel, types.void(types.CPointer(types.int64), *counts))
 
     namespace: dict[str, Any] = {
         **(vars(importlib.import_module(source.library)) if source.library else {}),
@@ -64,13 +63,9 @@ def compile_kernel(source: KernelSource) -> Compiled:
     for primitive, arity in source.primitives.items():
         namespace[primitive.symbol or primitive.name] = blocks.intrinsic(primitive, arity)
     exec(compile(source.text, "<kernel>", "exec"), namespace)
-    (result,) = namespace["kernel"].overloads.values()
-    return Compiled(result.library, result.fndesc.mangled_name)
+    return cast(Compiled, namespace["kernel"])
 
 
 def compile_routine(function: Callable[..., int]) -> Compiled:
-    """Compile a hand-written function from integers to an integer, with C's calling convention."""
-    signature = types.int64(*[types.int64] * len(inspect.signature(function).parameters))
-    # Once inlined it plainly cannot raise, so the wrapper's calls into Numba disappear.
-    callback = numba.cfunc(signature, forceinline=True, **_OPTIONS)(function)
-    return Compiled(callback._library, callback.native_name)
+    """Compile a hand-written function from integers to an integer."""
+    return Compiled(function, types.int64(*[types.int64] * function.__code__.co_argcount))

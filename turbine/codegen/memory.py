@@ -124,6 +124,18 @@ def copy_line_past_cache(builder: ir.IRBuilder, target: ir.Value, source: ir.Val
 
 
 @_on_words
+def order_lines(builder: ir.IRBuilder, low: ir.Value, high: ir.Value) -> None:
+    """Of eight floats at each address, leave the lesser of each pair at the first."""
+    places = [
+        builder.inttoptr(at, ir.VectorType(ir.DoubleType(), 8).as_pointer()) for at in (low, high)
+    ]
+    a, b = (builder.load(place, align=8) for place in places)
+    in_order = builder.fcmp_ordered("<", a, b)
+    builder.store(builder.select(in_order, a, b), places[0], align=8)
+    builder.store(builder.select(in_order, b, a), places[1], align=8)
+
+
+@_on_words
 def fence(builder: ir.IRBuilder) -> None:
     builder.fence("seq_cst")
 
@@ -166,14 +178,6 @@ def call_routine(builder: ir.IRBuilder, address: ir.Value, *args: ir.Value) -> i
 @_on_words
 def call_procedure(builder: ir.IRBuilder, address: ir.Value, *args: ir.Value) -> None:
     _call_address(builder, address, ir.VoidType(), *args)
-
-
-@_on_words
-def call_kernel(builder: ir.IRBuilder, address: ir.Value, *args: ir.Value) -> None:
-    """Numba's convention has two more arguments in front, for the result and an exception."""
-    with builder.goto_entry_block():
-        unused = builder.alloca(_WORD)
-    _call_address(builder, address, ir.IntType(32), unused, unused, *args)
 
 
 def _compress(builder: ir.IRBuilder, values: ir.Value, mask: ir.Value) -> ir.Value:

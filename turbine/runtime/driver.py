@@ -112,7 +112,7 @@ def run_rows(job: int, start: int, stop: int) -> int:
                 args[index] = spare
             else:
                 args[index] = stream[j.ADDRESS] + (row >> 3) * stream[j.BITS]
-        mem.call_kernel(header[j.KERNEL], memory, (count + WIDTH - 1) // WIDTH, row, count)
+        mem.call_procedure(header[j.KERNEL], memory, (count + WIDTH - 1) // WIDTH, row, count)
         if failed and _count_ones(args[failed], count):
             status = j.ROW_FAILED
             break

@@ -20,12 +20,31 @@ _MOST_UNMERGED = 1024
 
 
 @helper
+def _sort_columns(start: int, lines: int) -> None:
+    """A bitonic network, which sorts eight columns at once."""
+    size = 2
+    while size <= lines:
+        stride, partner = size >> 1, size - 1
+        while stride:
+            for pair in range(lines >> 1):
+                line = pair + (pair & -stride)
+                mem.order_lines(start + 64 * line, start + 64 * (line ^ partner))
+            stride = partner = stride >> 1
+        size *= 2
+
+
+@helper
 def _sort(values: Any, spare: Any, count: int) -> Any:
-    """Merge sort without branches, of a power of two of values. Returns where they end up."""
-    width = 1
+    """Sort a power of two of values, at least eight. Returns where they end up."""
+    width = count >> 3
+    _sort_columns(mem.address_of(values), width)
+    for line in range(width):
+        for column in range(8):
+            spare[column * width + line] = values[8 * line + column]
+    values, spare = spare, values
     while width < count:
         for start in range(0, count, 2 * width):
-            # From both ends at once: two independent chains, and neither can overrun.
+            # Merging from both ends makes two independent chains, and neither can overrun.
             left, right, last = start, start + width, start + 2 * width - 1
             left_end, right_end = right - 1, last
             for step in range(width):
@@ -104,7 +123,7 @@ def _absorb(table: Any, place: int, others: int, other_count: int) -> None:
     blob = words_at(place)[0]
     count = int(floats_at(blob + at.BLOB_HEADER)[0])
     unmerged = (heap.size_of(blob) >> 3) - 1 - 2 * count
-    padded = 1 << 64 - mem.leading_zeros(max(unmerged, 2) - 1)
+    padded = 1 << 64 - mem.leading_zeros(max(unmerged, 8) - 1)
     memory = mem.malloc(16 * (3 * padded + count + other_count))
     if memory == 0:
         table[at.OUT_OF_MEMORY] = 1
@@ -142,16 +161,6 @@ def _started(table: Any, place: int) -> int:
     if words_at(place)[0] == 0:
         words_at(place)[0] = heap.new_zeros(table, 8, 32)
     return words_at(place)[0]
-
-
-@helper
-def append(blob: int, value: float) -> bool:
-    """Add a value if there is room for it."""
-    size = heap.size_of(blob)
-    if blob == 0 or size == words_at(blob)[at.ROOM]:
-        return False
-    floats_at(blob + at.BLOB_HEADER + size)[0], words_at(blob)[at.SIZE] = value, size + 8
-    return True
 
 
 def add_to_digest(table_address: int, place: int) -> int:
@@ -193,8 +202,12 @@ def merge_digest(table_address: int, place: int, digests: int, row: int) -> int:
         _absorb(table, place, start + 8, count)
     make_room = words_at(table[at.ROUTINES])[at.ADD_TO_DIGEST]
     for index in range(1 + 2 * count, size >> 3):
-        if not append(words_at(place)[0], floats_at(start)[index]):
-            append(mem.call_routine(make_room, table_address, place), floats_at(start)[index])
+        if not heap.append(floats_at(words_at(place)[0]), 8, floats_at(start)[index]):
+            heap.append(
+                floats_at(mem.call_routine(make_room, table_address, place)),
+                8,
+                floats_at(start)[index],
+            )
     return 0
 
 

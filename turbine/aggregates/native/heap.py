@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from turbine.aggregates.native import layout as at
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper
@@ -27,6 +29,18 @@ def reserve(table: Any, place: int, room: int) -> int:
         mem.fill(blob, 0, at.BLOB_HEADER)
     words_at(blob)[at.ROOM], words_at(place)[0] = room, blob
     return blob
+
+
+@helper
+def append(blob: Any, width: int, value: float) -> bool:
+    """Add a value if there is room for it. The blob comes as a pointer to values of that width."""
+    address = mem.address_of(blob)
+    size = size_of(address)
+    if address == 0 or size == words_at(address)[at.ROOM]:
+        return False
+    blob[np.uint64(at.BLOB_HEADER + size) // np.uint64(width)] = value
+    words_at(address)[at.SIZE] = size + width
+    return True
 
 
 @helper

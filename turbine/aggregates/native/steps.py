@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from turbine.aggregates.native import digest, heap, hyperloglog
+from turbine.aggregates.native import heap, hyperloglog
 from turbine.aggregates.native import layout as at
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper, summing_helper
@@ -127,10 +127,9 @@ def add_distinct_text(table: Any, sets: Any, group: int, text: Any, row: int) ->
 
 @helper
 def add_to_sketch(table: Any, sketches: Any, group: int, hashed: int) -> None:
-    if heap.size_of(sketches[group]) == at.SKETCH_BYTES:
-        hyperloglog.raise_register(sketches[group], hashed)
-    else:
-        _call(table, at.ADD_TO_SKETCH, address_of(sketches) + 8 * group, hashed, 0, 0)
+    entry = hyperloglog.entry_of(hashed)
+    if not heap.append(mem.int32s_at(sketches[group]), 4, entry):
+        _call(table, at.ADD_TO_SKETCH, address_of(sketches) + 8 * group, entry, 0, 0)
 
 
 @helper
@@ -140,10 +139,9 @@ def add_to_sketch_text(table: Any, sketches: Any, group: int, text: Any, row: in
 
 @helper
 def add_to_digest(table: Any, digests: Any, group: int, value: float) -> None:
-    if not digest.append(digests[group], value):
-        digest.append(
-            _call(table, at.ADD_TO_DIGEST, address_of(digests) + 8 * group, 0, 0, 0), value
-        )
+    if not heap.append(floats_at(digests[group]), 8, value):
+        blob = _call(table, at.ADD_TO_DIGEST, address_of(digests) + 8 * group, 0, 0, 0)
+        heap.append(floats_at(blob), 8, value)
 
 
 @helper
