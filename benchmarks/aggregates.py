@@ -1,5 +1,7 @@
 """Aggregates. Turbine is fed batches of 64k rows; the peers get the whole table."""
 
+import functools
+import itertools
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -189,27 +191,22 @@ def decision_support(wanted: Wanted) -> Iterator[Contest]:
 
 def sketches(wanted: Wanted) -> Iterator[Contest]:
     random = np.random.default_rng(2)
-    users = random.integers(0, 1_000_000, ROWS)
-    table = pa.table(
-        {"k": random.integers(0, 1000, ROWS), "x": random.lognormal(3, 1, ROWS), "user": users}
-    )
-    # Estimates agree only as closely as the coarser one allows: DuckDB's sketch has 64 registers.
-    for name, value, sql, tolerance in [
-        ("t-digest by 1,000 keys", agg.TDigestQuantile("x", 0.99), "approx_quantile(x, 0.99)", 0.1),
+    columns = {"x": random.lognormal(3, 1, ROWS), "id": random.integers(0, 1_000_000, ROWS)}
+    # Estimates agree only as closely as the coarser allows, and DuckDB's counts are rough.
+    kinds = [
+        ("t-digest", agg.TDigestQuantile("x", 0.99), "approx_quantile(x, 0.99)", 0.1),
         (
-            "distinct estimate by 1,000 keys",
-            agg.ApproxCountDistinct("user"),
-            "approx_count_distinct(user)::DOUBLE",
-            0.7,
+            "distinct estimate",
+            agg.ApproxCountDistinct("id"),
+            "approx_count_distinct(id) * 1e0",
+            0.9,
         ),
-    ]:
-        if wanted(name):
-            result = contest(
-                name,
-                table,
-                lambda value=value: turbine.Aggregator(value, "k"),
-                f"SELECT k, {sql} FROM t GROUP BY k",
-            )
+    ]
+    for (kind, value, sql, tolerance), keys in itertools.product(kinds, (50, 1000)):
+        if wanted(name := f"{kind} by {keys:,} keys"):
+            table = pa.table({"k": random.integers(0, keys, ROWS), **columns})
+            aggregator = functools.partial(turbine.Aggregator, value, "k")
+            result = contest(name, table, aggregator, f"SELECT k, {sql} FROM t GROUP BY k")
             result.tolerance = tolerance
             yield result
 

@@ -118,7 +118,7 @@ def _condense(centroids: Any, count: int) -> int:
 
 
 @helper
-def _absorb(table: Any, place: int, others: int, other_count: int) -> None:
+def _absorb(table: Any, place: int, others: int, other_count: int, condenses: bool) -> None:
     """Merge some centroids into a digest's own, or else the values that it has not merged."""
     blob = words_at(place)[0]
     count = int(floats_at(blob + at.BLOB_HEADER)[0])
@@ -144,7 +144,8 @@ def _absorb(table: Any, place: int, others: int, other_count: int) -> None:
         other_count,
         floats_at(merged),
     )
-    count = _condense(floats_at(merged), count + other_count)
+    count += other_count
+    count = _condense(floats_at(merged), count) if condenses else count
     size = 8 + 16 * count + 8 * unmerged
     blob = heap.reserve(table, place, size)
     if blob:
@@ -170,7 +171,7 @@ def add_to_digest(table_address: int, place: int) -> int:
     if blob == 0 or heap.size_of(blob) < words_at(blob)[at.ROOM]:
         return blob
     if heap.size_of(blob) >= _full_size(blob):
-        _absorb(table, place, 0, 0)
+        _absorb(table, place, 0, 0, True)
         blob = words_at(place)[0]
     return heap.reserve(table, place, min(4 * heap.size_of(blob), _full_size(blob)))
 
@@ -199,7 +200,7 @@ def merge_digest(table_address: int, place: int, digests: int, row: int) -> int:
     start, size = text_at(words_at(digests), row)
     count = int(floats_at(start)[0]) if size else 0
     if count and _started(table, place):
-        _absorb(table, place, start + 8, count)
+        _absorb(table, place, start + 8, count, True)
     make_room = words_at(table[at.ROUTINES])[at.ADD_TO_DIGEST]
     for index in range(1 + 2 * count, size >> 3):
         if not heap.append(floats_at(words_at(place)[0]), 8, floats_at(start)[index]):
@@ -245,7 +246,7 @@ def read_quantiles(digests: int, rows: int, out: int) -> int:
         elif heap.reserve(table, place, size):  # a copy, as reading must not change the state
             mem.copy(words_at(place)[0] + at.BLOB_HEADER, start, size)
             words_at(words_at(place)[0])[at.SIZE] = size
-            _absorb(table, place, 0, 0)
+            _absorb(table, place, 0, 0, False)
             floats = words_at(place)[0] + at.BLOB_HEADER
             count = int(floats_at(floats)[0])
             floats_at(out)[row] = _quantile(floats_at(floats + 8), count, floats_at(out)[row])
