@@ -143,7 +143,7 @@ def test_rank_error_of_quantiles(distribution, order, parts):
             np.searchsorted(ranked, estimate, side) / len(ranked) for side in ("left", "right")
         )
         assert below - bound <= q <= up_to + bound, q
-    assert totals.to_arrow().nbytes < 24_000  # some 750 centroids, and 1,024 waiting values
+    assert totals.to_arrow().nbytes < 32_000  # some 800 centroids, and 2,048 waiting values
 
 
 @pytest.mark.parametrize(("q", "bound"), [(0.5, 0.005), (0.99, 0.001)])

@@ -113,10 +113,10 @@ class Count(Aggregate):
         super().__init__(*([] if x is None else [x]), where=where)
 
     def needs(self) -> Sequence[Need]:
-        return self._counted()
+        return self._counted()[: 2 if self.args or self.where else 1]
 
     def finish(self, *parts: Part) -> pa.Array:
-        return arrays.from_numbers(_count(*parts))
+        return arrays.from_numbers(_count(*parts)) if parts[1:] else parts[0].columns["count"]
 
 
 class Sum(_OfOne):

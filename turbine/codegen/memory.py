@@ -149,12 +149,16 @@ wrapping_add = _on_words(lambda builder, a, b: builder.add(a, b))
 wrapping_multiply = _on_words(lambda builder, a, b: builder.mul(a, b))
 
 
-def _sum_wraps(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
-    wraps = builder.extract_value(builder.sadd_with_overflow(a, b), 1)
-    return call(builder, "llvm.expect.i1", _BIT, wraps, _BIT(0))
+def _seldom(builder: ir.IRBuilder, word: ir.Value) -> ir.Value:
+    return call(builder, "llvm.expect.i1", _BIT, builder.icmp_signed("!=", word, _WORD(0)), _BIT(0))
 
 
-sum_wraps = _on_words(_sum_wraps, types.boolean)
+seldom = _on_words(_seldom, types.boolean)  # whether a word that is usually zero is not
+sum_wraps = _on_words(
+    lambda builder, a, b: builder.zext(
+        builder.extract_value(builder.sadd_with_overflow(a, b), 1), _WORD
+    )
+)
 
 
 @_on_words

@@ -16,7 +16,7 @@ from turbine.codegen.memory import floats_at, words_at
 
 # A centroid at quantile q holds at most this times sqrt(q * (1 - q)) of all the weight.
 _FINENESS = 0.005
-_MOST_UNMERGED = 1024
+_MOST_UNMERGED = 2048
 
 
 @helper
@@ -63,17 +63,13 @@ def _interleave(a: Any, a_count: int, b: Any, b_count: int, out: Any) -> None:
     """Merge two sorted lists of centroids."""
     i = j = 0
     while i < a_count and j < b_count:
+        # Chosen by arithmetic, as a branch here would be unpredictable.
         takes_a = a[2 * i] <= b[2 * j]
         out[2 * (i + j)] = min(a[2 * i], b[2 * j])
-        out[2 * (i + j) + 1] = floats_at(_either(takes_a, a, i, b, j))[1]
+        out[2 * (i + j) + 1] = b[2 * j + 1] + (a[2 * i + 1] - b[2 * j + 1]) * takes_a
         i, j = i + takes_a, j + 1 - takes_a
-    rest = _either(i < a_count, a, i, b, j)
+    rest = mem.address_of(a) + 16 * i if i < a_count else mem.address_of(b) + 16 * j
     mem.copy(mem.address_of(out) + 16 * (i + j), rest, 16 * (a_count + b_count - i - j))
-
-
-@helper
-def _either(takes_a: bool, a: Any, i: int, b: Any, j: int) -> int:
-    return mem.address_of(a) + 16 * i if takes_a else mem.address_of(b) + 16 * j
 
 
 @helper
@@ -92,16 +88,14 @@ def _condense(centroids: Any, count: int) -> int:
     total = 0.0
     for index in range(count):
         total += centroids[2 * index + 1]
-    kept, before, index = 0, 0.0, 0
+    kept, before, index, limit, scale = 0, 0.0, 0, 0.0, 1 / total
     while index < count:
         first, weight, offset = centroids[2 * index], centroids[2 * index + 1], 0.0
-        # By its edge nearer to an end, so the least and the greatest value stay by themselves.
-        limit = _FINENESS * math.sqrt(before * (total - before))
-        after = total - before - limit
-        limit = min(limit, _FINENESS * math.sqrt(max(after, 0.0) * (total - after)))
+        # By its edge that is nearer to an end. The least and the greatest value stay by themselves.
+        outside = max(min(before, total - before - limit), 0.0)
+        limit = _FINENESS * math.sqrt(outside * (total - outside))
         index += 1
-        scale = 1 / max(limit, 1.0)
-        while index < count and weight + centroids[2 * index + 1] <= limit:
+        while index < count - 1 and weight + centroids[2 * index + 1] <= limit:
             # Halved and scaled, so that only an infinity can overflow.
             mean = centroids[2 * index]
             gap = 0.0 if mean == first else mean / 2 - first / 2

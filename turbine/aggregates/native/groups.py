@@ -16,7 +16,7 @@ from turbine.codegen.memory import int32s_at, next_row, words_at
 from turbine.ir.folds import CHUNK
 
 _GOLDEN = 0x9E37_79B9_7F4A_7C15 - 2**64  # spreads a run of integers with no collision
-_CACHED_BITS = 17  # a larger index is prefetched
+_CACHED_WORDS = 1 << 16  # more records than this are prefetched
 
 
 @helper
@@ -53,13 +53,13 @@ def _find_homes(table: Any, keys: Any, homes: Any) -> None:
 @helper
 def _group_limit(bits: int) -> int:
     """A collision costs a mispredicted branch, so the smaller an index, the emptier it is."""
-    return 1 << bits - 3 if bits <= 16 else 1 << bits - 2 if bits <= 23 else 5 << bits - 3
+    return 1 << bits - 5 if bits <= 17 else 1 << bits - 2 if bits <= 23 else 5 << bits - 3
 
 
 @helper
 def _choose_index(table: Any, kept: int, keys: Any) -> None:
     """Size the index for the groups so far and a chunk of new ones."""
-    bits = 10
+    bits = 12
     while _group_limit(bits) < table[at.GROUPS] + CHUNK + table[at.GROUPS] // 4:
         bits += 1
     least, most = 2**62, -(2**62)
@@ -109,32 +109,64 @@ def _rebuild(table: Any, keys: Any, homes: Any) -> bool:
 
 
 @helper
-def _try_homes(table: Any, keys: Any, homes: Any, groups: Any, found: Any) -> int:
-    """Give each row the group in its first slot, and return the rows for which that is wrong.
+def _prefetch(table: Any, homes: Any) -> None:
+    """Start a chunk's cache misses together: first the slots, then their records."""
+    slots, records, stride = table[at.SLOTS], table[at.HEADER_WORDS], table[at.STRIDE]
+    for row in range(CHUNK):
+        mem.will_read(slots + 4 * homes[row])
+    for row in range(CHUNK):
+        record = records + 8 * stride * (int32s_at(slots)[homes[row]] - 1)
+        mem.will_read(record)
+        mem.will_read(record + 8 * stride - 8)
 
-    These loops have no branches, so their cache misses overlap.
-    """
-    slots, misses = int32s_at(table[at.SLOTS]), 0
-    for row in range(CHUNK if table[at.SLOT_BITS] > _CACHED_BITS else 0):
-        mem.will_read(table[at.SLOTS] + 4 * homes[row])
-    signs, stride = 0, table[at.STRIDE]
+
+@helper
+def _try_homes(table: Any, keys: Any, homes: Any, groups: Any, words: int) -> int:
+    """Give each row the group in its first slot, and return the rows for which that is wrong."""
+    slots, records, stride = int32s_at(table[at.SLOTS]), _column(table, 0), table[at.STRIDE]
+    misses = 0
     for row in range(CHUNK):
-        found[row] = slots[homes[row]]
+        group = (slots[homes[row]] - 1) * stride
+        difference = group >> 63
+        for word in range(words):
+            difference |= records[group + word] ^ keys[word * CHUNK + row]
+        groups[row] = group
+        if mem.seldom(difference):
+            misses |= 1 << row
+    return misses
+
+
+@helper
+def _read_homes(table: Any, homes: Any, groups: Any) -> int:
+    """The same for a direct index, where only an empty slot is wrong."""
+    slots, stride = int32s_at(table[at.SLOTS]), table[at.STRIDE]
+    signs = misses = 0
     for row in range(CHUNK):
-        groups[row] = (found[row] - 1) * stride
+        groups[row] = slots[homes[row]]
+    for row in range(CHUNK):
+        groups[row] = (groups[row] - 1) * stride
         signs |= groups[row]
-    for row in range(CHUNK if table[at.GROUPS] * stride >> _CACHED_BITS else 0):
-        mem.will_read(table[at.HEADER_WORDS] + 8 * groups[row])
-        mem.will_read(table[at.HEADER_WORDS] + 8 * (groups[row] + stride - 1))
     for row in range(CHUNK if signs < 0 else 0):
         misses |= (groups[row] < 0) << row
-    for word in range(0 if table[at.IS_DIRECT] else table[at.WORDS_IN_USE]):
-        column = _column(table, word)
-        for row in range(CHUNK):
-            found[row] = column[groups[row]]
-        for row in range(CHUNK):
-            misses |= (found[row] != keys[word * CHUNK + row]) << row
     return misses
+
+
+@helper
+def _rows_to_search(table: Any, keys: Any, homes: Any, groups: Any) -> int:
+    if table[at.GROUPS] * table[at.STRIDE] > _CACHED_WORDS:
+        _prefetch(table, homes)
+    words = table[at.WORDS_IN_USE]
+    if table[at.IS_DIRECT]:
+        return _read_homes(table, homes, groups)
+    if table[at.HEADER_WORDS + words - 1] != table[at.HEADER_WORDS] + 8 * (words - 1):
+        return -1  # the escapes are in use, and lie outside the record
+    if words == 1:  # with a constant, the comparison unrolls
+        return _try_homes(table, keys, homes, groups, 1)
+    if words == 2:
+        return _try_homes(table, keys, homes, groups, 2)
+    if words == 3:
+        return _try_homes(table, keys, homes, groups, 3)
+    return _try_homes(table, keys, homes, groups, words)
 
 
 @helper
@@ -187,8 +219,8 @@ def find_groups(table_address: int, kept: int, keys_address: int, groups_address
             if not _rebuild(table, spare, homes):
                 return 0
         _find_homes(table, keys, homes)
-        again = pending = pending & _try_homes(table, keys, homes, groups, spare)
-        while again and table[at.SLOT_BITS] > _CACHED_BITS:  # most are in the very next slot
+        again = pending = pending & _rows_to_search(table, keys, homes, groups)
+        while again and table[at.GROUPS] > _CACHED_WORDS:  # most are in the very next slot
             row, again = next_row(again)
             group = int32s_at(table[at.SLOTS])[homes[row] + 1 & (1 << table[at.SLOT_BITS]) - 1] - 1
             mem.will_read(table[at.HEADER_WORDS] + 8 * group * table[at.STRIDE])

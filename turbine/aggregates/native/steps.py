@@ -46,7 +46,7 @@ def add_all(totals: Any, values: Any, count: int) -> None:
 @helper
 def add_wide(low: Any, high: Any, group: int, value: int) -> None:
     """The total is `high * 2**64 + low`, both signed, so `high` is seldom touched."""
-    if mem.sum_wraps(low[group], value):
+    if mem.seldom(mem.sum_wraps(low[group], value)):
         high[group] += value >> 63 | 1
     low[group] = mem.wrapping_add(low[group], value)
 

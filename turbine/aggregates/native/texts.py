@@ -17,7 +17,8 @@ from turbine.ir.folds import CHUNK
 _LONG = 127 << 56
 _PLACE_BITS = 44  # of a slot in the arena's index; the rest hold part of the hash
 _PLACE = (1 << _PLACE_BITS) - 1
-_CACHED_BITS = 16
+_CACHED_BITS = 18
+_READ_AHEAD = 2048
 _SPREAD = 0x5851_F42D_4C95_7F2D
 
 
@@ -117,9 +118,9 @@ def _make_room(table: Any, size: int) -> bool:
         if arena == 0:
             return False
         table[at.ARENA], table[at.ARENA_ROOM] = arena, 2 * (used + size)
-    if (table[at.TEXTS] + CHUNK) * (8 if bits < _CACHED_BITS else 2) <= 1 << bits:
+    if (table[at.TEXTS] + CHUNK) * (16 if bits < _CACHED_BITS else 2) <= 1 << bits:
         return True
-    bits = max(bits + 1, 10)
+    bits = max(bits + 1, 11)
     memory = heap.for_random_access(mem.calloc(8 << bits), 8 << bits)
     if memory == 0:
         return False
@@ -220,6 +221,11 @@ def _without_nulls(text: Any, first_row: int, rows: int) -> int:
 def _plain_spans(offsets: Any, data: int, starts: Any, sizes: Any) -> None:
     for row in range(CHUNK):
         starts[row], sizes[row] = data + offsets[row], offsets[row + 1] - offsets[row]
+    ahead = data + offsets[CHUNK] + _READ_AHEAD
+    for line in range(0, min(offsets[CHUNK] - offsets[0], _READ_AHEAD), 64):
+        mem.will_read(ahead - line)
+    for line in range(0, 8 * CHUNK, 64):
+        mem.will_read(mem.address_of(offsets) + _READ_AHEAD + line)
 
 
 @helper
