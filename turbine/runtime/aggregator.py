@@ -14,16 +14,15 @@ from turbine.aggregates.definitions import DoesNotFitError, Part
 from turbine.dtypes import SchemaLike
 from turbine.errors import ComputeError, ExpressionError
 from turbine.expr.wrapper import Expr, Plain
-from turbine.ir.ops import Op
 from turbine.planner.aggregation import Aggregation
 from turbine.planner.columns import Signature
 from turbine.planner.explain import ExplainStage, explain
 from turbine.planner.grouping import Grouping, StateTypes
 from turbine.runtime import merging
 from turbine.runtime.diagnosis import Diagnosis, show_first
-from turbine.runtime.fold_call import FoldCall
+from turbine.runtime.fold_call import BatchFold, FoldCall
 from turbine.runtime.group_state import GroupState
-from turbine.runtime.inputs import as_table, batches_of, columns_of
+from turbine.runtime.inputs import as_table, batches_of, in_pieces
 from turbine.runtime.kernel_call import RowFailed
 from turbine.runtime.program import as_expr, named
 from turbine.runtime.threads import map_in_threads
@@ -54,6 +53,22 @@ _update_for = functools.lru_cache(maxsize=256)(_Update)
 _merger_for = functools.lru_cache(maxsize=64)(merging.Merger)
 
 
+class _Bound:
+    """An update, and where the batches of one schema have its columns."""
+
+    def __init__(self, grouping: Grouping, schema: pa.Schema, earlier: StateTypes) -> None:
+        positions = grouping.references.locate(schema.names)
+        self.schema, self.update = (
+            schema,
+            _update_for(grouping, Signature(schema, positions), earlier),
+        )
+        self.places = dict(zip(self.update.aggregation.columns, positions, strict=True))
+
+    @functools.cached_property
+    def fold(self) -> BatchFold:
+        return self.update.fold.for_batches(self.places, len(self.schema))
+
+
 class Aggregator:
     """Aggregates by key, kept up to date over any number of batches. Thread-safe and picklable."""
 
@@ -78,7 +93,7 @@ class Aggregator:
         self.references = self._grouping.references
         self._state = GroupState(self._grouping, self._grouping.no_types)
         self._merger = _merger_for(self._grouping)
-        self._latest: tuple[pa.Schema, _Update, dict[Op, int]] | None = None
+        self._latest: _Bound | None = None
         self._lock = threading.Lock()
 
     def update(self, data: Any) -> None:
@@ -86,54 +101,41 @@ class Aggregator:
         is_batch = isinstance(data, pa.RecordBatch)
         data = data if is_batch else as_table(data, self.references)
         with self._lock:
-            update, places = self._bind(data.schema)
+            bound = self._bind(data.schema)
             if not data.num_rows and self._state.is_used:
                 return
             batches = [data] if is_batch else batches_of(data)
-            state = self._merger.widened(self._state, update.types)
+            state = self._merger.widened(self._state, bound.update.types)
             try:
                 if len(batches) == 1 and data.num_rows < 2 * _ROWS_PER_THREAD:
-                    update.fold(state, columns_of(places, batches[0]), data.num_rows)
+                    bound.fold(state, batches[0])
                 else:
-                    state = self._fold_aside(state, update, places, batches)
+                    state = self._fold_aside(state, bound.fold, batches)
             except RowFailed:
-                update.diagnosis.raise_first(places, batches)
+                bound.update.diagnosis.raise_first(bound.places, batches)
             self._state = state
 
-    def _bind(self, schema: pa.Schema) -> tuple[_Update, dict[Op, int]]:
-        if self._latest is not None:
-            known, update, places = self._latest
-            if schema.equals(known) and update.types == self._state.types:
-                return update, places
-        positions = self.references.locate(schema.names)
-        update = _update_for(self._grouping, Signature(schema, positions), self._state.types)
-        self._latest = schema, update, dict(zip(update.aggregation.columns, positions, strict=True))
-        return self._latest[1:]
+    def _bind(self, schema: pa.Schema) -> _Bound:
+        latest, types = self._latest, self._state.types
+        if latest is None or not schema.equals(latest.schema) or latest.update.types != types:
+            latest = self._latest = _Bound(self._grouping, schema, types)
+        return latest
 
     def _fold_aside(
-        self,
-        state: GroupState,
-        update: _Update,
-        places: dict[Op, int],
-        batches: list[pa.RecordBatch],
+        self, state: GroupState, fold: BatchFold, batches: list[pa.RecordBatch]
     ) -> GroupState:
         """Fold many rows into new state, a part per thread, and merge only when all went well."""
-        pieces = [
-            b[at : at + _ROWS_PER_PIECE]
-            for b in batches
-            for at in range(0, len(b), _ROWS_PER_PIECE)
-        ]
+        pieces = list(in_pieces(batches, _ROWS_PER_PIECE))
         threads = max(1, min(pa.cpu_count(), sum(map(len, pieces)) // _ROWS_PER_THREAD))
-        fold, stop = update.fold, threading.Event()
+        cuts = [len(pieces) * number // threads for number in range(threads + 1)]
+        stop = threading.Event()
 
         def fold_share(number: int) -> GroupState:
-            part = GroupState(self._grouping, update.types)
+            part = GroupState(self._grouping, state.types)
             try:
-                for piece in pieces[
-                    len(pieces) * number // threads : len(pieces) * (number + 1) // threads
-                ]:
+                for piece in pieces[cuts[number] : cuts[number + 1]]:
                     if not stop.is_set():
-                        fold(part, columns_of(places, piece), len(piece))
+                        fold(part, piece)
             except BaseException:
                 stop.set()
                 raise
@@ -192,8 +194,8 @@ class Aggregator:
             raise ExpressionError("this aggregator has met no data yet, so pass a schema")
         with self._lock:
             if schema is None:
-                schema = self._latest[0] if self._latest else {}
-            return explain(self._bind(dtypes.resolve_schema(schema))[0].aggregation, stage)
+                schema = self._latest.schema if self._latest else {}
+            return explain(self._bind(dtypes.resolve_schema(schema)).update.aggregation, stage)
 
     def __reduce__(self) -> tuple[Any, ...]:
         keys = [expr.alias(name) for name, expr in self.keys.items()]

@@ -23,7 +23,7 @@ from turbine.ir.ops import TRUE, Op
 from turbine.ir.values import Failure, Value
 from turbine.planner.schedule import schedule
 from turbine.runtime.executor import Executor
-from turbine.runtime.inputs import columns_of
+from turbine.runtime.inputs import columns_of, in_pieces
 
 _ROWS_AT_A_TIME = 1 << 16
 
@@ -40,11 +40,7 @@ class Diagnosis:
 
     def raise_first(self, places: Mapping[Op, int], batches: Iterable[pa.RecordBatch]) -> NoReturn:
         earlier_rows = 0
-        for piece in (
-            b[at : at + _ROWS_AT_A_TIME]
-            for b in batches
-            for at in range(0, len(b), _ROWS_AT_A_TIME)
-        ):
+        for piece in in_pieces(batches, _ROWS_AT_A_TIME):
             masks = self._masks.run(columns_of(places, piece), len(piece))
             if masks[-1].true_count:
                 row = pc.indices_nonzero(masks[-1])[0].as_py()

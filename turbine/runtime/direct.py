@@ -1,4 +1,4 @@
-"""The short way to run a plan of one kernel on a small batch.
+"""The short way to run a kernel on a small batch.
 
 Making a pyarrow object costs more than computing a thousand rows does. So the batch goes out and
 the result comes back through Arrow's C data interface, and the driver does all in between.
@@ -13,11 +13,26 @@ import pyarrow as pa
 from turbine.codegen import cache
 from turbine.ir.ops import Op
 from turbine.runtime import job as j
-from turbine.runtime.kernel_call import DRIVER, ROWS_PER_THREAD, KernelCall
+from turbine.runtime.kernel_call import DRIVER, ROWS_PER_THREAD, CompiledKernel, Job, KernelCall
 
 _MOST_DIRECT_BYTES = 1 << 20  # larger results come from Arrow's pool, which reuses its pages
 _MOST_ROWS_UNDER_GIL = 1 << 12
 _MOST_UNUSED_COLUMNS = 4  # exporting more takes longer than selecting
+
+
+def exported_jobs(
+    kernels: Sequence[CompiledKernel], positions: dict[Op, int], width: int
+) -> tuple[list[int] | None, list[Job]]:
+    """The columns to select before exporting a batch, if any, and each kernel's job for it."""
+    used = list(dict.fromkeys(positions[op] for kernel in kernels for _, op, _ in kernel.reads))
+    selects = width - len(used) > _MOST_UNUSED_COLUMNS
+    jobs = [kernel.job[:] for kernel in kernels]
+    for kernel, job in zip(kernels, jobs, strict=True):
+        job[j.RUN_ROWS] = cache.routine_address(DRIVER, "run_rows")
+        for place, op, buffer_index in kernel.reads:
+            job[place + j.COLUMN] = used.index(positions[op]) if selects else positions[op]
+            job[place + j.BUFFER] = buffer_index
+    return used if selects else None, jobs
 
 
 def direct_call(
@@ -29,16 +44,7 @@ def direct_call(
     otherwise: Callable[[pa.RecordBatch], Any],
 ) -> Callable[[pa.RecordBatch], Any]:
     """A function for batches of `width` columns. It leaves large or failing ones to `otherwise`."""
-    template, selection = kernel.job[:], None
-    used = list(dict.fromkeys(positions[op] for _, op, _ in kernel.reads))
-    if width - len(used) > _MOST_UNUSED_COLUMNS:
-        selection = used
-    for place, op, buffer_index in kernel.reads:
-        template[place + j.COLUMN] = (
-            positions[op] if selection is None else used.index(positions[op])
-        )
-        template[place + j.BUFFER] = buffer_index
-    template[j.RUN_ROWS] = cache.routine_address(DRIVER, "run_rows")
+    selection, (template,) = exported_jobs([kernel], positions, width)
     template[j.RELEASE_RESULT] = cache.routine_address(DRIVER, "release_result")
     template[j.RESULTS], template[j.AS_BATCH] = len(outputs), isinstance(result, pa.Schema)
     template.extend(stream for op in outputs for stream in kernel.writes[op])

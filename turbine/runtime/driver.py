@@ -208,7 +208,7 @@ def run_batch(job: int) -> int:
         if smaller:
             mem.free(block)
             block = smaller
-    if status == j.OK:
+    if status == j.OK and header[j.RESULTS]:
         _export_results(job, block)
     else:
         mem.free(block)

@@ -1,16 +1,23 @@
 """Running a plan that ends by folding rows into groups."""
 
 import array
+from collections.abc import Callable
+from typing import TypeAlias
 
 import pyarrow as pa
 
 from turbine.aggregates.native import calls
+from turbine.codegen import cache
 from turbine.ir.ops import Op
 from turbine.planner.plan import FoldStage, Plan
 from turbine.runtime import job as j
+from turbine.runtime.direct import exported_jobs
 from turbine.runtime.executor import Executor
 from turbine.runtime.group_state import GroupState
-from turbine.runtime.kernel_call import CompiledKernel
+from turbine.runtime.inputs import columns_of
+from turbine.runtime.kernel_call import DRIVER, CompiledKernel, Job, KernelCall, check
+
+BatchFold: TypeAlias = Callable[[GroupState, pa.RecordBatch], None]
 
 
 class FoldCall(CompiledKernel):
@@ -32,7 +39,42 @@ class FoldCall(CompiledKernel):
             return
         job, _ = self._job_for(arrays_by_op, rows)
         texts = [calls.TextArray(arrays_by_op[op]) for op in self._texts]
-        state.reserve(rows)
-        job[self._addresses] = state.arguments + array.array("q", [text.address for text in texts])
+        self._point_at(job, state, rows, texts)
         self._run(job, (0, rows))
         state.check()
+
+    def _point_at(
+        self, job: Job, state: GroupState, rows: int, texts: list[calls.TextArray]
+    ) -> None:
+        state.reserve(rows)
+        job[self._addresses] = state.arguments + array.array("q", [text.address for text in texts])
+
+    def for_batches(self, places: dict[Op, int], width: int) -> BatchFold:
+        """The quickest function for batches that have their columns at these places."""
+        checks = [
+            call
+            for call in self._earlier.calls
+            if isinstance(call, KernelCall) and call.only_checks
+        ]
+        if len(checks) < len(self._earlier.calls):
+            return lambda state, batch: self(state, columns_of(places, batch), batch.num_rows)
+        selection, (*check_jobs, fold_job) = exported_jobs([*checks, self], places, width)
+        text_places = [places[op] for op in self._texts]
+        run_batch = cache.routine(DRIVER, "run_batch", 1)
+
+        def run(job: Job, batch: pa.RecordBatch) -> None:
+            address = job.buffer_info()[0]
+            batch._export_to_c(address + 8 * j.BATCH_IN)
+            check(run_batch(address))
+
+        def fold(state: GroupState, batch: pa.RecordBatch) -> None:
+            if rows := batch.num_rows:
+                used = batch if selection is None else batch.select(selection)
+                for check_job in check_jobs:
+                    run(check_job[:], used)
+                texts = [calls.TextArray(batch.column(place)) for place in text_places]
+                self._point_at(job := fold_job[:], state, rows, texts)
+                run(job, used)
+                state.check()
+
+        return fold

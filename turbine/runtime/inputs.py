@@ -101,5 +101,10 @@ def batches_of(table: pa.Table) -> list[pa.RecordBatch]:
     return table.to_batches() or [pa.RecordBatch.from_arrays(list(empty), schema=table.schema)]
 
 
+def in_pieces(batches: Iterable[pa.RecordBatch], most_rows: int) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        yield from (batch.slice(start, most_rows) for start in range(0, len(batch), most_rows))
+
+
 def columns_of(places: Mapping[Op, int], batch: pa.RecordBatch) -> dict[Op, pa.Array]:
     return {op: batch.column(position) for op, position in places.items()}

@@ -30,6 +30,11 @@ class RowFailed(Exception):
     """Some row failed. Which one, and why, is worked out afterwards."""
 
 
+def check(status: int) -> None:
+    if status:
+        raise RowFailed if status == j.ROW_FAILED else MemoryError
+
+
 def _word_of(literal: Op) -> int:
     code = "f4x" if literal.type == F32 else "d" if dtypes.is_float(literal.type) else "Q"
     value = literal.detail % 2**64 if code == "Q" else literal.detail
@@ -84,8 +89,7 @@ class CompiledKernel:
     def _run(self, job: Job, rows: tuple[int, int], alive: object = None) -> Job:
         """A thread that outlasts a Ctrl-C holds its buffers through `alive`."""
         job = job[:]
-        if status := self._run_rows(job.buffer_info()[0], *rows):
-            raise RowFailed if status == j.ROW_FAILED else MemoryError
+        check(self._run_rows(job.buffer_info()[0], *rows))
         return job
 
 
@@ -100,6 +104,7 @@ class KernelCall(CompiledKernel):
             out: (add_stream(out.type.bit_width), -1 if valid is TRUE else add_stream(1))
             for out, _, valid in stage.writes
         }
+        self.only_checks = not (stage.writes or stage.filters)
         steps = set(stage.steps)
         self._makes_nulls = {
             w.array for w in stage.writes if not _only_inherits_nulls(w.valid, steps)
