@@ -151,7 +151,7 @@ def _dot(node: exp.Dot) -> Term:
 
 
 def _bracket(node: exp.Bracket) -> Term:
-    if len(node.expressions) != 1:
+    if len(node.expressions) != 1 or node.args.get("source_offset") != 1:  # counts from 1
         raise syntax.unsupported(node)
     key = translate(node.expressions[0])
     return calls.call(
@@ -310,6 +310,7 @@ _FORMS: dict[type[exp.Expression], tuple[Any, ...]] = {
     exp.Cast: (_cast, "this", "to"),
     exp.TryCast: (_cast, "this", "to", "safe", "requires_string"),
     exp.Anonymous: (_call, "this", "expressions"),
+    exp.DayOfWeek: (lambda node: calls.weekday(translate(node.this)), "this", "zero_based"),
     exp.Substring: (_substring, "this", "start", "length"),
     exp.Trim: (_trim, "this", "expression", "position"),
     exp.Extract: (

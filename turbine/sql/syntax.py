@@ -1,27 +1,35 @@
 """Reading SQL text into sqlglot's trees."""
 
-from typing import Any, ClassVar
+import itertools
+from typing import Any
 
 import sqlglot
-from sqlglot import TokenType, exp
+from sqlglot import Token, TokenType, exp
 from sqlglot.dialects.duckdb import DuckDB
 
 from turbine.errors import ExpressionError
 from turbine.expr.printer import shorten
 
 _DIALECT = DuckDB()
-_Base: Any = DuckDB.parser_class
+_PARSER = DuckDB.parser_class
+
+# sqlglot reorders or drops the arguments of functions that it knows. A mark after the name of each
+# call hides it, except where the call has a syntax of its own.
+_OWN_SYNTAX = {"CAST", "TRY_CAST", "EXTRACT", "SUBSTRING", "TRIM"}
+_OWN_SYNTAX.update(_PARSER.NO_PAREN_FUNCTION_PARSERS)
+_KNOWN = {*_PARSER.FUNCTIONS, *_PARSER.FUNCTION_PARSERS} - _OWN_SYNTAX
+_MARK = "\0"
 
 
-class _Parser(_Base):  # type: ignore[misc]
-    """Leaves calls as written. sqlglot would reorder or drop the arguments of those it knows."""
-
-    FUNCTIONS: ClassVar[dict[str, Any]] = {}
-    EXTRACT_FUNCTIONS: ClassVar[dict[str, Any]] = {}
-    FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
-        name: _Base.FUNCTION_PARSERS[name]
-        for name in ("CAST", "TRY_CAST", "EXTRACT", "SUBSTRING", "TRIM")
-    }
+def _parse(tokens: list[Token], text: str) -> list[Any]:
+    for name, following in itertools.pairwise(tokens):
+        is_name = name.token_type in _PARSER.FUNC_TOKENS and name.text.upper() in _KNOWN
+        if is_name and following.token_type == TokenType.L_PAREN:
+            name.text += _MARK
+    trees = [tree for tree in _DIALECT.parser().parse(tokens, text) if tree]
+    for call in (call for tree in trees for call in tree.find_all(exp.Anonymous)):
+        call.set("this", call.name.removesuffix(_MARK))
+    return trees
 
 
 def read(text: str) -> exp.Expression:
@@ -31,7 +39,7 @@ def read(text: str) -> exp.Expression:
     shown = repr(shorten(text, 200))
     try:
         tokens = _DIALECT.tokenize(text)
-        trees = [tree for tree in _Parser(dialect=_DIALECT).parse(tokens, text) if tree]
+        trees = _parse(tokens, text)
     except sqlglot.ParseError as error:
         if isinstance(error.__cause__, RecursionError):
             raise error.__cause__ from None
