@@ -13,9 +13,11 @@ from turbine.planner.projection import Projection
 from turbine.runtime.diagnosis import Diagnosis
 from turbine.runtime.direct import direct_call
 from turbine.runtime.executor import Executor
-from turbine.runtime.inputs import batches_of, columns_of
+from turbine.runtime.inputs import batches_of, columns_of, numbering_rows
 from turbine.runtime.kernel_call import KernelCall, RowFailed
 from turbine.runtime.threads import map_in_threads
+
+_SMALL_CHUNK = 1 << 15  # rows; on smaller ones, threads would only queue for the GIL
 
 
 class Runner:
@@ -34,18 +36,29 @@ class Runner:
     def _diagnosis(self) -> Diagnosis:
         return Diagnosis(self.projection.failure, self.projection.values)
 
+    @functools.cached_property
+    def _lone_kernel(self) -> KernelCall | None:
+        """The kernel, if the plan is just one that writes every output in its final type."""
+        calls, outputs = self._executor.calls, self.projection.plan.outputs
+        if len(calls) != 1 or not isinstance(kernel := calls[0], KernelCall):
+            return None
+        pairs = zip(outputs, self.projection.types, strict=True)
+        return kernel if all(op in kernel.writes and op.type == t for op, t in pairs) else None
+
     def for_batches(self, positions: list[int], width: int) -> Callable[[pa.RecordBatch], Any]:
         """The quickest function for batches that have their columns at these positions."""
         places = dict(zip(self.projection.columns, positions, strict=True))
         general = functools.partial(self._run_batch, places)
-        calls, outputs = self._executor.calls, self.projection.plan.outputs
-        if len(calls) != 1 or not isinstance(kernel := calls[0], KernelCall):
+        if self._lone_kernel is None:
             return general
-        for op, dtype in zip(outputs, self.projection.types, strict=True):
-            if op not in kernel.writes or op.type != dtype:
-                return general
         result = self.schema if self._names else self.schema.types[0]
-        return direct_call(kernel, outputs, places, width, result, general)
+        outputs = self.projection.plan.outputs
+        return direct_call(self._lone_kernel, outputs, places, width, result, general)
+
+    @functools.cached_property
+    def _for_chunks(self) -> Callable[[pa.RecordBatch], Any]:
+        width = len(self.projection.columns)
+        return self.for_batches(list(range(width)), width)
 
     def _run_batch(self, places: dict[Op, int], batch: pa.RecordBatch) -> Any:
         try:
@@ -55,8 +68,11 @@ class Runner:
         return pa.RecordBatch.from_arrays(results, self._names) if self._names else results[0]
 
     def run_table(self, positions: list[int], table: pa.Table) -> Any:
-        places = {op: index for index, op in enumerate(self.projection.columns)}
         batches = batches_of(table.select(positions))
+        if self._lone_kernel and table.num_rows < _SMALL_CHUNK * len(batches):
+            results = list(numbering_rows(self._for_chunks, batches))
+            return pa.Table.from_batches(results) if self._names else pa.chunked_array(results)
+        places = {op: index for index, op in enumerate(self.projection.columns)}
         threads = min(pa.cpu_count(), table.num_rows // self._executor.rows_per_thread)
         # Threads take whole batches, unless one batch is too large a share for that.
         shares_batches = threads > 1 and max(map(len, batches)) * threads > table.num_rows
