@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import itertools
 import mmap
 import re
 import sys
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pytest
 
 import turbine
+from turbine import aggregates as agg
 from turbine import functions as fn
 from turbine.functions.support import arrays
 from turbine.ir.ops import Primitive
@@ -113,6 +115,7 @@ def test_text_functions_run_once_per_distinct_value(monkeypatch, encode):
 
 COUNTING = """
 import sys, pyarrow as pa, turbine
+from turbine import aggregates as agg
 from turbine import functions as fn
 for k in range(int(sys.argv[1])):
     batch = pa.record_batch({f"x{k}": pa.array([1, None, 4999][: 3 - 2 * (k % 2)])})
@@ -144,20 +147,42 @@ def test_importing_is_light(python):
     assert python(f"import sys, turbine; print({heavy} & set(sys.modules))") == "set()"
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="uses mprotect")
-@pytest.mark.parametrize("at_end", [True, False])
-def test_kernels_read_nothing_outside_their_buffers(at_end):
+@pytest.fixture(params=["before a guard page", "after one"])
+def guarded(request):
+    """Makes buffers that cannot be overrun unnoticed."""
+    if sys.platform == "win32":
+        pytest.skip("uses mprotect")
     page = mmap.PAGESIZE
 
-    def guarded(data):
+    def make(data):
         memory = mmap.mmap(-1, 3 * page)
-        start = 2 * page - len(data) if at_end else page
+        start = page if request.param == "after one" else 2 * page - len(data)
         memory[start : start + len(data)] = data
         base = pa.py_buffer(memory).address
         for guard in (base, base + 2 * page):
             assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard), ctypes.c_size_t(page), 0) == 0
         return pa.foreign_buffer(base + start, len(data), memory)
 
+    return make
+
+
+def test_aggregates_read_nothing_outside_their_text(guarded):
+    values = agg.Multi(n=agg.Count(), d=agg.CountDistinct(s), most=agg.Max(s))
+    for rows, size in itertools.product((1, 63, 64, 65), (0, 1, 7, 8, 15, 16, 33)):
+        buffers = [
+            None,
+            guarded((np.arange(rows + 1, dtype="i4") * size).tobytes()),
+            guarded(b"x" * rows * size),
+        ]
+        totals = turbine.Aggregator(values, "s")
+        for _ in range(2):
+            totals.update({"s": pa.Array.from_buffers(pa.string(), rows, buffers)})
+        assert totals.result().to_pylist() == [
+            {"s": "x" * size, "n": 2 * rows, "d": 1, "most": "x" * size}
+        ]
+
+
+def test_kernels_read_nothing_outside_their_buffers(guarded):
     program = turbine.compile(fn.when(b).then(a + 1), where=fn.is_not_null(a))
     for size in (1, 7, 8, 9, 63, 64, 65, 128, 131, 500):
         ones = b"\xff" * -(-size // 8)
