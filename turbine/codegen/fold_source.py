@@ -30,7 +30,7 @@ class FoldCode:
     """Its arguments are the inputs of its blocks, the table, the slots, and then the `texts`."""
 
     def __init__(self, folding: Folding) -> None:
-        self._folding = folding
+        self.folding = folding
         self.staged: dict[str, Op] = {}
         self.texts: dict[Text, str] = {}
         self._names: dict[Op, str] = {}
@@ -42,9 +42,7 @@ class FoldCode:
         """The kernel, given the steps that compute what is `staged`, and what it reads."""
         body = BlockCode(steps, self.staged, store="stage({}, part, {})")
         readers = body.readers | {"table": "words_at"}
-        readers |= {
-            name: _pointer(slot is Slot.FLOAT) for name, slot in self._folding.slots.items()
-        }
+        readers |= {name: _pointer(slot is Slot.FLOAT) for name, slot in self.folding.slots.items()}
         readers |= dict.fromkeys(self.texts.values(), "words_at")
         lines = [*unpack(readers), *self._reserve_stack()]
         chunk = [f"count = min({CHUNK}, rows - start)"]
@@ -56,7 +54,7 @@ class FoldCode:
         return KernelSource(text, body.primitives, STEPS), body.inputs
 
     def _reserve_stack(self) -> Iterator[str]:
-        size, keys = 8 * CHUNK, len(self._folding.keys)
+        size, keys = 8 * CHUNK, len(self.folding.keys)
         if keys:
             yield f"keys, groups = stack({keys * size}), words_at(stack({size}))"
         yield from (f"key{n} = words_at(keys + {n * size})" for n in range(keys))
@@ -73,10 +71,10 @@ class FoldCode:
         return self.texts.setdefault(text, f"text{len(self.texts)}")
 
     def _fold_chunk(self) -> Iterator[str]:
-        keys, keep = self._folding.keys, self._folding.keep
+        keys, keep = self.folding.keys, self.folding.keep
         tails = (number for number, key in enumerate(keys) if key is None)
         loops: dict[Op, list[Fold]] = {}
-        for fold in (fold for fold in self._folding.folds if fold.rows is not FALSE):
+        for fold in (fold for fold in self.folding.folds if fold.rows is not FALSE):
             if fold.step.at_once and not keys:
                 values = self._stage(_zero_outside(fold, keep & fold.rows))
                 yield f"{fold.step.at_once}({', '.join(fold.states)}, {values}, count)"

@@ -77,6 +77,11 @@ def _evaluate(expr: Expr, cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return Program(expr)({"cell": cells})
 
 
+def _first_lost(cells: pa.ChunkedArray, values: pa.ChunkedArray) -> int:
+    """The first cell that became null when it was read, or -1."""
+    return int(pc.index(pc.and_(values.is_null(), cells.is_valid()), True).as_py())
+
+
 def _as_declared(
     name: str, values: pa.ChunkedArray, dtype: DType, options: ReadOptions
 ) -> pa.ChunkedArray:
@@ -95,7 +100,7 @@ def _as_declared(
     if dtypes.is_float(values.type) and dtypes.is_integer(dtype):
         cell = fn.when(cell == _CELL).then(cell)  # a fraction is not cut off
     result = _evaluate(cell, values)
-    misfit = pc.index(pc.and_(result.is_null(), values.is_valid()), True).as_py()
+    misfit = _first_lost(values, result)
     if misfit >= 0:
         raise FileError(f"{given[misfit].as_py()!r} in column {name!r} is no {dtypes.name(dtype)}")
     return result
@@ -209,9 +214,7 @@ class _Column:
                 self.odd_one = self._present[misfit].as_py()
                 continue
             values = _evaluate(value, self.cells)
-            if values.null_count != self.cells.null_count:
-                misfit = pc.index(pc.and_(values.is_null(), self.cells.is_valid()), True).as_py()
-                self.odd_one = self.cells[misfit].as_py()
-            else:
+            if values.null_count == self.cells.null_count:
                 return values
+            self.odd_one = self.cells[_first_lost(self.cells, values)].as_py()
         return None

@@ -33,6 +33,7 @@ class KernelStage:
 class FoldStage(KernelStage):
     """The last stage of an aggregation, which writes no arrays but changes the groups' state."""
 
+    slots: int
     texts: tuple[Op, ...]
     routines: frozenset[str]
 

@@ -208,7 +208,19 @@ def _fold_stage(steps: list[Op], code: FoldCode, needed: dict[Op, None]) -> Fold
     source, inputs = code.render(steps)
     texts = tuple(text.array for text in code.texts)
     _trade(needed, (), [*inputs.values(), *texts])
-    return FoldStage(source, tuple(steps), inputs, (), False, False, (), (), texts, code.routines)
+    return FoldStage(
+        source,
+        tuple(steps),
+        inputs,
+        writes=(),
+        checks=False,
+        filters=False,
+        filtered_by_arrow=(),
+        last_use_of=(),
+        slots=len(code.folding.slots),
+        texts=texts,
+        routines=code.routines,
+    )
 
 
 def _kernel_stage(draft: _KernelDraft, needed: dict[Op, None]) -> KernelStage:

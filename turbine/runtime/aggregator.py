@@ -23,11 +23,10 @@ from turbine.runtime.diagnosis import Diagnosis, show_first
 from turbine.runtime.fold_call import BatchFold, FoldCall
 from turbine.runtime.group_state import GroupState
 from turbine.runtime.inputs import as_table, batches_of, in_pieces
-from turbine.runtime.kernel_call import RowFailed
+from turbine.runtime.kernel_call import ROWS_PER_THREAD, RowFailed
 from turbine.runtime.program import as_expr, named
 from turbine.runtime.threads import map_in_threads
 
-_ROWS_PER_THREAD = 1 << 18
 _ROWS_PER_PIECE = 1 << 16  # of a large input; it stays in cache from the check to the fold
 
 
@@ -37,11 +36,10 @@ class _Update:
     def __init__(self, grouping: Grouping, signature: Signature, earlier: StateTypes) -> None:
         self.aggregation = Aggregation(grouping, grouping.references.fields(signature), earlier)
         self.types = self.aggregation.types
-        self._slots = len(grouping.slots(self.types))
 
     @functools.cached_property
     def fold(self) -> FoldCall:
-        return FoldCall(self.aggregation.plan, self._slots)
+        return FoldCall(self.aggregation.plan)
 
     @functools.cached_property
     def diagnosis(self) -> Diagnosis:
@@ -58,10 +56,8 @@ class _Bound:
 
     def __init__(self, grouping: Grouping, schema: pa.Schema, earlier: StateTypes) -> None:
         positions = grouping.references.locate(schema.names)
-        self.schema, self.update = (
-            schema,
-            _update_for(grouping, Signature(schema, positions), earlier),
-        )
+        self.schema = schema
+        self.update = _update_for(grouping, Signature(schema, positions), earlier)
         self.places = dict(zip(self.update.aggregation.columns, positions, strict=True))
 
     @functools.cached_property
@@ -107,7 +103,7 @@ class Aggregator:
             batches = [data] if is_batch else batches_of(data)
             state = self._merger.widened(self._state, bound.update.types)
             try:
-                if len(batches) == 1 and data.num_rows < 2 * _ROWS_PER_THREAD:
+                if len(batches) == 1 and data.num_rows < 2 * ROWS_PER_THREAD:
                     bound.fold(state, batches[0])
                 else:
                     state = self._fold_aside(state, bound.fold, batches)
@@ -126,7 +122,7 @@ class Aggregator:
     ) -> GroupState:
         """Fold many rows into new state, a part per thread, and merge only when all went well."""
         pieces = list(in_pieces(batches, _ROWS_PER_PIECE))
-        threads = max(1, min(pa.cpu_count(), sum(map(len, pieces)) // _ROWS_PER_THREAD))
+        threads = max(1, min(pa.cpu_count(), sum(map(len, pieces)) // ROWS_PER_THREAD))
         cuts = [len(pieces) * number // threads for number in range(threads + 1)]
         stop = threading.Event()
 
@@ -206,6 +202,5 @@ class Aggregator:
 
     def __repr__(self) -> str:
         keys = f", key={list(self.keys.values())!r}" * bool(self.keys)
-        return f"turbine.Aggregator({self.value!r}{keys}" + (
-            ")" if self.where is None else f", where={self.where!r})"
-        )
+        where = "" if self.where is None else f", where={self.where!r}"
+        return f"turbine.Aggregator({self.value!r}{keys}{where})"

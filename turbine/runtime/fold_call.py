@@ -21,14 +21,14 @@ BatchFold: TypeAlias = Callable[[GroupState, pa.RecordBatch], None]
 
 
 class FoldCall(CompiledKernel):
-    def __init__(self, plan: Plan, slots: int) -> None:
+    def __init__(self, plan: Plan) -> None:
         *earlier, stage = plan.stages
         assert isinstance(stage, FoldStage)
         super().__init__(stage)
         self._earlier = Executor(Plan(tuple(earlier), ()))
         self._texts = stage.texts
         calls.provide(stage.routines)
-        streams = [self._add_stream(0) for _ in range(1 + slots + len(stage.texts))]
+        streams = [self._add_stream(0) for _ in range(1 + stage.slots + len(stage.texts))]
         self._addresses = slice(j.place_of(streams[0]) + j.ADDRESS, None, j.STREAM_WORDS)
         self.job[j.INPUTS] = self.job[j.OUTPUTS] = self.job[j.STREAMS]
 

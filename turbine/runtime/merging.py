@@ -52,8 +52,7 @@ class Merger:
         }
         key = (state.types, tuple(arrays_by_op))
         if key not in self._calls:
-            plan = plan_merge(self._grouping, state.types, columns)
-            self._calls[key] = FoldCall(plan, len(self._grouping.slots(state.types)))
+            self._calls[key] = FoldCall(plan_merge(self._grouping, state.types, columns))
         self._calls[key](state, arrays_by_op, len(next(iter(arrays_by_op.values()))))
 
     def _as_types(self, exported: Exported, types: StateTypes) -> Exported:
@@ -147,10 +146,9 @@ def from_table(grouping: Grouping, table: pa.Table) -> tuple[StateTypes, Exporte
 
 
 def _can_hold(stored: DType, expected: DType) -> bool:
-    both_timestamps = dtypes.is_timestamp(stored) and dtypes.is_timestamp(
-        expected
-    )  # Parquet has no seconds
-    return bool(both_timestamps or dtypes.logical(stored) == dtypes.logical(expected))
+    if dtypes.is_timestamp(stored) and dtypes.is_timestamp(expected):
+        return True  # Parquet has no seconds, so the unit may have changed
+    return bool(dtypes.logical(stored) == dtypes.logical(expected))
 
 
 def check_same(grouping: Grouping, fingerprint: str) -> None:

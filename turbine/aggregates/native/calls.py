@@ -44,8 +44,8 @@ class TextArray:
             if len(values) <= 4 * len(rows):
                 words[at.MEMO] = self._keep(np.zeros(2 * len(values), np.int64))
         if values.type.id not in _FORMS:
-            decoded = arrays.plain(values)
-            rows, values = decoded if values is rows else rows, decoded
+            values = arrays.plain(values)
+            rows = rows if words[at.INDICES] else values
         words[at.FORM], width = _FORMS[values.type.id]
         _, places, *data = (buffer.address if buffer else 0 for buffer in values.buffers())
         words[at.VALUES] = places + width * values.offset
