@@ -39,6 +39,16 @@ DTypeLike: TypeAlias = Annotated[str | dtypes.DType, _dtype]
 Constants: TypeAlias = Annotated[Iterable[Plain], _constants]
 
 
+def bind_arguments(
+    name: str, signature: inspect.Signature, /, *args: object, **named: object
+) -> inspect.BoundArguments:
+    """Match a call to its parameters, naming the function if it does not fit."""
+    try:
+        return signature.bind(*args, **named)
+    except TypeError as error:
+        raise ExpressionError(f"{name}(): {error}") from None
+
+
 def function(rule: Callable[..., Any], *, symbol: str | None = None) -> Callable[[F], F]:
     """Add a function to the catalog.
 
@@ -54,10 +64,7 @@ def function(rule: Callable[..., Any], *, symbol: str | None = None) -> Callable
 
         @functools.wraps(declaration)
         def build(*args: Any, **named: Any) -> Expr:
-            try:
-                given = signature.bind(*args, **named)
-            except TypeError as error:
-                raise ExpressionError(f"{name}(): {error}") from None
+            given = bind_arguments(name, signature, *args, **named)
             given.apply_defaults()
             nodes: list[Node] = []
             options = {}

@@ -19,8 +19,8 @@ def read_json_lines(path: Path, references: References, options: ReadOptions) ->
     names: dict[str, bool] = {}
     rows = []
     for record in _records(path, options):
-        for name in record.keys() - names.keys() and record:
-            names.setdefault(name, name.casefold() in mentioned)
+        if not record.keys() <= names.keys():
+            names |= {name: name.casefold() in mentioned for name in record}
         rows.append({name: value for name, value in record.items() if names[name]})
     if not rows:
         raise FileError("it has no rows")

@@ -7,6 +7,7 @@ from decimal import Decimal
 from turbine import aggregates as agg
 from turbine.aggregates import Aggregate
 from turbine.errors import ExpressionError
+from turbine.expr.catalog import bind_arguments
 from turbine.sql.constants import Term, expression
 
 _BY_NAME: dict[str, Callable[..., Aggregate]] = {
@@ -41,8 +42,5 @@ def call(name: str, args: list[Term], *, distinct: bool) -> Aggregate:
     values: list[object] = list(map(expression, args))
     if build is agg.TDigestQuantile and len(args) == 2:
         values[1] = float(args[1]) if isinstance(args[1], Decimal) else args[1]
-    try:
-        inspect.signature(build).bind(*values)
-    except TypeError as error:
-        raise ExpressionError(f"{name}(): {error}") from None
+    bind_arguments(name, inspect.signature(build), *values)
     return build(*values)

@@ -10,6 +10,7 @@ from decimal import Decimal
 from turbine import functions as fn
 from turbine.errors import ExpressionError, suggest
 from turbine.expr import Expr
+from turbine.expr.catalog import bind_arguments
 from turbine.expr.node import CATALOG
 from turbine.functions.regex import compiled, name_groups
 from turbine.functions.support.time_formats import tokens
@@ -23,10 +24,7 @@ _DUCKDB: dict[str, Callable[..., Term]] = {}
 def call(name: str, args: list[Term], named: dict[str, Term]) -> Term:
     name = _SYNONYMS.get(name, name)
     if name in _DUCKDB:
-        try:
-            inspect.signature(_DUCKDB[name]).bind(*args, **named)
-        except TypeError as error:
-            raise ExpressionError(f"{name}(): {error}") from None
+        bind_arguments(name, inspect.signature(_DUCKDB[name]), *args, **named)
         return _DUCKDB[name](*args, **named)
     if name not in CATALOG or name == "when":
         known = sorted({*fn.__all__, *_DUCKDB, *_SYNONYMS} - {"Expr", "col", "lit", "when"})
@@ -337,8 +335,8 @@ def date_diff(unit: Term, start: Term, end: Term) -> Term:
         if name in MONTHS:
             return (fn.year(time) * 12 + fn.month(time) - 1) // MONTHS[name]
         instant = fn.date_add(time, 0)
-        start = fn.cast(instant, "date") if name == "day" else fn.date_trunc(instant, name)  # type: ignore[arg-type]
-        return fn.epoch_ms(start) // MILLISECONDS[name]
+        floor = fn.cast(instant, "date") if name == "day" else fn.date_trunc(instant, name)  # type: ignore[arg-type]
+        return fn.epoch_ms(floor) // MILLISECONDS[name]
 
     if name not in MONTHS | MILLISECONDS or name == "week":
         raise ExpressionError(f"date_diff does not count in {unit!r}")
@@ -355,9 +353,10 @@ def _shared_format(fmt: Term) -> str:
 
 @_sql
 def strftime(a: Term, fmt: Term) -> Term:
-    if "%z" in tokens(_shared_format(fmt)):
+    text = _shared_format(fmt)
+    if "%z" in tokens(text):
         raise ExpressionError("%z is not supported in strftime; format_ts writes it as +0100")
-    return fn.format_ts(expression(a), _shared_format(fmt))
+    return fn.format_ts(expression(a), text)
 
 
 @_sql
