@@ -68,6 +68,10 @@ class Aggregate:
             both.where = where if self.where is None else (Expr(where) & Expr(self.where)).node
         return both
 
+    def arriving_by(self, order: Node) -> Self:
+        """The same aggregate, for rows that an expression numbers in their order of arrival."""
+        return self
+
     def needs(self) -> Sequence[Need]:
         return self._of(self.partial)
 
@@ -231,6 +235,11 @@ class _Ordered(Aggregate):
         if isinstance(by, Expr) and by.descending:
             raise ExpressionError("`by` is always ascending; swap First and Last instead of desc()")
         super().__init__(x, *([] if by is None else [by]), where=where)
+
+    def arriving_by(self, order: Node) -> Self:
+        numbered = copy.copy(self)
+        numbered.args = (*self.args, order)
+        return numbered
 
 
 class First(_Ordered):

@@ -1,7 +1,7 @@
 """Partials: the mergeable pieces of state that aggregates are made of, and share.
 
-A partial says how rows update it, how it looks as Arrow columns, and how those columns merge into
-it. Merging is a fold like any other, with the columns as its rows.
+A partial says how rows update it, how the slots of another merge into it, and how its slots turn
+into Arrow columns and back. Merging is a fold like any other, with the other's groups as its rows.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,16 +20,18 @@ from turbine.functions.support import arrays, promotion
 from turbine.functions.support.conversion import convert
 from turbine.ir import ops
 from turbine.ir.folds import Fold, Slot, Step, Text
-from turbine.ir.ops import FALSE, Op
-from turbine.ir.values import Value
+from turbine.ir.ops import FALSE, TRUE, Op
+from turbine.ir.values import Value, constant
 
 Types = Sequence[DType]
 Columns = Mapping[str, pa.Array]
+Values = Mapping[str, Value]
 
 ADD = Step("add", at_once="add_all")
 ADD_WIDE = Step("add_wide", at_once="add_all_wide")
 RAISE_TO = Step("raise_to", at_once="raise_to_all")
 OFFER_TEXT = Step("offer_text", routines=("offer_text",))
+_ONE = constant(1, I64)
 
 
 def as_text(value: Value) -> Text:
@@ -55,8 +57,12 @@ class Partial:
         raise NotImplementedError
 
     def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
-        """`rows` are those that pass `where` and have no null argument."""
-        raise NotImplementedError
+        """`rows` are those that pass `where` and have no null argument.
+
+        By default a row is merged as if it were the exported state of a group.
+        """
+        named = zip(self.typed_columns, args, strict=False)
+        return self.merge(self.load({name: replace(arg, valid=rows) for name, arg in named}))
 
     def export(self, state: Mapping[str, Any], types: Types) -> Columns:
         """The state's words and floats come as NumPy arrays, and its blobs as binary."""
@@ -73,10 +79,13 @@ class Partial:
         """Whether stored columns of the right types can safely be merged."""
         return True
 
-    def merge(self, columns: Mapping[str, Value]) -> list[Fold]:
-        """By default the columns are one more row of arguments."""
-        args = [columns[name] for name in self.typed_columns if name in columns]
-        return self.update(args, args[0].valid)
+    def load(self, columns: Values) -> Values:
+        """The slots that exported columns stand for."""
+        return columns
+
+    def merge(self, other: Values) -> list[Fold]:
+        """Fold in the slots of another group, whose rows came later."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -94,13 +103,19 @@ class Rows(Partial):
     def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
         return [Fold(ADD, ("count",), (1,), ~rows if self.skipped else rows)]
 
-    def merge(self, columns: Mapping[str, Value]) -> list[Fold]:
-        return [_add_if_not_zero("count", columns["count"].data)]
+    def merge(self, other: Values) -> list[Fold]:
+        return [_add_if_not_zero("count", other["count"].data)]
+
+
+def _is_set(data: Op) -> Op:
+    if data.kind is ops.Kind.LITERAL:
+        return TRUE if data.detail else FALSE
+    return ops.NOT_EQUAL(data, ops.like(data, 0))
 
 
 def _add_if_not_zero(slot: str, data: Op) -> Fold:
     """So that a column of zeros is never written, and takes no memory."""
-    return Fold(Step("add"), (slot,), (data,), ops.NOT_EQUAL(data, ops.like(data, 0)))
+    return Fold(Step("add"), (slot,), (data,), _is_set(data))
 
 
 @dataclass(frozen=True)
@@ -136,13 +151,10 @@ class Total(Partial):
             else columns
         )
 
-    def merge(self, columns: Mapping[str, Value]) -> list[Fold]:
-        if "sum" in columns:
-            return self.update([columns["sum"]], ops.TRUE)
-        return [
-            *self.update([columns["low"]], ops.TRUE),
-            _add_if_not_zero("high", columns["high"].data),
-        ]
+    def merge(self, other: Values) -> list[Fold]:
+        if "sum" in other:
+            return self.update([other["sum"]], TRUE)
+        return [*self.update([other["low"]], TRUE), _add_if_not_zero("high", other["high"].data)]
 
     @staticmethod
     def as_floats(columns: Columns) -> Any:
@@ -181,10 +193,9 @@ class Comoment(Partial):
         inputs = (1, *_in_two_floats(args[self.x]), *_in_two_floats(args[self.y]), 0)
         return [Fold(Step("add_comoment"), self.names, inputs, rows)]
 
-    def merge(self, columns: Mapping[str, Value]) -> list[Fold]:
-        inputs = tuple(columns[name].data for name in self.names)
-        rows = ops.GREATER(inputs[0], ops.literal(0, F64))
-        return [Fold(Step("add_comoment"), self.names, inputs, rows)]
+    def merge(self, other: Values) -> list[Fold]:
+        inputs = tuple(other[name].data for name in self.names)
+        return [Fold(Step("add_comoment"), self.names, inputs, _is_set(inputs[0]))]
 
 
 @dataclass(frozen=True)
@@ -201,17 +212,20 @@ class Extreme(Partial):
             else {"rank": Slot.WORD, "seen": Slot.WORD}
         )
 
-    def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
-        (x,) = args
+    def load(self, columns: Values) -> Values:
+        x = columns["value"]
         if words.is_text(x.type):
-            when = at.IF_LESS if self.is_least else at.IF_NOT_LESS
-            return [Fold(OFFER_TEXT, ("text",), (as_text(x), when), rows)]
+            return {"text": x}
         # The lowest rank reads back as NaN, which is so the result only if there is nothing else.
-        ranked = rows & ops.EQUAL(x.data, x.data) if dtypes.is_float(x.type) else rows
-        return [
-            Fold(RAISE_TO, ("rank",), (words.rank(x, reverse=self.is_least),), ranked),
-            Fold(RAISE_TO, ("seen",), (ops.literal(1, I64),), rows),
-        ]
+        ranked = x.valid & ops.EQUAL(x.data, x.data) if dtypes.is_float(x.type) else x.valid
+        rank = Value(I64, words.rank(x, reverse=self.is_least), ranked)
+        return {"rank": rank, "seen": replace(_ONE, valid=x.valid)}
+
+    def merge(self, other: Values) -> list[Fold]:
+        if "text" in other:
+            when = at.IF_LESS if self.is_least else at.IF_MORE
+            return [Fold(OFFER_TEXT, ("text",), (as_text(other["text"]), when), other["text"].valid)]
+        return [Fold(RAISE_TO, (name,), (v.data,), v.valid) for name, v in other.items()]
 
     def export(self, state: Mapping[str, Any], types: Types) -> Columns:
         if "text" in state:
@@ -231,30 +245,53 @@ class Truth(Extreme):
 
 @dataclass(frozen=True)
 class Pick(Partial):
-    """The first or last value, by a second argument if there is one, and then by arrival."""
+    """The first or last value: by a second argument, then by a third, and then by arrival."""
 
     is_first: bool
-    typed_columns = ("value", "by")
+    typed_columns = ("value", "by", "then_by")
 
     def slots(self, types: Types) -> dict[str, Slot]:
-        value, *by = map(words.is_text, types)
-        slots = {"value": Slot.BLOB} if value else {"value": Slot.WORD, "has_value": Slot.WORD}
-        return slots | ({"by": Slot.BLOB} if any(by) else {"by": Slot.WORD, "has_by": Slot.WORD})
+        slots: dict[str, Slot] = {}
+        with_by = [*types, I64][: max(len(types), 2)]
+        for name, dtype in zip(self.typed_columns, with_by, strict=False):
+            is_text = words.is_text(dtype)
+            slots |= {name: Slot.BLOB} if is_text else {name: Slot.WORD, f"has_{name}": Slot.WORD}
+        return slots
 
-    def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
-        x, *by = args
-        if words.is_text(x.type):
-            keep = Fold(OFFER_TEXT, ("value",), (as_text(x), at.ALWAYS))
-        else:
-            keep = Fold(Step("put"), ("value", "has_value"), (words.word(x),))
-        if by and words.is_text(by[0].type):
-            when = at.IF_LESS if self.is_first else at.IF_NOT_LESS
-            return [Fold(OFFER_TEXT, ("by",), (as_text(by[0]), when), rows, keep)]
-        if by and dtypes.is_float(by[0].type):  # the two zeros tie
-            by = [replace(by[0], data=ops.ADD(by[0].data, ops.like(by[0].data, 0)))]
-        rank = words.rank(by[0], reverse=self.is_first) if by else 0
+    def load(self, columns: Values) -> Values:
+        slots = {"by": replace(_ONE, valid=columns["value"].valid), "has_by": _ONE}
+        for name, x in columns.items():
+            if words.is_text(x.type):
+                slots[name] = x
+            elif name == "value":
+                slots[name] = Value(I64, words.word(x), x.valid)
+            else:
+                if dtypes.is_float(x.type):  # the two zeros tie
+                    x = replace(x, data=ops.ADD(x.data, ops.like(x.data, 0)))
+                slots[name] = Value(I64, words.rank(x, reverse=self.is_first), x.valid)
+        return slots
+
+    def merge(self, other: Values) -> list[Fold]:
+        def put(name: str) -> Fold:
+            if words.is_text(other[name].type):
+                return Fold(OFFER_TEXT, (name,), (as_text(other[name]), at.ALWAYS))
+            return Fold(Step("put"), (name, f"has_{name}"), (other[name].data,))
+
+        def offer(name: str, then: Fold, *, wins_ties: bool) -> Fold:
+            by = other[name]
+            if words.is_text(by.type):
+                when = (at.IF_LESS if self.is_first else at.IF_MORE) | at.IF_SAME * wins_ties
+                return Fold(OFFER_TEXT, (name,), (as_text(by), when), by.valid, then)
+            rows = by.valid & _is_set(other.get(f"has_{name}", _ONE).data)
+            inputs = (by.data, int(wins_ties))
+            return Fold(Step("outranks"), (name, f"has_{name}"), inputs, rows, then)
+
+        if "then_by" not in other:
+            return [offer("by", put("value"), wins_ties=not self.is_first)]
+        # An outright winner sets the second rank to its own, and so wins the tie that follows.
         return [
-            Fold(Step("outranks"), ("by", "has_by"), (rank, int(not self.is_first)), rows, keep)
+            offer("by", put("then_by"), wins_ties=False),
+            offer("by", offer("then_by", put("value"), wins_ties=True), wins_ties=True),
         ]
 
     def export(self, state: Mapping[str, Any], types: Types) -> Columns:
@@ -265,7 +302,7 @@ class Pick(Partial):
             elif name == "value":
                 columns[name] = words.from_words(state[name], state["has_value"] != 0, dtype)
             else:
-                seen = state["has_by"] != 0
+                seen = state[f"has_{name}"] != 0
                 columns[name] = words.from_ranks(state[name], seen, dtype, reverse=self.is_first)
         return columns
 
@@ -287,8 +324,8 @@ class _InBlob(Partial):
         check = calls.routine(at.MODULES[self.merge_routines[0]], "is_sound", 2)
         return bool(check(blobs.address, len(columns["blob"])))
 
-    def merge(self, columns: Mapping[str, Value]) -> list[Fold]:
-        blobs, routine = columns["blob"], list(at.MODULES).index(self.merge_routines[0])
+    def merge(self, other: Values) -> list[Fold]:
+        blobs, routine = other["blob"], list(at.MODULES).index(self.merge_routines[0])
         return [
             Fold(
                 Step("merge_blob", self.merge_routines),

@@ -1,14 +1,11 @@
-"""Rendering the kernel that folds rows into groups.
+"""Rendering the kernels that fold rows, or other groups, into groups."""
 
-For each chunk of rows it computes keys and arguments in vectors, stages them on the stack, finds
-the groups, and then runs the scalar steps.
-"""
-
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from turbine import dtypes
 from turbine.codegen.source import WIDTH, BlockCode, KernelSource, function, indent, unpack
+from turbine.graph import postorder
 from turbine.ir import ops
 from turbine.ir.folds import CHUNK, Fold, Slot, Text
 from turbine.ir.ops import FALSE, TRUE, Op
@@ -25,24 +22,38 @@ class Folding:
     folds: Sequence[Fold]
     slots: Mapping[str, Slot]
 
+    @property
+    def routines(self) -> frozenset[str]:
+        """The precompiled routines that its steps call."""
+        folds = postorder(self.folds, lambda fold: filter(None, [fold.then]))
+        return frozenset(name for fold in folds for name in fold.step.routines)
+
+    @property
+    def readers(self) -> dict[str, str]:
+        pointers = {name: _pointer(slot is Slot.FLOAT) for name, slot in self.slots.items()}
+        return {"table": "words_at"} | pointers
+
 
 class FoldCode:
-    """Its arguments are the inputs of its blocks, the table, the slots, and then the `texts`."""
+    """For each chunk of rows, it computes keys and arguments in vectors, stages them on the stack,
+    finds the groups, and then runs the scalar steps.
+
+    Its arguments are the inputs of its blocks, the table, the slots, and then the `texts`.
+    """
 
     def __init__(self, folding: Folding) -> None:
         self.folding = folding
         self.staged: dict[str, Op] = {}
         self.texts: dict[Text, str] = {}
         self._names: dict[Op, str] = {}
-        self.routines: frozenset[str] = frozenset()
+        self.routines = folding.routines
         self._chunk = list(self._fold_chunk())
         self.needs = [*self.staged.values(), *(text.array for text in self.texts)]
 
     def render(self, steps: Sequence[Op]) -> tuple[KernelSource, dict[str, Op]]:
         """The kernel, given the steps that compute what is `staged`, and what it reads."""
         body = BlockCode(steps, self.staged, store="stage({}, part, {})")
-        readers = body.readers | {"table": "words_at"}
-        readers |= {name: _pointer(slot is Slot.FLOAT) for name, slot in self.folding.slots.items()}
+        readers = body.readers | self.folding.readers
         readers |= dict.fromkeys(self.texts.values(), "words_at")
         lines = [*unpack(readers), *self._reserve_stack()]
         chunk = [f"count = min({CHUNK}, rows - start)"]
@@ -98,7 +109,7 @@ class FoldCode:
             yield "kept = find_groups(table, kept, keys, groups)"
         for rows, folds in loops.items():
             body = [f"group = {'groups[row]' if keys else 0}"]
-            body += (line for fold in folds for line in self._call(fold))
+            body += (line for fold in folds for line in _call(fold, self._input))
             if rows is TRUE and keep is TRUE:
                 yield "for row in range(count if kept else 0):"
             else:
@@ -107,16 +118,43 @@ class FoldCode:
                 yield "    row, pending = next_row(pending)"
             yield from indent(body)
 
-    def _call(self, fold: Fold) -> list[str]:
-        self.routines |= set(fold.step.routines)
-        args = ["table"] * bool(fold.step.routines) + [*fold.states, "group"]
-        for each in fold.inputs:
-            if isinstance(each, Text):
-                args += [self._text(each), "first_row + start + row"]
-            else:
-                args.append(f"{self._stage(each)}[row]" if isinstance(each, Op) else str(each))
-        call = f"{fold.step.name}({', '.join(args)})"
-        return [call] if fold.then is None else [f"if {call}:", *indent(self._call(fold.then))]
+    def _input(self, each: Op | Text) -> str:
+        if isinstance(each, Text):
+            return f"{self._text(each)}, first_row + start + row"
+        return f"{self._stage(each)}[row]"
+
+
+def render_pairs(folding: Folding) -> KernelSource:
+    """The kernel that merges groups into others a pair at a time, so one pair may feed the next.
+
+    Its arguments are the target's table and slots, the source's, and the two lists of groups. A
+    slot of blobs in the source comes described as text.
+    """
+
+    def read(each: Op | Text) -> str:
+        if isinstance(each, Text):
+            return f"other_{each.array.detail}, other"
+        if each.kind is ops.Kind.VALIDITY:
+            return f"has_blob({read(Text(each.array))})"
+        if each.kind is ops.Kind.NATIVE:
+            return f" {each.detail.symbol} ".join(map(read, each.args))
+        return f"other_{each.detail}[other]" if each.kind is ops.Kind.COLUMN else str(each.detail)
+
+    readers = folding.readers | {f"other_{name}": to for name, to in folding.readers.items()}
+    body = ["group, other = targets[pair] * stride, sources[pair] * stride"]
+    for fold in (fold for fold in folding.folds if fold.rows is not FALSE):
+        call = _call(fold, read)
+        body += call if fold.rows is TRUE else [f"if {read(fold.rows)}:", *indent(call)]
+    lines = unpack(readers | dict.fromkeys(("targets", "sources"), "words_at"))
+    lines += ["for pair in range(pairs):", *indent(body)]
+    return KernelSource(function("args, pairs, stride", lines), {}, STEPS)
+
+
+def _call(fold: Fold, read: Callable[[Op | Text], str]) -> list[str]:
+    args = ["table"] * bool(fold.step.routines) + [*fold.states, "group"]
+    args += (str(each) if isinstance(each, int) else read(each) for each in fold.inputs)
+    call = f"{fold.step.name}({', '.join(args)})"
+    return [call] if fold.then is None else [f"if {call}:", *indent(_call(fold.then, read))]
 
 
 def _zero_outside(fold: Fold, rows: Op) -> Op:

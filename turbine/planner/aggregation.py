@@ -120,14 +120,33 @@ def _evident_type(value: Value) -> DType:
 def plan_merge(grouping: Grouping, types: StateTypes, columns: Sequence[Mapping[str, Op]]) -> Plan:
     """The plan that folds in exported state of these types: the keys, then each need's part."""
     keys, *parts = ({name: arrays.load(op) for name, op in part.items()} for part in columns)
-    folds = [
-        fold
-        for number, (need, part) in enumerate(zip(grouping.needs, parts, strict=True))
-        for fold in _named(number, need.partial.merge(part))
-    ]
-    return schedule_fold(
-        Folding(_key_words(list(keys.values()), types), TRUE, folds, grouping.slots(types))
+    slots = (need.partial.load(part) for need, part in zip(grouping.needs, parts, strict=True))
+    key_words = _key_words(list(keys.values()), types)
+    return schedule_fold(Folding(key_words, TRUE, _merging(grouping, slots), grouping.slots(types)))
+
+
+def plan_pairs(grouping: Grouping, types: StateTypes) -> Folding:
+    """The folds that merge one group into another in place. Their columns are the other's slots."""
+
+    def read(name: str, slot: Slot) -> Value:
+        if slot is Slot.BLOB:
+            return arrays.load(ops.column(name, dtypes.BINARY))
+        dtype = dtypes.F64 if slot is Slot.FLOAT else I64
+        return Value(dtype, ops.column(name, dtype))
+
+    slots = (
+        {name: read(column_name(n, name), slot) for name, slot in need.partial.slots(args).items()}
+        for n, (need, args) in enumerate(zip(grouping.needs, types.args, strict=True))
     )
+    return Folding((), TRUE, _merging(grouping, slots), grouping.slots(types))
+
+
+def _merging(grouping: Grouping, slots: Iterable[Mapping[str, Value]]) -> list[Fold]:
+    return [
+        fold
+        for number, (need, other) in enumerate(zip(grouping.needs, slots, strict=True))
+        for fold in _named(number, need.partial.merge(other))
+    ]
 
 
 def _named(need: int, folds: Iterable[Fold]) -> Iterator[Fold]:

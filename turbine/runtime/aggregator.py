@@ -21,7 +21,7 @@ from turbine.planner.grouping import Grouping, StateTypes
 from turbine.runtime import merging
 from turbine.runtime.diagnosis import Diagnosis, show_first
 from turbine.runtime.fold_call import BatchFold, FoldCall
-from turbine.runtime.group_state import GroupState
+from turbine.runtime.group_state import Exported, GroupState
 from turbine.runtime.inputs import as_table, batches_of, in_pieces
 from turbine.runtime.kernel_call import ROWS_PER_THREAD, RowFailed
 from turbine.runtime.program import as_expr, named
@@ -155,6 +155,9 @@ class Aggregator:
             types, exported = merging.from_table(self._grouping, other)
         else:
             raise ExpressionError(f"cannot merge a {type(other).__name__}; give an Aggregator")
+        self._merge(types, exported)
+
+    def _merge(self, types: StateTypes, exported: Exported) -> None:
         with self._lock:
             state = self._merger.widened(
                 self._state, self._grouping.widest(self._state.types, types)
@@ -169,10 +172,14 @@ class Aggregator:
 
     def result(self) -> pa.Table:
         """The keys, then the aggregates, a row per group in no set order. It resets nothing."""
-        with self._lock, np.errstate(all="ignore"):  # NaN and infinity are results like any other
-            keys, *columns = self._state.export()
-            parts = list(map(Part, columns, self._state.types.args))
-            results = dict(keys)
+        with self._lock:
+            return pa.table(self._finish(self._state.export()))
+
+    def _finish(self, exported: Exported) -> dict[str, pa.Array]:
+        keys, *columns = exported
+        parts = list(map(Part, columns, self._state.types.args))
+        results = dict(keys)
+        with np.errstate(all="ignore"):  # NaN and infinity are results like any other
             for name, value in self._grouping.values.items():
                 try:
                     results[name] = value.finish(*(parts[n] for n in self._grouping.uses[name]))
@@ -182,7 +189,7 @@ class Aggregator:
                     raise ComputeError(
                         "\n".join([reason, f"  in {value!r}", *where]), group
                     ) from None
-            return pa.table(results)
+        return results
 
     def explain(self, schema: SchemaLike | None = None, stage: ExplainStage = "plan") -> str:
         """The "plan", "source", "llvm" or "asm" for a schema, or else for the one last seen."""

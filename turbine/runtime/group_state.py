@@ -8,6 +8,7 @@ their own, whose pages take no memory until they are written.
 import array
 import secrets
 import weakref
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,11 +19,12 @@ from turbine.aggregates import words
 from turbine.aggregates.native import calls
 from turbine.aggregates.native import layout as at
 from turbine.errors import TurbineError
-from turbine.ir.folds import Slot
+from turbine.ir.folds import CHUNK, Slot
 from turbine.planner.grouping import Grouping, StateTypes, column_name, has_escapes
 
 # Exported state: the keys, then the columns of each need.
 Exported: TypeAlias = list[dict[str, pa.Array]]
+Numbers: TypeAlias = NDArray[np.int64]
 
 MOST_GROUPS = 2**31 - 2**24  # the index holds 32-bit numbers
 _GROUPS_IN_CACHE = 1 << 12
@@ -95,12 +97,53 @@ class GroupState:
         if self._table[at.OUT_OF_MEMORY]:
             raise MemoryError("the aggregator ran out of memory, and its state is incomplete")
 
-    def export(self) -> Exported:
-        """A copy of the state, as Arrow arrays."""
-        self.check()
-        columns = self._columns()
-        exported = [{name: self._key(columns, n) for n, name in enumerate(self.grouping.keys)}]
-        slots = dict(zip(self._slots, columns[self._key_words :], strict=True))
+    @property
+    def stride(self) -> int:
+        """The words in a record."""
+        return self._table[at.STRIDE]
+
+    def blank(self, groups: int) -> "GroupState":
+        """A state of so many empty groups, which have no keys and are reached only by number."""
+        state = GroupState(self.grouping, self.types)
+        state.reserve(groups)
+        state._table[at.GROUPS] = groups
+        return state
+
+    def slot(self, name: str) -> NDArray[np.int64]:
+        """A slot's word in each group. It is a view, which holds until the next update."""
+        is_rare, word = self._places[self._key_words + list(self._slots).index(name)]
+        return self._blocks[is_rare][: self.groups, word]
+
+    def clear(self, groups: Numbers) -> None:
+        """Make some groups empty. They keep their keys."""
+        for name, slot in self._slots.items():
+            used = groups[self.slot(name)[groups] != 0]  # pages of zeros stay unwritten
+            if slot is Slot.BLOB:
+                blobs = self.slot(name)[used]
+                calls.routine("heap", "free_all", 3)(blobs.ctypes.data, len(blobs), 1)
+            self.slot(name)[used] = 0
+
+    def trace(self, fold: Callable[[], None], rows: int) -> Numbers:
+        """Fold rows that no filter drops, and return the group of each."""
+        places = np.empty(rows + CHUNK, np.int64)
+        self._table[at.TRAIL] = places.ctypes.data
+        try:
+            fold()
+        finally:
+            self._table[at.TRAIL] = 0
+        return places[:rows] // self.stride
+
+    def export(self, groups: Numbers | None = None) -> Exported:
+        """A copy of the state, or of some groups', as Arrow arrays."""
+        return [self.export_keys(groups), *self.export_parts(groups)]
+
+    def export_keys(self, groups: Numbers | None) -> dict[str, pa.Array]:
+        columns = self._columns(self._places[: self._key_words], groups)
+        return {name: self._key(columns, n) for n, name in enumerate(self.grouping.keys)}
+
+    def export_parts(self, groups: Numbers | None) -> Exported:
+        columns = self._columns(self._places[self._key_words :], groups)
+        slots, exported = dict(zip(self._slots, columns, strict=True)), []
         for number, (need, types) in enumerate(
             zip(self.grouping.needs, self.types.args, strict=True)
         ):
@@ -111,16 +154,18 @@ class GroupState:
             exported.append(dict(need.partial.export(state, types)))
         return exported
 
-    def _columns(self) -> list[NDArray[np.int64]]:
-        """A column for each word, copied out of the records in one pass through memory."""
-        columns = [np.zeros(self.groups, np.int64) for _ in self._places]
-        for is_rare, block in enumerate(self._blocks):
-            for start in range(0, self.groups, _GROUPS_IN_CACHE):
-                records = block[start : min(start + _GROUPS_IN_CACHE, self.groups)]
-                if not is_rare or _has_bits(records):
-                    for column, (rare, word) in zip(columns, self._places, strict=True):
-                        if rare == is_rare:
-                            column[start : start + len(records)] = records[:, word]
+    def _columns(self, places: list[tuple[bool, int]], groups: Numbers | None) -> list[Numbers]:
+        """A column for each of some words, copied out of the records a cacheful at a time."""
+        self.check()
+        count = self.groups if groups is None else len(groups)
+        columns = [np.zeros(count, np.int64) for _ in places]
+        for start in range(0, count, _GROUPS_IN_CACHE):
+            part = slice(start, min(start + _GROUPS_IN_CACHE, count))
+            rows = part if groups is None else groups[part]
+            for column, (is_rare, word) in zip(columns, places, strict=True):
+                values = self._blocks[is_rare][:, word][rows]
+                if not is_rare or _has_bits(values):
+                    column[part] = values
         return columns
 
     def _key(self, columns: list[NDArray[np.int64]], number: int) -> pa.Array:

@@ -61,6 +61,13 @@ class TextArray:
         return values.ctypes.data
 
 
+def blobs_as_text(slot: int) -> "array.array[int]":
+    """The same description, of the blobs in the slot at an address."""
+    words = array.array("q", [0] * at.TEXT_WORDS)
+    words[at.FORM], words[at.VALUES] = at.BLOBS, slot
+    return words
+
+
 _FORMS = {  # and the bytes of an offset or view
     **dict.fromkeys((pa.string().id, pa.binary().id), (at.NARROW, 4)),
     **dict.fromkeys((pa.large_string().id, pa.large_binary().id), (at.WIDE, 8)),

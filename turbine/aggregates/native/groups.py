@@ -230,4 +230,7 @@ def find_groups(table_address: int, kept: int, keys_address: int, groups_address
             if is_stale:
                 break
             groups[row], pending = _search(table, keys, row, homes[row]), rest
+    if table[at.TRAIL]:
+        mem.copy(table[at.TRAIL], groups_address, 8 * CHUNK)
+        table[at.TRAIL] += 8 * CHUNK
     return kept

@@ -6,7 +6,8 @@ SLOTS, SLOT_BITS, GROUP_LIMIT, IS_DIRECT, LEAST_KEY = range(4, 9)  # 32-bit grou
 # A word for each key, a second word for each text key, and perhaps one of escapes.
 KEY_WORDS, WORDS_IN_USE, STRIDE = range(9, 12)  # the stride is the words in a group's record
 TEXT_SLOTS, TEXT_SLOT_BITS, TEXTS, ARENA, ARENA_SIZE, ARENA_ROOM = range(12, 18)
-HEADER_WORDS = 18
+TRAIL = 18  # where to write the places of the next chunk's groups, or zero
+HEADER_WORDS = 19
 
 # The word of a null key. It is a NaN that no float key has, and lies outside every narrower type.
 # A 64-bit key that really has this value sets its bit in an extra word of escapes.
@@ -16,7 +17,7 @@ NULL_KEY = 0x7FF9_E377_9B97_F4A7
 # A dictionary has 32-bit INDICES into those values, and perhaps a MEMO with two words for each.
 FORM, VALUES, DATA, VALIDITY, FIRST_BIT, INDICES, MEMO, ROWS, DATA_END = range(9)
 TEXT_WORDS = 9
-NARROW, WIDE, VIEWS = range(3)
+NARROW, WIDE, VIEWS, BLOBS = range(4)  # the VALUES of BLOBS are the addresses in a state's slot
 
 # A blob. Its bytes follow its header; they alone are exported.
 ROOM, SIZE, COUNT = range(3)
@@ -46,7 +47,7 @@ MODULES = {
     MERGE_DIGEST,
 ) = range(len(MODULES))
 
-ALWAYS, IF_LESS, IF_NOT_LESS = range(3)  # when `offer_text` replaces what it holds
+IF_LESS, IF_SAME, IF_MORE, ALWAYS = 1, 2, 4, 7  # flags: when `offer_text` replaces what it holds
 
 SKETCH_BITS = 14  # a standard error of 1.04 / sqrt(2**14), or 0.81%
 SKETCH_BYTES = 1 << SKETCH_BITS

@@ -145,5 +145,10 @@ def add_to_digest(table: Any, digests: Any, group: int, value: float) -> None:
 
 
 @helper
+def has_blob(blobs: Any, group: int) -> bool:
+    return words_at(blobs[at.VALUES])[group] != 0
+
+
+@helper
 def merge_blob(table: Any, blobs: Any, group: int, routine: int, others: Any, row: int) -> None:
     _call(table, routine, address_of(blobs) + 8 * group, address_of(others), row, 0)

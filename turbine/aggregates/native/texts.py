@@ -29,6 +29,8 @@ def _span(form: int, values: int, data: int, index: int) -> tuple[int, int]:
         return data + start, int32s_at(values)[index + 1] - start
     if form == at.WIDE:
         return data + words_at(values)[index], words_at(values)[index + 1] - words_at(values)[index]
+    if form == at.BLOBS:
+        return words_at(values)[index] + at.BLOB_HEADER, heap.size_of(words_at(values)[index])
     view = int32s_at(values + 16 * index)
     start = values + 16 * index + 4 if view[0] <= 12 else words_at(data)[view[2]] + view[3]
     return start, view[0] + 0
@@ -323,8 +325,8 @@ def offer_text(table: int, place: int, text: int, row: int, when: int) -> int:
     blob = words_at(place)[0]
     if blob and when != at.ALWAYS:
         order = mem.compare(start, blob + at.BLOB_HEADER, min(size, heap.size_of(blob)))
-        is_less = order < 0 if order else size < heap.size_of(blob)
-        if is_less != (when == at.IF_LESS):
+        order = order if order else size - heap.size_of(blob)
+        if not when & (at.IF_LESS if order < 0 else at.IF_MORE if order else at.IF_SAME):
             return 0
     blob = heap.reserve(words_at(table), place, size)
     if blob:
