@@ -2,13 +2,15 @@
 
 from pyarrow import RecordBatch
 
-from turbine import aggregates, functions
+from turbine import aggregates, functions, windowing
 from turbine.codegen.cache import cache_info
-from turbine.errors import ComputeError, ExpressionError, TurbineError
+from turbine.errors import ComputeError, ExpressionError, HandlerError, TurbineError
 from turbine.expr import Expr
 from turbine.runtime.aggregator import Aggregator
 from turbine.runtime.program import Program, compile, evaluate
 from turbine.sql import parse
+from turbine.streaming.app import Turbine
+from turbine.streaming.state import TurbineState
 
 __version__ = "0.1.0"
 
@@ -17,13 +19,17 @@ __all__ = [
     "ComputeError",
     "Expr",
     "ExpressionError",
+    "HandlerError",
     "Program",
     "RecordBatch",
+    "Turbine",
     "TurbineError",
+    "TurbineState",
     "aggregates",
     "cache_info",
     "compile",
     "evaluate",
     "functions",
     "parse",
+    "windowing",
 ]

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class TurbineError(Exception):
@@ -12,8 +13,18 @@ class ExpressionError(TurbineError, TypeError):
     """An expression cannot be built, or does not fit its input's columns."""
 
 
+class MissingColumnError(ExpressionError):
+    """An expression names a column that its input lacks."""
+
+
+class HandlerError(TurbineError):
+    """A consumer's handler or callback raised the exception that is this one's cause."""
+
+
 class ComputeError(TurbineError, ValueError):
     """A row failed. `row` is its index in the caller's input."""
+
+    input: Any = None  # that row as a batch, where it is at hand
 
     def __init__(self, problem: str, row: int) -> None:
         super().__init__(problem, row)
@@ -22,6 +33,9 @@ class ComputeError(TurbineError, ValueError):
 
     def __str__(self) -> str:
         return f"row {self.row}: {self.problem}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args  # without `input`, which is a view of all the rows
 
     def shift(self, rows: int) -> None:
         """Account for the rows that came before the piece of input that failed."""

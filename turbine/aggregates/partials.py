@@ -224,7 +224,9 @@ class Extreme(Partial):
     def merge(self, other: Values) -> list[Fold]:
         if "text" in other:
             when = at.IF_LESS if self.is_least else at.IF_MORE
-            return [Fold(OFFER_TEXT, ("text",), (as_text(other["text"]), when), other["text"].valid)]
+            return [
+                Fold(OFFER_TEXT, ("text",), (as_text(other["text"]), when), other["text"].valid)
+            ]
         return [Fold(RAISE_TO, (name,), (v.data,), v.valid) for name, v in other.items()]
 
     def export(self, state: Mapping[str, Any], types: Types) -> Columns:

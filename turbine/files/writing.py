@@ -16,6 +16,7 @@ from pyarrow import types as pat
 from turbine import dtypes
 from turbine import functions as fn
 from turbine.files.formats import FORMATS, FileError, extension
+from turbine.files.json_rows import as_lines, json_rows
 from turbine.runtime.program import Program
 
 Batches = Iterable[pa.RecordBatch]
@@ -33,7 +34,8 @@ def write_file(path: Path, schema: pa.Schema, batches: Batches) -> None:
                 if FORMATS[suffix] == "csv":
                     write_csv(sink, schema, batches, "\t" if suffix == ".tsv" else ",")
                 elif FORMATS[suffix] == "jsonl":
-                    _write_json_lines(sink, batches)
+                    for batch in batches:
+                        sink.write(as_lines(json_rows(batch)))
                 else:
                     _write_binary(sink, suffix, schema, batches)
             os.replace(draft, path)
@@ -109,20 +111,3 @@ def _json_ready(value: Any) -> Any:
     if isinstance(value, bytes):
         return value.hex()
     return value if value is None or isinstance(value, int | str) else str(value)
-
-
-def _is_time(dtype: pa.DataType) -> bool:
-    return dtypes.is_time(dtypes.logical(dtype)) or bool(pat.is_time(dtype))
-
-
-def _write_json_lines(sink: BinaryIO, batches: Batches) -> None:
-    for batch in batches:
-        columns = [as_cells(c) if _is_time(c.type) else _values(c) for c in batch.columns]
-        rows = (
-            dict(zip(batch.schema.names, row, strict=True)) for row in zip(*columns, strict=True)
-        )
-        sink.write(
-            "".join(
-                json.dumps(_json_ready(row), ensure_ascii=False) + "\n" for row in rows
-            ).encode()
-        )

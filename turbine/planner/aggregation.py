@@ -19,7 +19,7 @@ from turbine.functions.comparison import compare
 from turbine.functions.support import arrays
 from turbine.functions.support.conversion import convert
 from turbine.ir import ops
-from turbine.ir.folds import Fold, Text
+from turbine.ir.folds import Fold, Slot, Text
 from turbine.ir.ops import FALSE, TRUE, Op
 from turbine.ir.values import Failure, Value, constant, strict
 from turbine.planner.bind import Binding

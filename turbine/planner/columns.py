@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from turbine.errors import ExpressionError, suggest
+from turbine.errors import ExpressionError, MissingColumnError, suggest
 from turbine.expr.node import COLUMN, LITERAL, Node, walk
 from turbine.expr.printer import quote
 
@@ -71,7 +71,7 @@ def _only(reference: Reference, positions: dict[str, list[int]]) -> int:
             p for other, at in positions.items() if other.casefold() == name.casefold() for p in at
         ]
     if not found:
-        raise ExpressionError(f"no column named {name!r}; {suggest(name, positions, 'columns')}")
+        raise MissingColumnError(f"no column named {name!r}; {suggest(name, positions, 'columns')}")
     if len(found) > 1:
         raise ExpressionError(f"{len(found)} columns are named {name!r}; rename all but one")
     return found[0]

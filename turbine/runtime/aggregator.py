@@ -81,9 +81,10 @@ class Aggregator:
         listed = key if isinstance(key, list | tuple | Mapping | None) else [key]
         self.value, self.keys = value, named(listed) if listed else {}
         self.where = None if where is None else as_expr(where)
+        self.values = value.members if isinstance(value, Multi) else {value.name or "value": value}
         self._grouping = Grouping(
             {name: expr.node for name, expr in self.keys.items()},
-            value.members if isinstance(value, Multi) else {value.name or "value": value},
+            self.values,
             None if self.where is None else self.where.node,
         )
         self.references = self._grouping.references

@@ -46,7 +46,9 @@ class Diagnosis:
                 row = pc.indices_nonzero(masks[-1])[0].as_py()
                 node, reason = self._cause(dict(zip(self._failures, masks, strict=True)), row)
                 problem = self._problem(node, reason, columns_of(places, piece.slice(row, 1)))
-                raise ComputeError(problem, earlier_rows + row) from None
+                error = ComputeError(problem, earlier_rows + row)
+                error.input = piece.slice(row, 1)
+                raise error from None
             earlier_rows += len(piece)
         raise TurbineError("a row failed, but not again; was the input changed during the call?")
 

@@ -34,7 +34,7 @@ _SEED = secrets.randbits(63)  # so that nobody can choose keys that collide
 class GroupState:
     def __init__(self, grouping: Grouping, types: StateTypes) -> None:
         self.grouping, self.types = grouping, types
-        self._slots = grouping.slots(types)
+        self.slots = grouping.slots(types)
         texts = [number for number, dtype in enumerate(types.keys) if words.is_text(dtype)]
         self._second_words = {key: word for word, key in enumerate(texts, len(types.keys))}
         self._key_words = len(types.keys) + len(texts) + has_escapes(types)
@@ -43,7 +43,7 @@ class GroupState:
         table[at.ROUTINES], table[at.SEED] = calls.ROUTINES, _SEED
         table[at.KEY_WORDS], table[at.WORDS_IN_USE] = self._key_words, len(types.keys)
         is_rare = [False] * (self._key_words - has_escapes(types)) + [True] * has_escapes(types)
-        is_rare += [slot is Slot.RARE_WORD for slot in self._slots.values()]
+        is_rare += [slot is Slot.RARE_WORD for slot in self.slots.values()]
         # For each word, which block of records it is in, and where in the record.
         self._places = [(rare, is_rare[:n].count(rare)) for n, rare in enumerate(is_rare)]
         table[at.STRIDE] = 1 + max(word for _, word in self._places)
@@ -64,7 +64,7 @@ class GroupState:
     def reserve(self, rows: int) -> None:
         """Prepare for a kernel to fold so many rows, each of which may be a new group."""
         if self._finalizer is None:
-            slots = zip(self._places[self._key_words :], self._slots.values(), strict=True)
+            slots = zip(self._places[self._key_words :], self.slots.values(), strict=True)
             blobs = [word for (_, word), slot in slots if slot is Slot.BLOB]
             free = calls.routine("heap", "free_all", 3)
             self._finalizer = weakref.finalize(self, _free, free, self._table, self._blocks, blobs)
@@ -111,12 +111,16 @@ class GroupState:
 
     def slot(self, name: str) -> NDArray[np.int64]:
         """A slot's word in each group. It is a view, which holds until the next update."""
-        is_rare, word = self._places[self._key_words + list(self._slots).index(name)]
+        is_rare, word = self._places[self._key_words + list(self.slots).index(name)]
         return self._blocks[is_rare][: self.groups, word]
+
+    def key_word(self, number: int) -> Numbers:
+        """The same view, of a key that is a 64-bit integer and never null."""
+        return self._blocks[0][: self.groups, number]
 
     def clear(self, groups: Numbers) -> None:
         """Make some groups empty. They keep their keys."""
-        for name, slot in self._slots.items():
+        for name, slot in self.slots.items():
             used = groups[self.slot(name)[groups] != 0]  # pages of zeros stay unwritten
             if slot is Slot.BLOB:
                 blobs = self.slot(name)[used]
@@ -143,7 +147,7 @@ class GroupState:
 
     def export_parts(self, groups: Numbers | None) -> Exported:
         columns = self._columns(self._places[self._key_words :], groups)
-        slots, exported = dict(zip(self._slots, columns, strict=True)), []
+        slots, exported = dict(zip(self.slots, columns, strict=True)), []
         for number, (need, types) in enumerate(
             zip(self.grouping.needs, self.types.args, strict=True)
         ):

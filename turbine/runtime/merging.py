@@ -15,7 +15,7 @@ from turbine.planner.aggregation import plan_merge
 from turbine.planner.grouping import Grouping, StateTypes, column_name
 from turbine.runtime.diagnosis import show_first
 from turbine.runtime.fold_call import FoldCall
-from turbine.runtime.group_state import Exported, GroupState
+from turbine.runtime.group_state import Exported, GroupState, Numbers
 from turbine.runtime.program import Program
 
 FORMAT_VERSION = 1
@@ -100,10 +100,10 @@ def _stored_name(part: int, name: str) -> str:
     return column_name(part - 1, name) if part else f"key:{name}"
 
 
-def to_table(state: GroupState) -> pa.Table:
+def to_table(state: GroupState, groups: Numbers | None = None) -> pa.Table:
     columns = {
         _stored_name(number, name): values
-        for number, part in enumerate(state.export())
+        for number, part in enumerate(state.export(groups))
         for name, values in part.items()
     }
     metadata = {

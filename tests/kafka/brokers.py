@@ -1,0 +1,178 @@
+"""Brokers of our own on 127.0.0.1: real Apache Kafka, or librdkafka's mock of it.
+
+`python -m tests.kafka.brokers JARS COMMAND...` runs a command, with a real broker's address for `{}`.
+"""
+
+import contextlib
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+USER, PASSWORD = "tester", "correct-horse-battery"
+QUIET = {"log_level": 0}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Broker(contextlib.AbstractContextManager):
+    address: str
+
+    def producer(self, **settings):
+        return Producer({"bootstrap.servers": self.address, "linger.ms": 50, **QUIET, **settings})
+
+    def send(self, topic, messages):
+        """Each message is a dict of arguments to `produce`."""
+        failures = []
+        producer = self.producer(
+            **{"enable.idempotence": True, "delivery.report.only.error": True},
+            on_delivery=lambda error, _: failures.append(error),
+        )
+        for number, message in enumerate(messages, 1):
+            producer.produce(topic, **message)
+            if number % 50_000 == 0:
+                producer.flush(60)
+        assert (producer.flush(60), failures) == (0, [])
+
+    def consumer(self, group="reader"):
+        settings = {"group.id": group, "enable.partition.eof": True, "enable.auto.commit": False}
+        settings |= {"bootstrap.servers": self.address, "fetch.wait.max.ms": 20, **QUIET}
+        return contextlib.closing(Consumer(settings))
+
+    def read(self, topic):
+        """Every message in a topic."""
+        with self.consumer() as consumer:
+            unread = set(consumer.list_topics(topic, timeout=30).topics[topic].partitions)
+            consumer.assign([TopicPartition(topic, partition, 0) for partition in unread])
+            messages, deadline = [], time.monotonic() + 60
+            while unread:
+                assert time.monotonic() < deadline
+                for message in consumer.consume(10_000, 0.05):
+                    if message.error() is None:
+                        messages.append(message)
+                    else:
+                        assert message.error().code() == KafkaError._PARTITION_EOF, message.error()
+                        unread.discard(message.partition())
+            return messages
+
+
+class MockBroker(Broker):
+    is_real = False
+
+    def __init__(self):
+        script = Path(__file__).with_name("mock_cluster.py")
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self._process = subprocess.Popen([sys.executable, script], text=True, **pipes)
+        self.address = self._process.stdout.readline().strip()
+
+    def _ask(self, *words):
+        print(*words, file=self._process.stdin, flush=True)
+        assert self._process.stdout.readline() == "0\n"
+
+    def create_topic(self, topic, partitions=1):
+        self._ask("topic_create", topic, partitions, 1)
+
+    def forbid_topic(self, topic):
+        """The mock makes any topic that it is asked about, unless it is told to deny one."""
+        self._ask("topic_set_error", topic, KafkaError.UNKNOWN_TOPIC_OR_PART)
+
+    def stop(self):
+        self._ask("broker_set_down", 1)
+
+    def start(self):
+        self._ask("broker_set_up", 1)
+
+    def __exit__(self, *error):
+        self._process.communicate()
+
+
+class RealBroker(Broker):
+    is_real = True
+
+    def __init__(self, jars):
+        self._folder = tempfile.TemporaryDirectory(prefix="turbine-kafka-")
+        self.address, self.sasl_address, control = (f"127.0.0.1:{free_port()}" for _ in range(3))
+        listeners = f"PLAINTEXT://{self.address},SASL_PLAINTEXT://{self.sasl_address}"
+        login = "org.apache.kafka.common.security.plain.PlainLoginModule"
+        settings = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{control}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"{listeners},CONTROLLER://{control}",
+            "advertised.listeners": listeners,
+            "listener.security.protocol.map": (
+                "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT"
+            ),
+            "sasl.enabled.mechanisms": "PLAIN",
+            "listener.name.sasl_plaintext.plain.sasl.jaas.config": (
+                f'{login} required user_{USER}="{PASSWORD}";'
+            ),
+            "log.dirs": Path(self._folder.name, "data").as_posix(),
+            "log.retention.ms": -1,  # tests date their messages long ago
+            "offsets.topic.num.partitions": 1,
+            "offsets.topic.replication.factor": 1,
+            "transaction.state.log.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "group.initial.rebalance.delay.ms": 0,
+        }
+        self._config = Path(self._folder.name, "server.properties")
+        self._config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+        self._log = Path(self._folder.name, "broker.log")
+        self._java = ["java", "-Xmx1g", "-XX:TieredStopAtLevel=1", "-cp", f"{Path(jars)}/*"]
+        formatting = ["kafka.tools.StorageTool", "format", "-t", "turbine-test-cluster-A"]
+        subprocess.run([*self._java, *formatting, "-c", self._config], check=True, capture_output=True)
+        self.admin = AdminClient({"bootstrap.servers": self.address, **QUIET})
+        self.start()
+
+    def start(self):
+        with self._log.open("a") as log:
+            command = [*self._java, "kafka.Kafka", self._config]
+            self._process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+        try:
+            for _ in range(120):
+                assert self._process.poll() is None, self._log.read_text()
+                with contextlib.suppress(KafkaException):
+                    if self.admin.list_topics(timeout=1).brokers:
+                        return
+            raise TimeoutError("the broker did not start")
+        except BaseException:
+            self._process.kill()
+            raise
+
+    def stop(self):
+        self._process.terminate()
+        self._process.wait()
+
+    def create_topic(self, topic, partitions=1):
+        self.admin.create_topics([NewTopic(topic, partitions)])[topic].result()
+        with self.consumer() as consumer:  # a partition has its leader a moment later
+            for partition in range(partitions):
+                for _ in range(100):
+                    with contextlib.suppress(KafkaException):
+                        consumer.get_watermark_offsets(TopicPartition(topic, partition), 5)
+                        break
+                    time.sleep(0.05)
+
+    def forbid_topic(self, topic):
+        """Nothing that only reads a topic may make it."""
+
+    def __exit__(self, *error):
+        self._process.kill()
+        self._process.wait()
+        self._folder.cleanup()
+
+
+if __name__ == "__main__":
+    print("Starting Apache Kafka on 127.0.0.1", flush=True)
+    with RealBroker(sys.argv[1]) as broker:
+        sys.exit(subprocess.call([broker.address if arg == "{}" else arg for arg in sys.argv[2:]]))

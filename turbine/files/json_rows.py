@@ -1,0 +1,64 @@
+"""Arrow rows as JSON objects. NaN is null, times are ISO 8601, and bytes are Base64."""
+
+import functools
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine import functions as fn
+from turbine.errors import ComputeError, TurbineError
+from turbine.functions.support import arrays
+from turbine.runtime.program import Program
+
+_ISO_8601 = Program(fn.replace(fn.cast("time", "str"), " ", "T"))
+
+
+def _spell(value: Any) -> Any:
+    """For what msgspec leaves: the nanosecond times that Arrow gives as pandas' types."""
+    if not hasattr(value, "isoformat"):
+        raise TypeError(f"JSON has no form for a {type(value).__name__}")
+    return value.isoformat()
+
+
+_ENCODER = msgspec.json.Encoder(enc_hook=_spell)
+
+
+def is_spellable(name: str) -> bool:
+    """Whether a msgspec struct can have a field of this name."""
+    return not re.search(r'["\\\x00-\x1f]', name)
+
+
+@functools.lru_cache(maxsize=64)
+def _row_type(names: tuple[str, ...]) -> Any:
+    if len(set(names)) < len(names):
+        raise ValueError(f"two of the columns {list(names)} have one name")
+    if not all(map(is_spellable, names)):
+        return lambda *row: dict(zip(names, row, strict=True))
+    fields = {f"f{number}": name for number, name in enumerate(names)}
+    return msgspec.defstruct("Row", list(fields), rename=fields, gc=False)
+
+
+def _values(column: pa.Array) -> Sequence[Any]:
+    if dtypes.is_time(dtypes.logical(column.type)):
+        column = _ISO_8601(pa.record_batch({"time": column}))
+    elif pa.types.is_dictionary(column.type):
+        column = arrays.plain(column)
+    return list(column.to_pylist(maps_as_pydicts="strict"))
+
+
+def json_rows(batch: pa.RecordBatch) -> list[bytes]:
+    try:
+        rows: Iterable[Any] = map(
+            _row_type(tuple(batch.schema.names)), *map(_values, batch.columns)
+        )
+        return list(map(_ENCODER.encode, rows))
+    except (ComputeError, KeyError, OverflowError, TypeError, ValueError) as error:
+        raise TurbineError(f"cannot write these rows as JSON: {error}") from None
+
+
+def as_lines(rows: Sequence[bytes]) -> bytes:
+    return b"\n".join([*rows, b""])

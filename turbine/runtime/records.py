@@ -1,0 +1,93 @@
+"""An aggregator whose groups are reached by number, for engines that rearrange them."""
+
+import array
+import ctypes
+import functools
+from collections.abc import Mapping
+
+import pyarrow as pa
+
+from turbine.aggregates.native import calls
+from turbine.codegen import cache
+from turbine.codegen.fold_source import render_pairs
+from turbine.ir.folds import Slot
+from turbine.planner.aggregation import plan_pairs
+from turbine.planner.grouping import Grouping, StateTypes, column_name
+from turbine.runtime import merging
+from turbine.runtime.aggregator import Aggregator
+from turbine.runtime.group_state import GroupState, Numbers
+
+
+class _PairMerge:
+    def __init__(self, grouping: Grouping, types: StateTypes) -> None:
+        folding = plan_pairs(grouping, types)
+        calls.provide(folding.routines)
+        address = cache.kernel_address(render_pairs(folding))
+        self._kernel = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)(address)
+        self._blobs = [n for n, slot in enumerate(folding.slots.values(), 1) if slot is Slot.BLOB]
+
+    def __call__(self, target: GroupState, into: Numbers, source: GroupState, of: Numbers) -> None:
+        others = source.arguments[:]
+        texts = {place: calls.blobs_as_text(others[place]) for place in self._blobs}
+        for place, text in texts.items():
+            others[place] = text.buffer_info()[0]
+        args = target.arguments + others + array.array("q", [into.ctypes.data, of.ctypes.data])
+        self._kernel(args.buffer_info()[0], len(into), target.stride)
+        target.check()
+
+
+_pair_merge_for = functools.lru_cache(maxsize=64)(_PairMerge)
+
+
+class Records(Aggregator):
+    """Groups are numbered in the order of their first rows. Only one thread may use it."""
+
+    @property
+    def state(self) -> GroupState:
+        return self._state
+
+    @property
+    def has_blobs(self) -> bool:
+        return Slot.BLOB in self._state.slots.values()
+
+    def number(self, batch: pa.RecordBatch) -> Numbers:
+        """Add rows that cannot fail, and return the group of each."""
+        bound = self._bind(batch.schema)
+        state = self._state = self._merger.widened(self._state, bound.update.types)
+        return state.trace(lambda: bound.fold(state, batch), len(batch))
+
+    def words(self, value: str, slot: str, state: GroupState | None = None) -> Numbers:
+        """A view of one slot of the first partial of an aggregate."""
+        return (state or self._state).slot(column_name(self._grouping.uses[value][0], slot))
+
+    def pour(self, target: GroupState, into: Numbers, source: GroupState, of: Numbers) -> None:
+        """Merge the source's groups into the target's, pair by pair. The two may be one state."""
+        if len(into):
+            _pair_merge_for(self._grouping, target.types)(target, into, source, of)
+
+    def finish(
+        self, keys: dict[str, pa.Array], state: GroupState, groups: Numbers
+    ) -> dict[str, pa.Array]:
+        """The keys as given, then the results of some groups."""
+        return self._finish([keys, *state.export_parts(groups)])
+
+    def reset(self, types: StateTypes | None = None) -> None:
+        self._state = GroupState(self._grouping, types or self._state.types)
+
+    def retain(self, groups: Numbers) -> None:
+        """Keep only some groups, numbered anew, and free all else."""
+        kept = self._state.export(groups)
+        self.reset()
+        self._merger.merge(self._state, kept)
+
+    def absorb(self, other: "Records", last_keys: Mapping[str, pa.Array]) -> None:
+        """Move in the groups of records that are defined alike, but may lack the last keys."""
+        keys, *parts = other._state.export()
+        types = other._state.types
+        key_types = (*types.keys, *(values.type for values in last_keys.values()))
+        self._merge(types._replace(keys=key_types), [{**keys, **last_keys}, *parts])
+        other.reset()
+
+    def store(self, groups: Numbers) -> pa.Table:
+        """What `to_arrow` gives, for some groups."""
+        return merging.to_table(self._state, groups)

@@ -1,0 +1,1 @@
+"""The consumer runtime: topics in, handlers and windows, topics out."""

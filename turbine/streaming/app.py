@@ -1,0 +1,196 @@
+"""`Turbine`: an app that runs handlers on topics."""
+
+import contextlib
+import logging
+import os
+import sys
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from turbine import dtypes
+from turbine.dtypes import SchemaLike
+from turbine.errors import ExpressionError, TurbineError
+from turbine.expr import Expr
+from turbine.runtime.program import as_expr
+from turbine.streaming import monitoring
+from turbine.streaming.subscription import Guarantee, OnError, Subscription, check_choice, name_of
+
+if TYPE_CHECKING:
+    from pyarrow.fs import FileSystem
+
+    from turbine.streaming.consumer import Consumer
+    from turbine.streaming.transport import Transport
+
+Handler = TypeVar("Handler")
+
+_log = logging.getLogger("turbine")
+
+# The options that each handler was last subscribed with, for the test harness.
+OPTIONS: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
+
+
+class Turbine:
+    """With `brokers`, topics are Kafka's. Otherwise they are JSON Lines files in `directory`."""
+
+    def __init__(
+        self,
+        brokers: str | Sequence[str] | None = None,
+        *,
+        directory: str | os.PathLike[str] | None = None,
+        app_id: str | None = None,
+        state_dir: "str | os.PathLike[str] | FileSystem | None" = None,
+        kafka_config: Mapping[str, Any] | None = None,
+        checkpoint_interval_ms: int = 1000,
+        metrics_port: int | None = None,
+        metrics_host: str = "127.0.0.1",
+    ) -> None:
+        self.brokers = brokers if isinstance(brokers, str | None) else ",".join(brokers)
+        if self.brokers is not None and not self.brokers.strip():
+            raise ExpressionError("brokers is empty; give host:port, or None to use files")
+        if kafka_config and brokers is None:
+            raise ExpressionError("kafka_config needs brokers")
+        if app_id is not None and not (isinstance(app_id, str) and app_id):
+            raise ExpressionError(f"app_id is a name, not {app_id!r}")
+        self.directory = Path(directory or ".").expanduser().absolute()
+        self.state_dir = self.directory / ".turbine" if state_dir is None else state_dir
+        self.app_id = app_id or _script_name()
+        self._kafka_config = dict(kafka_config or {})
+        self._interval_seconds = checkpoint_interval_ms / 1000
+        self._endpoint = None if metrics_port is None else (metrics_host, metrics_port)
+        self._subscriptions: dict[tuple[str, str], Subscription] = {}
+        self._counts: dict[tuple[str, str], Counter[str]] = {}
+        self._running, self._stopping = threading.Lock(), threading.Event()
+        self._has_run = False
+
+    def subscribe(
+        self,
+        topic: str,
+        publish_to: str | None = None,
+        schema: SchemaLike | None = None,
+        batch_size: int = 10_000,
+        output_key: Expr | str | None = None,
+        partition_key: str | None = None,
+        dead_letter: str | None = None,
+        on_error: OnError = "raise",
+        processing_guarantee: Guarantee = "at_least_once",
+        *,
+        name: str | None = None,
+    ) -> Callable[[Handler], Handler]:
+        """A decorator that runs a handler on a topic's messages, and returns it unchanged.
+
+        `name` stands for the handler's own in the names of its checkpoint and consumer group.
+        """
+        if callable(topic):
+            raise ExpressionError('subscribe needs a topic, as in @app.subscribe("requests")')
+        check_choice("processing_guarantee", processing_guarantee, Guarantee)
+        if processing_guarantee == "exactly_once" and self.brokers:
+            raise TurbineError('"exactly_once" is only available on files; Kafka output may repeat')
+        if partition_key is not None:
+            raise TurbineError("partition_key is not available: one process reads every partition")
+        options: dict[str, Any] = {
+            "topic": topic,
+            "publish_to": publish_to,
+            "schema": None if schema is None else dtypes.resolve_schema(schema),
+            "batch_size": batch_size,
+            "output_key": None if output_key is None else as_expr(output_key),
+            "dead_letter": dead_letter,
+            "on_error": on_error,
+        }
+
+        def register(handler: Handler) -> Handler:
+            subscription = Subscription(handler, name or name_of(handler), **options)
+            if (identity := (topic, subscription.name)) in self._subscriptions:
+                raise ExpressionError(f"{subscription} is subscribed already; give one a name=")
+            self._subscriptions[identity], self._counts[identity] = subscription, Counter()
+            with contextlib.suppress(TypeError):  # not every callable can be a weak key
+                OPTIONS[handler] = options
+            return handler
+
+        return register
+
+    def run(self, until_end: bool = False) -> None:
+        """Process messages until `stop`, SIGTERM or Ctrl-C. Open windows wait for the next run.
+
+        With `until_end`, read what the topics hold now, close every window, and return.
+        """
+        from turbine.streaming import loop
+
+        if not self._subscriptions:
+            raise TurbineError(
+                "there is nothing to run; decorate a handler with @app.subscribe(topic)"
+            )
+        if not self._running.acquire(blocking=False):
+            raise TurbineError("this app is running already")
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(self._end_run)
+            cleanup.enter_context(loop.stopping_on_signals(self._stopping))
+            consumers = self._start(cleanup)
+            if self._endpoint:
+                cleanup.enter_context(monitoring.prometheus_endpoint(*self._endpoint, self._counts))
+            cleanup.enter_context(monitoring.status_line(self.metrics))
+            loop.run(consumers, self._stopping, until_end=until_end)
+
+    def _start(self, cleanup: contextlib.ExitStack) -> "list[Consumer]":
+        from turbine.streaming.consumer import Consumer
+        from turbine.streaming.store import Folder
+
+        transport, consumers = self._connect(), []
+        cleanup.callback(transport.close)
+        for identity, subscription in self._subscriptions.items():
+            app_id = self.app_id or subscription.name
+            folder, group = Folder(self.state_dir, app_id), ".".join([app_id, *identity])
+            consumer = Consumer(
+                subscription,
+                transport,
+                folder,
+                group,
+                self._counts[identity],
+                self._interval_seconds,
+                cleanup,
+            )
+            consumers.append(consumer)
+            _log.info("started %s, with its state in %s", subscription, folder.path)
+        for consumer in consumers:
+            cleanup.callback(consumer.close)
+        cleanup.callback(self._stopping.set)  # so that closing does not wait for ever
+        return consumers
+
+    def _connect(self) -> "Transport":
+        if self.brokers is None:
+            from turbine.streaming.file_topics import FileTransport
+
+            return FileTransport(self.directory)
+        from turbine.streaming.kafka import KafkaTransport
+
+        return KafkaTransport(self.brokers, self._kafka_config, self._stopping)
+
+    def _end_run(self) -> None:
+        self._stopping, self._has_run = threading.Event(), True
+        self._running.release()
+
+    def stop(self) -> None:
+        """Have `run` checkpoint and return. A handler or any thread may call this."""
+        if self._running.locked() or not self._has_run:  # its thread may not have got that far
+            self._stopping.set()
+
+    def metrics(self) -> dict[str, int]:
+        """Counts since the app was made, over all its subscriptions, and the present `lag`."""
+        parts = list(self._counts.values())
+        return {
+            name: sum(p[name] for p in parts) for name in monitoring.COUNTERS | monitoring.GAUGES
+        }
+
+    def __repr__(self) -> str:
+        where = repr(self.brokers) if self.brokers else f"directory={str(self.directory)!r}"
+        return f"Turbine({where}, app_id={self.app_id!r})"
+
+
+def _script_name() -> str | None:
+    script = Path(getattr(sys.modules.get("__main__"), "__file__", None) or "<none>")
+    if script.name.startswith("<"):  # a notebook, a prompt, or code from standard input
+        return None
+    return script.absolute().parent.name if script.stem == "__main__" else script.stem

@@ -1,0 +1,139 @@
+"""The checkpoint format.
+
+A checkpoint is an Arrow IPC file with a row for each part: a name, bytes and their CRC-32. The
+part "header" is JSON, and tables are IPC streams. Nothing in it is ever unpickled or run.
+"""
+
+import zlib
+from typing import Any, NamedTuple
+
+import msgspec
+import pyarrow as pa
+
+from turbine.dtypes import DType
+from turbine.errors import TurbineError
+from turbine.windowing.open_windows import StoredWindows
+
+FORMAT_VERSION = 1
+_VERSION_KEY = b"turbine.checkpoint"
+
+
+class HandlerState(NamedTuple):
+    types: DType | None  # of the messages, if they are inferred
+    values: pa.Table
+    windows: dict[str, StoredWindows]
+    declared: list[str]  # the windows that the handler owns from the start
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether offsets without it would give wrong results."""
+        return bool(self.values) or any(w.cells is not None for w in self.windows.values())
+
+
+class Undelivered(NamedTuple):
+    """Lines that are to be appended to a file once the checkpoint is safe."""
+
+    start: int  # the file's size before them
+    lines: bytes
+
+
+class Checkpoint(NamedTuple):
+    source: str  # what kind of topic the position is in
+    position: Any  # as JSON
+    handler: HandlerState
+    undelivered: dict[str, Undelivered]  # by topic, or "" for the rejected
+
+
+class _Window(msgspec.Struct):
+    definition: dict[str, Any]
+    watermark: int
+    newest: dict[int, int]
+    arrivals: int
+
+
+class _Header(msgspec.Struct):
+    source: str
+    position: Any
+    windows: dict[str, _Window]
+    declared: list[str]
+    undelivered: dict[str, int]
+
+
+def _as_stream(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue().to_pybytes())
+
+
+def encode(checkpoint: Checkpoint) -> pa.Buffer:
+    source, position, (types, values, windows, declared), undelivered = checkpoint
+    header = _Header(
+        source,
+        position,
+        {name: _Window(*stored[:-1]) for name, stored in windows.items()},
+        declared,
+        {topic: each.start for topic, each in undelivered.items()},
+    )
+    tables = {f"window:{name}": stored.cells for name, stored in windows.items()}
+    tables |= {"values": values, "types": None if types is None else pa.schema(types).empty_table()}
+    parts = {"header": msgspec.json.encode(header)}
+    parts |= {name: _as_stream(table) for name, table in tables.items() if table is not None}
+    parts |= {f"lines:{topic}": each.lines for topic, each in undelivered.items()}
+    table = pa.table(
+        {
+            "name": list(parts),
+            "data": pa.array(parts.values(), pa.large_binary()),
+            "crc32": [_checksum(name, data) for name, data in parts.items()],
+        },
+        metadata={_VERSION_KEY: str(FORMAT_VERSION)},
+    )
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+def _checksum(name: str, data: bytes) -> int:
+    return zlib.crc32(data, zlib.crc32(name.encode()))
+
+
+def decode(stored: bytes | pa.Buffer) -> Checkpoint:
+    try:
+        table = pa.ipc.open_file(stored).read_all()
+        version = int(table.schema.metadata[_VERSION_KEY])
+        if version != FORMAT_VERSION:
+            raise TurbineError(f"it has format {version}, which needs a newer Turbine")
+        table.validate(full=True)
+        parts = {}
+        for row in table.to_pylist():
+            if _checksum(row["name"], row["data"]) != row["crc32"]:
+                raise ValueError(f"the part {row['name']!r} fails its checksum")
+            parts[row["name"]] = row["data"]
+        return _assemble(parts)
+    except (pa.ArrowException, AttributeError, KeyError, OSError, TypeError, ValueError) as error:
+        raise TurbineError(f"it is damaged ({error})") from None
+
+
+def _assemble(parts: dict[str, bytes]) -> Checkpoint:
+    def table(name: str) -> pa.Table | None:
+        return pa.ipc.open_stream(parts[name]).read_all() if name in parts else None
+
+    header, types = msgspec.json.decode(parts["header"], type=_Header), table("types")
+    windows = {
+        name: StoredWindows(
+            w.definition, w.watermark, w.newest, w.arrivals, table(f"window:{name}")
+        )
+        for name, w in header.windows.items()
+    }
+    handler = HandlerState(
+        None if types is None else pa.struct(types.schema),
+        table("values"),
+        windows,
+        header.declared,
+    )
+    undelivered = {
+        topic: Undelivered(start, parts[f"lines:{topic}"])
+        for topic, start in header.undelivered.items()
+    }
+    return Checkpoint(header.source, header.position, handler, undelivered)

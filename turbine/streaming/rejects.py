@@ -1,0 +1,83 @@
+"""Setting aside what cannot be processed, so that nothing is dropped silently."""
+
+import base64
+import contextlib
+import logging
+import time
+from collections.abc import Iterator, Sequence
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from turbine.errors import TurbineError
+from turbine.files.json_rows import json_rows
+from turbine.streaming.messages import METADATA, OFFSET, Messages
+
+_log = logging.getLogger("turbine")
+_SECONDS_BETWEEN_WARNINGS = 10
+
+
+class Rejection(msgspec.Struct, omit_defaults=True):
+    reason: str
+    topic: str
+    partition: int | None
+    offset: int | None
+    payload: str
+    payload_base64: str | None = None  # when it is not UTF-8
+    is_truncated: bool = False
+
+    @classmethod
+    def of(
+        cls, reason: str, topic: str, partition: int | None, offset: int | None, payload: bytes
+    ) -> "Rejection":
+        text = payload.decode(errors="replace")
+        exact = None if text.encode() == payload else base64.b64encode(payload).decode()
+        reason = reason.encode(errors="backslashreplace").decode()
+        return cls(reason, topic, partition, offset, text, exact)
+
+    def encode(self, most_bytes: int | None) -> bytes:
+        """Too long a one keeps the start of its payload. The offset leads to the rest."""
+        whole = msgspec.json.encode(self)
+        if most_bytes is None or len(whole) <= most_bytes:
+            return whole
+        cut = {"reason": self.reason[:1000], "payload": self.payload[: most_bytes // 8]}
+        return msgspec.json.encode(
+            msgspec.structs.replace(self, **cut, payload_base64=None, is_truncated=True)
+        )
+
+
+def origins(rows: pa.RecordBatch, messages: Messages | None) -> Iterator[tuple[int | None, bytes]]:
+    """Each row's offset and message, or if those are not known, the row itself as JSON."""
+    offsets: Any = rows[OFFSET].to_pylist() if OFFSET in rows.schema.names else [None] * len(rows)
+    if messages is not None and all(type(offset) is int for offset in offsets):
+        positions = np.searchsorted(messages.offsets, offsets).clip(max=len(messages.offsets) - 1)
+        if np.array_equal(messages.offsets[positions], offsets):
+            return zip(offsets, (messages.values[n] or b"" for n in positions), strict=True)
+    own = rows.select([n for n, name in enumerate(rows.schema.names) if name not in METADATA])
+    with contextlib.suppress(TurbineError):
+        return zip(offsets, json_rows(own) if own.num_columns else [b"{}"] * len(rows), strict=True)
+    return (
+        (offset, own.slice(n, 1).to_string(preview_cols=1000).encode())
+        for n, offset in enumerate(offsets)
+    )
+
+
+class RejectionLog:
+    """Warns at a bounded rate."""
+
+    def __init__(self, who: str, destination: str) -> None:
+        self._who, self._destination = who, destination
+        self._unsaid, self._latest, self._quiet_until = 0, "", 0.0
+
+    def note(self, rejections: Sequence[Rejection]) -> None:
+        last = rejections[-1]
+        self._unsaid += len(rejections)
+        self._latest = f"partition {last.partition}, offset {last.offset}: {last.reason}"
+        self.say()
+
+    def say(self, *, at_once: bool = False) -> None:
+        if self._unsaid and (at_once or time.monotonic() >= self._quiet_until):
+            args = self._who, self._unsaid, self._destination, self._latest
+            _log.warning("%s rejected %d, kept in %s; the latest is at %s", *args)
+            self._unsaid, self._quiet_until = 0, time.monotonic() + _SECONDS_BETWEEN_WARNINGS

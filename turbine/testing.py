@@ -1,0 +1,154 @@
+"""Testing a handler with no broker and no waiting."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.dtypes import SchemaLike
+from turbine.errors import TurbineError
+from turbine.functions.support.arrays import from_numbers
+from turbine.streaming import checkpoint, results
+from turbine.streaming.app import OPTIONS
+from turbine.streaming.messages import Messages, metadata_columns
+from turbine.streaming.processor import Processor
+from turbine.streaming.rejects import Rejection
+from turbine.streaming.state import TurbineState
+from turbine.streaming.subscription import OnError, Subscription, name_of
+from turbine.windowing.times import wall_clock
+
+_REJECTED = pa.schema(
+    {
+        "reason": "string",
+        "topic": "string",
+        "partition": "int32",
+        "offset": "int64",
+        "payload": "string",
+    }
+)
+
+
+class _Collected:
+    def __init__(self) -> None:
+        self.batches: list[pa.RecordBatch] = []
+        self.rejections: list[Rejection] = []
+        self.publish, self.reject = self.batches.append, self.rejections.extend
+
+
+class Harness:
+    """Drives a handler through the same code as `Turbine.run`.
+
+    `schema` and `on_error` default to those that the handler was subscribed with. The watermark
+    waits for the first `partitions`, and for any other that has been sent to. None is ever idle.
+    """
+
+    def __init__(
+        self,
+        handler: Any,
+        *,
+        schema: SchemaLike | None = None,
+        on_error: OnError | None = None,
+        partitions: int = 0,
+    ) -> None:
+        options: dict[str, Any] = {"topic": "test"}
+        with contextlib.suppress(TypeError):
+            options |= OPTIONS.get(handler, {})
+        options |= {"schema": dtypes.resolve_schema(schema)} if schema is not None else {}
+        options |= {"on_error": on_error} if on_error is not None else {}
+        self._subscription = Subscription(handler, name_of(handler), **options)
+        self._offsets = dict.fromkeys(range(partitions), 0)
+        self._collected = _Collected()
+        self._start(None)
+
+    def _start(self, stored: checkpoint.HandlerState | None) -> None:
+        self._processor = Processor(self._subscription, stored, self._collected, Counter())
+        self._processor.partitions = self._offsets.keys()
+
+    def send(self, batch: Any, partition: int = 0) -> None:
+        """Process a batch, a table or a dict of columns. Missing `_kafka_` columns are added.
+
+        A list holds messages instead, as dicts or JSON text, which are decoded like a file's lines.
+        """
+        if isinstance(batch, list) and all(
+            isinstance(m, Mapping | str | bytes | None) for m in batch
+        ):
+            if batch:
+                messages = Messages(
+                    partition, self._next_offsets(partition, len(batch)), _encoded(batch)
+                )
+                self._processor.feed(messages)
+            return
+        self._offsets.setdefault(partition, 0)
+        for each in results.joined(results.as_batches(batch)):
+            self._processor.process(self._with_metadata(each, partition), partition)
+
+    def _next_offsets(self, partition: int, count: int) -> Any:
+        start = self._offsets.get(partition, 0)
+        self._offsets[partition] = start + count
+        return np.arange(start, start + count)
+
+    def _with_metadata(self, batch: pa.RecordBatch, partition: int) -> pa.RecordBatch:
+        rows, names = batch.num_rows, batch.schema.names
+        now, keys = from_numbers(np.full(rows, wall_clock())), pa.nulls(rows, pa.binary())
+        for name, values in metadata_columns(
+            partition, self._next_offsets(partition, rows), now, keys
+        ).items():
+            batch = batch if name in names else batch.append_column(name, values)
+        return batch
+
+    def advance_to(self, ms: int) -> None:
+        """Move every window's watermark forward to a time."""
+        self._processor.advance_to(ms)
+
+    def restart(self) -> None:
+        """Take a checkpoint, and go on from it with a new instance of the handler."""
+        if not self._processor.is_consistent:
+            raise TurbineError(
+                "the handler failed part-way through a batch, so there is no checkpoint"
+            )
+        stored = checkpoint.encode(
+            checkpoint.Checkpoint("harness", None, self._processor.store(), {})
+        )
+        self._start(checkpoint.decode(stored).handler)
+
+    def finish(self) -> None:
+        """Close every window."""
+        self._processor.finish()
+
+    @property
+    def handler(self) -> Any:
+        """The present instance of the handler."""
+        return self._processor.handler
+
+    @property
+    def state(self) -> TurbineState:
+        return self._processor.state
+
+    @property
+    def output(self) -> pa.Table:
+        """All the rows that have been published."""
+        tables = [pa.table(batch) for batch in results.joined(self._collected.batches)]
+        return pa.concat_tables(tables, promote_options="permissive") if tables else pa.table({})
+
+    @property
+    def rejected(self) -> pa.Table:
+        """All that has been set aside: its reason, topic, partition, offset and payload."""
+        return pa.Table.from_pylist(
+            list(map(msgspec.structs.asdict, self._collected.rejections)), _REJECTED
+        )
+
+
+def _encoded(messages: Iterable[Any]) -> list[bytes | None]:
+    return [
+        m.encode()
+        if isinstance(m, str)
+        else m
+        if isinstance(m, bytes | None)
+        else msgspec.json.encode(m)
+        for m in messages
+    ]

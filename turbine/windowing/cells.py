@@ -1,0 +1,178 @@
+"""Where every kind of window keeps its aggregates: a *cell* for each key and stretch of time."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turbine import aggregates as agg
+from turbine import functions as fn
+from turbine.expr import Expr
+from turbine.functions.support.arrays import from_numbers
+from turbine.runtime.group_state import GroupState, Numbers
+from turbine.runtime.records import Records
+
+STRETCH, ARRIVAL, ROWS = "_window_stretch", "_window_arrival", "_window_rows"
+START, END = "window_start_ms", "window_end_ms"
+
+# A second key costs about 2 ns a row. Folding one stretch without it costs a merge afterwards.
+_ROWS_PER_MERGE, _ROWS_PER_MERGED_KEY = 40_000, 32
+_SPARE_CELLS = 2048  # dead ones of a fixed size that are not worth a compaction
+
+
+class SortedKeys(NamedTuple):
+    columns: dict[str, pa.Array]
+    size: int
+
+
+def renumber(values: Numbers, bound: int) -> tuple[Numbers, Numbers]:
+    """The distinct ones of some values below a bound, in order, and the place of each value."""
+    if bound > 8 * len(values) + 1024:
+        return np.unique(values, return_inverse=True)
+    places = np.zeros(bound, np.int64)
+    places[values] = 1
+    distinct = places.nonzero()[0]
+    places[distinct] = np.arange(len(distinct))
+    return distinct, places[values]
+
+
+class Cells:
+    def __init__(
+        self,
+        keys: Mapping[str, Expr],
+        values: Mapping[str, agg.Aggregate],
+        private: Mapping[str, agg.Aggregate],
+    ) -> None:
+        # Cells merge in the order of time, so what depends on arrival has to record it.
+        arrival = fn.col(ARRIVAL).node
+        members = {name: value.arriving_by(arrival) for name, value in values.items()}
+        everything = agg.Multi(
+            *(
+                value.alias(name)
+                for name, value in {**members, **private, ROWS: agg.Count()}.items()
+            )
+        )
+        by_key = [expr.alias(name) for name, expr in keys.items()]
+        self.table, self._staged = (Records(everything, [*by_key, STRETCH]) for _ in range(2))
+        self._hot, self._hot_stretch = Records(everything, by_key), 0
+        self._streak = self._last_streak = self._hot_keys = 0
+        self._keys = Records(agg.Multi(agg.Count().alias(ROWS)), list(keys))
+        self._key_names, self._value_names = list(keys), list(values)
+        self._counts_arrivals = members != values
+        self.arrivals = 0
+        self._forget_keys()
+
+    def _forget_keys(self) -> None:
+        self._keys.reset()
+        self._key_numbers, self._numbered = np.empty(0, np.int64), 0
+        self._sorted: tuple[Numbers, SortedKeys, Numbers] | None = None
+
+    def add(self, batch: pa.RecordBatch, stretches: Numbers | int, *, staged: bool) -> None:
+        """Fold in rows. If `staged`, they stay apart until `commit` or `discard`."""
+        rows = len(batch)
+        if self._counts_arrivals:
+            order = np.arange(self.arrivals, self.arrivals + rows)
+            batch, self.arrivals = batch.append_column(ARRIVAL, from_numbers(order)), order[-1] + 1
+        if isinstance(stretches, int):
+            if not staged and self._is_hot(stretches, rows):
+                self._hot.update(batch)
+                return
+            stretches = np.full(rows, stretches)
+        self.flush()
+        if staged and not self._staged.state.is_used:
+            self._staged.reset(self.table.state.types)  # so that a clash of types shows now
+        target = self._staged if staged else self.table
+        target.update(batch.append_column(STRETCH, from_numbers(stretches)))
+
+    def _is_hot(self, stretch: int, rows: int) -> bool:
+        """Whether so many rows in a row share a stretch that it pays to fold them by key alone."""
+        if stretch != self._hot_stretch:
+            self.flush()
+            self._hot_stretch, self._last_streak, self._streak = stretch, self._streak, 0
+        self._streak += rows
+        if self._hot.state.is_used:
+            return True
+        enough = _ROWS_PER_MERGE + _ROWS_PER_MERGED_KEY * self._hot_keys
+        if max(self._streak, self._last_streak) < enough:
+            return False
+        types = self.table.state.types
+        self._hot.reset(types._replace(keys=types.keys[:-1]))
+        return True
+
+    def flush(self) -> None:
+        """Bring `table` up to date."""
+        if self._hot.state.is_used:
+            self._hot_keys = self._hot.state.groups
+            stretches = from_numbers(np.full(self._hot_keys, self._hot_stretch))
+            self.table.absorb(self._hot, {STRETCH: stretches})
+
+    def commit(self) -> None:
+        if self._staged.state.is_used:
+            self.table.absorb(self._staged, {})
+
+    def discard(self) -> None:
+        self._staged.reset()
+
+    def stretches(self) -> Numbers:
+        return self.table.state.key_word(len(self._key_names))
+
+    @property
+    def key_count(self) -> int:
+        """A bound on the numbers that keys have been given."""
+        return self._keys.state.groups
+
+    def key_numbers(self) -> Numbers:
+        """For each cell, a number that only cells of its key share."""
+        known, count = self._numbered, self.table.state.groups
+        if count > known:
+            if count > len(self._key_numbers):
+                self._key_numbers = np.resize(self._key_numbers, 2 * count)
+            keys = self.table.state.export_keys(np.arange(known, count))
+            self._key_numbers[known:count] = self.number_keys(pa.record_batch(keys))
+            self._numbered = count
+        return self._key_numbers[:count]
+
+    def number_keys(self, keys: pa.RecordBatch) -> Numbers:
+        return self._keys.number(keys) if self._key_names else np.zeros(len(keys), np.int64)
+
+    def sort_keys(self, numbers: Numbers) -> tuple[SortedKeys, Numbers]:
+        """The distinct ones of some keys, and the place of each among them.
+
+        They are sorted, so that the order of results depends on neither batches nor restarts.
+        """
+        used, places = renumber(numbers, self.key_count)
+        if self._sorted is None or not np.array_equal(used, self._sorted[0]):
+            columns, ranks = self._keys.state.export_keys(used), np.zeros(len(used), np.int64)
+            if len(used) > 1:
+                order = pc.sort_indices(pa.table(columns), [(n, "ascending") for n in columns])
+                ranks[order.to_numpy()] = np.arange(len(used))
+                columns = {name: values.take(order) for name, values in columns.items()}
+            self._sorted = used, SortedKeys(columns, len(used)), ranks
+        return self._sorted[1], self._sorted[2][places]
+
+    def results(
+        self,
+        state: GroupState,
+        groups: Numbers,
+        keys: SortedKeys,
+        places: Numbers,
+        bounds: tuple[Numbers, Numbers],
+    ) -> pa.RecordBatch:
+        """A row for each of some groups: its key, its window's start and end, and its values."""
+        indices = from_numbers(places)
+        labels = {name: values.take(indices) for name, values in keys.columns.items()}
+        labels[START], labels[END] = map(from_numbers, bounds)
+        columns = self.table.finish(labels, state, groups)
+        names = [*labels, *self._value_names]
+        return pa.RecordBatch.from_arrays([columns[name] for name in names], names)
+
+    def compact(self, live: Numbers) -> bool:
+        """Free the other cells and their keys once they outnumber these. Returns whether it did."""
+        spare = _SPARE_CELLS if len(live) and not self.table.has_blobs else 0
+        if self.table.state.groups <= 2 * len(live) + spare:
+            return False
+        self.table.retain(live)
+        self._forget_keys()
+        return True

@@ -1,0 +1,190 @@
+"""The kinds of window. One only describes; what is open in it belongs to a `TurbineState`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any, ClassVar, NamedTuple, Protocol, Required, TypedDict, Unpack
+
+import pyarrow as pa
+
+from turbine.aggregates import Aggregate, Multi
+from turbine.errors import ExpressionError, suggest
+from turbine.expr import Expr
+from turbine.planner.grouping import Grouping
+from turbine.runtime.aggregator import Aggregator
+from turbine.runtime.program import as_expr
+from turbine.windowing.cells import END, START, Cells
+from turbine.windowing.layout import Layout
+from turbine.windowing.sessions import Sessions
+from turbine.windowing.slices import Slices
+
+LONGEST_MS = 2**50  # 35,000 years, which leaves room for arithmetic on times
+_OWNED = "_turbine_windows"
+
+
+class Window(NamedTuple):
+    """One key's window, from `start_ms` up to but not including `end_ms`."""
+
+    group: dict[str, Any]
+    start_ms: int
+    end_ms: int
+
+
+class Values(SimpleNamespace):
+    """The results of a `Multi`, as `values.name` or `values["name"]`."""
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+
+class Host(Protocol):
+    """What a window needs of the state that its handler is given."""
+
+    def _update_window(self, window: "Windowing", data: Any) -> None: ...
+
+
+class Options(TypedDict, total=False):
+    """What every kind of window takes."""
+
+    name: Required[str]
+    value: Required[Aggregate | Multi]
+    key: Expr | str | Sequence[Expr | str] | None
+    on_close: Callable[[Any, Window, Any], Any] | None
+    on_close_batch: Callable[[Any, pa.RecordBatch], Any] | None
+    time_column: Expr | str
+    allowed_lateness_ms: int
+    idle_timeout_ms: int | None
+    max_future_ms: int
+
+
+class Windowing:
+    is_persistent: ClassVar[bool]
+
+    def __init__(self, owner: object, lengths: Mapping[str, int], options: Options) -> None:
+        kind = type(self).__name__
+        for name in options.keys() - Options.__annotations__:
+            known = [*lengths, *Options.__annotations__]
+            raise ExpressionError(
+                f"{kind} has no option {name!r}; {suggest(name, known, 'options')}"
+            )
+        self.name = options.get("name", "")
+        if not isinstance(self.name, str) or not self.name:
+            raise ExpressionError(f'{kind} needs a name for its state, as in name="per_minute"')
+        self.lengths = {name: _duration(name, ms, least=1) for name, ms in lengths.items()}
+        self.lateness_ms = _duration(
+            "allowed_lateness_ms", options.get("allowed_lateness_ms", 5000)
+        )
+        self.max_future_ms = _duration("max_future_ms", options.get("max_future_ms", 3_600_000))
+        timeout = options.get("idle_timeout_ms", 30_000)
+        self.idle_timeout_ms = None if timeout is None else _duration("idle_timeout_ms", timeout)
+        self.time = as_expr(options.get("time_column", "_kafka_ts_ms"))
+
+        self.on_close, self.on_close_batch = options.get("on_close"), options.get("on_close_batch")
+        callbacks = [each for each in (self.on_close, self.on_close_batch) if each is not None]
+        if len(callbacks) != 1 or not callable(callbacks[0]):
+            raise ExpressionError(
+                f"{kind} needs one callback: on_close(state, window, value) "
+                "or on_close_batch(state, batch)"
+            )
+        totals = Aggregator(options.get("value"), options.get("key"))
+        self.keys, self.values = totals.keys, totals.values
+        self._is_multi = isinstance(totals.value, Multi)
+        for name in {START, END} & {*self.keys, *self.values}:
+            raise ExpressionError(f"{name!r} is a column of every window's result; rename yours")
+        timed = {name: expr.node for name, expr in {**self.keys, START: self.time}.items()}
+        grouping = Grouping(timed, self.values, None)
+        self.fingerprint, self.references = grouping.fingerprint, grouping.references
+        if hasattr(owner, "__dict__") and not isinstance(owner, type):
+            vars(owner).setdefault(_OWNED, []).append(self)
+
+    def update(self, batch: Any, state: Host) -> None:
+        """Add the rows of a batch or table. Windows close after the handler has returned."""
+        if not hasattr(state, "_update_window"):
+            raise ExpressionError(
+                f"update() needs the state that the handler was given, not {state!r}; "
+                "to feed a window by hand, use turbine.testing.Harness"
+            )
+        state._update_window(self, batch)
+
+    def lay_out(self) -> Layout:
+        if "gap_ms" in self.lengths:
+            return Sessions(self.keys, self.values, self.lengths["gap_ms"])
+        cells = Cells(self.keys, self.values, {})
+        return Slices(cells, self.lengths["size_ms"], self.lengths["slide_ms"])
+
+    def one_by_one(self, results: pa.RecordBatch) -> Iterator[tuple[Window, Any]]:
+        """The arguments of `on_close` for each row of results."""
+        count = len(self.keys)
+        for row in zip(*(column.to_pylist() for column in results.columns), strict=True):
+            window = Window(dict(zip(self.keys, row, strict=False)), row[count], row[count + 1])
+            values = zip(self.values, row[count + 2 :], strict=True)
+            yield window, Values(**dict(values)) if self._is_multi else row[-1]
+
+    def __repr__(self) -> str:
+        lengths = "".join(f", {name}={ms}" for name, ms in self.lengths.items())
+        return f"{type(self).__name__}(name={self.name!r}{lengths})"
+
+
+def owned_by(owner: object) -> list[Windowing]:
+    return list(getattr(owner, _OWNED, ()))
+
+
+def _duration(name: str, ms: Any, least: int = 0) -> int:
+    is_whole = hasattr(ms, "__index__") or (isinstance(ms, float) and ms.is_integer())
+    if isinstance(ms, bool) or not is_whole or not least <= ms <= LONGEST_MS:
+        raise ExpressionError(
+            f"{name} is a whole number of milliseconds from {least} to 2**50, not {ms!r}"
+        )
+    return int(ms)
+
+
+class _Tumbling(Windowing):
+    def __init__(self, owner: object, *, size_ms: int, **options: Unpack[Options]) -> None:
+        super().__init__(owner, {"size_ms": size_ms, "slide_ms": size_ms}, options)
+
+
+class _Sliding(Windowing):
+    def __init__(
+        self, owner: object, *, size_ms: int, slide_ms: int, **options: Unpack[Options]
+    ) -> None:
+        super().__init__(owner, {"size_ms": size_ms, "slide_ms": slide_ms}, options)
+
+
+class _Session(Windowing):
+    def __init__(self, owner: object, *, gap_ms: int, **options: Unpack[Options]) -> None:
+        super().__init__(owner, {"gap_ms": gap_ms}, options)
+
+
+class PersistentTumbling(_Tumbling):
+    """Back-to-back windows of `size_ms`, aligned to the epoch. They survive a restart."""
+
+    is_persistent = True
+
+
+class PersistentSliding(_Sliding):
+    """Windows of `size_ms`, one starting every `slide_ms`. They survive a restart."""
+
+    is_persistent = True
+
+
+class PersistentSession(_Session):
+    """Runs of a key's rows that are less than `gap_ms` apart. They survive a restart."""
+
+    is_persistent = True
+
+
+class InMemoryTumbling(_Tumbling):
+    """Like `PersistentTumbling`, but a restart forgets the rows of open windows."""
+
+    is_persistent = False
+
+
+class InMemorySliding(_Sliding):
+    """Like `PersistentSliding`, but a restart forgets the rows of open windows."""
+
+    is_persistent = False
+
+
+class InMemorySession(_Session):
+    """Like `PersistentSession`, but a restart forgets the rows of open sessions."""
+
+    is_persistent = False

@@ -1,0 +1,117 @@
+"""The state of one window definition: its cells and its watermark."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from turbine.errors import TurbineError
+from turbine.runtime.inputs import as_table
+from turbine.windowing.definitions import Windowing
+from turbine.windowing.times import EventTime, Rejected
+from turbine.windowing.watermark import Watermark
+
+
+class StoredWindows(NamedTuple):
+    definition: dict[str, Any]
+    watermark: int
+    newest: dict[int, int]
+    arrivals: int
+    cells: pa.Table | None
+
+
+class ChangedError(TurbineError):
+    """Stored state was made by another definition."""
+
+
+class OpenWindows:
+    """Updates take effect at `commit`. Only staged ones can be discarded instead."""
+
+    def __init__(self, window: Windowing, stored: StoredWindows | None) -> None:
+        self.window = window
+        self.watermark = Watermark(window.lateness_ms, window.idle_timeout_ms)
+        self._time = EventTime(window.time, window.max_future_ms)
+        self._layout = window.lay_out()
+        self._seen: list[tuple[int, int]] = []
+        self._rejected: list[Rejected] = []
+        if stored is not None:
+            self._restore(stored)
+
+    def update(self, data: Any, partition: int, *, staged: bool) -> None:
+        if not isinstance(data, pa.RecordBatch):
+            table = as_table(data, self.window.references)
+            data = pa.concat_batches(table.to_batches()) if table.num_rows else []
+        if not len(data):
+            return
+        rows, unusable = self._time.read(data)
+        if rows is not None:
+            self._layout.add(rows, staged=staged)
+            self._seen.append((partition, rows.latest))
+        if unusable is not None:
+            self._rejected.append(unusable)
+
+    @property
+    def is_updated(self) -> bool:
+        return bool(self._seen or self._rejected)
+
+    def commit(self) -> list[Rejected]:
+        """Returns the rows that were late, or had no usable time."""
+        for partition, time in self._seen:
+            self.watermark.saw(partition, time)
+        rejected, self._seen, self._rejected = self._rejected, [], []
+        for late in self._layout.commit():
+            behind = f"ms, and windows had closed up to {self._layout.closed_until} ms"
+            reasons = [f"late: its time is {time} {behind}" for time in late.times.tolist()]
+            rejected.append(Rejected(late.batch, reasons))
+        return rejected
+
+    def discard(self) -> None:
+        self._layout.discard()
+        self._seen, self._rejected = [], []
+
+    def close(self) -> Iterator[pa.RecordBatch]:
+        """The results of the windows that the watermark has passed."""
+        return self._layout.close(self.watermark.value)
+
+    def pass_all(self) -> None:
+        """Move the watermark to the end of the last open window."""
+        if (end := self._layout.last_end()) is not None:
+            self.watermark.value = max(self.watermark.value, end)
+
+    def _definition(self) -> dict[str, Any]:
+        """The parts of the definition that stored state must agree on. Expressions go by digest."""
+        window = self.window
+        return {
+            **window.lengths,
+            "time_column": window.time.name,
+            "key": list(window.keys),
+            "value": {name: type(value).__name__ for name, value in window.values.items()},
+            "expressions": window.fingerprint,
+        }
+
+    def store(self) -> StoredWindows:
+        cells, table = self._layout.cells, None
+        if self.window.is_persistent:
+            cells.flush()
+            table = cells.table.store(self._layout.live())
+        mark = self.watermark
+        return StoredWindows(
+            self._definition(), mark.value, dict(mark.newest), int(cells.arrivals), table
+        )
+
+    def _restore(self, stored: StoredWindows) -> None:
+        now, then = self._definition(), stored.definition
+        changed = [name for name in {**then, **now} if then.get(name) != now.get(name)]
+        if changed and stored.cells is None:
+            return  # it kept no rows, so it can start afresh
+        for name in changed:
+            change = f"its {name} was {then.get(name)!r} and is now {now.get(name)!r}"
+            raise ChangedError(
+                f"the window {self.window.name!r} has changed: "
+                + ("its expressions differ" if name == "expressions" else change)
+            )
+        self.watermark.value, self.watermark.newest = stored.watermark, dict(stored.newest)
+        self._layout.cells.arrivals = stored.arrivals
+        self._layout.resume(stored.watermark)
+        if stored.cells is not None:
+            self._layout.cells.table.merge(stored.cells)

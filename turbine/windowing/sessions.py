@@ -1,0 +1,127 @@
+"""Session windows.
+
+Time is cut into stretches one gap long. The rows of one key in one stretch are always in the same
+session, so they share a cell, which also keeps their first and last time. A session is a run of
+cells, and is only put together when one of them is old enough to close.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from turbine import aggregates as agg
+from turbine.expr import Expr
+from turbine.functions.support.arrays import from_numbers
+from turbine.runtime.group_state import Numbers
+from turbine.runtime.program import Program
+from turbine.windowing.cells import ROWS, Cells
+from turbine.windowing.layout import Layout
+from turbine.windowing.times import BEFORE_ALL, Rows
+
+_TIME, _FIRST, _LAST = "_window_time", "_window_first", "_window_last"
+_SIGN = -(2**63)  # the ranks in which Min and Max keep a time have it flipped
+
+
+class _Ended(NamedTuple):
+    cells: Numbers  # one for each session
+    keys: Numbers
+    first: Numbers
+    last: Numbers
+
+
+class Sessions(Layout):
+    def __init__(
+        self, keys: Mapping[str, Expr], values: Mapping[str, agg.Aggregate], gap: int
+    ) -> None:
+        super().__init__(Cells(keys, values, {_FIRST: agg.Min(_TIME), _LAST: agg.Max(_TIME)}))
+        self._gap = gap
+        self._keys_of = Program(keys or {_TIME: 0})
+        self._oldest = BEFORE_ALL  # no cell's last time is before it
+
+    def add(self, rows: Rows, *, staged: bool) -> None:
+        stretch = rows.earliest // self._gap
+        stretches = stretch if stretch == rows.latest // self._gap else rows.times // self._gap
+        timed = rows.batch.append_column(_TIME, from_numbers(rows.times))
+        self.cells.add(timed, stretches, staged=staged)
+        self._oldest = min(self._oldest, rows.earliest)
+        if rows.earliest + self._gap <= self.closed_until:  # late, unless they join an open one
+            self._late.append(rows.where(rows.times + self._gap <= self.closed_until))
+
+    def commit(self) -> list[Rows]:
+        if not (suspects := super().commit()):
+            return []
+        # Whatever has ended by now is made of new rows alone, as all else was closed.
+        ended = self._ended(self.closed_until)
+        numbers = [self.cells.number_keys(self._keys_of(rows.batch)) for rows in suspects]
+        late_until = np.full(self.cells.key_count, BEFORE_ALL)
+        np.maximum.at(late_until, ended.keys, ended.last)
+        self._drop(ended.cells)
+        masks = (r.times <= late_until[keys] for r, keys in zip(suspects, numbers, strict=True))
+        return [rows.where(mask) for rows, mask in zip(suspects, masks, strict=True) if mask.any()]
+
+    def live(self) -> Numbers:
+        return self.cells.table.words(ROWS, "count").nonzero()[0]
+
+    def last_end(self) -> int | None:
+        self.cells.flush()
+        live = self.live()
+        return int(self._last(live).max()) + self._gap if len(live) else None
+
+    def _first(self, cells: Numbers) -> Numbers:
+        return ~self.cells.table.words(_FIRST, "rank")[cells] ^ _SIGN
+
+    def _last(self, cells: Numbers) -> Numbers:
+        return self.cells.table.words(_LAST, "rank")[cells] ^ _SIGN
+
+    def _close(self, watermark: int) -> Iterator[pa.RecordBatch]:
+        if self._oldest + self._gap > watermark or not len((ended := self._ended(watermark)).cells):
+            return
+        keys, places = self.cells.sort_keys(ended.keys)
+        order = np.lexsort((places, ended.last))
+        bounds = ended.first[order], ended.last[order] + self._gap
+        state = self.cells.table.state
+        results = self.cells.results(state, ended.cells[order], keys, places[order], bounds)
+        self._drop(ended.cells)
+        yield results
+
+    def _drop(self, cells: Numbers) -> None:
+        self.cells.table.state.clear(cells)
+        self.cells.compact(self.live())
+
+    def _ended(self, watermark: int) -> _Ended:
+        """The sessions that end by the watermark. Each old cell joins the last of its session."""
+        self.cells.flush()
+        cells = self.live()
+        keys, last = self.cells.key_numbers()[cells], self._last(cells)
+        is_old = last <= watermark - self._gap
+        self._oldest = int(last[~is_old].min(initial=-BEFORE_ALL))
+        has_old = np.zeros(self.cells.key_count, np.bool_)
+        has_old[keys[is_old]] = True
+        order = has_old[keys].nonzero()[0]
+        if not len(order):
+            return _Ended(order, order, order, order)
+        # Latest first, so that the earliest time so far tells where a session breaks off.
+        order = order[np.lexsort((-last[order], keys[order]))]
+        cells, keys, last, is_old = cells[order], keys[order], last[order], is_old[order]
+        begins = np.ones(len(cells), np.bool_)
+        begins[1:] = keys[1:] != keys[:-1]
+        first = _running_min(self._first(cells), np.cumsum(begins))
+        begins[1:] |= last[1:] + self._gap <= first[:-1]
+
+        heads = cells[begins][np.cumsum(begins) - 1]
+        joining = cells[~begins]
+        state = self.cells.table.state
+        self.cells.table.pour(state, heads[~begins], state, joining)
+        state.clear(joining)
+        over = begins & is_old
+        return _Ended(cells[over], keys[over], self._first(cells[over]), last[over])
+
+
+def _running_min(values: Numbers, runs: Numbers) -> Numbers:
+    """The least value so far within each run. Runs have ascending numbers."""
+    distinct, ranks = np.unique(values, return_inverse=True)
+    shift = runs * len(distinct)
+    least: Numbers = distinct[np.minimum.accumulate(ranks - shift) + shift]
+    return least

@@ -1,0 +1,223 @@
+"""Tumbling and sliding windows. Window number `w` starts at `w * slide`.
+
+A row updates one *slice*: a stretch of time that lies in the same windows throughout. When windows
+close, running merges over the slices give each its result for a few merges, however many slices
+it has. Nothing is ever subtracted, so an expired value leaves no residue.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from turbine.runtime.group_state import GroupState, Numbers
+from turbine.windowing.cells import ROWS, Cells, renumber
+from turbine.windowing.layout import Layout
+from turbine.windowing.times import Rows
+
+# A stretch is four times its slice's last window, plus these flags.
+_LONGER = 2  # it is in one window more, as happens when the slide does not divide the size
+_LATE = 1  # it holds late rows, whose own slice may have been merged already
+
+_MOST_RESULTS, _MOST_BLOB_RESULTS = 1 << 16, 1 << 10  # at a time, unless the state is larger
+_LONG_WINDOW = 32  # slides
+
+
+class _Survey(NamedTuple):
+    """What the windows before `horizon` need, so that closing one reads few cells."""
+
+    horizon: int
+    step: int  # how many may close at a time
+    state: GroupState
+    cells: int  # how many there were
+    near: Numbers  # those that are in some of the windows
+    core: GroupState | None  # by key number, the merge of those that are in all
+    core_keys: Numbers
+
+
+class Slices(Layout):
+    def __init__(self, cells: Cells, size: int, slide: int) -> None:
+        super().__init__(cells)
+        self._size, self._slide = size, slide
+        self._slides, self._rest = divmod(size, slide)
+        self._next = self._first_open(self.closed_until)
+        self._survey: _Survey | None = None
+
+    def _first_open(self, watermark: int) -> int:
+        return (watermark - self._size) // self._slide + 1
+
+    def resume(self, watermark: int) -> None:
+        super().resume(watermark)
+        self._next = self._first_open(watermark)
+
+    def _stretch(self, times: Any) -> Any:
+        last = times // self._slide
+        return (
+            4 * last + _LONGER * (times - last * self._slide < self._rest)
+            if self._rest
+            else 4 * last
+        )
+
+    def _windows(self, stretches: Any) -> tuple[Any, Any]:
+        """The first and last window of each stretch."""
+        last = stretches >> 2
+        first = last - (self._slides - 1)
+        return first - (stretches >> 1 & 1) if self._rest else first, last
+
+    def add(self, rows: Rows, *, staged: bool) -> None:
+        stretch = self._stretch(rows.earliest)
+        if self._slides and self._windows(stretch)[0] >= self._next:
+            is_one = stretch == self._stretch(rows.latest)
+            self.cells.add(
+                rows.batch, stretch if is_one else self._stretch(rows.times), staged=staged
+            )
+            return
+        stretches = self._stretch(rows.times)
+        first, last = self._windows(stretches)
+        is_late = (first < self._next) & (first <= last)
+        counts = last >= np.maximum(first, self._next)
+        if counts.any():
+            kept = rows.where(counts).batch
+            self.cells.add(kept, (stretches + _LATE * is_late)[counts], staged=staged)
+        if is_late.any():
+            self._late.append(rows.where(is_late))
+
+    def live(self) -> Numbers:
+        return np.flatnonzero(self.cells.stretches() >= 4 * self._next)
+
+    def last_end(self) -> int | None:
+        self.cells.flush()
+        stretches = self.cells.stretches()[self.live()]
+        return (int(stretches.max()) >> 2) * self._slide + self._size if len(stretches) else None
+
+    def _close(self, watermark: int) -> Iterator[pa.RecordBatch]:
+        end = self._first_open(watermark)
+        while self._next < end:
+            self.cells.flush()
+            survey = self._survey
+            if (
+                survey is None
+                or survey.state is not self.cells.table.state
+                or survey.horizon < min(end, self._next + survey.step)
+            ):
+                survey = self._survey = self._take_survey(end)
+                if survey is None:
+                    break
+            start, self._next = self._next, min(end, self._next + survey.step)
+            if (results := self._assemble(survey, start, self._next)) is not None:
+                yield results
+            if self._next >= survey.horizon:
+                self._survey = None
+                self.cells.compact(self.live())
+        self._next = max(self._next, end)
+
+    def _take_survey(self, end: int) -> _Survey | None:
+        """Skip to the first window that has rows, and prepare for it if it is before `end`."""
+        if self.cells.compact(live := self.live()):
+            live = self.live()
+        stretches = self.cells.stretches()[live]
+        first, last = self._windows(stretches)
+        start = self._next = min(end, max(self._next, int(first.min()))) if len(live) else end
+        if start == end:
+            return None
+        keys, state = self.cells.key_numbers(), self.cells.table.state
+        step = self._step(first, start)
+        horizon, core, core_keys = min(end, start + step), None, live[:0]
+        if self._slides >= _LONG_WINDOW:
+            # This balances the cost of a new core against that of the cells outside it.
+            horizon += math.isqrt(self._slides * (horizon - start))
+            in_all = (first <= start) & (last >= horizon - 1) & (stretches & _LATE == 0)
+            merged, first, live = live[in_all], first[~in_all], live[~in_all]
+            core = state.blank(self.cells.key_count)
+            self.cells.table.pour(core, keys[merged], state, merged)
+            core_keys = self.cells.table.words(ROWS, "count", core).nonzero()[0]
+        return _Survey(horizon, step, state, state.groups, live[first < horizon], core, core_keys)
+
+    def _step(self, first: Numbers, start: int) -> int:
+        """How many windows can close at once with results that take memory like the state's."""
+        per_cell = self._slides + 1
+        if self.cells.table.has_blobs:
+            most = max(_MOST_BLOB_RESULTS, len(first) // per_cell)
+        else:
+            most = max(_MOST_RESULTS, len(first) // 2)
+        cells = most // per_cell
+        if_sparse = np.partition(first, cells)[cells] - start if cells < len(first) else 2**31
+        return int(min(2**31, max(1, most // self.cells.key_count, if_sparse)))
+
+    def _assemble(self, survey: _Survey, start: int, stop: int) -> pa.RecordBatch | None:
+        """The results of the windows from `start` up to `stop`, by window and then by key."""
+        table, state, count = self.cells.table, survey.state, stop - start
+        cells = np.concatenate([survey.near, np.arange(survey.cells, state.groups)])
+        first, last = self._windows(self.cells.stretches()[cells])
+        used = ((first < stop) & (last >= start)).nonzero()[0]
+        if not len(used) and not len(survey.core_keys):
+            return None
+        cells, first, last = cells[used], first[used] - start, last[used] - start
+        numbers = np.concatenate([self.cells.key_numbers()[cells], survey.core_keys])
+        keys, places = self.cells.sort_keys(numbers)
+
+        if self._size <= self._slide:  # each cell is a window
+            order = np.argsort(first * keys.size + places)
+            groups, places, windows = cells[order], places[order], first[order]
+        elif count == 1:
+            state = survey.state.blank(keys.size)
+            table.pour(state, places[: len(cells)], survey.state, cells)
+            if survey.core:
+                table.pour(state, places[len(cells) :], survey.core, survey.core_keys)
+            groups = places = np.arange(keys.size)
+            windows = np.zeros(keys.size, np.int64)
+        else:
+            spans = np.maximum(first, 0), np.minimum(last, count - 1)
+            state, groups, places, windows = self._scan(
+                survey, cells, spans, places, keys.size, count
+            )
+        starts = (windows + start) * self._slide
+        return self.cells.results(state, groups, keys, places, (starts, starts + self._size))
+
+    def _scan(
+        self,
+        survey: _Survey,
+        cells: Numbers,
+        spans: tuple[Numbers, Numbers],
+        places: Numbers,
+        keys: int,
+        count: int,
+    ) -> tuple[GroupState, Numbers, Numbers, Numbers]:
+        """Merge many windows at once. Returns a state, its groups, and their keys and windows.
+
+        The windows are cut into blocks no longer than a cell's span, so a cell is in all the
+        windows from its first to that block's end, or from a block's start to its last, or both.
+        It is put at those two points, and running merges forward and backward spread it.
+        A *lane* is one key in one block.
+        """
+        table, length = self.cells.table, min(self._slides, count)
+        places, core_places = places[: len(cells)], places[len(cells) :]
+        (first_block, first), (last_block, last) = (np.divmod(span, length) for span in spans)
+        crosses = last_block > first_block
+        joins = (crosses | (first > 0)).nonzero()[0]
+        leaves = (crosses | (first == 0)).nonzero()[0]
+        names = [(first_block * keys + places)[joins], (last_block * keys + places)[leaves]]
+        lanes, lane = renumber(np.concatenate([*names, core_places]), -(-count // length) * keys)
+        join_lane, leave_lane, core_lane = np.split(lane, [len(joins), len(joins) + len(leaves)])
+
+        width, size = len(lanes), len(lanes) * length
+        state = survey.state.blank(2 * size)  # the forward merges, then the backward ones
+        targets = [first[joins] * width + join_lane, size + last[leaves] * width + leave_lane]
+        sources = np.concatenate([cells[joins], cells[leaves]])
+        table.pour(state, np.concatenate(targets), survey.state, sources)
+        if survey.core:
+            table.pour(state, core_lane, survey.core, survey.core_keys)
+        everywhere = np.arange(size)
+        onward, back = everywhere[width:], 2 * size - 1 - everywhere[width:]
+        table.pour(state, onward, state, onward - width)
+        table.pour(state, back, state, back + width)
+        table.pour(state, everywhere, state, everywhere + size)
+
+        block, key = np.divmod(lanes, keys)
+        windows = (block * length + np.arange(length)[:, None]).ravel()
+        groups = ((table.words(ROWS, "count", state)[:size] != 0) & (windows < count)).nonzero()[0]
+        if count > length:
+            groups = groups[np.argsort(windows[groups], kind="stable")]
+        return state, groups, np.tile(key, length)[groups], windows[groups]
