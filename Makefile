@@ -1,14 +1,21 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+JARS := build/kafka
 
-.PHONY: demo test lint bench docs clean
+.PHONY: demo demo-kafka test test-kafka lint bench docs clean
 
 demo: $(VENV)/.core
-	$(BIN)/python examples/access_log.py $(LOG)
+	$(BIN)/python examples/bot_share.py
+
+demo-kafka: $(VENV)/.core $(JARS)/.fetched
+	$(BIN)/python -m tests.kafka.brokers $(JARS) $(BIN)/python examples/bot_share.py --brokers {}
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto
+
+test-kafka: $(VENV)/.dev $(JARS)/.fetched
+	TURBINE_KAFKA_JARS=$(abspath $(JARS)) $(BIN)/pytest -q tests/kafka
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -16,8 +23,8 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.bench
-	$(BIN)/python -m benchmarks $(ARGS)
+bench: $(VENV)/.bench $(JARS)/.fetched
+	TURBINE_KAFKA_JARS=$(abspath $(JARS)) $(BIN)/python -m benchmarks $(ARGS)
 
 docs: $(VENV)/.core
 	$(BIN)/python docs/generate_catalog.py
@@ -37,4 +44,10 @@ $(VENV)/.dev: $(VENV)/.core
 
 $(VENV)/.bench: $(VENV)/.core
 	$(BIN)/python -m pip install -q -e '.[bench]'
+	touch $@
+
+# Apache Kafka, which needs Java 17 and Maven.
+$(JARS)/.fetched: tests/kafka/pom.xml
+	rm -rf $(JARS)
+	mvn -q -B -f $< dependency:copy-dependencies -DoutputDirectory=$(abspath $(JARS))
 	touch $@

@@ -54,3 +54,11 @@ def test_a_plain_and_a_gzipped_log_agree(python, tmp_path):
 def test_the_sample_log(python):
     summary = figures(python(ACCESS_LOG))
     assert (summary["rows"], summary["unparsed"]) == (100_000, 0)
+
+
+def test_the_bot_share_demo(python):
+    printed = python(ROOT / "examples" / "bot_share.py", "--messages", "90000")
+    shop = [int(share) for share in re.findall(r"^\d\d:.* (\d+)% #*$", printed, re.M)]
+    assert len(shop) == 18 + 5
+    assert abs(shop[0] - 10) <= 2
+    assert abs(shop[11] - 70) <= 2

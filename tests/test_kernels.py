@@ -143,7 +143,7 @@ def test_an_unusable_cache_costs_only_a_compile(python, tmp_path):
 
 
 def test_importing_is_light(python):
-    heavy = "{'numba', 'llvmlite', 'pandas', 'sqlglot', 're2'}"
+    heavy = "{'numba', 'llvmlite', 'pandas', 'sqlglot', 're2', 'confluent_kafka', 'rich'}"
     assert python(f"import sys, turbine; print({heavy} & set(sys.modules))") == "set()"
 
 

@@ -15,7 +15,7 @@ from turbine.errors import TurbineError
 from turbine.functions.support.arrays import from_numbers
 from turbine.streaming import checkpoint, results
 from turbine.streaming.app import OPTIONS
-from turbine.streaming.messages import Messages, metadata_columns
+from turbine.streaming.messages import METADATA, TIME, Messages, metadata_columns
 from turbine.streaming.processor import Processor
 from turbine.streaming.rejects import Rejection
 from turbine.streaming.state import TurbineState
@@ -93,12 +93,16 @@ class Harness:
         return np.arange(start, start + count)
 
     def _with_metadata(self, batch: pa.RecordBatch, partition: int) -> pa.RecordBatch:
-        rows, names = batch.num_rows, batch.schema.names
-        now, keys = from_numbers(np.full(rows, wall_clock())), pa.nulls(rows, pa.binary())
-        for name, values in metadata_columns(
-            partition, self._next_offsets(partition, rows), now, keys
-        ).items():
-            batch = batch if name in names else batch.append_column(name, values)
+        schema, rows = batch.schema, batch.num_rows
+        missing = [name for name in METADATA if schema.get_field_index(name) < 0]
+        if not missing:
+            self._offsets[partition] += rows
+            return batch
+        now = from_numbers(np.full(rows if TIME in missing else 0, wall_clock()))
+        offsets, keys = self._next_offsets(partition, rows), pa.nulls(rows, pa.binary())
+        columns = metadata_columns(partition, offsets, now, keys)
+        for name in missing:
+            batch = batch.append_column(name, columns[name])
         return batch
 
     def advance_to(self, ms: int) -> None:

@@ -1,6 +1,6 @@
 """Brokers of our own on 127.0.0.1: real Apache Kafka, or librdkafka's mock of it.
 
-`python -m tests.kafka.brokers JARS COMMAND...` runs a command, with a real broker's address for `{}`.
+`python -m tests.kafka.brokers JARS COMMAND...` runs a command, with Kafka's address for `{}`.
 """
 
 import contextlib
@@ -130,14 +130,18 @@ class RealBroker(Broker):
         self._log = Path(self._folder.name, "broker.log")
         self._java = ["java", "-Xmx1g", "-XX:TieredStopAtLevel=1", "-cp", f"{Path(jars)}/*"]
         formatting = ["kafka.tools.StorageTool", "format", "-t", "turbine-test-cluster-A"]
-        subprocess.run([*self._java, *formatting, "-c", self._config], check=True, capture_output=True)
+        subprocess.run(
+            [*self._java, *formatting, "-c", self._config], check=True, capture_output=True
+        )
         self.admin = AdminClient({"bootstrap.servers": self.address, **QUIET})
         self.start()
 
     def start(self):
         with self._log.open("a") as log:
             command = [*self._java, "kafka.Kafka", self._config]
-            self._process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+            self._process = subprocess.Popen(
+                command, stdout=log, stderr=log, start_new_session=True
+            )
         try:
             for _ in range(120):
                 assert self._process.poll() is None, self._log.read_text()

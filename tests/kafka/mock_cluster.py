@@ -1,4 +1,4 @@
-"""Hosts librdkafka's mock cluster. It prints its address, then makes the call on each input line."""
+"""Hosts librdkafka's mock cluster. It prints its address, then makes each input line's call."""
 
 import ctypes
 import sys

@@ -5,6 +5,9 @@
   <groupId>turbine</groupId>
   <artifactId>test-broker</artifactId>
   <version>1</version>
+  <build>
+    <directory>${project.basedir}/../../build/maven</directory>
+  </build>
   <dependencies>
     <dependency>
       <groupId>org.apache.kafka</groupId>

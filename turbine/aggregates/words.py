@@ -105,7 +105,7 @@ def from_ranks(
 
 
 def from_bytes(values: pa.Array, dtype: DType) -> pa.Array:
-    return arrays.narrow(values.view(arrays.wide_type(dtype)))
+    return values.view(dtype if values.type == BINARY else arrays.wide_type(dtype))
 
 
 def _is_whole(a: Lanes) -> Lanes:

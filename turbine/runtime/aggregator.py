@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -174,14 +174,15 @@ class Aggregator:
     def result(self) -> pa.Table:
         """The keys, then the aggregates, a row per group in no set order. It resets nothing."""
         with self._lock:
-            return pa.table(self._finish(self._state.export()))
+            return pa.table(self._finish(self._state.export(), self.values))
 
-    def _finish(self, exported: Exported) -> dict[str, pa.Array]:
+    def _finish(self, exported: Exported, names: Iterable[str]) -> dict[str, pa.Array]:
         keys, *columns = exported
         parts = list(map(Part, columns, self._state.types.args))
         results = dict(keys)
         with np.errstate(all="ignore"):  # NaN and infinity are results like any other
-            for name, value in self._grouping.values.items():
+            for name in names:
+                value = self.values[name]
                 try:
                     results[name] = value.finish(*(parts[n] for n in self._grouping.uses[name]))
                 except DoesNotFitError as error:

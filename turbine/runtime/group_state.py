@@ -102,12 +102,16 @@ class GroupState:
         """The words in a record."""
         return self._table[at.STRIDE]
 
-    def blank(self, groups: int) -> "GroupState":
-        """A state of so many empty groups, which have no keys and are reached only by number."""
-        state = GroupState(self.grouping, self.types)
-        state.reserve(groups)
-        state._table[at.GROUPS] = groups
-        return state
+    def make_blank(self, groups: int) -> None:
+        """Become so many empty groups, which have no keys and are reached only by number."""
+        if Slot.BLOB in self.slots.values():
+            self.clear(np.arange(self.groups))
+        for block in self._blocks:
+            if _has_bits(used := block[: self.groups]):
+                used[:] = 0
+        self._table[at.GROUPS] = 0
+        self.reserve(groups)
+        self._table[at.GROUPS] = groups
 
     def slot(self, name: str) -> NDArray[np.int64]:
         """A slot's word in each group. It is a view, which holds until the next update."""
@@ -141,9 +145,10 @@ class GroupState:
         """A copy of the state, or of some groups', as Arrow arrays."""
         return [self.export_keys(groups), *self.export_parts(groups)]
 
-    def export_keys(self, groups: Numbers | None) -> dict[str, pa.Array]:
-        columns = self._columns(self._places[: self._key_words], groups)
-        return {name: self._key(columns, n) for n, name in enumerate(self.grouping.keys)}
+    def export_keys(self, groups: Numbers | None, first: int | None = None) -> dict[str, pa.Array]:
+        """All the keys, or the `first` few."""
+        columns, names = self._columns(self._places[: self._key_words], groups), self.grouping.keys
+        return {name: self._key(columns, n) for n, name in enumerate(list(names)[:first])}
 
     def export_parts(self, groups: Numbers | None) -> Exported:
         columns = self._columns(self._places[self._key_words :], groups)

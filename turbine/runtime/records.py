@@ -3,7 +3,7 @@
 import array
 import ctypes
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import pyarrow as pa
 
@@ -66,10 +66,10 @@ class Records(Aggregator):
             _pair_merge_for(self._grouping, target.types)(target, into, source, of)
 
     def finish(
-        self, keys: dict[str, pa.Array], state: GroupState, groups: Numbers
+        self, keys: dict[str, pa.Array], state: GroupState, groups: Numbers, values: Iterable[str]
     ) -> dict[str, pa.Array]:
-        """The keys as given, then the results of some groups."""
-        return self._finish([keys, *state.export_parts(groups)])
+        """The keys as given, then some values of some groups."""
+        return self._finish([keys, *state.export_parts(groups)], values)
 
     def reset(self, types: StateTypes | None = None) -> None:
         self._state = GroupState(self._grouping, types or self._state.types)

@@ -140,6 +140,8 @@ class Turbine:
 
         transport, consumers = self._connect(), []
         cleanup.callback(transport.close)
+        for topic in {topic for each in self._subscriptions.values() for topic in each.outputs}:
+            transport.sink(topic)  # which may create one that another subscription reads
         for identity, subscription in self._subscriptions.items():
             app_id = self.app_id or subscription.name
             folder, group = Folder(self.state_dir, app_id), ".".join([app_id, *identity])
@@ -155,7 +157,7 @@ class Turbine:
             consumers.append(consumer)
             _log.info("started %s, with its state in %s", subscription, folder.path)
         for consumer in consumers:
-            cleanup.callback(consumer.close)
+            cleanup.push(consumer.close)
         cleanup.callback(self._stopping.set)  # so that closing does not wait for ever
         return consumers
 

@@ -22,7 +22,7 @@ class HandlerState(NamedTuple):
     types: DType | None  # of the messages, if they are inferred
     values: pa.Table
     windows: dict[str, StoredWindows]
-    declared: list[str]  # the windows that the handler owns from the start
+    owned: list[str]  # the windows that the handler has from the start
 
     @property
     def is_needed(self) -> bool:
@@ -55,7 +55,7 @@ class _Header(msgspec.Struct):
     source: str
     position: Any
     windows: dict[str, _Window]
-    declared: list[str]
+    owned: list[str]
     undelivered: dict[str, int]
 
 
@@ -67,12 +67,12 @@ def _as_stream(table: pa.Table) -> bytes:
 
 
 def encode(checkpoint: Checkpoint) -> pa.Buffer:
-    source, position, (types, values, windows, declared), undelivered = checkpoint
+    source, position, (types, values, windows, owned), undelivered = checkpoint
     header = _Header(
         source,
         position,
         {name: _Window(*stored[:-1]) for name, stored in windows.items()},
-        declared,
+        owned,
         {topic: each.start for topic, each in undelivered.items()},
     )
     tables = {f"window:{name}": stored.cells for name, stored in windows.items()}
@@ -130,7 +130,7 @@ def _assemble(parts: dict[str, bytes]) -> Checkpoint:
         None if types is None else pa.struct(types.schema),
         table("values"),
         windows,
-        header.declared,
+        header.owned,
     )
     undelivered = {
         topic: Undelivered(start, parts[f"lines:{topic}"])

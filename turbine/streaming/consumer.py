@@ -17,6 +17,7 @@ from turbine.runtime.program import Program
 from turbine.streaming import checkpoint
 from turbine.streaming.checkpoint import Checkpoint
 from turbine.streaming.file_topics import FileSink, ObjectSink
+from turbine.streaming.messages import with_keys_as_text
 from turbine.streaming.processor import Processor
 from turbine.streaming.rejects import Rejection, RejectionLog
 from turbine.streaming.store import Folder, Store
@@ -106,7 +107,7 @@ class Consumer:
                 'add publish_to="topic" to subscribe(), or return None'
             )
         keys = None if self._key_of is None else _as_bytes(self._key_of(batch))
-        self._sinks[self.subscription.publish_to].write(json_rows(batch), keys)
+        self._sinks[self.subscription.publish_to].write(json_rows(with_keys_as_text(batch)), keys)
         self._has_output = True
 
     def reject(self, rejections: list[Rejection]) -> None:
@@ -187,13 +188,14 @@ class Consumer:
         self._counts["checkpoints"] += 1
         self._processor.is_consistent = True
 
-    def close(self) -> None:
-        """Keep all the work that is whole."""
+    def close(self, raised: type[BaseException] | None, *_: object) -> None:
+        """Keep all the work that is whole. An interrupt may have struck anywhere."""
         self._rejection_log.say(at_once=True)
-        if self._processor.is_consistent and not self.is_finished:
-            self._checkpoint()
-        if self._processor.is_consistent and self._has_output:
-            self._checkpoint()
+        if self._processor.is_consistent and issubclass(raised or Exception, Exception):
+            if not self.is_finished:
+                self._checkpoint()
+            if self._has_output:
+                self._checkpoint()
 
 
 _AS_TEXT = Program(fn.cast("key", "str"))

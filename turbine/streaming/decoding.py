@@ -1,7 +1,8 @@
 """JSON messages to a batch, one message to one row."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,8 +19,8 @@ from turbine.windowing.times import wall_clock
 
 MOST_MISFITS = 20  # beyond the messages that fit; then it is the inferred type that is wrong
 
+_AT_A_TIME = 1000  # messages, so that their objects stay in the CPU's cache
 _UNDECODABLE = (ValueError, TypeError, RecursionError)  # a tombstone is the TypeError
-_OWN_METADATA = {TIME: F64, KEY: STR}
 
 
 class Decoded(NamedTuple):
@@ -28,71 +29,89 @@ class Decoded(NamedTuple):
     skipped: int
 
 
+class _Piece(NamedTuple):
+    kept: Sequence[int]  # the position of each row's message
+    columns: dict[str, pa.Array]
+    undecodable: dict[int, str]
+    misfits: dict[int, str]
+
+
+class _WidenedError(Exception):
+    """The types have changed, so the batch has to be started again."""
+
+
 class Decoder:
     """With no schema, `types` are inferred, starting from those given."""
 
     def __init__(self, schema: pa.Schema | None, types: DType | None = None) -> None:
         self.infers = schema is None
         self._excess = 0
-        self._declared = [field for field in schema or () if field.name not in METADATA]
-        self._adopt(types if self.infers and types is not None else pa.struct(self._declared))
+        self._own_metadata: dict[str, DType] = {}
+        declared = pa.struct(field for field in schema or () if field.name not in METADATA)
+        self._adopt(types if self.infers and types is not None else declared)
 
     def _adopt(self, types: DType) -> None:
         self.types = types
-        self._record = Record(
-            pa.struct([*types, *_OWN_METADATA.items()]), self.infers, {TIME: math.nan}
-        )
+        fields = pa.struct([*types, *self._own_metadata.items()])
+        self._record = Record(fields, self.infers, {TIME: math.nan}, ignored=METADATA)
         self._decode = msgspec.json.Decoder(self._record.annotation).decode
 
     def decode(self, messages: Messages) -> Decoded:
-        if self._record.is_direct:
-            try:
-                columns = self._record.columns(list(map(self._decode, messages.values)))  # type: ignore[arg-type]
-            except _UNDECODABLE:
-                pass
-            else:
-                self._excess = max(0, self._excess - len(messages.values))
-                return Decoded(_batch(columns, messages, None), {}, 0)
-        return self._decode_with_care(messages)
+        if messages.times is None and not self._own_metadata:
+            self._own_metadata = {TIME: F64, KEY: STR}
+            self._adopt(self.types)
+        values, pieces = messages.values, None
+        while pieces is None:
+            with contextlib.suppress(_WidenedError):
+                pieces = [self._piece(values, start) for start in range(0, len(values), _AT_A_TIME)]
+        count = sum(len(piece.kept) for piece in pieces)
+        misfits = {n: why for piece in pieces for n, why in piece.misfits.items()}
+        self._check_share(misfits, count)
+        rejected = misfits | {n: why for piece in pieces for n, why in piece.undecodable.items()}
+        kept = None if count == len(values) else [n for piece in pieces for n in piece.kept]
+        columns = {
+            name: pa.concat_arrays([piece.columns[name] for piece in pieces])
+            for name in self._record.fields
+        }
+        skipped = len(values) - count - len(rejected)
+        return Decoded(_batch(columns, messages, kept), dict(sorted(rejected.items())), skipped)
 
-    def _decode_with_care(self, messages: Messages) -> Decoded:
-        values, rejected = messages.values, dict[int, str]()
-        records, objects = self._sort_out(values, rejected)
-        if self.infers and widen(self.types, _without_metadata(objects)) != self.types:
-            objects |= {
-                n: msgspec.json.decode(values[n] or b"") for n in records
-            }  # they have a say
-            self._adopt(widen(self.types, _without_metadata(dict(sorted(objects.items())))))
-            records = {}
+    def _piece(self, values: Sequence[Any], start: int) -> _Piece:
+        some = values[start : start + _AT_A_TIME]
+        if self._record.is_direct:
+            with contextlib.suppress(*_UNDECODABLE):
+                columns = self._record.columns(list(map(self._decode, some)))
+                return _Piece(range(start, start + len(some)), columns, {}, {})
+
+        records, objects, undecodable = self._sort_out(enumerate(some, start))
+        # The odd ones show that a type may have to change, but the whole batch has a say in how.
+        if self._wider(objects.values()) and (wider := self._wider(_objects(values))):
+            self._adopt(wider)
+            raise _WidenedError
         misfits: dict[int, str] = {}
         for position, each in objects.items():
             try:
-                fields = {
-                    n: v for n, v in each.items() if n not in METADATA or _is_own(n, messages)
-                }
-                records[position] = self._record.conform(fields)
+                records[position] = self._record.conform(each)
             except MisfitError as error:
                 misfits[position] = str(error)
-        kept = sorted(records)
-        try:
-            columns = self._record.columns([records[n] for n in kept])
-        except MisfitError:
-            misfits |= self._find_misfits(records, kept)
-            kept = [n for n in kept if n not in misfits]
-            columns = self._record.columns([records[n] for n in kept])
-        self._check_share(misfits, len(kept))
-        rejected |= misfits
-        skipped = len(values) - len(kept) - len(rejected)
-        return Decoded(_batch(columns, messages, kept), dict(sorted(rejected.items())), skipped)
+        misfits |= self._find_misfits(records, list(records))
+        kept = sorted(records.keys() - misfits.keys())
+        return _Piece(kept, self._record.columns([records[n] for n in kept]), undecodable, misfits)
+
+    def _wider(self, objects: Iterable[dict[str, Any]]) -> DType | None:
+        if not self.infers:
+            return None
+        wider = widen(self.types, list(map(_without_metadata, objects)))
+        return None if wider == self.types else wider
 
     def _sort_out(
-        self, values: Sequence[Any], rejected: dict[int, str]
-    ) -> tuple[dict[int, Any], dict[int, dict[str, Any]]]:
-        """The messages that decode into the present types, and the other objects."""
-        records, objects, is_direct = {}, {}, self._record.is_direct
-        for position, value in enumerate(values):
+        self, values: Iterable[tuple[int, Any]]
+    ) -> tuple[dict[int, Any], dict[int, dict[str, Any]], dict[int, str]]:
+        """The messages that decode into the present types, the other objects, and the rest."""
+        records, objects, undecodable = {}, {}, {}
+        for position, value in values:
             try:
-                if is_direct:
+                if self._record.is_direct:
                     records[position] = self._decode(value)
                     continue
             except _UNDECODABLE:
@@ -101,8 +120,8 @@ class Decoder:
                 try:
                     objects[position] = msgspec.json.decode(value, type=dict)
                 except _UNDECODABLE as error:
-                    rejected[position] = f"not a JSON object: {error}"
-        return records, objects
+                    undecodable[position] = f"not a JSON object: {error}"
+        return records, objects, undecodable
 
     def _find_misfits(self, records: dict[int, Any], positions: list[int]) -> dict[int, str]:
         """By halves, for the types that only show a misfit when a column is built."""
@@ -125,23 +144,28 @@ class Decoder:
             )
 
 
-def _is_own(name: str, messages: Messages) -> bool:
-    return messages.times is None and name in _OWN_METADATA
+def _objects(values: Iterable[Any]) -> Iterator[dict[str, Any]]:
+    for value in values:
+        try:
+            yield msgspec.json.decode(value, type=dict)
+        except _UNDECODABLE:
+            continue
 
 
-def _without_metadata(objects: dict[int, dict[str, Any]]) -> list[dict[str, Any]]:
-    return [{n: v for n, v in each.items() if n not in METADATA} for each in objects.values()]
+def _without_metadata(fields: dict[str, Any]) -> dict[str, Any]:
+    if fields.keys().isdisjoint(METADATA):
+        return fields
+    return {name: value for name, value in fields.items() if name not in METADATA}
 
 
 def _batch(
     columns: dict[str, pa.Array], messages: Messages, kept: list[int] | None
 ) -> pa.RecordBatch:
     offsets, times, keys = messages.offsets, messages.times, messages.keys
-    own_times, own_keys = columns.pop(TIME), columns.pop(KEY)
     if kept is not None:
         offsets = offsets[kept]
     if times is None or keys is None:
-        times, keys = _whole_ms(own_times), own_keys.view(BINARY)
+        times, keys = _whole_ms(columns.pop(TIME)), columns.pop(KEY).view(BINARY)
     elif kept is not None:
         times, keys = (column.take(pa.array(kept, pa.int64())) for column in (times, keys))
     return pa.record_batch(columns | metadata_columns(messages.partition, offsets, times, keys))

@@ -64,7 +64,7 @@ class FileSource:
         return msgspec.to_builtins(self._at)
 
     def poll(self, most: int) -> Iterator[Messages]:
-        if self._at.byte >= self._limit or (not self._at.byte and not self._path.exists()):
+        if not self._at.byte and not self._path.exists():
             return
         with self._open() as file:
             before = self._check_past(file)

@@ -7,15 +7,12 @@ are also committed to a group, for monitoring and to tell a new app from one tha
 import contextlib
 import itertools
 import logging
-import operator
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
@@ -29,9 +26,9 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from turbine.errors import TurbineError
-from turbine.functions.support.arrays import from_numbers
 from turbine.streaming.checkpoint import Undelivered
 from turbine.streaming.kafka_clients import FIXED, Clients
+from turbine.streaming.kafka_inbox import Inbox
 from turbine.streaming.messages import Messages
 from turbine.streaming.transport import Ends
 
@@ -40,10 +37,16 @@ PATIENCE_SECONDS = 5.0  # for an answer from the cluster, and for output once th
 _log = logging.getLogger("turbine.kafka")
 _HAS_STATE = "turbine: has state"
 _SECONDS_BETWEEN_LISTINGS = 5.0
+_AT_A_TIME = 500  # messages; their objects are gone again before they leave the cache
+_LINGER_SECONDS, _FETCH_SECONDS = 0.05, 0.005  # the wait for a batch to fill, and for one fetch
 _START_OVER = "or give the app a new app_id to start from the earliest offset"
 
 _CONSUMER = {
-    "fetch.queue.backoff.ms": 10,  # the default second leaves a fast reader with nothing to do
+    # Fetching only a little ahead keeps messages in the CPU's cache, which halves their cost.
+    "queued.min.messages": 10_000,
+    "max.partition.fetch.bytes": 1 << 18,
+    "fetch.queue.backoff.ms": 2,
+    "enable.auto.offset.store": False,
     "session.timeout.ms": 6000,  # with no group to join, this only bounds the wait for a commit
 }
 _PRODUCER = {
@@ -118,6 +121,7 @@ class KafkaSource:
         self._transport, self._clients, self._topic = transport, transport.clients, topic
         self._known, self._listed_at = transport.find_partitions(topic), time.monotonic()
         self._limits: Ends | None = None
+        self._inboxes: dict[int, Inbox] = {}
         fixed = {name: FIXED[name] for name in FIXED.keys() - {"acks", "enable.idempotence"}}
         fixed |= {"group.id": group, "auto.offset.reset": "error", "on_commit": self._committed}
         self._consumer = self._clients.make(Consumer, _CONSUMER, fixed)
@@ -173,23 +177,37 @@ class KafkaSource:
 
     def poll(self, most: int) -> Iterator[Messages]:
         self._adopt_new_partitions()
-        polled, events = self._consumer.consume(most, 0), []
-        if any(map(Message.error, polled)):
-            events = [each for each in polled if each.error()]
-            polled = [each for each in polled if not each.error()]
-        runs: dict[Any, list[Message]] = {}
-        for partition, neighbours in itertools.groupby(polled, Message.partition):
-            runs.setdefault(partition, []).extend(neighbours)
-        for partition, run in runs.items():
-            offsets = _offsets(run)
-            count = (
-                len(run) if self._limits is None else offsets.searchsorted(self._limits[partition])
-            )
-            if count:
-                yield _as_messages(partition, offsets[:count], run[:count])
-            self._pass(partition, int(offsets[-1]) + 1)
-        for event in events:
+        until, timeout = time.monotonic() + _LINGER_SECONDS, 0.0
+        while self._take(timeout) and time.monotonic() < until:
+            if any(len(inbox) >= most for inbox in self._inboxes.values()):
+                break
+            timeout = _FETCH_SECONDS
+        for partition, inbox in list(self._inboxes.items()):
+            is_due = time.monotonic() >= inbox.opened_at + _LINGER_SECONDS
+            while len(inbox) >= (1 if is_due else most):
+                messages = inbox.take(most)
+                yield messages
+                self._next[partition] = int(messages.offsets[-1]) + 1
+            if not len(inbox):
+                self._next[partition] = max(self._next[partition], inbox.end)
+                del self._inboxes[partition]
+
+    def _take(self, timeout: float) -> bool:
+        """Move a few messages to their inboxes. Returns whether more may be waiting."""
+        polled = self._consumer.consume(_AT_A_TIME, timeout)
+        has_events = any(map(Message.error, polled))
+        messages = [each for each in polled if not each.error()] if has_events else polled
+        for partition, run in itertools.groupby(messages, Message.partition):
+            self._inbox(partition).add(list(run))
+        for event in filter(Message.error, polled if has_events else ()):
             self._heed(event)
+        return len(polled) == _AT_A_TIME
+
+    def _inbox(self, partition: int) -> Inbox:
+        if partition not in self._inboxes:
+            limit = None if self._limits is None else self._limits[partition]
+            self._inboxes[partition] = Inbox(partition, limit)
+        return self._inboxes[partition]
 
     def _adopt_new_partitions(self) -> None:
         if len(self._known) > len(self._next) and self._limits is None:
@@ -199,14 +217,10 @@ class KafkaSource:
             )
             self._next |= dict.fromkeys(new, 0)
 
-    def _pass(self, partition: int, offset: int) -> None:
-        limit = offset if self._limits is None else self._limits[partition]
-        self._next[partition] = max(self._next[partition], min(offset, limit))
-
     def _heed(self, event: Any) -> None:
         error = event.error()
         if error.code() == KafkaError._PARTITION_EOF:  # which lies past the marks of transactions
-            self._pass(event.partition(), event.offset())
+            self._inbox(event.partition()).pass_to(event.offset())
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             raise self._gone(event.partition(), self._next[event.partition()])
         elif error.retriable() or error.code() in (KafkaError._TRANSPORT, KafkaError._TIMED_OUT):
@@ -245,21 +259,6 @@ class KafkaSource:
 
     def close(self) -> None:
         self._consumer.close()
-
-
-def _offsets(run: list[Any]) -> Any:
-    first, last = run[0].offset(), run[-1].offset()
-    if last - first + 1 == len(run):
-        return np.arange(first, last + 1)
-    return np.fromiter(map(Message.offset, run), np.int64, len(run))
-
-
-def _as_messages(partition: int, offsets: Any, run: list[Message]) -> Messages:
-    stamps = map(operator.itemgetter(1), map(Message.timestamp, run))
-    times = np.fromiter(stamps, np.int64, len(run))
-    keys = pa.array(list(map(Message.key, run)), pa.binary())
-    values = list(map(Message.value, run))
-    return Messages(partition, offsets, values, from_numbers(times, times != -1), keys)
 
 
 class _Output:

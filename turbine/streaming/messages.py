@@ -1,12 +1,12 @@
 """Messages as they come from a topic, and the columns that say where each came from."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from turbine.functions.support.arrays import from_numbers
+from turbine.functions.support.arrays import from_numbers, per_value
 from turbine.runtime.group_state import Numbers
 
 TIME, PARTITION, OFFSET, KEY = "_kafka_ts_ms", "_kafka_partition", "_kafka_offset", "_kafka_key"
@@ -18,7 +18,7 @@ class Messages(NamedTuple):
 
     partition: int
     offsets: Numbers
-    values: Sequence[bytes | None]
+    values: Sequence[Any]  # bytes, or None for a tombstone
     # Both are None where messages carry these in their own fields, as the lines of a file do.
     times: pa.Array | None = None
     keys: pa.Array | None = None
@@ -29,3 +29,12 @@ def metadata_columns(
 ) -> dict[str, pa.Array]:
     partitions = from_numbers(np.full(len(offsets), partition, np.int32))
     return dict(zip(METADATA, (times, partitions, from_numbers(offsets), keys), strict=True))
+
+
+def with_keys_as_text(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """For output. A file's lines give their keys as text, so that is how they are passed on."""
+    position = batch.schema.get_field_index(KEY)
+    if position < 0 or batch[KEY].type != pa.binary():
+        return batch
+    texts = per_value(lambda key: key.decode(errors="backslashreplace"), batch[KEY], pa.string())
+    return batch.set_column(position, KEY, texts)

@@ -5,7 +5,6 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from types import SimpleNamespace
 from typing import Any
 
 from turbine.errors import TurbineError
@@ -60,16 +59,17 @@ def prometheus_endpoint(
     except ImportError:
         raise TurbineError("metrics_port needs the package prometheus-client") from None
 
-    def collect() -> Iterator[Any]:
-        for name, meaning in (COUNTERS | GAUGES).items():
-            kind = GaugeMetricFamily if name in GAUGES else CounterMetricFamily
-            family = kind(f"turbine_{name}", meaning, labels=["topic", "handler"])
-            for labels, counts in by_subscription.items():
-                family.add_metric(labels, counts[name])
-            yield family
+    class Collector:
+        def collect(self) -> Iterator[Any]:
+            for name, meaning in (COUNTERS | GAUGES).items():
+                kind = GaugeMetricFamily if name in GAUGES else CounterMetricFamily
+                family = kind(f"turbine_{name}", meaning, labels=["topic", "handler"])
+                for labels, counts in by_subscription.items():
+                    family.add_metric(labels, counts[name])
+                yield family
 
     registry = CollectorRegistry()
-    registry.register(SimpleNamespace(collect=collect))
+    registry.register(Collector())
     try:
         server, _ = start_http_server(port, host, registry)
     except OSError as error:

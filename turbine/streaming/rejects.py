@@ -5,6 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -31,6 +32,7 @@ class Rejection(msgspec.Struct, omit_defaults=True):
     def of(
         cls, reason: str, topic: str, partition: int | None, offset: int | None, payload: bytes
     ) -> "Rejection":
+        payload = payload.rstrip(b"\r\n")
         text = payload.decode(errors="replace")
         exact = None if text.encode() == payload else base64.b64encode(payload).decode()
         reason = reason.encode(errors="backslashreplace").decode()

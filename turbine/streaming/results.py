@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from turbine.errors import TurbineError
+from turbine.errors import ExpressionError
 
 
 def as_batches(result: Any) -> list[pa.RecordBatch]:
@@ -25,7 +25,7 @@ def as_batches(result: Any) -> list[pa.RecordBatch]:
         return [batch for part in result for batch in as_batches(part)]
     if hasattr(result, "__arrow_c_stream__") and not isinstance(result, pa.ChunkedArray):
         return as_batches(pa.table(result).to_batches())
-    raise TurbineError(
+    raise ExpressionError(
         f"cannot publish a {type(result).__name__}; return a batch or table with named columns, "
         "a dict for one row, a list of those, or None"
     )
@@ -37,6 +37,9 @@ def _is_column(value: Any) -> bool:
 
 def joined(batches: list[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Neighbours of one schema as one batch, since a batch costs as much as hundreds of rows."""
+    if len(batches) < 2:
+        yield from batches
+        return
     for _, run in itertools.groupby(batches, lambda batch: batch.schema):
         first, *rest = run
         yield pa.concat_batches([first, *rest]) if rest else first

@@ -6,8 +6,8 @@ without types and offered to `conform`, which also takes what fits exactly in an
 
 import datetime as dt
 import decimal
+import functools
 import itertools
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from types import GenericAlias
 from typing import Annotated, Any
@@ -30,9 +30,10 @@ from turbine.runtime.program import Program
 class MisfitError(ValueError):
     """A value does not fit its field's type."""
 
-    def __init__(self, value: Any, wanted: str) -> None:
-        self.shown, self.wanted = shorten(msgspec.json.encode(value).decode(), 80), wanted
-        self.path: list[str] = []
+    def __init__(self, value: Any, wanted: str, *path: str) -> None:
+        nested = {list: "a list", dict: "an object"}.get(type(value))
+        self.shown, self.wanted = nested or shorten(msgspec.json.encode(value).decode(), 80), wanted
+        self.path = list(path)
 
     def __str__(self) -> str:
         return (
@@ -56,7 +57,7 @@ class Shape:
         """It may still find a misfit."""
         try:
             return pa.array(values, self.dtype)
-        except pa.ArrowInvalid:
+        except (pa.ArrowInvalid, TypeError):
             raise self.misfit(values[0]) from None
 
     def misfit(self, value: Any) -> MisfitError:
@@ -191,26 +192,33 @@ class _Map(Shape):
         )
 
 
+@functools.cache
+def _gatherer(number: int) -> Any:
+    """Python reads an attribute that is spelt out in half the time that `attrgetter` takes."""
+    return eval(f"lambda records: [record.f{number:d} for record in records]")
+
+
 class Record(Shape):
-    """An object. If it `is_closed`, one with any other field does not fit."""
+    """An object. If it `is_closed`, one with any other field than these does not fit."""
 
     def __init__(
-        self, dtype: DType, is_closed: bool, defaults: Mapping[str, Any] | None = None
+        self,
+        dtype: DType,
+        is_closed: bool,
+        defaults: Mapping[str, Any] | None = None,
+        ignored: Sequence[str] = (),
     ) -> None:
         self.fields = {field.name: shape_of(field.type, is_closed) for field in dtype}
         if len(self.fields) < dtype.num_fields:
             raise ExpressionError(f"two fields of {dtype} have one name")
         self._is_closed = is_closed
-        self._attributes = {name: f"f{number}" for number, name in enumerate(self.fields)}
-        is_direct = all(
-            is_spellable(name) and shape.is_direct for name, shape in self.fields.items()
-        )
+        annotations = {name: _or_null(shape) for name, shape in self.fields.items()}
+        annotations |= {name: Any for name in ignored if name not in self.fields}
+        self._attributes = {name: f"f{number}" for number, name in enumerate(annotations)}
+        is_direct = all(is_spellable(name) and s.is_direct for name, s in self.fields.items())
         struct = msgspec.defstruct(
             "Record",
-            [
-                (self._attributes[name], _or_null(shape), (defaults or {}).get(name))
-                for name, shape in self.fields.items()
-            ],
+            [(f, annotations[n], (defaults or {}).get(n)) for n, f in self._attributes.items()],
             rename={attribute: name for name, attribute in self._attributes.items() if is_direct},
             forbid_unknown_fields=is_closed,
             gc=False,
@@ -227,18 +235,14 @@ class Record(Shape):
                 if item is not None:
                     item = _within(name, self.fields[name].conform, item)
                 setattr(record, self._attributes[name], item)
-            elif self._is_closed:
-                error = MisfitError(item, "within the limits on inferred fields")
-                error.path.append(name)
-                raise error
+            elif self._is_closed and name not in self._attributes:
+                raise MisfitError(item, "the limits on inferred fields", name)
         return record
 
     def columns(self, records: Sequence[Any]) -> dict[str, pa.Array]:
         return {
-            name: _within(name, shape.column, list(map(operator.attrgetter(attribute), records)))
-            for (name, shape), attribute in zip(
-                self.fields.items(), self._attributes.values(), strict=True
-            )
+            name: _within(name, shape.column, _gatherer(number)(records))
+            for number, (name, shape) in enumerate(self.fields.items())
         }
 
     def column(self, values: list[Any]) -> pa.Array:

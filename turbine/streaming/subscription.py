@@ -34,8 +34,8 @@ class Subscription:
                     f"{topic!r} is no topic name; one has up to 249 letters, digits, dots, "
                     "hyphens and underscores"
                 )
-        if self.topic in self.outputs:
-            raise ExpressionError(f"{self.name} would read what it writes to {self.topic!r}")
+        if self.topic == self.dead_letter:
+            raise ExpressionError(f"{self.name} would read again what it rejects to {self.topic!r}")
         if type(self.batch_size) is not int or not 1 <= self.batch_size <= 1_000_000:
             raise ExpressionError(f"batch_size is from 1 to 1,000,000, not {self.batch_size!r}")
         if self.output_key is not None and self.publish_to is None:

@@ -62,6 +62,7 @@ class Cells:
         self._key_names, self._value_names = list(keys), list(values)
         self._counts_arrivals = members != values
         self.arrivals = 0
+        self._scratch: GroupState | None = None
         self._forget_keys()
 
     def _forget_keys(self) -> None:
@@ -129,8 +130,9 @@ class Cells:
         if count > known:
             if count > len(self._key_numbers):
                 self._key_numbers = np.resize(self._key_numbers, 2 * count)
-            keys = self.table.state.export_keys(np.arange(known, count))
-            self._key_numbers[known:count] = self.number_keys(pa.record_batch(keys))
+            keys = self.table.state.export_keys(np.arange(known, count), len(self._key_names))
+            batch = pa.RecordBatch.from_arrays(list(keys.values()), self._key_names)
+            self._key_numbers[known:count] = self.number_keys(batch) if keys else 0
             self._numbered = count
         return self._key_numbers[:count]
 
@@ -152,6 +154,15 @@ class Cells:
             self._sorted = used, SortedKeys(columns, len(used)), ranks
         return self._sorted[1], self._sorted[2][places]
 
+    def scratch(self, groups: int) -> GroupState:
+        """Empty groups to merge cells into. They last until the next call."""
+        model, state = self.table.state, self._scratch
+        if state is None or state.types != model.types:
+            state = GroupState(model.grouping, model.types)
+        state.make_blank(groups)
+        self._scratch = state if groups <= _SPARE_CELLS and not self.table.has_blobs else None
+        return state
+
     def results(
         self,
         state: GroupState,
@@ -161,12 +172,12 @@ class Cells:
         bounds: tuple[Numbers, Numbers],
     ) -> pa.RecordBatch:
         """A row for each of some groups: its key, its window's start and end, and its values."""
-        indices = from_numbers(places)
-        labels = {name: values.take(indices) for name, values in keys.columns.items()}
+        labels = dict(keys.columns)
+        if not np.array_equal(places, np.arange(keys.size)):
+            labels = {name: values.take(from_numbers(places)) for name, values in labels.items()}
         labels[START], labels[END] = map(from_numbers, bounds)
-        columns = self.table.finish(labels, state, groups)
-        names = [*labels, *self._value_names]
-        return pa.RecordBatch.from_arrays([columns[name] for name in names], names)
+        columns = self.table.finish(labels, state, groups, self._value_names)
+        return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
     def compact(self, live: Numbers) -> bool:
         """Free the other cells and their keys once they outnumber these. Returns whether it did."""

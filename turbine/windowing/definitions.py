@@ -78,9 +78,10 @@ class Windowing:
         self.idle_timeout_ms = None if timeout is None else _duration("idle_timeout_ms", timeout)
         self.time = as_expr(options.get("time_column", "_kafka_ts_ms"))
 
-        self.on_close, self.on_close_batch = options.get("on_close"), options.get("on_close_batch")
-        callbacks = [each for each in (self.on_close, self.on_close_batch) if each is not None]
-        if len(callbacks) != 1 or not callable(callbacks[0]):
+        on_close, on_close_batch = options.get("on_close"), options.get("on_close_batch")
+        self.takes_batches = on_close is None
+        self.callback: Any = on_close_batch if self.takes_batches else on_close
+        if not callable(self.callback) or None not in (on_close, on_close_batch):
             raise ExpressionError(
                 f"{kind} needs one callback: on_close(state, window, value) "
                 "or on_close_batch(state, batch)"
@@ -111,8 +112,11 @@ class Windowing:
         cells = Cells(self.keys, self.values, {})
         return Slices(cells, self.lengths["size_ms"], self.lengths["slide_ms"])
 
-    def one_by_one(self, results: pa.RecordBatch) -> Iterator[tuple[Window, Any]]:
-        """The arguments of `on_close` for each row of results."""
+    def callback_arguments(self, results: pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
+        """For each call of the callback, what follows the state."""
+        if self.takes_batches:
+            yield (results,)
+            return
         count = len(self.keys)
         for row in zip(*(column.to_pylist() for column in results.columns), strict=True):
             window = Window(dict(zip(self.keys, row, strict=False)), row[count], row[count + 1])

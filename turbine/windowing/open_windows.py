@@ -1,6 +1,6 @@
 """The state of one window definition: its cells and its watermark."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -32,12 +32,13 @@ class OpenWindows:
         self.watermark = Watermark(window.lateness_ms, window.idle_timeout_ms)
         self._time = EventTime(window.time, window.max_future_ms)
         self._layout = window.lay_out()
-        self._seen: list[tuple[int, int]] = []
+        self._seen: list[tuple[int | None, int]] = []
         self._rejected: list[Rejected] = []
         if stored is not None:
             self._restore(stored)
 
-    def update(self, data: Any, partition: int, *, staged: bool) -> None:
+    def update(self, data: Any, partition: int | None, *, staged: bool) -> None:
+        """Rows from no partition, as a callback's are, speak for them all."""
         if not isinstance(data, pa.RecordBatch):
             table = as_table(data, self.window.references)
             data = pa.concat_batches(table.to_batches()) if table.num_rows else []
@@ -54,10 +55,11 @@ class OpenWindows:
     def is_updated(self) -> bool:
         return bool(self._seen or self._rejected)
 
-    def commit(self) -> list[Rejected]:
+    def commit(self, partitions: Collection[int]) -> list[Rejected]:
         """Returns the rows that were late, or had no usable time."""
         for partition, time in self._seen:
-            self.watermark.saw(partition, time)
+            for each in partitions if partition is None else [partition]:
+                self.watermark.saw(each, time)
         rejected, self._seen, self._rejected = self._rejected, [], []
         for late in self._layout.commit():
             behind = f"ms, and windows had closed up to {self._layout.closed_until} ms"
@@ -73,10 +75,11 @@ class OpenWindows:
         """The results of the windows that the watermark has passed."""
         return self._layout.close(self.watermark.value)
 
-    def pass_all(self) -> None:
-        """Move the watermark to the end of the last open window."""
+    def pass_all(self) -> bool:
+        """Move the watermark to the end of the last open window. Returns whether there is one."""
         if (end := self._layout.last_end()) is not None:
             self.watermark.value = max(self.watermark.value, end)
+        return end is not None
 
     def _definition(self) -> dict[str, Any]:
         """The parts of the definition that stored state must agree on. Expressions go by digest."""

@@ -13,8 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from turbine.runtime.group_state import GroupState, Numbers
-from turbine.windowing.cells import ROWS, Cells, renumber
+from turbine.windowing.cells import ROWS, Cells
 from turbine.windowing.layout import Layout
+from turbine.windowing.scan import Scan
 from turbine.windowing.times import Rows
 
 # A stretch is four times its slice's last window, plus these flags.
@@ -53,12 +54,11 @@ class Slices(Layout):
         self._next = self._first_open(watermark)
 
     def _stretch(self, times: Any) -> Any:
-        last = times // self._slide
-        return (
-            4 * last + _LONGER * (times - last * self._slide < self._rest)
-            if self._rest
-            else 4 * last
-        )
+        stretch = times // self._slide
+        if self._rest:
+            return 4 * stretch + _LONGER * (times - stretch * self._slide < self._rest)
+        stretch <<= 2
+        return stretch
 
     def _windows(self, stretches: Any) -> tuple[Any, Any]:
         """The first and last window of each stretch."""
@@ -125,12 +125,13 @@ class Slices(Layout):
         keys, state = self.cells.key_numbers(), self.cells.table.state
         step = self._step(first, start)
         horizon, core, core_keys = min(end, start + step), None, live[:0]
-        if self._slides >= _LONG_WINDOW:
+        if self._slides >= _LONG_WINDOW and horizon - start <= self._slides // 4:
             # This balances the cost of a new core against that of the cells outside it.
             horizon += math.isqrt(self._slides * (horizon - start))
             in_all = (first <= start) & (last >= horizon - 1) & (stretches & _LATE == 0)
             merged, first, live = live[in_all], first[~in_all], live[~in_all]
-            core = state.blank(self.cells.key_count)
+            core = GroupState(state.grouping, state.types)
+            core.make_blank(self.cells.key_count)
             self.cells.table.pour(core, keys[merged], state, merged)
             core_keys = self.cells.table.words(ROWS, "count", core).nonzero()[0]
         return _Survey(horizon, step, state, state.groups, live[first < horizon], core, core_keys)
@@ -148,76 +149,25 @@ class Slices(Layout):
 
     def _assemble(self, survey: _Survey, start: int, stop: int) -> pa.RecordBatch | None:
         """The results of the windows from `start` up to `stop`, by window and then by key."""
-        table, state, count = self.cells.table, survey.state, stop - start
+        state = survey.state
         cells = np.concatenate([survey.near, np.arange(survey.cells, state.groups)])
-        first, last = self._windows(self.cells.stretches()[cells])
-        used = ((first < stop) & (last >= start)).nonzero()[0]
+        first, last = self._windows(self.cells.stretches()[cells] - 4 * start)
+        used = ((first < stop - start) & (last >= 0)).nonzero()[0]
         if not len(used) and not len(survey.core_keys):
             return None
-        cells, first, last = cells[used], first[used] - start, last[used] - start
+        cells, first, last = cells[used], first[used], last[used]
         numbers = np.concatenate([self.cells.key_numbers()[cells], survey.core_keys])
         keys, places = self.cells.sort_keys(numbers)
-
         if self._size <= self._slide:  # each cell is a window
             order = np.argsort(first * keys.size + places)
             groups, places, windows = cells[order], places[order], first[order]
-        elif count == 1:
-            state = survey.state.blank(keys.size)
-            table.pour(state, places[: len(cells)], survey.state, cells)
+        else:
+            scan = Scan(stop - start, self._slides, keys.size, first, last, places[: len(cells)])
+            state, table = self.cells.scratch(scan.groups), self.cells.table
+            table.pour(state, scan.targets, survey.state, cells[scan.sources])
             if survey.core:
                 table.pour(state, places[len(cells) :], survey.core, survey.core_keys)
-            groups = places = np.arange(keys.size)
-            windows = np.zeros(keys.size, np.int64)
-        else:
-            spans = np.maximum(first, 0), np.minimum(last, count - 1)
-            state, groups, places, windows = self._scan(
-                survey, cells, spans, places, keys.size, count
-            )
+            table.pour(state, scan.into, state, scan.of)
+            groups, places, windows = scan.results(table.words(ROWS, "count", state))
         starts = (windows + start) * self._slide
         return self.cells.results(state, groups, keys, places, (starts, starts + self._size))
-
-    def _scan(
-        self,
-        survey: _Survey,
-        cells: Numbers,
-        spans: tuple[Numbers, Numbers],
-        places: Numbers,
-        keys: int,
-        count: int,
-    ) -> tuple[GroupState, Numbers, Numbers, Numbers]:
-        """Merge many windows at once. Returns a state, its groups, and their keys and windows.
-
-        The windows are cut into blocks no longer than a cell's span, so a cell is in all the
-        windows from its first to that block's end, or from a block's start to its last, or both.
-        It is put at those two points, and running merges forward and backward spread it.
-        A *lane* is one key in one block.
-        """
-        table, length = self.cells.table, min(self._slides, count)
-        places, core_places = places[: len(cells)], places[len(cells) :]
-        (first_block, first), (last_block, last) = (np.divmod(span, length) for span in spans)
-        crosses = last_block > first_block
-        joins = (crosses | (first > 0)).nonzero()[0]
-        leaves = (crosses | (first == 0)).nonzero()[0]
-        names = [(first_block * keys + places)[joins], (last_block * keys + places)[leaves]]
-        lanes, lane = renumber(np.concatenate([*names, core_places]), -(-count // length) * keys)
-        join_lane, leave_lane, core_lane = np.split(lane, [len(joins), len(joins) + len(leaves)])
-
-        width, size = len(lanes), len(lanes) * length
-        state = survey.state.blank(2 * size)  # the forward merges, then the backward ones
-        targets = [first[joins] * width + join_lane, size + last[leaves] * width + leave_lane]
-        sources = np.concatenate([cells[joins], cells[leaves]])
-        table.pour(state, np.concatenate(targets), survey.state, sources)
-        if survey.core:
-            table.pour(state, core_lane, survey.core, survey.core_keys)
-        everywhere = np.arange(size)
-        onward, back = everywhere[width:], 2 * size - 1 - everywhere[width:]
-        table.pour(state, onward, state, onward - width)
-        table.pour(state, back, state, back + width)
-        table.pour(state, everywhere, state, everywhere + size)
-
-        block, key = np.divmod(lanes, keys)
-        windows = (block * length + np.arange(length)[:, None]).ravel()
-        groups = ((table.words(ROWS, "count", state)[:size] != 0) & (windows < count)).nonzero()[0]
-        if count > length:
-            groups = groups[np.argsort(windows[groups], kind="stable")]
-        return state, groups, np.tile(key, length)[groups], windows[groups]

@@ -12,6 +12,7 @@ from turbine import dtypes
 from turbine import functions as fn
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
+from turbine.expr.node import COLUMN
 from turbine.functions.support import arrays
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.program import Program
@@ -56,10 +57,12 @@ def keep_rows(batch: pa.RecordBatch, mask: NDArray[np.bool_]) -> pa.RecordBatch:
 class EventTime:
     def __init__(self, expr: Expr, max_future_ms: int) -> None:
         self._expr, self._program, self._max_future_ms = expr, Program(expr), max_future_ms
+        self._column = expr.node.options["name"] if expr.node.function == COLUMN else None
 
     def read(self, batch: pa.RecordBatch) -> tuple[Rows | None, Rejected | None]:
         """The rows that have a usable time, and those that have none."""
-        given = self._program(batch)
+        position = batch.schema.get_field_index(self._column) if self._column else -1
+        given = batch.column(position) if position >= 0 else self._program(batch)
         values = given if given.type in (dtypes.I64, dtypes.TS_MS) else self._as_ms(given)
         rows, limit = (
             Rows.of(batch, arrays.numbers(values, np.int64)),

@@ -79,12 +79,13 @@ def written_bytes(
     write: Callable[..., int], source: tuple[int, ...], present: NDArray[np.bool_]
 ) -> pa.Array:
     """The array that a routine writes, given its source and where to put offsets and bytes."""
-    offsets = pa.allocate_buffer(8 * len(present) + 8)
-    data = pa.allocate_buffer(write(*source, offsets.address, 0) + 16)
-    write(*source, offsets.address, data.address)
-    return pa.Array.from_buffers(
-        pa.large_binary(), len(present), [arrays.bitmap(present), offsets, data]
-    )
+    offsets = np.empty(len(present) + 1, np.int64)
+    place = offsets.ctypes.data
+    data = pa.allocate_buffer(write(*source, place, 0) + 16)
+    is_narrow = write(*source, place, data.address) <= arrays.NARROW_LIMIT
+    bounds = pa.py_buffer(offsets.astype(np.int32) if is_narrow else offsets)
+    dtype = pa.binary() if is_narrow else pa.large_binary()
+    return pa.Array.from_buffers(dtype, len(present), [arrays.bitmap(present), bounds, data])
 
 
 def read_blobs(module: str, name: str, blobs: pa.Array, out: NDArray[Any]) -> NDArray[Any]:

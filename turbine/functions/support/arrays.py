@@ -4,6 +4,7 @@ Text moves between stages as `string` or `large_string`, whichever it already is
 make text longer works on `wide` arrays, and results are made `narrow` again on the way out.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -24,6 +25,7 @@ NARROW_LIMIT = 2**31 - 2  # bytes that 32-bit offsets can span
 
 _WIDE = {STR: pa.large_string(), BINARY: pa.large_binary()}
 _NARROW = {wide_type: narrow_type for narrow_type, wide_type in _WIDE.items()}
+_arrow_type = functools.cache(pa.from_numpy_dtype)
 
 
 def wide_type(dtype: DType) -> DType:
@@ -74,7 +76,7 @@ def bitmap(valid: NDArray[np.bool_]) -> pa.Buffer | None:
 
 def from_numbers(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> pa.Array:
     buffers = [None if valid is None else bitmap(valid), pa.py_buffer(np.ascontiguousarray(values))]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+    return pa.Array.from_buffers(_arrow_type(values.dtype), len(values), buffers)
 
 
 def is_valid(values: pa.Array) -> NDArray[np.bool_]:

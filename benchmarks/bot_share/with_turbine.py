@@ -1,0 +1,45 @@
+"""Checkpoints are on, and each window's row is built in Python."""
+
+import sys
+import tempfile
+
+import pyarrow as pa
+
+import turbine
+from benchmarks.bot_share import BOTS, FIELDS, SIZE_MS, SLIDE_MS
+from turbine import aggregates as agg
+from turbine import functions as fn
+from turbine import windowing as win
+
+broker, source, target, _, *options = sys.argv[1:]
+pa.set_cpu_count(1)
+
+
+class BotShare:
+    def __init__(self):
+        flag = fn.when(fn.regex_match(fn.lower("user_agent"), BOTS)).then(1).otherwise(0)
+        self.window = win.PersistentSliding(
+            self,
+            name="share",
+            size_ms=SIZE_MS,
+            slide_ms=SLIDE_MS,
+            key=["host"],
+            value=agg.Multi(bots=agg.Sum(flag), n=agg.Count()),
+            on_close=self.report,
+        )
+
+    def process(self, batch, state):
+        self.window.update(batch, state)
+
+    def report(self, state, window, totals):
+        share = totals.bots / totals.n
+        row = {**window.group, "bot_share": share, "window_end_ms": window.end_ms}
+        return pa.RecordBatch.from_pylist([row])
+
+
+with tempfile.TemporaryDirectory() as folder:
+    app = turbine.Turbine(broker, app_id=target, state_dir=folder)
+    app.subscribe(source, publish_to=target, schema=FIELDS if "schema" in options else None)(
+        BotShare
+    )
+    app.run(until_end=True)

@@ -1,0 +1,23 @@
+"""With TURBINE_KAFKA_JARS these tests run on Apache Kafka, and otherwise on a mock cluster."""
+
+import os
+import uuid
+
+import pytest
+
+from tests.kafka.brokers import MockBroker, RealBroker
+
+JARS = os.environ.get("TURBINE_KAFKA_JARS")
+needs_real_kafka = pytest.mark.skipif(not JARS, reason="the mock cluster cannot show this")
+
+
+@pytest.fixture(scope="session")
+def broker():
+    with RealBroker(JARS) if JARS else MockBroker() as started:
+        yield started
+
+
+@pytest.fixture
+def name():
+    """For an app and its topics."""
+    return uuid.uuid4().hex[:8]

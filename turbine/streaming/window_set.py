@@ -1,0 +1,40 @@
+"""The open windows of one handler, matched by name with those of its checkpoint."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from turbine.errors import ExpressionError
+from turbine.streaming.checkpoint import HandlerState
+from turbine.windowing.definitions import Windowing, owned_by
+from turbine.windowing.open_windows import ChangedError, OpenWindows, StoredWindows
+
+
+class WindowSet:
+    """It knows the windows that the handler owns from the start, and others once they are fed."""
+
+    def __init__(self, handler: Any, stored: HandlerState | None) -> None:
+        self._open: dict[str, OpenWindows] = {}
+        self.unclaimed = dict(stored.windows) if stored else {}
+        for window in owned_by(handler):
+            self.of(window)
+        self.owned = sorted(self._open)
+        for name in self.unclaimed.keys() & (stored.owned if stored else ()):
+            if self.unclaimed.pop(name).cells:
+                raise ChangedError(f"the window {name!r} still has rows, but is no longer defined")
+
+    def of(self, window: Windowing) -> OpenWindows:
+        if window.name not in self._open:
+            self._open[window.name] = OpenWindows(window, self.unclaimed.get(window.name))
+            self.unclaimed.pop(window.name, None)
+        if self._open[window.name].window is not window:
+            raise ExpressionError(
+                f"two windows are named {window.name!r}; make each once, in the handler's "
+                "__init__, under a name of its own"
+            )
+        return self._open[window.name]
+
+    def __iter__(self) -> Iterator[OpenWindows]:
+        return iter(list(self._open.values()))  # a callback may feed one for the first time
+
+    def store(self) -> dict[str, StoredWindows]:
+        return self.unclaimed | {name: each.store() for name, each in self._open.items()}

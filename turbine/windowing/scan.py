@@ -1,0 +1,61 @@
+"""Planning the merges that turn cells into many overlapping windows at once.
+
+The windows are cut into blocks no longer than a cell's span. So a cell is in all the windows from
+its first to that block's end, or from a block's start to its last, or both. It is put at those
+points in two tables, and running merges spread it forward in one and backward in the other. This is
+van Herk's way to a sliding maximum.
+"""
+
+import numpy as np
+
+from turbine.runtime.group_state import Numbers
+from turbine.windowing.cells import renumber
+
+
+class Scan:
+    """Both tables have a row for each window of a block, and a *lane* for each key in each block.
+
+    Cells go from `sources` to `targets`, and then the tables' own `groups` go `of` to `into`.
+    The first row comes first, so with one block a key's group reaches all its windows.
+    """
+
+    def __init__(
+        self, windows: int, span: int, keys: int, first: Numbers, last: Numbers, key: Numbers
+    ) -> None:
+        self._windows, self._keys = windows, keys
+        rows = self._rows = min(span, windows)
+        if windows == rows:
+            self._lanes, self.sources = np.arange(keys), np.arange(len(key))
+            is_forward = last >= windows - 1
+            row, lane = np.where(is_forward, np.maximum(first, 0), rows + last), key
+        else:
+            first_block, first = np.divmod(np.maximum(first, 0), rows)
+            last_block, last = np.divmod(np.minimum(last, windows - 1), rows)
+            crosses = last_block > first_block
+            forward, backward = (
+                (crosses | is_so).nonzero()[0] for is_so in (first > 0, first == 0)
+            )
+            self.sources = np.concatenate([forward, backward])
+            blocks = np.concatenate([first_block[forward], last_block[backward]])
+            row = np.concatenate([first[forward], rows + last[backward]])
+            self._lanes, lane = renumber(
+                blocks * keys + key[self.sources], windows * keys // rows + keys
+            )
+        width = len(self._lanes)
+        size = self._size = rows * width
+        self.groups, self.targets = 2 * size, row * width + lane
+        everywhere = np.arange(size if windows > 1 else 0)
+        onward, back = everywhere[width:], 2 * size - 1 - everywhere[width:]
+        self.into = np.concatenate([onward, back, everywhere])
+        self.of = np.concatenate([onward - width, back + width, everywhere + size])
+
+    def results(self, counts: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+        """The groups that have rows, by window and then by key, with those keys and windows."""
+        groups = counts[: self._size].nonzero()[0]
+        row, lane = np.divmod(groups, len(self._lanes))
+        if self._windows == self._rows:
+            return groups, lane, row
+        block, key = np.divmod(self._lanes[lane], self._keys)
+        windows = block * self._rows + row
+        order = np.argsort(windows, kind="stable")[: np.count_nonzero(windows < self._windows)]
+        return groups[order], key[order], windows[order]
