@@ -61,22 +61,21 @@ class Consumer:
         self._sinks = {
             name: self._sink(name) for name in sorted({*subscription.outputs, self._rejects})
         }
-        for name, undelivered in stored.undelivered.items() if stored else ():
-            self._sink(name).recover(undelivered)
         destination = subscription.dead_letter or f"{folder.path}/rejected.jsonl"
         self._rejection_log = RejectionLog(str(subscription), destination)
         self._key_of = None if subscription.output_key is None else Program(subscription.output_key)
 
-        self._saved_position, self._has_output = (
-            stored and stored.position,
-            bool(stored and stored.undelivered),
-        )
+        self._saved_position, self._has_output = stored and stored.position, False
         self._saved_at, self._saving_seconds = time.monotonic(), 0.0
         self._probe: Future[Ends] | None = None
         self._probed_at, self._is_reachable = 0.0, True
         self._last: Ends | None = None
         self._ends: Ends = {}
         self.is_finished = False
+        if stored and stored.undelivered:
+            for name, undelivered in stored.undelivered.items():
+                self._sink(name).recover(undelivered)
+            self._checkpoint()
 
     def _load(self) -> Checkpoint | None:
         try:

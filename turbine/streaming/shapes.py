@@ -31,7 +31,7 @@ class MisfitError(ValueError):
     """A value does not fit its field's type."""
 
     def __init__(self, value: Any, wanted: str, *path: str) -> None:
-        nested = {list: "a list", dict: "an object"}.get(type(value))
+        nested = "a list" if type(value) is list else "an object" if type(value) is dict else ""
         self.shown, self.wanted = nested or shorten(msgspec.json.encode(value).decode(), 80), wanted
         self.path = list(path)
 
