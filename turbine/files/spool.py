@@ -1,0 +1,75 @@
+"""Keeping what was read for further passes: in memory while small, and then on disk."""
+
+import array
+import io
+import pickle
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Generic, TypeVar
+
+import pyarrow as pa
+
+T = TypeVar("T")
+
+_MEMORY_BYTES = 16 << 20
+_CHUNK_ROWS = 1 << 16
+_CHUNK_BYTES = 16 << 20
+
+
+class Spool(Generic[T]):
+    """A list that only grows. Its file has no name, so it goes even if the process is killed."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._offsets = array.array("q")
+        self._lock = threading.Lock()  # readers share the file's position
+
+    def append(self, item: T) -> None:
+        self._offsets.append(self._file.seek(0, io.SEEK_END))
+        pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+
+    def read(self, start: int = 0, step: int = 1) -> Iterator[T]:
+        for offset in self._offsets[start::step]:
+            with self._lock:
+                self._file.seek(offset)
+                item = pickle.load(self._file)
+            yield item
+
+
+class SpooledTable:
+    """Columns that can be read one at a time, any number of times, all in the same chunks."""
+
+    def __init__(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+        self.schema = schema
+        self.num_rows = 0
+        self._arrays: Spool[pa.Array] = Spool()
+        for chunk in _gathered(batches):
+            self.num_rows += chunk.num_rows
+            for column in chunk.columns:
+                self._arrays.append(column)
+
+    def drop_last_row(self) -> None:
+        self.num_rows -= 1
+
+    def chunks(self, position: int) -> Iterator[pa.Array]:
+        left = self.num_rows
+        for chunk in self._arrays.read(position, len(self.schema)):
+            if left > 0:
+                yield chunk[:left]
+            left -= len(chunk)
+
+
+def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Batches of a useful size, as a few columns of a wide file come in small ones."""
+    held, rows, size = [], 0, 0
+    for batch in filter(len, batches):
+        held.append(batch)
+        rows, size = rows + batch.num_rows, size + batch.nbytes
+        if rows >= _CHUNK_ROWS or size >= _CHUNK_BYTES:
+            yield pa.concat_batches(held)
+            held, rows, size = [], 0, 0
+    if held:
+        yield pa.concat_batches(held)
