@@ -2,25 +2,25 @@
 
 import contextlib
 import csv
-import functools
 import itertools
 import logging
 import math
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
-from turbine.files.formats import FileError, ReadOptions, Source, open_text
-from turbine.files.inference import typed_source
-from turbine.planner.columns import References
+from turbine import dtypes
+from turbine.files.csv_cells import read_cells
+from turbine.files.formats import FileError, ReadOptions, Source, Wanted, open_text
+from turbine.files.inference import typed_column, typed_source
+from turbine.files.spool import SpooledTable
 
 _SEPARATORS = "\t;|,"  # a file of one column takes the first, and so keeps its commas
 _LINES_TO_SEARCH = 100
-_LAST_CELL = "end"
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 
 _log = logging.getLogger("turbine")
@@ -33,46 +33,57 @@ class _Header(NamedTuple):
     is_padded: bool  # with a space after each separator
 
 
-def read_delimited(path: Path, references: References, options: ReadOptions) -> Source:
+def read_delimited(path: Path, wanted: Wanted, options: ReadOptions) -> Source:
     with open_text(path, options.encoding) as file:
-        header = _find_header(list(itertools.islice(file, _LINES_TO_SEARCH)), references)
-    wanted = references.needed(header.names)
-    cells = _read_cells(path, header, options)
-    is_filled = functools.reduce(pc.or_, (pc.fill_null(pc.not_equal(c, ""), False) for c in cells))
-    cells = [column.filter(is_filled) for column in cells]
-    if _ends_with_totals(cells, header, options):
+        header = _find_header(list(itertools.islice(file, _LINES_TO_SEARCH)), wanted.folded_names())
+    names = wanted.among(header.names)
+    last_label = ""
+
+    def wanted_cells() -> Iterator[pa.RecordBatch]:
+        nonlocal last_label
+        for batch in filter(len, _rows(path, header, options)):
+            last_label = batch[0][-1].as_py() or ""
+            columns = [batch[position] for position in names]
+            columns = list(map(_unpadded, columns)) if header.is_padded else columns
+            yield pa.record_batch(columns, schema=schema)
+
+    schema = pa.schema((name, dtypes.STR) for name in names.values())
+    table = SpooledTable(schema, wanted_cells())
+    if table.num_rows >= 3 and _TOTAL.fullmatch(last_label) and _adds_up(path, header, options):
         _log.warning("left out the last row of %s, which holds its totals", path)
-        cells = [column[:-1] for column in cells]
-    columns = {name: cells[position] for position, name in wanted.items()}
-    if header.is_padded:
-        columns = {name: _unpadded(column) for name, column in columns.items()}
-    return typed_source(columns, options, header.separator)
+        table.drop_last_row()
+    return typed_source(table, options, header.separator)
 
 
-def _unpadded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+def _rows(path: Path, header: _Header, options: ReadOptions) -> Iterator[pa.RecordBatch]:
+    with open_text(path, options.encoding) as file:
+        for _ in range(header.lines):
+            file.readline()
+        yield from read_cells(file, header.separator, len(header.names))
+
+
+def _unpadded(cells: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(pc.ascii_trim_whitespace(cells), '^"(.*)"$', r"\1")
 
 
-def _ends_with_totals(cells: list[pa.ChunkedArray], header: _Header, options: ReadOptions) -> bool:
-    """Whether the last row is labelled as a total, and some column does add up to it."""
-    if len(cells[0]) < 3 or not _TOTAL.fullmatch(cells[0][-1].as_py() or ""):
-        return False
-    for column in cells[1:]:
+def _adds_up(path: Path, header: _Header, options: ReadOptions) -> bool:
+    """Whether some column adds up to its last row. Any may, so the file is read again for all."""
+    schema = pa.schema([("", dtypes.STR)] * len(header.names))  # no declared type applies
+    table = SpooledTable(schema, _rows(path, header, options))
+    for position in range(1, len(schema)):
         with contextlib.suppress(FileError):
-            batches = typed_source({"": column}, options, header.separator).batches()
-            *parts, last = (value for batch in batches for value in batch[0].to_pylist())
-            if (
-                last
-                and type(last) in (int, float)
-                and math.isclose(sum(filter(None, parts)), last, abs_tol=0.005)
-            ):
-                return True
+            column = typed_column(table, position, options, header.separator)
+            if dtypes.is_number(column.dtype):
+                values = (value for chunk in column.chunks() for value in chunk.to_pylist())
+                total = sum(filter(None, itertools.islice(values, table.num_rows - 1)))
+                last = next(values)
+                if last and math.isclose(total, last, abs_tol=0.005):
+                    return True
     return False
 
 
-def _find_header(lines: list[str], references: References) -> _Header:
+def _find_header(lines: list[str], wanted: set[str]) -> _Header:
     """The row with most of the wanted names, or else the first that fits the rows below it."""
-    wanted = {reference.name.casefold() for reference in references.columns}
     candidates = []
     for separator in _SEPARATORS:
         reader = csv.reader(lines, delimiter=separator)
@@ -108,46 +119,3 @@ def _follows_a_table(row: _Header, above: list[_Header]) -> bool:
 
 def _is_padded(row: list[str]) -> bool:
     return len(row) > 1 and all(cell.startswith(" ") for cell in row[1:])
-
-
-def _read_cells(path: Path, header: _Header, options: ReadOptions) -> list[pa.ChunkedArray]:
-    ragged: list[pyarrow.csv.InvalidRow] = []
-
-    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
-        if not row.text.strip(f" \t{header.separator}"):
-            return "skip"
-        ragged.append(row)
-        return "error"
-
-    names = [str(position) for position in range(len(header.names))]
-    with open_text(path, options.encoding) as file:
-        # A last row of our own, which a quote that is left open would swallow.
-        last_row = ["\n", header.separator.join([_LAST_CELL] * len(names))]
-        body = "".join(
-            itertools.chain(itertools.islice(file, header.lines, None), last_row)
-        ).encode()
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(body),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 26),
-            pyarrow.csv.ParseOptions(
-                delimiter=header.separator,
-                newlines_in_values=True,
-                invalid_row_handler=skip_if_blank,
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                quoted_strings_can_be_null=False,
-            ),
-        )
-    except pa.ArrowInvalid:
-        if not ragged:
-            raise
-        row = ragged[0]
-        counts = f"{row.actual_columns} fields, but the header has {row.expected_columns}"
-        raise FileError(f"the row {row.text[:100]!r} has {counts}") from None
-    if table[-1][-1].as_py() != _LAST_CELL:
-        raise FileError(f"a quote is left open, at {table[-1][-1].as_py()[:40]!r}")
-    return list(table[:-1].columns)

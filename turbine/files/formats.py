@@ -1,7 +1,7 @@
 """What readers and writers share."""
 
 import io
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TextIO
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from turbine.dtypes import DType
 from turbine.errors import TurbineError
+from turbine.planner.columns import References
 
 FORMATS = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
@@ -39,8 +40,26 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
+class Wanted:
+    """The columns to load: those that some expressions mention, or else everything."""
+
+    references: References
+    everything: bool
+
+    def folded_names(self) -> set[str]:
+        return {reference.name.casefold() for reference in self.references.columns}
+
+    def among(self, names: Sequence[str]) -> dict[int, str]:
+        """By their position in the file."""
+        return dict(enumerate(names)) if self.everything else self.references.needed(names)
+
+    def fields(self, schema: pa.Schema) -> pa.Schema:
+        return pa.schema(map(schema.field, self.among(schema.names)))
+
+
+@dataclass(frozen=True)
 class Source:
-    """Some columns of a file."""
+    """Some columns of a file. Each call of `batches` gives all the rows, in order."""
 
     schema: pa.Schema
     batches: Callable[[], Iterable[pa.RecordBatch]]
@@ -57,8 +76,12 @@ def extension(path: Path) -> str:
     return suffixes[-1]
 
 
+def format_of(path: Path) -> str:
+    return "parquet" if path.is_dir() else FORMATS[extension(path)]
+
+
 def is_text(path: Path) -> bool:
-    return FORMATS[extension(path)] in ("csv", "jsonl")
+    return format_of(path) in ("csv", "jsonl")
 
 
 def open_text(path: Path, encoding: str) -> TextIO:

@@ -1,8 +1,9 @@
 """Giving types to columns of text. A type is chosen only if every value has it, unambiguously."""
 
 import functools
+import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from turbine import functions as fn
 from turbine.dtypes import STR, DType
 from turbine.expr import Expr
 from turbine.files.formats import FileError, ReadOptions, Source
+from turbine.files.spool import SpooledTable
 from turbine.runtime.program import Program
 
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
@@ -39,70 +41,109 @@ class _Reading(NamedTuple):
     value: Expr
 
 
-def typed_source(
-    columns: dict[str, pa.ChunkedArray], options: ReadOptions, separator: str | None
-) -> Source:
+class Column(NamedTuple):
+    """Values that are worked out anew on each pass, so that only a chunk is ever in memory."""
+
+    dtype: DType
+    chunks: Callable[[], Iterator[pa.Array]]
+    odd_one: str | None = None  # the cell that kept it as text
+
+    def map(self, function: Callable[[pa.Array], pa.Array]) -> "Column":
+        dtype = function(pa.nulls(0, self.dtype)).type
+        return Column(dtype, lambda: map(function, self.chunks()))
+
+    def evaluate(self, expr: Expr) -> "Column":
+        program = Program(expr)
+        return self.map(lambda cells: program(pa.record_batch({"cell": cells})))
+
+
+def typed_source(table: SpooledTable, options: ReadOptions, separator: str | None) -> Source:
     """With no `separator` the columns are JSON's, in whose text only times are looked for."""
-    typed, notes = {}, {}
-    for name, values in columns.items():
-        dtype = options.type_of(name)
-        if dtype is not None:
-            typed[name] = _as_declared(name, values, dtype, options)
-        elif values.type != STR:
-            typed[name] = values
-        else:
-            column = _Column(name, values, () if separator is None else _MISSING)
-            found = column.as_time() if separator is None else column.infer(separator, options)
-            typed[name] = values if found is None else found
-            if name.lower() in options.times:
-                _refuse_day_numbers(name, typed[name])
-            if found is None and column.odd_one:
-                notes[name] = f"column {name!r} was read as text because it has {column.odd_one!r}"
-    table = pa.table(typed)
-    return Source(table.schema, table.to_batches, notes)
+    names = table.schema.names
+    columns = [typed_column(table, position, options, separator) for position in range(len(names))]
+    schema = pa.schema(zip(names, (column.dtype for column in columns), strict=True))
+    notes = {
+        name: f"column {name!r} was read as text because it has {column.odd_one!r}"
+        for name, column in zip(names, columns, strict=True)
+        if column.odd_one
+    }
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for arrays in _in_step(*columns):
+            yield pa.record_batch(list(arrays), schema=schema)
+
+    return Source(schema, batches, notes)
 
 
-def _refuse_day_numbers(name: str, values: pa.ChunkedArray) -> None:
+def typed_column(
+    table: SpooledTable, position: int, options: ReadOptions, separator: str | None
+) -> Column:
+    field = table.schema.field(position)
+    values = Column(field.type, functools.partial(table.chunks, position))
+    dtype = options.type_of(field.name)
+    if dtype is not None:
+        return _as_declared(field.name, values, dtype, options)
+    if values.dtype != STR:
+        return values
+    text = _Text(field.name, values, () if separator is None else _MISSING)
+    found = text.as_time() if separator is None else text.infer(separator, options)
+    if found is None:
+        return values._replace(odd_one=text.odd_one)
+    if field.name.lower() in options.times:
+        _refuse_day_numbers(field.name, found)
+    return found
+
+
+def _refuse_day_numbers(name: str, values: Column) -> None:
     """Integers are epoch milliseconds, but these would all lie in the first 80 seconds of 1970."""
-    if dtypes.is_integer(values.type):
-        least, most = pc.min_max(values).as_py().values()
-        if least >= 20_000 and most < 80_000:
+    if dtypes.is_integer(values.dtype):
+        ends = [end for chunk in values.chunks() for end in pc.min_max(chunk).as_py().values()]
+        ends = [end for end in ends if end is not None]
+        if min(ends) >= 20_000 and max(ends) < 80_000:
             raise FileError(
-                f"column {name!r} seems to hold a spreadsheet's day numbers, such as {least}; "
+                f"column {name!r} seems to hold a spreadsheet's day numbers, such as {min(ends)}; "
                 "save them as dates, or give the column's type if they are milliseconds"
             )
 
 
-def _evaluate(expr: Expr, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return Program(expr)({"cell": cells})
+def _in_step(*columns: Column) -> Iterator[tuple[pa.Array, ...]]:
+    return zip(*(column.chunks() for column in columns), strict=True)
 
 
-def _first_lost(cells: pa.ChunkedArray, values: pa.ChunkedArray) -> int:
-    """The first cell that became null when it was read, or -1."""
-    return int(pc.index(pc.and_(values.is_null(), cells.is_valid()), True).as_py())
+def _first_row(test: Callable[..., pa.Array], *columns: Column) -> list[pa.Scalar] | None:
+    """The values of some columns in the first row where a test of their chunks is true."""
+    for chunks in _in_step(*columns):
+        row = pc.index(test(*chunks), True).as_py()
+        if row >= 0:
+            return [chunk[row] for chunk in chunks]
+    return None
 
 
-def _as_declared(
-    name: str, values: pa.ChunkedArray, dtype: DType, options: ReadOptions
-) -> pa.ChunkedArray:
+def _is_lost(cells: pa.Array, values: pa.Array) -> pa.Array:
+    """Whether each cell became null when it was read."""
+    return pc.and_(values.is_null(), cells.is_valid())
+
+
+def _as_declared(name: str, values: Column, dtype: DType, options: ReadOptions) -> Column:
     given = values
-    if values.type == STR and dtype != STR:
-        column = _Column(name, values, _MISSING)
+    if values.dtype == STR and dtype != STR:
+        text = _Text(name, values, _MISSING)
         found = (
-            column.as_number(options.decimal or ".")
+            text.as_number(options.decimal or ".")
             if options.decimal or dtypes.is_time(dtype)
             else None
         )
         if found is None and options.decimal == "," and dtypes.is_number(dtype):
-            raise FileError(f"column {name!r} has {column.odd_one or 'text'!r}, which is no number")
-        values = column.cells if found is None else found
+            raise FileError(f"column {name!r} has {text.odd_one or 'text'!r}, which is no number")
+        values = text.cells if found is None else found
     cell = fn.cast_or_null(_CELL, dtype)
-    if dtypes.is_float(values.type) and dtypes.is_integer(dtype):
+    if dtypes.is_float(values.dtype) and dtypes.is_integer(dtype):
         cell = fn.when(cell == _CELL).then(cell)  # a fraction is not cut off
-    result = _evaluate(cell, values)
-    misfit = _first_lost(values, result)
-    if misfit >= 0:
-        raise FileError(f"{given[misfit].as_py()!r} in column {name!r} is no {dtypes.name(dtype)}")
+    result = values.evaluate(cell)
+    if misfit := _first_row(
+        lambda _, before, after: _is_lost(before, after), given, values, result
+    ):
+        raise FileError(f"{misfit[0].as_py()!r} in column {name!r} is no {dtypes.name(dtype)}")
     return result
 
 
@@ -144,41 +185,48 @@ def _spelt_readings(layouts: list[str]) -> Iterator[_Reading]:
         yield _Reading(f"{shape}( .+)?", fn.coalesce(*(parsed(layout, clock) for clock in _CLOCKS)))
 
 
-class _Column:
-    def __init__(self, name: str, values: pa.ChunkedArray, missing: tuple[str, ...]) -> None:
+class _Text:
+    """A column of text, and the passes over it that find how it can be read."""
+
+    def __init__(self, name: str, values: Column, missing: tuple[str, ...]) -> None:
         self.name = name
-        trimmed = pc.utf8_trim_whitespace(values)
-        self.cells = pc.if_else(pc.is_in(trimmed, pa.array(missing, STR)), None, trimmed)
-        self._present = self.cells.drop_null()
-        self._has_text = bool(pc.any(pc.not_equal(trimmed, "")).as_py())
+        self._trimmed = values.map(pc.utf8_trim_whitespace)
+        nulls = pa.array(missing, STR)
+        self.cells = self._trimmed.map(
+            lambda cells: pc.if_else(pc.is_in(cells, nulls), None, cells)
+        )
+        present = (
+            cell
+            for chunk in self.cells.chunks()
+            for cell in chunk.drop_null()[:_SAMPLE].to_pylist()
+        )
+        self._sample = pa.array(list(itertools.islice(present, _SAMPLE)), STR)
         self.odd_one: str | None = None  # a cell that spoilt a reading which suited most
 
-    def infer(self, separator: str, options: ReadOptions) -> pa.ChunkedArray | None:
-        if not len(self._present):
-            return None if self._has_text else pa.chunked_array([pa.nulls(len(self.cells))])
+    def infer(self, separator: str, options: ReadOptions) -> Column | None:
+        if not len(self._sample):
+            has_text = _first_row(lambda cells: pc.not_equal(cells, ""), self._trimmed)
+            return None if has_text else self.cells.map(lambda cells: pa.nulls(len(cells)))
         found = self._first([_Reading("true|false", fn.cast_or_null(_CELL, "bool"))])
-        found = self._as_any_number(separator, options) if found is None else found
-        if found is not None and dtypes.is_float(found.type) and self._has(_LONG_INTEGER):
-            is_long = pc.match_substring_regex(self._present, _LONG_INTEGER)
-            self.odd_one = self._present.filter(is_long)[0].as_py()
+        found = found or self._as_any_number(separator, options)
+        if found and dtypes.is_float(found.dtype) and (long := self._find(_LONG_INTEGER)):
+            self.odd_one = long
             return None
-        return self.as_time() if found is None else found
+        return found or self.as_time()
 
-    def as_number(self, decimal: str) -> pa.ChunkedArray | None:
+    def as_number(self, decimal: str) -> Column | None:
         return self._first(_number_readings(decimal))
 
-    def _as_any_number(self, separator: str, options: ReadOptions) -> pa.ChunkedArray | None:
+    def _as_any_number(self, separator: str, options: ReadOptions) -> Column | None:
         point = None if options.decimal == "," else self.as_number(".")
         # Semicolons come from places where 1.234 may be a thousand and more.
-        is_doubtful = (
-            point is None or self._has(",") or (separator == ";" and self._has(r"\.\d{3}"))
-        )
-        if options.decimal == "." or not is_doubtful:
+        doubtful = r",|\.\d{3}" if separator == ";" else ","
+        if options.decimal == "." or (point and not self._find(doubtful)):
             return point
         comma = self.as_number(",")
         return self._agreed(point, comma, "set the decimal mark to . or ,")
 
-    def as_time(self) -> pa.ChunkedArray | None:
+    def as_time(self) -> Column | None:
         found = self._first(
             [*_iso_readings(), *_spelt_readings(["%Y/%m/%d", "%Y-%m-%d", *_MONTH_NAMES])]
         )
@@ -189,32 +237,35 @@ class _Column:
         )
         return self._agreed(day_first, month_first, "give it the type str, and parse it")
 
-    def _agreed(
-        self, a: pa.ChunkedArray | None, b: pa.ChunkedArray | None, advice: str
-    ) -> pa.ChunkedArray | None:
+    def _agreed(self, a: Column | None, b: Column | None, advice: str) -> Column | None:
         if a is None or b is None:
-            return b if a is None else a
+            return a or b
         x, y = fn.col("a"), fn.col("b")
-        row = pc.index(Program((x != y) & (x == x))({"a": a, "b": b}), True).as_py()
-        if row < 0:
+        differ = Program((x != y) & (x == x))
+        row = _first_row(lambda _, a, b: differ({"a": a, "b": b}), self.cells, a, b)
+        if row is None:
             return a
-        cell, either = self.cells[row].as_py(), f"{a[row].as_py()} or {b[row].as_py()}"
-        raise FileError(f"{cell!r} in column {self.name!r} could be {either}; {advice}")
+        cell, one, other = (value.as_py() for value in row)
+        raise FileError(f"{cell!r} in column {self.name!r} could be {one} or {other}; {advice}")
 
-    def _has(self, pattern: str) -> bool:
-        return bool(pc.any(pc.match_substring_regex(self._present, pattern)).as_py())
+    def _find(self, pattern: str, matching: bool = True) -> str | None:
+        """The first cell that matches, or the first that does not."""
+        row = _first_row(
+            lambda cells: pc.equal(pc.match_substring_regex(cells, pattern), matching), self.cells
+        )
+        return None if row is None else str(row[0].as_py())
 
-    def _first(self, readings: Iterable[_Reading]) -> pa.ChunkedArray | None:
-        for shape, value in readings if len(self._present) else ():
-            matches = functools.partial(pc.match_substring_regex, pattern=f"(?i)^({shape})$")
-            if pc.mean(matches(self._present[:_SAMPLE])).as_py() < 0.5:
+    def _first(self, readings: Iterable[_Reading]) -> Column | None:
+        for shape, value in readings if len(self._sample) else ():
+            pattern = f"(?i)^({shape})$"
+            if pc.mean(pc.match_substring_regex(self._sample, pattern)).as_py() < 0.5:
                 continue
-            misfit = pc.index(matches(self._present), False).as_py()
-            if misfit >= 0:
-                self.odd_one = self._present[misfit].as_py()
+            if (misfit := self._find(pattern, matching=False)) is not None:
+                self.odd_one = misfit
                 continue
-            values = _evaluate(value, self.cells)
-            if values.null_count == self.cells.null_count:
+            values = self.cells.evaluate(value)
+            lost = _first_row(_is_lost, self.cells, values)
+            if lost is None:
                 return values
-            self.odd_one = self.cells[_first_lost(self.cells, values)].as_py()
+            self.odd_one = lost[0].as_py()
         return None

@@ -5,18 +5,31 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from turbine.errors import suggest
 from turbine.files.delimited import read_delimited
-from turbine.files.formats import FORMATS, FileError, ReadOptions, Source, extension
+from turbine.files.formats import FileError, ReadOptions, Source, Wanted, format_of
 from turbine.files.json_lines import read_json_lines
+from turbine.files.parquet import read_parquet
 from turbine.planner.columns import References
 
 
-def open_source(path: Path, references: References, options: ReadOptions) -> Source:
-    read = _READERS[FORMATS[extension(path)]]
+def open_source(
+    path: Path,
+    references: References,
+    options: ReadOptions,
+    *,
+    format: str | None = None,
+    everything: bool = False,
+) -> Source:
+    """`format` overrides the extension. With `everything` the source has all the file's columns,
+    and `references` only help to find a CSV's header.
+    """
+    if format is not None and format not in _READERS:
+        raise FileError(f"unknown format {format!r}; {suggest(format, _READERS, 'formats')}")
+    read = _READERS[format or format_of(path)]
     with _explaining(path, options):
-        source = read(path, references, options)
+        source = read(path, Wanted(references, everything), options)
 
     def batches() -> Iterator[pa.RecordBatch]:
         with _explaining(path, options):
@@ -38,24 +51,17 @@ def _explaining(path: Path, options: ReadOptions) -> Iterator[None]:
         raise FileError(f"cannot read {path}: {error}") from None
 
 
-def _read_parquet(path: Path, references: References, options: ReadOptions) -> Source:
-    file = pq.ParquetFile(path)
-    names = list(references.needed(file.schema_arrow.names).values())
-    schema = pa.schema(map(file.schema_arrow.field, names))
-    return Source(schema, lambda: (b.select(names) for b in file.iter_batches(columns=names)))
-
-
-def _read_arrow(path: Path, references: References, options: ReadOptions) -> Source:
+def _read_arrow(path: Path, wanted: Wanted, options: ReadOptions) -> Source:
     mapped = pa.memory_map(str(path))
     is_file = mapped.read_at(6, 0) == b"ARROW1"
     table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(mapped).read_all()
-    table = table.select(list(references.needed(table.column_names)))
+    table = table.select(list(wanted.among(table.column_names)))
     table.validate(full=True)  # kernels trust the offsets and lengths that the file states
     return Source(table.schema, table.to_batches)
 
 
 _READERS = {
-    "parquet": _read_parquet,
+    "parquet": read_parquet,
     "arrow": _read_arrow,
     "csv": read_delimited,
     "jsonl": read_json_lines,
