@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import gc
 import gzip
@@ -179,6 +180,12 @@ def test_json_kinds_that_mix_across_chunks(read, values, words):
 
 def test_json_lines_are_counted_across_chunks(read):
     assert "line 21 is not" in read("a.jsonl", '{"a": 1}\n\n' * 10 + "[]\n")
+
+
+def test_deep_nesting_is_no_crash(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"a": ' + "[" * 800 + "]" * 800 + "}")
+    with contextlib.suppress(FileError):  # Python's own limit differs between versions
+        source_of(tmp_path / "a.jsonl")
 
 
 def test_format_and_everything(tmp_path):

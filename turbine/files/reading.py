@@ -47,6 +47,8 @@ def _explaining(path: Path, options: ReadOptions) -> Iterator[None]:
     except UnicodeError:
         problem = f"it is not {options.encoding} text; name its encoding, such as cp1252 or utf-16"
         raise FileError(f"cannot read {path}: {problem}") from None
+    except RecursionError:
+        raise FileError(f"cannot read {path}: its values are nested too deeply") from None
     except (FileError, OSError, pa.ArrowException) as error:
         raise FileError(f"cannot read {path}: {error}") from None
 
