@@ -3,7 +3,7 @@
 import gc
 import statistics
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -104,11 +104,13 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e6:.3g} us" if seconds < 0.0009995 else f"{seconds * 1e3:.4g} ms"
 
 
-def report(title: str, peers: list[str], contests: Iterable[Contest]) -> None:
-    """Print a Markdown table of each peer's time over Turbine's."""
-    print(f"\n### {title}\n")
-    print(f"| Case | Rows | Turbine | {' | '.join(peers)} | Fastest peer |")
-    print("|---" + "|--:" * (len(peers) + 3) + "|")
+def report(
+    title: str, peers: list[str], contests: Iterable[Contest], aside: Sequence[str] = ()
+) -> None:
+    """Print a Markdown table of each peer's time over Turbine's. Those `aside` are no rivals."""
+    headings = ["Case", "Rows", "Turbine", *peers, *["Fastest peer"] * bool(peers), *aside]
+    print(f"\n### {title}\n\n| {' | '.join(headings)} |")
+    print("|---" + "|--:" * (len(headings) - 1) + "|")
     by_size: dict[int, list[float]] = {}
     for contest in contests:
         check(contest)
@@ -117,13 +119,14 @@ def report(title: str, peers: list[str], contests: Iterable[Contest]) -> None:
         ratios: dict[str, float] = {}
         for (peer, _), seconds in zip(entries, theirs, strict=True):
             ratios[peer] = min(ratios.get(peer, np.inf), seconds / ours)
-        by_size.setdefault(contest.rows, []).append(min(ratios.values()))
-        cells = " | ".join(f"{ratios[peer]:.1f}x" if peer in ratios else "" for peer in peers)
-        print(
-            f"| {contest.name} | {contest.rows:,} | {duration(ours)} | {cells} "
-            f"| **{min(ratios.values()):.1f}x** |",
-            flush=True,
-        )
+        cells = [contest.name, f"{contest.rows:,}", duration(ours)]
+        cells += (f"{ratios[peer]:.1f}x" if peer in ratios else "" for peer in peers)
+        if peers:
+            fastest = min(ratios.get(peer, np.inf) for peer in peers)
+            by_size.setdefault(contest.rows, []).append(fastest)
+            cells.append(f"**{fastest:.1f}x**")
+        cells += (f"{ratios[other]:.2f}x" if other in ratios else "" for other in aside)
+        print(f"| {' | '.join(cells)} |", flush=True)
     if by_size:
         means = [f"{statistics.geometric_mean(r):.1f}x at {n:,} rows" for n, r in by_size.items()]
         overall = statistics.geometric_mean(ratio for each in by_size.values() for ratio in each)

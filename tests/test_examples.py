@@ -1,5 +1,8 @@
+import ast
 import gzip
 import re
+import runpy
+from collections import Counter
 
 from tests.conftest import ROOT
 
@@ -62,3 +65,17 @@ def test_the_bot_share_demo(python):
     assert len(shop) == 18 + 5
     assert abs(shop[0] - 10) <= 2
     assert abs(shop[11] - 70) <= 2
+
+
+def test_the_deliveries(python):
+    example = runpy.run_path(str(ROOT / "examples" / "deliveries.py"))
+    distance, fee, district = (example[name].func for name in ("distance_km", "fee", "district"))
+    expected = Counter()
+    for order in example["sample"](100_000).to_pylist():
+        if (km := distance(order["lat"], order["lon"])) < 40:
+            expected[district(order["address"])] += fee(km, order["coupon"])
+    printed = python(ROOT / "examples" / "deliveries.py")
+    rows = [ast.literal_eval(line) for line in printed.splitlines() if line.startswith("{")]
+    for op in (None, "update_after"):
+        assert {row["district"]: row["cents"] for row in rows if row.get("_op") == op} == expected
+    assert re.findall(r"(\w+) is compiled", printed) == ["distance_km", "fee", "CentsPerKm"]

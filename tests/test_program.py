@@ -224,9 +224,13 @@ def test_the_first_failing_row_whichever_stage_or_thread_meets_it(threads, chunk
         assert failure.value.row == row
 
 
+POOLS = []  # a thread may let go of a buffer after its test, and the pool must outlast that
+
+
 def test_no_extra_memory(large, threads):
     program = turbine.compile(b * (1 - b) * (1 + b))
     before, pool = pa.default_memory_pool(), pa.proxy_memory_pool(pa.default_memory_pool())
+    POOLS.append(pool)
     pa.set_memory_pool(pool)
     try:
         size = program(large).nbytes

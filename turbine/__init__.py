@@ -2,7 +2,7 @@
 
 from pyarrow import RecordBatch
 
-from turbine import aggregates, functions, windowing
+from turbine import aggregates, dataframe, functions, windowing
 from turbine.codegen.cache import cache_info
 from turbine.errors import ComputeError, ExpressionError, HandlerError, TurbineError
 from turbine.expr import Expr
@@ -11,6 +11,8 @@ from turbine.runtime.program import Program, compile, evaluate
 from turbine.sql import parse
 from turbine.streaming.app import Turbine
 from turbine.streaming.state import TurbineState
+from turbine.udfs.aggregate import udaf
+from turbine.udfs.scalar import udf
 
 __version__ = "0.1.0"
 
@@ -28,8 +30,11 @@ __all__ = [
     "aggregates",
     "cache_info",
     "compile",
+    "dataframe",
     "evaluate",
     "functions",
     "parse",
+    "udaf",
+    "udf",
     "windowing",
 ]

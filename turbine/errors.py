@@ -25,6 +25,7 @@ class ComputeError(TurbineError, ValueError):
     """A row failed. `row` is its index in the caller's input."""
 
     input: Any = None  # that row as a batch, where it is at hand
+    origin: Any = None  # the mask of the failure that was traced
 
     def __init__(self, problem: str, row: int) -> None:
         super().__init__(problem, row)
@@ -36,6 +37,10 @@ class ComputeError(TurbineError, ValueError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self.args  # without `input`, which is a view of all the rows
+
+    def prefix(self, reason: str) -> None:
+        self.problem = reason + self.problem
+        self.args = (self.problem, self.row)
 
     def shift(self, rows: int) -> None:
         """Account for the rows that came before the piece of input that failed."""

@@ -1,7 +1,7 @@
 """The aggregates. Each names the partials that it needs, and finishes from their columns."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
@@ -68,6 +68,23 @@ class Aggregate:
             both.where = where if self.where is None else (Expr(where) & Expr(self.where)).node
         return both
 
+    def with_nodes(self, new: Mapping[Node, Node]) -> Self:
+        """The same aggregate, of other expressions."""
+        other = copy.copy(self)
+        other.args, other.where = (
+            tuple(new[arg] for arg in self.args),
+            self.where and new[self.where],
+        )
+        return other
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [*self.args, *filter(None, [self.where])]
+
+    @property
+    def kind(self) -> str:
+        return type(self).__name__
+
     def arriving_by(self, order: Node) -> Self:
         """The same aggregate, for rows that an expression numbers in their order of arrival."""
         return self
@@ -95,7 +112,7 @@ class Aggregate:
     def describe(self, show: Callable[[Node], str] = to_python) -> str:
         options = [f"{name}={value!r}" for name, value in self._options.items()]
         where = [] if self.where is None else [f"where={show(self.where)}"]
-        return f"{type(self).__name__}({', '.join([*map(show, self.args), *options, *where])})"
+        return f"{self.kind}({', '.join([*map(show, self.args), *options, *where])})"
 
     def __repr__(self) -> str:
         return self.describe() + ("" if self.name is None else f".alias({quote(self.name)})")

@@ -20,11 +20,11 @@ _READ_AHEAD = 2048  # bytes; the CPU's own prefetching stops at the end of each 
 
 
 class Block(types.Type):  # type: ignore[misc]
-    """`WIDTH` values in registers."""
+    """`WIDTH` values in registers, or for code that takes a row at a time, just one."""
 
-    def __init__(self, element: DType) -> None:
-        self.element = element
-        super().__init__(f"block[{dtypes.name(element)}]")
+    def __init__(self, element: DType, is_single: bool = False) -> None:
+        self.element, self.is_single = element, is_single
+        super().__init__(f"{'single' if is_single else 'block'}[{dtypes.name(element)}]")
 
 
 class Blocks(types.Type):  # type: ignore[misc]
@@ -72,9 +72,8 @@ def _splat(builder: ir.IRBuilder, value: ir.Value, element: DType) -> Lanes:
 @register_model(Block)
 class _BlockModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, block: Block) -> None:
-        super().__init__(
-            manager, block, _MASK if block.element == BOOL else vector_type(block.element)
-        )
+        many = _MASK if block.element == BOOL else vector_type(block.element)
+        super().__init__(manager, block, element_type(block.element) if block.is_single else many)
 
 
 @register_model(Blocks)
@@ -151,21 +150,43 @@ def _argument_readers(element: DType) -> dict[str, Callable[..., Any]]:
     def blocks(builder: ir.IRBuilder, kinds: Sequence[Any], word: ir.Value) -> ir.Value:
         return builder.inttoptr(word, _in_memory(element).as_pointer())
 
-    def constant(builder: ir.IRBuilder, kinds: Sequence[Any], word: ir.Value) -> ir.Value:
+    def single(builder: ir.IRBuilder, kinds: Sequence[Any], word: ir.Value) -> ir.Value:
         bits = builder.trunc(word, ir.IntType(element.bit_width))
-        return _to_block(_splat(builder, builder.bitcast(bits, element_type(element)), element))
+        return builder.bitcast(bits, element_type(element))
+
+    def constant(builder: ir.IRBuilder, kinds: Sequence[Any], word: ir.Value) -> ir.Value:
+        return _to_block(_splat(builder, single(builder, kinds, word), element))
 
     name, word = dtypes.name(element), [types.Integer]
     return {
         f"{name}_blocks": _teach(lambda _: None, word, lambda _: Blocks(element), blocks),
         f"{name}_constant": _teach(lambda _: None, word, lambda _: Block(element), constant),
+        f"{name}_single": _teach(lambda _: None, word, lambda _: Block(element, True), single),
     }
 
 
-ARGUMENT_READERS = {
-    name: reader
-    for element in dtypes.MACHINE_TYPES
-    for name, reader in _argument_readers(element).items()
+def _any_lane(builder: ir.IRBuilder, kinds: Sequence[Block], mask: ir.Value) -> ir.Value:
+    if kinds[0].is_single:
+        return mask
+    word = builder.bitcast(to_lanes(builder, mask, BOOL).value, element_type(_WORD))
+    return builder.icmp_unsigned("!=", word, word.type(0))
+
+
+def _first_lanes(builder: ir.IRBuilder, kinds: Sequence[Any], count: ir.Value) -> ir.Value:
+    lanes = Lanes(builder, vector_type(dtypes.I64)(list(range(WIDTH))), dtypes.I64)
+    return _to_block(lanes < _splat(builder, count, dtypes.I64))
+
+
+BUILT_INS = {
+    "stage": stage,
+    "any_lane": _teach(lambda _: None, [Block], lambda _: types.boolean, _any_lane),
+    "first_lanes": _teach(lambda _: None, [types.Integer], lambda _: Block(BOOL), _first_lanes),
+    "as_word": _teach(lambda _: None, [Block], lambda _: types.int64, lambda _, __, word: word),
+    **{
+        name: reader
+        for element in dtypes.MACHINE_TYPES
+        for name, reader in _argument_readers(element).items()
+    },
 }
 
 
@@ -174,9 +195,14 @@ def intrinsic(primitive: Primitive, arity: int) -> Callable[..., Any]:
     """What kernel source calls for a primitive: its operator, or else a new function."""
 
     def result(*args: Block) -> Block:
-        return args[-1] if primitive.returns is None else Block(primitive.returns)
+        return (
+            args[-1] if primitive.returns is None else Block(primitive.returns, args[-1].is_single)
+        )
 
     def emit(builder: ir.IRBuilder, kinds: Sequence[Block], *args: ir.Value) -> ir.Value:
+        if kinds[-1].is_single:
+            pairs = zip(args, kinds, strict=True)
+            return primitive.body(*(Lanes(builder, a, kind.element) for a, kind in pairs)).value
         lanes = (
             to_lanes(builder, arg, kind.element) for arg, kind in zip(args, kinds, strict=True)
         )

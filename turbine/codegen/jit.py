@@ -57,8 +57,7 @@ def compile_kernel(source: KernelSource) -> Compiled:
         **(vars(importlib.import_module(source.library)) if source.library else {}),
         "__name__": "turbine",
         "njit": njit,
-        "stage": blocks.stage,
-        **blocks.ARGUMENT_READERS,
+        **blocks.BUILT_INS,
     }
     for primitive, arity in source.primitives.items():
         namespace[primitive.symbol or primitive.name] = blocks.intrinsic(primitive, arity)

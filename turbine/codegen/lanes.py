@@ -73,7 +73,7 @@ def _comparison(symbol: str) -> Callable[[Lanes, Other], Lanes]:
 
 
 class Lanes:
-    """A vector of one machine type, or inside `each`, a single lane of one."""
+    """A vector of one machine type, or in scalar code, a single lane of one."""
 
     def __init__(self, builder: ir.IRBuilder, value: ir.Value, dtype: DType) -> None:
         self.builder = builder
@@ -83,9 +83,12 @@ class Lanes:
     def _new(self, value: ir.Value, dtype: DType | None = None) -> Lanes:
         return Lanes(self.builder, value, self.type if dtype is None else dtype)
 
+    @property
+    def _is_vector(self) -> bool:
+        return isinstance(self.value.type, ir.VectorType)
+
     def _shaped(self, dtype: DType) -> ir.Type:
-        is_vector = isinstance(self.value.type, ir.VectorType)
-        return vector_type(dtype) if is_vector else element_type(dtype)
+        return vector_type(dtype) if self._is_vector else element_type(dtype)
 
     def like(self, other: Other) -> Lanes:
         """A Python number as a constant of this type."""
@@ -138,6 +141,11 @@ class Lanes:
         shape = self.value.type
         return self._new(call(self.builder, f"llvm.{name}.{mangle(shape)}", shape, *args))
 
+    def libm(self, name: str, *others: Lanes) -> Lanes:
+        """A function of the C library, of a single lane."""
+        args = (arg.value for arg in (self, *others))
+        return self._new(call(self.builder, name, self.value.type, *args))
+
     def fma(self, factor: Other, addend: Other) -> Lanes:
         """`self * factor + addend`, rounded once."""
         return self.math("fma", factor, addend)
@@ -175,7 +183,7 @@ class Lanes:
     def if_all(self, quick: Callable[[], Lanes], general: Callable[[], Lanes]) -> Lanes:
         """Branch on the whole block: `quick()` if this mask is set in every lane."""
         builder = self.builder
-        word = builder.bitcast(self.value, ir.IntType(WIDTH))
+        word = builder.bitcast(self.value, ir.IntType(WIDTH if self._is_vector else 1))
         arrivals = []
         with builder.if_else(builder.icmp_signed("==", word, word.type(-1)), likely=True) as arms:
             for arm, compute in zip(arms, (quick, general), strict=True):
@@ -189,6 +197,8 @@ class Lanes:
 
     def each(self, body: Callable[..., Lanes], *others: Lanes) -> Lanes:
         """A loop over the lanes, for work with no vector instruction. It keeps this type."""
+        if not self._is_vector:
+            return body(self, *others)
         builder, index_type = self.builder, ir.IntType(32)
         args = (self, *others)
         with builder.goto_entry_block():

@@ -5,12 +5,15 @@ the user's, and programs of one shape share one kernel.
 """
 
 import re
+import struct
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from turbine import dtypes
 from turbine.graph import postorder
+from turbine.ir import ops
+from turbine.ir.loops import MOST_TURNS, LastValue, Loop
 from turbine.ir.ops import Kind, Op, Primitive
 
 WIDTH = 16  # rows in a block: enough for wide registers, few enough not to spill narrow ones
@@ -34,11 +37,19 @@ def render(steps: Sequence[Op], outputs: dict[str, Op]) -> tuple[KernelSource, d
     body = BlockCode(steps, outputs, store="{}[block] = {}")
     readers = body.readers | {variable: reader(op, "blocks") for variable, op in outputs.items()}
     lines = [*unpack(readers), "for block in range(blocks):", *indent(body.lines)]
-    return KernelSource(function("args, blocks", lines), body.primitives), body.inputs
+    parameters = "args, blocks" + ", first_row, rows" * body.has_loops
+    return KernelSource(function(parameters, lines), body.primitives), body.inputs
 
 
 def reader(op: Op, role: str) -> str:
     return f"{dtypes.name(dtypes.storage(op.type))}_{role}"
+
+
+def word_of(literal: Op) -> int:
+    """A literal as a kernel takes it."""
+    code = "f4x" if literal.type == dtypes.F32 else "d" if dtypes.is_float(literal.type) else "Q"
+    value = literal.detail % 2**64 if code == "Q" else literal.detail
+    return int(struct.unpack("<q", struct.pack("<" + code, value))[0])
 
 
 def unpack(readers: dict[str, str]) -> list[str]:
@@ -62,18 +73,29 @@ def _in_reading_order(variable: str) -> list[str]:
 
 
 class BlockCode:
-    """The lines that compute one block and `store` each output, and the inputs that they read."""
+    """The lines that compute one block and `store` each output, and the inputs that they read.
 
-    def __init__(self, steps: Sequence[Op], outputs: dict[str, Op], store: str) -> None:
+    Code that takes a single row at a time gives the names of its `variables` instead of arrays.
+    """
+
+    def __init__(
+        self,
+        steps: Sequence[Op],
+        outputs: dict[str, Op],
+        store: str,
+        variables: dict[Op, str] | None = None,
+    ) -> None:
         self.inputs: dict[str, Op] = {}
-        self.primitives = {op.detail: len(op.args) for op in steps}
+        self.primitives: dict[Primitive, int] = {}
+        self.has_loops = False
+        self._is_single = variables is not None
         self._store_format = store
         self._stores: dict[Op, list[str]] = {}
         for variable, op in outputs.items():
             self._stores.setdefault(op, []).append(variable)
         self._uses = Counter([*(arg for op in steps for arg in op.args), *outputs.values()])
         self.lines: list[str] = []
-        self._texts: dict[Op, str] = {}
+        self._texts = dict(variables or {})
         self._infix: dict[Op, str] = {}  # the outermost operator of each text that has one
         self._counts: Counter[str] = Counter()
         computed = set(steps)
@@ -81,16 +103,51 @@ class BlockCode:
         read = (op.array for op in as_written if op not in computed and op.kind is not Kind.LITERAL)
         self._arrays = {array: f"col{number}" for number, array in enumerate(dict.fromkeys(read))}
 
-        for op in steps:
-            self._define(op, self._expression(op))
-            self._store(op)
+        self._compute(steps)
         for op in list(self._stores):
             self._store(op)
         self.inputs = dict(sorted(self.inputs.items(), key=lambda pair: _in_reading_order(pair[0])))
+        constant = "single" if self._is_single else "constant"
         self.readers = {
-            variable: reader(op, "constant" if op.kind is Kind.LITERAL else "blocks")
+            variable: reader(op, constant if op.kind is Kind.LITERAL else "blocks")
             for variable, op in self.inputs.items()
         }
+
+    def _compute(self, steps: Sequence[Op]) -> None:
+        for op in steps:
+            if not isinstance(op.detail, LastValue):
+                self.primitives[op.detail] = len(op.args)
+                self._define(op, self._expression(op))
+            elif op not in self._texts:
+                loop = op.detail.loop
+                self._loop(
+                    loop, [each for each in steps if getattr(each.detail, "loop", None) is loop]
+                )
+            self._store(op)
+
+    def _loop(self, loop: Loop, results: list[Op]) -> None:
+        self.has_loops = True
+        variables, steps = loop.needed_for([op.detail.variable for op in results])
+        for op in results[0].args:  # so that they are read before the loop, and just once
+            if not self._text(op).isidentifier():
+                self._name(op, self._text(op))
+        for variable in variables:
+            first = self._text(loop.first[variable])
+            if variable is loop.active and not self._is_single:  # padding must not hold it up
+                self.primitives[ops.AND] = 2
+                first += f" & first_lanes(rows - {WIDTH} * block)"
+            self._name(variable, first)
+        following = [loop.next[variable] for variable in variables]
+        self._uses.update([*(arg for op in steps for arg in op.args), *following])
+        outside, self.lines = (
+            self.lines,
+            [f"if not any_lane({self._texts[loop.active]}):", "    break"],
+        )
+        self._compute(steps)
+        names, values = (", ".join(map(self._text, each)) for each in (variables, following))
+        self.lines.append(f"{names} = {values}")
+        self.lines = [*outside, f"for _ in range({MOST_TURNS:_}):", *indent(self.lines)]
+        self._texts |= {op: self._texts[op.detail.variable] for op in results}
 
     def _store(self, op: Op) -> None:
         for variable in self._stores.pop(op, ()):
@@ -112,11 +169,14 @@ class BlockCode:
 
     def _define(self, op: Op, text: str) -> None:
         if self._uses[op] > 1 or (len(text) > LONGEST_INLINE and op not in self._stores):
-            variable = self._fresh("m" if op.type == dtypes.BOOL else "v")
-            self.lines.append(f"{variable} = {text}")
-            self._infix.pop(op, None)
-            text = variable
-        self._texts[op] = text
+            self._name(op, text)
+        else:
+            self._texts[op] = text
+
+    def _name(self, op: Op, text: str) -> None:
+        self._texts[op] = self._fresh("m" if op.type == dtypes.BOOL else "v")
+        self.lines.append(f"{self._texts[op]} = {text}")
+        self._infix.pop(op, None)
 
     def _text(self, op: Op) -> str:
         if op.kind is Kind.LITERAL:

@@ -49,11 +49,12 @@ def bind_arguments(
         raise ExpressionError(f"{name}(): {error}") from None
 
 
-def function(rule: Callable[..., Any], *, symbol: str | None = None) -> Callable[[F], F]:
+def function(rule: Callable[..., Any], **properties: Any) -> Callable[[F], F]:
     """Add a function to the catalog.
 
     The decorated function supplies the name, signature and docstring, and needs no body. Calling
-    it builds a node. `rule` runs when that node is bound to input types.
+    it builds a node. `rule` runs when that node is bound to input types. The `properties` are those
+    of `Function`.
     """
 
     def register(declaration: F) -> F:
@@ -80,7 +81,9 @@ def function(rule: Callable[..., Any], *, symbol: str | None = None) -> Callable
                     raise ExpressionError(f"{name}(), argument {key}: {error}") from None
             return Expr(Node(name, tuple(nodes), options))
 
-        CATALOG[name] = Function(name, build, rule, tuple(signature.parameters.values()), symbol)
+        CATALOG[name] = Function(
+            name, build, rule, tuple(signature.parameters.values()), **properties
+        )
         return cast(F, build)
 
     return register

@@ -3,7 +3,8 @@
 import datetime as dt
 import decimal
 import inspect
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -25,12 +26,16 @@ class Function:
     rule: Callable[..., Any]  # the same parameters, with typed values for the expressions
     parameters: tuple[inspect.Parameter, ...]
     symbol: str | None = None  # its Python operator
+    # For each argument in turn, the mask of rows that need it, if not all do. It is given a list,
+    # which by then holds the values of the arguments before that one.
+    guards: Callable[[list[Any]], Iterator[Any]] = lambda earlier: itertools.repeat(None)
 
 
 CATALOG: dict[str, Function] = {}
 
 COLUMN = "col"
 LITERAL = "lit"
+CALL = "call"  # of a user's function, which is an option, as are the keywords of the arguments
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,3 +117,15 @@ def plain(value: object) -> Any:
         f"a {type(value).__name__} is not an expression or a literal; "
         "a literal is a number, bool, str, bytes, date, datetime or None"
     )
+
+
+def replaced(roots: Iterable[Node], replace: Callable[[Node], Node | None]) -> dict[Node, Node]:
+    """Each node under the roots, once the leaves that `replace` answers for are swapped."""
+    new: dict[Node, Node] = {}
+    for node in walk(roots):
+        args = tuple(new[arg] for arg in node.args)
+        if args == node.args:
+            new[node] = (None if args else replace(node)) or node
+        else:
+            new[node] = Node(node.function, args, node.options)
+    return new

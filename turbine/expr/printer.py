@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.expr.node import CATALOG, COLUMN, LITERAL, Node, walk
+from turbine.expr.node import CALL, CATALOG, COLUMN, LITERAL, Node, walk
 
 # A tree that shares nodes can be exponentially longer in print than in memory.
 LONGEST = 2_000
@@ -45,6 +45,10 @@ def call_text(node: Node, args: Sequence[str], *, nested: bool = False) -> str:
         f"lit({text})" if nested and text.startswith('"') and _is_explicit_literal(arg) else text
         for arg, text in zip(node.args, args, strict=True)
     ]
+    if node.function == CALL:
+        named = zip(node.options["keywords"], args, strict=True)
+        given = (text if keyword is None else f"{keyword}={text}" for keyword, text in named)
+        return f"{node.options['function'].name}({', '.join(given)})"
     if node.function == "when":
         pairs = zip(args[::2], args[1::2], strict=False)
         branches = ".".join(f"when({condition}).then({value})" for condition, value in pairs)
@@ -59,7 +63,7 @@ def _option(parameter: inspect.Parameter, value: object) -> str:
 
 
 def _symbol(node: Node) -> str | None:
-    return CATALOG[node.function].symbol if node.args else None
+    return CATALOG[node.function].symbol if node.args and node.function != CALL else None
 
 
 def _is_explicit_literal(node: Node) -> bool:

@@ -24,13 +24,15 @@ Batches = Iterable[pa.RecordBatch]
 _AS_TEXT = Program(fn.cast("cell", "str"))
 
 
-def write_file(path: Path, schema: pa.Schema, batches: Batches) -> None:
-    """Write the format that the name says. The file appears only once it is whole."""
-    suffix = extension(path)
+def write_file(path: Path, schema: pa.Schema, batches: Batches, suffix: str | None = None) -> None:
+    """Write the format that the name, or `suffix`, says. The file appears only once it is whole."""
+    suffix = suffix or extension(path)
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".turbine-") as folder:
             draft = Path(folder, path.name)
-            with pa.output_stream(str(draft)) as sink:
+            with pa.output_stream(
+                str(draft), "detect" if FORMATS[suffix] != "parquet" else None
+            ) as sink:
                 if FORMATS[suffix] == "csv":
                     write_csv(sink, schema, batches, "\t" if suffix == ".tsv" else ",")
                 elif FORMATS[suffix] == "jsonl":

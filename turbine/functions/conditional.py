@@ -1,7 +1,7 @@
 """Nulls and conditions."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from inspect import Parameter
 from typing import Any, NamedTuple
@@ -132,9 +132,25 @@ def when(condition: Subject) -> When:
     return When((as_subject(condition),))
 
 
-CATALOG["when"] = Function(
-    "when", when, conditional, (Parameter("args", Parameter.VAR_POSITIONAL),)
-)
+def _rows_of_branches(earlier: list[Value]) -> Iterator[Op]:
+    undecided = TRUE
+    while True:
+        yield undecided
+        test = boolean(earlier[-1])
+        undecided &= ~test.failure.rows
+        yield undecided & test.valid & test.data
+        undecided &= ~(test.valid & test.data)
+
+
+_ARGS = (Parameter("args", Parameter.VAR_POSITIONAL),)
+CATALOG["when"] = Function("when", when, conditional, _ARGS, guards=_rows_of_branches)
+
+
+def _rows_still_null(earlier: list[Value]) -> Iterator[Op]:
+    undecided = TRUE
+    while True:
+        yield undecided
+        undecided &= ~earlier[-1].valid & ~earlier[-1].failure.rows
 
 
 def first_present(*args: Value) -> Value:
@@ -148,7 +164,7 @@ def first_present(*args: Value) -> Value:
     return _first_taken(branches, last)
 
 
-@function(first_present)
+@function(first_present, guards=_rows_still_null)
 def coalesce(*exprs: Operand) -> Expr:
     """The first argument that is not null.
 
@@ -157,7 +173,7 @@ def coalesce(*exprs: Operand) -> Expr:
     """
 
 
-@function(first_present)
+@function(first_present, guards=_rows_still_null)
 def if_null(a: Subject, fallback: Operand) -> Expr:
     """`a`, or `fallback` where it is null.
 

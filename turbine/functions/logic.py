@@ -1,28 +1,38 @@
 """Boolean logic, with SQL's three values."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from turbine.dtypes import BOOL
 from turbine.expr import Expr, Subject, function
+from turbine.expr.catalog import F
 from turbine.functions.support.promotion import boolean
-from turbine.ir.ops import Op
+from turbine.ir.ops import TRUE, Op
 from turbine.ir.values import Value, strict
 
 
-def _connective(combine: Callable[[Op, Op], Op], decisive: bool) -> Callable[[Value, Value], Value]:
+def _connective(
+    combine: Callable[[Op, Op], Op], symbol: str, *, decisive: bool
+) -> Callable[[F], F]:
     """One side that equals `decisive` settles the row, even if the other is null or fails."""
+
+    def settles(side: Value) -> Op:
+        return side.valid & (side.data if decisive else ~side.data)
 
     def rule(a: Value, b: Value) -> Value:
         a, b = boolean(a), boolean(b)
-        left, right = (side.valid & (side.data if decisive else ~side.data) for side in (a, b))
+        left, right = settles(a), settles(b)
         failure = a.failure.only(~right | b.failure.rows) | b.failure.only(~left)
         return Value(BOOL, combine(a.data, b.data), (a.valid & b.valid) | left | right, failure)
 
-    return rule
+    def guards(earlier: list[Value]) -> Iterator[Op]:
+        yield TRUE
+        yield ~settles(boolean(earlier[0])) | earlier[0].failure.rows
+
+    return function(rule, symbol=symbol, guards=guards)
 
 
-@function(_connective(operator.and_, decisive=False), symbol="&")
+@_connective(operator.and_, "&", decisive=False)
 def and_(a: Subject, b: Subject) -> Expr:
     """Both are true. `null & false` is false.
 
@@ -31,7 +41,7 @@ def and_(a: Subject, b: Subject) -> Expr:
     """
 
 
-@function(_connective(operator.or_, decisive=True), symbol="|")
+@_connective(operator.or_, "|", decisive=True)
 def or_(a: Subject, b: Subject) -> Expr:
     """Either is true. `null | true` is true.
 

@@ -25,6 +25,7 @@ class Kind(enum.Enum):
     VALIDITY = enum.auto()  # an array's validity bitmap, read inside a kernel
     PACK = enum.auto()  # the array that a kernel writes from a value and its validity
     VECTOR = enum.auto()  # an `ArrayFunction`, called between kernels
+    VARIABLE = enum.auto()  # a value that the code round these ops names, such as a loop's
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,6 +120,10 @@ def array_function(
 
 def column(name: str, dtype: DType) -> Op:
     return _op(Kind.COLUMN, dtype, detail=name)
+
+
+def variable(dtype: DType) -> Op:
+    return _op(Kind.VARIABLE, dtype, detail=object())
 
 
 def literal(value: Any, dtype: DType) -> Op:

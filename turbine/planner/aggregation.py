@@ -26,16 +26,27 @@ from turbine.planner.bind import Binding
 from turbine.planner.columns import Reference
 from turbine.planner.grouping import Grouping, StateTypes, column_name, has_escapes
 from turbine.planner.plan import Plan
-from turbine.planner.schedule import schedule_fold
+from turbine.planner.schedule import schedule, schedule_fold
+from turbine.udfs.aggregate import UserAggregate
+from turbine.udfs.native.accumulate import obstacle_of
 
 
 class Aggregation(Binding):
     """An update from rows, for state whose `types` hold both these columns' and the `earlier`."""
 
     def __init__(
-        self, grouping: Grouping, fields: Mapping[Reference, pa.Field], earlier: StateTypes
+        self,
+        grouping: Grouping,
+        fields: Mapping[Reference, pa.Field],
+        earlier: StateTypes,
+        *,
+        is_careful: bool,
     ) -> None:
-        super().__init__(grouping.roots, grouping.where, fields)
+        roots: list[tuple[Node, Node | None]] = [(key, None) for key in grouping.keys.values()]
+        for value in grouping.values.values():
+            roots += [(value.where, None)] if value.where else []
+            roots += ((arg, value.where) for arg in value.args)
+        super().__init__(roots, grouping.where, fields, is_careful=is_careful)
         self._grouping = grouping
         keys = [
             self._accepted(words.storable, node, f"the key {name!r}")
@@ -68,12 +79,36 @@ class Aggregation(Binding):
             failures += [test.failure, row.failure.only(test.data)]
             folds += _named(number, need.partial.update(values, row.valid & test.data))
 
-        failure, keep = functools.reduce(operator.or_, failures), self.condition(grouping.where)
+        failure, keep = functools.reduce(operator.or_, failures), self.keep
         self.failure = keep.failure | failure.only(keep.data)
-        folding = Folding(
+        self._folding = Folding(
             _key_words(keys, self.types), keep.data, folds, grouping.slots(self.types)
         )
-        self.plan = schedule_fold(folding, failure.rows, keep.failure.rows)
+        self._failed = failure.rows, keep.failure.rows
+        self.plan = schedule_fold(self._folding, *self._failed)
+        self.has_native_values = not all(
+            isinstance(v, UserAggregate) for v in grouping.values.values()
+        )
+
+    def plan_keys(self) -> Plan:
+        """The plan that checks rows and finds their groups, but folds nothing."""
+        return schedule_fold(replace(self._folding, folds=[]), *self._failed)
+
+    def plan_hosted(self) -> Plan:
+        """The rows that are kept, and then for each user's aggregate its rows and arguments."""
+        outputs = [ops.pack(BOOL, self.keep.data, TRUE)]
+        for number, hosted in self._grouping.hosted.items():
+            need = self._grouping.needs[number]
+            args = [self.values[node] for node in need.args]
+            rows = self.keep.data & self.condition(need.where).data & hosted.rows_of(args)
+            outputs += ops.pack(BOOL, rows, TRUE), *map(arrays.materialise, args)
+        return schedule(outputs)
+
+    def describe_functions(self) -> Iterator[tuple[str, str | None]]:
+        yield from super().describe_functions()
+        for number, hosted in self._grouping.hosted.items():
+            types = [self.values[node].type for node in self._grouping.needs[number].args]
+            yield hosted.function.name, obstacle_of(hosted.function, hosted.keywords, types)
 
     def _accepted(self, accept: Callable[[Value], Value], node: Node, user: str) -> Value:
         try:

@@ -1,5 +1,7 @@
 """Binding: giving every node a typed value, by its function's rule."""
 
+import contextlib
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
@@ -7,7 +9,7 @@ import pyarrow as pa
 
 from turbine.dtypes import BOOL
 from turbine.errors import ExpressionError
-from turbine.expr.node import CATALOG, COLUMN, LITERAL, Node, walk
+from turbine.expr.node import CALL, CATALOG, COLUMN, LITERAL, Node, walk
 from turbine.expr.printer import to_python
 from turbine.functions.casts import cast_literal
 from turbine.functions.support.arrays import load
@@ -15,35 +17,59 @@ from turbine.functions.support.conversion import literal_value
 from turbine.functions.support.promotion import boolean
 from turbine.ir import ops
 from turbine.ir.ops import TRUE, Op
-from turbine.ir.values import Failure, Value
+from turbine.ir.values import Failure, Value, all_of
+from turbine.planner.callouts import Calls
 from turbine.planner.columns import Reference
 from turbine.planner.plan import Plan
+from turbine.planner.shapes import shapes_of
+
+MOST_NEEDS = 32  # conditions under which one call is used; past this it runs on all that are kept
+
+Need = tuple[Op, ...]  # masks that a row is in if it needs a value
+_ALWAYS = Value(BOOL, TRUE)
 
 
 class Binding:
-    """Expressions and a filter, bound to the types of their columns."""
+    """Expressions and a filter, bound to the types of their columns.
+
+    Each root comes with the condition under which it is needed, if it has one besides the filter.
+    """
 
     plan: Plan
     failure: Failure  # of any row that matters
 
     def __init__(
-        self, roots: Iterable[Node], where: Node | None, fields: Mapping[Reference, pa.Field]
+        self,
+        roots: Iterable[tuple[Node, Node | None]],
+        where: Node | None,
+        fields: Mapping[Reference, pa.Field],
+        *,
+        is_careful: bool,
     ) -> None:
         self._columns = {name: ops.column(field.name, field.type) for name, field in fields.items()}
         self.columns = list(self._columns.values())
         self.schema = pa.schema({field.name: field for field in fields.values()}.values())
         self.where = where
-        self.values = bind([*([] if where is None else [where]), *roots], self._columns)
+        self._bind(roots := list(roots), Calls(is_careful=is_careful))
+        if self.calls.is_hopeful and self.calls.callouts:  # Python must not be called twice
+            self._bind(roots, Calls(is_careful=True))
+
+    def _bind(self, roots: list[tuple[Node, Node | None]], calls: Calls) -> None:
+        self.calls = calls
+        nodes = walk(filter(None, [self.where, *itertools.chain(*roots)]))
+        binder = Binder(nodes, self._columns, calls)
+        self.keep = _as_mask(self.where, binder.bind)
+        binder.kept = _narrowed((), self.keep)
+        for root, condition in roots:
+            binder.bind(root, _as_mask(condition, binder.bind))
+        self.values = binder.values()
 
     def condition(self, where: Node | None) -> Value:
-        """A filter, as a mask with no nulls."""
-        if where is None:
-            return Value(BOOL, TRUE)
-        try:
-            test = boolean(self.values[where])
-        except ExpressionError as error:
-            raise ExpressionError(f"where: {error}") from None
-        return Value(BOOL, test.valid & test.data, failure=test.failure)
+        return _as_mask(where, self.values.__getitem__)
+
+    def describe_functions(self) -> Iterator[tuple[str, str | None]]:
+        """The name of each user's function, and why it runs in Python if it does."""
+        return ((node.options["function"].name, why) for node, why in self.calls.obstacles.items())
 
     def describe_outputs(self, label: Callable[[Node], str]) -> Iterator[str]:
         """The closing lines of the plan, as `explain` shows it."""
@@ -53,23 +79,95 @@ class Binding:
         return None
 
 
-def bind(roots: Iterable[Node], columns: Mapping[Reference, Op]) -> dict[Node, Value]:
-    """The value of each node under the roots, arguments first."""
-    values: dict[Node, Value] = {}
-    for node in walk(roots):
-        try:
-            value = _evaluate(node, [values[arg] for arg in node.args], columns)
-        except ExpressionError as error:
-            raise ExpressionError(f"{error}\n  in {to_python(node, longest=300)}") from None
-        values[node] = replace(value, node=node)
-    return values
+def _as_mask(condition: Node | None, value_of: Callable[[Node], Value]) -> Value:
+    """A filter, with no nulls."""
+    if condition is None:
+        return _ALWAYS
+    value = value_of(condition)
+    try:
+        test = boolean(value)
+    except ExpressionError as error:
+        raise ExpressionError(f"where: {error}") from None
+    return Value(BOOL, test.valid & test.data, failure=test.failure)
 
 
-def _evaluate(node: Node, args: list[Value], columns: Mapping[Reference, Op]) -> Value:
-    if node.function == COLUMN:
-        return load(columns[Reference(**node.options)])
-    if node.function == LITERAL:
-        value, dtype = literal_value(node.options["value"]), node.options["dtype"]
-        return value if dtype is None else cast_literal(value, dtype)
-    rule: Callable[..., Value] = CATALOG[node.function].rule
-    return rule(*node.arguments(args, lambda _, option: option))
+def _narrowed(need: Need, mask: Value) -> Need:
+    rows = mask.data & ~mask.failure.rows
+    return need if rows is TRUE else (*need, rows)
+
+
+class Binder:
+    """Built-in functions run on every row, but a user's only on those that need its value.
+
+    So what holds such a call is bound from the top down, and again when new rows come to need it.
+    """
+
+    def __init__(self, nodes: list[Node], columns: Mapping[Reference, Op], calls: Calls) -> None:
+        self.kept: Need = ()
+        self._nodes, self._columns, self._calls = nodes, columns, calls
+        self._values: dict[Node, Value] = {}
+        self._needs: dict[Node, list[set[Op]]] = {}  # that each holder of a call is bound for
+        for node in nodes:
+            if node.function == CALL or any(arg in self._needs for arg in node.args):
+                self._needs[node] = []
+            else:
+                self._evaluate(node, [self._values[arg] for arg in node.args], ())
+        shapes, first = shapes_of(nodes if self._needs else ()), dict[str, Node]()
+        self._twins = {node: first.setdefault(shapes[node], node) for node in self._needs}
+
+    def _value(self, node: Node) -> Value:
+        return self._values[self._twins.get(node, node)]
+
+    def values(self) -> dict[Node, Value]:
+        """Arguments first."""
+        return {node: self._value(node) for node in self._nodes}
+
+    def bind(self, root: Node, condition: Value = _ALWAYS) -> Value:
+        visits = [self._visit(root, _narrowed(self.kept, condition))]  # a stack, as trees are deep
+        while visits:
+            if inner := next(visits[-1], None):
+                visits.append(self._visit(*inner))
+            else:
+                visits.pop()
+        return self._value(root)
+
+    def _visit(self, node: Node, need: Need) -> Iterator[tuple[Node, Need]]:
+        """Yields each argument that has to be bound first."""
+        node = self._twins.get(node, node)
+        if node not in self._needs or any(met.issubset(need) for met in self._needs[node]):
+            return
+        need = self.kept if len(self._needs[node]) >= MOST_NEEDS else need
+        self._needs[node].append(set(need))
+        earlier: list[Value] = []
+        guards = (
+            itertools.repeat(None)
+            if node.function == CALL
+            else CATALOG[node.function].guards(earlier)
+        )
+        for arg in node.args:
+            with _naming(node):
+                guard = next(guards)
+            yield arg, need if guard in (TRUE, None) else (*need, guard)
+            earlier.append(self._value(arg))
+        self._evaluate(node, list(map(self._value, node.args)), need)
+
+    def _evaluate(self, node: Node, args: list[Value], need: Need) -> None:
+        with _naming(node):
+            if node.function == COLUMN:
+                value = load(self._columns[Reference(**node.options)])
+            elif node.function == LITERAL:
+                value, dtype = literal_value(node.options["value"]), node.options["dtype"]
+                value = value if dtype is None else cast_literal(value, dtype)
+            elif node.function == CALL:
+                value = self._calls.bind(node, args, all_of(need))
+            else:
+                value = CATALOG[node.function].rule(*node.arguments(args, lambda _, option: option))
+        self._values[node] = replace(value, node=node)
+
+
+@contextlib.contextmanager
+def _naming(node: Node) -> Iterator[None]:
+    try:
+        yield
+    except ExpressionError as error:
+        raise ExpressionError(f"{error}\n  in {to_python(node, longest=300)}") from None

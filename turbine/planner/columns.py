@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from turbine.errors import ExpressionError, MissingColumnError, suggest
-from turbine.expr.node import COLUMN, LITERAL, Node, walk
+from turbine.expr.node import CALL, COLUMN, LITERAL, Node, walk
 from turbine.expr.printer import quote
 
 
@@ -35,19 +35,24 @@ class References:
         self.nodes = nodes = walk(roots)
         columns = (Reference(**node.options) for node in nodes if node.function == COLUMN)
         self.columns = list(dict.fromkeys(columns))
+        calls = (node.options["function"] for node in nodes if node.function == CALL)
+        self.functions = list(dict.fromkeys(calls))  # the users'
         self._bare_strings = {
             node.options["value"]
             for node in nodes
             if node.function == LITERAL and node.options["bare"]
         }
 
-    def locate(self, names: Sequence[str]) -> list[int]:
-        """The position of each of `columns` among an input's names."""
+    def refuse_bare(self, names: Sequence[str]) -> None:
         for name in self._bare_strings.intersection(names):
             raise ExpressionError(
                 f"{quote(name)} could be text or the column of that name; "
                 f"write lit({quote(name)}) or col({quote(name)})"
             )
+
+    def locate(self, names: Sequence[str]) -> list[int]:
+        """The position of each of `columns` among an input's names."""
+        self.refuse_bare(names)
         positions: dict[str, list[int]] = {}
         for position, name in enumerate(names):
             positions.setdefault(name, []).append(position)

@@ -1,16 +1,18 @@
 """Showing a plan: as stages, as generated source, as LLVM IR or as assembly."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Literal, TypeAlias, get_args
 
 from turbine import dtypes
 from turbine.codegen.cache import compiled_kernel
 from turbine.errors import ExpressionError
-from turbine.expr.node import COLUMN, LITERAL, Node
+from turbine.expr.node import COLUMN, LITERAL, Node, walk
 from turbine.expr.printer import call_text, quote, shorten, show, to_python
 from turbine.ir.ops import Kind, Op
 from turbine.planner.bind import Binding
 from turbine.planner.plan import FoldStage, KernelStage, Stage
+from turbine.planner.shapes import shapes_of
 
 ExplainStage: TypeAlias = Literal["plan", "source", "llvm", "asm"]
 STAGES: tuple[ExplainStage, ...] = get_args(ExplainStage)
@@ -43,7 +45,7 @@ def _legend(kernel: KernelStage, binding: Binding) -> Iterator[str]:
     origins = {value.data: node for node, value in reversed(binding.values.items())}
 
     def describe(op: Op) -> str:
-        if op.kind is Kind.COLUMN:
+        if op in binding.columns:
             return f"col({quote(op.detail)})"
         return to_python(origins[op], longest=80) if op in origins else "an intermediate result"
 
@@ -67,30 +69,52 @@ def _describe(binding: Binding) -> Iterator[str]:
     stage_of = {op: number for number, stage in enumerate(stages) for op in stage.steps}
     lines: list[list[str]] = [[] for _ in stages]
     labels: dict[Node, str] = {}
-    shared: dict[str, str] = {}
+    shared: dict[object, str] = {}
     places: dict[Node, int] = {}
+    shapes = shapes_of(values)
+    in_python = [node for node in values if binding.calls.obstacles.get(node)]
+    early, before = set(walk(in_python)), list[tuple[str, str]]()
     for node, value in values.items():
         text = shorten(call_text(node, [labels[arg] for arg in node.args]), 200)
-        if node.function in (COLUMN, LITERAL) or text in shared:
-            labels[node] = shared.get(text, text)
+        if node.function in (COLUMN, LITERAL) or shapes[node] in shared:
+            labels[node] = shared.get(shapes[node], text)
             continue
-        labels[node] = shared[text] = f"%{len(shared) + 1}"
+        labels[node] = shared[shapes[node]] = f"%{len(shared) + 1}"
         own = min((stage_of[op] for op in (value.data, value.valid) if op in stage_of), default=0)
-        places[node] = max(own, *(places.get(arg, 0) for arg in node.args))
-        if stages:
-            lines[places[node]].append(f"  {labels[node]}: {dtypes.name(value.type)} = {text}")
+        places[node] = max([own, *(places.get(arg, 0) for arg in node.args)])
+        line = f"  {labels[node]}: {dtypes.name(value.type)} = {text}"
+        if node in early:
+            before.append((_operator(node, binding), line))
+        elif stages:
+            lines[places[node]].append(line)
 
     filters = (s for s in stages if isinstance(s, KernelStage) and s.filters)
     filtering = next(filters, stages[-1] if stages else None)
     yield "input"
     for column in dict.fromkeys(binding.columns):
         yield f"  {quote(column.detail)}: {dtypes.name(column.type)}"
+    for heading, neighbours in itertools.groupby(before, lambda pair: pair[0]):
+        yield from (heading, *(line for _, line in neighbours))
     for number, stage in enumerate(stages):
         yield f"stage {number + 1}: {_title(stage)}"
         yield from lines[number] or [f"  ({_summary(stage)})"] * bool(stage.steps)
         if stage is filtering and binding.where is not None:
             yield f"  keep rows where {labels[binding.where]}"
     yield from binding.describe_outputs(labels.__getitem__)
+    for number, (name, why) in enumerate(dict.fromkeys(binding.describe_functions())):
+        yield from ["functions"] * (number == 0)
+        yield f"  {name} " + (f"runs in Python, because it {why}" if why else "is compiled")
+
+
+def _operator(node: Node, binding: Binding) -> str:
+    """The heading for a call that runs in Python, or for what is computed for one."""
+    if not binding.calls.obstacles.get(node):
+        return "arguments"
+    function = node.options["function"]
+    number = list(binding.calls.operators()).index(function.concurrency) + 1
+    size = binding.calls.batch_sizes().get(function)
+    settings = {"concurrency": function.concurrency, "batch_size": size}
+    return f"operator {number}: Python" + "".join(f", {n}={v}" for n, v in settings.items() if v)
 
 
 def _title(stage: Stage) -> str:

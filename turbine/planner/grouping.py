@@ -1,11 +1,7 @@
 """What an aggregator computes, and the layout of its state for given types."""
 
-import datetime as dt
-import hashlib
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
-
-import pyarrow as pa
 
 from turbine import dtypes
 from turbine.aggregates import Aggregate, words
@@ -14,14 +10,13 @@ from turbine.dtypes import NULL, DType
 from turbine.errors import ExpressionError
 from turbine.expr.node import Node
 from turbine.expr.printer import to_python
-from turbine.functions.support.conversion import literal_value
 from turbine.functions.support.promotion import promote
 from turbine.ir.folds import Slot
-from turbine.ir.ops import TRUE
 from turbine.planner.columns import References
+from turbine.planner.shapes import digest, shapes_of
+from turbine.udfs.aggregate import Hosted
 
 MOST_KEYS = 63  # their escapes share a word
-_SPELLING = ("bare", "any_case")  # options that only say how a name was written
 
 
 class StateTypes(NamedTuple):
@@ -41,22 +36,26 @@ class Grouping:
         if len(keys) > MOST_KEYS:
             raise ExpressionError(f"there are {len(keys)} keys, and the limit is {MOST_KEYS}")
         self.keys, self.values, self.where = keys, values, where
-        inputs = (node for value in values.values() for node in (*value.args, value.where))
-        self.roots = [node for node in (where, *keys.values(), *inputs) if node is not None]
-        self.references = References(self.roots)
+        inputs = (node for value in values.values() for node in value.nodes)
+        roots = [node for node in (where, *keys.values(), *inputs) if node is not None]
+        self.references = References(roots)
 
         # Aggregates share a partial when they need it of expressions that are written alike.
-        shapes = _shapes(self.references.nodes)
-        unique: dict[object, tuple[int, Need]] = {}
+        shapes = shapes_of(self.references.nodes)
+        unique: dict[tuple[object, object], tuple[int, Need]] = {}
         self.uses: dict[str, list[int]] = {name: [] for name in values}
         for name, value in sorted(values.items()):
             for need in value.needs():
                 shape = (repr(need.partial), *(shapes[node] for node in (*need.args, need.where)))
-                self.uses[name].append(unique.setdefault(shape, (len(unique), need))[0])
+                number, _ = unique.setdefault((shape, need.partial), (len(unique), need))
+                self.uses[name].append(number)
         self.needs = [need for _, need in unique.values()]
         named = [(name, shapes[node]) for name, node in keys.items()]
-        self.fingerprint = _digest(named, shapes[where], list(unique))
-        self._identity = (self.fingerprint, self.references.columns, repr(values))
+        self.fingerprint = digest(named, shapes[where], [shape for shape, _ in unique])
+        partials = enumerate(need.partial for need in self.needs)
+        self.hosted = {number: each for number, each in partials if isinstance(each, Hosted)}
+        self.functions = [*self.references.functions, *(h.function for h in self.hosted.values())]
+        self._identity = (self.fingerprint, self.references.columns, repr(values), self.functions)
         self.no_types = self.unflatten([NULL] * len(list(self._typed_nodes())))
 
     def __hash__(self) -> int:
@@ -64,6 +63,11 @@ class Grouping:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Grouping) and self._identity == other._identity
+
+    def require(self, method: str, use: str) -> None:
+        """Refuse a user's aggregate that lacks a method."""
+        for hosted in self.hosted.values():
+            hosted.function.require(method, use)
 
     def _typed_nodes(self) -> Iterator[Node]:
         yield from self.keys.values()
@@ -100,26 +104,3 @@ def column_name(need: int, name: str) -> str:
 
 def has_escapes(types: StateTypes) -> bool:
     return any(map(words.may_equal_null_key, types.keys))
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
-
-
-def _exact(option: object) -> object:
-    """An option in a form whose `repr` loses nothing."""
-    if isinstance(option, tuple):
-        return list(map(_exact, option))
-    if isinstance(option, pa.Scalar | dt.date):
-        value = literal_value(option)
-        return str(value.type), value.weak, value.valid is TRUE, value.data.detail
-    return dtypes.name(option) if isinstance(option, pa.DataType) else option
-
-
-def _shapes(nodes: list[Node]) -> dict[Node | None, str]:
-    """A digest of how each node is written, the same in every process."""
-    shapes: dict[Node | None, str] = {None: ""}
-    for node in nodes:
-        options = {name: _exact(v) for name, v in node.options.items() if name not in _SPELLING}
-        shapes[node] = _digest(node.function, [shapes[arg] for arg in node.args], options)
-    return shapes

@@ -19,9 +19,15 @@ from turbine.planner.schedule import schedule
 
 class Projection(Binding):
     def __init__(
-        self, outputs: Mapping[str, Node], where: Node | None, fields: Mapping[Reference, pa.Field]
+        self,
+        outputs: Mapping[str, Node],
+        where: Node | None,
+        fields: Mapping[Reference, pa.Field],
+        *,
+        is_careful: bool = False,
     ) -> None:
-        super().__init__(outputs.values(), where, fields)
+        roots = ((node, None) for node in outputs.values())
+        super().__init__(roots, where, fields, is_careful=is_careful)
         self.outputs = outputs
         arrays: list[Op] = []
         self.types: list[DType] = []
@@ -34,7 +40,7 @@ class Projection(Binding):
             self.types.append(arrays[-1].type if is_bare else value.encoding or value.type)
 
         failure = functools.reduce(operator.or_, (self.values[n].failure for n in outputs.values()))
-        keep = self.condition(where)
+        keep = self.keep
         self.failure = keep.failure | failure.only(keep.data)
         self.plan = schedule(arrays, failure.rows, keep.data if where else None, keep.failure.rows)
 

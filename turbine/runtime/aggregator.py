@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,55 +14,23 @@ from turbine.aggregates.definitions import DoesNotFitError, Part
 from turbine.dtypes import SchemaLike
 from turbine.errors import ComputeError, ExpressionError
 from turbine.expr.wrapper import Expr, Plain
-from turbine.planner.aggregation import Aggregation
-from turbine.planner.columns import Signature
 from turbine.planner.explain import ExplainStage, explain
 from turbine.planner.grouping import Grouping, StateTypes
 from turbine.runtime import merging
-from turbine.runtime.diagnosis import Diagnosis, show_first
-from turbine.runtime.fold_call import BatchFold, FoldCall
+from turbine.runtime.caller import reporting
+from turbine.runtime.diagnosis import UnsureError, show_first
+from turbine.runtime.fold_call import BatchFold
 from turbine.runtime.group_state import Exported, GroupState
 from turbine.runtime.inputs import as_table, batches_of, in_pieces
 from turbine.runtime.kernel_call import ROWS_PER_THREAD, RowFailed
 from turbine.runtime.program import as_expr, named
 from turbine.runtime.threads import map_in_threads
+from turbine.runtime.update import Update
+from turbine.udfs.aggregate import ACCUMULATORS
+from turbine.udfs.declaration import Lease
 
 _ROWS_PER_PIECE = 1 << 16  # of a large input; it stays in cache from the check to the fold
-
-
-class _Update:
-    """An aggregation, compiled when it is first run."""
-
-    def __init__(self, grouping: Grouping, signature: Signature, earlier: StateTypes) -> None:
-        self.aggregation = Aggregation(grouping, grouping.references.fields(signature), earlier)
-        self.types = self.aggregation.types
-
-    @functools.cached_property
-    def fold(self) -> FoldCall:
-        return FoldCall(self.aggregation.plan)
-
-    @functools.cached_property
-    def diagnosis(self) -> Diagnosis:
-        return Diagnosis(self.aggregation.failure, self.aggregation.values)
-
-
-# Aggregators that are defined alike share their plans, so making another is cheap.
-_update_for = functools.lru_cache(maxsize=256)(_Update)
 _merger_for = functools.lru_cache(maxsize=64)(merging.Merger)
-
-
-class _Bound:
-    """An update, and where the batches of one schema have its columns."""
-
-    def __init__(self, grouping: Grouping, schema: pa.Schema, earlier: StateTypes) -> None:
-        positions = grouping.references.locate(schema.names)
-        self.schema = schema
-        self.update = _update_for(grouping, Signature(schema, positions), earlier)
-        self.places = dict(zip(self.update.aggregation.columns, positions, strict=True))
-
-    @functools.cached_property
-    def fold(self) -> BatchFold:
-        return self.update.fold.for_batches(self.places, len(self.schema))
 
 
 class Aggregator:
@@ -88,35 +56,94 @@ class Aggregator:
             None if self.where is None else self.where.node,
         )
         self.references = self._grouping.references
-        self._state = GroupState(self._grouping, self._grouping.no_types)
+        self.functions = self._grouping.functions  # the users'
         self._merger = _merger_for(self._grouping)
-        self._latest: _Bound | None = None
-        self._lock = threading.Lock()
+        self._latest: Update | None = None
+        self._start()
+
+    def _start(self) -> None:
+        self._state = GroupState(self._grouping, self._grouping.no_types)
+        self._lease, self._lock = Lease(self.functions), threading.Lock()
+
+    def blank(self) -> Self:
+        """An aggregator that is defined alike, and has had no rows."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        other._latest = None
+        other._start()
+        return other
+
+    def output_schema(self, schema: SchemaLike) -> pa.Schema:
+        """The names and types of the result, for input of a schema."""
+        types = Update(
+            self._grouping,
+            dtypes.resolve_schema(schema),
+            self._grouping.no_types,
+            self._lease.versions(),
+        ).types
+        other = self.blank()
+        other._state = GroupState(self._grouping, types)
+        nothing = other._state.export(np.empty(0, np.int64))
+        return pa.table(other._finish(nothing, self.values)).schema
 
     def update(self, data: Any) -> None:
         """Add the rows of a batch or table. If this raises, the state is as it was."""
         is_batch = isinstance(data, pa.RecordBatch)
         data = data if is_batch else as_table(data, self.references)
         with self._lock:
-            bound = self._bind(data.schema)
+            if data.num_rows:
+                self._lease.hold()
+            update = self._bind(data.schema)
             if not data.num_rows and self._state.is_used:
                 return
             batches = [data] if is_batch else batches_of(data)
-            state = self._merger.widened(self._state, bound.update.types)
             try:
-                if len(batches) == 1 and data.num_rows < 2 * ROWS_PER_THREAD:
-                    bound.fold(state, batches[0])
-                else:
-                    state = self._fold_aside(state, bound.fold, batches)
-            except RowFailed:
-                bound.update.diagnosis.raise_first(bound.places, batches)
-            self._state = state
+                self._apply(update, batches)
+            except UnsureError:
+                self._apply(update.careful, batches)
 
-    def _bind(self, schema: pa.Schema) -> _Bound:
+    def _bind(self, schema: pa.Schema) -> Update:
         latest, types = self._latest, self._state.types
-        if latest is None or not schema.equals(latest.schema) or latest.update.types != types:
-            latest = self._latest = _Bound(self._grouping, schema, types)
+        versions = self._lease.functions and self._lease.versions()
+        if (
+            latest is None
+            or not schema.equals(latest.schema)
+            or latest.types != types
+            or (versions and versions != latest.versions)
+        ):
+            latest = self._latest = Update(self._grouping, schema, types, tuple(versions))
         return latest
+
+    def _apply(self, update: Update, batches: list[pa.RecordBatch]) -> None:
+        if not update.aggregation.calls.callouts:
+            return self._fold(update, batches)
+        with reporting() as problems:
+            extended = update.compiled.caller.extended(batches, update.positions, problems)
+            return self._fold(update, list(extended))
+
+    def _fold(self, update: Update, batches: list[pa.RecordBatch]) -> None:
+        state = self._merger.widened(self._state, update.types)
+        try:
+            if state.hosted:
+                self._fold_hosted(state, update, batches)
+            elif len(batches) == 1 and batches[0].num_rows < 2 * ROWS_PER_THREAD:
+                update.fold(state, batches[0])
+            else:
+                state = self._fold_aside(state, update.fold, batches)
+        except RowFailed:
+            update.compiled.diagnosis.raise_first(update.places, batches)
+        self._state = state
+
+    def _fold_hosted(
+        self, state: GroupState, update: Update, batches: list[pa.RecordBatch]
+    ) -> None:
+        known = state.groups
+        try:
+            update.fold_hosted(state, list(in_pieces(batches, _ROWS_PER_PIECE)) or batches)
+        except BaseException:
+            if self._state.groups > known:
+                self._state = self._merger.retained(state, np.arange(known))
+            raise
 
     def _fold_aside(
         self, state: GroupState, fold: BatchFold, batches: list[pa.RecordBatch]
@@ -148,6 +175,9 @@ class Aggregator:
 
     def merge(self, other: "Aggregator | pa.Table") -> None:
         """Add an aggregator defined alike, or its `to_arrow()`, as if its rows came later."""
+        if self._state.is_used:
+            self._grouping.require("merge", "merging aggregators")
+        self._hold_hosted()
         if isinstance(other, Aggregator):
             merging.check_same(self._grouping, other._grouping.fingerprint)
             with other._lock:
@@ -159,6 +189,7 @@ class Aggregator:
         self._merge(types, exported)
 
     def _merge(self, types: StateTypes, exported: Exported) -> None:
+        self._hold_hosted()
         with self._lock:
             state = self._merger.widened(
                 self._state, self._grouping.widest(self._state.types, types)
@@ -178,6 +209,8 @@ class Aggregator:
 
     def _finish(self, exported: Exported, names: Iterable[str]) -> dict[str, pa.Array]:
         keys, *columns = exported
+        if any(columns[number][ACCUMULATORS] for number in self._grouping.hosted):
+            self._lease.hold()
         parts = list(map(Part, columns, self._state.types.args))
         results = dict(keys)
         with np.errstate(all="ignore"):  # NaN and infinity are results like any other
@@ -190,7 +223,7 @@ class Aggregator:
                     where = [f"  where {key} is {show_first(v[group:])}" for key, v in keys.items()]
                     raise ComputeError(
                         "\n".join([reason, f"  in {value!r}", *where]), group
-                    ) from None
+                    ) from error.__cause__
         return results
 
     def explain(self, schema: SchemaLike | None = None, stage: ExplainStage = "plan") -> str:
@@ -200,7 +233,21 @@ class Aggregator:
         with self._lock:
             if schema is None:
                 schema = self._latest.schema if self._latest else {}
-            return explain(self._bind(dtypes.resolve_schema(schema)).update.aggregation, stage)
+            return explain(self._bind(dtypes.resolve_schema(schema)).aggregation, stage)
+
+    def _hold_hosted(self) -> None:
+        if self._grouping.hosted:
+            self._lease.hold()
+
+    def close(self) -> None:
+        """Close the user's functions that it has opened. Using it opens them again."""
+        self._lease.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
         keys = [expr.alias(name) for name, expr in self.keys.items()]

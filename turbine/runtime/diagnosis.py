@@ -20,7 +20,8 @@ from turbine.functions.support.arrays import materialise
 from turbine.graph import postorder
 from turbine.ir import ops
 from turbine.ir.ops import TRUE, Op
-from turbine.ir.values import Failure, Value
+from turbine.ir.values import Failure
+from turbine.planner.bind import Binding
 from turbine.planner.schedule import schedule
 from turbine.runtime.executor import Executor
 from turbine.runtime.inputs import columns_of, in_pieces
@@ -28,37 +29,51 @@ from turbine.runtime.inputs import columns_of, in_pieces
 _ROWS_AT_A_TIME = 1 << 16
 
 
+class UnsureError(Exception):
+    """A row failed in a hopeful plan, so a careful one has to be run."""
+
+
 class Diagnosis:
-    def __init__(self, failure: Failure, values: dict[Node, Value]) -> None:
-        self._failure, self._values = failure, values
-        self._failures = postorder([failure], lambda each: each.causes)
-        self._masks = Executor(
-            schedule([ops.pack(BOOL, each.rows, TRUE) for each in self._failures])
-        )
-        self._owners = {value.failure: node for node, value in reversed(values.items())}
+    def __init__(self, binding: Binding) -> None:
+        self._failure, self._values = binding.failure, binding.values
+        self._is_hopeful = binding.calls.is_hopeful
         self._operands = functools.cache(self._plan_operands)
 
+    @functools.cached_property
+    def _failures(self) -> list[Failure]:
+        return postorder([self._failure], lambda each: each.causes)
+
+    @functools.cached_property
+    def _masks(self) -> Executor:
+        return Executor(schedule([ops.pack(BOOL, each.rows, TRUE) for each in self._failures]))
+
+    @functools.cached_property
+    def _owners(self) -> dict[Failure, Node]:
+        return {value.failure: node for node, value in reversed(self._values.items())}
+
     def raise_first(self, places: Mapping[Op, int], batches: Iterable[pa.RecordBatch]) -> NoReturn:
+        if self._is_hopeful:
+            raise UnsureError
         earlier_rows = 0
         for piece in in_pieces(batches, _ROWS_AT_A_TIME):
             masks = self._masks.run(columns_of(places, piece), len(piece))
             if masks[-1].true_count:
                 row = pc.indices_nonzero(masks[-1])[0].as_py()
-                node, reason = self._cause(dict(zip(self._failures, masks, strict=True)), row)
-                problem = self._problem(node, reason, columns_of(places, piece.slice(row, 1)))
+                node, cause = self._cause(dict(zip(self._failures, masks, strict=True)), row)
+                problem = self._problem(node, cause.reason, columns_of(places, piece.slice(row, 1)))
                 error = ComputeError(problem, earlier_rows + row)
-                error.input = piece.slice(row, 1)
+                error.input, error.origin = piece.slice(row, 1), cause.rows
                 raise error from None
             earlier_rows += len(piece)
         raise TurbineError("a row failed, but not again; was the input changed during the call?")
 
-    def _cause(self, masks: dict[Failure, pa.Array], row: int) -> tuple[Node, str]:
+    def _cause(self, masks: dict[Failure, pa.Array], row: int) -> tuple[Node, Failure]:
         failure, node = self._failure, None
         while True:
             node = self._owners.get(failure, node)
             if not failure.causes:
                 assert node is not None
-                return node, failure.reason
+                return node, failure
             failure = next(cause for cause in failure.causes if masks[cause][row].as_py())
 
     def _plan_operands(self, node: Node) -> tuple[list[Node], Executor]:

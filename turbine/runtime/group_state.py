@@ -21,6 +21,8 @@ from turbine.aggregates.native import layout as at
 from turbine.errors import TurbineError
 from turbine.ir.folds import CHUNK, Slot
 from turbine.planner.grouping import Grouping, StateTypes, column_name, has_escapes
+from turbine.udfs.accumulators import Accumulators
+from turbine.udfs.aggregate import ACCUMULATORS
 
 # Exported state: the keys, then the columns of each need.
 Exported: TypeAlias = list[dict[str, pa.Array]]
@@ -51,6 +53,7 @@ class GroupState:
         self.arguments = array.array("q")  # for a kernel: the addresses of the table and the slots
         self._allocate(1)
         self._finalizer: Any = None
+        self.hosted = {number: Accumulators(each) for number, each in grouping.hosted.items()}
 
     @property
     def groups(self) -> int:
@@ -98,13 +101,18 @@ class GroupState:
             raise MemoryError("the aggregator ran out of memory, and its state is incomplete")
 
     @property
+    def varies_in_size(self) -> bool:
+        """Whether a group may hold more than its record."""
+        return bool(self.hosted) or Slot.BLOB in self.slots.values()
+
+    @property
     def stride(self) -> int:
         """The words in a record."""
         return self._table[at.STRIDE]
 
     def make_blank(self, groups: int) -> None:
         """Become so many empty groups, which have no keys and are reached only by number."""
-        if Slot.BLOB in self.slots.values():
+        if self.varies_in_size:
             self.clear(np.arange(self.groups))
         for block in self._blocks:
             if _has_bits(used := block[: self.groups]):
@@ -124,6 +132,8 @@ class GroupState:
 
     def clear(self, groups: Numbers) -> None:
         """Make some groups empty. They keep their keys."""
+        for accumulators in self.hosted.values():
+            accumulators.clear(groups)
         for name, slot in self.slots.items():
             used = groups[self.slot(name)[groups] != 0]  # pages of zeros stay unwritten
             if slot is Slot.BLOB:
@@ -132,14 +142,19 @@ class GroupState:
             self.slot(name)[used] = 0
 
     def trace(self, fold: Callable[[], None], rows: int) -> Numbers:
-        """Fold rows that no filter drops, and return the group of each."""
+        """Fold some rows, and return the group of each that is kept, or with no keys, of all."""
         places = np.empty(rows + CHUNK, np.int64)
-        self._table[at.TRAIL] = places.ctypes.data
+        start = self._table[at.TRAIL] = places.ctypes.data
         try:
             fold()
+            kept = places[: (self._table[at.TRAIL] - start) // 8]
         finally:
             self._table[at.TRAIL] = 0
-        return places[:rows] // self.stride
+        return (
+            np.floor_divide(kept, self.stride, kept)
+            if self.types.keys
+            else np.zeros(rows, np.int64)
+        )
 
     def export(self, groups: Numbers | None = None) -> Exported:
         """A copy of the state, or of some groups', as Arrow arrays."""
@@ -161,6 +176,9 @@ class GroupState:
                 for name, slot in need.partial.slots(types).items()
             }
             exported.append(dict(need.partial.export(state, types)))
+        for number, accumulators in self.hosted.items():  # these are lists, and no copies
+            wanted = range(self.groups) if groups is None else groups.tolist()
+            exported[number] = {ACCUMULATORS: accumulators.get(wanted)}
         return exported
 
     def _columns(self, places: list[tuple[bool, int]], groups: Numbers | None) -> list[Numbers]:

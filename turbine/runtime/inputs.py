@@ -13,12 +13,14 @@ from turbine.planner.columns import References
 T = TypeVar("T")
 
 
-def as_table(data: Any, references: References) -> pa.Table:
-    """A table with at least the columns that are mentioned. Others need not be convertible."""
+def as_table(data: Any, references: References | None = None) -> pa.Table:
+    """A table with all the columns, or at least those mentioned; others need not be convertible."""
     if isinstance(data, pa.Table):
         return data
     with _converting(data):
-        if isinstance(data, Mapping):
+        if references is None and isinstance(data, Mapping):
+            return pa.table(dict(data))
+        if references and isinstance(data, Mapping):
             names, columns = references.needed(list(map(str, data))), list(data.values())
             if not references.columns:
                 return _just_rows(len(columns[0]) if columns else 0)
@@ -51,17 +53,19 @@ def _is_frame(data: Any) -> bool:
     )
 
 
-def _from_frame(frame: Any, references: References) -> pa.Table:
+def _from_frame(frame: Any, references: References | None) -> pa.Table:
     is_pandas = hasattr(frame, "iloc")
     if is_pandas:
         levels = [name for name in frame.index.names if name is not None and name not in frame]
         frame = frame.reset_index(levels) if levels else frame
-    names = references.needed(list(map(str, frame.columns)))
-    if not references.columns:
-        return _just_rows(len(frame))
+    names = dict(enumerate(map(str, frame.columns)))
+    if references:
+        names = references.needed(list(names.values()))
+        if not references.columns:
+            return _just_rows(len(frame))
     if not is_pandas:
         return pa.table(frame[:, list(names)])
-    return pa.table({name: pa.array(frame.iloc[:, position]) for position, name in names.items()})
+    return pa.table([pa.array(frame.iloc[:, position]) for position in names], list(names.values()))
 
 
 def _just_rows(count: int) -> pa.Table:

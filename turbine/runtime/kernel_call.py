@@ -2,15 +2,14 @@
 
 import array
 import functools
-import struct
 from collections.abc import Collection
 from typing import TypeAlias
 
 import pyarrow as pa
 
-from turbine import dtypes
 from turbine.codegen import cache
-from turbine.dtypes import BOOL, F32
+from turbine.codegen.source import word_of
+from turbine.dtypes import BOOL
 from turbine.functions.support import arrays
 from turbine.graph import postorder
 from turbine.ir import ops
@@ -33,12 +32,6 @@ class RowFailed(Exception):
 def check(status: int) -> None:
     if status:
         raise RowFailed if status == j.ROW_FAILED else MemoryError
-
-
-def _word_of(literal: Op) -> int:
-    code = "f4x" if literal.type == F32 else "d" if dtypes.is_float(literal.type) else "Q"
-    value = literal.detail % 2**64 if code == "Q" else literal.detail
-    return int(struct.unpack("<q", struct.pack("<" + code, value))[0])
 
 
 def _only_inherits_nulls(valid: Op, steps: Collection[Op]) -> bool:
@@ -65,7 +58,7 @@ class CompiledKernel:
         self.reads: list[tuple[int, Op, int]] = []  # a place in the job, an array and its buffer
         for op in stage.inputs.values():
             if op.kind is Kind.LITERAL:
-                self._add_stream(0, _word_of(op))
+                self._add_stream(0, word_of(op))
             else:
                 place = j.place_of(self._add_stream(op.type.bit_width))
                 self.reads.append((place, op.array, 0 if op.kind is Kind.VALIDITY else 1))

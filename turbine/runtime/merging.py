@@ -17,6 +17,7 @@ from turbine.runtime.diagnosis import show_first
 from turbine.runtime.fold_call import FoldCall
 from turbine.runtime.group_state import Exported, GroupState, Numbers
 from turbine.runtime.program import Program
+from turbine.udfs.aggregate import ACCUMULATORS
 
 FORMAT_VERSION = 1
 
@@ -40,6 +41,7 @@ class Merger:
     def merge(self, state: GroupState, other: Exported) -> None:
         """Fold in exported state whose types are no wider, as if its rows had come later."""
         other = self._as_types(other, state.types)
+        hosted = {number: other[number + 1].pop(ACCUMULATORS) for number in state.hosted}
         columns = [
             {
                 name: ops.column(_stored_name(number, name), values.type)
@@ -53,7 +55,20 @@ class Merger:
         key = (state.types, tuple(arrays_by_op))
         if key not in self._calls:
             self._calls[key] = FoldCall(plan_merge(self._grouping, state.types, columns))
-        self._calls[key](state, arrays_by_op, len(next(iter(arrays_by_op.values()))))
+        rows = len(next(iter(arrays_by_op.values())))
+        fold = functools.partial(self._calls[key], state, arrays_by_op, rows)
+        if not hosted:
+            fold()
+            return
+        groups = state.trace(fold, rows).tolist()
+        for number, accumulators in hosted.items():
+            state.hosted[number].merge(groups, accumulators)
+
+    def retained(self, state: GroupState, groups: Numbers) -> GroupState:
+        """A state with just some of the groups, numbered anew."""
+        fewer = GroupState(self._grouping, state.types)
+        self.merge(fewer, state.export(groups))
+        return fewer
 
     def _as_types(self, exported: Exported, types: StateTypes) -> Exported:
         keys, *parts = exported
@@ -101,9 +116,14 @@ def _stored_name(part: int, name: str) -> str:
 
 
 def to_table(state: GroupState, groups: Numbers | None = None) -> pa.Table:
+    exported = state.export(groups)
+    for number, hosted in state.grouping.hosted.items():
+        exported[number + 1][ACCUMULATORS] = hosted.methods.store(
+            exported[number + 1][ACCUMULATORS]
+        )
     columns = {
         _stored_name(number, name): values
-        for number, part in enumerate(state.export(groups))
+        for number, part in enumerate(exported)
         for name, values in part.items()
     }
     metadata = {
@@ -131,6 +151,10 @@ def from_table(grouping: Grouping, table: pa.Table) -> tuple[StateTypes, Exporte
         for name, model in part.items():
             stored = _stored_name(number, name)
             column = table[stored] if table.column_names.count(stored) == 1 else None
+            hosted = grouping.hosted.get(number - 1)
+            if hosted and column is not None:
+                part[name] = hosted.methods.restore(column.combine_chunks())
+                continue
             if column is None or not _can_hold(column.type, model.type):
                 raise TurbineError(
                     f"the state is damaged: {stored!r} is missing or of another type"

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import pyarrow as pa
 
@@ -14,8 +14,10 @@ from turbine.expr.wrapper import Expr, Plain, as_subject
 from turbine.planner.columns import References, Signature
 from turbine.planner.explain import ExplainStage, explain
 from turbine.planner.projection import Projection
+from turbine.runtime.calling_runner import CallingRunner
 from turbine.runtime.inputs import as_batches, as_table, numbering_rows
 from turbine.runtime.runner import Runner
+from turbine.udfs.declaration import Lease
 
 Exprs: TypeAlias = Expr | Plain | Mapping[str, Expr | Plain] | Sequence[Expr | str]
 
@@ -39,9 +41,14 @@ class Program:
         self._runner_for = functools.lru_cache(MOST_PLANS)(plan)
         self._recent: list[tuple[pa.Schema, Callable[[pa.RecordBatch], Any]]] = []
         self._latest: Runner | None = None
+        self._lease = Lease(self.references.functions)
+        self._versions = self._lease.versions()
 
     def __call__(self, data: Any) -> Any:
         """A batch gives an Array or a RecordBatch, and a table a ChunkedArray or a Table."""
+        if self._versions:
+            self._lease.hold()
+            self._refresh()
         if not isinstance(data, pa.RecordBatch):
             table = as_table(data, self.references)
             runner, positions = self._bind(table.schema)
@@ -64,12 +71,31 @@ class Program:
         """The names and types of the results, without compiling. A lone one is called "value"."""
         return self._bound(schema).schema
 
+    def close(self) -> None:
+        """Close the user's functions that it has opened. A later call opens them again."""
+        self._lease.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _refresh(self) -> None:
+        """Drop the plans if a user's function, or a value that it reads, has changed."""
+        if (versions := self._lease.versions()) != self._versions:
+            self._runner_for.cache_clear()
+            self._recent, self._versions = [], versions
+
     def _bound(self, schema: SchemaLike | None) -> Runner:
+        self._refresh()
+        if schema is None and self._latest:
+            schema = self._latest.projection.schema
         if schema is not None:
             return self._bind(dtypes.resolve_schema(schema))[0]
-        if self._latest is None and self.references.columns:
+        if self.references.columns:
             raise ExpressionError("this program has met no data yet, so pass a schema")
-        return self._latest or self._bind(pa.schema([]))[0]
+        return self._bind(pa.schema([]))[0]
 
     def _bind(self, schema: pa.Schema) -> tuple[Runner, list[int]]:
         positions = self.references.locate(schema.names)
@@ -104,7 +130,8 @@ def _plan(
     references: References,
     signature: Signature,
 ) -> Runner:
-    return Runner(Projection(outputs, where, references.fields(signature)), is_lone)
+    project = functools.partial(Projection, outputs, where, references.fields(signature))
+    return CallingRunner(project, is_lone) if references.functions else Runner(project(), is_lone)
 
 
 def as_expr(value: object) -> Expr:
@@ -143,4 +170,5 @@ def compile(exprs: Exprs, where: Expr | Plain = None, schema: SchemaLike | None 
 
 def evaluate(expr: Expr, /, **columns: Any) -> list[Any]:
     """Try an expression on a few values: `evaluate(col("a") + 1, a=[1, 2])` is `[2, 3]`."""
-    return list(Program(expr)(columns or {"": [None]}).to_pylist())
+    with Program(expr) as program:
+        return list(program(columns or {"": [None]}).to_pylist())

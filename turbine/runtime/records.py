@@ -48,13 +48,25 @@ class Records(Aggregator):
 
     @property
     def has_blobs(self) -> bool:
-        return Slot.BLOB in self._state.slots.values()
+        return self._state.varies_in_size
+
+    @property
+    def can_merge(self) -> bool:
+        return all(hosted.methods.can_merge for hosted in self._grouping.hosted.values())
+
+    def require(self, method: str, use: str) -> None:
+        self._grouping.require(method, use)
+
+    def retract(self, rows: pa.Table) -> None:
+        """Take back rows that were added, where every aggregate is a user's that can."""
+        if rows.num_rows:
+            self._bind(rows.schema).fold_hosted(self._state, rows.to_batches(), retracts=True)
 
     def number(self, batch: pa.RecordBatch) -> Numbers:
         """Add rows that cannot fail, and return the group of each."""
-        bound = self._bind(batch.schema)
-        state = self._state = self._merger.widened(self._state, bound.update.types)
-        return state.trace(lambda: bound.fold(state, batch), len(batch))
+        update = self._bind(batch.schema)
+        state = self._state = self._merger.widened(self._state, update.types)
+        return state.trace(lambda: update.fold(state, batch), len(batch))
 
     def words(self, value: str, slot: str, state: GroupState | None = None) -> Numbers:
         """A view of one slot of the first partial of an aggregate."""
@@ -64,6 +76,8 @@ class Records(Aggregator):
         """Merge the source's groups into the target's, pair by pair. The two may be one state."""
         if len(into):
             _pair_merge_for(self._grouping, target.types)(target, into, source, of)
+        for number, accumulators in target.hosted.items():
+            accumulators.merge(into.tolist(), source.hosted[number].each(of.tolist()))
 
     def finish(
         self, keys: dict[str, pa.Array], state: GroupState, groups: Numbers, values: Iterable[str]
@@ -76,9 +90,7 @@ class Records(Aggregator):
 
     def retain(self, groups: Numbers) -> None:
         """Keep only some groups, numbered anew, and free all else."""
-        kept = self._state.export(groups)
-        self.reset()
-        self._merger.merge(self._state, kept)
+        self._state = self._merger.retained(self._state, groups)
 
     def absorb(self, other: "Records", last_keys: Mapping[str, pa.Array]) -> None:
         """Move in the groups of records that are defined alike, but may lack the last keys."""

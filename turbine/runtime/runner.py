@@ -34,7 +34,7 @@ class Runner:
 
     @functools.cached_property
     def _diagnosis(self) -> Diagnosis:
-        return Diagnosis(self.projection.failure, self.projection.values)
+        return Diagnosis(self.projection)
 
     @functools.cached_property
     def _lone_kernel(self) -> KernelCall | None:
@@ -47,7 +47,8 @@ class Runner:
 
     def for_batches(self, positions: list[int], width: int) -> Callable[[pa.RecordBatch], Any]:
         """The quickest function for batches that have their columns at these positions."""
-        places = dict(zip(self.projection.columns, positions, strict=True))
+        columns = [*self.projection.columns, *self.projection.calls.columns]
+        places = dict(zip(columns, positions, strict=True))
         general = functools.partial(self._run_batch, places)
         if self._lone_kernel is None:
             return general
@@ -58,7 +59,7 @@ class Runner:
     @functools.cached_property
     def _for_chunks(self) -> Callable[[pa.RecordBatch], Any]:
         width = len(self.projection.columns)
-        return self.for_batches(list(range(width)), width)
+        return Runner.for_batches(self, list(range(width)), width)
 
     def _run_batch(self, places: dict[Op, int], batch: pa.RecordBatch) -> Any:
         try:

@@ -1,72 +1,12 @@
 """`TurbineState`."""
 
-import datetime as dt
-import decimal
-import uuid
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
-import msgspec
-import numpy as np
 import pyarrow as pa
 
-from turbine.errors import TurbineError
+from turbine.packing import pack, unpack
 from turbine.windowing.definitions import Windowing
-
-
-class _Extension(NamedTuple):
-    """A type that MessagePack lacks, and how it turns into values that it has, and back."""
-
-    kind: type
-    to_plain: Callable[[Any], Any]
-    from_plain: Callable[[Any], Any]
-
-
-# Checkpoints hold each one's position, so add new ones at the end.
-_EXTENSIONS = (
-    _Extension(tuple, list, tuple),
-    _Extension(set, list, set),
-    _Extension(frozenset, list, frozenset),
-    _Extension(int, hex, lambda text: int(text, 16)),
-    _Extension(dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat),
-    _Extension(dt.date, dt.date.isoformat, dt.date.fromisoformat),
-    _Extension(
-        dt.timedelta, lambda t: [t.days, t.seconds, t.microseconds], lambda t: dt.timedelta(*t)
-    ),
-    _Extension(decimal.Decimal, str, decimal.Decimal),
-    _Extension(uuid.UUID, str, uuid.UUID),
-    _Extension(dict, lambda mapping: list(map(list, mapping.items())), dict),
-)
-
-
-def _packable(value: Any) -> Any:
-    kind = type(value)
-    if kind in (str, float, bool, bytes, type(None)) or (kind is int and -(2**63) <= value < 2**63):
-        return value
-    if isinstance(value, list):
-        return list(map(_packable, value))
-    if kind is dict and all(type(key) is str for key in value):
-        return {key: _packable(item) for key, item in value.items()}
-    if isinstance(value, np.generic | pa.Scalar):
-        return _packable(value.item() if isinstance(value, np.generic) else value.as_py())
-    for code, extension in enumerate(_EXTENSIONS):
-        if isinstance(value, extension.kind):
-            return msgspec.msgpack.Ext(code, _encode(extension.to_plain(value)))
-    raise TurbineError(
-        f"the state cannot hold a {kind.__name__}; store numbers, text, bytes, dates and times, "
-        "or lists, tuples, sets and dicts of them"
-    )
-
-
-def _encode(value: Any) -> bytes:
-    return msgspec.msgpack.encode(_packable(value))
-
-
-def _extended(code: int, data: memoryview) -> Any:
-    return _EXTENSIONS[code].from_plain(_decode(data))
-
-
-_decode = msgspec.msgpack.Decoder(ext_hook=_extended).decode
 
 
 class TurbineState:
@@ -83,14 +23,14 @@ class TurbineState:
         self._before: dict[Hashable, bytes | None] = {}  # of the keys changed since `_commit`
         if stored is not None:
             keys, values = (column.to_pylist() for column in stored.columns)
-            self._values = dict(zip(map(_decode, keys), values, strict=True))
+            self._values = dict(zip(map(unpack, keys), values, strict=True))
 
     def get(self, key: Hashable, default: Any = None) -> Any:
         stored = self._values.get(key)
-        return default if stored is None else _decode(stored)
+        return default if stored is None else unpack(stored)
 
     def put(self, key: Hashable, value: Any) -> None:
-        key, stored = key if type(key) is str else _decode(_encode(key)), _encode(value)
+        key, stored = key if type(key) is str else unpack(pack(key)), pack(value)
         self._before.setdefault(key, self._values.get(key))
         self._values[key] = stored
 
@@ -101,7 +41,7 @@ class TurbineState:
     def items(self, prefix: str | bytes | tuple[Any, ...] | None = None) -> list[tuple[Any, Any]]:
         """The keys that start with some text, bytes or items of a tuple, with their values."""
         return [
-            (key, _decode(stored))
+            (key, unpack(stored))
             for key, stored in self._values.items()
             if not prefix or (isinstance(key, type(prefix)) and key[: len(prefix)] == prefix)
         ]
@@ -121,5 +61,5 @@ class TurbineState:
         self._before.clear()
 
     def _store(self) -> pa.Table:
-        columns = {"key": list(map(_encode, self._values)), "value": list(self._values.values())}
+        columns = {"key": list(map(pack, self._values)), "value": list(self._values.values())}
         return pa.table({name: pa.array(v, pa.large_binary()) for name, v in columns.items()})

@@ -61,7 +61,7 @@ class Cells:
         self._keys = Records(agg.Multi(agg.Count().alias(ROWS)), list(keys))
         self._key_names, self._value_names = list(keys), list(values)
         self._counts_arrivals = members != values
-        self.arrivals = 0
+        self._can_merge, self.arrivals = self.table.can_merge, 0
         self._scratch: GroupState | None = None
         self._forget_keys()
 
@@ -77,12 +77,13 @@ class Cells:
             order = np.arange(self.arrivals, self.arrivals + rows)
             batch, self.arrivals = batch.append_column(ARRIVAL, from_numbers(order)), order[-1] + 1
         if isinstance(stretches, int):
-            if not staged and self._is_hot(stretches, rows):
+            if not staged and self._can_merge and self._is_hot(stretches, rows):
                 self._hot.update(batch)
                 return
             stretches = np.full(rows, stretches)
         self.flush()
         if staged and not self._staged.state.is_used:
+            self.table.require("merge", 'on_error="dead_letter"')
             self._staged.reset(self.table.state.types)  # so that a clash of types shows now
         target = self._staged if staged else self.table
         target.update(batch.append_column(STRETCH, from_numbers(stretches)))
@@ -115,6 +116,10 @@ class Cells:
 
     def discard(self) -> None:
         self._staged.reset()
+
+    def close(self) -> None:
+        for records in (self.table, self._staged, self._hot):
+            records.close()
 
     def stretches(self) -> Numbers:
         return self.table.state.key_word(len(self._key_names))

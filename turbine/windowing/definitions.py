@@ -1,5 +1,6 @@
 """The kinds of window. One only describes; what is open in it belongs to a `TurbineState`."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, Protocol, Required, TypedDict, Unpack
@@ -94,6 +95,8 @@ class Windowing:
         timed = {name: expr.node for name, expr in {**self.keys, START: self.time}.items()}
         grouping = Grouping(timed, self.values, None)
         self.fingerprint, self.references = grouping.fingerprint, grouping.references
+        if self.lengths.get("size_ms", math.inf) > self.lengths.get("slide_ms", 0):
+            grouping.require("merge", "sliding and session windows")
         if hasattr(owner, "__dict__") and not isinstance(owner, type):
             vars(owner).setdefault(_OWNED, []).append(self)
 

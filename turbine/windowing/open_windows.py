@@ -88,7 +88,7 @@ class OpenWindows:
             **window.lengths,
             "time_column": window.time.name,
             "key": list(window.keys),
-            "value": {name: type(value).__name__ for name, value in window.values.items()},
+            "value": {name: value.kind for name, value in window.values.items()},
             "expressions": window.fingerprint,
         }
 

@@ -6,7 +6,7 @@ SLOTS, SLOT_BITS, GROUP_LIMIT, IS_DIRECT, LEAST_KEY = range(4, 9)  # 32-bit grou
 # A word for each key, a second word for each text key, and perhaps one of escapes.
 KEY_WORDS, WORDS_IN_USE, STRIDE = range(9, 12)  # the stride is the words in a group's record
 TEXT_SLOTS, TEXT_SLOT_BITS, TEXTS, ARENA, ARENA_SIZE, ARENA_ROOM = range(12, 18)
-TRAIL = 18  # where to write the places of the next chunk's groups, or zero
+TRAIL = 18  # where to write the places of the next kept rows' groups, or zero
 HEADER_WORDS = 19
 
 # The word of a null key. It is a NaN that no float key has, and lies outside every narrower type.

@@ -8,9 +8,24 @@ from turbine.aggregates.native import heap, hyperloglog
 from turbine.aggregates.native import layout as at
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper, summing_helper
-from turbine.codegen.memory import address_of, floats_at, low_bits, next_row, stack, words_at
+from turbine.codegen.memory import (
+    address_of,
+    floats_at,
+    low_bits,
+    next_row,
+    seldom,
+    stack,
+    words_at,
+)
 
-__all__ = ["floats_at", "low_bits", "next_row", "stack", "words_at"]  # kernels use these too
+__all__ = [
+    "floats_at",
+    "low_bits",
+    "next_row",
+    "seldom",
+    "stack",
+    "words_at",
+]  # kernels use these too
 
 
 @helper
@@ -46,7 +61,7 @@ def add_all(totals: Any, values: Any, count: int) -> None:
 @helper
 def add_wide(low: Any, high: Any, group: int, value: int) -> None:
     """The total is `high * 2**64 + low`, both signed, so `high` is seldom touched."""
-    if mem.seldom(mem.sum_wraps(low[group], value)):
+    if seldom(mem.sum_wraps(low[group], value)):
         high[group] += value >> 63 | 1
     low[group] = mem.wrapping_add(low[group], value)
 

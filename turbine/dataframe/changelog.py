@@ -1,0 +1,201 @@
+"""Aggregating a stream: after each batch, how the result has changed."""
+
+import contextlib
+import operator
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turbine import aggregates as agg
+from turbine import functions as fn
+from turbine.dataframe.sources import Piece
+from turbine.dataframe.stages import Compute, Stage, joined
+from turbine.errors import ExpressionError
+from turbine.expr import Expr
+from turbine.expr.node import Node, column
+from turbine.functions.support.arrays import from_numbers
+from turbine.planner.explain import ExplainStage
+from turbine.runtime.group_state import Numbers
+from turbine.runtime.inputs import batches_of
+from turbine.runtime.records import Records
+from turbine.udfs.aggregate import UserAggregate
+
+OP = "_op"
+ROW = "$row"  # which row of the result a change is to; it never leaves the plan
+_GROUP = "$group"
+_OPS = ("insert", "update_before", "update_after", "delete")
+
+Values = Mapping[str, agg.Aggregate]
+
+
+class Changes(Stage):
+    def __init__(
+        self, keys: Mapping[str, Node], values: Values, where: Node | None, *, retracts: bool
+    ) -> None:
+        if OP in {*keys, *values}:
+            raise ExpressionError(f"{OP!r} is the column that says how a row changes; rename yours")
+        self.title = "aggregate, emitting changes" + " and retracting" * retracts
+        self._keys, self._retracts = list(keys), retracts
+        # Expressions are computed first, so that the rows can be looked at, kept and taken back.
+        inputs = {**keys, _GROUP: fn.lit(0).node} | {
+            name: column(name) for name in (OP, ROW) if retracts
+        }
+        self._values = {}
+        for name, value in values.items():
+            swaps = {node: column(f"{name}${n}") for n, node in enumerate(value.nodes)}
+            for node, stand_in in swaps.items():
+                is_guarded = value.where not in (None, node)
+                guarded = (
+                    fn.when(Expr(value.where)).then(Expr(node)).node
+                    if value.where and is_guarded
+                    else node
+                )
+                inputs[stand_in.options["name"]] = guarded
+            self._values[name] = value.with_nodes(swaps)
+        self._inputs = Compute(inputs, where, is_limited=False)
+        self._model = _records(self._values, self._keys)
+        self.functions = [*self._inputs.functions, *self._model.functions]
+        if retracts:
+            self._model.require("retract", "input that has updates and deletes")
+
+    def schema(self, given: pa.Schema) -> pa.Schema:
+        result = self._model.output_schema(self._inputs.schema(given))
+        return pa.schema([*result, (OP, pa.string()), (ROW, pa.int64())])
+
+    def explain(self, given: pa.Schema, stage: ExplainStage) -> str:
+        folding = self._model.explain(self._inputs.schema(given), stage)
+        return self._inputs.explain(given, stage) + folding
+
+    def run(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
+        numbering = _records({_GROUP: agg.Count()}, self._keys)
+        kind = _Changing if self._retracts else _Growing
+        with contextlib.closing(kind(self._values, is_keyed=bool(self._keys))) as totals:
+            for number, piece in enumerate(self._inputs.run(pieces)):
+                rows = (
+                    piece
+                    if isinstance(piece, pa.RecordBatch)
+                    else pa.concat_batches(batches_of(piece))
+                )
+                gone = totals.displaced_by(rows)
+                if self._retracts:
+                    rows = rows.filter(pc.is_in(rows[OP], pa.array(_OPS[::2])))
+                groups = numbering.number(rows)
+                touched = np.union1d(groups, gone) if self._keys else np.zeros(1, np.int64)
+                before = totals.results(touched if number else touched[:0])
+                totals.change(rows.set_column(len(self._keys), _GROUP, from_numbers(groups)))
+                yield self._changes(numbering, before, totals.results(touched))
+
+    def _changes(self, numbering: Records, before: pa.Table, after: pa.Table) -> pa.Table:
+        """Each group's old row and then its new one, unless they are the same."""
+        both = joined([before, after] if len(before) else [after]).combine_chunks()
+        groups, is_new = both[_GROUP].to_numpy(), np.arange(len(both)) >= len(before)
+        _, old, new = np.intersect1d(groups[~is_new], groups[is_new], True, return_indices=True)
+        new += len(before)
+        kinds, is_kept = np.where(is_new, 0, 3), np.ones(len(both), np.bool_)
+        kinds[old], kinds[new] = 1, 2
+        is_kept[old] = is_kept[new] = _differ(*(both.take(rows) for rows in (old, new)))
+        order = np.argsort(groups, kind="stable")
+        order = order[is_kept[order]]
+        changed = both.take(order)
+        columns = numbering.state.export_keys(groups[order]) | {n: changed[n] for n in self._values}
+        return pa.table(columns | {OP: pa.array(_OPS).take(kinds[order]), ROW: groups[order]})
+
+
+def _differ(before: pa.Table, after: pa.Table) -> Any:
+    differs = np.zeros(len(before), np.bool_)
+    for a, b in zip(before.columns, after.columns, strict=True):
+        if pa.types.is_nested(a.type) or pa.types.is_null(a.type):
+            differs |= np.fromiter(map(operator.ne, a.to_pylist(), b.to_pylist()), np.bool_, len(a))
+        else:
+            unequal = pc.and_(
+                pc.not_equal(a, b), pc.or_(pc.equal(a, a), pc.equal(b, b))
+            )  # NaN stays NaN
+            differs |= pc.coalesce(unequal, pc.xor(a.is_null(), b.is_null())).to_numpy()
+    return differs
+
+
+def _records(values: Values, keys: list[str]) -> Records:
+    return Records(agg.Multi(*(value.alias(name) for name, value in values.items())), keys)
+
+
+class _Growing:
+    """Totals of rows that are only ever added. They are numbered as the rows' groups are."""
+
+    def __init__(self, values: Values, *, is_keyed: bool) -> None:
+        self.records = _records(values, [_GROUP] * is_keyed)
+
+    def displaced_by(self, rows: pa.RecordBatch) -> Numbers:
+        """The groups that the next change takes rows from."""
+        return np.empty(0, np.int64)
+
+    def change(self, rows: pa.RecordBatch) -> None:
+        self.records.update(rows)
+
+    def results(self, groups: Numbers) -> pa.Table:
+        """For those of some groups that have rows, in their order."""
+        records = self.records
+        groups = groups[groups < records.state.groups]
+        return pa.table(
+            records.finish({_GROUP: from_numbers(groups)}, records.state, groups, records.values)
+        )
+
+    def close(self) -> None:
+        self.records.close()
+
+
+class _Changing:
+    """Totals of rows that come and go.
+
+    A user's `AggregateFunction` retracts. The others are computed again from the rows that are
+    there now, which is exact even for a maximum or a sum of floats.
+    """
+
+    def __init__(self, values: Values, *, is_keyed: bool) -> None:
+        own = {
+            n: v
+            for n, v in values.items()
+            if isinstance(v, UserAggregate) and v.function.has_protocol
+        }
+        others = {name: value for name, value in values.items() if name not in own}
+        self._retracting = _Growing(own, is_keyed=is_keyed) if own else None
+        self._afresh = _records(others or {ROW: agg.Count()}, [_GROUP] * is_keyed)
+        self._is_keyed = is_keyed
+        self._rows: pa.Table | None = None
+        self._is_going = np.zeros(0, np.bool_)
+
+    def displaced_by(self, rows: pa.RecordBatch) -> Numbers:
+        if self._rows is None:
+            self._rows = pa.table(rows[:0])
+        self._is_going = np.isin(self._rows[ROW].to_numpy(), rows[ROW].to_numpy())
+        groups: Numbers = self._rows[_GROUP].to_numpy()[self._is_going]
+        return groups
+
+    def change(self, rows: pa.RecordBatch) -> None:
+        assert self._rows is not None
+        if self._retracting:
+            self._retracting.records.retract(self._rows.filter(self._is_going))
+            self._retracting.change(rows)
+        self._rows = joined([self._rows.filter(~self._is_going), rows]).combine_chunks()
+
+    def results(self, groups: Numbers) -> pa.Table:
+        assert self._rows is not None
+        with self._afresh.blank() as totals:
+            totals.update(self._rows.filter(np.isin(self._rows[_GROUP].to_numpy(), groups)))
+            table = totals.result()
+        if self._is_keyed:
+            table = table.sort_by(_GROUP)
+        else:
+            table = table.append_column(_GROUP, pa.array([0]))[: len(groups)]
+        if self._retracting:
+            own = self._retracting.results(table[_GROUP].to_numpy()).drop_columns(_GROUP)
+            table = pa.table(
+                [*table.columns, *own.columns], [*table.column_names, *own.column_names]
+            )
+        return table.drop_columns([ROW] if ROW in table.column_names else [])
+
+    def close(self) -> None:
+        if self._retracting:
+            self._retracting.close()

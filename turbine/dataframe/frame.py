@@ -1,0 +1,267 @@
+"""`DataFrame`, and the ways to make one."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.aggregates import Aggregate, Multi
+from turbine.dataframe.changelog import OP
+from turbine.dataframe.plan import Plan
+from turbine.dataframe.sources import FileSource, Source, StreamSource, TableSource
+from turbine.dataframe.stages import joined
+from turbine.dataframe.steps import Filter, Group, Limit, Project, Sort, Step
+from turbine.dtypes import SchemaLike
+from turbine.errors import ExpressionError
+from turbine.expr import Expr
+from turbine.expr.node import COLUMN, Node
+from turbine.expr.wrapper import Plain
+from turbine.planner.columns import References
+from turbine.planner.explain import ExplainStage
+from turbine.runtime.inputs import as_table
+from turbine.runtime.program import as_expr, named
+
+Column = Expr | str
+
+
+class _Names(NamedTuple):
+    known: tuple[str, ...]
+    are_all: bool  # or else the source has others, which only reading it will tell
+
+
+class DataFrame:
+    """Rows to be computed. A method gives a new frame; nothing runs until a result is read."""
+
+    def __init__(
+        self, source: Source, steps: tuple[Step, ...] = (), names: _Names | None = None
+    ) -> None:
+        self._source, self._steps = source, steps
+        self._names = names or _Names(tuple(source.names or ()), source.names is not None)
+        self._has_changes = source.is_stream and any(isinstance(step, Group) for step in steps)
+
+    def _then(self, step: Step, names: _Names | None = None) -> "DataFrame":
+        references = References(step.nodes)
+        if self._names.are_all:
+            references.locate(self._names.known)
+        else:
+            references.refuse_bare(self._names.known)
+        for function in references.functions:
+            self._check(function)
+        return DataFrame(self._source, (*self._steps, step), names or self._names)
+
+    def _check(self, function: Any) -> None:
+        if function.concurrency and not self._source.is_stream:
+            raise ExpressionError(
+                f"{function.name} sets concurrency, but in batch mode the engine chooses it; "
+                "leave it out, or read the input with from_stream()"
+            )
+        if self._has_changes and (function.concurrency or not function.deterministic):
+            what = "sets concurrency" if function.concurrency else "is not deterministic"
+            raise ExpressionError(
+                f"{function.name} {what}, so it cannot run on input that has updates and deletes; "
+                "call it before the aggregation, or declare it without that option"
+            )
+
+    def _project(self, columns: dict[str, Node], *, keeps_others: bool) -> "DataFrame":
+        if self._has_changes and OP in columns and columns[OP].options.get("name") != OP:
+            raise ExpressionError(f"{OP!r} says how each row changes, and cannot be replaced")
+        others = self._names.known if keeps_others else (OP,) * self._has_changes
+        names = _Names(
+            tuple(dict.fromkeys([*others, *columns])), self._names.are_all or not keeps_others
+        )
+        return self._then(Project(columns, keeps_others), names)
+
+    def select(self, /, *columns: Column, **named: Expr | Plain) -> "DataFrame":
+        """Just these columns. A string names one, and an expression needs an alias or a keyword."""
+        return self._project(_by_name(columns, named), keeps_others=False)
+
+    def with_columns(self, /, *exprs: Column, **named: Expr | Plain) -> "DataFrame":
+        """Add columns, or replace those of the same names. Each sees the frame as it was."""
+        return self._project(_by_name(exprs, named), keeps_others=True)
+
+    def with_column(self, name: str, expr: Expr | Plain) -> "DataFrame":
+        """Add a column, or replace the one of that name."""
+        return self.with_columns(as_expr(expr).alias(name))
+
+    def filter(self, *predicates: Expr | Plain) -> "DataFrame":
+        """The rows for which all are true. Each is tested only where those before it are."""
+        if not predicates:
+            raise ExpressionError("filter() needs a condition")
+        steps = (Filter(as_expr(predicate).node) for predicate in predicates)
+        return functools.reduce(DataFrame._then, steps, self)
+
+    def group_by(self, /, *keys: Column, **named: Expr | Plain) -> "GroupedDataFrame":
+        return GroupedDataFrame(self, _by_name(keys, named) if keys or named else {})
+
+    def agg(self, /, *aggs: Aggregate | Multi, **named: Aggregate) -> "DataFrame":
+        """Aggregates of all the rows."""
+        return self.group_by().agg(*aggs, **named)
+
+    def sort(self, *keys: Column, descending: bool = False) -> "DataFrame":
+        """A stable sort, with nulls last. `descending` is for every key, and `.desc()` for one."""
+        if self._source.is_stream:
+            raise ExpressionError(
+                "a stream has no end to sort by; collect() it first, or use from_arrow()"
+            )
+        if not keys:
+            raise ExpressionError("sort() needs a key")
+        exprs = map(as_expr, _flattened(keys))
+        return self._then(Sort([(expr.node, descending or expr.descending) for expr in exprs]))
+
+    def limit(self, count: int) -> "DataFrame":
+        """The first rows. No more of the input is read than it takes."""
+        if isinstance(count, bool) or not hasattr(count, "__index__") or count < 0:
+            raise ExpressionError(f"a limit is a number of rows, not {count!r}")
+        if self._has_changes:
+            raise ExpressionError("a limit would cut changes short; limit the input instead")
+        return self._then(Limit(int(count)))
+
+    @functools.cached_property
+    def _kept_plan(self) -> Plan:
+        return Plan(self._source, self._steps)
+
+    @property
+    def _plan(self) -> Plan:
+        """A file is read anew each time, as it may have changed."""
+        return (
+            Plan(self._source, self._steps)
+            if isinstance(self._source, FileSource)
+            else self._kept_plan
+        )
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The names and types. This reads a text file through, or waits for a stream's start."""
+        return self._plan.schemas[-1]
+
+    def explain(self, stage: ExplainStage = "plan") -> str:
+        """The "plan", or the "source", "llvm" or "asm" of its kernels."""
+        return self._plan.explain(stage)
+
+    def collect(self) -> pa.Table:
+        return joined(list(self._plan.run()))
+
+    def to_batches(self) -> Iterator[pa.RecordBatch]:
+        """The result a batch at a time, as the input is read."""
+        return _batches(self._plan)
+
+    def write_parquet(self, path: str | os.PathLike[str]) -> None:
+        """Write the result as it is computed. The file appears only once it is whole."""
+        from turbine import files
+
+        reader = self._reader()
+        files.write_file(Path(path), reader.schema, reader, suffix=".parquet")
+
+    def _reader(self) -> pa.RecordBatchReader:
+        plan = self._plan
+        schema = plan.schemas[-1]
+        return pa.RecordBatchReader.from_batches(
+            schema, (_as_typed(b, schema) for b in _batches(plan))
+        )
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._reader().__arrow_c_stream__(requested_schema)
+
+    def __repr__(self) -> str:
+        names = [*map(repr, self._names.known), *["..."] * (not self._names.are_all)]
+        return f"<DataFrame [{', '.join(names)}] from {self._source}>"
+
+
+def _batches(plan: Plan) -> Iterator[pa.RecordBatch]:
+    with contextlib.closing(plan.run()) as pieces:  # type: ignore[type-var]
+        for piece in pieces:
+            yield from filter(len, piece.to_batches() if isinstance(piece, pa.Table) else [piece])
+
+
+def _as_typed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    try:
+        return batch if batch.schema.equals(schema) else batch.cast(schema)
+    except pa.ArrowException as error:
+        raise ExpressionError(
+            f"the stream's types have changed ({error}); cast its columns"
+        ) from None
+
+
+class GroupedDataFrame:
+    def __init__(self, frame: DataFrame, keys: dict[str, Node]) -> None:
+        self._frame, self._keys = frame, keys
+
+    def agg(self, /, *aggs: Aggregate | Multi, **named: Aggregate) -> DataFrame:
+        """A row for each group: its keys, then these. Unnamed ones are called like `sum_price`."""
+        listed = [
+            m
+            for a in _flattened(aggs)
+            for m in (a.members.values() if isinstance(a, Multi) else [a])
+        ]
+        for name, value in named.items():
+            listed.append(value.alias(name) if isinstance(value, Aggregate) else value)
+        for value in (value for value in listed if not isinstance(value, Aggregate)):
+            raise ExpressionError(f"agg() takes aggregates such as Sum(x), not {value!r}")
+        values = Multi(
+            *(value if value.name else value.alias(_name_for(value)) for value in listed)
+        ).members
+        names = (*self._keys, *values, *[OP] * self._frame._source.is_stream)
+        return self._frame._then(Group(self._keys, values), _Names(names, are_all=True))
+
+
+def _name_for(value: Aggregate) -> str:
+    columns = (arg.options["name"] for arg in value.args[:1] if arg.function == COLUMN)
+    return "_".join([value.kind.lower(), *columns])
+
+
+def _flattened(items: Iterable[Any]) -> list[Any]:
+    return [each for item in items for each in (item if isinstance(item, list | tuple) else [item])]
+
+
+def _by_name(exprs: Iterable[Column], keywords: Mapping[str, Expr | Plain]) -> dict[str, Node]:
+    aliased = [*_flattened(exprs), *(as_expr(expr).alias(name) for name, expr in keywords.items())]
+    return {name: expr.node for name, expr in named(aliased).items()}
+
+
+def from_arrow(data: Any) -> DataFrame:
+    """A frame in batch mode, of an Arrow, Polars, pandas or DuckDB table, or a dict of arrays."""
+    return DataFrame(TableSource(as_table(data)))
+
+
+def from_stream(batches: Iterable[Any], schema: SchemaLike | None = None) -> DataFrame:
+    """A frame in streaming mode. Without `schema`, the first batch gives the columns."""
+    return DataFrame(
+        StreamSource(batches, None if schema is None else dtypes.resolve_schema(schema))
+    )
+
+
+def read_parquet(path: str | os.PathLike[str]) -> DataFrame:
+    """A frame of a Parquet file, or of a folder of them."""
+    return DataFrame(FileSource(Path(path), "parquet"))
+
+
+def read_csv(
+    path: str | os.PathLike[str],
+    *,
+    types: SchemaLike | None = None,
+    encoding: str = "utf-8",
+    decimal: Literal[".", ","] | None = None,
+) -> DataFrame:
+    """A frame of a CSV file. `types` are for the columns that should not be inferred."""
+    return _read_text(path, "csv", types, encoding=encoding, decimal=decimal)
+
+
+def read_json(
+    path: str | os.PathLike[str], *, types: SchemaLike | None = None, encoding: str = "utf-8"
+) -> DataFrame:
+    """A frame of a JSON Lines file. `types` are for the fields that should not be inferred."""
+    return _read_text(path, "jsonl", types, encoding=encoding)
+
+
+def _read_text(
+    path: str | os.PathLike[str], format: str, types: SchemaLike | None, **options: Any
+) -> DataFrame:
+    from turbine import files
+
+    given = {field.name: field.type for field in dtypes.resolve_schema(types or {})}
+    return DataFrame(FileSource(Path(path), format, files.ReadOptions(given, **options)))

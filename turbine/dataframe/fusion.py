@@ -1,0 +1,102 @@
+"""Turning a frame's steps into stages. Neighbouring projections and filters become expressions."""
+
+from collections.abc import Iterable, Sequence
+
+from turbine import functions as fn
+from turbine.aggregates import Aggregate
+from turbine.dataframe.changelog import OP, ROW, Changes
+from turbine.dataframe.stages import Compute, Head, Order, Reduce, Stage
+from turbine.dataframe.steps import Filter, Group, Limit, Project, Sort, Step, Wanted
+from turbine.expr import Expr
+from turbine.expr.node import COLUMN, LITERAL, Node, column, literal, replaced
+from turbine.planner.columns import Reference, References
+
+
+def fuse(
+    names: Sequence[str], steps: Sequence[tuple[Step, Wanted]], *, is_stream: bool
+) -> list[Stage]:
+    fusion = _Fusion(names, is_stream)
+    for number, (step, wanted) in enumerate(steps):
+        later = [each for each, _ in steps[number + 1 :] if not isinstance(each, Project)]
+        fusion.add(step, wanted, later[0].count if later and isinstance(later[0], Limit) else None)
+    fusion.compute({name: node for name, node in fusion.columns.items() if name != ROW})
+    return fusion.stages
+
+
+class _Fusion:
+    """`columns` and `_where` are the work since the last stage, in terms of that stage's result."""
+
+    def __init__(self, names: Sequence[str], is_stream: bool) -> None:
+        self.stages: list[Stage] = []
+        self._is_stream, self._has_changes = is_stream, False
+        self._start(names)
+
+    def _start(self, names: Iterable[str]) -> None:
+        self.columns = {name: column(name) for name in names}
+        self._given = dict(self.columns)
+        self._where: Node | None = None
+
+    def add(self, step: Step, wanted: Wanted, limit: int | None) -> None:
+        new = self._substituted(step.nodes)
+        match step:
+            case Project(columns, keeps_others):
+                own = {name: new[node] for name, node in columns.items()}
+                marks = {
+                    n: self.columns[n] for n in (OP, ROW) if self._has_changes and n not in own
+                }
+                others = {
+                    n: node for n, node in self.columns.items() if keeps_others and n not in marks
+                }
+                self.columns = others | own | marks
+            case Filter(condition) if self._where:  # what the first drops must not fail the second
+                self._where = (fn.if_null(Expr(self._where), False) & Expr(new[condition])).node
+            case Filter(condition):
+                self._where = new[condition]
+            case Group(keys, values):
+                self._group(
+                    {n: new[key] for n, key in keys.items()},
+                    {n: v.with_nodes(new) for n, v in values.items()},
+                )
+            case Sort(keys):
+                self._sort([(new[node], down) for node, down in keys], wanted, limit)
+            case Limit(count):
+                if self._where:  # otherwise the limit can go first
+                    self.compute(self._used(wanted), is_limited=True)
+                self.stages.append(Head(count))
+
+    def _substituted(self, nodes: list[Node]) -> dict[Node, Node]:
+        references, present = References(nodes), list(self.columns.values())
+        places = dict(zip(references.columns, references.locate(list(self.columns)), strict=True))
+
+        def replace(leaf: Node) -> Node | None:
+            if leaf.function == COLUMN:
+                return present[places[Reference(**leaf.options)]]
+            is_bare = leaf.function == LITERAL and leaf.options["bare"]
+            return literal(leaf.options["value"]) if is_bare else None  # it is known to be text
+
+        return replaced(nodes, replace)
+
+    def _used(self, wanted: Wanted) -> dict[str, Node]:
+        return {name: node for name, node in self.columns.items() if wanted.has(name)}
+
+    def compute(self, columns: dict[str, Node], *, is_limited: bool = False) -> None:
+        if self._where or list(columns.items()) != list(self._given.items()):
+            columns = columns or {ROW: literal(None)}  # for the number of rows
+            self.stages.append(Compute(columns, self._where, is_limited=is_limited))
+            self._start(columns)
+
+    def _group(self, keys: dict[str, Node], values: dict[str, Aggregate]) -> None:
+        if self._is_stream:
+            self.stages.append(Changes(keys, values, self._where, retracts=self._has_changes))
+        else:
+            self.stages.append(Reduce(keys, values, self._where))
+        self._has_changes = self._is_stream
+        self._start([*keys, *values, *[OP, ROW] * self._is_stream])
+
+    def _sort(self, keys: list[tuple[Node, bool]], wanted: Wanted, limit: int | None) -> None:
+        kept = self._used(wanted)
+        names = {node: f"$key{n}" for n, (node, _) in enumerate(keys)}
+        names |= {node: name for name, node in kept.items()}
+        self.compute(kept | {names[node]: node for node, _ in keys})
+        self.stages.append(Order([(names[node], down) for node, down in keys], limit))
+        self.columns = {name: self.columns[name] for name in kept}

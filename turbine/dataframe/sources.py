@@ -1,0 +1,147 @@
+"""Where a frame's rows come from."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import pyarrow as pa
+
+from turbine.dataframe.steps import Wanted
+from turbine.errors import ExpressionError, TurbineError
+from turbine.expr.node import COLUMN, column
+from turbine.planner.columns import References
+from turbine.runtime.inputs import as_table
+
+Piece: TypeAlias = pa.RecordBatch | pa.Table
+
+
+class Opened(NamedTuple):
+    """The columns of a source that are wanted. It gives at least one piece, which may be empty."""
+
+    schema: pa.Schema
+    pieces: Callable[[], Iterator[Piece]]
+    notes: Mapping[str, str] = {}  # why a column was left as text
+
+
+class Source:
+    is_stream = False
+    names: list[str] | None = None  # if they are known without reading
+
+    def open(self, wanted: Wanted) -> Opened:
+        raise NotImplementedError
+
+
+def _positions(wanted: Wanted, names: list[str]) -> list[int]:
+    needed = References(wanted.mentions).needed(names)
+    return list(range(len(names))) if wanted.is_everything else sorted(needed)
+
+
+class TableSource(Source):
+    def __init__(self, table: pa.Table) -> None:
+        self._table, self.names = table, table.column_names
+
+    def open(self, wanted: Wanted) -> Opened:
+        table = self._table.select(_positions(wanted, self._table.column_names))
+        return Opened(table.schema, lambda: iter([table]))
+
+    def __str__(self) -> str:
+        return f"table of {self._table.num_rows:,} rows"
+
+
+class FileSource(Source):
+    def __init__(self, path: Path, format: str, options: Any = None) -> None:
+        self._path, self._format, self._options = path, format, options
+
+    def open(self, wanted: Wanted) -> Opened:
+        from turbine import files
+
+        # People respell a text file's header, so there a name matches in any letter case.
+        asked = [node.options["name"] for node in wanted.mentions if node.function == COLUMN]
+        texts = [node for node in wanted.mentions if node.function != COLUMN]
+        loosely = [*(column(name, any_case=True) for name in asked), *texts]
+        references = References(wanted.mentions if self._format == "parquet" else loosely)
+        source = files.open_source(
+            self._path,
+            references,
+            self._options or files.ReadOptions(),
+            format=self._format,
+            everything=wanted.is_everything,
+        )
+        names = source.schema.names
+        found = zip(references.columns, references.locate(names), strict=True)
+        spelling = {position: name for (name, _), position in found if name not in names}
+        if self._format != "parquet":
+            names = [spelling.get(position, name) for position, name in enumerate(names)]
+        empty = source.schema.empty_table().rename_columns(names)
+
+        def pieces() -> Iterator[Piece]:
+            batches = (batch.rename_columns(names) for batch in source.batches())
+            yield next(batches, empty)
+            yield from batches
+
+        return Opened(empty.schema, pieces, source.notes)
+
+    def __str__(self) -> str:
+        return f"file {str(self._path)!r}"
+
+
+class StreamSource(Source):
+    is_stream = True
+
+    def __init__(self, batches: Any, schema: pa.Schema | None) -> None:
+        if isinstance(batches, pa.RecordBatch | Mapping):
+            batches = [batches]
+        elif hasattr(batches, "__arrow_c_stream__"):
+            batches = (
+                batches.to_batches()
+                if isinstance(batches, pa.Table)
+                else pa.RecordBatchReader.from_stream(batches)
+            )
+        elif isinstance(batches, str | bytes) or not isinstance(batches, Iterable):
+            raise ExpressionError(
+                f"cannot stream a {type(batches).__name__}; give an iterable of batches"
+            )
+        self._schema = getattr(batches, "schema", None) if schema is None else schema
+        self.names = None if self._schema is None else self._schema.names
+        self._batches, self._can_repeat = batches, not hasattr(batches, "__next__")
+        self._is_spent = False
+        self._peeked: tuple[list[Piece], Iterator[Piece]] | None = None
+
+    def _peek(self) -> tuple[list[Piece], Iterator[Piece]]:
+        """The first piece, if there is one, and the rest. They stay here until a run takes them."""
+        if self._peeked is None:
+            if self._is_spent:
+                raise TurbineError("this stream has been read already; make a new one to run again")
+            rest = (b if isinstance(b, pa.RecordBatch) else as_table(b) for b in self._batches)
+            self._peeked = list(itertools.islice(rest, 1)), rest
+        return self._peeked
+
+    def open(self, wanted: Wanted) -> Opened:
+        if self._schema is None:
+            for first in self._peek()[0]:
+                self._schema = first.schema
+        unknown = dict.fromkeys(
+            (each.name for each in References(wanted.mentions).columns), pa.null()
+        )
+        schema = pa.schema(unknown) if self._schema is None else self._schema
+        empty = schema.empty_table().select(_positions(wanted, schema.names))
+
+        def pieces() -> Iterator[Piece]:
+            first, rest = self._peek()
+            self._peeked, self._is_spent = None, not self._can_repeat
+            for piece in itertools.chain(first or [empty], rest):
+                for name in (
+                    set(piece.schema.names) - set(schema.names) if wanted.is_everything else ()
+                ):
+                    raise TurbineError(
+                        f"the column {name!r} is new in the stream; select the columns to keep"
+                    )
+                yield piece.select(
+                    References(map(column, empty.column_names)).locate(piece.schema.names)
+                )
+
+        return Opened(empty.schema, pieces)
+
+    def __str__(self) -> str:
+        return "stream"

@@ -1,0 +1,100 @@
+"""What a frame's methods record, and which of the source's columns that needs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from turbine.aggregates import Aggregate
+from turbine.expr.node import COLUMN, LITERAL, Node, walk
+
+
+@dataclass(frozen=True)
+class Project:
+    columns: Mapping[str, Node]
+    keeps_others: bool
+
+    @property
+    def nodes(self) -> list[Node]:
+        return list(self.columns.values())
+
+
+@dataclass(frozen=True)
+class Filter:
+    condition: Node
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [self.condition]
+
+
+@dataclass(frozen=True)
+class Group:
+    keys: Mapping[str, Node]
+    values: Mapping[str, Aggregate]
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [*self.keys.values(), *(n for value in self.values.values() for n in value.nodes)]
+
+
+@dataclass(frozen=True)
+class Sort:
+    keys: Sequence[tuple[Node, bool]]  # and whether each is descending
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [node for node, _ in self.keys]
+
+
+@dataclass(frozen=True)
+class Limit:
+    count: int
+
+    @property
+    def nodes(self) -> list[Node]:
+        return []
+
+
+Step = Project | Filter | Group | Sort | Limit
+
+
+class Wanted(NamedTuple):
+    """The columns that later steps use. `mentions` also has text that must name no column."""
+
+    mentions: list[Node]
+    is_everything: bool
+
+    def has(self, name: str) -> bool:
+        return self.is_everything or any(_names(node, name) for node in self.mentions)
+
+
+def _names(node: Node, name: str) -> bool:
+    if node.function != COLUMN:
+        return False
+    own = node.options["name"]
+    return bool(own == name or (node.options["any_case"] and own.casefold() == name.casefold()))
+
+
+def _mentions(step: Step) -> list[Node]:
+    leaves = (node for node in walk(step.nodes) if node.function in (COLUMN, LITERAL))
+    return [node for node in leaves if node.function == COLUMN or node.options["bare"]]
+
+
+def prune(steps: Sequence[Step]) -> tuple[Wanted, list[tuple[Step, Wanted]]]:
+    """What is wanted of the source, and each step without the columns that nothing uses.
+
+    A step comes with what is wanted of its own result.
+    """
+    wanted, pruned = Wanted([], is_everything=True), []
+    for step in reversed(steps):
+        later = wanted
+        if isinstance(step, Project):
+            step = replace(step, columns={n: v for n, v in step.columns.items() if later.has(n)})
+        if isinstance(step, Group) or (isinstance(step, Project) and not step.keeps_others):
+            wanted = Wanted([], is_everything=False)
+        elif isinstance(step, Project):
+            others = (m for m in later.mentions if not any(_names(m, n) for n in step.columns))
+            wanted = later._replace(mentions=list(others))
+        wanted = wanted._replace(mentions=[*_mentions(step), *wanted.mentions])
+        pruned.append((step, later))
+    return wanted, pruned[::-1]

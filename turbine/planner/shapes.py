@@ -1,0 +1,43 @@
+"""Telling when expressions are written alike."""
+
+import datetime as dt
+import hashlib
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.expr.node import CALL, Node
+from turbine.functions.support.conversion import literal_value
+from turbine.ir.ops import TRUE
+
+_SPELLING = ("bare", "any_case")  # options that only say how a name was written
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def shapes_of(nodes: Iterable[Node]) -> dict[Node | None, str]:
+    """A digest of how each node is written, the same in every process. Arguments come first."""
+    shapes: dict[Node | None, str] = {None: ""}
+    namesakes: dict[str, dict[object, int]] = {}
+    for node in nodes:
+        options = {name: _exact(v) for name, v in node.options.items() if name not in _SPELLING}
+        if node.function == CALL:  # two functions may share a name, and random calls are all unlike
+            function = node.options["function"]
+            others = namesakes.setdefault(function.name, {})
+            number = others.setdefault(function if function.deterministic else node, len(others))
+            options["function"] = function.name, number, _exact(function.dtype)
+        shapes[node] = digest(node.function, [shapes[arg] for arg in node.args], options)
+    return shapes
+
+
+def _exact(option: object) -> object:
+    """An option in a form whose `repr` loses nothing."""
+    if isinstance(option, tuple):
+        return list(map(_exact, option))
+    if isinstance(option, pa.Scalar | dt.date):
+        value = literal_value(option)
+        return str(value.type), value.weak, value.valid is TRUE, value.data.detail
+    return dtypes.name(option) if isinstance(option, pa.DataType) else option

@@ -1,0 +1,68 @@
+"""A projection that has users' functions in it."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+
+from turbine.functions.support import arrays
+from turbine.planner.projection import Projection
+from turbine.runtime.caller import Caller, reporting
+from turbine.runtime.diagnosis import UnsureError
+from turbine.runtime.inputs import batches_of, numbering_rows
+from turbine.runtime.runner import Runner
+
+
+class CallingRunner(Runner):
+    """It runs as any other while compiled code is sure of every row, and else calls out first."""
+
+    def __init__(self, project: Callable[..., Projection], is_lone: bool) -> None:
+        super().__init__(project(is_careful=False), is_lone)
+        self._project, self._is_lone = project, is_lone
+        self._needs_python = bool(self.projection.calls.callouts)
+        self._after_calls = functools.lru_cache(maxsize=8)(self._prepare)
+
+    @functools.cached_property
+    def _careful(self) -> tuple[Caller, Runner]:
+        projection = self.projection if self._needs_python else self._project(is_careful=True)
+        return Caller(projection), Runner(projection, self._is_lone)
+
+    def _prepare(self, positions: tuple[int, ...], width: int) -> Callable[[pa.RecordBatch], Any]:
+        runner = self._careful[1]
+        added = range(width, width + len(runner.projection.calls.columns))
+        return runner.for_batches([*positions, *added], added.stop)
+
+    def _run_pieces(self, positions: list[int], batches: list[pa.RecordBatch]) -> list[Any]:
+        run = self._after_calls(tuple(positions), batches[0].num_columns)
+        with reporting() as problems:
+            return list(
+                numbering_rows(run, self._careful[0].extended(batches, positions, problems))
+            )
+
+    def for_batches(self, positions: list[int], width: int) -> Callable[[pa.RecordBatch], Any]:
+        hopefully = None if self._needs_python else super().for_batches(positions, width)
+
+        def run(batch: pa.RecordBatch) -> Any:
+            try:
+                if hopefully:
+                    return hopefully(batch)
+            except UnsureError:
+                pass
+            first, *rest = pieces = self._run_pieces(positions, [batch])
+            if self._is_lone or not rest:
+                return arrays.join(pieces) if rest else first
+            columns = map(arrays.join, zip(*(piece.columns for piece in pieces), strict=True))
+            return pa.RecordBatch.from_arrays(list(columns), first.schema.names)
+
+        return run
+
+    def run_table(self, positions: list[int], table: pa.Table) -> Any:
+        if not self._needs_python:
+            with contextlib.suppress(UnsureError):
+                return super().run_table(positions, table)
+        pieces = self._run_pieces(positions, batches_of(table))
+        if self._is_lone:
+            return pa.chunked_array(arrays.same_type(pieces))
+        return pa.concat_tables(map(pa.table, pieces), promote_options="permissive")

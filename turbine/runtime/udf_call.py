@@ -1,0 +1,143 @@
+"""Running a user's scalar function in Python: by rows, by columns, or asynchronously."""
+
+import itertools
+import queue
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from turbine.functions.support import arrays
+from turbine.planner.callouts import Callout
+from turbine.runtime.threads import map_in_threads
+from turbine.udfs import arguments, results
+from turbine.udfs.results import Problem, Results
+from turbine.udfs.scalar import Udf
+
+_SHARES_PER_WORKER = 4  # of the rows, so that slow ones even out
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.05, 5.0
+
+
+def call(callout: Callout, args: Sequence[pa.Array], rows: int, batch_size: int | None) -> Results:
+    """The function must be open. A row that fails does not stop the others."""
+    function = callout.function
+    idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    for instance in function.instances:
+        idle.put(instance)
+    workers = len(function.instances)
+    shares = workers * (_SHARES_PER_WORKER if workers > 1 and function.mode == "general" else 1)
+    size = min(-(-rows // shares), batch_size or rows)
+    run = _by_rows if function.mode == "general" else _by_columns
+
+    def run_share(start: int) -> Results:
+        instance = idle.get()
+        try:
+            entry = arguments.by_position(function.entry(instance), callout.keywords)
+            share = [values.slice(start, size) for values in args]
+            return run(callout, entry, share, min(size, rows - start))
+        finally:
+            idle.put(instance)
+
+    starts = range(0, rows, size)
+    parts = map_in_threads(run_share, starts, workers)
+    if len(parts) == 1:
+        return parts[0]
+    problems = {
+        start + row: problem
+        for start, part in zip(starts, parts, strict=True)
+        for row, problem in part.problems.items()
+    }
+    return Results(arrays.join([part.values for part in parts]), problems)
+
+
+def _by_columns(
+    callout: Callout, entry: Callable[..., Any], args: Sequence[pa.Array], rows: int
+) -> Results:
+    function, columns = callout.function, iter(args)
+    given = [
+        callout.constants[number]
+        if number in callout.constants
+        else arguments.as_column(next(columns), parameter, function.mode)
+        for number, parameter in enumerate(callout.parameters)
+    ]
+    try:
+        returned = entry(*given)
+    except Exception as error:
+        problem = Problem.raised(error)
+    else:
+        try:
+            return results.from_column(returned, rows, function.dtype)
+        except (TypeError, ValueError, pa.ArrowException) as error:
+            problem = Problem(
+                str(error) if type(error) is ValueError else f"returned no column: {error}"
+            )
+    return Results(pa.nulls(rows, function.dtype), dict.fromkeys(range(rows), problem))
+
+
+def _by_rows(
+    callout: Callout, entry: Callable[..., Any], args: Sequence[pa.Array], rows: int
+) -> Results:
+    function = callout.function
+    columns = list(map(arguments.as_objects, args, callout.parameters))
+    if function.is_async:
+        each_row = list(zip(*columns, strict=True)) if columns else [()] * rows
+        values, problems = function.loop.call(_await_each, function, entry, each_row)
+    else:
+        values, problems = _call_each(entry, columns, rows)
+    array, misfits = results.from_python(values, function.dtype)
+    return Results(array, problems | misfits)
+
+
+def _call_each(
+    entry: Callable[..., Any], columns: list[list[Any]], rows: int
+) -> tuple[list[Any], dict[int, Problem]]:
+    values: list[Any] = []
+    problems = {}
+    pending = map(entry, *columns) if columns else itertools.starmap(entry, [()] * rows)
+    while len(values) < rows:
+        try:
+            values.extend(pending)  # which keeps what came before an exception
+            if len(values) < rows:
+                raise StopIteration  # the function did, and `extend` took it for the end
+        except Exception as error:
+            problems[len(values)] = Problem.raised(error)
+            values.append(None)
+    return values, problems
+
+
+async def _await_each(
+    function: Udf, entry: Callable[..., Any], each_row: list[tuple[Any, ...]]
+) -> tuple[list[Any], dict[int, Problem]]:
+    import asyncio
+
+    values: list[Any] = [None] * len(each_row)
+    problems: dict[int, Problem] = {}
+    pending = enumerate(each_row)
+
+    async def attempt(args: tuple[Any, ...]) -> Any:
+        if function.timeout is None:
+            return await entry(*args)
+        try:
+            async with asyncio.timeout(function.timeout) as deadline:
+                return await entry(*args)
+        except TimeoutError:
+            if deadline.expired():
+                raise TimeoutError(f"no result within {function.timeout} s") from None
+            raise
+
+    async def work() -> None:
+        for row, args in pending:
+            for failures in range(function.retries + 1):
+                if failures:
+                    delay = _FIRST_RETRY_SECONDS * 2 ** min(failures - 1, 10)
+                    await asyncio.sleep(min(delay, _LONGEST_RETRY_SECONDS))
+                try:
+                    values[row] = await attempt(args)
+                except Exception as error:
+                    problems[row] = Problem.raised(error)
+                else:
+                    problems.pop(row, None)
+                    break
+
+    await asyncio.gather(*(work() for _ in range(min(function.max_in_flight, len(each_row)))))
+    return values, problems

@@ -1,0 +1,136 @@
+"""An aggregation, compiled: from batches of known column types to changes in a group's state."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from turbine.functions.support import arrays
+from turbine.planner.aggregation import Aggregation
+from turbine.planner.columns import Signature
+from turbine.planner.grouping import Grouping, StateTypes
+from turbine.runtime.caller import Caller
+from turbine.runtime.diagnosis import Diagnosis
+from turbine.runtime.executor import Executor
+from turbine.runtime.fold_call import BatchFold, FoldCall
+from turbine.runtime.group_state import GroupState, Numbers
+from turbine.runtime.inputs import columns_of
+from turbine.udfs.methods import RowFailedError
+
+
+class _Compiled:
+    """Each part is compiled when it is first run."""
+
+    def __init__(
+        self,
+        grouping: Grouping,
+        signature: Signature,
+        earlier: StateTypes,
+        is_careful: bool,
+        _: object,
+    ) -> None:
+        fields = grouping.references.fields(signature)
+        self.aggregation = Aggregation(grouping, fields, earlier, is_careful=is_careful)
+        self.diagnosis = Diagnosis(self.aggregation)
+
+    @functools.cached_property
+    def fold(self) -> FoldCall:
+        return FoldCall(self.aggregation.plan)
+
+    @functools.cached_property
+    def caller(self) -> Caller:
+        return Caller(self.aggregation)
+
+    @functools.cached_property
+    def hosting(self) -> tuple[FoldCall, Executor]:
+        return FoldCall(self.aggregation.plan_keys()), Executor(self.aggregation.plan_hosted())
+
+
+# Aggregators that are defined alike share their plans, so making another is cheap.
+_compiled_for = functools.lru_cache(maxsize=256)(_Compiled)
+
+
+class Update:
+    """An aggregation, and where the batches of one schema have its columns."""
+
+    def __init__(
+        self,
+        grouping: Grouping,
+        schema: pa.Schema,
+        earlier: StateTypes,
+        versions: object,
+        is_careful: bool = False,
+    ) -> None:
+        self._grouping, self.schema, self.versions = grouping, schema, versions
+        self.positions = grouping.references.locate(schema.names)
+        self.compiled = _compiled_for(
+            grouping, Signature(schema, self.positions), earlier, is_careful, versions
+        )
+        aggregation = self.aggregation = self.compiled.aggregation
+        self.types, added = aggregation.types, aggregation.calls.columns
+        self._width = len(schema) + len(added)
+        positions = [*self.positions, *range(len(schema), self._width)]
+        self.places = dict(zip([*aggregation.columns, *added], positions, strict=True))
+
+    @functools.cached_property
+    def careful(self) -> "Update":
+        return Update(self._grouping, self.schema, self.types, self.versions, is_careful=True)
+
+    @functools.cached_property
+    def fold(self) -> BatchFold:
+        return self.compiled.fold.for_batches(self.places, self._width)
+
+    @functools.cached_property
+    def _find_groups(self) -> BatchFold:
+        return self.compiled.hosting[0].for_batches(self.places, self._width)
+
+    def fold_hosted(
+        self, state: GroupState, batches: list[pa.RecordBatch], *, retracts: bool = False
+    ) -> None:
+        """Fold in place, with users' aggregates. If this raises, it has only added empty groups."""
+        found, inputs = [], []
+        for batch in batches:
+            found.append(
+                state.trace(functools.partial(self._find_groups, state, batch), len(batch))
+            )
+            inputs.append(self.compiled.hosting[1].run(columns_of(self.places, batch), len(batch)))
+        columns = iter(
+            parts[0] if len(parts) == 1 else arrays.join(parts)
+            for parts in zip(*inputs, strict=True)
+        )
+        groups, kept = (
+            found[0] if len(found) == 1 else np.concatenate(found),
+            _true_rows(next(columns)),
+        )
+        if kept is not None and self._grouping.keys:  # only the rows that were kept have a group
+            groups, compact = np.zeros(sum(map(len, batches)), np.int64), groups
+            groups[kept] = compact
+        completions: list[Callable[[], None]] = []
+        with contextlib.ExitStack() as undo:
+            for number, accumulators in state.hosted.items():
+                rows, args = (
+                    _true_rows(next(columns)),
+                    [next(columns) for _ in self._grouping.needs[number].args],
+                )
+                if rows is not None:
+                    args = [arrays.take(values, arrays.from_numbers(rows)) for values in args]
+                try:
+                    if len(own := groups if rows is None else groups[rows]):
+                        change = accumulators.retract if retracts else accumulators.add
+                        completions.append(change(own, args, undo))
+                except RowFailedError as error:
+                    raise error.explained(accumulators.name, rows) from error.__cause__
+            undo.pop_all()
+        for complete in completions:
+            complete()
+        for batch in batches if self.aggregation.has_native_values else ():
+            self.fold(state, batch)
+
+
+def _true_rows(mask: pa.Array) -> Numbers | None:
+    """None stands for all."""
+    return (
+        None if mask.true_count == len(mask) else mask.to_numpy(zero_copy_only=False).nonzero()[0]
+    )

@@ -1,0 +1,173 @@
+"""`udaf`."""
+
+import copy
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, overload
+
+import pyarrow as pa
+
+from turbine.aggregates.definitions import Aggregate, DoesNotFitError, Need, Part
+from turbine.aggregates.partials import Partial, Rows, Types, Values
+from turbine.dtypes import BOOL
+from turbine.errors import ExpressionError
+from turbine.expr import Expr, Subject
+from turbine.expr.node import Node
+from turbine.ir.folds import Fold, Slot
+from turbine.ir.ops import FALSE, Op
+from turbine.ir.values import Value, all_of
+from turbine.udfs import hints, results
+from turbine.udfs.bases import AggregateFunction, defines
+from turbine.udfs.declaration import Declaration
+from turbine.udfs.hints import Mode
+from turbine.udfs.methods import ColumnMethods, Methods, RowMethods
+
+ACCUMULATORS = "accumulators"
+
+
+class Udaf(Declaration):
+    """A Python aggregate. Calling it on columns or expressions gives an `Aggregate`."""
+
+    def __init__(self, func: Any, options: Mapping[str, Any]) -> None:
+        super().__init__(func, options)
+        self.accumulator_dtype = None
+        self.has_protocol = issubclass(
+            func if isinstance(func, type) else type(func), AggregateFunction
+        )
+        if self.has_protocol:
+            self.signature, _ = self.describe("accumulate", skipped=1)
+            getter, names = self.describe("get_value")
+            self.mode = self.find_mode(self.signature)
+            self.dtype = self.find_dtype(getter.return_annotation, names)
+            if options["accumulator_type"] is not None:
+                self.accumulator_dtype = hints.declared_dtype(options["accumulator_type"], names)
+        else:
+            self.signature, names = self.describe("__call__")
+            self.mode = self.find_mode(self.signature)
+            if self.mode == "general":
+                raise self.refuse(
+                    'derive from AggregateFunction, or take Series and say func_type="pandas"'
+                )
+            if options["accumulator_type"] is not None:
+                raise self.refuse("only an AggregateFunction has an accumulator")
+            self.dtype = self.find_dtype(self.signature.return_annotation, names)
+        if self.is_async:
+            raise self.refuse("an aggregate cannot be async")
+
+    def __call__(self, /, *args: Any, where: Subject = None, **named: Any) -> "UserAggregate":
+        nodes, keywords = self.arguments(self.signature, args, named)
+        return UserAggregate(self, nodes, keywords, where)
+
+    def require(self, method: str, use: str) -> None:
+        if self.has_protocol and not defines(self.func, method):
+            raise ExpressionError(f"{self.name} needs a method {method}() for {use}")
+
+
+@dataclass(frozen=True, repr=False)
+class Hosted(Partial):
+    """A partial whose state is Python's objects, which the runtime keeps beside the records."""
+
+    function: Udaf
+    keywords: tuple[str | None, ...]
+    is_numbered: bool = False  # whether a last argument gives the rows' order of arrival
+
+    def accept(self, value: Value) -> Value:
+        return Value(BOOL, FALSE, failure=value.failure)
+
+    def slots(self, types: Types) -> dict[str, Slot]:
+        return {}
+
+    def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
+        return []
+
+    def merge(self, other: Values) -> list[Fold]:
+        return []
+
+    def rows_of(self, args: Sequence[Value]) -> Op:
+        """Those that have no null where the function takes none."""
+        takes = self.function.takes_nulls(self.keywords)
+        return all_of(
+            arg.valid for arg, takes_null in zip(args, takes, strict=False) if not takes_null
+        )
+
+    @property
+    def methods(self) -> Methods:
+        kind = RowMethods if self.function.has_protocol else ColumnMethods
+        return kind(self.function, self.keywords, self.is_numbered)
+
+    def __repr__(self) -> str:
+        return f"Hosted({self.function.name!r}, {self.keywords})"
+
+
+class UserAggregate(Aggregate):
+    def __init__(
+        self,
+        function: Udaf,
+        args: tuple[Node, ...],
+        keywords: tuple[str | None, ...],
+        where: Subject,
+    ) -> None:
+        super().__init__(*map(Expr, args), where=where)
+        self.function, self.hosted = function, Hosted(function, keywords)
+
+    @property
+    def kind(self) -> str:
+        return self.function.name
+
+    def arriving_by(self, order: Node) -> Self:
+        if self.function.has_protocol:
+            return self
+        numbered = copy.copy(self)
+        numbered.args, numbered.hosted = (
+            (*self.args, order),
+            Hosted(self.function, self.hosted.keywords, True),
+        )
+        return numbered
+
+    def needs(self) -> Sequence[Need]:
+        return [Need(Rows(skipped=False)), *self._of(self.hosted)]
+
+    def finish(self, *parts: Part) -> pa.Array:
+        methods, values = self.hosted.methods, []
+        try:
+            for accumulator in parts[1].columns[ACCUMULATORS]:
+                values.append(methods.value(accumulator))
+        except Exception as error:
+            problems = {len(values): results.Problem.raised(error)}
+        else:
+            array, problems = results.from_python(values, self.function.dtype)
+        for group, (text, cause) in sorted(problems.items())[:1]:
+            raise DoesNotFitError(group, f"{self.function.name} {text}") from cause
+        return array
+
+
+@overload
+def udaf(
+    func: None = None,
+    *,
+    return_dtype: Any = None,
+    accumulator_type: Any = None,
+    func_type: Mode | None = None,
+    deterministic: bool = True,
+    name: str | None = None,
+) -> Callable[[Any], Udaf]: ...
+
+
+@overload
+def udaf(func: Callable[..., Any] | AggregateFunction, **options: Any) -> Udaf: ...
+
+
+def udaf(
+    func: Any = None,
+    *,
+    return_dtype: Any = None,
+    accumulator_type: Any = None,
+    func_type: Mode | None = None,
+    deterministic: bool = True,
+    name: str | None = None,
+    **unknown: Any,
+) -> Any:
+    """Declare an aggregate: an `AggregateFunction`, or a function of a group's whole columns."""
+    options = {option: value for option, value in locals().items() if option != "func"}
+    return functools.partial(Udaf, options=options) if func is None else Udaf(func, options)

@@ -1,0 +1,242 @@
+"""What all kinds of user function share: their forms, signature, type and lifetime."""
+
+import contextlib
+import functools
+import inspect
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, get_args
+
+from turbine.dtypes import DType
+from turbine.errors import ExpressionError, suggest
+from turbine.expr.catalog import bind_arguments
+from turbine.expr.node import Node
+from turbine.expr.wrapper import as_subject
+from turbine.udfs import hints
+from turbine.udfs.arguments import parameters_for
+from turbine.udfs.bases import FunctionContext, UserFunction
+from turbine.udfs.event_loop import EventLoop
+from turbine.udfs.hints import NO_HINT, Mode
+from turbine.udfs.native.assumptions import Assumptions
+
+
+class Declaration:
+    """`func` is a function, an instance, or a class to make instances of."""
+
+    deterministic: bool
+    dtype: DType
+    mode: Mode
+    signature: inspect.Signature
+    concurrency: int | None = None
+    is_async = False
+
+    def __init__(self, func: Any, options: Mapping[str, Any]) -> None:
+        self.func, self._options = func, dict(options)
+        plain = getattr(func, "func", func) if isinstance(func, functools.partial) else func
+        self.name: str = options["name"] or getattr(plain, "__name__", type(plain).__name__)
+        self.deterministic, self.__doc__ = options["deterministic"], getattr(plain, "__doc__", None)
+        self.assumptions = Assumptions()
+        self.instances: list[Any] = []  # while it is open
+        self._first = [] if isinstance(func, type) else [func]
+        self.loop = EventLoop()
+        self._users, self._closing, self._lock = 0, contextlib.ExitStack(), threading.RLock()
+        if not isinstance(self.name, str) or not isinstance(self.deterministic, bool):
+            raise self.refuse("name is a str, and deterministic is True or False")
+        for option in options.get("unknown", ()):
+            raise self.refuse(
+                f"there is no option {option!r}; {suggest(option, options, 'options')}"
+            )
+        if options["func_type"] not in (None, *get_args(Mode)):
+            raise self.refuse(
+                f'func_type is "general", "pandas" or "arrow", not {options["func_type"]!r}'
+            )
+        if isinstance(func, type):
+            if inspect.isabstract(func):
+                raise self.refuse(f"it lacks {' and '.join(sorted(func.__abstractmethods__))}")  # type: ignore[attr-defined]
+            with contextlib.suppress(ValueError):  # a built-in class has no signature
+                bind_arguments(
+                    f"{self.name} needs arguments, so declare an instance: {self.name}",
+                    inspect.signature(func),
+                )
+
+    def refuse(self, why: str) -> ExpressionError:
+        return ExpressionError(f"cannot declare {self.name}: {why}")
+
+    def describe(self, method: str, skipped: int = 0) -> tuple[inspect.Signature, dict[str, Any]]:
+        """A method's signature with its hints resolved, and the names that hints can see."""
+        is_class = isinstance(self.func, type)
+        if not is_class and method == "__call__":
+            target = self.func
+        elif is_class and not any(method in vars(base) for base in self.func.__mro__):
+            target = None
+        else:
+            target = getattr(self.func, method, None)
+            skipped += is_class and inspect.isfunction(inspect.getattr_static(self.func, method))
+        if not callable(target):
+            raise self.refuse(
+                "it is not callable" if method == "__call__" else f"it has no method {method}"
+            )
+        try:
+            signature = inspect.signature(target)
+        except ValueError:  # a built-in function
+            signature = inspect.signature(lambda *args: None)
+        body = _body(target)
+        names = hints.names_in_sight(body)
+        if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
+            raise self.refuse("it yields, but must return one value")
+        self.is_async |= inspect.iscoroutinefunction(body)
+        parameters = list(signature.parameters.values())
+        if parameters[:1] and parameters[0].kind is inspect.Parameter.VAR_POSITIONAL:
+            skipped = 0
+        resolved = [
+            p.replace(annotation=hints.resolve(p.annotation, names)) for p in parameters[skipped:]
+        ]
+        returns = hints.resolve(signature.return_annotation, names)
+        return signature.replace(parameters=resolved, return_annotation=returns), names
+
+    def find_mode(self, signature: inspect.Signature) -> Mode:
+        given = [
+            *(p.annotation for p in signature.parameters.values()),
+            signature.return_annotation,
+        ]
+        modes = set(map(hints.mode_of, given)) - {"general"} | {self._options["func_type"]} - {None}
+        if len(modes) > 1:
+            raise self.refuse(f"its hints and func_type mix {' and '.join(sorted(modes))}")
+        mode: Mode = modes.pop() if modes else "general"
+        return mode
+
+    def find_dtype(self, returned: Any, names: dict[str, Any]) -> DType:
+        given = self._options["return_dtype"]
+        try:
+            if given is not None:
+                return hints.declared_dtype(given, names)
+            if returned is not NO_HINT and hints.mode_of(returned) == "general":
+                return hints.dtype_of(returned, names)
+            problem = "no hint gives the type of its values"
+        except (ExpressionError, NameError) as error:
+            problem = str(error)
+        raise self.refuse(
+            f'{problem}; give one that does, or return_dtype, as in return_dtype="f64"'
+        )
+
+    def arguments(
+        self, signature: inspect.Signature, args: tuple[Any, ...], named: dict[str, Any]
+    ) -> tuple[tuple[Node, ...], tuple[str | None, ...]]:
+        """The nodes of a call, and the keyword of each."""
+        bind_arguments(self.name, signature, *args, **named)
+        return tuple(map(as_subject, (*args, *named.values()))), (*[None] * len(args), *named)
+
+    def takes_nulls(self, keywords: Sequence[str | None]) -> list[bool]:
+        """For each argument of a call, whether a row where it is null is passed all the same."""
+        return [
+            self.mode != "general" or p.default is None or hints.allows_none(p.annotation)
+            for p in parameters_for(self.signature, keywords)
+        ]
+
+    def obstacle(self) -> str | None:
+        """Why it cannot be compiled, whatever its body is."""
+        if self.mode != "general":
+            return "takes whole columns"
+        return None if self.deterministic else "is not deterministic"
+
+    def specimen(self) -> Any:
+        """The instance to translate: the one that is open, or else the one that will be."""
+        with self._lock:
+            if isinstance(self.func, type) and not self._first:
+                self._first.append(self.func())
+            return self.assumptions(functools.partial(_first_of, self))
+
+    def acquire(self) -> None:
+        """Count one more user. The first makes and opens the instances, which all then share."""
+        with self._lock:
+            if not self._users:
+                self._open()
+            self._users += 1
+
+    def _open(self) -> None:
+        with contextlib.ExitStack() as closing:
+            closing.callback(self.loop.close)
+            workers = 1 if self.is_async else self.concurrency or 1
+            is_class = isinstance(self.func, type)
+            instances = []
+            if is_class:
+                closing.callback(self._first.clear)  # an instance is used for one run
+                self._first += [] if self._first else [self.func()]
+            for worker in range(workers if is_class else 1):
+                instances.append(instance := self.func() if worker else self._first[0])
+                if isinstance(instance, UserFunction):
+                    closing.callback(self._run, instance.close)  # also if `open` fails half-way
+                    self._run(instance.open, FunctionContext(self.name, worker, workers))
+            self.instances, self._closing = (
+                instances * (workers // len(instances)),
+                closing.pop_all(),
+            )
+
+    def _run(self, method: Callable[..., Any], *args: Any) -> None:
+        if self.is_async or inspect.iscoroutinefunction(method):
+            self.loop.call(method, *args)
+        else:
+            method(*args)
+
+    def release(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self.instances = []
+                self._closing.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle  # which also takes lambdas, and functions that this one has replaced
+
+        options = self._options | {"return_dtype": self.dtype}
+        return _restore, (type(self), cloudpickle.dumps((self.func, options)))
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _first_of(function: Declaration) -> Any:
+    return function._first[0] if function._first else None
+
+
+def _restore(kind: type[Declaration], pickled: bytes) -> Declaration:
+    import pickle
+
+    return kind(*pickle.loads(pickled))
+
+
+def _body(target: Any) -> Any:
+    """The function whose code a callable runs."""
+    while isinstance(target, functools.partial):
+        target = target.func
+    return (
+        target if inspect.isroutine(target) or isinstance(target, type) else type(target).__call__
+    )
+
+
+class Lease:
+    """Keeps some functions open from its first use until it is closed or collected."""
+
+    def __init__(self, functions: Iterable[Declaration]) -> None:
+        self.functions = list(functions)
+        self._release: Callable[[], Any] | None = None
+        self._lock = threading.Lock()
+
+    def hold(self) -> None:
+        if self._release is None and self.functions:
+            with self._lock, contextlib.ExitStack() as held:
+                for function in () if self._release else self.functions:
+                    function.acquire()
+                    held.callback(function.release)
+                self._release = self._release or weakref.finalize(self, held.pop_all().close)
+
+    def close(self) -> None:
+        with self._lock:
+            release, self._release = self._release, None
+        if release:
+            release()
+
+    def versions(self) -> tuple[int, ...]:
+        """It changes when a function has to be translated again."""
+        return tuple(function.assumptions.version() for function in self.functions)

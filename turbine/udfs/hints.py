@@ -1,0 +1,134 @@
+"""What type hints say: an Arrow type, whether None is welcome, and rows or whole columns."""
+
+import collections.abc as abc
+import dataclasses
+import datetime as dt
+import inspect
+import re
+import sys
+import types
+import typing
+from typing import Any, Literal, TypeAlias, get_args, get_origin
+
+import numpy as np
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.dtypes import BINARY, BOOL, DATE, F64, I64, STR, DType
+from turbine.errors import ExpressionError
+
+Mode: TypeAlias = Literal["general", "pandas", "arrow"]
+NO_HINT = inspect.Parameter.empty
+
+_SCALARS: dict[Any, DType] = {
+    bool: BOOL,
+    int: I64,
+    float: F64,
+    str: STR,
+    bytes: BINARY,
+    dt.datetime: pa.timestamp("us"),
+    dt.date: DATE,
+    dt.time: pa.time64("us"),
+    dt.timedelta: pa.duration("us"),
+}
+_LISTS = (list, set, frozenset, abc.Sequence, abc.Set, abc.Collection)
+
+
+def names_in_sight(function: Any) -> dict[str, Any]:
+    """For hints written as text: the function's globals, and the locals where it is declared."""
+    frame: Any = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("turbine."):
+        frame = frame.f_back
+    return {
+        **frame.f_globals,
+        **getattr(inspect.unwrap(function), "__globals__", {}),
+        **frame.f_locals,
+    }
+
+
+def resolve(hint: Any, names: dict[str, Any]) -> Any:
+    """A hint with no text left in it, or else the text, if it names what is not there."""
+    if hint is NO_HINT:
+        return hint
+    holder = types.SimpleNamespace(__annotations__={"hint": hint})
+    try:
+        return typing.get_type_hints(holder, names)["hint"]
+    except (AttributeError, NameError, SyntaxError, TypeError):
+        return hint
+
+
+def _members(hint: Any) -> tuple[Any, ...]:
+    return get_args(hint) if get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
+
+
+def without_none(hint: Any) -> Any:
+    members = [member for member in _members(hint) if member is not type(None)]
+    return members[0] if len(members) == 1 else hint
+
+
+def allows_none(hint: Any) -> bool:
+    if isinstance(hint, str):
+        return bool(re.search(r"^(\w+\.)?Optional\b|\|\s*None\s*$|^None\b", hint))
+    open_ended = (NO_HINT, Any, object, type(None))
+    return isinstance(hint, typing.TypeVar) or any(each in open_ended for each in _members(hint))
+
+
+def mode_of(hint: Any) -> Mode:
+    kind = get_origin(hint := without_none(hint)) or hint
+    if isinstance(kind, type) and issubclass(kind, pa.Array | pa.ChunkedArray | pa.RecordBatch):
+        return "arrow"
+    name = (
+        kind
+        if isinstance(kind, str)
+        else f"{getattr(kind, '__module__', '')}.{getattr(kind, '__name__', '')}"
+    )
+    return "pandas" if re.match(r"(pd|pandas)\b[\w.]*\.(Series|DataFrame)\b", name) else "general"
+
+
+def fields_of(kind: Any, names: dict[str, Any] | None = None) -> dict[str, Any] | None:
+    """The hints of a dataclass, a NamedTuple or a TypedDict."""
+    if not isinstance(kind, type):
+        return None
+    if dataclasses.is_dataclass(kind):
+        fields = [field.name for field in dataclasses.fields(kind)]
+    elif hasattr(kind, "_fields") or hasattr(kind, "__total__"):
+        fields = list(getattr(kind, "_fields", kind.__annotations__))
+    else:
+        return None
+    hints = typing.get_type_hints(kind, localns=names)
+    return {name: hints.get(name, NO_HINT) for name in fields}
+
+
+def dtype_of(hint: Any, names: dict[str, Any], inside: tuple[Any, ...] = ()) -> DType:
+    def of(part: Any) -> DType:
+        return dtype_of(part, names, (*inside, hint))
+
+    hint = without_none(hint)
+    hint = getattr(hint, "__supertype__", hint)  # of a NewType
+    origin, args = get_origin(hint), get_args(hint)
+    if hint in inside:
+        raise ExpressionError(
+            f"{inspect.formatannotation(hint)} holds itself, as no Arrow type can"
+        )
+    if set(_members(hint)) - {type(None)} == {int, float}:
+        return F64
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    if isinstance(hint, type) and issubclass(hint, np.number | np.bool_):
+        return pa.from_numpy_dtype(hint)
+    if origin is Literal and len(kinds := {type(arg) for arg in args if arg is not None}) == 1:
+        return of(*kinds)
+    if (origin in _LISTS and args) or (origin is tuple and args[1:] == (...,)):
+        return pa.list_(of(args[0]))
+    if origin is tuple and args:
+        return pa.struct((f"f{number}", of(arg)) for number, arg in enumerate(args))
+    if origin in (dict, abc.Mapping) and args:
+        return pa.map_(of(args[0]), of(args[1]))
+    if fields := fields_of(hint, names):
+        return pa.struct((name, of(field)) for name, field in fields.items())
+    raise ExpressionError(f"no Arrow type stands for {inspect.formatannotation(hint)}")
+
+
+def declared_dtype(given: Any, names: dict[str, Any]) -> DType:
+    """A type given as an option: an alias, an Arrow type or a hint."""
+    return dtypes.resolve(given) if isinstance(given, str | pa.DataType) else dtype_of(given, names)

@@ -1,0 +1,255 @@
+"""The two kinds of user aggregate behind one set of methods."""
+
+import copy
+import dataclasses
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turbine import packing
+from turbine.errors import ComputeError, TurbineError
+from turbine.functions.support import arrays
+from turbine.udfs import arguments, results
+from turbine.udfs.bases import defines
+
+if TYPE_CHECKING:
+    from turbine.udfs.aggregate import Udaf
+
+_ROWS_AS_OBJECTS = 1 << 16  # at a time
+_IMMUTABLE = (int, float, str, bytes, tuple, frozenset, type(None))
+EMPTY: Any = ...  # the accumulator of a group with no rows; a copy of it is itself
+
+
+class RowFailedError(Exception):
+    """The user's code raised this one's cause. The argument is the row."""
+
+    def among(self, rows: Any) -> "RowFailedError":
+        """The same, for a row that was counted among just some. None stands for all."""
+        return RowFailedError(int(self.args[0] if rows is None else rows[self.args[0]]))
+
+    def explained(self, name: str, rows: Any) -> ComputeError:
+        assert self.__cause__
+        return ComputeError(
+            f"{name} {results.Problem.raised(self.__cause__).text}", *self.among(rows).args
+        )
+
+
+class Methods:
+    can_merge = True
+
+    def __init__(self, function: "Udaf", keywords: Sequence[str | None], is_numbered: bool) -> None:
+        self.function, self._keywords, self._is_numbered = function, keywords, is_numbered
+        self.parameters = arguments.parameters_for(function.signature, keywords)
+
+    def add(
+        self, states: dict[int, Any], groups: Any, args: Sequence[pa.Array], method: str
+    ) -> None:
+        """Fold rows into the accumulators of their groups, which are all in `states`."""
+        raise NotImplementedError
+
+    def create(self) -> Any:
+        raise NotImplementedError
+
+    def merge(self, accumulator: Any, other: Any) -> Any:
+        """`other` is the caller's to give away."""
+        raise NotImplementedError
+
+    def copy(self, accumulator: Any) -> Any:
+        return copy.deepcopy(accumulator)
+
+    def value(self, accumulator: Any) -> Any:
+        raise NotImplementedError
+
+    def store(self, accumulators: Sequence[Any]) -> pa.Array:
+        raise NotImplementedError
+
+    def restore(self, stored: pa.Array) -> list[Any]:
+        raise NotImplementedError
+
+    def _columns(self, args: Iterable[pa.Array]) -> list[Any]:
+        pairs = zip(args, self.parameters, strict=False)
+        return [arguments.as_column(values, p, self.function.mode) for values, p in pairs]
+
+
+def _by_group(groups: Any, args: Sequence[pa.Array]) -> Iterable[tuple[int, int, list[pa.Array]]]:
+    """Each group, its first row, and its part of each argument."""
+    order = np.argsort(groups, kind="stable")
+    starts = np.flatnonzero(np.diff(groups[order], prepend=-1)).tolist()
+    columns = [arrays.narrow(arrays.take(values, arrays.from_numbers(order))) for values in args]
+    for start, stop in itertools.pairwise([*starts, len(groups)]):
+        yield int(groups[order[start]]), int(order[start]), [each[start:stop] for each in columns]
+
+
+class RowMethods(Methods):
+    """For an `AggregateFunction`."""
+
+    @property
+    def can_merge(self) -> bool:  # type: ignore[override]
+        return defines(self.function.func, "merge")
+
+    @property
+    def _instance(self) -> Any:
+        return self.function.instances[0]
+
+    def create(self) -> Any:
+        return self._instance.create_accumulator()
+
+    def add(
+        self, states: dict[int, Any], groups: Any, args: Sequence[pa.Array], method: str
+    ) -> None:
+        step = arguments.by_position(getattr(self._instance, method), self._keywords)
+        if self.function.mode != "general":
+            for group, row, columns in _by_group(groups, args):
+                try:
+                    states[group] = _after(step, states[group], *self._columns(columns))
+                except Exception as error:
+                    raise RowFailedError(row) from error
+            return
+        for start in range(0, len(groups), _ROWS_AS_OBJECTS):
+            rows = slice(start, start + _ROWS_AS_OBJECTS)
+            numbers = groups[rows].tolist()
+            columns = [
+                arguments.as_objects(a[rows], p) for a, p in zip(args, self.parameters, strict=True)
+            ]
+            pending = iter(numbers)
+            try:
+                if isinstance(states[numbers[0]], _IMMUTABLE):
+                    for group, *values in zip(pending, *columns, strict=True):
+                        states[group] = _after(step, states[group], *values)
+                else:
+                    calls = map(step, map(states.__getitem__, pending), *columns)
+                    if len(list(calls)) < len(numbers):
+                        raise StopIteration  # the function did, which `map` passed on as its end
+            except Exception as error:
+                raise RowFailedError(
+                    start + len(numbers) - operator.length_hint(pending) - 1
+                ) from error
+
+    def merge(self, accumulator: Any, other: Any) -> Any:
+        return _after(self._instance.merge, accumulator, [other])
+
+    def value(self, accumulator: Any) -> Any:
+        return self._instance.get_value(self.create() if accumulator is EMPTY else accumulator)
+
+    def store(self, accumulators: Sequence[Any]) -> pa.Array:
+        """As the declared type, or else as MessagePack. An object is stored as its attributes."""
+        dtype, name = self.function.accumulator_dtype, self.function.name
+        if dtype is None:
+            try:
+                packed = [
+                    None if a is EMPTY else packing.pack(_attributes(a)) for a in accumulators
+                ]
+            except TurbineError as error:
+                raise TurbineError(f"cannot store an accumulator of {name}: {error}") from None
+            return pa.array(packed, pa.large_binary())
+        plain = [None if each is EMPTY else [_attributes(each)] for each in accumulators]
+        array, problems = results.from_python(plain, pa.list_(dtype))
+        for row in problems:
+            raise TurbineError(
+                f"the accumulator {accumulators[row]!r} of {name} does not fit {dtype}"
+            )
+        return array
+
+    def restore(self, stored: pa.Array) -> list[Any]:
+        values = stored.to_pylist(maps_as_pydicts="strict")
+        is_typed = pa.types.is_list(stored.type)
+        unwrap: Callable[[Any], Any] = (lambda each: each[0]) if is_typed else packing.unpack
+        return [EMPTY if v is None else _like(self.create(), unwrap(v)) for v in values]
+
+
+def _after(method: Callable[..., Any], accumulator: Any, *args: Any) -> Any:
+    returned = method(accumulator, *args)
+    return returned if returned is not None and isinstance(accumulator, _IMMUTABLE) else accumulator
+
+
+def attribute_names(accumulator: Any) -> list[str] | None:
+    """None, unless it is an object of the user's own class."""
+    if dataclasses.is_dataclass(accumulator):
+        return [field.name for field in dataclasses.fields(accumulator)]
+    is_object = hasattr(accumulator, "__dict__") and not isinstance(
+        accumulator, list | dict | set | tuple
+    )
+    return list(vars(accumulator)) if is_object else None
+
+
+def _attributes(accumulator: Any) -> Any:
+    names = attribute_names(accumulator)
+    return accumulator if names is None else {name: getattr(accumulator, name) for name in names}
+
+
+def _like(model: Any, value: Any) -> Any:
+    """A stored value in the classes of a new accumulator, which is used up."""
+    if value is None or model is None:
+        return value
+    if attribute_names(model) is not None:
+        for name, item in value.items():
+            object.__setattr__(model, name, _like(getattr(model, name, None), item))
+    elif isinstance(model, dict):
+        fields = {key: _like(model.get(key), item) for key, item in value.items()}
+        model.clear()
+        dict.update(model, fields)
+    elif isinstance(model, list | tuple | set | frozenset):
+        items = list(value.values() if isinstance(value, dict) else value)
+        if isinstance(model, list | tuple) and len(model) == len(items):
+            items = [_like(*pair) for pair in zip(model, items, strict=True)]
+        return model._make(items) if hasattr(model, "_make") else type(model)(items)
+    else:
+        return value
+    return model
+
+
+class ColumnMethods(Methods):
+    """For a function of a group's whole columns. An accumulator is a list of pieces of them."""
+
+    def create(self) -> Any:
+        return []
+
+    def add(
+        self, states: dict[int, Any], groups: Any, args: Sequence[pa.Array], method: str
+    ) -> None:
+        for group, _, columns in _by_group(groups, args):
+            states[group].append(columns)
+
+    def merge(self, accumulator: Any, other: Any) -> Any:
+        accumulator += other
+        return accumulator
+
+    def copy(self, accumulator: Any) -> Any:
+        return accumulator if accumulator is EMPTY else list(accumulator)
+
+    def _table(self, pieces: Any) -> pa.Table:
+        tables = [pa.table({str(n): values for n, values in enumerate(piece)}) for piece in pieces]
+        return pa.concat_tables(tables, promote_options="permissive").combine_chunks()
+
+    def value(self, accumulator: Any) -> Any:
+        if accumulator is EMPTY:
+            return None
+        columns = accumulator[0]
+        if len(accumulator) > 1:
+            columns = [column.chunk(0) for column in self._table(accumulator).columns]
+        if self._is_numbered:
+            order = pc.sort_indices(columns[-1])
+            columns = [column.take(order) for column in columns[:-1]]
+        call = arguments.by_position(self.function.instances[0], self._keywords)
+        return call(*self._columns(columns))
+
+    def store(self, accumulators: Sequence[Any]) -> pa.Array:
+        """A list of rows for each group."""
+        groups: list[Any] = [[] if each is EMPTY else each for each in accumulators]
+        if not any(groups):
+            return pa.nulls(len(groups))
+        rows = (
+            self._table(piece for pieces in groups for piece in pieces).to_struct_array().chunk(0)
+        )
+        sizes = (sum(len(piece[0]) for piece in pieces) for pieces in groups)
+        return pa.LargeListArray.from_arrays([0, *itertools.accumulate(sizes)], rows)
+
+    def restore(self, stored: pa.Array) -> list[Any]:
+        return [
+            [rows.values.flatten()] if rows.is_valid and len(rows) else EMPTY for rows in stored
+        ]

@@ -1,0 +1,268 @@
+"""Compiling `accumulate`, for accumulators whose fields are plain numbers.
+
+Such an accumulator is *packed* in a row of words: a status, then each field's type and bits.
+"""
+
+import array
+import ctypes
+import functools
+import struct
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.aggregates import words
+from turbine.codegen import cache
+from turbine.codegen.row_source import render_rows
+from turbine.dtypes import BOOL, F64, I64, NULL, DType
+from turbine.functions.support import arrays
+from turbine.ir import ops
+from turbine.ir.ops import FALSE, TRUE, Op
+from turbine.ir.values import Value
+from turbine.udfs.declaration import Declaration
+from turbine.udfs.methods import attribute_names
+from turbine.udfs.native.dynamic import KINDS, Case, Dynamic, NotCompilableError, choose
+from turbine.udfs.native.translator import Fields, Translator
+
+Kinds = tuple[frozenset[DType], ...]  # the types that each field, or each argument, may have
+
+_TAGS = list(KINDS.values())
+
+
+class Packing:
+    """How accumulators that are shaped like a new one turn into words and back."""
+
+    def __init__(self, new: Any) -> None:
+        self._kind, attributes = type(new), attribute_names(new)
+        self.is_returned = self._kind in KINDS or self._kind is tuple
+        if self._kind in KINDS:
+            self.fields = Fields([None], "itself")
+        elif self._kind in (list, tuple, dict):
+            self.fields = Fields(list(new) if self._kind is dict else range(len(new)), "item")
+        elif attributes is not None and _is_plain(self._kind):
+            self.fields = Fields(attributes, "attribute")
+        else:
+            raise NotCompilableError(f"has a {self._kind.__name__} as its accumulator")
+        if (packed := self.pack(new)) is None:
+            raise NotCompilableError("has more than numbers in its accumulator")
+        self.new = packed
+        self._identity = (self._kind, *self.fields.names, *packed)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Packing) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def pack(self, accumulator: Any) -> list[int] | None:
+        by, names = self.fields.by, self.fields.names
+        if by == "itself":
+            values = [accumulator]
+        elif type(accumulator) is not self._kind:
+            return None
+        elif by == "attribute":
+            values = [getattr(accumulator, name) for name in attribute_names(accumulator) or ()]
+        else:
+            values = [accumulator[name] for name in names] if self._has_fields(accumulator) else []
+        packed: list[int] = []
+        for value in values:
+            if type(value) not in KINDS or (type(value) is int and not -(2**63) <= value < 2**63):
+                return None
+            bits = struct.unpack("q", struct.pack("d", value))[0] if type(value) is float else value
+            packed += _TAGS.index(KINDS[type(value)]), int(bits or 0)
+        return packed if len(values) == len(names) else None
+
+    def _has_fields(self, accumulator: Any) -> bool:
+        names = self.fields.names
+        return list(accumulator) == names if self._kind is dict else len(accumulator) == len(names)
+
+    def unpack(self, packed: Sequence[int]) -> Any:
+        values = [
+            (None, bool(bits), bits)[tag]
+            if tag < 3
+            else struct.unpack("d", struct.pack("q", bits))[0]
+            for tag, bits in zip(packed[::2], packed[1::2], strict=True)
+        ]
+        if self.fields.by == "attribute":
+            accumulator = object.__new__(self._kind)
+            for name, value in zip(self.fields.names, values, strict=True):
+                setattr(accumulator, str(name), value)
+            return accumulator
+        if self._kind is dict:
+            return dict(zip(self.fields.names, values, strict=True))
+        return values[0] if self.fields.by == "itself" else self._kind(values)
+
+
+def _is_plain(kind: Any) -> bool:
+    """Whether its attributes hold just what they are given."""
+    return bool(kind.__setattr__ is object.__setattr__)
+
+
+def kinds_in(packed: Sequence[int]) -> Kinds:
+    return tuple(frozenset([_TAGS[tag]]) for tag in packed[::2])
+
+
+def union(a: Kinds, b: Kinds) -> Kinds:
+    return tuple(x | y for x, y in zip(a, b, strict=True))
+
+
+def kind_of(dtype: DType) -> DType:
+    """The type in which the kernel takes an argument."""
+    if (dtype := dtypes.logical(dtype)) not in (NULL, *dtypes.MACHINE_TYPES) or dtype == dtypes.U64:
+        raise NotCompilableError(f"takes {dtypes.name(dtype)}, and only numbers and bools compile")
+    return dtype if dtype in (NULL, BOOL) else F64 if dtypes.is_float(dtype) else I64
+
+
+def kinds_of(dtype: DType, has_nulls: bool) -> frozenset[DType]:
+    return frozenset([kind_of(dtype), NULL] if has_nulls else [kind_of(dtype)])
+
+
+class Step:
+    """`accumulate` as ops, for fields and arguments of some types. `kinds` may come out wider."""
+
+    def __init__(
+        self,
+        function: Declaration,
+        keywords: Sequence[str | None],
+        packing: Packing,
+        kinds: Kinds,
+        args: Kinds,
+    ) -> None:
+        while True:
+            self._reads: dict[Op, str] = {}
+            fields = [
+                self._read(k, f"state[at + {2 * n + 1}]", f"state[at + {2 * n + 2}]")
+                for n, k in enumerate(kinds)
+            ]
+            values = [self._read(k, f"tags{n}[row]", f"values{n}[row]") for n, k in enumerate(args)]
+            translator = Translator(TRUE, function.assumptions)
+            after = _accumulate(translator, function.specimen(), packing, fields, values, keywords)
+            if (wider := union(kinds, tuple(frozenset(each.cases) for each in after))) == kinds:
+                break
+            kinds = wider
+        self.kinds, self._args, self._unsure = kinds, args, translator.flow.unsure
+        self._writes: dict[int, Op] = {}
+        for number, (before, value) in enumerate(zip(fields, after, strict=True)):
+            if value is not before:
+                cases = value.cases.items()
+                if len(kinds[number]) > 1:
+                    self._writes[2 * number + 1] = _pick(
+                        [(c.rows, ops.literal(_TAGS.index(k), I64)) for k, c in cases]
+                    )
+                self._writes[2 * number + 2] = _pick(
+                    [(c.rows, words.word(Value(c.data.type, c.data))) for _, c in cases]
+                )
+
+    def _read(self, kinds: frozenset[DType], tag_at: str, bits_at: str) -> Dynamic:
+        def word(dtype: DType, text: str) -> Op:
+            self._reads[variable := ops.variable(dtype)] = text
+            return variable
+
+        tag = word(I64, tag_at)
+        return Dynamic(
+            {
+                kind: Case(
+                    ops.EQUAL(tag, ops.literal(_TAGS.index(kind), I64)),
+                    FALSE if kind == NULL else word(kind, bits_at),
+                )
+                for kind in kinds
+            }
+        )
+
+    @functools.cached_property
+    def _kernel(self) -> tuple[Any, list[int]]:
+        columns = [f"{part}{n}" for n in range(len(self._args)) for part in ("tags", "values")]
+        source, constants = render_rows(columns, self._reads, self._writes, self._unsure)
+        return ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)(cache.kernel_address(source)), constants
+
+    def __call__(self, state: Any, groups: Any, args: Sequence[pa.Array]) -> Any:
+        """Fold rows into packed accumulators. Returns the rows that are left to Python."""
+        kernel, constants = self._kernel
+        left = np.empty(len(groups) + 1, np.int64)
+        left[0] = 0
+        buffers = [state, groups, left]
+        for values, kinds in zip(args, self._args, strict=True):
+            kind = kind_of(values.type)
+            tags = arrays.is_valid(values) * _TAGS.index(kind) if len(kinds) > 1 else left
+            wide = arrays.plain(values).cast(F64 if kind == F64 else I64)
+            buffers += tags, arrays.numbers(wide, np.int64)
+        addresses = array.array("q", [*(buffer.ctypes.data for buffer in buffers), *constants])
+        kernel(addresses.buffer_info()[0], len(groups), state.shape[1])
+        return left[1 : 1 + left[0]]
+
+
+def _pick(options: list[tuple[Op, Op]]) -> Op:
+    picked: Dynamic = choose([(rows, Dynamic.of(word)) for rows, word in options])
+    return picked.cases[I64].data
+
+
+def _accumulate(
+    translator: Translator,
+    instance: Any,
+    packing: Packing,
+    fields: list[Dynamic],
+    values: list[Dynamic],
+    keywords: Sequence[str | None],
+) -> list[Dynamic]:
+    """The fields after one call."""
+    keys: list[Hashable] = [(packing.fields, name) for name in packing.fields.names]
+    translator.scope.update(zip(keys, fields, strict=True))
+    is_bare = packing.fields.by == "itself"
+    given = (fields[0] if is_bare else tuple(fields)) if packing.is_returned else packing.fields
+    returned = translator.call_with(
+        translator.attribute(instance, "accumulate"), [given, *values], [None, *keywords]
+    )
+    if not packing.is_returned:
+        after = [translator.scope[key] for key in keys]
+    elif is_bare and isinstance(returned, Dynamic):  # None means that it stays as it is
+        after = [choose([(returned.rows_of(NULL), given), (TRUE, returned.without_none())])]
+    else:
+        after = list(returned) if type(returned) is tuple else []
+    if len(after) != len(fields) or not all(isinstance(each, Dynamic) for each in after):
+        raise NotCompilableError("puts more than numbers in its accumulator")
+    return after
+
+
+@functools.lru_cache(maxsize=256)
+def _translated(version: int, *args: Any) -> Step | str:
+    try:
+        return Step(*args)
+    except NotCompilableError as obstacle:
+        return str(obstacle)
+
+
+def packing_of(function: Declaration) -> Packing:
+    if obstacle := function.obstacle():
+        raise NotCompilableError(obstacle)
+    packing, again = (Packing(function.specimen().create_accumulator()) for _ in range(2))
+    if packing != again:
+        raise NotCompilableError("makes new accumulators that differ")
+    return packing
+
+
+def step_of(
+    function: Declaration,
+    keywords: Sequence[str | None],
+    packing: Packing,
+    kinds: Kinds,
+    args: Kinds,
+) -> Step:
+    kinds = union(kinds, kinds_in(packing.new)) if kinds else kinds_in(packing.new)
+    step = _translated(function.assumptions.version(), function, keywords, packing, kinds, args)
+    if isinstance(step, str):
+        raise NotCompilableError(step)
+    return step
+
+
+def obstacle_of(
+    function: Declaration, keywords: Sequence[str | None], types: Sequence[DType]
+) -> str | None:
+    try:
+        packing = packing_of(function)
+        step_of(function, keywords, packing, (), tuple(kinds_of(t, False) for t in types))
+    except NotCompilableError as obstacle:
+        return str(obstacle)
+    return None

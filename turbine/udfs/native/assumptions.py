@@ -1,0 +1,62 @@
+"""What a translation read from outside its function, so that it can be redone when that changes."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from turbine.udfs.native.dynamic import NotCompilableError
+
+MISSING = object()
+
+
+class Assumptions:
+    """`version` goes up whenever something that was read has changed."""
+
+    def __init__(self) -> None:
+        self._read: dict[object, tuple[Callable[[], Any], Any]] = {}
+        self._version = 0
+
+    def version(self) -> int:
+        if any(read() is not value for read, value in list(self._read.values())):
+            self._read, self._version = {}, self._version + 1
+        return self._version
+
+    def __call__(self, read: "functools.partial[Any]") -> Any:
+        """Read a value, and remember it. The first reading counts, as code may rest on it."""
+        key = (read.func, *(arg if isinstance(arg, str) else id(arg) for arg in read.args))
+        value = read()
+        self._read.setdefault(key, (read, value))
+        return value
+
+    def global_of(self, function: FunctionType, name: str, as_parsed: Any) -> Any:
+        # Numba writes a test of truth, say, as a call of a global that the function does not name.
+        if name not in function.__code__.co_names:
+            return as_parsed
+        return _defined(name, self(functools.partial(_global, function, name)))
+
+    def cell_of(self, function: FunctionType, name: str) -> Any:
+        return _defined(name, self(functools.partial(_cell, function, name)))
+
+    def attribute_of(self, owner: object, name: str) -> Any:
+        if inspect.ismodule(owner):
+            return self(functools.partial(getattr, owner, name, MISSING))
+        return self(functools.partial(inspect.getattr_static, owner, name, MISSING))
+
+
+def _global(function: Any, name: str) -> Any:
+    return function.__globals__.get(name, function.__builtins__.get(name, MISSING))
+
+
+def _cell(function: Any, name: str) -> Any:
+    try:
+        return function.__closure__[function.__code__.co_freevars.index(name)].cell_contents
+    except ValueError:  # it is empty
+        return MISSING
+
+
+def _defined(name: str, value: Any) -> Any:
+    if value is MISSING:
+        raise NotCompilableError(f"reads {name}, which is not defined")
+    return value

@@ -1,0 +1,167 @@
+"""Python's values as ops. As in Python, a value's type may differ from row to row.
+
+The translator's values are these, tuples of values, and objects that are the same on every row.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from turbine import dtypes
+from turbine.dtypes import BOOL, F64, I64, NULL, U64, DType
+from turbine.functions.support.conversion import convert
+from turbine.ir import ops
+from turbine.ir.ops import FALSE, TRUE, Kind, Op
+from turbine.ir.values import NEVER, Value, all_of, constant
+
+KINDS: dict[type, DType] = {type(None): NULL, bool: BOOL, int: I64, float: F64}
+UNSETTLED = object()  # stands for what differs between the ways to a point, and is no number
+
+
+class NotCompilableError(Exception):
+    """The argument completes the sentence "It runs in Python, because it ..."."""
+
+
+class Case(NamedTuple):
+    rows: Op
+    data: Op
+
+
+class Dynamic:
+    """None, a bool, an int or a float. Each row is in just one of the `cases`."""
+
+    def __init__(self, cases: dict[DType, Case]) -> None:
+        possible = [
+            (k, cases[k]) for k in KINDS.values() if k in cases and cases[k].rows is not FALSE
+        ]
+        self.cases = dict(possible) or {NULL: Case(TRUE, FALSE)}
+        if len(possible) == 1:
+            self.cases = {kind: Case(TRUE, case.data) for kind, case in possible}
+
+    @classmethod
+    def of(cls, data: Op) -> "Dynamic":
+        return cls({data.type: Case(TRUE, data)})
+
+    def rows_of(self, kind: DType) -> Op:
+        return self.cases[kind].rows if kind in self.cases else FALSE
+
+    def without_none(self) -> "Dynamic":
+        """For the rows that are known to have a number."""
+        return Dynamic({kind: case for kind, case in self.cases.items() if kind != NULL})
+
+    @property
+    def is_constant(self) -> bool:
+        return len(self.cases) == 1 and all(
+            c.data.kind is Kind.LITERAL for c in self.cases.values()
+        )
+
+    @property
+    def constant(self) -> Any:
+        ((kind, case),) = self.cases.items()
+        return None if kind == NULL else case.data.detail
+
+    def truth(self) -> Op:
+        if self.is_constant:
+            return TRUE if self.constant else FALSE
+        result = FALSE
+        for rows, data in self.cases.values():
+            result |= rows & (data if data.type == BOOL else ops.NOT_EQUAL(data, ops.like(data, 0)))
+        return result
+
+
+def lift(value: Any) -> Any:
+    """A Python value as one of the translator's."""
+    if isinstance(value, tuple | frozenset) and not hasattr(value, "_fields"):
+        return tuple(map(lift, value))
+    if type(value) not in KINDS:
+        return value
+    if type(value) is int and not -(2**63) <= value < 2**63:
+        raise NotCompilableError("uses an integer of more than 64 bits")
+    return Dynamic({}) if value is None else Dynamic.of(ops.literal(value, KINDS[type(value)]))
+
+
+def from_value(value: Value, *, may_be_none: bool) -> tuple[Dynamic, Op]:
+    """An argument, and the rows where it is too large."""
+    if value.type == NULL or value.valid is FALSE:
+        return Dynamic({}), FALSE
+    if value.type not in dtypes.MACHINE_TYPES:
+        raise NotCompilableError(
+            f"takes {dtypes.name(value.type)}, and only numbers and bools compile"
+        )
+    kind = BOOL if value.type == BOOL else F64 if dtypes.is_float(value.type) else I64
+    wide = convert(Value(value.type, value.data, value.valid, NEVER), kind)
+    valid = value.valid if may_be_none else TRUE
+    too_large = wide.failure.rows if value.type == U64 else FALSE
+    return Dynamic({kind: Case(valid, wide.data), NULL: Case(~valid, FALSE)}), too_large
+
+
+def choose(options: Sequence[tuple[Op, Any]]) -> Any:
+    """For each row, the value of the option whose mask it is in. The last mask goes untested."""
+    values = [value for _, value in options]
+    if all(value is values[0] for value in values):
+        return values[0]
+    if all(type(value) is tuple and len(value) == len(values[0]) for value in values):
+        masks = [mask for mask, _ in options]
+        return tuple(
+            choose(list(zip(masks, items, strict=True))) for items in zip(*values, strict=True)
+        )
+    if not all(isinstance(value, Dynamic) for value in values):
+        return UNSETTLED
+    cases = {}
+    for kind in KINDS.values():
+        if having := [(mask, v.cases[kind].data) for mask, v in options if kind in v.cases]:
+            rows = _first_taken([(mask, value.rows_of(kind)) for mask, value in options])
+            cases[kind] = Case(rows, _first_taken(having))
+    return Dynamic(cases)
+
+
+def _first_taken(options: list[tuple[Op, Op]]) -> Op:
+    result = options[-1][1]
+    for mask, op in reversed(options[:-1]):
+        result = ops.select(mask, op, result)
+    return result
+
+
+def each_case(rule: Callable[..., Value], *args: Dynamic) -> tuple[Dynamic, Op]:
+    """A rule's result for every mix of types, and the rows where it fails or is given None."""
+    options, unsure = [], FALSE
+    for cases in itertools.product(*(arg.cases.items() for arg in args)):
+        rows = all_of(case.rows for _, case in cases)
+        if any(kind == NULL for kind, _ in cases):
+            unsure |= rows
+            continue
+        result = rule(*(Value(kind, case.data) for kind, case in cases))
+        options.append((rows, Dynamic.of(result.data)))
+        unsure |= rows & result.failure.rows
+    return choose(options) if options else Dynamic({}), unsure
+
+
+def outline(value: Any) -> Any:
+    """What a variable that holds a value must have room for."""
+    if isinstance(value, Dynamic):
+        return frozenset(value.cases)
+    return tuple(map(outline, value)) if type(value) is tuple else value is UNSETTLED
+
+
+def flatten(value: Any, model: Any) -> Iterator[Op]:
+    """The ops that hold a value in the room that a model has. None gives zeros."""
+    if isinstance(model, Dynamic):
+        cases = value.cases if value else {}
+        for kind in model.cases:
+            if len(model.cases) > 1:
+                yield cases[kind].rows if kind in cases else FALSE
+            if kind != NULL:
+                yield cases[kind].data if kind in cases else constant(None, kind).data
+    elif type(model) is tuple:
+        for number, item in enumerate(model):
+            yield from flatten(value and value[number], item)
+
+
+def unflatten(parts: Iterator[Op], model: Any) -> Any:
+    if isinstance(model, Dynamic):
+        cases = {}
+        for kind in model.cases:
+            rows = next(parts) if len(model.cases) > 1 else TRUE
+            cases[kind] = Case(rows, FALSE if kind == NULL else next(parts))
+        return Dynamic(cases)
+    return tuple(unflatten(parts, item) for item in model) if type(model) is tuple else model

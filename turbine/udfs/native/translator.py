@@ -1,0 +1,346 @@
+"""Running a function's statements on ops instead of values.
+
+Anything not known to be pure and exact ends the translation, and the function runs in Python.
+"""
+
+import enum
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from turbine.dtypes import BOOL, NULL
+from turbine.ir import ops
+from turbine.ir.ops import FALSE, TRUE, Op
+from turbine.udfs.native.assumptions import MISSING, Assumptions
+from turbine.udfs.native.dynamic import (
+    UNSETTLED,
+    Dynamic,
+    NotCompilableError,
+    choose,
+    each_case,
+    lift,
+)
+from turbine.udfs.native.flow import RETURN, Code, Exits, Flow, Path, Scope
+from turbine.udfs.native.library import IN_PYTHON, RULES
+
+MOST_STATEMENTS = 50_000  # counting those of a helper at each call
+
+_NAMES = (str, bytes, enum.Enum)  # constants that can only be compared
+
+
+class Fields:
+    """An accumulator. Its fields are in the scope, under itself and their names."""
+
+    def __init__(self, names: Sequence[Hashable], by: str) -> None:
+        self.names, self.by = names, by  # "item" or "attribute"
+
+
+class _Range:
+    def __init__(self, start: Dynamic, stop: Dynamic, step: Dynamic) -> None:
+        self.start, self.stop, self.step = start, stop, step
+
+
+class _Iterator:
+    """Its place is in the scope, under itself."""
+
+    def __init__(self, places: _Range, items: tuple[Any, ...] | None) -> None:
+        self.places, self.items = places, items
+
+
+class Translator:
+    def __init__(self, wanted: Op, assumptions: Assumptions) -> None:
+        self.flow, self._assume = Flow(wanted), assumptions
+        self._stack: list[FunctionType] = []
+        self._statements = 0
+        self._path = Path(TRUE, {})
+
+    @property
+    def scope(self) -> Scope:
+        return self._path.scope
+
+    def leave_to_python(self, rows: Op) -> None:
+        self.flow.unsure |= self._path.rows & rows
+
+    def call_with(self, callee: Any, args: Sequence[Any], keywords: Sequence[str | None]) -> Any:
+        named = {keyword: arg for keyword, arg in zip(keywords, args, strict=True) if keyword}
+        return self.call(callee, *args[: len(args) - len(named)], **named)
+
+    def call(self, callee: Any, /, *args: Any, **named: Any) -> Any:
+        if isinstance(callee, functools.partial):
+            fixed = {name: lift(value) for name, value in callee.keywords.items()}
+            return self.call(callee.func, *map(lift, callee.args), *args, **fixed | named)
+        if isinstance(callee, MethodType):
+            return self.call(callee.__func__, callee.__self__, *args, **named)
+        if isinstance(callee, FunctionType):
+            return self._inline(callee, args, named)
+        if inspect.isbuiltin(callee) or isinstance(callee, type):
+            if not named and (result := self._built_in(callee, args)) is not NotImplemented:
+                return result
+        elif callable(callee):
+            return self.call(self.attribute(callee, "__call__"), *args, **named)
+        raise NotCompilableError(f"calls {getattr(callee, '__name__', 'something')}()")
+
+    def _inline(self, function: FunctionType, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        if function in self._stack:
+            raise NotCompilableError("calls itself")
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            self._assume(functools.partial(getattr, function, name))
+        try:
+            signature = inspect.signature(function, follow_wrapped=False)
+            given = signature.bind(*args, **named).arguments
+        except TypeError:
+            raise NotCompilableError(f"calls {function.__name__}() wrongly") from None
+        values = {
+            name: given[name]
+            if name in given
+            else ()
+            if p.kind is p.VAR_POSITIONAL
+            else lift(p.default)
+            for name, p in signature.parameters.items()
+        }
+        rows, scope = self._path
+        shared = {key: value for key, value in scope.items() if not isinstance(key, str)}
+        code = Code(function)
+        self._stack.append(function)
+        end = self.flow.run(code, Path(rows, shared), functools.partial(self._block, code, values))
+        self._stack.pop()
+        scope.update(end.scope if end else {RETURN: lift(None)})
+        self._path = Path(rows, scope)
+        return scope.pop(RETURN)
+
+    def _block(self, code: Code, args: Mapping[str, Any], label: int, path: Path) -> Exits:
+        self._path = path
+        *statements, last = code.blocks[label].body
+        ending = type(last).__name__
+        if ending.endswith("Raise"):
+            self.leave_to_python(TRUE)
+            return {}
+        for statement in statements:
+            self._execute(statement, args)
+        rows, scope = self._path
+        if ending == "Return":
+            return {RETURN: [Path(rows, scope | {RETURN: self._read(last.value)})]}
+        if ending == "Jump":
+            return {last.target: [self._path]}
+        taken = self._truth(self._read(last.cond))
+        if last.truebr == last.falsebr:
+            return {last.truebr: [self._path]}
+        return {
+            last.truebr: [Path(rows & taken, scope)],
+            last.falsebr: [Path(rows & ~taken, scope)],
+        }
+
+    def _execute(self, statement: Any, args: Mapping[str, Any]) -> None:
+        self._statements += 1
+        if self._statements > MOST_STATEMENTS:
+            raise NotCompilableError("is too long")
+        match type(statement).__name__:
+            case "Assign":
+                self.scope[statement.target.name] = self._evaluate(statement.value, args)
+            case "SetItem":
+                target, index = self._read(statement.target), self._read(statement.index)
+                self.scope[self._field(target, "item", index)] = self._read(statement.value)
+            case "SetAttr":
+                field = self._field(self._read(statement.target), "attribute", statement.attr)
+                self.scope[field] = self._read(statement.value)
+            case "Del" | "PopBlock":
+                pass
+            case _:
+                raise NotCompilableError("has a statement that only Python can run")
+
+    def _read(self, variable: Any) -> Any:
+        if self.scope.get(variable.name, UNSETTLED) is UNSETTLED:
+            name = "a value" if variable.is_temp else variable.name.partition(".")[0]
+            raise NotCompilableError(f"may leave {name} unset, or set it to what is no number")
+        return self.scope[variable.name]
+
+    def _evaluate(self, node: Any, args: Mapping[str, Any]) -> Any:
+        match getattr(node, "op", None) or type(node).__name__:
+            case "Arg":
+                return args[node.name]
+            case "Const":
+                return lift(node.value)
+            case "Global":
+                return lift(self._assume.global_of(self._stack[-1], node.name, node.value))
+            case "FreeVar":
+                return lift(self._assume.cell_of(self._stack[-1], node.name))
+            case "Var":
+                return self._read(node)
+            case "cast":
+                return self._read(node.value)
+            case "binop" | "inplace_binop":
+                function = node.fn if node.op == "binop" else node.immutable_fn
+                return self.apply(function, self._read(node.lhs), self._read(node.rhs))
+            case "unary":
+                return self.apply(node.fn, self._read(node.value))
+            case "call" if not node.varkwarg:
+                rest = self._items(self._read(node.vararg)) if node.vararg else ()
+                named = {name: self._read(value) for name, value in dict(node.kws).items()}
+                return self.call(self._read(node.func), *map(self._read, node.args), *rest, **named)
+            case "getattr":
+                return self.attribute(self._read(node.value), node.attr)
+            case "getitem":
+                return self._item(self._read(node.value), self._read(node.index))
+            case "static_getitem":
+                return self._item(self._read(node.value), lift(node.index))
+            case "build_tuple" | "build_list":  # a list that is changed does not compile
+                return tuple(map(self._read, node.items))
+            case "exhaust_iter":
+                items = self._items(self._read(node.value))
+                if len(items) != node.count:
+                    raise NotCompilableError("unpacks the wrong number of values")
+                return items
+            case "getiter":
+                return self._iterate(self._read(node.value))
+            case "iternext":
+                return self._next(self._read(node.value))
+            case "pair_first" | "pair_second":
+                return self._read(node.value)[node.op == "pair_second"]
+            case "null" | "undef":
+                return UNSETTLED
+        raise NotCompilableError("makes or uses something other than numbers")
+
+    def apply(self, function: Callable[..., Any], *args: Any) -> Any:
+        """An operator, or a function that has a rule."""
+        if function is operator.not_:
+            return Dynamic.of(~self._truth(*args))
+        if function is operator.contains:
+            tests = (self.apply(operator.eq, args[1], item) for item in self._items(args[0]))
+            return Dynamic.of(functools.reduce(operator.or_, map(self._truth, tests), FALSE))
+        if function in (operator.is_, operator.is_not):
+            return Dynamic.of(_is(*args) if function is operator.is_ else ~_is(*args))
+        if function in (operator.eq, operator.ne) and all(isinstance(a, _NAMES) for a in args):
+            return lift(function(*args))
+        for arg in (arg for arg in args if not isinstance(arg, Dynamic)):
+            raise NotCompilableError(f"works with a {type(arg).__name__}")
+        if (function, len(args)) not in RULES:
+            raise NotCompilableError(f"uses {function.__name__}")
+        if function in (operator.eq, operator.ne) and any(NULL in arg.cases for arg in args):
+            return self._equal_or_none(function, *args)
+        if all(arg.is_constant for arg in args) and function not in (
+            operator.pow,
+            pow,
+            operator.lshift,
+        ):
+            try:
+                return lift(function(*(arg.constant for arg in args)))
+            except (ArithmeticError, TypeError, ValueError):
+                pass  # the rule leaves those rows to Python, should any get here
+        result, unsure = each_case(RULES[function, len(args)], *args)
+        self.leave_to_python(unsure)
+        return result
+
+    def _equal_or_none(self, function: Callable[..., Any], a: Dynamic, b: Dynamic) -> Dynamic:
+        of_numbers, has_none = each_case(RULES[operator.eq, 2], a, b)
+        equal = ops.select(has_none, a.rows_of(NULL) & b.rows_of(NULL), of_numbers.truth())
+        return Dynamic.of(equal if function is operator.eq else ~equal)
+
+    def _built_in(self, callee: Any, args: Sequence[Any]) -> Any:
+        if callee is bool and len(args) == 1:
+            return Dynamic.of(self._truth(*args))
+        if callee is float and args and args[1:] == () and isinstance(args[0], str):
+            return (
+                lift(float(args[0])) if args[0].lstrip("+-") in ("inf", "nan") else NotImplemented
+            )
+        if callee is len and len(args) == 1:
+            return lift(len(self._items(*args)))
+        if callee is divmod and len(args) == 2:
+            return self.apply(operator.floordiv, *args), self.apply(operator.mod, *args)
+        if callee is range and 1 <= len(args) <= 3:
+            bounds = [self.apply(operator.or_, arg, lift(0)) for arg in args]  # only integers
+            start, stop, step = ([lift(0)] * (len(args) == 1) + bounds + [lift(1)])[:3]
+            self.leave_to_python(~step.truth())
+            return _Range(start, stop, step)
+        if callee in IN_PYTHON:
+            items = self._items(*args) if len(args) == 1 and callee in (min, max) else args
+            if len(items) >= 2:
+                return functools.reduce(functools.partial(self.call, IN_PYTHON[callee]), items)
+        return self.apply(callee, *args) if (callee, len(args)) in RULES else NotImplemented
+
+    def _truth(self, value: Any) -> Op:
+        if isinstance(value, str | bytes | tuple):
+            return TRUE if value else FALSE
+        if not isinstance(value, Dynamic):
+            raise NotCompilableError(f"tests a {type(value).__name__}")
+        return value.truth()
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        if isinstance(owner, Fields):
+            return self.scope[self._field(owner, "attribute", name)]
+        if isinstance(owner, Dynamic | _Range | dict | list | set) or type(owner) is tuple:
+            raise NotCompilableError(f"uses the method or attribute {name}")
+        found = self._assume.attribute_of(owner, name)
+        if isinstance(found, staticmethod):
+            return found.__func__
+        is_own = isinstance(owner, ModuleType | type) or name in getattr(owner, "__dict__", ())
+        if isinstance(found, FunctionType):
+            return found if is_own else MethodType(found, owner)
+        if found is MISSING or hasattr(found, "__get__"):
+            raise NotCompilableError(f"reads {name}, which is no plain attribute")
+        return lift(found)
+
+    def _field(self, owner: Any, by: str, name: Any) -> Hashable:
+        if not isinstance(owner, Fields):
+            raise NotCompilableError("changes an object")
+        name = name.constant if isinstance(name, Dynamic) and name.is_constant else name
+        if owner.by != by or name not in owner.names:
+            raise NotCompilableError("uses its accumulator other than by fixed fields")
+        return owner, name
+
+    def _items(self, value: Any) -> tuple[Any, ...]:
+        if isinstance(value, Fields) and value.names == range(len(value.names)):
+            return tuple(self.scope[value, name] for name in value.names)
+        if type(value) is not tuple:
+            raise NotCompilableError(f"reads a {type(value).__name__}")
+        return value
+
+    def _item(self, container: Any, index: Any) -> Any:
+        if isinstance(container, Fields):
+            return self.scope[self._field(container, "item", index)]
+        items, index = self._items(container), self.apply(operator.or_, index, lift(0))
+        if index.is_constant and -len(items) <= index.constant < len(items):
+            return items[index.constant]
+        tests = [
+            self.apply(operator.contains, (lift(n), lift(n - len(items))), index).truth()
+            for n in range(len(items))
+        ]
+        self.leave_to_python(~functools.reduce(operator.or_, tests, FALSE))
+        return choose(list(zip(tests, items, strict=True))) if items else lift(None)
+
+    def _iterate(self, source: Any) -> _Iterator:
+        if isinstance(source, _Range):
+            iterator = _Iterator(source, None)
+        else:
+            items = self._items(source)
+            iterator = _Iterator(_Range(lift(0), lift(len(items)), lift(1)), items)
+        self.scope[iterator] = iterator.places.start
+        return iterator
+
+    def _next(self, iterator: _Iterator) -> tuple[Any, Dynamic]:
+        """The next item, and whether there was one."""
+        place, (rows, scope), places = self.scope[iterator], self._path, iterator.places
+        rises = self.apply(operator.gt, places.step, lift(0)).truth()
+        below, above = (self.apply(test, place, places.stop) for test in (operator.lt, operator.gt))
+        has_more = ops.select(rises, below.truth(), above.truth())
+        self._path = Path(rows & has_more, scope)
+        scope[iterator] = self.apply(operator.add, place, places.step)
+        item = place if iterator.items is None else self._item(iterator.items, place)
+        self._path = Path(rows, scope)
+        return item, Dynamic.of(has_more)
+
+
+def _is(a: Any, b: Any) -> Op:
+    if isinstance(a, Dynamic) and a.is_constant:
+        a, b = b, a
+    if isinstance(b, Dynamic) and b.is_constant and type(b.constant) in (type(None), bool):
+        if not isinstance(a, Dynamic):
+            return FALSE
+        if b.constant is None:
+            return a.rows_of(NULL)
+        return a.rows_of(BOOL) & (a.truth() if b.constant else ~a.truth())
+    if isinstance(a, enum.Enum) and isinstance(b, enum.Enum):
+        return TRUE if a is b else FALSE
+    raise NotCompilableError("tests identity other than with None")
