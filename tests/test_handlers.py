@@ -4,6 +4,7 @@ import datetime as dt
 import decimal
 import functools
 import json
+import math
 import pickle
 import uuid
 
@@ -203,3 +204,27 @@ def test_a_field_never_seen_suggests_a_schema(on_error):
     harness = Harness(INVERSE, schema={"x": "i64"})
     harness.send([{"ex": 1}])
     assert harness.output.to_pylist() == [{"y": None}]
+
+
+@pytest.mark.parametrize("column", [["a", "b", "a"], [math.nan, 1.5, math.nan], [None, 1, None]])
+@pytest.mark.parametrize("spell", [lambda key: key, lambda key: ("of", key)])
+def test_a_state_key_may_come_straight_from_a_column(column, spell):
+    def count(batch, state):
+        for key in map(spell, batch["k"]):
+            state.put(key, state.get(key, 0) + 1)
+
+    harness = Harness(count)
+    for _ in range(2):
+        harness.send({"k": column})
+        harness.restart()
+    first, state = spell(pa.array(column)[0]), harness.state
+    assert ([n for _, n in state.items()], first in state) == ([4, 2], True)
+    state.delete(first)
+    assert [n for _, n in state.items()] == [2]
+
+
+def test_state_that_a_test_puts_is_not_rolled_back():
+    harness = Harness(INVERSE, on_error="dead_letter")
+    harness.state.put("given", 1)
+    harness.send({"x": [0]})
+    assert harness.state.items() == [("given", 1)]

@@ -72,6 +72,7 @@ class Processor:
     def _apply(self, batch: pa.RecordBatch, partition: int, messages: Messages | None) -> None:
         """Run the handler. If it may fail, find the rows that it fails on by halves."""
         self._partition, self._messages, self.is_consistent = partition, messages, False
+        self.state._commit()  # a test may have put something, which no failure should take back
         pieces = [batch] if batch.num_rows else []
         while pieces:
             piece = pieces.pop()

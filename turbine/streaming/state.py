@@ -2,6 +2,7 @@
 
 import datetime as dt
 import decimal
+import math
 import uuid
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
@@ -69,6 +70,16 @@ def _extended(code: int, data: memoryview) -> Any:
 _decode = msgspec.msgpack.Decoder(ext_hook=_extended).decode
 
 
+def _as_key(key: Any) -> Any:
+    """One spelling for keys that mean the same, such as an Arrow scalar and its value."""
+    if type(key) in (str, int):
+        return key
+    if isinstance(key, tuple):
+        return tuple(map(_as_key, key))
+    key = _decode(_encode(key))
+    return math.nan if key != key else key  # a dict finds a NaN only by its identity
+
+
 class TurbineState:
     """A handler's own values by key, checkpointed with its windows and offsets.
 
@@ -83,23 +94,25 @@ class TurbineState:
         self._before: dict[Hashable, bytes | None] = {}  # of the keys changed since `_commit`
         if stored is not None:
             keys, values = (column.to_pylist() for column in stored.columns)
-            self._values = dict(zip(map(_decode, keys), values, strict=True))
+            self._values = dict(zip(map(_as_key, map(_decode, keys)), values, strict=True))
 
     def get(self, key: Hashable, default: Any = None) -> Any:
-        stored = self._values.get(key)
+        stored = self._values.get(_as_key(key))
         return default if stored is None else _decode(stored)
 
     def put(self, key: Hashable, value: Any) -> None:
-        key, stored = key if type(key) is str else _decode(_encode(key)), _encode(value)
+        key, stored = _as_key(key), _encode(value)
         self._before.setdefault(key, self._values.get(key))
         self._values[key] = stored
 
     def delete(self, key: Hashable) -> None:
         """Forget a key, if it is there."""
+        key = _as_key(key)
         self._before.setdefault(key, self._values.pop(key, None))
 
     def items(self, prefix: str | bytes | tuple[Any, ...] | None = None) -> list[tuple[Any, Any]]:
         """The keys that start with some text, bytes or items of a tuple, with their values."""
+        prefix = _as_key(prefix)
         return [
             (key, _decode(stored))
             for key, stored in self._values.items()
@@ -107,7 +120,7 @@ class TurbineState:
         ]
 
     def __contains__(self, key: Hashable) -> bool:
-        return key in self._values
+        return _as_key(key) in self._values
 
     def _commit(self) -> None:
         self._before.clear()
