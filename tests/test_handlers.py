@@ -18,6 +18,7 @@ from tests.streams import values_by_start, windowed
 from turbine import aggregates as agg
 from turbine import functions as fn
 from turbine import windowing as win
+from turbine.streaming import results
 from turbine.testing import Harness
 
 INVERSE = turbine.compile({"y": 12 // fn.col("x")})
@@ -228,3 +229,46 @@ def test_state_that_a_test_puts_is_not_rolled_back():
     harness.state.put("given", 1)
     harness.send({"x": [0]})
     assert harness.state.items() == [("given", 1)]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1, 2**64 - 1, None],
+        [-1, 2**64 - 1],
+        [1.5, True],
+        [0.5, 2**53 + 1],
+        ["text", b"bytes"],
+        [1, "n/a"],
+        [dt.date(2024, 1, 1), dt.datetime(2024, 1, 1, 5)],
+    ],
+    ids=str,
+)
+def test_rows_that_differ_in_type_keep_their_values(values):
+    batches = results.as_batches([{"x": value} for value in values])
+    assert repr([x for batch in batches for x in batch["x"].to_pylist()]) == repr(values)
+
+
+def test_a_callback_may_return_the_key_that_it_was_given():
+    keys = [1, 2**64 - 1]
+    harness = Harness(windowed(size_ms=10, key="k", on_close=lambda s, window, n: window.group))
+    harness.send({"t": [0, 0], "k": pa.array(keys, pa.uint64())})
+    harness.finish()
+    assert harness.output["k"].to_pylist() == keys
+
+
+def test_output_that_no_table_can_hold_is_named():
+    harness = Harness(lambda batch: [{"x": 1}, {"x": "n/a"}])
+    harness.send({"x": [1]})
+    with pytest.raises(turbine.TurbineError, match="one table"):
+        _ = harness.output
+
+
+def test_a_pandas_index_is_published_only_if_it_has_a_name():
+    def handler(batch):
+        frame = batch.select(["x"]).to_pandas()
+        return [frame[frame.x != 2], frame.rename_axis("row")[:1]]
+
+    harness = Harness(handler)
+    harness.send({"x": [1, 2, 3, 4]})
+    assert harness.output.to_pydict() == {"x": [1, 3, 4, 1], "row": [None, None, None, 0]}

@@ -137,7 +137,15 @@ class Harness:
     def output(self) -> pa.Table:
         """All the rows that have been published."""
         tables = [pa.table(batch) for batch in results.joined(self._collected.batches)]
-        return pa.concat_tables(tables, promote_options="permissive") if tables else pa.table({})
+        with contextlib.suppress(pa.ArrowException):
+            return (
+                pa.concat_tables(tables, promote_options="permissive") if tables else pa.table({})
+            )
+        # The values may share a type although their columns do not, as with i64 and u64.
+        batches = results.as_batches([row for table in tables for row in table.to_pylist()])
+        if len(batches) > 1:
+            raise TurbineError("the published rows differ too much in type to make one table")
+        return pa.table(batches[0])
 
     @property
     def rejected(self) -> pa.Table:
