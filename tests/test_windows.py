@@ -345,3 +345,43 @@ def test_the_real_log(real_log, lateness):
         assert missed
         counts.update(missed)
     assert counts == Counter(start for ms in times for start in starts(ms))
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("end", [Harness.finish, lambda harness: harness.advance_to(10**6)])
+@pytest.mark.parametrize("times", [[1], [1, 11, 12, 31], [1, 150, 995, 1001]])
+@pytest.mark.parametrize("sizes", [(1000, 100, 10), (10, 100, 1000)])
+def test_a_window_closes_after_those_that_feed_it(sizes, times, end, restarts):
+    class Rollup:
+        def __init__(self):
+            self.windows = {size: self.level(size) for size in sizes}
+
+        def level(self, size):
+            def pass_on(state, window, total):
+                row = {"t": [window.start_ms], "n": [total]}
+                return self.windows[10 * size].update(row, state) if size < 1000 else row
+
+            options = {"value": agg.Sum("n"), "time_column": "t", "allowed_lateness_ms": 0}
+            return win.PersistentTumbling(
+                self, name=str(size), size_ms=size, on_close=pass_on, **options
+            )
+
+        def process(self, batch, state):
+            self.windows[10].update(batch, state)
+
+    harness = Harness(Rollup)
+    harness.send({"t": times, "n": [1] * len(times)})
+    if restarts:
+        harness.restart()
+    end(harness)
+    totals = [(row["t"], row["n"]) for row in harness.output.to_pylist()]
+    assert totals == list(Counter(t // 1000 * 1000 for t in times).items())
+    assert len(harness.rejected) == 0
+
+
+def test_a_method_as_the_handler_has_the_windows_of_its_object():
+    harness = Harness(windowed(size_ms=10)().process)
+    send_each(harness, 1)
+    harness.restart()
+    harness.finish()
+    assert closed(harness) == {0: 1}

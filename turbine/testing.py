@@ -107,7 +107,7 @@ class Harness:
 
     def advance_to(self, ms: int) -> None:
         """Move every window's watermark forward to a time."""
-        self._processor.advance_to(ms)
+        self._processor.advance(at_least=ms)
 
     def restart(self) -> None:
         """Take a checkpoint, and go on from it with a new instance of the handler."""

@@ -49,6 +49,7 @@ class _Window(msgspec.Struct):
     watermark: int
     newest: dict[int, int]
     arrivals: int
+    depth: int | None = 0
 
 
 class _Header(msgspec.Struct):
@@ -122,7 +123,7 @@ def _assemble(parts: dict[str, bytes]) -> Checkpoint:
     header, types = msgspec.json.decode(parts["header"], type=_Header), table("types")
     windows = {
         name: StoredWindows(
-            w.definition, w.watermark, w.newest, w.arrivals, table(f"window:{name}")
+            w.definition, w.watermark, w.newest, w.arrivals, w.depth, table(f"window:{name}")
         )
         for name, w in header.windows.items()
     }

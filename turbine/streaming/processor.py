@@ -17,6 +17,7 @@ from turbine.streaming.state import TurbineState
 from turbine.streaming.subscription import Subscription, entry_point
 from turbine.streaming.window_set import WindowSet
 from turbine.windowing.definitions import Windowing
+from turbine.windowing.times import BEFORE_ALL
 
 _log = logging.getLogger("turbine")
 
@@ -48,6 +49,7 @@ class Processor:
         self.is_consistent = True
         self._partition: int | None = None  # of the batch in hand
         self._messages: Messages | None = None
+        self._depth = 0  # how many windows the rows in hand have come through
 
     def feed(self, messages: Messages) -> None:
         """Decode some messages, and process those that give rows."""
@@ -63,15 +65,16 @@ class Processor:
             [Rejection.of(why, *place, int(offsets[n]), values[n]) for n, why in rejected.items()]
         )
         self._counts.update(consumed=len(values), skipped=skipped)
-        self._advance()
+        self.advance()
 
     def process(self, batch: pa.RecordBatch, partition: int) -> None:
         self._apply(batch, partition, None)
-        self._advance()
+        self.advance()
 
     def _apply(self, batch: pa.RecordBatch, partition: int, messages: Messages | None) -> None:
         """Run the handler. If it may fail, find the rows that it fails on by halves."""
         self._partition, self._messages, self.is_consistent = partition, messages, False
+        self._depth = 0
         self.state._commit()  # a test may have put something, which no failure should take back
         pieces = [batch] if batch.num_rows else []
         while pieces:
@@ -92,7 +95,9 @@ class Processor:
                 self._publish(returned)
 
     def _update_window(self, window: Windowing, data: Any) -> None:
-        self._windows.of(window).update(data, self._partition, staged=self._forgives)
+        windows = self._windows.of(window)
+        windows.depth = max(self._depth, windows.depth or 0)
+        windows.update(data, self._partition, staged=self._forgives)
 
     def _commit(self) -> None:
         self.state._commit()
@@ -112,27 +117,22 @@ class Processor:
         """Take note of which partitions have nothing to read, which may close windows."""
         for windows in self._windows:
             windows.watermark.confirm(self.partitions, at_end, elapsed_ms)
-        self._advance()
-
-    def advance_to(self, ms: int) -> None:
-        for windows in self._windows:
-            windows.watermark.value = max(ms, windows.watermark.value)
-        self._advance()
+        self.advance()
 
     def finish(self) -> None:
         """Close every window."""
-        while any(
-            windows.pass_all() for windows in self._windows
-        ):  # in turn, as one may feed another
-            self._advance()
+        while any(windows.pass_all() for windows in self._windows.feeders_first()):  # one at a time
+            self.advance()
         for name in (name for name, stored in self._windows.unclaimed.items() if stored.cells):
             why = "stays open until it is next updated, as the handler is not its owner"
             _log.warning("the window %r of %s %s", name, self._subscription, why)
 
-    def _advance(self) -> None:
+    def advance(self, at_least: int = BEFORE_ALL) -> None:
         """Move the watermarks, and close the windows that they have passed."""
         self._partition, self._messages, self.is_consistent = None, None, False
-        for windows in self._windows:
+        for windows in self._windows.feeders_first():
+            self._depth = 1 + (windows.depth or 0)
+            windows.watermark.value = max(at_least, windows.watermark.value)
             windows.watermark.advance(self.partitions)
             for closed in windows.close():
                 self._publish(self._call_back(windows.window, closed))

@@ -1,5 +1,6 @@
 """The open windows of one handler, matched by name with those of its checkpoint."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,7 +16,7 @@ class WindowSet:
     def __init__(self, handler: Any, stored: HandlerState | None) -> None:
         self._open: dict[str, OpenWindows] = {}
         self.unclaimed = dict(stored.windows) if stored else {}
-        for window in owned_by(handler):
+        for window in owned_by(handler) or owned_by(getattr(handler, "__self__", None)):
             self.of(window)
         self.owned = sorted(self._open)
         for name in self.unclaimed.keys() & (stored.owned if stored else ()):
@@ -35,6 +36,13 @@ class WindowSet:
 
     def __iter__(self) -> Iterator[OpenWindows]:
         return iter(list(self._open.values()))  # a callback may feed one for the first time
+
+    def feeders_first(self) -> Iterator[OpenWindows]:
+        """Each after those whose callbacks feed it, which may only show as they are closed."""
+        done: set[OpenWindows] = set()
+        while rest := [each for each in self._open.values() if each not in done]:
+            done.add(first := min(rest, key=lambda w: math.inf if w.depth is None else w.depth))
+            yield first
 
     def store(self) -> dict[str, StoredWindows]:
         return self.unclaimed | {name: each.store() for name, each in self._open.items()}

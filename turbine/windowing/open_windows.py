@@ -17,6 +17,7 @@ class StoredWindows(NamedTuple):
     watermark: int
     newest: dict[int, int]
     arrivals: int
+    depth: int | None
     cells: pa.Table | None
 
 
@@ -30,6 +31,7 @@ class OpenWindows:
     def __init__(self, window: Windowing, stored: StoredWindows | None) -> None:
         self.window = window
         self.watermark = Watermark(window.lateness_ms, window.idle_timeout_ms)
+        self.depth: int | None = None  # how many windows its rows came through, once it has any
         self._time = EventTime(window.time, window.max_future_ms)
         self._layout = window.lay_out()
         self._seen: list[tuple[int | None, int]] = []
@@ -99,7 +101,12 @@ class OpenWindows:
             table = cells.table.store(self._layout.live())
         mark = self.watermark
         return StoredWindows(
-            self._definition(), mark.value, dict(mark.newest), int(cells.arrivals), table
+            self._definition(),
+            mark.value,
+            dict(mark.newest),
+            int(cells.arrivals),
+            self.depth,
+            table,
         )
 
     def _restore(self, stored: StoredWindows) -> None:
@@ -114,7 +121,7 @@ class OpenWindows:
                 + ("its expressions differ" if name == "expressions" else change)
             )
         self.watermark.value, self.watermark.newest = stored.watermark, dict(stored.newest)
-        self._layout.cells.arrivals = stored.arrivals
+        self._layout.cells.arrivals, self.depth = stored.arrivals, stored.depth
         self._layout.resume(stored.watermark)
         if stored.cells is not None:
             self._layout.cells.table.merge(stored.cells)
