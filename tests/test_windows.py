@@ -8,6 +8,7 @@ import time
 from collections import Counter
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -377,6 +378,22 @@ def test_a_window_closes_after_those_that_feed_it(sizes, times, end, restarts):
     totals = [(row["t"], row["n"]) for row in harness.output.to_pylist()]
     assert totals == list(Counter(t // 1000 * 1000 for t in times).items())
     assert len(harness.rejected) == 0
+
+
+@pytest.mark.parametrize(
+    "reshape", [pa.table, pl.from_arrow, pa.RecordBatch.to_pandas, pa.RecordBatch.to_pydict]
+)
+def test_a_late_row_of_any_table_keeps_its_offset_and_message(reshape):
+    class Reshapes(windowed(size_ms=10)):
+        def process(self, batch, state):
+            super().process(reshape(batch), state)
+
+    harness = Harness(Reshapes)
+    harness.send([{"t": 50}])
+    harness.send(['{"t": 1, "unused": true}'])
+    assert harness.rejected.select(["offset", "payload"]).to_pylist() == [
+        {"offset": 1, "payload": '{"t": 1, "unused": true}'}
+    ]
 
 
 def test_a_method_as_the_handler_has_the_windows_of_its_object():

@@ -6,8 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from turbine import functions as fn
+from turbine.errors import MissingColumnError
 from turbine.functions.support.arrays import from_numbers, per_value
+from turbine.planner.columns import References
 from turbine.runtime.group_state import Numbers
+from turbine.runtime.inputs import as_table, batches_of
 
 TIME, PARTITION, OFFSET, KEY = "_kafka_ts_ms", "_kafka_partition", "_kafka_offset", "_kafka_key"
 METADATA = (TIME, PARTITION, OFFSET, KEY)
@@ -29,6 +33,17 @@ def metadata_columns(
 ) -> dict[str, pa.Array]:
     partitions = from_numbers(np.full(len(offsets), partition, np.int32))
     return dict(zip(METADATA, (times, partitions, from_numbers(offsets), keys), strict=True))
+
+
+def with_offsets(data: Any, references: References) -> pa.RecordBatch:
+    """Any table as a batch of the columns mentioned, and the offsets that lead to its messages."""
+    if isinstance(data, pa.RecordBatch):
+        return data
+    try:
+        table = as_table(data, References([*references.nodes, fn.col(OFFSET).node]))
+    except MissingColumnError:
+        table = as_table(data, references)
+    return pa.concat_batches(batches_of(table))
 
 
 def with_keys_as_text(batch: pa.RecordBatch) -> pa.RecordBatch:

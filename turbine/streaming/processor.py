@@ -11,7 +11,7 @@ from turbine.errors import TurbineError
 from turbine.streaming import failures, results
 from turbine.streaming.checkpoint import HandlerState
 from turbine.streaming.decoding import Decoder
-from turbine.streaming.messages import Messages
+from turbine.streaming.messages import Messages, with_offsets
 from turbine.streaming.rejects import Rejection, origins
 from turbine.streaming.state import TurbineState
 from turbine.streaming.subscription import Subscription, entry_point
@@ -97,7 +97,8 @@ class Processor:
     def _update_window(self, window: Windowing, data: Any) -> None:
         windows = self._windows.of(window)
         windows.depth = max(self._depth, windows.depth or 0)
-        windows.update(data, self._partition, staged=self._forgives)
+        batch = with_offsets(data, window.references)
+        windows.update(batch, self._partition, staged=self._forgives)
 
     def _commit(self) -> None:
         self.state._commit()

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from turbine.errors import TurbineError
-from turbine.runtime.inputs import as_table
 from turbine.windowing.definitions import Windowing
 from turbine.windowing.times import EventTime, Rejected
 from turbine.windowing.watermark import Watermark
@@ -39,14 +38,11 @@ class OpenWindows:
         if stored is not None:
             self._restore(stored)
 
-    def update(self, data: Any, partition: int | None, *, staged: bool) -> None:
+    def update(self, batch: pa.RecordBatch, partition: int | None, *, staged: bool) -> None:
         """Rows from no partition, as a callback's are, speak for them all."""
-        if not isinstance(data, pa.RecordBatch):
-            table = as_table(data, self.window.references)
-            data = pa.concat_batches(table.to_batches()) if table.num_rows else []
-        if not len(data):
+        if not len(batch):
             return
-        rows, unusable = self._time.read(data)
+        rows, unusable = self._time.read(batch)
         if rows is not None:
             self._layout.add(rows, staged=staged)
             self._seen.append((partition, rows.latest))
