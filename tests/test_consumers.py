@@ -198,6 +198,44 @@ def test_a_checkpoint_that_does_not_fit_the_code(here, change, message):
     run(windowed(**options | change | {"name": "now that the old one is empty"}))
 
 
+def test_a_mistake_in_a_window_that_has_had_no_row_can_be_corrected(here):
+    append(here / IN, {"t": 1, "host": "a"})
+    with pytest.raises(turbine.ExpressionError, match="no column named 'hots'"):
+        run(windowed(size_ms=10, key="hots"))
+    run(windowed(size_ms=10, key="host"))
+    assert values_by_start(lines(here / OUT)) == {0: 1}
+
+
+def test_the_types_of_a_batch_that_failed_are_not_kept(here):
+    double = turbine.compile({"x": fn.col("x") * 2})
+    append(here / IN, {"x": "1"})
+    with pytest.raises(turbine.ExpressionError):
+        run(double)
+    (here / IN).write_text('{"x": 1}\n')
+    run(double)
+    assert xs(here / OUT) == [2]
+
+
+def test_a_window_that_closes_while_idle_is_checkpointed_with_no_output(here):
+    def note(state, window, value):
+        checkpoints.append(app.metrics()["checkpoints"])
+
+    append(here / IN, {"t": 1000})
+    checkpoints, app = [], turbine.Turbine(app_id="app", checkpoint_interval_ms=10)
+    with running(app_of(windowed(size_ms=500, idle_timeout_ms=0, on_close=note), app)):
+        wait_until(lambda: checkpoints)
+        wait_until(lambda: app.metrics()["checkpoints"] > checkpoints[0], seconds=10)
+
+
+def test_until_end_does_not_wait_for_lines_that_were_cut_off(here):
+    def cuts(batch):
+        os.truncate(here / IN, len('{"x": 1}\n'))
+
+    append(here / IN, {"x": 1}, {"x": 2})
+    with pytest.raises(turbine.TurbineError, match="cut short"):
+        run(cuts, batch_size=1)
+
+
 def test_a_damaged_or_newer_checkpoint(here):
     append(here / IN, {"t": 1})
     run(windowed(size_ms=10))

@@ -66,6 +66,7 @@ class Consumer:
         self._key_of = None if subscription.output_key is None else Program(subscription.output_key)
 
         self._saved_position, self._has_output = stored and stored.position, False
+        self._saved_closings = counts["windows_closed"]
         self._saved_at, self._saving_seconds = time.monotonic(), 0.0
         self._probe: Future[Ends] | None = None
         self._probed_at, self._is_reachable = 0.0, True
@@ -165,7 +166,8 @@ class Consumer:
         waited = time.monotonic() - self._saved_at
         if waited < max(interval, _WORK_PER_CHECKPOINT * self._saving_seconds):
             return held > _MOST_HELD_BYTES
-        return self._has_output or self._source.position != self._saved_position
+        has_closed = self._counts["windows_closed"] != self._saved_closings  # perhaps while idle
+        return self._has_output or has_closed or self._source.position != self._saved_position
 
     def _checkpoint(self) -> None:
         self._processor.is_consistent = False
@@ -182,7 +184,7 @@ class Consumer:
         self._source.acknowledge(has_state=state.is_needed)
         # A checkpoint that still holds lines is followed by one that does not.
         self._saved_position, self._has_output = position, bool(undelivered)
-        self._saved_at = time.monotonic()
+        self._saved_closings, self._saved_at = self._counts["windows_closed"], time.monotonic()
         self._saving_seconds = self._saved_at - started
         self._counts["checkpoints"] += 1
         self._processor.is_consistent = True

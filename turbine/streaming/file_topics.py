@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import logging
 import math
+import os
 import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -89,7 +90,8 @@ class FileSource:
         """Go to the position, by way of the last bytes that were read."""
         file.seek(max(0, self._at.byte - _WITNESS_BYTES))
         before = file.read(min(self._at.byte, _WITNESS_BYTES))
-        if zlib.crc32(before) != self._at.witness:
+        is_short = os.fstat(file.fileno()).st_size < self._limit < math.inf
+        if is_short or zlib.crc32(before) != self._at.witness:
             raise self._replaced("has been cut short or replaced")
         return before
 

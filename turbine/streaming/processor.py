@@ -42,6 +42,7 @@ class Processor:
         self.handler = handler() if isinstance(handler, type) else handler
         self._process = entry_point(self.handler)
         self._decoder = Decoder(subscription.schema, stored and stored.types)
+        self._types = self._decoder.types  # without what a batch that failed has added
         self._windows = WindowSet(self.handler, stored)
         self.state = TurbineState(self._update_window, stored and stored.values)
         self.partitions: Collection[int] = ()
@@ -60,6 +61,7 @@ class Processor:
             where = failures.place(self._subscription, partition, offsets[0], offsets[-1])
             raise TurbineError(f"{error}\n  {where}") from None
         self._apply(batch, partition, messages)
+        self._types = self._decoder.types
         place = self._subscription.topic, partition
         self._reject(
             [Rejection.of(why, *place, int(offsets[n]), values[n]) for n, why in rejected.items()]
@@ -178,7 +180,7 @@ class Processor:
             self._counts["rejected"] += len(rejections)
 
     def store(self) -> HandlerState:
-        types = self._decoder.types if self._decoder.infers else None
+        types = self._types if self._decoder.infers else None
         return HandlerState(types, self.state._store(), self._windows.store(), self._windows.owned)
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from turbine.errors import TurbineError
 from turbine.windowing.definitions import Windowing
-from turbine.windowing.times import EventTime, Rejected
+from turbine.windowing.times import BEFORE_ALL, EventTime, Rejected
 from turbine.windowing.watermark import Watermark
 
 
@@ -106,6 +106,8 @@ class OpenWindows:
         )
 
     def _restore(self, stored: StoredWindows) -> None:
+        if not stored.newest and not stored.cells and stored.watermark == BEFORE_ALL:
+            return  # it has had no row, as when a mistake in it stopped the first run
         now, then = self._definition(), stored.definition
         changed = [name for name in {**then, **now} if then.get(name) != now.get(name)]
         if changed and stored.cells is None:
