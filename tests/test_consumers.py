@@ -227,6 +227,26 @@ def test_a_window_that_closes_while_idle_is_checkpointed_with_no_output(here):
         wait_until(lambda: app.metrics()["checkpoints"] > checkpoints[0], seconds=10)
 
 
+@pytest.mark.parametrize(
+    "options", [{"output_key": 12 // (fn.col("x") - 2**50)}, {"schema": {"x": "ts_ms"}}]
+)
+def test_a_row_that_cannot_be_published(here, options):
+    append(here / IN, {"x": 1}, {"x": 2**50}, {"x": 3})
+    with pytest.raises(turbine.TurbineError, match="topic 'in', partition 0, offset"):
+        run(lambda batch: batch, **options)
+    metrics = run(lambda batch: batch, on_error="dead_letter", **options)
+    assert [row["_kafka_offset"] for row in lines(here / OUT)] == [0, 2]
+    assert [row["offset"] for row in lines(here / REJECTED)] == [1]
+    assert (metrics["published"], metrics["rejected"]) == (2, 1)
+
+
+@pytest.mark.parametrize("columns", [[], ["x", "x"]])
+def test_columns_that_cannot_be_published_stop_even_a_forgiving_app(here, columns):
+    append(here / IN, {"x": 1})
+    with pytest.raises(turbine.ExpressionError, match=r"(?s)columns.*offset 0"):
+        run(lambda batch: batch.select(columns), on_error="dead_letter")
+
+
 def test_until_end_does_not_wait_for_lines_that_were_cut_off(here):
     def cuts(batch):
         os.truncate(here / IN, len('{"x": 1}\n'))

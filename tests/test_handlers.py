@@ -272,3 +272,49 @@ def test_a_pandas_index_is_published_only_if_it_has_a_name():
     harness = Harness(handler)
     harness.send({"x": [1, 2, 3, 4]})
     assert harness.output.to_pydict() == {"x": [1, 3, 4, 1], "row": [None, None, None, 0]}
+
+
+def test_a_nested_field_never_seen_suggests_a_schema():
+    with pytest.raises(turbine.ExpressionError, match=r"(?s)'b'.*schema="):
+        Harness(turbine.compile({"b": fn.field("o", "b")})).send([{"o": {"a": 1}}])
+
+
+def test_a_key_that_a_callback_cannot_be_given():
+    handler = windowed(size_ms=10, key="k", on_close=lambda s, w, n: {"year": w.group["k"].year})
+    batch = {"t": [0, 0, 10], "k": pa.array([0, 2**50, 0], pa.timestamp("ms"))}
+    with pytest.raises(turbine.HandlerError, match="closing 'w'"):
+        Harness(handler).send(batch)
+    harness = Harness(handler, on_error="dead_letter")
+    harness.send(batch)
+    assert (harness.output.to_pylist(), len(harness.rejected)) == ([{"year": 1970}], 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "lengths", "starts"),
+    [
+        (win.PersistentTumbling, {"size_ms": 10}, [0]),
+        (win.PersistentSliding, {"size_ms": 20, "slide_ms": 10}, [-10, 0]),
+        (win.PersistentSession, {"gap_ms": 10}, [0]),
+    ],
+)
+def test_a_window_whose_result_fails(kind, lengths, starts):
+    handler = windowed(kind, key="k", value=agg.Sum("x"), **lengths)
+    batch = {"t": [0, 0, 0, 0, 50], "k": list("abbcd"), "x": [1, 2**62, 2**62, 3, 4]}
+    with pytest.raises(turbine.ComputeError, match=r"(?s)overflows.*on 'test', closing 'w'"):
+        Harness(handler).send(batch)
+    harness = Harness(handler, on_error="dead_letter")
+    harness.send(batch)
+    assert harness.output.select(["k", "value"]).to_pydict() == {
+        "k": ["a", "c"] * len(starts),
+        "value": [1, 3] * len(starts),
+    }
+    payloads = map(json.loads, harness.rejected["payload"].to_pylist())
+    assert [(p["k"], p["window_start_ms"]) for p in payloads] == [("b", ms) for ms in starts]
+
+
+@pytest.mark.parametrize("on_error", ["raise", "dead_letter"])
+def test_state_that_cannot_widen_is_named_by_its_offset(on_error):
+    harness = Harness(windowed(size_ms=10, key="k"), on_error=on_error)
+    harness.send([{"t": 0, "k": 2**53 + 1}])
+    with pytest.raises(turbine.TurbineError, match=r"(?s)cannot widen.*offset 1"):
+        harness.send([{"t": 0, "k": 0.5}])

@@ -10,11 +10,15 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine import functions as fn
-from turbine.errors import ComputeError, TurbineError
+from turbine.errors import ComputeError, ExpressionError, TurbineError
 from turbine.functions.support import arrays
 from turbine.runtime.program import Program
 
 _ISO_8601 = Program(fn.replace(fn.cast("time", "str"), " ", "T"))
+
+
+class NoJsonError(TurbineError):
+    """Some row has a value that JSON cannot hold."""
 
 
 def _spell(value: Any) -> Any:
@@ -34,8 +38,10 @@ def is_spellable(name: str) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def _row_type(names: tuple[str, ...]) -> Any:
+    if not names:
+        raise ExpressionError("rows with no columns cannot be written as JSON")
     if len(set(names)) < len(names):
-        raise ValueError(f"two of the columns {list(names)} have one name")
+        raise ExpressionError(f"two of the columns {list(names)} have one name")
     if not all(map(is_spellable, names)):
         return lambda *row: dict(zip(names, row, strict=True))
     fields = {f"f{number}": name for number, name in enumerate(names)}
@@ -51,13 +57,12 @@ def _values(column: pa.Array) -> Sequence[Any]:
 
 
 def json_rows(batch: pa.RecordBatch) -> list[bytes]:
+    row_type = _row_type(tuple(batch.schema.names))
     try:
-        rows: Iterable[Any] = map(
-            _row_type(tuple(batch.schema.names)), *map(_values, batch.columns)
-        )
+        rows: Iterable[Any] = map(row_type, *map(_values, batch.columns))
         return list(map(_ENCODER.encode, rows))
     except (ComputeError, KeyError, OverflowError, TypeError, ValueError) as error:
-        raise TurbineError(f"cannot write these rows as JSON: {error}") from None
+        raise NoJsonError(f"cannot write these rows as JSON: {error}") from None
 
 
 def as_lines(rows: Sequence[bytes]) -> bytes:

@@ -1,5 +1,6 @@
 """A handler with its state and windows. Consumers and the test harness both drive one."""
 
+import itertools
 import logging
 from collections import Counter
 from collections.abc import Collection
@@ -7,7 +8,8 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
-from turbine.errors import TurbineError
+from turbine.errors import ComputeError, TurbineError
+from turbine.files.json_rows import NoJsonError
 from turbine.streaming import failures, results
 from turbine.streaming.checkpoint import HandlerState
 from turbine.streaming.decoding import Decoder
@@ -17,6 +19,7 @@ from turbine.streaming.state import TurbineState
 from turbine.streaming.subscription import Subscription, entry_point
 from turbine.streaming.window_set import WindowSet
 from turbine.windowing.definitions import Windowing
+from turbine.windowing.layout import Closed
 from turbine.windowing.times import BEFORE_ALL
 
 _log = logging.getLogger("turbine")
@@ -59,7 +62,7 @@ class Processor:
             batch, rejected, skipped = self._decoder.decode(messages)
         except TurbineError as error:
             where = failures.place(self._subscription, partition, offsets[0], offsets[-1])
-            raise TurbineError(f"{error}\n  {where}") from None
+            raise failures.located(error, where) from None
         self._apply(batch, partition, messages)
         self._types = self._decoder.types
         place = self._subscription.topic, partition
@@ -85,16 +88,16 @@ class Processor:
                 returned = results.as_batches(self._process(piece, self.state))
             except Exception as error:
                 is_undone = self._undo()
-                if not (self._forgives and failures.is_the_data(error)):
+                if not self._may_set_aside(error):
                     self.is_consistent = is_undone and piece is batch
                     raise failures.on_batch(error, self._subscription, partition, piece) from error
-                if len(piece) > 1:
-                    pieces += reversed(_halves(piece))
-                else:
-                    self._reject_rows(piece, [failures.describe(error)])
-            else:
+                pieces += reversed(self._narrow_down(piece, error))
+                continue
+            try:
                 self._commit()
                 self._publish(returned)
+            except TurbineError as error:
+                raise failures.on_batch(error, self._subscription, partition, piece) from error
 
     def _update_window(self, window: Windowing, data: Any) -> None:
         windows = self._windows.of(window)
@@ -138,36 +141,70 @@ class Processor:
             windows.watermark.value = max(at_least, windows.watermark.value)
             windows.watermark.advance(self.partitions)
             for closed in windows.close():
-                self._publish(self._call_back(windows.window, closed))
-                self._counts["windows_closed"] += closed.num_rows
+                self._emit(windows.window, closed)
         self.is_consistent = True
 
+    def _emit(self, window: Windowing, closed: Closed) -> None:
+        if closed.failure:
+            batches = self._retry_closing(window, closed.rows, closed.failure)
+        else:
+            batches = self._call_back(window, closed.rows)
+        try:
+            self._publish(batches)
+        except TurbineError as error:
+            raise failures.on_closing(error, self._subscription, window.name) from error
+        self._counts["windows_closed"] += closed.rows.num_rows
+
     def _call_back(self, window: Windowing, closed: pa.RecordBatch) -> list[pa.RecordBatch]:
-        batches = []
-        for row, args in enumerate(window.callback_arguments(closed)):
+        batches, calls = [], window.callback_arguments(closed)
+        try:
+            first = next(calls)  # which makes Python's values of all the rows
+        except (OverflowError, ValueError) as error:
+            return self._retry_closing(window, closed, error)
+        for row, args in enumerate(itertools.chain([first], calls)):
             try:
                 batches += results.as_batches(window.callback(self.state, *args))
             except Exception as error:
                 self._undo()
-                rows = closed if window.takes_batches else closed.slice(row, 1)
-                if not (self._forgives and failures.is_the_data(error)):
-                    which = "" if window.takes_batches else f" at {args[0]}"
-                    where = f"in {self._subscription}, closing {window.name!r}{which}"
-                    raise failures.located(error, where) from error
-                if len(rows) > 1:
-                    batches += (b for half in _halves(rows) for b in self._call_back(window, half))
-                else:
-                    self._reject_rows(
-                        rows, [f"{failures.describe(error)} (closing {window.name!r})"]
-                    )
+                rows, which = (
+                    (closed, None) if window.takes_batches else (closed[row : row + 1], args[0])
+                )
+                batches += self._retry_closing(window, rows, error, which)
             else:
                 self._commit()
         return batches
 
+    def _retry_closing(
+        self, window: Windowing, rows: pa.RecordBatch, error: Exception, which: object = None
+    ) -> list[pa.RecordBatch]:
+        if not self._may_set_aside(error):
+            raise failures.on_closing(error, self._subscription, window.name, which) from error
+        halves = self._narrow_down(rows, error, f" (closing {window.name!r})")
+        return [batch for half in halves for batch in self._call_back(window, half)]
+
     def _publish(self, batches: list[pa.RecordBatch]) -> None:
         for batch in results.joined(batches):
-            self._outlet.publish(batch)
-            self._counts["published"] += batch.num_rows
+            try:
+                self._outlet.publish(batch)
+            except (ComputeError, NoJsonError) as error:  # neither has written anything
+                if not self._may_set_aside(error):
+                    raise
+                for half in self._narrow_down(batch, error, " (publishing)"):
+                    self._publish([half])
+            else:
+                self._counts["published"] += batch.num_rows
+
+    def _may_set_aside(self, error: Exception) -> bool:
+        return self._forgives and failures.is_the_data(error)
+
+    def _narrow_down(
+        self, rows: pa.RecordBatch, error: Exception, doing: str = ""
+    ) -> list[pa.RecordBatch]:
+        """The halves of some rows that failed, to be tried again. A lone row is rejected."""
+        if len(rows) > 1:
+            return [rows[: len(rows) // 2], rows[len(rows) // 2 :]]
+        self._reject_rows(rows, [failures.describe(error) + doing])
+        return []
 
     def _reject_rows(self, rows: pa.RecordBatch, reasons: list[str]) -> None:
         place = self._subscription.topic, self._partition
@@ -182,7 +219,3 @@ class Processor:
     def store(self) -> HandlerState:
         types = self._types if self._decoder.infers else None
         return HandlerState(types, self.state._store(), self._windows.store(), self._windows.owned)
-
-
-def _halves(batch: pa.RecordBatch) -> list[pa.RecordBatch]:
-    return [batch[: len(batch) // 2], batch[len(batch) // 2 :]]

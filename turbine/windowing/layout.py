@@ -1,12 +1,21 @@
 """What tumbling, sliding and session windows have in common."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import pyarrow as pa
 
-from turbine.runtime.group_state import Numbers
-from turbine.windowing.cells import Cells
+from turbine.errors import ComputeError
+from turbine.runtime.group_state import GroupState, Numbers
+from turbine.windowing.cells import END, START, Cells, SortedKeys
 from turbine.windowing.times import BEFORE_ALL, Rows
+
+
+class Closed(NamedTuple):
+    """The results of some windows. Or, with the `failure` of its values, one's key and bounds."""
+
+    rows: pa.RecordBatch
+    failure: ComputeError | None = None
 
 
 class Layout:
@@ -34,14 +43,38 @@ class Layout:
         self.cells.discard()
         self._late = []
 
-    def close(self, watermark: int) -> Iterator[pa.RecordBatch]:
+    def close(self, watermark: int) -> Iterator[Closed]:
         """The results of the windows that end by the watermark, in the order of their ends."""
         if watermark > self.closed_until:
             self.closed_until = watermark
             yield from self._close(watermark)
 
-    def _close(self, watermark: int) -> Iterator[pa.RecordBatch]:
+    def _close(self, watermark: int) -> Iterator[Closed]:
         raise NotImplementedError
+
+    def _results(
+        self,
+        state: GroupState,
+        groups: Numbers,
+        keys: SortedKeys,
+        places: Numbers,
+        bounds: tuple[Numbers, Numbers],
+    ) -> list[Closed]:
+        """By halves if need be, so that a sum that overflows takes no other window with it."""
+        starts, ends = bounds
+        try:
+            return [Closed(self.cells.results(state, groups, keys, places, bounds))]
+        except ComputeError as error:
+            if len(groups) == 1:
+                key = {name: values.take(places) for name, values in keys.columns.items()}
+                return [Closed(pa.record_batch({**key, START: starts, END: ends}), error)]
+        return [
+            closed
+            for half in (slice(len(groups) // 2), slice(len(groups) // 2, None))
+            for closed in self._results(
+                state, groups[half], keys, places[half], (starts[half], ends[half])
+            )
+        ]
 
     def live(self) -> Numbers:
         """The cells of open windows."""

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from turbine.errors import TurbineError
 from turbine.windowing.definitions import Windowing
+from turbine.windowing.layout import Closed
 from turbine.windowing.times import BEFORE_ALL, EventTime, Rejected
 from turbine.windowing.watermark import Watermark
 
@@ -69,7 +70,7 @@ class OpenWindows:
         self._layout.discard()
         self._seen, self._rejected = [], []
 
-    def close(self) -> Iterator[pa.RecordBatch]:
+    def close(self) -> Iterator[Closed]:
         """The results of the windows that the watermark has passed."""
         return self._layout.close(self.watermark.value)
 

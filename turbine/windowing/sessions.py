@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from turbine import aggregates as agg
 from turbine.expr import Expr
@@ -17,7 +16,7 @@ from turbine.functions.support.arrays import from_numbers
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.program import Program
 from turbine.windowing.cells import ROWS, Cells
-from turbine.windowing.layout import Layout
+from turbine.windowing.layout import Closed, Layout
 from turbine.windowing.times import BEFORE_ALL, Rows
 
 _TIME, _FIRST, _LAST = "_window_time", "_window_first", "_window_last"
@@ -75,16 +74,16 @@ class Sessions(Layout):
     def _last(self, cells: Numbers) -> Numbers:
         return self.cells.table.words(_LAST, "rank")[cells] ^ _SIGN
 
-    def _close(self, watermark: int) -> Iterator[pa.RecordBatch]:
+    def _close(self, watermark: int) -> Iterator[Closed]:
         if self._oldest + self._gap > watermark or not len((ended := self._ended(watermark)).cells):
             return
         keys, places = self.cells.sort_keys(ended.keys)
         order = np.lexsort((places, ended.last))
         bounds = ended.first[order], ended.last[order] + self._gap
         state = self.cells.table.state
-        results = self.cells.results(state, ended.cells[order], keys, places[order], bounds)
+        results = self._results(state, ended.cells[order], keys, places[order], bounds)
         self._drop(ended.cells)
-        yield results
+        yield from results
 
     def _drop(self, cells: Numbers) -> None:
         self.cells.table.state.clear(cells)

@@ -10,11 +10,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from turbine.runtime.group_state import GroupState, Numbers
 from turbine.windowing.cells import ROWS, Cells
-from turbine.windowing.layout import Layout
+from turbine.windowing.layout import Closed, Layout
 from turbine.windowing.scan import Scan
 from turbine.windowing.times import Rows
 
@@ -92,7 +91,7 @@ class Slices(Layout):
         stretches = self.cells.stretches()[self.live()]
         return (int(stretches.max()) >> 2) * self._slide + self._size if len(stretches) else None
 
-    def _close(self, watermark: int) -> Iterator[pa.RecordBatch]:
+    def _close(self, watermark: int) -> Iterator[Closed]:
         end = self._first_open(watermark)
         while self._next < end:
             self.cells.flush()
@@ -106,8 +105,7 @@ class Slices(Layout):
                 if survey is None:
                     break
             start, self._next = self._next, min(end, self._next + survey.step)
-            if (results := self._assemble(survey, start, self._next)) is not None:
-                yield results
+            yield from self._assemble(survey, start, self._next)
             if self._next >= survey.horizon:
                 self._survey = None
                 self.cells.compact(self.live())
@@ -147,14 +145,14 @@ class Slices(Layout):
         if_sparse = np.partition(first, cells)[cells] - start if cells < len(first) else 2**31
         return int(min(2**31, max(1, most // self.cells.key_count, if_sparse)))
 
-    def _assemble(self, survey: _Survey, start: int, stop: int) -> pa.RecordBatch | None:
+    def _assemble(self, survey: _Survey, start: int, stop: int) -> list[Closed]:
         """The results of the windows from `start` up to `stop`, by window and then by key."""
         state = survey.state
         cells = np.concatenate([survey.near, np.arange(survey.cells, state.groups)])
         first, last = self._windows(self.cells.stretches()[cells] - 4 * start)
         used = ((first < stop - start) & (last >= 0)).nonzero()[0]
         if not len(used) and not len(survey.core_keys):
-            return None
+            return []
         cells, first, last = cells[used], first[used], last[used]
         numbers = np.concatenate([self.cells.key_numbers()[cells], survey.core_keys])
         keys, places = self.cells.sort_keys(numbers)
@@ -170,4 +168,4 @@ class Slices(Layout):
             table.pour(state, scan.into, state, scan.of)
             groups, places, windows = scan.results(table.words(ROWS, "count", state))
         starts = (windows + start) * self._slide
-        return self.cells.results(state, groups, keys, places, (starts, starts + self._size))
+        return self._results(state, groups, keys, places, (starts, starts + self._size))
