@@ -139,7 +139,9 @@ NOON = dt.datetime(2024, 3, 1, 12, 0, 0, 250_000, dt.UTC)
 @pytest.mark.parametrize(
     ("dtype", "fits", "misfits"),
     [
-        ("i8", {"127": 127, "7.0": 7, "1e2": 100}, ["128", "2.5", '"7"', "true"]),
+        ("i8", {"127": 127, "7.0": 7, "1e2": 100}, ["128", "2.5", '"7"', "true", "1e-400"]),
+        ("i64", {"2.0": 2}, ["4503599627370496.5", "1.00000000000000000001", "1e19"]),
+        (pa.time32("s"), {'"01:02:03"': dt.time(1, 2, 3)}, ['"01:02:03.5"', '"01:02:03+02:00"']),
         ("u64", {str(2**64 - 1): 2**64 - 1}, ["-1", "9007199254740993.0"]),
         ("f64", {"1": 1.0, str(2**60): 2.0**60}, [str(2**53 + 1), '"1"']),
         ("f32", {"0.5": 0.5}, ["16777217", "1e39"]),
@@ -171,6 +173,18 @@ def test_a_declared_type_holds_a_value_exactly_or_not_at_all(dtype, fits, misfit
         assert batch.to_pydict() == {"x": [*fits.values(), None]}
         assert batch.schema.types == [turbine.dtypes.resolve(dtype)]
     assert len(decode.rejected) == len(misfits)
+
+
+def test_a_decimal_keeps_its_digits_beside_a_field_in_another_spelling():
+    digits = "1.000000000000000000001"
+    batch = Decoding({"d": pa.decimal128(30, 22), "n": "i64"})(f'{{"d": {digits}, "n": 1.0}}')
+    assert batch.to_pylist() == [{"d": decimal.Decimal(digits), "n": 1}]
+
+
+def test_the_time_that_misfits_is_the_one_named():
+    decode = Decoding({"x": pa.list_(UTC_MS)})
+    decode({"x": [0, "noon"]}, {})
+    assert '"noon"' in decode.rejected[0]
 
 
 def test_a_line_may_carry_its_time_and_key_but_not_its_place():

@@ -1,6 +1,7 @@
 """JSON messages to a batch, one message to one row."""
 
 import contextlib
+import decimal
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -20,7 +21,12 @@ from turbine.windowing.times import wall_clock
 MOST_MISFITS = 20  # beyond the messages that fit; then it is the inferred type that is wrong
 
 _AT_A_TIME = 1000  # messages, so that their objects stay in the CPU's cache
-_UNDECODABLE = (ValueError, TypeError, RecursionError)  # a tombstone is the TypeError
+_UNDECODABLE = (
+    ValueError,
+    TypeError,
+    RecursionError,
+    ArithmeticError,
+)  # a tombstone is the TypeError
 
 
 class Decoded(NamedTuple):
@@ -46,6 +52,9 @@ class Decoder:
     def __init__(self, schema: pa.Schema | None, types: DType | None = None) -> None:
         self.infers = schema is None
         self._excess = 0
+        # A declared type may hold more digits than a float, or show that a float dropped some.
+        fraction = None if self.infers else decimal.Decimal
+        self._decode_object = msgspec.json.Decoder(dict, float_hook=fraction).decode
         self._own_metadata: dict[str, DType] = {}
         declared = pa.struct(field for field in schema or () if field.name not in METADATA)
         self._adopt(types if self.infers and types is not None else declared)
@@ -118,7 +127,7 @@ class Decoder:
                 pass
             if value and not value.isspace():
                 try:
-                    objects[position] = msgspec.json.decode(value, type=dict)
+                    objects[position] = self._decode_object(value)
                 except _UNDECODABLE as error:
                     undecodable[position] = f"not a JSON object: {error}"
         return records, objects, undecodable

@@ -8,6 +8,7 @@ import datetime as dt
 import decimal
 import functools
 import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from types import GenericAlias
 from typing import Annotated, Any
@@ -27,12 +28,16 @@ from turbine.files.json_rows import is_spellable
 from turbine.runtime.program import Program
 
 
+def _spell(value: Any) -> str:
+    return str(value) if type(value) is decimal.Decimal else msgspec.json.encode(value).decode()
+
+
 class MisfitError(ValueError):
     """A value does not fit its field's type."""
 
     def __init__(self, value: Any, wanted: str, *path: str) -> None:
         nested = "a list" if type(value) is list else "an object" if type(value) is dict else ""
-        self.shown, self.wanted = nested or shorten(msgspec.json.encode(value).decode(), 80), wanted
+        self.shown, self.wanted = nested or shorten(_spell(value), 80), wanted
         self.path = list(path)
 
     def __str__(self) -> str:
@@ -74,7 +79,8 @@ class _Integer(Shape):
 
     def conform(self, value: Any) -> Any:
         # Past 2**53, a float may be the rounding of what the message said.
-        is_whole = type(value) is float and value.is_integer() and abs(value) < 2**53
+        is_small = type(value) in (float, decimal.Decimal) and -(2**53) < value < 2**53
+        is_whole = is_small and value == int(value)
         if not (is_whole or type(value) is int) or not self._least <= value <= self._most:
             raise self.misfit(value)
         return int(value)
@@ -93,6 +99,8 @@ class _Float(Shape):
     def conform(self, value: Any) -> Any:
         if type(value) is int and self.dtype == F64 and is_exact_float(value):
             return float(value)
+        if type(value) is decimal.Decimal and math.isinf(value):
+            raise self.misfit(value)
         return super().conform(value)
 
 
@@ -120,7 +128,17 @@ class _Timestamp(Shape):
             self._from_ms(pa.record_batch({"ms": numbers})),
         )
         if times.null_count > values.count(None):
-            raise self.misfit(values[0])
+            lost = (v for v, time in zip(values, times, strict=True) if not time.is_valid)
+            raise self.misfit(next(value for value in lost if value is not None))
+        return times
+
+
+class _TimeOfDay(Shape):
+    def column(self, values: list[Any]) -> pa.Array:
+        times = super().column(values)
+        for value, held in zip(values, times.to_pylist(), strict=True):
+            if value != held:  # Arrow drops an offset, and digits finer than the unit
+                raise self.misfit(value)
         return times
 
 
@@ -267,8 +285,10 @@ def shape_of(dtype: DType, is_closed: bool) -> Shape:
         return _Float(dtype)
     if dtypes.is_timestamp(dtype):
         return _Timestamp(dtype)
-    if pat.is_decimal(dtype) or pat.is_time(dtype):
-        return Shape(dtype, dt.time if pat.is_time(dtype) else decimal.Decimal)
+    if pat.is_time(dtype):
+        return _TimeOfDay(dtype, dt.time)
+    if pat.is_decimal(dtype):
+        return Shape(dtype, decimal.Decimal)
     if pat.is_struct(dtype):
         return Record(dtype, is_closed)
     if pat.is_map(dtype) and dtype.key_type == STR:
