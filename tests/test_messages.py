@@ -155,6 +155,11 @@ NOON = dt.datetime(2024, 3, 1, 12, 0, 0, 250_000, dt.UTC)
         ),
         ("ts_s", {"2000": dt.datetime(1970, 1, 1, 0, 0, 2)}, ["2001"]),
         (pa.decimal128(4, 2), {"1.1": decimal.Decimal("1.10")}, ["1.111", "100", '"NaN"']),
+        (
+            pa.decimal128(10, 2),
+            {"1." + "0" * 60: decimal.Decimal("1.00")},
+            ["1e-41", "1e-999999999", "1e999", '"Infinity"'],
+        ),
         (pa.dictionary(pa.int32(), pa.string()), {'"a"': "a"}, ["1"]),
         (pa.large_list(pa.int8()), {"[1, null, 2.0]": [1, None, 2]}, ["[1, 300]", "1"]),
         (pa.map_(pa.string(), pa.int64()), {'{"a": 1.0}': [("a", 1)], "{}": []}, ['{"a": "b"}']),

@@ -104,6 +104,26 @@ class _Float(Shape):
         return super().conform(value)
 
 
+class _Decimal(Shape):
+    """Python rescales it, because Arrow makes a tiny number zero, or crashes on it."""
+
+    def __init__(self, dtype: DType) -> None:
+        super().__init__(dtype, decimal.Decimal)
+        self._exactly = decimal.Context(
+            dtype.precision, traps=[decimal.Inexact, decimal.InvalidOperation]
+        )
+        self._unit = decimal.Decimal(f"1e{-dtype.scale}")
+
+    def column(self, values: list[Any]) -> pa.Array:
+        return super().column([None if v is None else self._rescaled(v) for v in values])
+
+    def _rescaled(self, value: decimal.Decimal) -> decimal.Decimal:
+        try:
+            return self._exactly.quantize(value, self._unit)
+        except decimal.DecimalException:
+            raise self.misfit(value) from None
+
+
 class _Timestamp(Shape):
     """ISO 8601 text or epoch milliseconds, no finer than the type's unit."""
 
@@ -288,7 +308,7 @@ def shape_of(dtype: DType, is_closed: bool) -> Shape:
     if pat.is_time(dtype):
         return _TimeOfDay(dtype, dt.time)
     if pat.is_decimal(dtype):
-        return Shape(dtype, decimal.Decimal)
+        return _Decimal(dtype)
     if pat.is_struct(dtype):
         return Record(dtype, is_closed)
     if pat.is_map(dtype) and dtype.key_type == STR:
