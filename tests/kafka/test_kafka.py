@@ -175,6 +175,33 @@ def test_a_full_producer_queue_only_slows_the_consumer(job):
     assert job.xs() == list(range(2000))
 
 
+def test_a_slow_handler_stops_after_its_batch(job):
+    def slow(batch):
+        time.sleep(0.2)
+        app.stop()
+        return copy_x(batch)
+
+    job.create(partitions=2)
+    job.send(*({"x": x} for x in range(200)))
+    job.send({"x": -1}, partition=1)
+    (app := job.app(slow, batch_size=2)).run()
+    assert job.xs() in ([0, 1], [-1])
+    job.run(copy_x, batch_size=2)
+    assert sorted(job.xs()) == list(range(-1, 200))
+
+
+def test_subscriptions_chain(job):
+    job.create(partitions=2, outputs=3)
+    job.broker.create_topic(totals := f"{job.name}-totals", 1)
+    for partition in range(2):
+        job.send(*({"x": x} for x in range(1000)), partition=partition)
+    app = job.app(copy_x, batch_size=70)
+    count = windowed(size_ms=500, time_column="x", allowed_lateness_ms=1000)
+    app.subscribe(job.target, totals)(count)
+    app.run(until_end=True)
+    assert values_by_start(job.output(totals)) == {0: 1000, 500: 1000}
+
+
 def test_output_that_cannot_be_written_commits_nothing(job):
     job.create()
     job.send({"x": 1})

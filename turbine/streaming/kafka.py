@@ -39,6 +39,7 @@ _HAS_STATE = "turbine: has state"
 _SECONDS_BETWEEN_LISTINGS = 5.0
 _AT_A_TIME = 500  # messages; their objects are gone again before they leave the cache
 _LINGER_SECONDS, _FETCH_SECONDS = 0.05, 0.005  # the wait for a batch to fill, and for one fetch
+_TURN_SECONDS = 0.05  # after which checkpoints, other subscriptions and a stop have theirs
 _START_OVER = "or give the app a new app_id to start from the earliest offset"
 
 _CONSUMER = {
@@ -177,20 +178,28 @@ class KafkaSource:
 
     def poll(self, most: int) -> Iterator[Messages]:
         self._adopt_new_partitions()
-        until, timeout = time.monotonic() + _LINGER_SECONDS, 0.0
-        while self._take(timeout) and time.monotonic() < until:
-            if any(len(inbox) >= most for inbox in self._inboxes.values()):
-                break
-            timeout = _FETCH_SECONDS
+        self._fill(most)
+        until = time.monotonic() + _TURN_SECONDS
         for partition, inbox in list(self._inboxes.items()):
             is_due = time.monotonic() >= inbox.opened_at + _LINGER_SECONDS
             while len(inbox) >= (1 if is_due else most):
+                if time.monotonic() > until:
+                    return
+                self._inboxes[partition] = self._inboxes.pop(partition)  # to the back of the queue
                 messages = inbox.take(most)
                 yield messages
                 self._next[partition] = int(messages.offsets[-1]) + 1
             if not len(inbox):
                 self._next[partition] = max(self._next[partition], inbox.end)
                 del self._inboxes[partition]
+
+    def _fill(self, most: int) -> None:
+        """Take messages until some partition has a batch of them, or no more are coming."""
+        until, timeout = time.monotonic() + _LINGER_SECONDS, 0.0
+        while all(len(inbox) < most for inbox in self._inboxes.values()):
+            if not self._take(timeout) or time.monotonic() >= until:
+                return
+            timeout = _FETCH_SECONDS
 
     def _take(self, timeout: float) -> bool:
         """Move a few messages to their inboxes. Returns whether more may be waiting."""
