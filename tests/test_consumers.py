@@ -164,6 +164,13 @@ def test_a_missing_file_is_named(here):
         run(copy_x)
 
 
+@pytest.mark.parametrize("state_dir", ["unknown://state", IN])
+def test_a_state_dir_that_cannot_be_used_is_named(here, state_dir):
+    append(here / IN, {"x": 1})
+    with pytest.raises(turbine.TurbineError, match="state_dir"):
+        run(copy_x, turbine.Turbine(app_id="app", state_dir=state_dir))
+
+
 @pytest.mark.parametrize("text", ["", '{"x": 2}\n{"x": 3}\n', None])
 def test_a_replaced_file_stops_the_app(here, text):
     append(here / IN, {"x": 1})

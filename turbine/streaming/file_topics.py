@@ -117,9 +117,8 @@ class FileSource:
             end -= len(unfinished := lines.pop())
             if self._limit < math.inf and not unfinished.isspace():
                 line = self._at.line + len(lines) + 1
-                _log.warning(
-                    "line %d of %s is not finished, so it is left unread", line, self._path
-                )
+                why = "it has no line feed, and is not one whole JSON object"
+                _log.warning("line %d of %s is left unread: %s", line, self._path, why)
         file.seek(end)
         return lines
 

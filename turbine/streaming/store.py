@@ -29,6 +29,12 @@ class Folder:
     """An app's folder, on any file system that pyarrow has."""
 
     def __init__(self, state_dir: "str | os.PathLike[str] | fs.FileSystem", app_id: str) -> None:
+        try:
+            self._open(state_dir, app_id)
+        except (OSError, pa.ArrowException) as error:
+            raise TurbineError(f"cannot keep state in state_dir: {error}") from None
+
+    def _open(self, state_dir: "str | os.PathLike[str] | fs.FileSystem", app_id: str) -> None:
         if isinstance(state_dir, fs.FileSystem):
             self._files, root = state_dir, ""
         elif isinstance(state_dir, str) and "://" in state_dir:
