@@ -21,12 +21,8 @@ from turbine.windowing.times import wall_clock
 MOST_MISFITS = 20  # beyond the messages that fit; then it is the inferred type that is wrong
 
 _AT_A_TIME = 1000  # messages, so that their objects stay in the CPU's cache
-_UNDECODABLE = (
-    ValueError,
-    TypeError,
-    RecursionError,
-    ArithmeticError,
-)  # a tombstone is the TypeError
+# A tombstone is the TypeError, and an exponent too long for a decimal the ArithmeticError.
+_UNDECODABLE = (ValueError, TypeError, RecursionError, ArithmeticError)
 
 
 class Decoded(NamedTuple):

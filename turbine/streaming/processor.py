@@ -166,10 +166,9 @@ class Processor:
                 batches += results.as_batches(window.callback(self.state, *args))
             except Exception as error:
                 self._undo()
-                rows, which = (
-                    (closed, None) if window.takes_batches else (closed[row : row + 1], args[0])
-                )
-                batches += self._retry_closing(window, rows, error, which)
+                if window.takes_batches:
+                    return self._retry_closing(window, closed, error)
+                batches += self._retry_closing(window, closed.slice(row, 1), error, args[0])
             else:
                 self._commit()
         return batches

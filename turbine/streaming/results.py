@@ -24,9 +24,8 @@ def as_batches(result: Any) -> list[pa.RecordBatch]:
         if result and all(isinstance(row, Mapping) for row in result):
             return _of_rows(result)
         return [batch for part in result for batch in as_batches(part)]
-    if hasattr(result, "iloc") and hasattr(
-        result, "columns"
-    ):  # pandas, whose row numbers are no data
+    if hasattr(result, "iloc") and hasattr(result, "columns"):
+        # A pandas index with no name is only row numbers.
         named = [name for name in result.index.names if name is not None and name not in result]
         result = pa.Table.from_pandas(result.reset_index(named), preserve_index=False)
     if hasattr(result, "__arrow_c_stream__") and not isinstance(result, pa.ChunkedArray):
