@@ -164,6 +164,13 @@ def test_a_missing_file_is_named(here):
         run(copy_x)
 
 
+@pytest.mark.parametrize("state_dir", ["unknown://state", IN])
+def test_a_state_dir_that_cannot_be_used_is_named(here, state_dir):
+    append(here / IN, {"x": 1})
+    with pytest.raises(turbine.TurbineError, match="state_dir"):
+        run(copy_x, turbine.Turbine(app_id="app", state_dir=state_dir))
+
+
 @pytest.mark.parametrize("text", ["", '{"x": 2}\n{"x": 3}\n', None])
 def test_a_replaced_file_stops_the_app(here, text):
     append(here / IN, {"x": 1})
@@ -196,6 +203,64 @@ def test_a_checkpoint_that_does_not_fit_the_code(here, change, message):
     run(windowed(**options, allowed_lateness_ms=7))
     assert values_by_start(lines(here / OUT)) == {0: 1}
     run(windowed(**options | change | {"name": "now that the old one is empty"}))
+
+
+def test_a_mistake_in_a_window_that_has_had_no_row_can_be_corrected(here):
+    append(here / IN, {"t": 1, "host": "a"})
+    with pytest.raises(turbine.ExpressionError, match="no column named 'hots'"):
+        run(windowed(size_ms=10, key="hots"))
+    run(windowed(size_ms=10, key="host"))
+    assert values_by_start(lines(here / OUT)) == {0: 1}
+
+
+def test_the_types_of_a_batch_that_failed_are_not_kept(here):
+    double = turbine.compile({"x": fn.col("x") * 2})
+    append(here / IN, {"x": "1"})
+    with pytest.raises(turbine.ExpressionError):
+        run(double)
+    (here / IN).write_text('{"x": 1}\n')
+    run(double)
+    assert xs(here / OUT) == [2]
+
+
+def test_a_window_that_closes_while_idle_is_checkpointed_with_no_output(here):
+    def note(state, window, value):
+        checkpoints.append(app.metrics()["checkpoints"])
+
+    append(here / IN, {"t": 1000})
+    checkpoints, app = [], turbine.Turbine(app_id="app", checkpoint_interval_ms=10)
+    with running(app_of(windowed(size_ms=500, idle_timeout_ms=0, on_close=note), app)):
+        wait_until(lambda: checkpoints)
+        wait_until(lambda: app.metrics()["checkpoints"] > checkpoints[0], seconds=10)
+
+
+@pytest.mark.parametrize(
+    "options", [{"output_key": 12 // (fn.col("x") - 2**50)}, {"schema": {"x": "ts_ms"}}]
+)
+def test_a_row_that_cannot_be_published(here, options):
+    append(here / IN, {"x": 1}, {"x": 2**50}, {"x": 3})
+    with pytest.raises(turbine.TurbineError, match="topic 'in', partition 0, offset"):
+        run(lambda batch: batch, **options)
+    metrics = run(lambda batch: batch, on_error="dead_letter", **options)
+    assert [row["_kafka_offset"] for row in lines(here / OUT)] == [0, 2]
+    assert [row["offset"] for row in lines(here / REJECTED)] == [1]
+    assert (metrics["published"], metrics["rejected"]) == (2, 1)
+
+
+@pytest.mark.parametrize("columns", [[], ["x", "x"]])
+def test_columns_that_cannot_be_published_stop_even_a_forgiving_app(here, columns):
+    append(here / IN, {"x": 1})
+    with pytest.raises(turbine.ExpressionError, match=r"(?s)columns.*offset 0"):
+        run(lambda batch: batch.select(columns), on_error="dead_letter")
+
+
+def test_until_end_does_not_wait_for_lines_that_were_cut_off(here):
+    def cuts(batch):
+        os.truncate(here / IN, len('{"x": 1}\n'))
+
+    append(here / IN, {"x": 1}, {"x": 2})
+    with pytest.raises(turbine.TurbineError, match="cut short"):
+        run(cuts, batch_size=1)
 
 
 def test_a_damaged_or_newer_checkpoint(here):

@@ -4,6 +4,7 @@ import datetime as dt
 import decimal
 import functools
 import json
+import math
 import pickle
 import uuid
 
@@ -17,6 +18,7 @@ from tests.streams import values_by_start, windowed
 from turbine import aggregates as agg
 from turbine import functions as fn
 from turbine import windowing as win
+from turbine.streaming import results
 from turbine.testing import Harness
 
 INVERSE = turbine.compile({"y": 12 // fn.col("x")})
@@ -203,3 +205,116 @@ def test_a_field_never_seen_suggests_a_schema(on_error):
     harness = Harness(INVERSE, schema={"x": "i64"})
     harness.send([{"ex": 1}])
     assert harness.output.to_pylist() == [{"y": None}]
+
+
+@pytest.mark.parametrize("column", [["a", "b", "a"], [math.nan, 1.5, math.nan], [None, 1, None]])
+@pytest.mark.parametrize("spell", [lambda key: key, lambda key: ("of", key)])
+def test_a_state_key_may_come_straight_from_a_column(column, spell):
+    def count(batch, state):
+        for key in map(spell, batch["k"]):
+            state.put(key, state.get(key, 0) + 1)
+
+    harness = Harness(count)
+    for _ in range(2):
+        harness.send({"k": column})
+        harness.restart()
+    first, state = spell(pa.array(column)[0]), harness.state
+    assert ([n for _, n in state.items()], first in state) == ([4, 2], True)
+    state.delete(first)
+    assert [n for _, n in state.items()] == [2]
+
+
+def test_state_that_a_test_puts_is_not_rolled_back():
+    harness = Harness(INVERSE, on_error="dead_letter")
+    harness.state.put("given", 1)
+    harness.send({"x": [0]})
+    assert harness.state.items() == [("given", 1)]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1, 2**64 - 1, None],
+        [-1, 2**64 - 1],
+        [1.5, True],
+        [0.5, 2**53 + 1],
+        ["text", b"bytes"],
+        [1, "n/a"],
+        [dt.date(2024, 1, 1), dt.datetime(2024, 1, 1, 5)],
+    ],
+    ids=str,
+)
+def test_rows_that_differ_in_type_keep_their_values(values):
+    batches = results.as_batches([{"x": value} for value in values])
+    assert repr([x for batch in batches for x in batch["x"].to_pylist()]) == repr(values)
+
+
+def test_a_callback_may_return_the_key_that_it_was_given():
+    keys = [1, 2**64 - 1]
+    harness = Harness(windowed(size_ms=10, key="k", on_close=lambda s, window, n: window.group))
+    harness.send({"t": [0, 0], "k": pa.array(keys, pa.uint64())})
+    harness.finish()
+    assert harness.output["k"].to_pylist() == keys
+
+
+def test_output_that_no_table_can_hold_is_named():
+    harness = Harness(lambda batch: [{"x": 1}, {"x": "n/a"}])
+    harness.send({"x": [1]})
+    with pytest.raises(turbine.TurbineError, match="one table"):
+        _ = harness.output
+
+
+def test_a_pandas_index_is_published_only_if_it_has_a_name():
+    def handler(batch):
+        frame = batch.select(["x"]).to_pandas()
+        return [frame[frame.x != 2], frame.rename_axis("row")[:1]]
+
+    harness = Harness(handler)
+    harness.send({"x": [1, 2, 3, 4]})
+    assert harness.output.to_pydict() == {"x": [1, 3, 4, 1], "row": [None, None, None, 0]}
+
+
+def test_a_nested_field_never_seen_suggests_a_schema():
+    with pytest.raises(turbine.ExpressionError, match=r"(?s)'b'.*schema="):
+        Harness(turbine.compile({"b": fn.field("o", "b")})).send([{"o": {"a": 1}}])
+
+
+def test_a_key_that_a_callback_cannot_be_given():
+    handler = windowed(size_ms=10, key="k", on_close=lambda s, w, n: {"year": w.group["k"].year})
+    batch = {"t": [0, 0, 10], "k": pa.array([0, 2**50, 0], pa.timestamp("ms"))}
+    with pytest.raises(turbine.HandlerError, match="closing 'w'"):
+        Harness(handler).send(batch)
+    harness = Harness(handler, on_error="dead_letter")
+    harness.send(batch)
+    assert (harness.output.to_pylist(), len(harness.rejected)) == ([{"year": 1970}], 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "lengths", "starts"),
+    [
+        (win.PersistentTumbling, {"size_ms": 10}, [0]),
+        (win.PersistentSliding, {"size_ms": 20, "slide_ms": 10}, [-10, 0]),
+        (win.PersistentSession, {"gap_ms": 10}, [0]),
+    ],
+)
+def test_a_window_whose_result_fails(kind, lengths, starts):
+    handler = windowed(kind, key="k", value=agg.Sum("x"), **lengths)
+    batch = {"t": [0, 0, 0, 0, 50], "k": list("abbcd"), "x": [1, 2**62, 2**62, 3, 4]}
+    with pytest.raises(turbine.ComputeError, match=r"(?s)overflows.*on 'test', closing 'w'"):
+        Harness(handler).send(batch)
+    harness = Harness(handler, on_error="dead_letter")
+    harness.send(batch)
+    assert harness.output.select(["k", "value"]).to_pydict() == {
+        "k": ["a", "c"] * len(starts),
+        "value": [1, 3] * len(starts),
+    }
+    payloads = map(json.loads, harness.rejected["payload"].to_pylist())
+    assert [(p["k"], p["window_start_ms"]) for p in payloads] == [("b", ms) for ms in starts]
+
+
+@pytest.mark.parametrize("on_error", ["raise", "dead_letter"])
+def test_state_that_cannot_widen_is_named_by_its_offset(on_error):
+    harness = Harness(windowed(size_ms=10, key="k"), on_error=on_error)
+    harness.send([{"t": 0, "k": 2**53 + 1}])
+    with pytest.raises(turbine.TurbineError, match=r"(?s)cannot widen.*offset 1"):
+        harness.send([{"t": 0, "k": 0.5}])

@@ -1,5 +1,6 @@
 """A handler with its state and windows. Consumers and the test harness both drive one."""
 
+import itertools
 import logging
 from collections import Counter
 from collections.abc import Collection
@@ -7,16 +8,19 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
-from turbine.errors import TurbineError
+from turbine.errors import ComputeError, TurbineError
+from turbine.files.json_rows import NoJsonError
 from turbine.streaming import failures, results
 from turbine.streaming.checkpoint import HandlerState
 from turbine.streaming.decoding import Decoder
-from turbine.streaming.messages import Messages
+from turbine.streaming.messages import Messages, with_offsets
 from turbine.streaming.rejects import Rejection, origins
 from turbine.streaming.state import TurbineState
 from turbine.streaming.subscription import Subscription, entry_point
 from turbine.streaming.window_set import WindowSet
 from turbine.windowing.definitions import Windowing
+from turbine.windowing.layout import Closed
+from turbine.windowing.times import BEFORE_ALL
 
 _log = logging.getLogger("turbine")
 
@@ -41,6 +45,7 @@ class Processor:
         self.handler = handler() if isinstance(handler, type) else handler
         self._process = entry_point(self.handler)
         self._decoder = Decoder(subscription.schema, stored and stored.types)
+        self._types = self._decoder.types  # without what a batch that failed has added
         self._windows = WindowSet(self.handler, stored)
         self.state = TurbineState(self._update_window, stored and stored.values)
         self.partitions: Collection[int] = ()
@@ -48,6 +53,7 @@ class Processor:
         self.is_consistent = True
         self._partition: int | None = None  # of the batch in hand
         self._messages: Messages | None = None
+        self._depth = 0  # how many windows the rows in hand have come through
 
     def feed(self, messages: Messages) -> None:
         """Decode some messages, and process those that give rows."""
@@ -56,22 +62,25 @@ class Processor:
             batch, rejected, skipped = self._decoder.decode(messages)
         except TurbineError as error:
             where = failures.place(self._subscription, partition, offsets[0], offsets[-1])
-            raise TurbineError(f"{error}\n  {where}") from None
+            raise failures.located(error, where) from None
         self._apply(batch, partition, messages)
+        self._types = self._decoder.types
         place = self._subscription.topic, partition
         self._reject(
             [Rejection.of(why, *place, int(offsets[n]), values[n]) for n, why in rejected.items()]
         )
         self._counts.update(consumed=len(values), skipped=skipped)
-        self._advance()
+        self.advance()
 
     def process(self, batch: pa.RecordBatch, partition: int) -> None:
         self._apply(batch, partition, None)
-        self._advance()
+        self.advance()
 
     def _apply(self, batch: pa.RecordBatch, partition: int, messages: Messages | None) -> None:
         """Run the handler. If it may fail, find the rows that it fails on by halves."""
         self._partition, self._messages, self.is_consistent = partition, messages, False
+        self._depth = 0
+        self.state._commit()  # a test may have put something, which no failure should take back
         pieces = [batch] if batch.num_rows else []
         while pieces:
             piece = pieces.pop()
@@ -79,19 +88,22 @@ class Processor:
                 returned = results.as_batches(self._process(piece, self.state))
             except Exception as error:
                 is_undone = self._undo()
-                if not (self._forgives and failures.is_the_data(error)):
+                if not self._may_set_aside(error):
                     self.is_consistent = is_undone and piece is batch
                     raise failures.on_batch(error, self._subscription, partition, piece) from error
-                if len(piece) > 1:
-                    pieces += reversed(_halves(piece))
-                else:
-                    self._reject_rows(piece, [failures.describe(error)])
-            else:
+                pieces += reversed(self._narrow_down(piece, error))
+                continue
+            try:
                 self._commit()
                 self._publish(returned)
+            except TurbineError as error:
+                raise failures.on_batch(error, self._subscription, partition, piece) from error
 
     def _update_window(self, window: Windowing, data: Any) -> None:
-        self._windows.of(window).update(data, self._partition, staged=self._forgives)
+        windows = self._windows.of(window)
+        windows.depth = max(self._depth, windows.depth or 0)
+        batch = with_offsets(data, window.references)
+        windows.update(batch, self._partition, staged=self._forgives)
 
     def _commit(self) -> None:
         self.state._commit()
@@ -111,59 +123,87 @@ class Processor:
         """Take note of which partitions have nothing to read, which may close windows."""
         for windows in self._windows:
             windows.watermark.confirm(self.partitions, at_end, elapsed_ms)
-        self._advance()
-
-    def advance_to(self, ms: int) -> None:
-        for windows in self._windows:
-            windows.watermark.value = max(ms, windows.watermark.value)
-        self._advance()
+        self.advance()
 
     def finish(self) -> None:
         """Close every window."""
-        while any(
-            windows.pass_all() for windows in self._windows
-        ):  # in turn, as one may feed another
-            self._advance()
+        while any(windows.pass_all() for windows in self._windows.feeders_first()):  # one at a time
+            self.advance()
         for name in (name for name, stored in self._windows.unclaimed.items() if stored.cells):
             why = "stays open until it is next updated, as the handler is not its owner"
             _log.warning("the window %r of %s %s", name, self._subscription, why)
 
-    def _advance(self) -> None:
+    def advance(self, at_least: int = BEFORE_ALL) -> None:
         """Move the watermarks, and close the windows that they have passed."""
         self._partition, self._messages, self.is_consistent = None, None, False
-        for windows in self._windows:
+        for windows in self._windows.feeders_first():
+            self._depth = 1 + (windows.depth or 0)
+            windows.watermark.value = max(at_least, windows.watermark.value)
             windows.watermark.advance(self.partitions)
             for closed in windows.close():
-                self._publish(self._call_back(windows.window, closed))
-                self._counts["windows_closed"] += closed.num_rows
+                self._emit(windows.window, closed)
         self.is_consistent = True
 
+    def _emit(self, window: Windowing, closed: Closed) -> None:
+        if closed.failure:
+            batches = self._retry_closing(window, closed.rows, closed.failure)
+        else:
+            batches = self._call_back(window, closed.rows)
+        try:
+            self._publish(batches)
+        except TurbineError as error:
+            raise failures.on_closing(error, self._subscription, window.name) from error
+        self._counts["windows_closed"] += closed.rows.num_rows
+
     def _call_back(self, window: Windowing, closed: pa.RecordBatch) -> list[pa.RecordBatch]:
-        batches = []
-        for row, args in enumerate(window.callback_arguments(closed)):
+        batches, calls = [], window.callback_arguments(closed)
+        try:
+            first = next(calls)  # which makes Python's values of all the rows
+        except (OverflowError, ValueError) as error:
+            return self._retry_closing(window, closed, error)
+        for row, args in enumerate(itertools.chain([first], calls)):
             try:
                 batches += results.as_batches(window.callback(self.state, *args))
             except Exception as error:
                 self._undo()
-                rows = closed if window.takes_batches else closed.slice(row, 1)
-                if not (self._forgives and failures.is_the_data(error)):
-                    which = "" if window.takes_batches else f" at {args[0]}"
-                    where = f"in {self._subscription}, closing {window.name!r}{which}"
-                    raise failures.located(error, where) from error
-                if len(rows) > 1:
-                    batches += (b for half in _halves(rows) for b in self._call_back(window, half))
-                else:
-                    self._reject_rows(
-                        rows, [f"{failures.describe(error)} (closing {window.name!r})"]
-                    )
+                if window.takes_batches:
+                    return self._retry_closing(window, closed, error)
+                batches += self._retry_closing(window, closed.slice(row, 1), error, args[0])
             else:
                 self._commit()
         return batches
 
+    def _retry_closing(
+        self, window: Windowing, rows: pa.RecordBatch, error: Exception, which: object = None
+    ) -> list[pa.RecordBatch]:
+        if not self._may_set_aside(error):
+            raise failures.on_closing(error, self._subscription, window.name, which) from error
+        halves = self._narrow_down(rows, error, f" (closing {window.name!r})")
+        return [batch for half in halves for batch in self._call_back(window, half)]
+
     def _publish(self, batches: list[pa.RecordBatch]) -> None:
         for batch in results.joined(batches):
-            self._outlet.publish(batch)
-            self._counts["published"] += batch.num_rows
+            try:
+                self._outlet.publish(batch)
+            except (ComputeError, NoJsonError) as error:  # neither has written anything
+                if not self._may_set_aside(error):
+                    raise
+                for half in self._narrow_down(batch, error, " (publishing)"):
+                    self._publish([half])
+            else:
+                self._counts["published"] += batch.num_rows
+
+    def _may_set_aside(self, error: Exception) -> bool:
+        return self._forgives and failures.is_the_data(error)
+
+    def _narrow_down(
+        self, rows: pa.RecordBatch, error: Exception, doing: str = ""
+    ) -> list[pa.RecordBatch]:
+        """The halves of some rows that failed, to be tried again. A lone row is rejected."""
+        if len(rows) > 1:
+            return [rows[: len(rows) // 2], rows[len(rows) // 2 :]]
+        self._reject_rows(rows, [failures.describe(error) + doing])
+        return []
 
     def _reject_rows(self, rows: pa.RecordBatch, reasons: list[str]) -> None:
         place = self._subscription.topic, self._partition
@@ -176,9 +216,5 @@ class Processor:
             self._counts["rejected"] += len(rejections)
 
     def store(self) -> HandlerState:
-        types = self._decoder.types if self._decoder.infers else None
+        types = self._types if self._decoder.infers else None
         return HandlerState(types, self.state._store(), self._windows.store(), self._windows.owned)
-
-
-def _halves(batch: pa.RecordBatch) -> list[pa.RecordBatch]:
-    return [batch[: len(batch) // 2], batch[len(batch) // 2 :]]

@@ -1,5 +1,6 @@
 """`TurbineState`."""
 
+import math
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -7,6 +8,16 @@ import pyarrow as pa
 
 from turbine.packing import pack, unpack
 from turbine.windowing.definitions import Windowing
+
+
+def _as_key(key: Any) -> Any:
+    """One spelling for keys that mean the same, such as an Arrow scalar and its value."""
+    if type(key) in (str, int):
+        return key
+    if isinstance(key, tuple):
+        return tuple(map(_as_key, key))
+    key = unpack(pack(key))
+    return math.nan if key != key else key  # a dict finds a NaN only by its identity
 
 
 class TurbineState:
@@ -23,23 +34,25 @@ class TurbineState:
         self._before: dict[Hashable, bytes | None] = {}  # of the keys changed since `_commit`
         if stored is not None:
             keys, values = (column.to_pylist() for column in stored.columns)
-            self._values = dict(zip(map(unpack, keys), values, strict=True))
+            self._values = dict(zip(map(_as_key, map(unpack, keys)), values, strict=True))
 
     def get(self, key: Hashable, default: Any = None) -> Any:
-        stored = self._values.get(key)
+        stored = self._values.get(_as_key(key))
         return default if stored is None else unpack(stored)
 
     def put(self, key: Hashable, value: Any) -> None:
-        key, stored = key if type(key) is str else unpack(pack(key)), pack(value)
+        key, stored = _as_key(key), pack(value)
         self._before.setdefault(key, self._values.get(key))
         self._values[key] = stored
 
     def delete(self, key: Hashable) -> None:
         """Forget a key, if it is there."""
+        key = _as_key(key)
         self._before.setdefault(key, self._values.pop(key, None))
 
     def items(self, prefix: str | bytes | tuple[Any, ...] | None = None) -> list[tuple[Any, Any]]:
         """The keys that start with some text, bytes or items of a tuple, with their values."""
+        prefix = _as_key(prefix)
         return [
             (key, unpack(stored))
             for key, stored in self._values.items()
@@ -47,7 +60,7 @@ class TurbineState:
         ]
 
     def __contains__(self, key: Hashable) -> bool:
-        return key in self._values
+        return _as_key(key) in self._values
 
     def _commit(self) -> None:
         self._before.clear()

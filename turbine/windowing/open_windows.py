@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from turbine.errors import TurbineError
-from turbine.runtime.inputs import as_table
 from turbine.windowing.definitions import Windowing
-from turbine.windowing.times import EventTime, Rejected
+from turbine.windowing.layout import Closed
+from turbine.windowing.times import BEFORE_ALL, EventTime, Rejected
 from turbine.windowing.watermark import Watermark
 
 
@@ -17,6 +17,7 @@ class StoredWindows(NamedTuple):
     watermark: int
     newest: dict[int, int]
     arrivals: int
+    depth: int | None
     cells: pa.Table | None
 
 
@@ -30,6 +31,7 @@ class OpenWindows:
     def __init__(self, window: Windowing, stored: StoredWindows | None) -> None:
         self.window = window
         self.watermark = Watermark(window.lateness_ms, window.idle_timeout_ms)
+        self.depth: int | None = None  # how many windows its rows came through, once it has any
         self._time = EventTime(window.time, window.max_future_ms)
         self._layout = window.lay_out()
         self._seen: list[tuple[int | None, int]] = []
@@ -37,14 +39,11 @@ class OpenWindows:
         if stored is not None:
             self._restore(stored)
 
-    def update(self, data: Any, partition: int | None, *, staged: bool) -> None:
+    def update(self, batch: pa.RecordBatch, partition: int | None, *, staged: bool) -> None:
         """Rows from no partition, as a callback's are, speak for them all."""
-        if not isinstance(data, pa.RecordBatch):
-            table = as_table(data, self.window.references)
-            data = pa.concat_batches(table.to_batches()) if table.num_rows else []
-        if not len(data):
+        if not len(batch):
             return
-        rows, unusable = self._time.read(data)
+        rows, unusable = self._time.read(batch)
         if rows is not None:
             self._layout.add(rows, staged=staged)
             self._seen.append((partition, rows.latest))
@@ -71,7 +70,7 @@ class OpenWindows:
         self._layout.discard()
         self._seen, self._rejected = [], []
 
-    def close(self) -> Iterator[pa.RecordBatch]:
+    def close(self) -> Iterator[Closed]:
         """The results of the windows that the watermark has passed."""
         return self._layout.close(self.watermark.value)
 
@@ -99,10 +98,17 @@ class OpenWindows:
             table = cells.table.store(self._layout.live())
         mark = self.watermark
         return StoredWindows(
-            self._definition(), mark.value, dict(mark.newest), int(cells.arrivals), table
+            self._definition(),
+            mark.value,
+            dict(mark.newest),
+            int(cells.arrivals),
+            self.depth,
+            table,
         )
 
     def _restore(self, stored: StoredWindows) -> None:
+        if not stored.newest and not stored.cells and stored.watermark == BEFORE_ALL:
+            return  # it has had no row, as when a mistake in it stopped the first run
         now, then = self._definition(), stored.definition
         changed = [name for name in {**then, **now} if then.get(name) != now.get(name)]
         if changed and stored.cells is None:
@@ -114,7 +120,7 @@ class OpenWindows:
                 + ("its expressions differ" if name == "expressions" else change)
             )
         self.watermark.value, self.watermark.newest = stored.watermark, dict(stored.newest)
-        self._layout.cells.arrivals = stored.arrivals
+        self._layout.cells.arrivals, self.depth = stored.arrivals, stored.depth
         self._layout.resume(stored.watermark)
         if stored.cells is not None:
             self._layout.cells.table.merge(stored.cells)
