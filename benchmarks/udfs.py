@@ -2,7 +2,9 @@
 
 import asyncio
 import math
+import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -79,13 +81,13 @@ def scalars(wanted: Callable[[str], bool]) -> Iterator[Contest]:
         for name in filter(wanted, SCALARS):
             body, column, expr = SCALARS[name]
             program = turbine.compile(turbine.udf(body)(column))
-            contest = Contest(name, rows, lambda p=program, b=batch: p(b))
+            contest = Contest(name, rows, partial(program, batch))
             series, query = frame[column], f"select {body.__name__}({column}) from t"
-            contest.add("Polars", lambda s=series, f=body: s.map_elements(f, s.dtype))
+            contest.add("Polars", partial(series.map_elements, body, series.dtype))
             connection.create_function(body.__name__, body)
             contest.add("DuckDB", lambda c=connection, q=query: c.sql(q).to_arrow_table())
             if expr is not None:
-                contest.add("Expression", lambda p=turbine.compile(expr), b=batch: p(b))
+                contest.add("Expression", partial(turbine.compile(expr), batch))
             yield contest
 
 
@@ -135,10 +137,10 @@ def overheads(wanted: Callable[[str], bool]) -> Iterator[Contest]:
             Contest(
                 f"Arrow function, {name}",
                 ROWS,
-                lambda p=turbine.compile(function(column)): p(batch),
+                partial(turbine.compile(function(column)), batch),
             )
         )
-        contests[-1].add("By hand", lambda f=body, c=column: f(batch[c]))
+        contests[-1].add("By hand", partial(body, batch[column]))
 
     frame = tdf.from_arrow(batch).with_column("cost", TARIFF).filter(N % 3 != 0)
     selected, grouped = frame.select("k", "cost"), frame.group_by("k").agg(value=agg.Sum("cost"))
@@ -164,6 +166,7 @@ async def fetch(n: int) -> int:
 
 
 def run(wanted: Callable[[str], bool]) -> None:
+    warnings.simplefilter("ignore", pl.exceptions.PolarsInefficientMapWarning)
     report("Scalar functions", ["Polars", "DuckDB"], scalars(wanted), aside=["Expression"])
     report("Against the same work done by hand", [], overheads(wanted), aside=["By hand"])
     if wanted("async"):
@@ -171,6 +174,4 @@ def run(wanted: Callable[[str], bool]) -> None:
         if program(batch) != batch["n"]:
             raise SystemExit("async: the results are out of order")
         (seconds,) = seconds_per_call([lambda: program(batch)])
-        print(
-            f"\n1,000 async calls of 10 ms, 100 in flight, take {seconds * 1000:.0f} ms; the ideal is 100."
-        )
+        print(f"\n1,000 async calls of 10 ms, 100 in flight, take {seconds * 1000:.0f} ms.")

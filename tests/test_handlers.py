@@ -315,6 +315,6 @@ def test_a_window_whose_result_fails(kind, lengths, starts):
 @pytest.mark.parametrize("on_error", ["raise", "dead_letter"])
 def test_state_that_cannot_widen_is_named_by_its_offset(on_error):
     harness = Harness(windowed(size_ms=10, key="k"), on_error=on_error)
-    harness.send([{"t": 0, "k": 2**53 + 1}])
+    harness.send({"t": [0], "k": [2**53 + 1]})
     with pytest.raises(turbine.TurbineError, match=r"(?s)cannot widen.*offset 1"):
-        harness.send([{"t": 0, "k": 0.5}])
+        harness.send({"t": [0], "k": [0.5]})

@@ -266,3 +266,12 @@ def test_output_is_valid_json():
 def test_output_that_would_lose_a_column_is_refused():
     with pytest.raises(turbine.TurbineError, match="one name"):
         json_rows(pa.RecordBatch.from_arrays([pa.array([1])] * 2, ["a", "a"]))
+
+
+def test_one_float_does_not_spoil_a_field_of_large_integers():
+    decode = Decoding()
+    decode({"id": 2**53 + 1})
+    decode.harness.restart()
+    decode.harness.send([{"id": 0.5}])
+    assert decode({"id": 2**53 + 3, "new": 1})["id"].to_pylist() == [2**53 + 3]
+    assert list(decode.rejected) == [1]

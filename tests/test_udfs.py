@@ -187,6 +187,8 @@ def test_hints_give_the_type(hint, returned, dtype, value):
         (Point, {"x": 1, "other": 2}),
         (Point, (1,)),
         (pa.decimal128(3, 1), decimal.Decimal("1.25")),
+        (pa.decimal128(3, 1), decimal.Decimal("1e-999999999")),
+        (dt.time, dt.time(1, tzinfo=dt.UTC)),
     ],
     ids=lambda each: ascii(each)[:18],
 )

@@ -148,7 +148,7 @@ def test_sessions_merge_and_a_row_that_joins_one_is_not_late():
 
 def test_on_close_is_given_the_window_and_its_values():
     def report(state, window, v):
-        state.put(window.group["upper"], v["count"])
+        state.put(window.group["upper"], {**v}["count"])
         return {**window.group, "from": window.start_ms, "to": window.end_ms, "mean": v.x / v.count}
 
     key, value = ["k", fn.upper("k").alias("upper")], agg.Multi(x=agg.Sum("x"), count=agg.Count())

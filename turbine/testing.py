@@ -118,6 +118,7 @@ class Harness:
         stored = checkpoint.encode(
             checkpoint.Checkpoint("harness", None, self._processor.store(), {})
         )
+        self._processor.close()
         self._start(checkpoint.decode(stored).handler)
 
     def finish(self) -> None:

@@ -51,9 +51,7 @@ def _row_type(names: tuple[str, ...]) -> Any:
 def _values(column: pa.Array) -> Sequence[Any]:
     if dtypes.is_time(dtypes.logical(column.type)):
         column = _ISO_8601(pa.record_batch({"time": column}))
-    elif pa.types.is_dictionary(column.type):
-        column = arrays.plain(column)
-    return list(column.to_pylist(maps_as_pydicts="strict"))
+    return arrays.to_objects(column)
 
 
 def json_rows(batch: pa.RecordBatch) -> list[bytes]:

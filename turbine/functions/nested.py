@@ -7,7 +7,7 @@ from pyarrow import types as pat
 
 from turbine import dtypes
 from turbine.dtypes import I32, NULL
-from turbine.errors import ExpressionError, suggest
+from turbine.errors import ExpressionError, MissingColumnError, suggest
 from turbine.expr import Expr, Subject, function
 from turbine.functions.support import arrays
 from turbine.functions.support.conversion import convert
@@ -34,7 +34,7 @@ def _field(a: Value, name: str) -> Value:
     positions = a.type.get_all_field_indices(name)
     if len(positions) != 1:
         hint = suggest(name, (field.name for field in a.type), "fields")
-        raise ExpressionError(
+        raise (ExpressionError if positions else MissingColumnError)(
             f"{a.text} has {len(positions) or 'no'} fields named {name!r}; {hint}"
         )
     dtype = dtypes.logical(a.type[positions[0]].type)

@@ -170,4 +170,4 @@ def _naming(node: Node) -> Iterator[None]:
     try:
         yield
     except ExpressionError as error:
-        raise ExpressionError(f"{error}\n  in {to_python(node, longest=300)}") from None
+        raise type(error)(f"{error}\n  in {to_python(node, longest=300)}") from None

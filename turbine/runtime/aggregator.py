@@ -139,7 +139,7 @@ class Aggregator:
     ) -> None:
         known = state.groups
         try:
-            update.fold_hosted(state, list(in_pieces(batches, _ROWS_PER_PIECE)) or batches)
+            update.fold_hosted(state, list(in_pieces(batches, 2 * _ROWS_PER_PIECE)) or batches)
         except BaseException:
             if self._state.groups > known:
                 self._state = self._merger.retained(state, np.arange(known))

@@ -14,6 +14,7 @@ from turbine.udfs import arguments, results
 from turbine.udfs.results import Problem, Results
 from turbine.udfs.scalar import Udf
 
+_ROWS_IN_CACHE = 4096  # as Python's objects
 _SHARES_PER_WORKER = 4  # of the rows, so that slow ones even out
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.05, 5.0
 
@@ -26,7 +27,8 @@ def call(callout: Callout, args: Sequence[pa.Array], rows: int, batch_size: int 
         idle.put(instance)
     workers = len(function.instances)
     shares = workers * (_SHARES_PER_WORKER if workers > 1 and function.mode == "general" else 1)
-    size = min(-(-rows // shares), batch_size or rows)
+    takes_rows = function.mode == "general" and not function.is_async
+    size = min(-(-rows // shares), _ROWS_IN_CACHE if takes_rows else batch_size or rows)
     run = _by_rows if function.mode == "general" else _by_columns
 
     def run_share(start: int) -> Results:

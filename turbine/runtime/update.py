@@ -1,8 +1,6 @@
 """An aggregation, compiled: from batches of known column types to changes in a group's state."""
 
-import contextlib
 import functools
-from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +14,8 @@ from turbine.runtime.diagnosis import Diagnosis
 from turbine.runtime.executor import Executor
 from turbine.runtime.fold_call import BatchFold, FoldCall
 from turbine.runtime.group_state import GroupState, Numbers
-from turbine.runtime.inputs import columns_of
+from turbine.runtime.inputs import columns_of, numbering_rows
+from turbine.udfs.accumulators import Change
 from turbine.udfs.methods import RowFailedError
 
 
@@ -90,43 +89,36 @@ class Update:
         self, state: GroupState, batches: list[pa.RecordBatch], *, retracts: bool = False
     ) -> None:
         """Fold in place, with users' aggregates. If this raises, it has only added empty groups."""
-        found, inputs = [], []
-        for batch in batches:
-            found.append(
-                state.trace(functools.partial(self._find_groups, state, batch), len(batch))
-            )
-            inputs.append(self.compiled.hosting[1].run(columns_of(self.places, batch), len(batch)))
-        columns = iter(
-            parts[0] if len(parts) == 1 else arrays.join(parts)
-            for parts in zip(*inputs, strict=True)
-        )
-        groups, kept = (
-            found[0] if len(found) == 1 else np.concatenate(found),
-            _true_rows(next(columns)),
-        )
-        if kept is not None and self._grouping.keys:  # only the rows that were kept have a group
-            groups, compact = np.zeros(sum(map(len, batches)), np.int64), groups
-            groups[kept] = compact
-        completions: list[Callable[[], None]] = []
-        with contextlib.ExitStack() as undo:
-            for number, accumulators in state.hosted.items():
-                rows, args = (
-                    _true_rows(next(columns)),
-                    [next(columns) for _ in self._grouping.needs[number].args],
-                )
-                if rows is not None:
-                    args = [arrays.take(values, arrays.from_numbers(rows)) for values in args]
-                try:
-                    if len(own := groups if rows is None else groups[rows]):
-                        change = accumulators.retract if retracts else accumulators.add
-                        completions.append(change(own, args, undo))
-                except RowFailedError as error:
-                    raise error.explained(accumulators.name, rows) from error.__cause__
-            undo.pop_all()
-        for complete in completions:
-            complete()
+        changes = {n: Change(each, retracts=retracts) for n, each in state.hosted.items()}
+        try:
+            for _ in numbering_rows(functools.partial(self._stage, state, changes), batches):
+                pass
+        except BaseException:
+            for change in changes.values():
+                change.roll_back()
+            raise
+        for change in changes.values():
+            change.commit()
         for batch in batches if self.aggregation.has_native_values else ():
             self.fold(state, batch)
+
+    def _stage(self, state: GroupState, changes: dict[int, Change], batch: pa.RecordBatch) -> None:
+        groups = state.trace(functools.partial(self._find_groups, state, batch), len(batch))
+        columns = iter(self.compiled.hosting[1].run(columns_of(self.places, batch), len(batch)))
+        if (kept := _true_rows(next(columns))) is not None and self._grouping.keys:
+            groups, of_kept = np.zeros(len(batch), np.int64), groups
+            groups[kept] = of_kept
+        for number, change in changes.items():
+            rows = _true_rows(next(columns))
+            args = [next(columns) for _ in self._grouping.needs[number].args]
+            if rows is not None:
+                args = [arrays.take(values, arrays.from_numbers(rows)) for values in args]
+            try:
+                if len(own := groups if rows is None else groups[rows]):
+                    change.add(own, args, state.groups)
+            except RowFailedError as error:
+                name = self._grouping.hosted[number].function.name
+                raise error.explained(name, batch, rows) from error.__cause__
 
 
 def _true_rows(mask: pa.Array) -> Numbers | None:

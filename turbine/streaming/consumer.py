@@ -54,6 +54,7 @@ class Consumer:
             self._processor = Processor(subscription, stored and stored.handler, self, counts)
         except ChangedError as error:
             raise self._unusable(error) from None
+        cleanup.callback(self._processor.close)
         self._source = transport.source(subscription.topic, group, stored and stored.position)
         cleanup.callback(self._source.close)
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from turbine.dtypes import BINARY, F64, STR, DType
 from turbine.errors import TurbineError
 from turbine.functions.support import arrays
-from turbine.streaming.inference import widen
+from turbine.streaming.inference import widen, with_large_integers_marked
 from turbine.streaming.messages import KEY, METADATA, TIME, Messages, metadata_columns
 from turbine.streaming.shapes import MisfitError, Record
 from turbine.windowing.times import wall_clock
@@ -78,6 +78,8 @@ class Decoder:
             name: pa.concat_arrays([piece.columns[name] for piece in pieces])
             for name in self._record.fields
         }
+        if self.infers:
+            self.types = with_large_integers_marked(self.types, columns)
         skipped = len(values) - count - len(rejected)
         return Decoded(_batch(columns, messages, kept), dict(sorted(rejected.items())), skipped)
 

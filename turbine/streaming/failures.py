@@ -1,7 +1,5 @@
 """Saying where in a topic a handler failed, and why."""
 
-import re
-
 import pyarrow as pa
 
 from turbine.errors import (
@@ -14,9 +12,6 @@ from turbine.errors import (
 from turbine.streaming.messages import OFFSET
 from turbine.streaming.subscription import Subscription
 from turbine.windowing.open_windows import ChangedError
-
-# How pyarrow and `fn.field` say what a MissingColumnError does.
-_NO_SUCH_FIELD = re.compile("does not exist in schema|has no fields named")
 
 
 def is_the_data(error: Exception) -> bool:
@@ -59,7 +54,7 @@ def on_batch(
     row = error.input if isinstance(error, ComputeError) else None
     offsets = (row if row is not None and OFFSET in row.schema.names else batch)[OFFSET]
     where = place(subscription, partition, offsets[0].as_py(), offsets[-1].as_py())
-    if isinstance(error, MissingColumnError) or _NO_SUCH_FIELD.search(str(error)):
+    if isinstance(error, MissingColumnError) or "does not exist in schema" in str(error):
         where += (
             "\n  No message so far has had that field. If some may lack it, declare it: "
             'subscribe(..., schema={"name": "str", ...})'

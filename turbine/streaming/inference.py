@@ -1,9 +1,11 @@
 """Inferring the types of messages' fields. A type only ever widens."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import types as pat
 
 from turbine.dtypes import BOOL, F64, I64, NULL, STR, U64, DType
@@ -12,12 +14,26 @@ from turbine.streaming.shapes import is_exact_float
 MOST_FIELDS = 1000  # at all depths together
 DEEPEST = 32
 
+_LARGE = {"turbine": "large integers"}
 _NARROWEST = {bool: BOOL, int: I64, str: STR, list: pa.list_(NULL), dict: pa.struct([])}
 
 
 def widen(dtype: DType, messages: list[dict[str, Any]]) -> DType:
     """A struct type that holds all that this one does, and as many of the messages as can be."""
     return _Widening(MOST_FIELDS - _count_fields(dtype)).of(dtype, messages, 0)
+
+
+def with_large_integers_marked(dtype: DType, columns: Mapping[str, pa.Array]) -> DType:
+    """A field that has held an integer which floats lack, such as an id, never turns to floats."""
+
+    def marked(field: pa.Field) -> pa.Field:
+        if field.type not in (I64, U64) or field.metadata:
+            return field
+        extremes = pc.min_max(columns[field.name]).as_py().values()
+        is_large = any(abs(number or 0) > 2**53 for number in extremes)
+        return field.with_metadata(_LARGE) if is_large else field
+
+    return pa.struct(map(marked, dtype))
 
 
 def _count_fields(dtype: DType) -> int:
@@ -62,7 +78,8 @@ class _Widening:
                 self._spare_fields -= len(new)
                 for name, value in each.items():
                     by_name.setdefault(name, []).extend(() if value is None else (value,))
+        settled = {field.name: field for field in dtype if field.metadata}
         return pa.struct(
-            (name, self.of(types.get(name, NULL), values, depth + 1))
+            settled.get(name) or (name, self.of(types.get(name, NULL), values, depth + 1))
             for name, values in by_name.items()
         )

@@ -215,6 +215,11 @@ class Processor:
             self._outlet.reject(rejections)
             self._counts["rejected"] += len(rejections)
 
+    def close(self) -> None:
+        """Close the users' functions that the windows have opened."""
+        for windows in self._windows:
+            windows.release()
+
     def store(self) -> HandlerState:
         types = self._types if self._decoder.infers else None
         return HandlerState(types, self.state._store(), self._windows.store(), self._windows.owned)

@@ -25,6 +25,7 @@ from turbine.dtypes import BINARY, BOOL, DATE, F32, F64, I64, NULL, STR, DType
 from turbine.errors import ExpressionError
 from turbine.expr.printer import shorten
 from turbine.files.json_rows import is_spellable
+from turbine.functions.support import arrays
 from turbine.runtime.program import Program
 
 
@@ -105,21 +106,12 @@ class _Float(Shape):
 
 
 class _Decimal(Shape):
-    """Python rescales it, because Arrow makes a tiny number zero, or crashes on it."""
-
-    def __init__(self, dtype: DType) -> None:
-        super().__init__(dtype, decimal.Decimal)
-        self._exactly = decimal.Context(
-            dtype.precision, traps=[decimal.Inexact, decimal.InvalidOperation]
-        )
-        self._unit = decimal.Decimal(f"1e{-dtype.scale}")
-
     def column(self, values: list[Any]) -> pa.Array:
         return super().column([None if v is None else self._rescaled(v) for v in values])
 
     def _rescaled(self, value: decimal.Decimal) -> decimal.Decimal:
         try:
-            return self._exactly.quantize(value, self._unit)
+            return arrays.rescaled(value, self.dtype)
         except decimal.DecimalException:
             raise self.misfit(value) from None
 
@@ -308,7 +300,7 @@ def shape_of(dtype: DType, is_closed: bool) -> Shape:
     if pat.is_time(dtype):
         return _TimeOfDay(dtype, dt.time)
     if pat.is_decimal(dtype):
-        return _Decimal(dtype)
+        return _Decimal(dtype, decimal.Decimal)
     if pat.is_struct(dtype):
         return Record(dtype, is_closed)
     if pat.is_map(dtype) and dtype.key_type == STR:
@@ -316,6 +308,7 @@ def shape_of(dtype: DType, is_closed: bool) -> Shape:
     if pat.is_list(dtype):
         return _List(dtype, shape_of(dtype.value_type, is_closed))
     plain = pa.list_(dtype.value_field) if pat.is_large_list(dtype) else dtypes.logical(dtype)
-    if plain == dtype or pat.is_float16(dtype) or pat.is_run_end_encoded(dtype):
+    is_narrow = pat.is_dictionary(dtype) and dtype.index_type.bit_width < 32  # a batch may not fit
+    if plain == dtype or is_narrow or pat.is_float16(dtype) or pat.is_run_end_encoded(dtype):
         raise ExpressionError(f"JSON cannot be decoded as {dtype}")
     return _Encoded(dtype, shape_of(plain, is_closed))

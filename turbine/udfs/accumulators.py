@@ -1,7 +1,6 @@
 """The accumulators of one user aggregate, by group number."""
 
-import contextlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,132 +21,149 @@ class Accumulators:
     """They are Python's objects, except while compiled code can keep them packed."""
 
     def __init__(self, hosted: Hosted) -> None:
-        self._hosted, self._methods = hosted, hosted.methods
-        self.name = hosted.function.name
-        self._objects: dict[int, Any] = {}
-        self._packing: Packing | None = None
-        self._packed = np.zeros((0, 1), np.int64)
-        self._kinds: Kinds = ()
+        self.hosted, self.methods = hosted, hosted.methods
+        self.packing: Packing | None = None
+        self.packed = np.zeros((0, 1), np.int64)
+        self._kinds: Kinds = ()  # that the packed fields have had
+        self._objects: dict[int, Any] = {}  # which take precedence
         self._to_pack: set[int] = set()
 
-    def get(self, groups: Iterable[int]) -> list[Any]:
+    def get(self, groups: Sequence[int]) -> list[Any]:
         """To be read or copied, not changed."""
-        return list(map(self._get, groups))
+        found = dict[int, Any]()
+        if self.packing:
+            numbers = np.array([g for g in groups if g not in self._objects], np.int64)
+            numbers = numbers[numbers < len(self.packed)]
+            numbers = numbers[self.packed[numbers, 0] != ABSENT]
+            unpacked = self.packing.unpack(self.packed[numbers, 1:])
+            found = dict(zip(numbers.tolist(), unpacked, strict=True))
+        return [found[g] if g in found else self._objects.get(g, EMPTY) for g in groups]
 
-    def _get(self, group: int) -> Any:
-        if group in self._objects or group >= len(self._packed) or not self._packing:
-            return self._objects.get(group, EMPTY)
-        status, *packed = self._packed[group].tolist()
-        return EMPTY if status == ABSENT else self._packing.unpack(packed)
+    def put(self, accumulators: dict[int, Any]) -> None:
+        self._objects |= accumulators
+        self._to_pack |= accumulators.keys()
 
-    def _set(self, group: int, accumulator: Any) -> None:
-        self._objects[group] = accumulator
-        self._to_pack.add(group)
-
-    def merge(self, groups: Iterable[int], others: Iterable[Any]) -> None:
-        """Each of the others is read just before its turn, so it may be one of these."""
+    def merge(self, groups: Sequence[int], others: Iterable[Any], *, copies: bool = True) -> None:
+        self._unpack(groups)
         for group, other in zip(groups, others, strict=True):
             if other is not EMPTY:
-                own, other = self._get(group), self._methods.copy(other)
-                self._set(group, self._merged(own, other))
+                other = self.methods.copy(other) if copies else other
+                self.put({group: self._merged(self._objects.get(group, EMPTY), other)})
+
+    def pour(self, into: Sequence[int], source: "Accumulators", of: Sequence[int]) -> None:
+        """Merge pair by pair. The source may be these same accumulators."""
+        source._unpack(of)
+        self.merge(into, (source._objects.get(group, EMPTY) for group in of))
 
     def _merged(self, own: Any, other: Any) -> Any:
         try:
-            return other if own is EMPTY else self._methods.merge(own, other)
+            return other if own is EMPTY else self.methods.merge(own, other)
         except Exception as error:
-            raise ComputeError(
-                f"{self.name} {Problem.raised(error).text}\n  in merge()", 0
-            ) from error
-
-    def each(self, groups: Iterable[int]) -> Iterable[Any]:
-        return map(self._get, groups)
+            problem = f"{self.hosted.function.name} {Problem.raised(error).text}\n  in merge()"
+            raise ComputeError(problem, 0) from error
 
     def clear(self, groups: Any) -> None:
         for group in groups.tolist() if self._objects else ():
             self._objects.pop(group, None)
             self._to_pack.discard(group)
-        if self._packing:
-            self._packed[groups[groups < len(self._packed)]] = [ABSENT, *self._packing.new]
+        if self.packing:
+            self.packed[groups[groups < len(self.packed)]] = [ABSENT, *self.packing.new]
 
-    def add(
-        self, groups: Any, args: Sequence[pa.Array], undo: contextlib.ExitStack
-    ) -> Callable[[], None]:
-        """Fold in rows. Returns what completes that; until then, `undo` can take it back."""
-        rows = None
-        if step := self._step(args):
-            self._make_room(int(groups.max()) + 1, step.kinds)
-            touched = groups if len(groups) < len(self._packed) else slice(len(self._packed))
-            undo.callback(self._put_back, touched, self._packed[touched].copy())
-            rows = step(self._packed, groups, args)
-            if not len(rows):
-                return lambda: None
-            groups, args = groups[rows], [arrays.take(a, arrays.from_numbers(rows)) for a in args]
-        try:
-            return self._add_in_python(groups, args, "accumulate", is_guarded=True)
-        except RowFailedError as error:
-            raise error.among(rows) from error.__cause__
+    def compiled(self, args: Kinds) -> Step:
+        """Code for arguments of these types, with every accumulator packed that can be."""
+        call = self.hosted.function, self.hosted.keywords
+        packing = accumulate.packing_of(self.hosted.function)
+        accumulate.step_of(*call, packing, (), args)  # so that nothing is packed in vain
+        if packing != self.packing:
+            self._unpack(range(len(self.packed)))
+            self.packing, self._kinds = packing, accumulate.kinds_in(packing.new)
+            self.packed = np.zeros((0, 1 + len(packing.new)), np.int64)
+            self._to_pack = set(self._objects)
+        self._pack(packing)
+        step = accumulate.step_of(*call, packing, self._kinds, args)
+        self._kinds = step.kinds
+        return step
 
-    def retract(self, groups: Any, args: Sequence[pa.Array], undo: object) -> Callable[[], None]:
-        """Like `add`, but it cannot be taken back."""
-        return self._add_in_python(groups, args, "retract", is_guarded=False)
-
-    def _put_back(self, touched: Any, packed: Any) -> None:
-        self._packed[touched] = packed
-
-    def _add_in_python(
-        self, groups: Any, args: Sequence[pa.Array], method: str, *, is_guarded: bool
-    ) -> Callable[[], None]:
-        """When guarded, it works on new accumulators if it can merge them, and else on copies."""
-        methods, touched = self._methods, np.unique(groups).tolist()
-        starts_anew = is_guarded and methods.can_merge and not self._packing
-        before = [EMPTY] * len(touched) if starts_anew else self.get(touched)
-        before = list(map(methods.copy, before)) if is_guarded else before
-        states = {
-            g: methods.create() if a is EMPTY else a for g, a in zip(touched, before, strict=True)
-        }
-        methods.add(states, groups, args, method)
-
-        def complete() -> None:
-            for group, accumulator in states.items():
-                own = self._get(group) if starts_anew else EMPTY
-                self._set(group, self._merged(own, accumulator))
-
-        return complete
-
-    def _step(self, args: Sequence[pa.Array]) -> Step | None:
-        """Compiled code for these arguments, with every accumulator packed that can be."""
-        call = self._hosted.function, self._hosted.keywords
-        try:
-            given = tuple(accumulate.kinds_of(values.type, values.null_count) for values in args)
-            packing = accumulate.packing_of(self._hosted.function)
-            accumulate.step_of(*call, packing, (), given)  # so that nothing is packed in vain
-            if packing != self._packing:
-                self._unpack_all()
-                self._packing, self._kinds = packing, accumulate.kinds_in(packing.new)
-                self._packed = np.zeros((0, 1 + len(packing.new)), np.int64)
-            self._pack(packing)
-            return accumulate.step_of(*call, packing, self._kinds, given)
-        except NotCompilableError:
-            return None
-
-    def _unpack_all(self) -> None:
-        for group in self._packed[:, 0].nonzero()[0].tolist():
-            self._objects[group] = self._get(group)
-        self._to_pack = set(self._objects)
+    def _unpack(self, groups: Sequence[int]) -> None:
+        if self.packing:
+            pairs = zip(groups, self.get(groups), strict=True)
+            self.put({group: each for group, each in pairs if each is not EMPTY})
 
     def _pack(self, packing: Packing) -> None:
-        self._make_room(max(self._to_pack, default=-1) + 1, self._kinds)
+        self.make_room(max(self._to_pack, default=-1) + 1)
         while self._to_pack:
             group = self._to_pack.pop()
             if (packed := packing.pack(self._objects[group])) is None:
-                self._packed[group, 0] = IN_PYTHON
+                self.packed[group, 0] = IN_PYTHON
             else:
                 self._kinds = accumulate.union(self._kinds, accumulate.kinds_in(packed))
-                self._packed[group] = [PACKED, *packed]
+                self.packed[group] = [PACKED, *packed]
                 del self._objects[group]
 
-    def _make_room(self, groups: int, kinds: Kinds) -> None:
-        self._kinds, missing = kinds, groups - len(self._packed)
-        if missing > 0 and self._packing:
-            blank = np.tile([ABSENT, *self._packing.new], (max(missing, len(self._packed)), 1))
-            self._packed = np.concatenate([self._packed, blank])
+    def make_room(self, groups: int) -> None:
+        if groups > len(self.packed) and self.packing:
+            count = max(groups - len(self.packed), len(self.packed))
+            blank = np.tile([ABSENT, *self.packing.new], (count, 1))
+            self.packed = np.concatenate([self.packed, blank])
+
+
+class Change:
+    """Rows on their way into accumulators, which count only if it is committed.
+
+    Python works on new accumulators if it can merge them in afterwards, and else on copies.
+    """
+
+    def __init__(self, accumulators: Accumulators, *, retracts: bool = False) -> None:
+        self._target, self._retracts = accumulators, retracts
+        self._may_compile = not retracts
+        self._step: tuple[Kinds, Step] | None = None
+        self._overwritten: list[tuple[Any, Any]] = []
+        self._staged: dict[int, Any] = {}
+
+    @property
+    def _starts_anew(self) -> bool:
+        return self._target.methods.can_merge and not (self._target.packing or self._retracts)
+
+    def add(self, groups: Any, args: Sequence[pa.Array], group_count: int) -> None:
+        target, left = self._target, None
+        if step := self._compiled(args):
+            target.make_room(group_count)
+            touched = groups if len(groups) < len(target.packed) else slice(len(target.packed))
+            self._overwritten.append((touched, target.packed[touched].copy()))
+            if not len(left := step(target.packed, groups, args)):
+                return
+            groups, args = groups[left], [arrays.take(a, arrays.from_numbers(left)) for a in args]
+        self._stage([group for group in np.unique(groups).tolist() if group not in self._staged])
+        try:
+            target.methods.add(
+                self._staged, groups, args, "retract" if self._retracts else "accumulate"
+            )
+        except RowFailedError as error:
+            raise error.among(left) from error.__cause__
+
+    def _compiled(self, args: Sequence[pa.Array]) -> Step | None:
+        try:
+            kinds = tuple(accumulate.kinds_of(values.type, values.null_count) for values in args)
+            if self._may_compile and (self._step is None or self._step[0] != kinds):
+                self._step = kinds, self._target.compiled(kinds)
+        except NotCompilableError:
+            self._may_compile = False  # for good, as what is staged from now on is not marked
+        return self._step[1] if self._step and self._may_compile else None
+
+    def _stage(self, groups: list[int]) -> None:
+        methods = self._target.methods
+        before = [EMPTY] * len(groups) if self._starts_anew else self._target.get(groups)
+        for group, own in zip(groups, before, strict=True):
+            # A retraction that fails ends its stream, so there is nothing to go back to.
+            own = own if self._retracts else methods.copy(own)
+            self._staged[group] = methods.create() if own is EMPTY else own
+
+    def commit(self) -> None:
+        if self._starts_anew:
+            self._target.merge(list(self._staged), self._staged.values(), copies=False)
+        else:
+            self._target.put(self._staged)
+
+    def roll_back(self) -> None:
+        for touched, packed in reversed(self._overwritten):
+            self._target.packed[touched] = packed

@@ -38,7 +38,7 @@ def by_position(call: Callable[..., Any], keywords: Sequence[str | None]) -> Cal
 
 
 def as_objects(values: pa.Array, parameter: inspect.Parameter) -> list[Any]:
-    objects: list[Any] = arrays.plain(values).to_pylist(maps_as_pydicts="lossy")
+    objects = arrays.to_objects(values)
     kind = hints.without_none(parameter.annotation)
     if pa.types.is_struct(values.type) and (
         dataclasses.is_dataclass(kind) or hasattr(kind, "_fields")

@@ -15,7 +15,7 @@ from turbine.expr.node import Node
 from turbine.expr.wrapper import as_subject
 from turbine.udfs import hints
 from turbine.udfs.arguments import parameters_for
-from turbine.udfs.bases import FunctionContext, UserFunction
+from turbine.udfs.bases import FunctionContext, UserFunction, defines
 from turbine.udfs.event_loop import EventLoop
 from turbine.udfs.hints import NO_HINT, Mode
 from turbine.udfs.native.assumptions import Assumptions
@@ -161,7 +161,7 @@ class Declaration:
             is_class = isinstance(self.func, type)
             instances = []
             if is_class:
-                closing.callback(self._first.clear)  # an instance is used for one run
+                closing.callback(self._retire)
                 self._first += [] if self._first else [self.func()]
             for worker in range(workers if is_class else 1):
                 instances.append(instance := self.func() if worker else self._first[0])
@@ -172,6 +172,12 @@ class Declaration:
                 instances * (workers // len(instances)),
                 closing.pop_all(),
             )
+
+    def _retire(self) -> None:
+        """An instance serves one run, unless a new one could not be told from it."""
+        has_steps = any(defines(self.func, name) for name in ("__init__", "open", "close"))
+        if has_steps or any(getattr(instance, "__dict__", True) for instance in self._first):
+            self._first.clear()
 
     def _run(self, method: Callable[..., Any], *args: Any) -> None:
         if self.is_async or inspect.iscoroutinefunction(method):

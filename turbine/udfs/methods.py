@@ -20,7 +20,6 @@ from turbine.udfs.bases import defines
 if TYPE_CHECKING:
     from turbine.udfs.aggregate import Udaf
 
-_ROWS_AS_OBJECTS = 1 << 16  # at a time
 _IMMUTABLE = (int, float, str, bytes, tuple, frozenset, type(None))
 EMPTY: Any = ...  # the accumulator of a group with no rows; a copy of it is itself
 
@@ -32,11 +31,12 @@ class RowFailedError(Exception):
         """The same, for a row that was counted among just some. None stands for all."""
         return RowFailedError(int(self.args[0] if rows is None else rows[self.args[0]]))
 
-    def explained(self, name: str, rows: Any) -> ComputeError:
+    def explained(self, name: str, batch: pa.RecordBatch, rows: Any) -> ComputeError:
         assert self.__cause__
-        return ComputeError(
-            f"{name} {results.Problem.raised(self.__cause__).text}", *self.among(rows).args
-        )
+        problem = results.Problem.raised(self.__cause__)
+        error = ComputeError(f"{name} {problem.text}", *self.among(rows).args)
+        error.input = batch.slice(error.row, 1)
+        return error
 
 
 class Methods:
@@ -110,25 +110,18 @@ class RowMethods(Methods):
                 except Exception as error:
                     raise RowFailedError(row) from error
             return
-        for start in range(0, len(groups), _ROWS_AS_OBJECTS):
-            rows = slice(start, start + _ROWS_AS_OBJECTS)
-            numbers = groups[rows].tolist()
-            columns = [
-                arguments.as_objects(a[rows], p) for a, p in zip(args, self.parameters, strict=True)
-            ]
-            pending = iter(numbers)
-            try:
-                if isinstance(states[numbers[0]], _IMMUTABLE):
-                    for group, *values in zip(pending, *columns, strict=True):
-                        states[group] = _after(step, states[group], *values)
-                else:
-                    calls = map(step, map(states.__getitem__, pending), *columns)
-                    if len(list(calls)) < len(numbers):
-                        raise StopIteration  # the function did, which `map` passed on as its end
-            except Exception as error:
-                raise RowFailedError(
-                    start + len(numbers) - operator.length_hint(pending) - 1
-                ) from error
+        numbers, columns = groups.tolist(), list(map(arguments.as_objects, args, self.parameters))
+        pending = iter(numbers)
+        try:
+            if isinstance(states[numbers[0]], _IMMUTABLE):
+                for group, *values in zip(pending, *columns, strict=True):
+                    states[group] = _after(step, states[group], *values)
+            elif len(list(map(step, map(states.__getitem__, pending), *columns))) < len(numbers):
+                raise StopIteration  # the function did, which `map` passed on as its end
+        except Exception as error:
+            raise RowFailedError(
+                max(0, len(numbers) - operator.length_hint(pending) - 1)
+            ) from error
 
     def merge(self, accumulator: Any, other: Any) -> Any:
         return _after(self._instance.merge, accumulator, [other])
@@ -156,7 +149,7 @@ class RowMethods(Methods):
         return array
 
     def restore(self, stored: pa.Array) -> list[Any]:
-        values = stored.to_pylist(maps_as_pydicts="strict")
+        values = arrays.to_objects(stored)
         is_typed = pa.types.is_list(stored.type)
         unwrap: Callable[[Any], Any] = (lambda each: each[0]) if is_typed else packing.unpack
         return [EMPTY if v is None else _like(self.create(), unwrap(v)) for v in values]

@@ -3,6 +3,7 @@
 import dataclasses
 import datetime as dt
 import decimal
+import functools
 import math
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
@@ -106,6 +107,7 @@ def _is_taken(value: Any, dtype: DType) -> bool:
     return True
 
 
+@functools.lru_cache(maxsize=64)
 def _plain_kinds(dtype: DType) -> set[type]:
     """The Python types that Arrow itself either converts exactly or refuses."""
     exact: dict[DType, list[type]] = {
@@ -168,7 +170,8 @@ def _fitter(dtype: DType) -> Fit:
         )
         micros = getattr(value, "microsecond", getattr(value, "microseconds", 0))
         _require((1000 * micros + getattr(value, "nanosecond", 0)) % finest == 0)
-        return value
+        _require(not isinstance(value, dt.time) or value.tzinfo is None)
+        return arrays.rescaled(value, dtype) if pat.is_decimal(dtype) else value
 
     return fit
 

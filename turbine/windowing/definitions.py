@@ -1,7 +1,7 @@
 """The kinds of window. One only describes; what is open in it belongs to a `TurbineState`."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, Protocol, Required, TypedDict, Unpack
 
@@ -35,6 +35,10 @@ class Values(SimpleNamespace):
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
+
+    def keys(self) -> Iterable[str]:
+        """Which lets `**values` work."""
+        return vars(self).keys()
 
 
 class Host(Protocol):

@@ -80,6 +80,9 @@ class OpenWindows:
             self.watermark.value = max(self.watermark.value, end)
         return end is not None
 
+    def release(self) -> None:
+        self._layout.cells.close()
+
     def _definition(self) -> dict[str, Any]:
         """The parts of the definition that stored state must agree on. Expressions go by digest."""
         window = self.window

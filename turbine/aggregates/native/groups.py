@@ -231,6 +231,9 @@ def find_groups(table_address: int, kept: int, keys_address: int, groups_address
                 break
             groups[row], pending = _search(table, keys, row, homes[row]), rest
     if table[at.TRAIL]:
-        mem.copy_kept_64(table[at.TRAIL], groups_address, kept)
+        if kept == -1:
+            mem.copy(table[at.TRAIL], groups_address, 8 * CHUNK)
+        else:
+            mem.copy_kept_64(table[at.TRAIL], groups_address, kept)
         table[at.TRAIL] += 8 * mem.count_ones(kept)
     return kept

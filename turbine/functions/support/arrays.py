@@ -4,6 +4,7 @@ Text moves between stages as `string` or `large_string`, whichever it already is
 make text longer works on `wide` arrays, and results are made `narrow` again on the way out.
 """
 
+import decimal
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -83,6 +84,19 @@ def is_valid(values: pa.Array) -> NDArray[np.bool_]:
     if not values.null_count:
         return np.ones(len(values), np.bool_)
     return np.asarray(values.is_valid().to_numpy(zero_copy_only=False))
+
+
+def to_objects(values: pa.Array) -> list[Any]:
+    """As Python's values, with maps as dicts. Asking Arrow for those makes any type far slower."""
+    options = {"maps_as_pydicts": "strict"} if "map<" in str(values.type) else {}
+    objects: list[Any] = plain(values).to_pylist(**options)
+    return objects
+
+
+def rescaled(value: decimal.Decimal | int, dtype: DType) -> decimal.Decimal:
+    """Exactly, or it raises `ArithmeticError`. Arrow would make a tiny one zero, or crash on it."""
+    exactly = decimal.Context(dtype.precision, traps=[decimal.Inexact, decimal.InvalidOperation])
+    return exactly.quantize(value, decimal.Decimal(f"1e{-dtype.scale}"))
 
 
 def per_value(convert: Callable[[Any], Any], values: pa.Array, dtype: DType) -> pa.Array:

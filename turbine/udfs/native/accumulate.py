@@ -79,21 +79,32 @@ class Packing:
         names = self.fields.names
         return list(accumulator) == names if self._kind is dict else len(accumulator) == len(names)
 
-    def unpack(self, packed: Sequence[int]) -> Any:
-        values = [
-            (None, bool(bits), bits)[tag]
-            if tag < 3
-            else struct.unpack("d", struct.pack("q", bits))[0]
-            for tag, bits in zip(packed[::2], packed[1::2], strict=True)
-        ]
-        if self.fields.by == "attribute":
-            accumulator = object.__new__(self._kind)
-            for name, value in zip(self.fields.names, values, strict=True):
-                setattr(accumulator, str(name), value)
-            return accumulator
+    def unpack(self, packed: Any) -> list[Any]:
+        """The accumulators in some rows of words."""
+        columns = map(_unpacked, packed.T[::2], packed.T[1::2])
+        rows = zip(*columns, strict=True) if packed.shape[1] else [()] * len(packed)
+        if self.fields.by == "item" and self._kind is not dict:
+            return list(map(self._kind, rows))
+        return list(map(self._assemble, rows))
+
+    def _assemble(self, values: tuple[Any, ...]) -> Any:
+        if self.fields.by == "itself":
+            return values[0]
+        fields = dict(zip(self.fields.names, values, strict=True))
         if self._kind is dict:
-            return dict(zip(self.fields.names, values, strict=True))
-        return values[0] if self.fields.by == "itself" else self._kind(values)
+            return fields
+        accumulator = object.__new__(self._kind)
+        for name, value in fields.items():
+            setattr(accumulator, str(name), value)
+        return accumulator
+
+
+def _unpacked(tags: Any, bits: Any) -> list[Any]:
+    values = np.full(len(tags), None, object)
+    for kind, typed in ((BOOL, bits != 0), (I64, bits), (F64, bits.view(np.float64))):
+        rows = tags == _TAGS.index(kind)
+        values[rows] = typed[rows]
+    return list(values)
 
 
 def _is_plain(kind: Any) -> bool:

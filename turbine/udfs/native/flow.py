@@ -37,19 +37,25 @@ class Code:
         if function.__code__.co_exceptiontable:
             raise NotCompilableError("has a try, a with, a yield or a comprehension")
         try:
-            parsed = run_frontend(function)
+            found = run_frontend(function)
         except Exception:  # Numba has many ways to say so
             raise NotCompilableError("has a statement that only Python can run") from None
-        if parsed.is_generator:
+        if found.is_generator:
             raise NotCompilableError("yields")
-        lifetime = parsed.variable_lifetime
-        self.blocks, self.live = parsed.blocks, lifetime.livemap
+        lifetime = found.variable_lifetime
+        self.blocks, self.live = found.blocks, lifetime.livemap
         # Each block comes after all that lead to it, except round a loop. Numba's order may not.
         following = {at: block.terminator.get_targets() for at, block in self.blocks.items()}
         self.order: list[int] = postorder([min(following)], following.__getitem__)[::-1]
         self.loops: dict[int, set[int]] = {
             at: each.body for at, each in lifetime.cfg.loops().items()
         }
+
+
+@functools.lru_cache(maxsize=128)
+def parsed(function: FunctionType, bytecode: object) -> Code:
+    """The bytecode is part of the key, as a reloaded function may be given another."""
+    return Code(function)
 
 
 def join(paths: list[Path], live: set[str] | frozenset[str] = frozenset()) -> Path:

@@ -23,7 +23,7 @@ from turbine.udfs.native.dynamic import (
     each_case,
     lift,
 )
-from turbine.udfs.native.flow import RETURN, Code, Exits, Flow, Path, Scope
+from turbine.udfs.native.flow import RETURN, Code, Exits, Flow, Path, Scope, parsed
 from turbine.udfs.native.library import IN_PYTHON, RULES
 
 MOST_STATEMENTS = 50_000  # counting those of a helper at each call
@@ -103,7 +103,7 @@ class Translator:
         }
         rows, scope = self._path
         shared = {key: value for key, value in scope.items() if not isinstance(key, str)}
-        code = Code(function)
+        code = parsed(function, function.__code__)
         self._stack.append(function)
         end = self.flow.run(code, Path(rows, shared), functools.partial(self._block, code, values))
         self._stack.pop()
