@@ -17,6 +17,26 @@ NUMBERS = ("l_quantity", "l_extendedprice", "l_discount", "l_tax")
 FLAGS = ("l_returnflag", "l_linestatus")
 quantity, price, discount, tax, shipped = map(fn.col, (*NUMBERS, "l_shipdate"))
 
+# As the TPC-H specification words them, with its validation parameters.
+Q1_TEXT = """
+select l_returnflag, l_linestatus, sum(l_quantity) as sum_qty,
+    sum(l_extendedprice) as sum_base_price,
+    sum(l_extendedprice * (1 - l_discount)) as sum_disc_price,
+    sum(l_extendedprice * (1 - l_discount) * (1 + l_tax)) as sum_charge,
+    avg(l_quantity) as avg_qty, avg(l_extendedprice) as avg_price, avg(l_discount) as avg_disc,
+    count(*) as count_order
+from lineitem
+where l_shipdate <= date '1998-12-01' - interval '90' day (3)
+group by l_returnflag, l_linestatus
+order by l_returnflag, l_linestatus;
+"""
+Q6_TEXT = """
+select sum(l_extendedprice * l_discount) as revenue
+from lineitem
+where l_shipdate >= date '1994-01-01' and l_shipdate < date '1994-01-01' + interval '1' year
+    and l_discount between .06 - 0.01 and .06 + 0.01 and l_quantity < 24;
+"""
+
 
 def lineitem(scale: float) -> pa.Table:
     generator = Path(sys.executable).with_name("tpchgen-cli")

@@ -3,6 +3,9 @@ import gzip
 import re
 import runpy
 from collections import Counter
+from datetime import datetime
+
+import pytest
 
 from tests.conftest import ROOT
 
@@ -79,3 +82,27 @@ def test_the_deliveries(python):
     for op in (None, "update_after"):
         assert {row["district"]: row["cents"] for row in rows if row.get("_op") == op} == expected
     assert re.findall(r"(\w+) is compiled", printed) == ["distance_km", "fee", "CentsPerKm"]
+
+
+@pytest.mark.parametrize("is_real", [False, True])
+def test_the_sessions(is_real, request, monkeypatch, tmp_path, python):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    example = runpy.run_path(str(ROOT / "examples" / "sessions.py"))
+    log = request.getfixturevalue("real_log") if is_real else tmp_path / "log"
+    if not is_real:
+        example["write_sample"](log, 20_000)
+    text = (gzip.decompress if is_real else bytes)(log.read_bytes()).decode()
+    times = sorted(
+        (client, int(datetime.strptime(stamp, "%d/%b/%Y:%H:%M:%S %z").timestamp()) * 1000)
+        for client, stamp in re.findall(r'^(\S+) .*?\[(.+?)\] .*"$', text, re.M)
+    )
+    visits = []
+    for client, ms in times:
+        if visits and visits[-1][0] == client and ms - visits[-1][2] < 1_800_000:
+            visits[-1] = (client, visits[-1][1], ms, visits[-1][3] + 1)
+        else:
+            visits.append((client, ms, ms, 1))
+    found = example["visits_in"](log).select("client", "start_ms", "end_ms", "requests").collect()
+    assert [tuple(row.values()) for row in found.to_pylist()] == visits
+    busiest = ast.literal_eval(python(ROOT / "examples" / "sessions.py", log).splitlines()[0])
+    assert busiest["requests"] == max(Counter(client for client, _ in times).values())

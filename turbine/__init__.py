@@ -13,6 +13,7 @@ from turbine.streaming.app import Turbine
 from turbine.streaming.state import TurbineState
 from turbine.udfs.aggregate import udaf
 from turbine.udfs.scalar import udf
+from turbine.udfs.tables.declared import udtf
 
 __version__ = "0.1.0"
 
@@ -36,5 +37,6 @@ __all__ = [
     "parse",
     "udaf",
     "udf",
+    "udtf",
     "windowing",
 ]

@@ -17,6 +17,10 @@ class MissingColumnError(ExpressionError):
     """An expression names a column that its input lacks."""
 
 
+class NamingError(ExpressionError, ValueError):
+    """The names for a table function's columns clash, or are too many or too few."""
+
+
 class HandlerError(TurbineError):
     """A consumer's handler or callback raised the exception that is this one's cause."""
 

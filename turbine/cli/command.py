@@ -2,10 +2,11 @@
 
 import argparse
 import codecs
+import functools
 import itertools
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,7 +14,9 @@ import pyarrow as pa
 import turbine
 from turbine import dtypes, files
 from turbine.cli import display
-from turbine.cli.loading import build
+from turbine.cli.loading import build, is_query, query_of
+from turbine.dataframe import DataFrame, from_arrow
+from turbine.dataframe.sources import FileSource
 from turbine.errors import ExpressionError, TurbineError, suggest
 from turbine.expr.node import COLUMN
 from turbine.functions import temporal
@@ -33,6 +36,7 @@ _EXAMPLES = """examples:
   turbine-compile 'price * (1 - discount)' --schema price:f64,discount:f64 --dump-ir
   turbine-compile 'lower(host) AS host' size --where 'status >= 500' --input log.parquet --run
   turbine-compile 'count(*) AS n' 'avg(size) AS size' --group-by status --input log.csv --run
+  turbine-compile 'SELECT host, sum(size) FROM log GROUP BY host' --input log.csv --run
   turbine-compile rules.py:is_bot --input log.jsonl --run --output bots.csv"""
 
 
@@ -44,7 +48,12 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("exprs", nargs="+", metavar="EXPR", help="SQL [AS name], file.py:name or module:name")
+    add(
+        "exprs",
+        nargs="+",
+        metavar="EXPR",
+        help="SQL [AS name], file.py:name, module:name, or a query",
+    )
     add("--where", metavar="EXPR", help="keep only the rows where this is true")
     add("--group-by", action="append", default=[], metavar="EXPR", help="a key for aggregates")
     data = parser.add_mutually_exclusive_group(required=True)
@@ -107,30 +116,67 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _execute(args: argparse.Namespace) -> None:
+    if is_query(args.exprs[0]):
+        return _execute_query(args)
     job = build(args.exprs, args.group_by, args.where)
     if args.input is None:
         source = files.Source(dtypes.resolve_schema(args.schema), list)
     else:
         source = files.open_source(args.input, job.references, _read_options(args, job.references))
     try:
-        plan = job.explain(source.schema)
+        job.explain(source.schema)
     except ExpressionError as error:
         notes = [note for name, note in source.notes.items() if name.lower() in str(error).lower()]
         raise ExpressionError("\n  ".join([str(error), *notes])) from None
 
+    if args.dump_ir is None and not args.run:
+        _results(job, files.Source(source.schema, list))  # compiles, and so fills the cache
+    return _report(
+        args, functools.partial(job.explain, source.schema), lambda: _results(job, source)
+    )
+
+
+def _execute_query(args: argparse.Namespace) -> None:
+    if args.exprs[1:] or args.where or args.group_by:
+        raise ExpressionError("a query stands alone; put the rest into its own clauses")
+    if args.input is None:
+        frame = query_of(
+            args.exprs[0], from_arrow(dtypes.resolve_schema(args.schema).empty_table())
+        )
+    else:
+
+        def reading(options: files.ReadOptions) -> DataFrame:
+            source = FileSource(args.input, files.format_of(args.input), options)
+            return query_of(args.exprs[0], DataFrame(source))
+
+        # How the query uses a column tells how to read it.
+        uses = reading(files.ReadOptions(encoding=args.encoding)).references
+        frame = reading(_read_options(args, uses))
+
+    def results() -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
+        reader = frame.to_reader()
+        return reader.schema, reader
+
+    _report(args, frame.explain, results)
+
+
+def _report(
+    args: argparse.Namespace,
+    explain: Callable[[ExplainStage], str],
+    results: Callable[[], tuple[pa.Schema, Iterable[pa.RecordBatch]]],
+) -> None:
     if args.dump_ir is not None:
-        dumps = {stage: job.explain(source.schema, stage) for stage in _DUMPS[args.dump_ir]}
+        dumps = {stage: explain(stage) for stage in _DUMPS[args.dump_ir]}
         if args.output is None or args.run:
             display.print_dumps(dumps)
         else:
             args.output.write_text(display.join_dumps(dumps), encoding="utf-8")
     elif not args.run:
-        _results(job, files.Source(source.schema, list))  # compiles, and so fills the cache
-        display.print_dumps({"plan": plan})
+        display.print_dumps({"plan": explain("plan")})
     if args.run and args.output is None:
-        display.print_rows(*_results(job, source))
+        display.print_rows(*results())
     elif args.run:
-        files.write_file(args.output, *_results(job, source))
+        files.write_file(args.output, *results())
 
 
 def _results(

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from turbine.aggregates import Aggregate, Multi
+from turbine.dataframe import DataFrame, sql
 from turbine.errors import ExpressionError, suggest
 from turbine.expr import Expr
 from turbine.runtime.aggregator import Aggregator
@@ -17,6 +18,26 @@ from turbine.runtime.program import Program, named
 from turbine.sql import parse_output
 
 _PYTHON_OBJECT = re.compile(r"(.+\.py|[\w.]+):(\w+)")
+
+
+def is_query(text: str) -> bool:
+    return bool(re.match(r"(?is)(\s|\(|--.*?\n|/\*.*?\*/)*+(select|with|from)\b", text))
+
+
+def query_of(text: str, table: DataFrame) -> DataFrame:
+    """The input is the query's one table, whatever it is called there."""
+    from sqlglot import exp
+
+    from turbine.sql import syntax
+
+    tree = syntax.read(text)
+    defined = {each.alias.casefold() for each in tree.find_all(exp.CTE)}
+    names = {
+        each.name for each in tree.find_all(exp.Table) if isinstance(each.this, exp.Identifier)
+    }
+    if len({name.casefold() for name in names} - defined) > 1:
+        raise ExpressionError(f"there is one input, but the query reads {sorted(names)}")
+    return sql(text, **dict.fromkeys(names, table))
 
 
 def build(texts: Sequence[str], keys: Sequence[str], where: str | None) -> Program | Aggregator:

@@ -5,10 +5,12 @@ from turbine.dataframe.frame import (
     GroupedDataFrame,
     from_arrow,
     from_stream,
+    from_table_function,
     read_csv,
     read_json,
     read_parquet,
 )
+from turbine.dataframe.query import sql
 from turbine.functions import col, lit
 from turbine.udfs.aggregate import udaf
 from turbine.udfs.bases import (
@@ -16,8 +18,16 @@ from turbine.udfs.bases import (
     AsyncScalarFunction,
     FunctionContext,
     ScalarFunction,
+    TableFunction,
 )
 from turbine.udfs.scalar import udf
+from turbine.udfs.tables.call import (
+    TableFunctionCall,
+    call_table_function,
+    register_table_function,
+    table_function,
+)
+from turbine.udfs.tables.declared import udtf
 
 __all__ = [
     "AggregateFunction",
@@ -26,13 +36,21 @@ __all__ = [
     "FunctionContext",
     "GroupedDataFrame",
     "ScalarFunction",
+    "TableFunction",
+    "TableFunctionCall",
+    "call_table_function",
     "col",
     "from_arrow",
     "from_stream",
+    "from_table_function",
     "lit",
     "read_csv",
     "read_json",
     "read_parquet",
+    "register_table_function",
+    "sql",
+    "table_function",
     "udaf",
     "udf",
+    "udtf",
 ]

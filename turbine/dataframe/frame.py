@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -11,20 +11,25 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.aggregates import Aggregate, Multi
-from turbine.dataframe.changelog import OP
+from turbine.dataframe.changelog import OP, ROW
+from turbine.dataframe.fusion import refuse_clashes
 from turbine.dataframe.plan import Plan
 from turbine.dataframe.sources import FileSource, Source, StreamSource, TableSource
 from turbine.dataframe.stages import joined
-from turbine.dataframe.steps import Filter, Group, Limit, Project, Sort, Step
+from turbine.dataframe.steps import Filter, Group, Join, Limit, Project, Sort, Step
 from turbine.dtypes import SchemaLike
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
+from turbine.expr.catalog import bind_arguments
 from turbine.expr.node import COLUMN, Node
 from turbine.expr.wrapper import Plain
 from turbine.planner.columns import References
 from turbine.planner.explain import ExplainStage
 from turbine.runtime.inputs import as_table
 from turbine.runtime.program import as_expr, named
+from turbine.udfs.tables.built_in import BuiltIn
+from turbine.udfs.tables.call import TableFunctionCall
+from turbine.udfs.tables.declared import Udtf, udtf
 
 Column = Expr | str
 
@@ -42,7 +47,7 @@ class DataFrame:
     ) -> None:
         self._source, self._steps = source, steps
         self._names = names or _Names(tuple(source.names or ()), source.names is not None)
-        self._has_changes = source.is_stream and any(isinstance(step, Group) for step in steps)
+        self.has_changes = source.is_stream and any(isinstance(step, Group) for step in steps)
 
     def _then(self, step: Step, names: _Names | None = None) -> "DataFrame":
         references = References(step.nodes)
@@ -60,7 +65,7 @@ class DataFrame:
                 f"{function.name} sets concurrency, but in batch mode the engine chooses it; "
                 "leave it out, or read the input with from_stream()"
             )
-        if self._has_changes and (function.concurrency or not function.deterministic):
+        if self.has_changes and (function.concurrency or not function.deterministic):
             what = "sets concurrency" if function.concurrency else "is not deterministic"
             raise ExpressionError(
                 f"{function.name} {what}, so it cannot run on input that has updates and deletes; "
@@ -68,9 +73,9 @@ class DataFrame:
             )
 
     def _project(self, columns: dict[str, Node], *, keeps_others: bool) -> "DataFrame":
-        if self._has_changes and OP in columns and columns[OP].options.get("name") != OP:
+        if self.has_changes and OP in columns and columns[OP].options.get("name") != OP:
             raise ExpressionError(f"{OP!r} says how each row changes, and cannot be replaced")
-        others = self._names.known if keeps_others else (OP,) * self._has_changes
+        others = self._names.known if keeps_others else (OP,) * self.has_changes
         names = _Names(
             tuple(dict.fromkeys([*others, *columns])), self._names.are_all or not keeps_others
         )
@@ -117,9 +122,61 @@ class DataFrame:
         """The first rows. No more of the input is read than it takes."""
         if isinstance(count, bool) or not hasattr(count, "__index__") or count < 0:
             raise ExpressionError(f"a limit is a number of rows, not {count!r}")
-        if self._has_changes:
+        if self.has_changes:
             raise ExpressionError("a limit would cut changes short; limit the input instead")
         return self._then(Limit(int(count)))
+
+    def flat_map(self, function: Callable[..., Any]) -> "DataFrame":
+        """Just the rows that a table function emits when it is given each row as a dict."""
+        declared = function if isinstance(function, Udtf) else udtf(function)
+        declared(None)  # which checks that it takes one argument
+        return self._join(Join(declared, None, [None], declared.columns, keeps_others=False))
+
+    def join_table_function(
+        self, call: TableFunctionCall, how: Literal["inner", "left"] = "inner"
+    ) -> "DataFrame":
+        """Each row's columns, then those of each row that a table function emits for it.
+
+        A left join also keeps the rows for which it emits nothing.
+        """
+        if how not in ("inner", "left"):
+            raise ExpressionError(f'how is "inner" or "left", not {how!r}')
+        return self._join(_join_of(call, keeps_others=True, keeps_all_rows=how == "left"))
+
+    def _join(self, join: Join) -> "DataFrame":
+        if self.has_changes:
+            raise ExpressionError(
+                f"{join.function.name} cannot run on input that has updates and deletes; "
+                "call it before the aggregation"
+            )
+        if join.order_by and self._source.is_stream:
+            raise ExpressionError(
+                "a stream cannot be ordered, as an earlier row may yet come; leave out order_by, "
+                "and each partition sees its rows as they arrive"
+            )
+        others = self._names.known if join.keeps_others else ()
+        refuse_clashes(join, others)
+        return self._then(
+            join, _Names((*others, *join.columns), self._names.are_all or not join.keeps_others)
+        )
+
+    @property
+    def references(self) -> References:
+        """Of all its expressions."""
+        return References(node for step in self._steps for node in step.nodes)
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the result, which take less reading than its `schema`."""
+        return self.find_columns([])
+
+    def find_columns(self, hints: list[str]) -> list[str]:
+        """The same, with names that help to find the header of a CSV file."""
+        if not self._names.are_all:
+            self._names = _Names(
+                tuple(dict.fromkeys([*self._source.find_names(hints), *self._names.known])), True
+            )
+        return list(self._names.known)
 
     @functools.cached_property
     def _kept_plan(self) -> Plan:
@@ -154,10 +211,11 @@ class DataFrame:
         """Write the result as it is computed. The file appears only once it is whole."""
         from turbine import files
 
-        reader = self._reader()
+        reader = self.to_reader()
         files.write_file(Path(path), reader.schema, reader, suffix=".parquet")
 
-    def _reader(self) -> pa.RecordBatchReader:
+    def to_reader(self) -> pa.RecordBatchReader:
+        """Like `to_batches`, with every batch in one schema."""
         plan = self._plan
         schema = plan.schemas[-1]
         return pa.RecordBatchReader.from_batches(
@@ -165,7 +223,7 @@ class DataFrame:
         )
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._reader().__arrow_c_stream__(requested_schema)
+        return self.to_reader().__arrow_c_stream__(requested_schema)
 
     def __repr__(self) -> str:
         names = [*map(repr, self._names.known), *["..."] * (not self._names.are_all)]
@@ -221,6 +279,37 @@ def _flattened(items: Iterable[Any]) -> list[Any]:
 def _by_name(exprs: Iterable[Column], keywords: Mapping[str, Expr | Plain]) -> dict[str, Node]:
     aliased = [*_flattened(exprs), *(as_expr(expr).alias(name) for name, expr in keywords.items())]
     return {name: expr.node for name, expr in named(aliased).items()}
+
+
+def _join_of(call: TableFunctionCall, **options: bool) -> Join:
+    if not isinstance(call, TableFunctionCall):
+        raise ExpressionError(
+            f'expected a call of a table function, as in f("column"), not {call!r}'
+        )
+    function, named = (
+        call.function,
+        {name: as_expr(arg) for name, arg in call.named_arguments.items()},
+    )
+    args = list(map(as_expr, call.arguments))
+    bind_arguments(function.name, function.signature, *args, **named)
+    if isinstance(function, BuiltIn):
+        args, named = function.inputs(*args, **named), {}
+    return Join(
+        function,
+        [arg.node for arg in (*args, *named.values())],
+        [*[None] * len(args), *named],
+        call.columns,
+        partition_by=None
+        if call.partition_by is None
+        else [as_expr(key).node for key in call.partition_by],
+        order_by=[(key.node, key.descending) for key in map(as_expr, call.order_by)],
+        **options,
+    )
+
+
+def from_table_function(call: TableFunctionCall) -> DataFrame:
+    """A frame of the rows that one call emits. Its arguments are constants."""
+    return from_arrow({ROW: [None]})._join(_join_of(call, keeps_others=False))
 
 
 def from_arrow(data: Any) -> DataFrame:

@@ -1,15 +1,18 @@
 """Turning a frame's steps into stages. Neighbouring projections and filters become expressions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from turbine import functions as fn
 from turbine.aggregates import Aggregate
 from turbine.dataframe.changelog import OP, ROW, Changes
+from turbine.dataframe.lateral import Lateral, Layout
 from turbine.dataframe.stages import Compute, Head, Order, Reduce, Stage
-from turbine.dataframe.steps import Filter, Group, Limit, Project, Sort, Step, Wanted
+from turbine.dataframe.steps import Filter, Group, Join, Limit, Project, Sort, Step, Wanted
+from turbine.errors import NamingError
 from turbine.expr import Expr
 from turbine.expr.node import COLUMN, LITERAL, Node, column, literal, replaced
 from turbine.planner.columns import Reference, References
+from turbine.udfs.tables.declared import Udtf
 
 
 def fuse(
@@ -59,6 +62,8 @@ class _Fusion:
                 )
             case Sort(keys):
                 self._sort([(new[node], down) for node, down in keys], wanted, limit)
+            case Join():
+                self._join(step, new, wanted)
             case Limit(count):
                 if self._where:  # otherwise the limit can go first
                     self.compute(self._used(wanted), is_limited=True)
@@ -93,10 +98,56 @@ class _Fusion:
         self._has_changes = self._is_stream
         self._start([*keys, *values, *[OP, ROW] * self._is_stream])
 
+    def _materialise(self, kept: dict[str, Node], nodes: Iterable[Node]) -> dict[Node, str]:
+        """Compute some columns and other expressions, and return the column of each of those."""
+        names = {node: f"${number}" for number, node in enumerate(nodes)}
+        names |= {
+            node: name for name, node in self._given.items() if name not in kept and node in names
+        }
+        names |= {node: name for name, node in kept.items()}
+        self.compute(kept | {name: node for node, name in names.items()})
+        return names
+
     def _sort(self, keys: list[tuple[Node, bool]], wanted: Wanted, limit: int | None) -> None:
         kept = self._used(wanted)
-        names = {node: f"$key{n}" for n, (node, _) in enumerate(keys)}
-        names |= {node: name for name, node in kept.items()}
-        self.compute(kept | {names[node]: node for node, _ in keys})
+        names = self._materialise(kept, [node for node, _ in keys])
         self.stages.append(Order([(names[node], down) for node, down in keys], limit))
         self.columns = {name: self.columns[name] for name in kept}
+
+    def _join(self, join: Join, new: dict[Node, Node], wanted: Wanted) -> None:
+        kept = self._used(wanted) if join.keeps_others else {}
+        refuse_clashes(join, self.columns if join.keeps_others else ())
+        if join.args is None:  # the row's columns are passed as one struct
+            self.compute(self.columns)
+            layout = Layout([], None, join.keywords, None, is_sorted=False)
+        else:
+            names = self._materialise(kept, [new[node] for node in join.nodes])
+            keys = (
+                None
+                if join.partition_by is None
+                else list(dict.fromkeys(names[new[n]] for n in join.partition_by))
+            )
+            order = [
+                *((key, False) for key in keys or ()),
+                *((names[new[n]], down) for n, down in join.order_by),
+            ]
+            is_sorted = (
+                bool(order)
+                and not self._is_stream
+                and (bool(join.order_by) or isinstance(join.function, Udtf))
+            )
+            self.stages += [Order(order, None)] * is_sorted
+            layout = Layout(
+                list(kept), [names[new[node]] for node in join.args], join.keywords, keys, is_sorted
+            )
+        self.stages.append(
+            Lateral(join.function, join.columns, layout, keeps_all=join.keeps_all_rows)
+        )
+        self._start([*kept, *join.columns])
+
+
+def refuse_clashes(join: Join, left: Collection[str]) -> None:
+    for name in (name for name in join.columns if name in left):
+        raise NamingError(
+            f"both the frame and {join.function.name} have a column {name!r}; use alias()"
+        )

@@ -31,6 +31,9 @@ class Source:
     def open(self, wanted: Wanted) -> Opened:
         raise NotImplementedError
 
+    def find_names(self, hints: list[str]) -> list[str]:
+        return list(self.open(Wanted([], is_everything=True)).schema.names)
+
 
 def _positions(wanted: Wanted, names: list[str]) -> list[int]:
     needed = References(wanted.mentions).needed(names)
@@ -52,6 +55,13 @@ class TableSource(Source):
 class FileSource(Source):
     def __init__(self, path: Path, format: str, options: Any = None) -> None:
         self._path, self._format, self._options = path, format, options
+        self._is_text = format in ("csv", "jsonl")
+
+    def find_names(self, hints: list[str]) -> list[str]:
+        from turbine import files
+
+        options = self._options or files.ReadOptions()
+        return files.column_names(self._path, References(map(column, hints)), options, self._format)
 
     def open(self, wanted: Wanted) -> Opened:
         from turbine import files
@@ -60,7 +70,7 @@ class FileSource(Source):
         asked = [node.options["name"] for node in wanted.mentions if node.function == COLUMN]
         texts = [node for node in wanted.mentions if node.function != COLUMN]
         loosely = [*(column(name, any_case=True) for name in asked), *texts]
-        references = References(wanted.mentions if self._format == "parquet" else loosely)
+        references = References(loosely if self._is_text else wanted.mentions)
         source = files.open_source(
             self._path,
             references,
@@ -71,7 +81,7 @@ class FileSource(Source):
         names = source.schema.names
         found = zip(references.columns, references.locate(names), strict=True)
         spelling = {position: name for (name, _), position in found if name not in names}
-        if self._format != "parquet":
+        if self._is_text:
             names = [spelling.get(position, name) for position, name in enumerate(names)]
         empty = source.schema.empty_table().rename_columns(names)
 

@@ -109,12 +109,12 @@ class Order(Stage):
     def _sorted(self, pieces: list[Piece]) -> pa.Table:
         table = joined(pieces)
         self.schema(table.schema)
-        columns = {name: _whole(table[name]) for name in table.column_names}
+        columns = {name: whole(table[name]) for name in table.column_names}
         ways = [(name, "descending" if down else "ascending") for name, down in self._keys]
         order = pc.sort_indices(pa.table({n: arrays.plain(columns[n]) for n, _ in ways}), ways)[
             : self._limit
         ]
-        return pa.table({name: _taken(values, order) for name, values in columns.items()})
+        return pa.table({name: taken(values, order) for name, values in columns.items()})
 
     def schema(self, given: pa.Schema) -> pa.Schema:
         for dtype in (dtypes.logical(given.field(name).type) for name, _ in self._keys):
@@ -123,7 +123,7 @@ class Order(Stage):
         return given
 
 
-def _whole(values: pa.ChunkedArray) -> pa.Array:
+def whole(values: pa.ChunkedArray) -> pa.Array:
     return (
         values.chunk(0)
         if values.num_chunks == 1
@@ -131,7 +131,8 @@ def _whole(values: pa.ChunkedArray) -> pa.Array:
     )
 
 
-def _taken(values: pa.Array, order: pa.Array) -> pa.Array:
+def taken(values: pa.Array, order: Any) -> pa.Array:
+    order = order if isinstance(order, pa.Array) else arrays.from_numbers(order)
     try:
         return values.take(order)
     except pa.ArrowNotImplementedError:  # such as views

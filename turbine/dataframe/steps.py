@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from turbine.aggregates import Aggregate
 from turbine.expr.node import COLUMN, LITERAL, Node, walk
+from turbine.udfs.tables.call import Tabular
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,25 @@ class Limit:
         return []
 
 
-Step = Project | Filter | Group | Sort | Limit
+@dataclass(frozen=True)
+class Join:
+    """With a table function."""
+
+    function: Tabular
+    args: Sequence[Node] | None  # or else each whole row is the one argument
+    keywords: Sequence[str | None]
+    columns: list[str]
+    keeps_others: bool
+    keeps_all_rows: bool = False
+    partition_by: Sequence[Node] | None = None
+    order_by: Sequence[tuple[Node, bool]] = ()
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [*(self.args or ()), *(self.partition_by or ()), *(n for n, _ in self.order_by)]
+
+
+Step = Project | Filter | Group | Sort | Limit | Join
 
 
 class Wanted(NamedTuple):
@@ -90,9 +109,9 @@ def prune(steps: Sequence[Step]) -> tuple[Wanted, list[tuple[Step, Wanted]]]:
         later = wanted
         if isinstance(step, Project):
             step = replace(step, columns={n: v for n, v in step.columns.items() if later.has(n)})
-        if isinstance(step, Group) or (isinstance(step, Project) and not step.keeps_others):
-            wanted = Wanted([], is_everything=False)
-        elif isinstance(step, Project):
+        if isinstance(step, Group) or (isinstance(step, Project | Join) and not step.keeps_others):
+            wanted = Wanted([], is_everything=isinstance(step, Join) and step.args is None)
+        elif isinstance(step, Project | Join):
             others = (m for m in later.mentions if not any(_names(m, n) for n in step.columns))
             wanted = later._replace(mentions=list(others))
         wanted = wanted._replace(mentions=[*_mentions(step), *wanted.mentions])

@@ -120,12 +120,10 @@ def plain(value: object) -> Any:
 
 
 def replaced(roots: Iterable[Node], replace: Callable[[Node], Node | None]) -> dict[Node, Node]:
-    """Each node under the roots, once the leaves that `replace` answers for are swapped."""
+    """Each node under the roots, once those that `replace` answers for are swapped."""
     new: dict[Node, Node] = {}
     for node in walk(roots):
         args = tuple(new[arg] for arg in node.args)
-        if args == node.args:
-            new[node] = (None if args else replace(node)) or node
-        else:
-            new[node] = Node(node.function, args, node.options)
+        rebuilt = node if args == node.args else Node(node.function, args, node.options)
+        new[node] = replace(node) or rebuilt
     return new

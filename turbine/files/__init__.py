@@ -1,7 +1,7 @@
 """Reading and writing Parquet, Arrow, CSV and JSON Lines files."""
 
-from turbine.files.formats import FileError, ReadOptions, Source, is_text
-from turbine.files.reading import open_source
+from turbine.files.formats import FileError, ReadOptions, Source, format_of, is_text
+from turbine.files.reading import column_names, open_source
 from turbine.files.writing import as_cells, write_csv, write_file
 
 __all__ = [
@@ -9,6 +9,8 @@ __all__ = [
     "ReadOptions",
     "Source",
     "as_cells",
+    "column_names",
+    "format_of",
     "is_text",
     "open_source",
     "write_csv",

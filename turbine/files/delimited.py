@@ -33,9 +33,13 @@ class _Header(NamedTuple):
     is_padded: bool  # with a space after each separator
 
 
-def read_delimited(path: Path, wanted: Wanted, options: ReadOptions) -> Source:
+def read_header(path: Path, wanted: Wanted, options: ReadOptions) -> _Header:
     with open_text(path, options.encoding) as file:
-        header = _find_header(list(itertools.islice(file, _LINES_TO_SEARCH)), wanted.folded_names())
+        return _find_header(list(itertools.islice(file, _LINES_TO_SEARCH)), wanted.folded_names())
+
+
+def read_delimited(path: Path, wanted: Wanted, options: ReadOptions) -> Source:
+    header = read_header(path, wanted, options)
     names = wanted.among(header.names)
     last_label = ""
 

@@ -46,6 +46,10 @@ def read_json_lines(path: Path, wanted: Wanted, options: ReadOptions) -> Source:
     return typed_source(SpooledTable(schema, batches), options, separator=None)
 
 
+def field_names(path: Path, options: ReadOptions) -> list[str]:
+    return list({name: None for some in _records(path, options) for each in some for name in each})
+
+
 def _records(path: Path, options: ReadOptions) -> Iterator[list[dict[str, Any]]]:
     first = 1
     with open_text(path, options.encoding) as file:

@@ -7,9 +7,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from turbine.errors import suggest
-from turbine.files.delimited import read_delimited
+from turbine.files.delimited import read_delimited, read_header
 from turbine.files.formats import FileError, ReadOptions, Source, Wanted, format_of
-from turbine.files.json_lines import read_json_lines
+from turbine.files.json_lines import field_names, read_json_lines
 from turbine.files.parquet import read_parquet
 from turbine.planner.columns import References
 
@@ -36,6 +36,17 @@ def open_source(
             yield from source.batches()
 
     return Source(source.schema, batches, source.notes)
+
+
+def column_names(path: Path, hints: References, options: ReadOptions, format: str) -> list[str]:
+    """Without finding their types. The `hints` help to find a CSV's header."""
+    wanted = Wanted(hints, everything=True)
+    with _explaining(path, options):
+        if format == "csv":
+            return read_header(path, wanted, options).names
+        if format == "jsonl":
+            return field_names(path, options)
+        return list(_READERS[format](path, wanted, options).schema.names)
 
 
 @contextlib.contextmanager

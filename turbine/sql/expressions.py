@@ -5,7 +5,7 @@ import datetime as dt
 import decimal
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -20,53 +20,58 @@ from turbine.expr import Expr
 from turbine.expr.node import column
 from turbine.sql import aggregates, calls, constants, syntax, typed
 from turbine.sql.constants import EXACT, Interval, Term, expression, is_exact
+from turbine.sql.syntax import understood
+
+_SETTLED = "turbine"
 
 
 def parse(text: str) -> Expr | Aggregate:
     try:
         tree = syntax.read(text)
         body = tree.this if isinstance(tree, exp.Alias) else tree
-        result = _aggregate(body) or _expr(body)
+        result = aggregate(body) or _expr(body)
     except RecursionError:
         raise ExpressionError("the SQL is nested too deeply") from None
     return result.alias(tree.alias) if isinstance(tree, exp.Alias) else result
 
 
-def _aggregate(node: exp.Expression) -> Aggregate | None:
+def aggregate(
+    node: exp.Expression, of_user: Callable[[exp.Anonymous], Aggregate | None] = lambda _: None
+) -> Aggregate | None:
     if isinstance(node, exp.Filter):
-        inner = _aggregate(node.this)
+        inner = aggregate(node.this, of_user)
         return inner and inner.filtered(_expr(node.expression.this).node)
+    if isinstance(node, exp.Anonymous) and (own := of_user(node)):
+        return own
     if not isinstance(node, exp.Anonymous) or node.name.lower() not in aggregates.NAMES:
         return None
     name, args = node.name.lower(), node.expressions
     distinct = len(args) == 1 and isinstance(args[0], exp.Distinct)
     if distinct:
-        args = _understood(args[0], ["expressions"]).expressions
+        args = understood(args[0], ["expressions"]).expressions
     elif name == "count" and len(args) == 1 and isinstance(args[0], exp.Star):
         args = []
     return aggregates.call(name, list(map(translate, args)), distinct=distinct)
+
+
+def settle(node: exp.Expression, term: Term) -> None:
+    """Say what a column or a call stands for, as only the query round it can."""
+    node.meta[_SETTLED] = term
 
 
 def translate(node: exp.Expression) -> Term:
     # A long chain such as a + b + c + ... leans left, so loop down that side.
     chain = []
     while type(node) in _OPERATORS:
-        chain.append(_understood(node, ("this", "expression", "safe")))
+        chain.append(understood(node, ("this", "expression", "safe")))
         node = node.this
-    handler, *understood = _FORMS.get(type(node), (None,))
-    if handler is None:
+    handler, *parts = _FORMS.get(type(node), (None,))
+    if handler is None and _SETTLED not in node.meta:
         raise syntax.unsupported(node)
-    term: Term = handler(_understood(node, understood))
+    term: Term = node.meta[_SETTLED] if _SETTLED in node.meta else handler(understood(node, parts))
     for link in reversed(chain):
         term = _OPERATORS[type(link)](term, translate(link.expression))
     return term
-
-
-def _understood(node: exp.Expression, parts: Sequence[str]) -> exp.Expression:
-    """The node, if it has no other parts. Nothing that the user wrote may be ignored."""
-    if any(value and key not in parts for key, value in node.args.items()):
-        raise syntax.unsupported(node)
-    return node
 
 
 def _expr(node: exp.Expression) -> Expr:
@@ -262,13 +267,17 @@ def _cast(node: exp.Cast) -> Term:
 def _call(node: exp.Anonymous) -> Term:
     if node.name.lower() in aggregates.NAMES:
         raise ExpressionError(f"{node.name}() is an aggregate, and cannot be part of an expression")
+    return calls.call(node.name.lower(), *arguments(node))
+
+
+def arguments(node: exp.Anonymous) -> tuple[list[Term], dict[str, Term]]:
     args, named = [], {}
     for arg in node.expressions:
         if isinstance(arg, exp.PropertyEQ | exp.Kwarg):
             named[arg.this.name.lower()] = translate(arg.expression)
         else:
             args.append(translate(arg))
-    return calls.call(node.name.lower(), args, named)
+    return args, named
 
 
 def _substring(node: exp.Substring) -> Term:
@@ -282,6 +291,9 @@ def _trim(node: exp.Trim) -> Term:
 
 
 def _interval(node: exp.Interval) -> Term:
+    unit = node.args.get("unit")
+    if isinstance(unit, exp.Anonymous):  # as in DAY (3), where the number only bounds the digits
+        return constants.interval(translate(node.this), unit.name)
     return constants.interval(translate(node.this), node.text("unit"))
 
 

@@ -1,6 +1,8 @@
 """Reading SQL text into sqlglot's trees."""
 
 import itertools
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import sqlglot
@@ -33,7 +35,7 @@ def _parse(tokens: list[Token], text: str) -> list[Any]:
 
 
 def read(text: str) -> exp.Expression:
-    """The tree of one expression."""
+    """The tree of one expression or query."""
     if not isinstance(text, str):
         raise ExpressionError(f"SQL is text, not {type(text).__name__}")
     shown = repr(shorten(text, 200))
@@ -57,5 +59,17 @@ def read(text: str) -> exp.Expression:
     return tree
 
 
-def unsupported(node: exp.Expression) -> ExpressionError:
-    return ExpressionError(f"{type(node).__name__} is not supported: {node.sql(_DIALECT)}")
+def text_of(node: exp.Expression) -> str:
+    return str(node.sql(_DIALECT, normalize_functions="lower", comments=False))
+
+
+def unsupported(node: exp.Expression, part: str | None = None) -> ExpressionError:
+    words = re.sub("(?<=[a-z])(?=[A-Z])|_", " ", part or type(node).__name__).strip()
+    return ExpressionError(f"{words.upper()} is not supported: {shorten(text_of(node), 200)}")
+
+
+def understood(node: exp.Expression, parts: Sequence[str]) -> exp.Expression:
+    """The node, if it has no other parts. Nothing that the user wrote may be ignored."""
+    for key in (key for key, value in node.args.items() if value and key not in parts):
+        raise unsupported(node, f"{type(node).__name__} with {key}")
+    return node

@@ -33,6 +33,15 @@ class AsyncScalarFunction(UserFunction):
     eval: Callable[..., Any]
 
 
+class TableFunction(UserFunction):
+    """Define `eval`, which takes a row's arguments and yields or returns rows.
+
+    `end_partition()`, if it is defined, may emit more after the last row of a partition.
+    """
+
+    eval: Callable[..., Any]
+
+
 class AggregateFunction(UserFunction, abc.ABC):
     """Define `accumulate(accumulator, *args)` too, and perhaps `retract`, which undoes it.
 

@@ -1,6 +1,7 @@
 """What all kinds of user function share: their forms, signature, type and lifetime."""
 
 import contextlib
+import copy
 import functools
 import inspect
 import threading
@@ -29,7 +30,7 @@ class Declaration:
     mode: Mode
     signature: inspect.Signature
     concurrency: int | None = None
-    is_async = False
+    is_async = may_yield = False
 
     def __init__(self, func: Any, options: Mapping[str, Any]) -> None:
         self.func, self._options = func, dict(options)
@@ -83,9 +84,10 @@ class Declaration:
             signature = inspect.signature(lambda *args: None)
         body = _body(target)
         names = hints.names_in_sight(body)
-        if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
-            raise self.refuse("it yields, but must return one value")
-        self.is_async |= inspect.iscoroutinefunction(body)
+        yields = inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body)
+        if yields and not self.may_yield:
+            raise self.refuse("it yields, but must return one value; to emit rows, use udtf")
+        self.is_async |= inspect.iscoroutinefunction(body) or inspect.isasyncgenfunction(body)
         parameters = list(signature.parameters.values())
         if parameters[:1] and parameters[0].kind is inspect.Parameter.VAR_POSITIONAL:
             skipped = 0
@@ -165,13 +167,24 @@ class Declaration:
                 self._first += [] if self._first else [self.func()]
             for worker in range(workers if is_class else 1):
                 instances.append(instance := self.func() if worker else self._first[0])
-                if isinstance(instance, UserFunction):
-                    closing.callback(self._run, instance.close)  # also if `open` fails half-way
-                    self._run(instance.open, FunctionContext(self.name, worker, workers))
+                self._start(instance, FunctionContext(self.name, worker, workers), closing)
             self.instances, self._closing = (
                 instances * (workers // len(instances)),
                 closing.pop_all(),
             )
+
+    def _start(
+        self, instance: Any, context: FunctionContext, closing: contextlib.ExitStack
+    ) -> None:
+        if isinstance(instance, UserFunction):
+            closing.callback(self._run, instance.close)  # also if `open` fails half-way
+            self._run(instance.open, context)
+
+    def fresh(self, closing: contextlib.ExitStack) -> Any:
+        """An open instance that nothing else has: a new one, or a copy of the one declared."""
+        instance = self.func() if isinstance(self.func, type) else copy.deepcopy(self.func)
+        self._start(instance, FunctionContext(self.name, 0, 1), closing)
+        return instance
 
     def _retire(self) -> None:
         """An instance serves one run, unless a new one could not be told from it."""

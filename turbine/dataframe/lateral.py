@@ -1,0 +1,146 @@
+"""The stage that joins each row with the rows that a table function emits for it."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.dataframe.partitions import Calls, Partitions
+from turbine.dataframe.sources import Piece
+from turbine.dataframe.stages import Stage, joined, taken, whole
+from turbine.errors import ComputeError
+from turbine.functions.support import arrays
+from turbine.runtime.inputs import batches_of
+from turbine.udfs.tables.built_in import BuiltIn
+from turbine.udfs.tables.call import Tabular
+from turbine.udfs.tables.declared import Udtf
+from turbine.udfs.tables.emitting import CallFailedError, Emitted, Emitter
+
+
+class Layout(NamedTuple):
+    """Which columns of its input a join uses for what."""
+
+    left: list[str]
+    args: list[str] | None  # or else the whole row is the one argument
+    keywords: Sequence[str | None]
+    partition_by: list[str] | None
+    is_sorted: bool  # by partition, and all in one piece
+
+
+class Lateral(Stage):
+    def __init__(
+        self, function: Tabular, names: list[str], layout: Layout, *, keeps_all: bool
+    ) -> None:
+        self._function, self._names, self._layout, self._pads = function, names, layout, keeps_all
+        how = "in Python" if isinstance(function, Udtf) else "vectorised"
+        partitioned = f", an instance for each of {layout.partition_by}" * bool(layout.partition_by)
+        self.title = (
+            f"{'left' if keeps_all else 'inner'} join with {function.name}, {how}{partitioned}"
+        )
+        self.functions = (
+            [function] if isinstance(function, Udtf) and layout.partition_by is None else []
+        )
+
+    def schema(self, given: pa.Schema) -> pa.Schema:
+        if isinstance(self._function, BuiltIn):
+            types = [
+                self._function.dtype(*(given.field(name).type for name in self._layout.args or ()))
+            ]
+        else:
+            assert isinstance(self._function, Udtf)
+            types = [field.type for field in self._function.fields]
+        left = ((name, given.field(name).type) for name in self._layout.left)
+        return pa.schema([*left, *zip(self._names, types, strict=True)])
+
+    def run(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
+        batches = (b for p in pieces for b in (batches_of(p) if isinstance(p, pa.Table) else [p]))
+        if isinstance(self._function, Udtf):
+            yield from self._in_python(self._function, batches)
+            return
+        assert isinstance(self._function, BuiltIn)
+        earlier_rows = 0
+        for batch in batches:
+            try:
+                for emitted in self._function.emit(self._arguments(batch), pads=self._pads):
+                    yield self._joined(batch, emitted)
+            except ComputeError as error:
+                error.shift(earlier_rows)
+                raise
+            earlier_rows += len(batch)
+
+    def _arguments(self, batch: pa.RecordBatch) -> list[pa.Array]:
+        names = self._layout.args
+        return [batch.to_struct_array()] if names is None else [batch[name] for name in names]
+
+    def _in_python(self, function: Udtf, batches: Iterator[pa.RecordBatch]) -> Iterator[Piece]:
+        layout, emitter = self._layout, Emitter(function, pads=self._pads)
+        samples, earlier_rows = [], 0  # a row of each partition, for its keys
+
+        def emit(batch: pa.RecordBatch, calls: Calls) -> Iterator[Piece]:
+            try:
+                for emitted in emitter.gather(calls.returned):
+                    yield self._joined(batch, emitted, calls)
+            except CallFailedError as error:
+                call, (text, cause) = error.call, error.problem
+                row = (
+                    call if calls.rows is None else int(calls.rows[min(call, len(calls.rows) - 1)])
+                )
+                is_ending = (
+                    calls.rows is not None and calls.is_ending[min(call, len(calls.rows) - 1)]
+                )
+                problem = f"{function.name} {text}" + "\n  in end_partition()" * bool(is_ending)
+                raise ComputeError(problem, earlier_rows + row) from cause
+
+        with contextlib.closing(
+            Partitions(function, layout.keywords, layout.partition_by)
+        ) as partitions:
+            for batch in batches:
+                calls, new_rows = partitions.calls(
+                    batch, self._arguments(batch), is_sorted=layout.is_sorted
+                )
+                if len(new_rows) and not layout.is_sorted:
+                    samples.append(
+                        pa.record_batch({n: taken(batch[n], new_rows) for n in batch.schema.names})
+                    )
+                yield from emit(batch, calls)
+                earlier_rows += len(batch)
+            if samples:
+                table, earlier_rows = joined(samples), earlier_rows - partitions.count
+                yield from emit(
+                    pa.record_batch(list(map(whole, table.columns)), table.column_names),
+                    partitions.endings(),
+                )
+
+    def _joined(
+        self, batch: pa.RecordBatch, emitted: Emitted, calls: Calls | None = None
+    ) -> pa.RecordBatch:
+        first, counts, own = emitted
+        part, layout = slice(first, first + len(counts)), self._layout
+        if calls is None or calls.rows is None:
+            left = _repeated([batch[name][part] for name in layout.left], counts)
+        else:
+            rows = np.repeat(calls.rows[part], counts)
+            others = arrays.from_numbers(rows, ~np.repeat(calls.is_ending[part], counts))
+            keys = layout.partition_by or ()
+            left = [taken(batch[name], rows if name in keys else others) for name in layout.left]
+        return pa.RecordBatch.from_arrays([*left, *own], [*layout.left, *self._names])
+
+
+def _repeated(columns: list[pa.Array], counts: Any) -> list[pa.Array]:
+    def is_plain(values: pa.Array) -> bool:
+        return (
+            dtypes.is_native(values.type) and values.type != dtypes.BOOL and not values.null_count
+        )
+
+    rows = None if all(map(is_plain, columns)) else np.repeat(np.arange(len(counts)), counts)
+    return [
+        arrays.from_numbers(np.repeat(arrays.numbers(v, f"i{v.type.byte_width}"), counts)).view(
+            v.type
+        )
+        if is_plain(v)
+        else taken(v, rows)
+        for v in columns
+    ]

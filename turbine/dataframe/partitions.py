@@ -1,0 +1,112 @@
+"""Calling a Python table function on rows: with one instance, or with one for each partition."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from turbine import aggregates as agg
+from turbine.functions.support import arrays
+from turbine.runtime.group_state import Numbers
+from turbine.runtime.records import Records
+from turbine.udfs import arguments
+from turbine.udfs.tables.declared import Udtf
+from turbine.udfs.tables.emitting import Ending
+
+_ROWS_AS_OBJECTS = 1 << 12  # at a time
+
+
+class Calls(NamedTuple):
+    """Calls that are made as `returned` is read."""
+
+    returned: Iterator[Any]
+    rows: Numbers | None = None  # that each is for, unless they are for all in turn
+    is_ending: Any = None  # which are of `end_partition`; the row is then any of the partition's
+
+
+class Partitions:
+    """With no `keys` at all, not even an empty list, the function's shared instance takes every row."""
+
+    def __init__(
+        self, function: Udtf, keywords: Sequence[str | None], keys: list[str] | None
+    ) -> None:
+        self._function, self._keywords, self._is_shared = function, keywords, keys is None
+        self._numbering = Records(agg.Count().alias("$rows"), keys or [])
+        self._open: dict[int, tuple[Any, contextlib.ExitStack]] = {}
+        self.count = 0
+
+    def _arguments(self, args: Sequence[pa.Array], rows: int) -> Iterator[tuple[Any, ...]]:
+        parameters = arguments.parameters_for(self._function.signature, self._keywords)
+
+        def some(start: int) -> Iterator[tuple[Any, ...]]:
+            pieces = (values.slice(start, _ROWS_AS_OBJECTS) for values in args)
+            return zip(*map(arguments.as_objects, pieces, parameters), strict=True)
+
+        pieces = map(some, range(0, rows, _ROWS_AS_OBJECTS))
+        return itertools.chain.from_iterable(pieces) if args else itertools.repeat((), rows)
+
+    def _instance(self, partition: int) -> Any:
+        if partition not in self._open:
+            with contextlib.ExitStack() as closing:
+                function = self._function
+                instance = function.instances[0] if self._is_shared else function.fresh(closing)
+                self._open[partition] = instance, closing.pop_all()
+        return self._open[partition][0]
+
+    def calls(
+        self, batch: pa.RecordBatch, args: Sequence[pa.Array], *, is_sorted: bool
+    ) -> tuple[Calls, Numbers]:
+        """The calls for a batch, and the first row of each new partition.
+
+        If it `is_sorted`, it has all the rows, and each partition is ended as the next begins.
+        """
+        groups = self._numbering.number(batch)
+        starts = np.flatnonzero(np.diff(groups, prepend=-1))
+        sizes, partitions = np.diff(starts, append=len(groups)), groups[starts]
+        numbers, firsts = np.unique(partitions, return_index=True)
+        new_rows = starts[firsts[numbers >= self.count]]
+        self.count += len(new_rows)
+        takes = self._function.takes_nulls(self._keywords)
+        strict = [
+            n for n, values in enumerate(args) if not takes[n] and arrays.plain(values).null_count
+        ]
+        rows = self._arguments(args, len(groups))
+
+        def run(partition: int, size: int) -> Iterator[Any]:
+            entry = arguments.by_position(
+                self._function.entry(self._instance(partition)), self._keywords
+            )
+            calls = itertools.starmap(_skipping_nulls(entry, strict), itertools.islice(rows, size))
+            return itertools.chain(calls, self._end(partition)) if is_sorted else calls
+
+        returned = itertools.chain.from_iterable(map(run, partitions.tolist(), sizes.tolist()))
+        if not is_sorted:
+            return Calls(returned), new_rows
+        is_ending = np.insert(np.zeros(len(groups), np.bool_), starts + sizes, True)
+        return Calls(returned, np.cumsum(~is_ending) - 1, is_ending), new_rows
+
+    def endings(self) -> Calls:
+        """For partitions that are still open, as if a batch had one row of each."""
+        count = len(self._open)
+        returned = itertools.chain.from_iterable(map(self._end, list(self._open)))
+        return Calls(returned, np.arange(count), np.ones(count, np.bool_))
+
+    def _end(self, partition: int) -> Iterator[Ending]:
+        instance, closing = self._open[partition]
+        yield Ending(instance.end_partition() if self._function.has_ending else None)
+        del self._open[partition]  # only now have its last rows been read
+        closing.close()
+
+    def close(self) -> None:
+        with contextlib.ExitStack() as closing:
+            while self._open:
+                closing.enter_context(self._open.popitem()[1][1])
+
+
+def _skipping_nulls(entry: Callable[..., Any], strict: list[int]) -> Callable[..., Any]:
+    if not strict:
+        return entry
+    return lambda *row: None if any(row[n] is None for n in strict) else entry(*row)

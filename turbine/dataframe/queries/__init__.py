@@ -1,0 +1,1 @@
+"""SQL queries, translated into the calls of frames."""

@@ -1,0 +1,151 @@
+"""What the names in a query's expressions stand for."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from sqlglot import exp
+
+from turbine import functions as fn
+from turbine.aggregates import Aggregate
+from turbine.errors import ExpressionError, MissingColumnError, suggest
+from turbine.expr import Expr
+from turbine.expr.node import walk
+from turbine.sql import aggregates, expressions, syntax
+from turbine.sql.constants import expression
+from turbine.udfs.aggregate import Udaf
+from turbine.udfs.scalar import Udf
+from turbine.udfs.tables.call import Tabular
+
+_OPAQUE = (exp.Query, exp.Window, exp.Lambda)  # these are refused by name, whatever is inside
+
+
+class Column(NamedTuple):
+    table: str  # its alias
+    name: str
+    stored: str  # its name in the frame, which no other has
+
+
+def matching(name: str, known: Mapping[Any, str]) -> list[Any]:
+    """Those that have a name, in any letter case unless some have it exactly."""
+    exact = [item for item, own in known.items() if own == name]
+    return exact or [item for item, own in known.items() if own.casefold() == name.casefold()]
+
+
+def look_up(name: str, bindings: Mapping[str, Any]) -> Any:
+    found = matching(name, {own: own for own in bindings})
+    return bindings[found[0]] if found else None
+
+
+class Scope:
+    """A call of an aggregate is moved to `aggregates`, and leaves a column of its result behind."""
+
+    def __init__(self, bindings: Mapping[str, Any]) -> None:
+        self._bindings = bindings
+        self.columns: list[Column] = []
+        self.aliases: dict[str, Expr] = {}  # of the outputs
+        self.aggregates: dict[str, tuple[Aggregate, Expr]] = {}
+
+    def of_table(self, table: str) -> list[Column]:
+        return [column for column in self.columns if column.table.casefold() == table.casefold()]
+
+    def has_aggregate(self, expr: Expr) -> bool:
+        return not {each.node for _, each in self.aggregates.values()}.isdisjoint(walk([expr.node]))
+
+    def plain(self, tree: exp.Expression, clause: str) -> Expr:
+        """An expression in a clause that cannot have aggregates."""
+        if self.has_aggregate(expr := self.translate(tree)):
+            raise ExpressionError(f"{clause} cannot have an aggregate: {syntax.text_of(tree)}")
+        return expr
+
+    def translate(
+        self, tree: exp.Expression, is_usable: Callable[[Expr], bool] = lambda _: True
+    ) -> Expr:
+        """A name is a column's, if that `is_usable` outside an aggregate, and else an output's."""
+        for node in reversed(list(tree.bfs(prune=lambda node: isinstance(node, _OPAQUE)))):
+            is_keyword = (
+                isinstance(node.parent, exp.PropertyEQ | exp.Kwarg) and node.arg_key == "this"
+            )
+            if isinstance(node, exp.Column) and not is_keyword:
+                inside = any(map(self._is_aggregate, _ancestors(node)))
+                expressions.settle(
+                    node, self._column(node, (lambda _: True) if inside else is_usable)
+                )
+            elif self._is_aggregate(node) and not (
+                isinstance(node.parent, exp.Filter) and node.arg_key == "this"
+            ):
+                expressions.settle(node, self._hoisted(node))
+            elif isinstance(node, exp.Anonymous) and isinstance(
+                function := self._function(node), Udf | Tabular
+            ):
+                if isinstance(function, Tabular):
+                    raise ExpressionError(
+                        f"{node.name} is a table function; call it in FROM, after LATERAL"
+                    )
+                expressions.settle(node, self.call(function, node))
+        return expression(expressions.translate(tree))
+
+    def call(self, function: Callable[..., Any], node: exp.Anonymous) -> Any:
+        args, named = expressions.arguments(node)
+        return function(
+            *map(expression, args), **{name: expression(v) for name, v in named.items()}
+        )
+
+    def _function(self, node: exp.Anonymous) -> Any:
+        return look_up(node.name, self._bindings)
+
+    def _is_aggregate(self, node: exp.Expression) -> bool:
+        call = node.this if isinstance(node, exp.Filter) else node
+        if not isinstance(call, exp.Anonymous):
+            return False
+        bound = self._function(call)
+        return (
+            isinstance(bound, Udaf)
+            if isinstance(bound, Udaf | Udf)
+            else call.name.lower() in aggregates.NAMES
+        )
+
+    def _hoisted(self, node: exp.Expression) -> Expr:
+        def of_user(call: exp.Anonymous) -> Aggregate | None:
+            return (
+                self.call(function, call)
+                if isinstance(function := self._function(call), Udaf)
+                else None
+            )
+
+        text = syntax.text_of(node)
+        if text not in self.aggregates:
+            value = expressions.aggregate(node, of_user)
+            assert value is not None
+            if any(self.has_aggregate(Expr(part)) for part in value.nodes):
+                raise ExpressionError(f"aggregates cannot be nested: {text}")
+            self.aggregates[text] = value, fn.col(text)
+        return self.aggregates[text][1]
+
+    def _column(self, node: exp.Column, is_usable: Callable[[Expr], bool]) -> Expr:
+        if not isinstance(node.this, exp.Identifier):
+            raise syntax.unsupported(node)
+        name, *fields = (part.name for part in node.parts)
+        candidates, aliases = self.columns, self.aliases
+        if fields and self.of_table(name):
+            candidates, aliases, (name, *fields) = self.of_table(name), {}, fields
+        found = matching(name, {column: column.name for column in candidates})
+        if len(found) > 1:
+            raise ExpressionError(
+                f"{name!r} could be more than one column; put its table's name before it"
+            )
+        column, alias = fn.col(found[0].stored) if found else None, look_up(name, aliases)
+        chosen = (
+            alias if alias is not None and (column is None or not is_usable(column)) else column
+        )
+        if chosen is None:
+            known = [*(column.name for column in candidates), *aliases]
+            raise MissingColumnError(f"no column named {name!r}; {suggest(name, known, 'columns')}")
+        return functools.reduce(fn.field, fields, Expr(chosen.node))
+
+
+def _ancestors(node: exp.Expression) -> Iterator[Any]:
+    parent = node.parent
+    while parent is not None and not isinstance(parent, exp.Select):
+        yield parent
+        parent = parent.parent

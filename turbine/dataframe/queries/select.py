@@ -1,0 +1,304 @@
+"""A SELECT, clause by clause. Nothing that it says may be ignored."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from sqlglot import exp
+
+from turbine import aggregates as agg
+from turbine import functions as fn
+from turbine.dataframe.changelog import OP
+from turbine.dataframe.frame import DataFrame, from_arrow, from_table_function
+from turbine.dataframe.queries.scope import Column, Scope, look_up, matching
+from turbine.errors import ExpressionError, suggest
+from turbine.expr import Expr
+from turbine.expr.node import COLUMN, Node, replaced, walk
+from turbine.planner.shapes import shapes_of
+from turbine.sql import syntax
+from turbine.sql.syntax import understood
+from turbine.udfs.declaration import Declaration
+from turbine.udfs.tables.call import TableFunctionCall, Tabular, table_function
+
+_CLAUSES = (
+    "with_",
+    "distinct",
+    "expressions",
+    "from_",
+    "joins",
+    "where",
+    "group",
+    "having",
+    "order",
+    "limit",
+)
+
+
+class _Key(NamedTuple):
+    expr: Expr
+    descending: bool
+    nulls_first: bool
+
+
+def translate(tree: exp.Expression, bindings: Mapping[str, Any], hints: list[str]) -> DataFrame:
+    """`hints` are names that help to find the header of a CSV file."""
+    if isinstance(tree, exp.Subquery):
+        return translate(understood(tree, ("this", "alias")).this, bindings, hints)
+    if not isinstance(tree, exp.Select):
+        raise syntax.unsupported(tree)
+    return _Select(understood(tree, _CLAUSES), bindings, hints).frame
+
+
+class _Select:
+    def __init__(self, tree: exp.Expression, bindings: Mapping[str, Any], hints: list[str]) -> None:
+        self._clauses, self._bindings, self._hints = tree.args, dict(bindings), hints
+        for definition in self._parts("with_", "expressions"):
+            self._define(understood(definition, ("this", "alias")))
+        self._scope = scope = Scope(self._bindings)
+        self._read()
+        for join in self._clauses.get("joins") or ():
+            self._join(join)
+        self._outputs = self._select(tree.expressions)
+        if where := self._clauses.get("where"):
+            self.frame = self.frame.filter(scope.plain(where.this, "WHERE"))
+        keys = self._group_keys()
+        grouped = {key.node.options["name"] for key in keys if key.node.function == COLUMN}
+
+        def is_usable(column: Expr) -> bool:
+            return column.name in grouped or not (keys or scope.aggregates)
+
+        having = self._clauses.get("having")
+        conditions = [scope.translate(having.this, is_usable)] if having else []
+        order = [
+            key
+            for each in self._parts("order", "expressions")
+            for key in self._order(each, is_usable)
+        ]
+        exprs = [*(expr for _, expr in self._outputs), *(key.expr for key in order)]
+        if keys or scope.aggregates or having:
+            exprs = self._aggregate(keys, exprs, conditions)
+        self._finish(exprs, order)
+
+    def _parts(self, clause: str, part: str) -> list[Any]:
+        node = self._clauses.get(clause)
+        return understood(node, [part]).args.get(part) or [] if node else []
+
+    def _define(self, definition: exp.Expression) -> None:
+        frame = translate(definition.this, self._bindings, self._hints)
+        names = self._renamed(frame, definition)
+        frame = frame.select(
+            *(
+                fn.col(old).alias(new)
+                for new, old in zip(_unique(names), frame.columns, strict=True)
+            )
+        )
+        for shadowed in matching(definition.alias, {name: name for name in self._bindings}):
+            del self._bindings[shadowed]
+        self._bindings[definition.alias] = frame
+
+    def _renamed(self, source: DataFrame | list[str], node: exp.Expression) -> list[str]:
+        names = source if isinstance(source, list) else source.find_columns(self._hints)
+        given = node.alias_column_names
+        if len(given) > len(names):
+            raise ExpressionError(
+                f"{node.alias} names {len(given)} columns, but there are only {len(names)}"
+            )
+        return [*given, *names[len(given) :]]
+
+    def _read(self) -> None:
+        if not (clause := self._clauses.get("from_")):
+            self.frame = from_arrow({"$row": [None]})
+            return
+        source = clause.this
+        if (call := self._table_call(source)) is not None:
+            self.frame = from_table_function(call)
+        elif isinstance(source, exp.Table):
+            self.frame = self._bound_table(understood(source, ("this", "alias")).name)
+        else:
+            self.frame = translate(source, self._bindings, self._hints)
+        stored = self.frame.find_columns(self._hints)
+        table = source.alias or (call.name if call else source.name)
+        self._scope.columns += map(
+            Column, itertools.repeat(table), self._renamed(stored, source), stored
+        )
+
+    def _bound_table(self, name: str) -> DataFrame:
+        found = look_up(name, self._bindings)
+        if found is None or isinstance(found, Declaration):
+            tables = (
+                own for own, value in self._bindings.items() if not isinstance(value, Declaration)
+            )
+            raise ExpressionError(
+                f"no table is bound to {name!r}, as in sql(query, {name}=data); {suggest(name, tables, 'tables')}"
+            )
+        return found if isinstance(found, DataFrame) else from_arrow(found)
+
+    def _table_call(self, node: exp.Expression) -> TableFunctionCall | None:
+        if isinstance(node, exp.Unnest):
+            lists = understood(node, ("expressions", "alias")).expressions
+            call, parts = exp.Anonymous(this="explode", expressions=lists), []
+        elif isinstance(node, exp.Table | exp.Lateral):
+            call, parts = node.this, [node.text("catalog"), node.text("db")]
+            if isinstance(call, exp.Dot):
+                *qualifiers, call = call.flatten()
+                parts = [part.name for part in qualifiers]
+            if not isinstance(call, exp.Anonymous):
+                return None
+            understood(node, ("this", "alias", "db", "catalog"))
+        else:
+            return None
+        for arg in call.expressions:
+            self._scope.plain(
+                arg.expression if isinstance(arg, exp.PropertyEQ | exp.Kwarg) else arg, "FROM"
+            )
+        name = ".".join(filter(None, [*parts, call.name]))
+        function = bound if isinstance(bound := look_up(name, self._bindings), Tabular) else name
+        made: TableFunctionCall = self._scope.call(table_function(function), call)
+        return made
+
+    def _join(self, join: exp.Join) -> None:
+        if (call := self._table_call(join.this)) is None:
+            raise ExpressionError(
+                f"a join between tables is not supported: {syntax.text_of(join).strip(', ')}"
+            )
+        on = understood(join, ("this", "side", "kind", "on")).args.get("on")
+        is_left = join.side == "LEFT"
+        if join.side not in ("", "LEFT") or join.kind not in ("", "CROSS", "INNER", "OUTER"):
+            raise ExpressionError(f"a {f'{join.side} {join.kind}'.strip()} JOIN is not supported")
+        if is_left and on != exp.true():
+            raise ExpressionError("a LEFT JOIN with a table function is supported only ON TRUE")
+        names, taken = self._renamed(call.columns, join.this), self.frame.find_columns(self._hints)
+        stored = _unique([*taken, *names])[len(taken) :]
+        call = call.alias(*('"{}"'.format(name.replace('"', '""')) for name in stored))
+        self.frame = self.frame.join_table_function(call, "left" if is_left else "inner")
+        self._scope.columns += map(
+            Column, itertools.repeat(join.this.alias or call.name), names, stored
+        )
+        if on and not is_left:
+            self.frame = self.frame.filter(self._scope.plain(on, "ON"))
+
+    def _select(self, items: list[exp.Expression]) -> list[tuple[str, Expr]]:
+        scope, outputs = self._scope, []
+        for item in items:
+            if item.is_star and isinstance(item, exp.Star | exp.Column):
+                outputs += ((column.name, fn.col(column.stored)) for column in self._starred(item))
+                continue
+            expr = scope.translate(item.unalias())
+            if item.alias:
+                scope.aliases.setdefault(item.alias, expr)
+            outputs.append((item.alias or self._name_of(item, expr), expr))
+        if not outputs:
+            raise ExpressionError("the SELECT has no columns")
+        return outputs
+
+    def _starred(self, item: exp.Expression) -> list[Column]:
+        star = item if isinstance(item, exp.Star) else understood(item, ("this", "table")).this
+        columns = self._scope.columns if star is item else self._scope.of_table(item.text("table"))
+        if not columns:
+            raise ExpressionError(f"{syntax.text_of(item)} stands for no table")
+        for excluded in understood(star, ["except_"]).args.get("except_") or ():
+            stored = self._scope.translate(excluded).name
+            columns = [column for column in columns if column.stored != stored]
+        return columns
+
+    def _name_of(self, item: exp.Expression, expr: Expr) -> str:
+        if isinstance(item, exp.Column):
+            return next((c.name for c in self._scope.columns if c.stored == expr.name), item.name)
+        text = syntax.text_of(item)
+        return "count_star()" if text.lower() == "count(*)" else text
+
+    def _output_at(self, node: exp.Expression, clause: str) -> Expr | None:
+        """A whole number stands for an output."""
+        if not isinstance(node, exp.Literal):
+            return None
+        if not node.is_int or not 1 <= int(node.name) <= len(self._outputs):
+            raise ExpressionError(f"{clause} {syntax.text_of(node)} is no output's position")
+        return self._outputs[int(node.name) - 1][1]
+
+    def _group_keys(self) -> list[Expr]:
+        scope, group = self._scope, self._clauses.get("group")
+        if group is None:
+            return []
+        if understood(group, ("expressions", "all")).args.get("all"):
+            return [expr for _, expr in self._outputs if not scope.has_aggregate(expr)]
+        found = ((node, self._output_at(node, "GROUP BY")) for node in group.expressions)
+        keys = [scope.translate(node) if expr is None else expr for node, expr in found]
+        if any(map(scope.has_aggregate, keys)):
+            raise ExpressionError("GROUP BY cannot have an aggregate")
+        return keys
+
+    def _order(self, ordered: exp.Expression, is_usable: Any) -> list[_Key]:
+        node = understood(ordered, ("this", "desc", "nulls_first")).this
+        how = bool(ordered.args.get("desc")), bool(ordered.args.get("nulls_first"))
+        if isinstance(node, exp.Var) and node.name == "ALL":
+            return [_Key(expr, *how) for _, expr in self._outputs]
+        expr = self._output_at(node, "ORDER BY")
+        if expr is None and isinstance(node, exp.Column) and not node.table:
+            expr = look_up(node.name, self._scope.aliases)
+        return [_Key(self._scope.translate(node, is_usable) if expr is None else expr, *how)]
+
+    def _aggregate(self, keys: list[Expr], exprs: list[Expr], conditions: list[Expr]) -> list[Expr]:
+        """Group the frame, and return the expressions in terms of its keys and aggregates."""
+        values = {name: value for name, (value, _) in self._scope.aggregates.items()}
+        names = _unique([*values, *(key.name or "$key" for key in keys)])[len(values) :]
+        named = dict(zip(names, keys, strict=True))
+        self.frame = self.frame.group_by(**named).agg(**values or {"$rows": agg.Count()})
+        results = {column.node for _, column in self._scope.aggregates.values()}
+        rewritten = _in_terms_of(
+            named, [*exprs, *conditions], results, "be in GROUP BY, or inside an aggregate"
+        )
+        if conditions:
+            self.frame = self.frame.filter(rewritten.pop())
+        return rewritten
+
+    def _finish(self, exprs: list[Expr], order: list[_Key]) -> None:
+        names = _unique(name for name, _ in self._outputs)
+        outputs, sort_by = dict(zip(names, exprs, strict=False)), exprs[len(names) :]
+        if distinct := self._clauses.get("distinct"):
+            understood(distinct, ())
+            if self.frame.has_changes:
+                outputs.pop(OP, None)
+            self.frame = self.frame.group_by(**outputs).agg(**{"$rows": agg.Count()})
+            sort_by = _in_terms_of(
+                outputs, sort_by, set(), "be selected, to sort a SELECT DISTINCT by it"
+            )
+            outputs = {name: fn.col(name) for name in outputs}
+        if order:  # the keys become columns first, so that an output that is one is computed once
+            hidden = {f"$order{number}": expr for number, expr in enumerate(sort_by)}
+            keys = []
+            for name, key in zip(hidden, order, strict=True):
+                keys += [fn.is_not_null(name)] * key.nulls_first
+                keys.append(fn.col(name).desc() if key.descending else fn.col(name))
+            self.frame = self.frame.select(**outputs, **hidden).sort(*keys).select(*outputs)
+        else:
+            self.frame = self.frame.select(**outputs)
+        if limit := self._clauses.get("limit"):
+            count = understood(limit, ["expression"]).expression
+            if count.is_int:
+                self.frame = self.frame.limit(count.to_py())
+            elif not (isinstance(count, exp.Var) and count.name == "ALL"):
+                raise ExpressionError(f"LIMIT takes a whole number, not {syntax.text_of(count)}")
+
+
+def _in_terms_of(
+    columns: Mapping[str, Expr], exprs: list[Expr], kept: set[Node], rule: str
+) -> list[Expr]:
+    """Expressions with every part that is written as one of the columns replaced by that column."""
+    roots = [expr.node for expr in exprs]
+    shapes = shapes_of(walk([*roots, *(expr.node for expr in columns.values())]))
+    by_shape = {shapes[expr.node]: fn.col(name).node for name, expr in columns.items()}
+    new = replaced(roots, lambda node: None if node in kept else by_shape.get(shapes[node]))
+    known = {*kept, *by_shape.values()}
+    for node in walk(new[root] for root in roots):
+        if node.function == COLUMN and node not in known:
+            raise ExpressionError(f"the column {node.options['name']!r} must {rule}")
+    return [Expr(new[root]) for root in roots]
+
+
+def _unique(names: Iterable[str]) -> list[str]:
+    """A name that is taken gets a number, as in DuckDB."""
+    taken: dict[str, None] = {}
+    for name in names:
+        numbered = (f"{name}_{number}" for number in itertools.count(1))
+        taken[next(each for each in itertools.chain([name], numbered) if each not in taken)] = None
+    return list(taken)

@@ -1,0 +1,31 @@
+"""`sql`."""
+
+from typing import Any
+
+from turbine.dataframe.frame import DataFrame
+from turbine.errors import ExpressionError
+from turbine.udfs.declaration import Declaration
+
+
+def sql(query: str, /, **bindings: Any) -> DataFrame:
+    """The frame for a SELECT, which means what it does in DuckDB.
+
+    `bindings` name its tables, which are frames or Arrow data, and its functions of all three kinds.
+    """
+    from sqlglot import exp  # which is slow to import
+
+    from turbine.dataframe.queries import select
+    from turbine.sql import syntax
+
+    for name, value in bindings.items():
+        if callable(value) and not isinstance(value, Declaration):
+            raise ExpressionError(
+                f"{name} is a plain function; declare it with udf, udaf or udtf first"
+            )
+    try:
+        tree = syntax.read(query)
+        return select.translate(
+            tree, bindings, [column.name for column in tree.find_all(exp.Column)]
+        )
+    except RecursionError:
+        raise ExpressionError("the SQL is nested too deeply") from None

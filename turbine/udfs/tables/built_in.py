@@ -1,0 +1,158 @@
+"""The built-in table functions, which work on whole columns."""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types as pat
+
+from turbine import dtypes
+from turbine import functions as fn
+from turbine.dtypes import I64, NULL, STR, DType
+from turbine.errors import ComputeError, ExpressionError
+from turbine.expr import Expr
+from turbine.expr.node import LITERAL
+from turbine.functions.support import arrays
+from turbine.udfs.tables.call import REGISTRY, Tabular
+from turbine.udfs.tables.emitting import Emitted
+
+_ROWS_AT_A_TIME = 1 << 17
+
+
+class _Expansion(NamedTuple):
+    ends: Any  # zero, and then where each call's rows end
+    values: Callable[[int, int, int, Any], pa.Array]  # from, to, the first call, the calls' counts
+
+
+class BuiltIn(Tabular):
+    """`inputs` turns the arguments of a call into the expressions that `expand` takes the values of."""
+
+    def __init__(
+        self,
+        inputs: Callable[..., list[Expr]],
+        column: str,
+        dtype: Callable[..., DType],
+        expand: Callable[..., _Expansion],
+    ) -> None:
+        self.name, self.columns = inputs.__name__.lstrip("_"), [column]
+        self.signature, self.inputs = inspect.signature(inputs), inputs
+        self.dtype, self._expand = dtype, expand
+        REGISTRY[self.name] = self
+
+    def emit(self, args: Sequence[pa.Array], *, pads: bool) -> Iterator[Emitted]:
+        """If it `pads`, a call that emits nothing gives a null."""
+        self.dtype(*(values.type for values in args))
+        ends, values_of = self._expand(*args)
+        first = 0
+        for start in range(0, int(ends[-1]) or 1, _ROWS_AT_A_TIME):
+            stop = min(start + _ROWS_AT_A_TIME, int(ends[-1]))
+            last = len(ends) - 1 if stop == ends[-1] else int(np.searchsorted(ends, stop))
+            bounds = ends[first : last + 1].astype(np.int64)
+            is_empty = bounds[1:] == bounds[:-1] if pads else None
+            bounds[0], bounds[-1] = start, stop
+            counts = bounds[1:] - bounds[:-1]
+            values = values_of(start, stop, first, counts)
+            if is_empty is not None and is_empty.any():
+                counts += is_empty
+                is_real = ~np.repeat(is_empty, counts)
+                values = arrays.take(
+                    values, arrays.from_numbers(np.cumsum(is_real) - 1, is_real)
+                ).cast(values.type)
+            yield Emitted(first, counts, [values])
+            first = last if ends[last] == stop else last - 1
+
+
+def _explode(list: Expr) -> Any:
+    return [list]
+
+
+def _item_type(dtype: DType, separator: DType | None = None) -> DType:
+    if separator is not None:
+        if {dtypes.logical(dtype), dtypes.logical(separator)} - {STR, NULL}:
+            raise ExpressionError("split_to_table takes text and a separator")
+        return STR
+    dtype = dtypes.logical(dtype)
+    if dtype != NULL and not hasattr(dtype, "value_field"):
+        raise ExpressionError(f"explode takes a list, not {dtypes.name(dtype)}")
+    return (
+        pa.struct(dtype.field(0).type) if pat.is_map(dtype) else getattr(dtype, "value_type", NULL)
+    )
+
+
+def _items(lists: pa.Array, separators: pa.Array | None = None) -> _Expansion:
+    lists = arrays.plain(lists) if separators is None else _split_each(lists, separators)
+    if lists.type == NULL or not len(lists):
+        lists = pa.nulls(len(lists), pa.list_(_item_type(lists.type)))
+    if pat.is_map(lists.type):
+        lists = lists.cast(pa.list_(lists.type.field(0)))
+    if (pat.is_list(lists.type) or pat.is_large_list(lists.type)) and not lists.null_count:
+        width = np.int32 if pat.is_list(lists.type) else np.int64
+        ends = arrays.numbers(lists, width, len(lists) + 1) if len(lists) else np.zeros(1, width)
+        ends = ends - ends[0] if ends[0] else ends
+    else:  # a null may hide items, and other layouts have no offsets in order
+        ends = np.concatenate([[0], np.cumsum(pc.list_value_length(lists).fill_null(0))])
+    items = lists.flatten()
+    return _Expansion(ends, lambda start, stop, first, counts: items[start:stop])
+
+
+def _split_to_table(text: Expr, separator: Expr) -> list[Expr]:
+    if separator.node.function == LITERAL and isinstance(separator.node.options["value"], str):
+        return [fn.split(text, separator.node.options["value"])]
+    return [text, separator]
+
+
+def _split_each(texts: pa.Array, separators: pa.Array) -> pa.Array:
+    pairs = list(zip(arrays.to_objects(texts), arrays.to_objects(separators), strict=True))
+    for row in (row for row, (text, by) in enumerate(pairs) if by == "" and text is not None):
+        raise ComputeError("the separator of split_to_table is empty", row)
+    return pa.array([None if None in pair else str.split(*pair) for pair in pairs], pa.list_(STR))
+
+
+def _sequence(start: Expr, stop: Expr, step: Any = 1) -> list[Expr]:
+    return [start, stop, step if isinstance(step, Expr) else fn.lit(step)]
+
+
+def _number_type(*given: DType) -> DType:
+    for dtype in (t for t in map(dtypes.logical, given) if t != NULL and not dtypes.is_integer(t)):
+        raise ExpressionError(f"sequence takes integers, not {dtypes.name(dtype)}")
+    return I64
+
+
+def _numbers(*bounds: pa.Array) -> _Expansion:
+    for values in (v for v in bounds if dtypes.logical(v.type) == dtypes.U64):
+        for row in pc.indices_nonzero(
+            pc.greater(values, pa.scalar(2**63 - 1, dtypes.U64))
+        ).to_pylist()[:1]:
+            raise ComputeError("an argument of sequence does not fit i64", row)
+    columns = [arrays.plain(values).cast(I64) for values in bounds]
+    first, last, step = (arrays.numbers(values, np.int64) for values in columns)
+    is_called = np.logical_and.reduce(list(map(arrays.is_valid, columns)))
+    for row in np.flatnonzero(is_called & (step == 0))[:1].tolist():
+        raise ComputeError("the step of sequence is zero", row)
+    # Unsigned, so that the distance between any two integers fits.
+    distance = np.where(step < 0, first - last, last - first).view(np.uint64)
+    is_called &= np.where(step < 0, first >= last, first <= last)
+    is_unit = bool((step == 1).all())
+    steps = distance if is_unit else distance // np.maximum(np.abs(step).view(np.uint64), 1)
+    counts = (np.minimum(steps, 2**62).view(np.int64) + 1) * is_called
+    if counts.sum(dtype=np.float64) >= 2**62:
+        raise ComputeError("sequence would emit 2**62 rows or more", int(counts.argmax()))
+    ends = np.concatenate([[0], np.cumsum(counts)])
+    origins = first - ends[:-1] * step  # these wrap around, and back again below
+
+    def values(start: int, stop: int, call: int, own: Any) -> pa.Array:
+        calls, numbers = slice(call, call + len(own)), np.arange(start, stop)
+        if not is_unit:
+            numbers *= np.repeat(step[calls], own)
+        numbers += origins[call] if len(own) == 1 else np.repeat(origins[calls], own)
+        return arrays.from_numbers(numbers)
+
+    return _Expansion(ends, values)
+
+
+EXPLODE = BuiltIn(_explode, "value", _item_type, _items)
+BuiltIn(_split_to_table, "value", _item_type, _items)
+BuiltIn(_sequence, "sequential_number", _number_type, _numbers)

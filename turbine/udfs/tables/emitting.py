@@ -1,0 +1,128 @@
+"""Gathering what a Python table function emits into batches of a bounded size."""
+
+import copy
+import dataclasses
+import itertools
+import operator
+from collections.abc import Iterable, Iterator, Mapping
+from types import GeneratorType
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from turbine.udfs import results
+from turbine.udfs.results import Problem
+from turbine.udfs.tables.declared import Udtf
+
+_ROWS_IN_CACHE = 1 << 13  # as Python's objects
+
+
+class Emitted(NamedTuple):
+    """Rows that come from a run of calls. One call's rows may go on in the next of these."""
+
+    first: int  # the number of the first call
+    counts: NDArray[np.int64]  # the rows from each
+    columns: list[pa.Array]
+
+
+class CallFailedError(Exception):
+    def __init__(self, call: int, problem: Problem) -> None:
+        self.call, self.problem = call, problem
+
+
+class Emitter:
+    """If it `pads`, a call that emits nothing gives a row of nulls."""
+
+    def __init__(self, function: Udtf, *, pads: bool) -> None:
+        self._function, self._pads = function, pads
+        self._is_nested = any(pa.types.is_nested(field.type) for field in function.fields)
+        self._may_reuse_rows = True
+
+    def gather(self, returned: Iterable[Any]) -> Iterator[Emitted]:
+        """`returned` makes the calls as it is read. An `Ending` is never padded."""
+        rows: list[Any] = []
+        ends: list[int] = []  # of each call's rows
+        first, limit, extend, islice = 0, _ROWS_IN_CACHE, rows.extend, itertools.islice
+        try:
+            for result in returned:
+                pads, before = self._pads, len(rows)
+                if type(result) is not GeneratorType or self._may_reuse_rows:
+                    pads, result = pads and type(result) is not Ending, self._rows_of(result)
+                extend(islice(result, limit))
+                if pads and len(rows) == before:
+                    rows.append(None)
+                while len(rows) >= limit:
+                    yield self._batch(first, [*ends, len(rows)], rows)
+                    first += len(ends)
+                    del rows[:], ends[:]
+                    extend(islice(result, limit))
+                ends.append(len(rows))
+        except CallFailedError:
+            raise
+        except Exception as error:
+            raise CallFailedError(first + len(ends), Problem.raised(error)) from None
+        yield self._batch(first, ends, rows)
+
+    def _rows_of(self, result: Any) -> Iterator[Any]:
+        result = result.returned if type(result) is Ending else result
+        is_row = isinstance(result, str | bytes | Mapping) or not isinstance(result, Iterable)
+        if is_row or (isinstance(result, tuple) and not self._function.is_scalar):
+            result = [] if result is None else [result]
+        return map(self._snapshot, result) if self._may_reuse_rows else iter(result)
+
+    def _snapshot(self, row: Any) -> Any:
+        """A function may change a row that it has emitted, unless its rows show that it cannot."""
+        if self._is_nested:
+            return copy.deepcopy(row)
+        if isinstance(row, dict | list | np.ndarray) or dataclasses.is_dataclass(row):
+            return copy.copy(row)
+        self._may_reuse_rows &= row is None
+        return row
+
+    def _batch(self, first: int, ends: list[int], rows: list[Any]) -> Emitted:
+        columns, problems = self._columns(rows)
+        for row, problem in sorted(problems.items())[:1]:
+            raise CallFailedError(first + int(np.searchsorted(ends, row, "right")), problem)
+        return Emitted(first, np.diff(np.array(ends, np.int64), prepend=0), columns)
+
+    def _columns(self, rows: list[Any]) -> tuple[list[pa.Array], dict[int, Problem]]:
+        function = self._function
+        if not function.is_scalar and (values := self._by_field(rows)):
+            parts = [
+                results.from_python(v, f.type) for v, f in zip(values, function.fields, strict=True)
+            ]
+            return [part.values for part in parts], {
+                n: p for part in parts for n, p in part.problems.items()
+            }
+        whole, problems = results.from_python(rows, function.dtype)
+        return [whole] if function.is_scalar else list(whole.flatten()), problems
+
+    def _by_field(self, rows: list[Any]) -> list[list[Any]] | None:
+        """The quick way, for rows that are all of one class and have just the right fields."""
+        names, kinds = self._function.columns, set(map(type, rows))
+        if type(None) in kinds and len(kinds) == 2 and (tuple in kinds or dict in kinds):
+            blank = (None,) * len(names) if tuple in kinds else dict.fromkeys(names)
+            return self._by_field([blank if row is None else row for row in rows])
+        kind: Any = kinds.pop() if len(kinds) == 1 else object
+        getters: Iterable[Any] = map(
+            operator.itemgetter, names if kind is dict else range(len(names))
+        )
+        if dataclasses.is_dataclass(kind) and [f.name for f in dataclasses.fields(kind)] == names:
+            getters = map(operator.attrgetter, names)
+        elif kind in (tuple, list, dict) or list(getattr(kind, "_fields", ())) == names:
+            if set(map(len, rows)) != {len(names)}:
+                return None
+        else:
+            return None
+        try:
+            return [list(map(getter, rows)) for getter in getters]
+        except KeyError:
+            return None
+
+
+class Ending(NamedTuple):
+    """What `end_partition` returned."""
+
+    returned: Any
