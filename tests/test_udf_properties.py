@@ -83,7 +83,12 @@ class Writer:
         parts = [f"({self.expression(depth - 1)})" for _ in range(3)]
         if kind < 0.3:
             return draw.choice(
-                ["{} if {} else {}", "{} < {} <= {}", "{} if o is None else o"]
+                [
+                    "{} if {} else {}",
+                    "{} < {} <= {}",
+                    "{} if o is None else o",
+                    "{} + (u := {}) - u",
+                ]
             ).format(*parts)
         return draw.choice((OF_ONE if kind < 0.55 else OF_TWO).split()).format(*parts)
 
@@ -95,6 +100,12 @@ class Writer:
 
     def statement(self, depth, in_loop):
         draw, kind = self.draw, self.draw.random() * bool(depth)
+        if 0.3 < kind < 0.35:
+            first, second = draw.sample(self.targets, 2)
+            form = draw.choice(
+                ["{0}, {1} = {1}, {2}", "{0} = {1} = {2}", "{0}, {1} = 1, (u := {2})"]
+            )
+            return [form.format(first, second, self.expression(1))]
         if kind < 0.35:
             return [
                 f"{draw.choice(self.targets)} {draw.choice(['=', '=', '+='])} {self.expression()}"

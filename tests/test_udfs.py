@@ -354,6 +354,131 @@ def test_what_cannot_compile_runs_in_python_and_explain_says_why(body, why):
     assert f"f runs in Python, because it {why}" in plan(call)
 
 
+def stores_and_uses(x):
+    a = b = 0
+    if x:
+        a, b = 5, (a := x + 1)
+    return a + 10 * b + (x := x + 1) * x
+
+
+def renaming(function):
+    @functools.wraps(function)
+    def wrapper(*values):
+        return 2 * function(*values)
+
+    return wrapper
+
+
+def remembering():
+    last = 0
+
+    def remember(x):
+        nonlocal last
+        last = x
+        return last + 1
+
+    return remember
+
+
+def deletes(x):
+    del x
+    return x  # noqa: F821
+
+
+def may_be_unset(x):
+    if x:
+        y = 1
+    y  # noqa: B018
+    return 3
+
+
+async def echo(x):
+    return x
+
+
+class Intercepting:
+    value = 1
+
+    def __getattribute__(self, name):
+        return 5 if name == "value" else super().__getattribute__(name)
+
+
+class Local(threading.local):
+    value = 1
+
+    def __init__(self):
+        self.value = 4
+
+
+class Overruled(metaclass=type("Meta", (type,), {"value": property(lambda _: 9)})):
+    value = 1
+
+
+class Backwards(tuple):
+    def __getitem__(self, index):
+        return super().__getitem__(~index)
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    value: int
+
+
+def reading(owner):
+    return lambda x: x + owner.value
+
+
+def indexing(items):
+    return lambda x: items[x]
+
+
+CORNERS = {
+    "walrus": (stores_and_uses, True),
+    "wraps": (renaming(add), True),
+    "nonlocal": (remembering(), False),
+    "del": (deletes, False),
+    "unset": (may_be_unset, False),
+    "NaN in a tuple": (lambda x: (math.nan if x else 1.0) in (math.nan, 2), True),
+    "in a set": (lambda x: x in {0, 2}, True),
+    "None as an index": (lambda x: x and (1, 2)[x if x < 0 else None], True),
+    "only None as an index": (lambda x, index=None: x and (1, 2)[index], True),
+    "no float": (lambda x: x and float("+-inf"), False),
+    "__getattribute__": (reading(Intercepting()), False),
+    "thread-local": (reading(Local()), False),
+    "metaclass": (reading(Overruled), False),
+    "slot": (reading(Slotted(3)), True),
+    "named tuple": (reading(NamedTuple("Named", [("value", int)])(3)), True),
+    "subclass of tuple": (indexing(Backwards((1, 2, 3))), False),
+    "indexed set": (indexing(frozenset([1, 2, 3])), False),
+    "long tuple": (indexing(tuple(range(100_000))), False),
+}
+
+
+@pytest.mark.parametrize(("body", "compiles"), CORNERS.values(), ids=CORNERS)
+def test_corners_of_python_keep_their_meaning(body, compiles):
+    program = turbine.compile(udf(body, return_dtype=float)("x"))
+    for x in range(3):
+        try:
+            expected = body(x)
+        except Exception as error:
+            with pytest.raises(turbine.ComputeError, match=type(error).__name__):
+                program({"x": [x]})
+        else:
+            assert program({"x": [x]}).to_pylist() == [expected]
+    assert ("is compiled" in program.explain()) == compiles
+
+
+def test_an_async_helper_is_not_taken_for_a_plain_one():
+    assert "yields or is async" in plan(udf(lambda x: echo(x), return_dtype=int)("x"))
+
+
+def test_a_changed_slot_takes_effect():
+    owner = Slotted(1)
+    program = turbine.compile(udf(reading(owner), return_dtype=int)("x"))
+    for owner.value in (1, 2):
+        assert program({"x": [1]}).to_pylist() == [1 + owner.value]
+
+
 def test_changes_take_effect_on_the_next_batch(monkeypatch):
     offset, adder = 0, Adder(0)
 

@@ -2,8 +2,9 @@
 
 import functools
 import inspect
+import threading
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from turbine.udfs.native.dynamic import NotCompilableError
@@ -40,9 +41,35 @@ class Assumptions:
         return _defined(name, self(functools.partial(_cell, function, name)))
 
     def attribute_of(self, owner: object, name: str) -> Any:
-        if inspect.ismodule(owner):
+        """What is stored under a name, or `MISSING` if reading it may run code."""
+        if type(owner) is ModuleType:
+            return self(functools.partial(_in_module, owner, name))
+        if _intercepts(type(owner), name):
+            return MISSING
+        found = self(functools.partial(inspect.getattr_static, owner, name, MISSING))
+        if _is_field(found) and not isinstance(owner, type):
             return self(functools.partial(getattr, owner, name, MISSING))
-        return self(functools.partial(inspect.getattr_static, owner, name, MISSING))
+        return found
+
+
+def _in_module(module: ModuleType, name: str) -> Any:
+    return module.__dict__.get(name, MISSING)
+
+
+def _intercepts(kind: type, name: str) -> bool:
+    """Whether a class overrules what its instances have stored."""
+    return (
+        isinstance(kind.__getattribute__, FunctionType)
+        or issubclass(kind, threading.local)
+        or (issubclass(kind, type) and inspect.isdatadescriptor(getattr(kind, name, None)))
+    )
+
+
+def _is_field(found: Any) -> bool:
+    """Whether it stands for a field of a named tuple, or for a slot."""
+    if inspect.ismemberdescriptor(found):
+        return hasattr(found.__objclass__, "__slots__")
+    return type(found).__name__ == "_tuplegetter"
 
 
 def _global(function: Any, name: str) -> Any:

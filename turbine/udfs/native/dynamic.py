@@ -71,7 +71,7 @@ class Dynamic:
 
 def lift(value: Any) -> Any:
     """A Python value as one of the translator's."""
-    if isinstance(value, tuple | frozenset) and not hasattr(value, "_fields"):
+    if type(value) is tuple:
         return tuple(map(lift, value))
     if type(value) not in KINDS:
         return value

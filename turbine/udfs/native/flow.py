@@ -1,19 +1,15 @@
-"""Control flow without jumps: every row takes every path, and masks say which one counts.
-
-Numba's front end turns the bytecode of any Python version into blocks of simple statements.
-"""
+"""Control flow without jumps: every row takes every path, and masks say which one counts."""
 
 import functools
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from types import FunctionType
 from typing import Any, NamedTuple
 
-from turbine.graph import postorder
 from turbine.ir import ops
 from turbine.ir.loops import Loop
 from turbine.ir.ops import FALSE, Op
+from turbine.udfs.native.code import Code
 from turbine.udfs.native.dynamic import NotCompilableError, choose, flatten, outline, unflatten
 
 RETURN = -1  # the label of the way out, and the key of the value that is returned
@@ -28,34 +24,6 @@ class Path(NamedTuple):
 
 
 Exits = dict[int, list[Path]]  # by the label of the block that they go to
-
-
-class Code:
-    def __init__(self, function: FunctionType) -> None:
-        from numba.core.compiler import run_frontend
-
-        if function.__code__.co_exceptiontable:
-            raise NotCompilableError("has a try, a with, a yield or a comprehension")
-        try:
-            found = run_frontend(function)
-        except Exception:  # Numba has many ways to say so
-            raise NotCompilableError("has a statement that only Python can run") from None
-        if found.is_generator:
-            raise NotCompilableError("yields")
-        lifetime = found.variable_lifetime
-        self.blocks, self.live = found.blocks, lifetime.livemap
-        # Each block comes after all that lead to it, except round a loop. Numba's order may not.
-        following = {at: block.terminator.get_targets() for at, block in self.blocks.items()}
-        self.order: list[int] = postorder([min(following)], following.__getitem__)[::-1]
-        self.loops: dict[int, set[int]] = {
-            at: each.body for at, each in lifetime.cfg.loops().items()
-        }
-
-
-@functools.lru_cache(maxsize=128)
-def parsed(function: FunctionType, bytecode: object) -> Code:
-    """The bytecode is part of the key, as a reloaded function may be given another."""
-    return Code(function)
 
 
 def join(paths: list[Path], live: set[str] | frozenset[str] = frozenset()) -> Path:

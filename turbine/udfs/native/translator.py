@@ -11,10 +11,11 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from turbine.dtypes import BOOL, NULL
+from turbine.dtypes import BOOL, F64, NULL
 from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, Op
 from turbine.udfs.native.assumptions import MISSING, Assumptions
+from turbine.udfs.native.code import Code, bare, parsed
 from turbine.udfs.native.dynamic import (
     UNSETTLED,
     Dynamic,
@@ -23,12 +24,13 @@ from turbine.udfs.native.dynamic import (
     each_case,
     lift,
 )
-from turbine.udfs.native.flow import RETURN, Code, Exits, Flow, Path, Scope, parsed
+from turbine.udfs.native.flow import RETURN, Exits, Flow, Path, Scope
 from turbine.udfs.native.library import IN_PYTHON, RULES
 
 MOST_STATEMENTS = 50_000  # counting those of a helper at each call
+MOST_ITEMS = 512  # of a tuple, as each takes code of its own
 
-_NAMES = (str, bytes, enum.Enum)  # constants that can only be compared
+_NOT_FINITE = ("inf", "+inf", "-inf", "nan", "+nan", "-nan")
 
 
 class Fields:
@@ -43,11 +45,18 @@ class _Range:
         self.start, self.stop, self.step = start, stop, step
 
 
+class _Set:
+    """Only for `in`, as its order and size are not known."""
+
+    def __init__(self, items: tuple[Any, ...]) -> None:
+        self.items = items
+
+
 class _Iterator:
     """Its place is in the scope, under itself."""
 
-    def __init__(self, places: _Range, items: tuple[Any, ...] | None) -> None:
-        self.places, self.items = places, items
+    def __init__(self, places: _Range, source: Any = None) -> None:
+        self.places, self.source = places, source
 
 
 class Translator:
@@ -55,6 +64,7 @@ class Translator:
         self.flow, self._assume = Flow(wanted), assumptions
         self._stack: list[FunctionType] = []
         self._statements = 0
+        self.has_lists = False  # which are taken for tuples
         self._path = Path(TRUE, {})
 
     @property
@@ -69,7 +79,7 @@ class Translator:
         return self.call(callee, *args[: len(args) - len(named)], **named)
 
     def call(self, callee: Any, /, *args: Any, **named: Any) -> Any:
-        if isinstance(callee, functools.partial):
+        if type(callee) is functools.partial:
             fixed = {name: lift(value) for name, value in callee.keywords.items()}
             return self.call(callee.func, *map(lift, callee.args), *args, **fixed | named)
         if isinstance(callee, MethodType):
@@ -89,7 +99,7 @@ class Translator:
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
             self._assume(functools.partial(getattr, function, name))
         try:
-            signature = inspect.signature(function, follow_wrapped=False)
+            signature = inspect.signature(bare(function))
             given = signature.bind(*args, **named).arguments
         except TypeError:
             raise NotCompilableError(f"calls {function.__name__}() wrongly") from None
@@ -187,7 +197,10 @@ class Translator:
             case "static_getitem":
                 return self._item(self._read(node.value), lift(node.index))
             case "build_tuple" | "build_list":  # a list that is changed does not compile
+                self.has_lists |= node.op == "build_list"
                 return tuple(map(self._read, node.items))
+            case "build_set":
+                return _Set(tuple(map(self._read, node.items)))
             case "exhaust_iter":
                 items = self._items(self._read(node.value))
                 if len(items) != node.count:
@@ -208,11 +221,12 @@ class Translator:
         if function is operator.not_:
             return Dynamic.of(~self._truth(*args))
         if function is operator.contains:
-            tests = (self.apply(operator.eq, args[1], item) for item in self._items(args[0]))
-            return Dynamic.of(functools.reduce(operator.or_, map(self._truth, tests), FALSE))
+            items = self._items(args[0].items if isinstance(args[0], _Set) else args[0])
+            tests = (self._matches(args[1], item) for item in items)
+            return Dynamic.of(functools.reduce(operator.or_, tests, FALSE))
         if function in (operator.is_, operator.is_not):
             return Dynamic.of(_is(*args) if function is operator.is_ else ~_is(*args))
-        if function in (operator.eq, operator.ne) and all(isinstance(a, _NAMES) for a in args):
+        if function in (operator.eq, operator.ne) and all(map(_is_name, args)):
             return lift(function(*args))
         for arg in (arg for arg in args if not isinstance(arg, Dynamic)):
             raise NotCompilableError(f"works with a {type(arg).__name__}")
@@ -233,6 +247,13 @@ class Translator:
         self.leave_to_python(unsure)
         return result
 
+    def _matches(self, a: Any, b: Any) -> Op:
+        """The test of `in`, which also finds a NaN if it is the very same object."""
+        if all(isinstance(each, Dynamic) and F64 in each.cases for each in (a, b)):
+            a_is_nan, b_is_nan = (self.apply(operator.ne, each, each).truth() for each in (a, b))
+            self.leave_to_python(a_is_nan & b_is_nan)
+        return self._truth(self.apply(operator.eq, a, b))
+
     def _equal_or_none(self, function: Callable[..., Any], a: Dynamic, b: Dynamic) -> Dynamic:
         of_numbers, has_none = each_case(RULES[operator.eq, 2], a, b)
         equal = ops.select(has_none, a.rows_of(NULL) & b.rows_of(NULL), of_numbers.truth())
@@ -241,10 +262,8 @@ class Translator:
     def _built_in(self, callee: Any, args: Sequence[Any]) -> Any:
         if callee is bool and len(args) == 1:
             return Dynamic.of(self._truth(*args))
-        if callee is float and args and args[1:] == () and isinstance(args[0], str):
-            return (
-                lift(float(args[0])) if args[0].lstrip("+-") in ("inf", "nan") else NotImplemented
-            )
+        if callee is float and len(args) == 1 and type(args[0]) is str:
+            return lift(float(args[0])) if args[0] in _NOT_FINITE else NotImplemented
         if callee is len and len(args) == 1:
             return lift(len(self._items(*args)))
         if callee is divmod and len(args) == 2:
@@ -261,7 +280,7 @@ class Translator:
         return self.apply(callee, *args) if (callee, len(args)) in RULES else NotImplemented
 
     def _truth(self, value: Any) -> Op:
-        if isinstance(value, str | bytes | tuple):
+        if type(value) in (str, bytes, tuple):
             return TRUE if value else FALSE
         if not isinstance(value, Dynamic):
             raise NotCompilableError(f"tests a {type(value).__name__}")
@@ -270,13 +289,13 @@ class Translator:
     def attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, Fields):
             return self.scope[self._field(owner, "attribute", name)]
-        if isinstance(owner, Dynamic | _Range | dict | list | set) or type(owner) is tuple:
+        if isinstance(owner, Dynamic | _Range | _Set | dict | list | set) or type(owner) is tuple:
             raise NotCompilableError(f"uses the method or attribute {name}")
         found = self._assume.attribute_of(owner, name)
         if isinstance(found, staticmethod):
             return found.__func__
-        is_own = isinstance(owner, ModuleType | type) or name in getattr(owner, "__dict__", ())
         if isinstance(found, FunctionType):
+            is_own = isinstance(owner, ModuleType | type) or name in getattr(owner, "__dict__", ())
             return found if is_own else MethodType(found, owner)
         if found is MISSING or hasattr(found, "__get__"):
             raise NotCompilableError(f"reads {name}, which is no plain attribute")
@@ -293,15 +312,19 @@ class Translator:
     def _items(self, value: Any) -> tuple[Any, ...]:
         if isinstance(value, Fields) and value.names == range(len(value.names)):
             return tuple(self.scope[value, name] for name in value.names)
-        if type(value) is not tuple:
+        if type(value) not in (tuple, frozenset):
             raise NotCompilableError(f"reads a {type(value).__name__}")
-        return value
+        if len(value) > MOST_ITEMS:
+            raise NotCompilableError(f"reads more than {MOST_ITEMS} items")
+        return value if type(value) is tuple else tuple(map(lift, value))
 
     def _item(self, container: Any, index: Any) -> Any:
         if isinstance(container, Fields):
             return self.scope[self._field(container, "item", index)]
+        if type(container) is frozenset:
+            raise NotCompilableError("indexes a set")
         items, index = self._items(container), self.apply(operator.or_, index, lift(0))
-        if index.is_constant and -len(items) <= index.constant < len(items):
+        if index.is_constant and index.constant in range(-len(items), len(items)):
             return items[index.constant]
         tests = [
             self.apply(operator.contains, (lift(n), lift(n - len(items))), index).truth()
@@ -312,10 +335,9 @@ class Translator:
 
     def _iterate(self, source: Any) -> _Iterator:
         if isinstance(source, _Range):
-            iterator = _Iterator(source, None)
+            iterator = _Iterator(source)
         else:
-            items = self._items(source)
-            iterator = _Iterator(_Range(lift(0), lift(len(items)), lift(1)), items)
+            iterator = _Iterator(_Range(lift(0), lift(len(self._items(source))), lift(1)), source)
         self.scope[iterator] = iterator.places.start
         return iterator
 
@@ -327,9 +349,18 @@ class Translator:
         has_more = ops.select(rises, below.truth(), above.truth())
         self._path = Path(rows & has_more, scope)
         scope[iterator] = self.apply(operator.add, place, places.step)
-        item = place if iterator.items is None else self._item(iterator.items, place)
+        # The items are read on each turn, as the loop may change those of an accumulator.
+        item = place if iterator.source is None else self._item(self._items(iterator.source), place)
         self._path = Path(rows, scope)
         return item, Dynamic.of(has_more)
+
+
+def _is_name(value: Any) -> bool:
+    """Whether it is a constant that can only be compared, and that runs no code for that."""
+    has_own_test = any(
+        isinstance(getattr(type(value), test), FunctionType) for test in ("__eq__", "__ne__")
+    )
+    return isinstance(value, str | bytes | enum.Enum) and not has_own_test
 
 
 def _is(a: Any, b: Any) -> Op:
