@@ -4,7 +4,8 @@ import dataclasses
 import pickle
 import random
 import statistics
-from collections import Counter
+from collections import Counter, deque
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -254,6 +255,95 @@ def test_a_compiled_accumulator_outgrows_64_bits_and_turns_to_floats():
     totals.update({"k": [2], "x": [0.5]})
     assert by_key(totals.result()) == {1: str(2**63 + 1), 2: "1.5", 3: str(2**53 + 1)}
     assert "Total is compiled" in totals.explain()
+
+
+def declared(create, step, read):
+    class Made(tdf.AggregateFunction):
+        def create_accumulator(self):
+            return create()
+
+        def accumulate(self, acc, x):
+            return step(acc, x)
+
+        def get_value(self, acc) -> str:
+            return repr(read(acc))
+
+    return udaf(Made)
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen:
+    total: int = 0
+
+
+@dataclasses.dataclass
+class Scaled:
+    total: int = 0
+
+    def __post_init__(self):
+        self.scale = 2
+
+
+class Queue(deque):
+    def __init__(self, items=(), maxlen=None):
+        super().__init__(items, maxlen)
+        self.total = 0
+
+
+class Capped:
+    def __init__(self):
+        self.__dict__["total"] = 0
+
+    total = property(
+        lambda self: self.__dict__["total"], lambda self, n: self.__dict__.update(total=min(n, 5))
+    )
+
+
+def add_to_total(acc, x):
+    acc.total += x
+
+
+def add_each(acc, x):
+    for value in acc:
+        acc[1] += value + x
+
+
+ACCUMULATORS = {
+    "new list": (lambda: [0], lambda acc, x: [acc[0] + x], list),
+    "longer list": (list, lambda acc, x: [*acc, x], list),
+    "list after None": (lambda: None, lambda acc, x: acc.append(x) if acc else [x], list),
+    "list after tuple": (lambda: (0,), lambda acc, x: [acc[0] + x], repr),
+    "tuple after number": (lambda: 0, lambda acc, x: (x,), repr),
+    "number after tuple": (tuple, lambda acc, x: x, repr),
+    "Decimal": (Decimal, lambda acc, x: acc + x, repr),
+    "NumPy": (np.int64, lambda acc, x: acc + x / 2, repr),
+    "frozen": (Frozen, lambda acc, x: Frozen(acc.total + x), repr),
+    "more than fields": (Scaled, add_to_total, lambda acc: acc.total * acc.scale),
+    "deque": (lambda: Queue([7]), add_to_total, list),
+    "property": (Capped, add_to_total, lambda acc: acc.total),
+    "changed in a loop over it": (lambda: [0, 0], add_each, list),
+}
+
+
+@pytest.mark.parametrize(("create", "step", "read"), ACCUMULATORS.values(), ids=ACCUMULATORS)
+def test_an_accumulator_is_changed_or_replaced(create, step, read):
+    totals, expected = turbine.Aggregator(declared(create, step, read)("x"), key="k"), {}
+    for keys, xs in (([1, 1], [1, 2]), ([1, 2, 2], [3, 4, 5])):
+        totals.update({"k": keys, "x": xs})
+        for key, x in zip(keys, xs, strict=True):
+            returned = step(expected.setdefault(key, create()), x)
+            expected[key] = expected[key] if returned is None else returned
+    assert by_key(totals.result()) == {key: repr(read(acc)) for key, acc in expected.items()}
+
+
+def test_failures_around_accumulate_name_the_function_and_row():
+    frame = tdf.from_arrow({"x": pa.array([0, 2**62], pa.timestamp("us"))})
+    failing = frame.agg(value=declared(lambda: 1 / 0, max, repr)("x"))
+    assert "raises ZeroDivisionError making an accumulator" in failing.explain()
+    with pytest.raises(turbine.ComputeError, match="row 0: Made raised ZeroDivisionError"):
+        failing.collect()
+    with pytest.raises(turbine.ComputeError, match="row 1: Made raised OverflowError"):
+        frame.agg(value=declared(list, list.append, len)("x")).collect()
 
 
 def test_many_rows_with_a_scalar_function_inside():

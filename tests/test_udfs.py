@@ -11,6 +11,7 @@ import math
 import pickle
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Literal, NamedTuple, Optional, TypedDict
 
 import numpy as np
@@ -448,6 +449,7 @@ CORNERS = {
     "metaclass": (reading(Overruled), False),
     "slot": (reading(Slotted(3)), True),
     "named tuple": (reading(NamedTuple("Named", [("value", int)])(3)), True),
+    "function in a slot": (lambda x, owner=Slotted(add): owner.value(x), True),  # noqa: B008
     "subclass of tuple": (indexing(Backwards((1, 2, 3))), False),
     "indexed set": (indexing(frozenset([1, 2, 3])), False),
     "long tuple": (indexing(tuple(range(100_000))), False),
@@ -472,8 +474,11 @@ def test_an_async_helper_is_not_taken_for_a_plain_one():
     assert "yields or is async" in plan(udf(lambda x: echo(x), return_dtype=int)("x"))
 
 
-def test_a_changed_slot_takes_effect():
-    owner = Slotted(1)
+def test_a_changed_slot_or_keyword_takes_effect():
+    owner, partial = Slotted(1), functools.partial(add, by=1)
+    program = turbine.compile(udf(partial)("x"))
+    for partial.keywords["by"] in (1, 2):
+        assert program({"x": [1]}).to_pylist() == [partial(1)]
     program = turbine.compile(udf(reading(owner), return_dtype=int)("x"))
     for owner.value in (1, 2):
         assert program({"x": [1]}).to_pylist() == [1 + owner.value]
@@ -801,3 +806,61 @@ def test_async_timeouts_and_retries():
     with pytest.raises(turbine.ComputeError, match=r"row 1: .*no result within 0\.05 s") as caught:
         evaluate(function("x"), x=[0, 9])
     assert (attempts.count(9), type(caught.value.__cause__)) == (3, TimeoutError)
+
+
+def test_a_cancelled_wait_fails_its_row():
+    @udf
+    async def waits(x: int) -> int:
+        future = asyncio.get_running_loop().create_future()
+        future.cancel()
+        return x or await future
+
+    with pytest.raises(turbine.ComputeError, match="row 1: waits raised CancelledError"):
+        evaluate(waits("x"), x=[1, 0])
+
+
+def test_threads_share_the_bound_on_calls_in_flight():
+    flying, counts = set(), []
+
+    @udf(max_in_flight=3)
+    async def slow(x: int) -> int:
+        flying.add(x)
+        counts.append(len(flying))
+        await asyncio.sleep(0.01)
+        flying.remove(x)
+        return x
+
+    batches = [list(range(start, start + 12)) for start in (0, 12, 24)]
+    with turbine.compile(slow("x")) as program, ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(lambda xs: program({"x": xs}).to_pylist(), batches)) == batches
+    assert max(counts) == 3
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_argument_that_python_cannot_hold_fails_its_row(is_async):
+    def inverse(at: dt.datetime) -> float:
+        return 1 / at.microsecond
+
+    async def later(at: dt.datetime) -> float:
+        return inverse(at)
+
+    call = udf(later if is_async else inverse, name="f")("x")
+    for ticks, message in (
+        ([1, 2**62, 0], "row 1: f cannot be given its arguments: OverflowError"),
+        ([1, 0, 2**62], "row 1: f raised ZeroDivisionError"),
+    ):
+        with pytest.raises(turbine.ComputeError, match=message):
+            evaluate(call, x=pa.array(ticks, pa.timestamp("us")))
+
+
+def test_what_a_function_of_columns_may_take_and_return():
+    def first(table: pd.DataFrame):
+        return table.iloc[:, 0]
+
+    def pandas(body):
+        return udf(body, return_dtype=float, func_type="pandas")("x")
+
+    assert evaluate(pandas(lambda x: np.where(x > 1, x, np.nan)), x=[1.0, 2.0]) == [None, 2.0]
+    for body, message in ((first, "takes a struct, not f64"), (lambda x: set(x), "not a column")):
+        with pytest.raises(turbine.ComputeError, match=message):
+            evaluate(pandas(body), x=[9.0, 2.0])

@@ -5,6 +5,7 @@ import queue
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from turbine.functions.support import arrays
@@ -56,18 +57,20 @@ def _by_columns(
     callout: Callout, entry: Callable[..., Any], args: Sequence[pa.Array], rows: int
 ) -> Results:
     function, columns = callout.function, iter(args)
-    given = [
+    given = (
         callout.constants[number]
         if number in callout.constants
         else arguments.as_column(next(columns), parameter, function.mode)
         for number, parameter in enumerate(callout.parameters)
-    ]
+    )
     try:
         returned = entry(*given)
     except Exception as error:
         problem = Problem.raised(error)
     else:
         try:
+            if function.mode == "pandas" and isinstance(returned, np.ndarray):
+                returned = _with_nan_as_null(returned)
             return results.from_column(returned, rows, function.dtype)
         except (TypeError, ValueError, pa.ArrowException) as error:
             problem = Problem(
@@ -76,16 +79,28 @@ def _by_columns(
     return Results(pa.nulls(rows, function.dtype), dict.fromkeys(range(rows), problem))
 
 
+def _with_nan_as_null(values: Any) -> Any:
+    is_floats = values.ndim == 1 and values.dtype.kind == "f"
+    return pa.array(values, from_pandas=True) if is_floats else values
+
+
 def _by_rows(
     callout: Callout, entry: Callable[..., Any], args: Sequence[pa.Array], rows: int
 ) -> Results:
     function = callout.function
-    columns = list(map(arguments.as_objects, args, callout.parameters))
+    columns, failures = arguments.as_rows(args, callout.parameters)
     if function.is_async:
         each_row = list(zip(*columns, strict=True)) if columns else [()] * rows
         values, problems = function.loop.call(_await_each, function, entry, each_row)
     else:
-        values, problems = _call_each(entry, columns, rows)
+        values, problems = _call_each(entry, columns, rows - len(failures))
+    if failures:
+        places, returned = [row for row in range(rows) if row not in failures], iter(values)
+        values = [None if row in failures else next(returned) for row in range(rows)]
+        problems = {places[row]: problem for row, problem in problems.items()} | {
+            row: Problem(f"cannot be given its arguments: {error!r}", error)
+            for row, error in failures.items()
+        }
     array, misfits = results.from_python(values, function.dtype)
     return Results(array, problems | misfits)
 
@@ -135,11 +150,19 @@ async def _await_each(
                     await asyncio.sleep(min(delay, _LONGEST_RETRY_SECONDS))
                 try:
                     values[row] = await attempt(args)
-                except Exception as error:
+                except (Exception, asyncio.CancelledError) as error:
+                    if (task := asyncio.current_task()) and task.cancelling():
+                        raise  # the run was cancelled, and not just something that it waited for
                     problems[row] = Problem.raised(error)
                 else:
                     problems.pop(row, None)
                     break
 
-    await asyncio.gather(*(work() for _ in range(min(function.max_in_flight, len(each_row)))))
+    async def work_in_turn() -> None:
+        async with function.loop.semaphore(function.max_in_flight):  # other threads' calls count
+            await work()
+
+    await asyncio.gather(
+        *(work_in_turn() for _ in range(min(function.max_in_flight, len(each_row))))
+    )
     return values, problems

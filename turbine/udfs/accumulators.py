@@ -133,8 +133,8 @@ class Change:
             if not len(left := step(target.packed, groups, args)):
                 return
             groups, args = groups[left], [arrays.take(a, arrays.from_numbers(left)) for a in args]
-        self._stage([group for group in np.unique(groups).tolist() if group not in self._staged])
         try:
+            self._stage(groups)
             target.methods.add(
                 self._staged, groups, args, "retract" if self._retracts else "accumulate"
             )
@@ -150,13 +150,17 @@ class Change:
             self._may_compile = False  # for good, as what is staged from now on is not marked
         return self._step[1] if self._step and self._may_compile else None
 
-    def _stage(self, groups: list[int]) -> None:
+    def _stage(self, of_rows: Any) -> None:
         methods = self._target.methods
+        groups = [group for group in np.unique(of_rows).tolist() if group not in self._staged]
         before = [EMPTY] * len(groups) if self._starts_anew else self._target.get(groups)
         for group, own in zip(groups, before, strict=True):
-            # A retraction that fails ends its stream, so there is nothing to go back to.
-            own = own if self._retracts else methods.copy(own)
-            self._staged[group] = methods.create() if own is EMPTY else own
+            try:
+                # A retraction that fails ends its stream, so there is nothing to go back to.
+                own = own if self._retracts else methods.copy(own)
+                self._staged[group] = methods.create() if own is EMPTY else own
+            except Exception as error:
+                raise RowFailedError(int(np.argmax(of_rows == group))) from error
 
     def commit(self) -> None:
         if self._starts_anew:

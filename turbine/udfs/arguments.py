@@ -37,6 +37,26 @@ def by_position(call: Callable[..., Any], keywords: Sequence[str | None]) -> Cal
     return lambda *args: call(*args[:-count], **dict(zip(names, args[-count:], strict=True)))
 
 
+def as_rows(
+    args: Sequence[pa.Array], parameters: Sequence[inspect.Parameter]
+) -> tuple[list[list[Any]], dict[int, Exception]]:
+    """A list for each argument, less the rows that Python cannot hold, and why it cannot."""
+    try:
+        return list(map(as_objects, args, parameters)), {}
+    except Exception:  # such as a date past the year 9999, or a dataclass that refuses a value
+        columns: list[list[Any]] = [[] for _ in args]
+    failures = {}
+    for row in range(len(args[0])):
+        try:
+            values = list(map(as_objects, (each.slice(row, 1) for each in args), parameters))
+        except Exception as error:
+            failures[row] = error
+        else:
+            for column, value in zip(columns, values, strict=True):
+                column += value
+    return columns, failures
+
+
 def as_objects(values: pa.Array, parameter: inspect.Parameter) -> list[Any]:
     objects = arrays.to_objects(values)
     kind = hints.without_none(parameter.annotation)
@@ -49,12 +69,15 @@ def as_objects(values: pa.Array, parameter: inspect.Parameter) -> list[Any]:
 
 def as_column(values: pa.Array, parameter: inspect.Parameter, mode: Mode) -> Any:
     values, kind = arrays.narrow(arrays.plain(values)), hints.without_none(parameter.annotation)
-    if mode == "arrow":
-        if kind is pa.RecordBatch:
-            return pa.RecordBatch.from_struct_array(values)
-        return pa.chunked_array([values]) if kind is pa.ChunkedArray else values
-    if getattr(kind, "__name__", None) == "DataFrame":
+    if kind is pa.RecordBatch or getattr(kind, "__name__", None) == "DataFrame":
+        if not pa.types.is_struct(values.type):
+            raise TypeError(
+                f"{parameter.name} is a {kind.__name__}, so it takes a struct, "
+                f"not {dtypes.name(values.type)}"
+            )
         values = pa.RecordBatch.from_struct_array(values)
+    if mode == "arrow":
+        return pa.chunked_array([values]) if kind is pa.ChunkedArray else values
     return values.to_pandas(types_mapper=_nullable_dtypes().get, integer_object_nulls=True)
 
 

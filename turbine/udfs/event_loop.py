@@ -12,6 +12,7 @@ class EventLoop:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._loop: Any = None
+        self._semaphore: Any = None
         self._thread = threading.current_thread()
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
@@ -24,7 +25,7 @@ class EventLoop:
 
         with self._lock:
             if self._loop is None or not self._thread.is_alive():  # a fork has lost the thread
-                self._loop = asyncio.new_event_loop()
+                self._loop, self._semaphore = asyncio.new_event_loop(), None
                 self._thread = threading.Thread(target=_serve, args=[self._loop], daemon=True)
                 self._thread.start()
             future = asyncio.run_coroutine_threadsafe(run(), self._loop)
@@ -32,6 +33,13 @@ class EventLoop:
             return future.result()
         finally:
             future.cancel()  # after Ctrl-C
+
+    def semaphore(self, count: int) -> Any:
+        """One for all that run in the loop, and only for them."""
+        import asyncio
+
+        self._semaphore = self._semaphore or asyncio.Semaphore(count)
+        return self._semaphore
 
     def close(self) -> None:
         with self._lock:

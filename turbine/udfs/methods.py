@@ -4,7 +4,10 @@ import copy
 import dataclasses
 import itertools
 import operator
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from datetime import date
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,7 +23,7 @@ from turbine.udfs.bases import defines
 if TYPE_CHECKING:
     from turbine.udfs.aggregate import Udaf
 
-_IMMUTABLE = (int, float, str, bytes, tuple, frozenset, type(None))
+_IMMUTABLE = (int, float, str, bytes, tuple, frozenset, type(None), np.generic, date, Number)
 EMPTY: Any = ...  # the accumulator of a group with no rows; a copy of it is itself
 
 
@@ -106,17 +109,23 @@ class RowMethods(Methods):
         if self.function.mode != "general":
             for group, row, columns in _by_group(groups, args):
                 try:
-                    states[group] = _after(step, states[group], *self._columns(columns))
+                    own = states[group]
+                    states[group] = _next(own, step(own, *self._columns(columns)))
                 except Exception as error:
                     raise RowFailedError(row) from error
             return
-        numbers, columns = groups.tolist(), list(map(arguments.as_objects, args, self.parameters))
-        pending = iter(numbers)
+        columns, failures = arguments.as_rows(args, self.parameters)
+        for row, failure in failures.items():
+            raise RowFailedError(row) from failure
+        numbers = groups.tolist()
+        pending, done = iter(numbers), iter(numbers)
         try:
-            if isinstance(states[numbers[0]], _IMMUTABLE):
-                for group, *values in zip(pending, *columns, strict=True):
-                    states[group] = _after(step, states[group], *values)
-            elif len(list(map(step, map(states.__getitem__, pending), *columns))) < len(numbers):
+            # The maps are lazy, so each row is given what the one before it returned.
+            calls = map(step, map(states.__getitem__, pending), *columns)
+            for returned, group in zip(calls, done, strict=False):
+                if returned is not None:
+                    states[group] = _next(states[group], returned)
+            if operator.length_hint(done):
                 raise StopIteration  # the function did, which `map` passed on as its end
         except Exception as error:
             raise RowFailedError(
@@ -124,7 +133,7 @@ class RowMethods(Methods):
             ) from error
 
     def merge(self, accumulator: Any, other: Any) -> Any:
-        return _after(self._instance.merge, accumulator, [other])
+        return _next(accumulator, self._instance.merge(accumulator, [other]))
 
     def value(self, accumulator: Any) -> Any:
         return self._instance.get_value(self.create() if accumulator is EMPTY else accumulator)
@@ -155,17 +164,20 @@ class RowMethods(Methods):
         return [EMPTY if v is None else _like(self.create(), unwrap(v)) for v in values]
 
 
-def _after(method: Callable[..., Any], accumulator: Any, *args: Any) -> Any:
-    returned = method(accumulator, *args)
+def _next(accumulator: Any, returned: Any) -> Any:
+    """What a method returned, unless that is a by-product of a change in place."""
+    if type(returned) is type(accumulator):
+        return returned
     return returned if returned is not None and isinstance(accumulator, _IMMUTABLE) else accumulator
 
 
 def attribute_names(accumulator: Any) -> list[str] | None:
     """None, unless it is an object of the user's own class."""
     if dataclasses.is_dataclass(accumulator):
-        return [field.name for field in dataclasses.fields(accumulator)]
+        fields = [field.name for field in dataclasses.fields(accumulator)]
+        return list(dict.fromkeys([*fields, *getattr(accumulator, "__dict__", ())]))
     is_object = hasattr(accumulator, "__dict__") and not isinstance(
-        accumulator, list | dict | set | tuple
+        accumulator, list | dict | set | tuple | deque
     )
     return list(vars(accumulator)) if is_object else None
 

@@ -6,7 +6,7 @@ import decimal
 import functools
 import math
 import reprlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,7 +69,9 @@ def from_column(column: Any, rows: int, dtype: DType) -> Results:
         column = column.to_struct_array()
     elif hasattr(column, "iloc") and hasattr(column, "columns"):
         column = pa.RecordBatch.from_pandas(column, preserve_index=False).to_struct_array()
-    if isinstance(column, str | bytes | Mapping | pa.Scalar) or not hasattr(column, "__len__"):
+    if isinstance(column, str | bytes | Mapping | Set | pa.Scalar) or not hasattr(
+        column, "__len__"
+    ):
         raise ValueError(f"returned a {type(column).__name__}, not a column")
     if len(column) != rows:
         raise ValueError(f"returned {len(column):,} values for {rows:,} rows")

@@ -6,6 +6,7 @@ Such an accumulator is *packed* in a row of words: a status, then each field's t
 import array
 import ctypes
 import functools
+import inspect
 import struct
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -42,7 +43,7 @@ class Packing:
             self.fields = Fields([None], "itself")
         elif self._kind in (list, tuple, dict):
             self.fields = Fields(list(new) if self._kind is dict else range(len(new)), "item")
-        elif attributes is not None and _is_plain(self._kind):
+        elif attributes is not None and _is_plain(self._kind, attributes):
             self.fields = Fields(attributes, "attribute")
         else:
             raise NotCompilableError(f"has a {self._kind.__name__} as its accumulator")
@@ -61,22 +62,24 @@ class Packing:
         by, names = self.fields.by, self.fields.names
         if by == "itself":
             values = [accumulator]
-        elif type(accumulator) is not self._kind:
+        elif type(accumulator) is not self._kind or not self._has_fields(accumulator):
             return None
         elif by == "attribute":
-            values = [getattr(accumulator, name) for name in attribute_names(accumulator) or ()]
+            values = [getattr(accumulator, str(name)) for name in names]
         else:
-            values = [accumulator[name] for name in names] if self._has_fields(accumulator) else []
+            values = [accumulator[name] for name in names]
         packed: list[int] = []
         for value in values:
             if type(value) not in KINDS or (type(value) is int and not -(2**63) <= value < 2**63):
                 return None
             bits = struct.unpack("q", struct.pack("d", value))[0] if type(value) is float else value
             packed += _TAGS.index(KINDS[type(value)]), int(bits or 0)
-        return packed if len(values) == len(names) else None
+        return packed
 
     def _has_fields(self, accumulator: Any) -> bool:
         names = self.fields.names
+        if self.fields.by == "attribute":
+            return attribute_names(accumulator) == names
         return list(accumulator) == names if self._kind is dict else len(accumulator) == len(names)
 
     def unpack(self, packed: Any) -> list[Any]:
@@ -107,9 +110,16 @@ def _unpacked(tags: Any, bits: Any) -> list[Any]:
     return list(values)
 
 
-def _is_plain(kind: Any) -> bool:
-    """Whether its attributes hold just what they are given."""
-    return bool(kind.__setattr__ is object.__setattr__)
+def _is_plain(kind: Any, names: list[str]) -> bool:
+    """Whether these attributes are all that an instance has, and hold just what they are given."""
+    hooks = ("__new__", "__getattribute__", "__setattr__")
+    return all(getattr(kind, hook) is getattr(object, hook) for hook in hooks) and all(
+        name in names
+        if inspect.ismemberdescriptor(member)
+        else not (name in names and inspect.isdatadescriptor(member))
+        for base in kind.__mro__
+        for name, member in vars(base).items()
+    )
 
 
 def kinds_in(packed: Sequence[int]) -> Kinds:
@@ -227,11 +237,15 @@ def _accumulate(
         translator.attribute(instance, "accumulate"), [given, *values], [None, *keywords]
     )
     if not packing.is_returned:
+        if returned is not given and not isinstance(returned, Dynamic):
+            raise NotCompilableError("may return another accumulator")
         after = [translator.scope[key] for key in keys]
     elif is_bare and isinstance(returned, Dynamic):  # None means that it stays as it is
         after = [choose([(returned.rows_of(NULL), given), (TRUE, returned.without_none())])]
+    elif type(returned) is tuple and not is_bare and not translator.has_lists:
+        after = list(returned)
     else:
-        after = list(returned) if type(returned) is tuple else []
+        raise NotCompilableError("may return an accumulator of another kind")
     if len(after) != len(fields) or not all(isinstance(each, Dynamic) for each in after):
         raise NotCompilableError("puts more than numbers in its accumulator")
     return after
@@ -248,8 +262,11 @@ def _translated(version: int, *args: Any) -> Step | str:
 def packing_of(function: Declaration) -> Packing:
     if obstacle := function.obstacle():
         raise NotCompilableError(obstacle)
-    packing, again = (Packing(function.specimen().create_accumulator()) for _ in range(2))
-    if packing != again:
+    try:
+        first, second = (function.specimen().create_accumulator() for _ in range(2))
+    except Exception as error:  # as it may before `open`; in a run, Python will say where
+        raise NotCompilableError(f"raises {type(error).__name__} making an accumulator") from None
+    if (packing := Packing(first)) != Packing(second):
         raise NotCompilableError("makes new accumulators that differ")
     return packing
 

@@ -37,6 +37,11 @@ class Assumptions:
             return as_parsed
         return _defined(name, self(functools.partial(_global, function, name)))
 
+    def items_of(self, mapping: dict[str, Any]) -> dict[str, Any]:
+        """Of a dict that may be changed in place."""
+        self(functools.partial(len, mapping))
+        return {name: self(functools.partial(dict.get, mapping, name)) for name in mapping}
+
     def cell_of(self, function: FunctionType, name: str) -> Any:
         return _defined(name, self(functools.partial(_cell, function, name)))
 
@@ -48,7 +53,8 @@ class Assumptions:
             return MISSING
         found = self(functools.partial(inspect.getattr_static, owner, name, MISSING))
         if _is_field(found) and not isinstance(owner, type):
-            return self(functools.partial(getattr, owner, name, MISSING))
+            found = self(functools.partial(getattr, owner, name, MISSING))
+            return staticmethod(found) if isinstance(found, FunctionType) else found
         return found
 
 

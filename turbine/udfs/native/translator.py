@@ -80,7 +80,7 @@ class Translator:
 
     def call(self, callee: Any, /, *args: Any, **named: Any) -> Any:
         if type(callee) is functools.partial:
-            fixed = {name: lift(value) for name, value in callee.keywords.items()}
+            fixed = {name: lift(v) for name, v in self._assume.items_of(callee.keywords).items()}
             return self.call(callee.func, *map(lift, callee.args), *args, **fixed | named)
         if isinstance(callee, MethodType):
             return self.call(callee.__func__, callee.__self__, *args, **named)
@@ -98,6 +98,8 @@ class Translator:
             raise NotCompilableError("calls itself")
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
             self._assume(functools.partial(getattr, function, name))
+        if function.__kwdefaults__:
+            self._assume.items_of(function.__kwdefaults__)
         try:
             signature = inspect.signature(bare(function))
             given = signature.bind(*args, **named).arguments
