@@ -346,6 +346,16 @@ def test_failures_around_accumulate_name_the_function_and_row():
         frame.agg(value=declared(list, list.append, len)("x")).collect()
 
 
+def test_a_pandas_aggregate_takes_plain_literals_and_gives_null_for_nan():
+    @udaf
+    def spread(x: pd.Series, ddof: int) -> float:
+        return x.std(ddof=ddof)
+
+    frame = tdf.from_arrow({"k": ["a", "b", "a"], "x": [1.0, 2.0, 3.0]})
+    table = frame.group_by("k").agg(value=spread("x", 1)).collect()
+    assert by_key(table) == {"a": statistics.stdev([1, 3]), "b": None}
+
+
 def test_many_rows_with_a_scalar_function_inside():
     keys, xs = np.arange(200_000) % 7, np.arange(200_000)
     digits = turbine.udf(lambda x: len(str(x)), return_dtype=int)

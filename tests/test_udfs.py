@@ -864,3 +864,25 @@ def test_what_a_function_of_columns_may_take_and_return():
     for body, message in ((first, "takes a struct, not f64"), (lambda x: set(x), "not a column")):
         with pytest.raises(turbine.ComputeError, match=message):
             evaluate(pandas(body), x=[9.0, 2.0])
+
+
+@dataclasses.dataclass
+class Crate:
+    boxes: list[Box | None]
+
+
+@pytest.mark.parametrize(
+    ("hint", "value"),
+    [
+        (tuple[int, Point], (1, Point(2, ["a"]))),
+        (dict[str, Box], {"a": Box(1.5)}),
+        (Pair, {"at": DAY, "point": Point(1, [])}),
+        (Crate | None, Crate([Box(1.5), None])),
+    ],
+)
+def test_what_one_function_returns_another_takes(hint, value):
+    def show(given: hint) -> str:
+        return repr(given)
+
+    made = udf(lambda x: value, return_dtype=hint)("x")
+    assert evaluate(udf(show)(made), x=[1]) == [repr(value)]

@@ -16,7 +16,7 @@ from typing import Any
 
 from turbine import dtypes
 from turbine.dtypes import BOOL
-from turbine.expr.node import LITERAL, Node
+from turbine.expr.node import Node
 from turbine.functions.conditional import conditional
 from turbine.functions.support import arrays
 from turbine.ir import ops
@@ -24,8 +24,7 @@ from turbine.ir.ops import FALSE, TRUE, Op
 from turbine.ir.values import NEVER, Failure, Value, all_of
 from turbine.planner.plan import Plan
 from turbine.planner.schedule import schedule
-from turbine.udfs import hints
-from turbine.udfs.arguments import parameters_for
+from turbine.udfs.arguments import parameters_for, plain_positions
 from turbine.udfs.native.dynamic import NotCompilableError
 from turbine.udfs.native.scalar import Argument, Translated, translate
 from turbine.udfs.scalar import Udf
@@ -117,12 +116,8 @@ class Calls:
         done, earlier = self._called.get(node, (FALSE, None))
         rows &= ~done
         parameters = parameters_for(function.signature, keywords)
-        constants = {
-            number: arg.options["value"]
-            for number, (arg, parameter) in enumerate(zip(node.args, parameters, strict=True))
-            if arg.function == LITERAL
-            and function.mode not in ("general", hints.mode_of(parameter.annotation))
-        }
+        plain = plain_positions(node.args, parameters, function.mode)
+        constants = {number: node.args[number].options["value"] for number in plain}
         outputs = [arrays.materialise(arg) for n, arg in enumerate(args) if n not in constants]
         outputs += [] if rows is TRUE else [ops.pack(BOOL, rows, TRUE)]
         name = f"\0{len(self.callouts)}"

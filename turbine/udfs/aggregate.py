@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, overload
 
 import pyarrow as pa
@@ -18,6 +18,7 @@ from turbine.ir.folds import Fold, Slot
 from turbine.ir.ops import FALSE, Op
 from turbine.ir.values import Value, all_of
 from turbine.udfs import hints, results
+from turbine.udfs.arguments import parameters_for, plain_positions
 from turbine.udfs.bases import AggregateFunction, defines
 from turbine.udfs.declaration import Declaration
 from turbine.udfs.hints import Mode
@@ -70,6 +71,7 @@ class Hosted(Partial):
 
     function: Udaf
     keywords: tuple[str | None, ...]
+    plain: tuple[int, ...]  # the arguments that are literals, and are not given as columns
     is_numbered: bool = False  # whether a last argument gives the rows' order of arrival
 
     def accept(self, value: Value) -> Value:
@@ -94,7 +96,7 @@ class Hosted(Partial):
     @property
     def methods(self) -> Methods:
         kind = RowMethods if self.function.has_protocol else ColumnMethods
-        return kind(self.function, self.keywords, self.is_numbered)
+        return kind(self.function, self.keywords, self.plain, self.is_numbered)
 
     def __repr__(self) -> str:
         return f"Hosted({self.function.name!r}, {self.keywords})"
@@ -109,7 +111,8 @@ class UserAggregate(Aggregate):
         where: Subject,
     ) -> None:
         super().__init__(*map(Expr, args), where=where)
-        self.function, self.hosted = function, Hosted(function, keywords)
+        plain = plain_positions(args, parameters_for(function.signature, keywords), function.mode)
+        self.function, self.hosted = function, Hosted(function, keywords, plain)
 
     @property
     def kind(self) -> str:
@@ -119,10 +122,7 @@ class UserAggregate(Aggregate):
         if self.function.has_protocol:
             return self
         numbered = copy.copy(self)
-        numbered.args, numbered.hosted = (
-            (*self.args, order),
-            Hosted(self.function, self.hosted.keywords, True),
-        )
+        numbered.args, numbered.hosted = (*self.args, order), replace(self.hosted, is_numbered=True)
         return numbered
 
     def needs(self) -> Sequence[Need]:

@@ -4,14 +4,19 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, get_args, get_origin
 
 import pyarrow as pa
+from pyarrow import types as pat
 
 from turbine import dtypes
+from turbine.dtypes import DType
+from turbine.expr.node import LITERAL, Node
 from turbine.functions.support import arrays
 from turbine.udfs import hints
 from turbine.udfs.hints import Mode
+
+Build = Callable[[Any], Any]
 
 
 def parameters_for(
@@ -58,19 +63,70 @@ def as_rows(
 
 
 def as_objects(values: pa.Array, parameter: inspect.Parameter) -> list[Any]:
-    objects = arrays.to_objects(values)
-    kind = hints.without_none(parameter.annotation)
-    if pa.types.is_struct(values.type) and (
-        dataclasses.is_dataclass(kind) or hasattr(kind, "_fields")
-    ):
-        return [None if fields is None else kind(**fields) for fields in objects]
-    return objects
+    objects, build = arrays.to_objects(values), _builder(parameter.annotation, values.type)
+    return objects if build is _same else list(map(build, objects))
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _builder(hint: Any, dtype: DType) -> Build:
+    """Turns the dicts that Arrow makes of structs into the classes that a hint names."""
+    build = _nested_builder(hints.without_none(hint), dtype) if pat.is_nested(dtype) else _same
+    return build if build is _same else lambda value: None if value is None else build(value)
+
+
+def _nested_builder(hint: Any, dtype: DType) -> Build:
+    args = get_args(hint)
+    if pat.is_struct(dtype):
+        return _struct_builder(hint, dtype)
+    if pat.is_map(dtype):
+        item = _builder(args[1], dtype.item_type) if args[1:] else _same
+        return item if item is _same else lambda pairs: {k: item(v) for k, v in pairs.items()}
+    item = _builder(args[0], dtype.value_type) if args and hasattr(dtype, "value_type") else _same
+    return item if item is _same else lambda values: list(map(item, values))
+
+
+def _struct_builder(hint: Any, dtype: DType) -> Build:
+    is_tuple = (get_origin(hint) or hint) is tuple
+    try:
+        named = (
+            dict(zip(dtype.names, get_args(hint), strict=False))
+            if is_tuple
+            else hints.fields_of(hint) or {}
+        )
+    except NameError:  # its fields' hints name what is no longer in sight
+        named = {}
+    builders = {field.name: _builder(named.get(field.name), field.type) for field in dtype}
+    nested = {name: build for name, build in builders.items() if build is not _same}
+
+    def inner(fields: dict[str, Any]) -> dict[str, Any]:
+        return fields | {name: build(fields[name]) for name, build in nested.items()}
+
+    built = inner if nested else _same
+    if is_tuple:
+        return lambda fields: tuple(built(fields).values())
+    if dataclasses.is_dataclass(hint) or hasattr(hint, "_fields"):
+        return lambda fields: hint(**built(fields))
+    return built
+
+
+def plain_positions(
+    args: Sequence[Node], parameters: Sequence[inspect.Parameter], mode: Mode
+) -> tuple[int, ...]:
+    """Of the literals that a function of columns takes as plain values."""
+    return tuple(
+        position
+        for position, (arg, parameter) in enumerate(zip(args, parameters, strict=True))
+        if arg.function == LITERAL and mode not in ("general", hints.mode_of(parameter.annotation))
+    )
 
 
 def as_column(values: pa.Array, parameter: inspect.Parameter, mode: Mode) -> Any:
     values, kind = arrays.narrow(arrays.plain(values)), hints.without_none(parameter.annotation)
     if kind is pa.RecordBatch or getattr(kind, "__name__", None) == "DataFrame":
-        if not pa.types.is_struct(values.type):
+        if not pat.is_struct(values.type):
             raise TypeError(
                 f"{parameter.name} is a {kind.__name__}, so it takes a struct, "
                 f"not {dtypes.name(values.type)}"

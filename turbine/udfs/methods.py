@@ -45,7 +45,14 @@ class RowFailedError(Exception):
 class Methods:
     can_merge = True
 
-    def __init__(self, function: "Udaf", keywords: Sequence[str | None], is_numbered: bool) -> None:
+    def __init__(
+        self,
+        function: "Udaf",
+        keywords: Sequence[str | None],
+        plain: Sequence[int],
+        is_numbered: bool,
+    ) -> None:
+        self._plain = plain
         self.function, self._keywords, self._is_numbered = function, keywords, is_numbered
         self.parameters = arguments.parameters_for(function.signature, keywords)
 
@@ -75,8 +82,11 @@ class Methods:
         raise NotImplementedError
 
     def _columns(self, args: Iterable[pa.Array]) -> list[Any]:
-        pairs = zip(args, self.parameters, strict=False)
-        return [arguments.as_column(values, p, self.function.mode) for values, p in pairs]
+        mode, pairs = self.function.mode, enumerate(zip(args, self.parameters, strict=False))
+        return [
+            values[0].as_py() if n in self._plain else arguments.as_column(values, p, mode)
+            for n, (values, p) in pairs
+        ]
 
 
 def _by_group(groups: Any, args: Sequence[pa.Array]) -> Iterable[tuple[int, int, list[pa.Array]]]:
@@ -241,7 +251,9 @@ class ColumnMethods(Methods):
             order = pc.sort_indices(columns[-1])
             columns = [column.take(order) for column in columns[:-1]]
         call = arguments.by_position(self.function.instances[0], self._keywords)
-        return call(*self._columns(columns))
+        value = call(*self._columns(columns))
+        is_nan = isinstance(value, float | np.floating) and np.isnan(value)
+        return None if is_nan and self.function.mode == "pandas" else value
 
     def store(self, accumulators: Sequence[Any]) -> pa.Array:
         """A list of rows for each group."""
