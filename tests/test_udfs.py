@@ -11,6 +11,7 @@ import math
 import pickle
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Literal, NamedTuple, Optional, TypedDict
 
 import numpy as np
@@ -354,6 +355,135 @@ def test_what_cannot_compile_runs_in_python_and_explain_says_why(body, why):
     assert f"f runs in Python, because it {why}" in plan(call)
 
 
+def stores_and_uses(x):
+    a = b = 0
+    if x:
+        a, b = 5, (a := x + 1)
+    return a + 10 * b + (x := x + 1) * x
+
+
+def renaming(function):
+    @functools.wraps(function)
+    def wrapper(*values):
+        return 2 * function(*values)
+
+    return wrapper
+
+
+def remembering():
+    last = 0
+
+    def remember(x):
+        nonlocal last
+        last = x
+        return last + 1
+
+    return remember
+
+
+def deletes(x):
+    del x
+    return x  # noqa: F821
+
+
+def may_be_unset(x):
+    if x:
+        y = 1
+    y  # noqa: B018
+    return 3
+
+
+async def echo(x):
+    return x
+
+
+class Intercepting:
+    value = 1
+
+    def __getattribute__(self, name):
+        return 5 if name == "value" else super().__getattribute__(name)
+
+
+class Local(threading.local):
+    value = 1
+
+    def __init__(self):
+        self.value = 4
+
+
+class Overruled(metaclass=type("Meta", (type,), {"value": property(lambda _: 9)})):
+    value = 1
+
+
+class Backwards(tuple):
+    def __getitem__(self, index):
+        return super().__getitem__(~index)
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    value: int
+
+
+def reading(owner):
+    return lambda x: x + owner.value
+
+
+def indexing(items):
+    return lambda x: items[x]
+
+
+CORNERS = {
+    "walrus": (stores_and_uses, True),
+    "wraps": (renaming(add), True),
+    "nonlocal": (remembering(), False),
+    "del": (deletes, False),
+    "unset": (may_be_unset, False),
+    "NaN in a tuple": (lambda x: (math.nan if x else 1.0) in (math.nan, 2), True),
+    "in a set": (lambda x: x in {0, 2}, True),
+    "None as an index": (lambda x: x and (1, 2)[x if x < 0 else None], True),
+    "only None as an index": (lambda x, index=None: x and (1, 2)[index], True),
+    "no float": (lambda x: x and float("+-inf"), False),
+    "__getattribute__": (reading(Intercepting()), False),
+    "thread-local": (reading(Local()), False),
+    "metaclass": (reading(Overruled), False),
+    "slot": (reading(Slotted(3)), True),
+    "named tuple": (reading(NamedTuple("Named", [("value", int)])(3)), True),
+    "function in a slot": (lambda x, owner=Slotted(add): owner.value(x), True),  # noqa: B008
+    "subclass of tuple": (indexing(Backwards((1, 2, 3))), False),
+    "indexed set": (indexing(frozenset([1, 2, 3])), False),
+    "long tuple": (indexing(tuple(range(100_000))), False),
+}
+
+
+@pytest.mark.parametrize(("body", "compiles"), CORNERS.values(), ids=CORNERS)
+def test_corners_of_python_keep_their_meaning(body, compiles):
+    program = turbine.compile(udf(body, return_dtype=float)("x"))
+    for x in range(3):
+        try:
+            expected = body(x)
+        except Exception as error:
+            with pytest.raises(turbine.ComputeError, match=type(error).__name__):
+                program({"x": [x]})
+        else:
+            assert program({"x": [x]}).to_pylist() == [expected]
+    assert ("is compiled" in program.explain()) == compiles
+
+
+def test_an_async_helper_is_not_taken_for_a_plain_one():
+    assert "yields or is async" in plan(udf(lambda x: echo(x), return_dtype=int)("x"))
+
+
+def test_a_changed_slot_or_keyword_takes_effect():
+    owner, partial = Slotted(1), functools.partial(add, by=1)
+    program = turbine.compile(udf(partial)("x"))
+    for partial.keywords["by"] in (1, 2):
+        assert program({"x": [1]}).to_pylist() == [partial(1)]
+    program = turbine.compile(udf(reading(owner), return_dtype=int)("x"))
+    for owner.value in (1, 2):
+        assert program({"x": [1]}).to_pylist() == [1 + owner.value]
+
+
 def test_changes_take_effect_on_the_next_batch(monkeypatch):
     offset, adder = 0, Adder(0)
 
@@ -676,3 +806,83 @@ def test_async_timeouts_and_retries():
     with pytest.raises(turbine.ComputeError, match=r"row 1: .*no result within 0\.05 s") as caught:
         evaluate(function("x"), x=[0, 9])
     assert (attempts.count(9), type(caught.value.__cause__)) == (3, TimeoutError)
+
+
+def test_a_cancelled_wait_fails_its_row():
+    @udf
+    async def waits(x: int) -> int:
+        future = asyncio.get_running_loop().create_future()
+        future.cancel()
+        return x or await future
+
+    with pytest.raises(turbine.ComputeError, match="row 1: waits raised CancelledError"):
+        evaluate(waits("x"), x=[1, 0])
+
+
+def test_threads_share_the_bound_on_calls_in_flight():
+    flying, counts = set(), []
+
+    @udf(max_in_flight=3)
+    async def slow(x: int) -> int:
+        flying.add(x)
+        counts.append(len(flying))
+        await asyncio.sleep(0.01)
+        flying.remove(x)
+        return x
+
+    batches = [list(range(start, start + 12)) for start in (0, 12, 24)]
+    with turbine.compile(slow("x")) as program, ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(lambda xs: program({"x": xs}).to_pylist(), batches)) == batches
+    assert max(counts) == 3
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_argument_that_python_cannot_hold_fails_its_row(is_async):
+    def inverse(at: dt.datetime) -> float:
+        return 1 / at.microsecond
+
+    async def later(at: dt.datetime) -> float:
+        return inverse(at)
+
+    call = udf(later if is_async else inverse, name="f")("x")
+    for ticks, message in (
+        ([1, 2**62, 0], "row 1: f cannot be given its arguments: OverflowError"),
+        ([1, 0, 2**62], "row 1: f raised ZeroDivisionError"),
+    ):
+        with pytest.raises(turbine.ComputeError, match=message):
+            evaluate(call, x=pa.array(ticks, pa.timestamp("us")))
+
+
+def test_what_a_function_of_columns_may_take_and_return():
+    def first(table: pd.DataFrame):
+        return table.iloc[:, 0]
+
+    def pandas(body):
+        return udf(body, return_dtype=float, func_type="pandas")("x")
+
+    assert evaluate(pandas(lambda x: np.where(x > 1, x, np.nan)), x=[1.0, 2.0]) == [None, 2.0]
+    for body, message in ((first, "takes a struct, not f64"), (lambda x: set(x), "not a column")):
+        with pytest.raises(turbine.ComputeError, match=message):
+            evaluate(pandas(body), x=[9.0, 2.0])
+
+
+@dataclasses.dataclass
+class Crate:
+    boxes: list[Box | None]
+
+
+@pytest.mark.parametrize(
+    ("hint", "value"),
+    [
+        (tuple[int, Point], (1, Point(2, ["a"]))),
+        (dict[str, Box], {"a": Box(1.5)}),
+        (Pair, {"at": DAY, "point": Point(1, [])}),
+        (Crate | None, Crate([Box(1.5), None])),
+    ],
+)
+def test_what_one_function_returns_another_takes(hint, value):
+    def show(given: hint) -> str:
+        return repr(given)
+
+    made = udf(lambda x: value, return_dtype=hint)("x")
+    assert evaluate(udf(show)(made), x=[1]) == [repr(value)]

@@ -4,14 +4,19 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, get_args, get_origin
 
 import pyarrow as pa
+from pyarrow import types as pat
 
 from turbine import dtypes
+from turbine.dtypes import DType
+from turbine.expr.node import LITERAL, Node
 from turbine.functions.support import arrays
 from turbine.udfs import hints
 from turbine.udfs.hints import Mode
+
+Build = Callable[[Any], Any]
 
 
 def parameters_for(
@@ -37,24 +42,98 @@ def by_position(call: Callable[..., Any], keywords: Sequence[str | None]) -> Cal
     return lambda *args: call(*args[:-count], **dict(zip(names, args[-count:], strict=True)))
 
 
+def as_rows(
+    args: Sequence[pa.Array], parameters: Sequence[inspect.Parameter]
+) -> tuple[list[list[Any]], dict[int, Exception]]:
+    """A list for each argument, less the rows that Python cannot hold, and why it cannot."""
+    try:
+        return list(map(as_objects, args, parameters)), {}
+    except Exception:  # such as a date past the year 9999, or a dataclass that refuses a value
+        columns: list[list[Any]] = [[] for _ in args]
+    failures = {}
+    for row in range(len(args[0])):
+        try:
+            values = list(map(as_objects, (each.slice(row, 1) for each in args), parameters))
+        except Exception as error:
+            failures[row] = error
+        else:
+            for column, value in zip(columns, values, strict=True):
+                column += value
+    return columns, failures
+
+
 def as_objects(values: pa.Array, parameter: inspect.Parameter) -> list[Any]:
-    objects = arrays.to_objects(values)
-    kind = hints.without_none(parameter.annotation)
-    if pa.types.is_struct(values.type) and (
-        dataclasses.is_dataclass(kind) or hasattr(kind, "_fields")
-    ):
-        return [None if fields is None else kind(**fields) for fields in objects]
-    return objects
+    objects, build = arrays.to_objects(values), _builder(parameter.annotation, values.type)
+    return objects if build is _same else list(map(build, objects))
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _builder(hint: Any, dtype: DType) -> Build:
+    """Turns the dicts that Arrow makes of structs into the classes that a hint names."""
+    build = _nested_builder(hints.without_none(hint), dtype) if pat.is_nested(dtype) else _same
+    return build if build is _same else lambda value: None if value is None else build(value)
+
+
+def _nested_builder(hint: Any, dtype: DType) -> Build:
+    args = get_args(hint)
+    if pat.is_struct(dtype):
+        return _struct_builder(hint, dtype)
+    if pat.is_map(dtype):
+        item = _builder(args[1], dtype.item_type) if args[1:] else _same
+        return item if item is _same else lambda pairs: {k: item(v) for k, v in pairs.items()}
+    item = _builder(args[0], dtype.value_type) if args and hasattr(dtype, "value_type") else _same
+    return item if item is _same else lambda values: list(map(item, values))
+
+
+def _struct_builder(hint: Any, dtype: DType) -> Build:
+    is_tuple = (get_origin(hint) or hint) is tuple
+    try:
+        named = (
+            dict(zip(dtype.names, get_args(hint), strict=False))
+            if is_tuple
+            else hints.fields_of(hint) or {}
+        )
+    except NameError:  # its fields' hints name what is no longer in sight
+        named = {}
+    builders = {field.name: _builder(named.get(field.name), field.type) for field in dtype}
+    nested = {name: build for name, build in builders.items() if build is not _same}
+
+    def inner(fields: dict[str, Any]) -> dict[str, Any]:
+        return fields | {name: build(fields[name]) for name, build in nested.items()}
+
+    built = inner if nested else _same
+    if is_tuple:
+        return lambda fields: tuple(built(fields).values())
+    if dataclasses.is_dataclass(hint) or hasattr(hint, "_fields"):
+        return lambda fields: hint(**built(fields))
+    return built
+
+
+def plain_positions(
+    args: Sequence[Node], parameters: Sequence[inspect.Parameter], mode: Mode
+) -> tuple[int, ...]:
+    """Of the literals that a function of columns takes as plain values."""
+    return tuple(
+        position
+        for position, (arg, parameter) in enumerate(zip(args, parameters, strict=True))
+        if arg.function == LITERAL and mode not in ("general", hints.mode_of(parameter.annotation))
+    )
 
 
 def as_column(values: pa.Array, parameter: inspect.Parameter, mode: Mode) -> Any:
     values, kind = arrays.narrow(arrays.plain(values)), hints.without_none(parameter.annotation)
-    if mode == "arrow":
-        if kind is pa.RecordBatch:
-            return pa.RecordBatch.from_struct_array(values)
-        return pa.chunked_array([values]) if kind is pa.ChunkedArray else values
-    if getattr(kind, "__name__", None) == "DataFrame":
+    if kind is pa.RecordBatch or getattr(kind, "__name__", None) == "DataFrame":
+        if not pat.is_struct(values.type):
+            raise TypeError(
+                f"{parameter.name} is a {kind.__name__}, so it takes a struct, "
+                f"not {dtypes.name(values.type)}"
+            )
         values = pa.RecordBatch.from_struct_array(values)
+    if mode == "arrow":
+        return pa.chunked_array([values]) if kind is pa.ChunkedArray else values
     return values.to_pandas(types_mapper=_nullable_dtypes().get, integer_object_nulls=True)
 
 

@@ -4,7 +4,10 @@ import copy
 import dataclasses
 import itertools
 import operator
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from datetime import date
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,7 +23,7 @@ from turbine.udfs.bases import defines
 if TYPE_CHECKING:
     from turbine.udfs.aggregate import Udaf
 
-_IMMUTABLE = (int, float, str, bytes, tuple, frozenset, type(None))
+_IMMUTABLE = (int, float, str, bytes, tuple, frozenset, type(None), np.generic, date, Number)
 EMPTY: Any = ...  # the accumulator of a group with no rows; a copy of it is itself
 
 
@@ -42,7 +45,14 @@ class RowFailedError(Exception):
 class Methods:
     can_merge = True
 
-    def __init__(self, function: "Udaf", keywords: Sequence[str | None], is_numbered: bool) -> None:
+    def __init__(
+        self,
+        function: "Udaf",
+        keywords: Sequence[str | None],
+        plain: Sequence[int],
+        is_numbered: bool,
+    ) -> None:
+        self._plain = plain
         self.function, self._keywords, self._is_numbered = function, keywords, is_numbered
         self.parameters = arguments.parameters_for(function.signature, keywords)
 
@@ -72,8 +82,11 @@ class Methods:
         raise NotImplementedError
 
     def _columns(self, args: Iterable[pa.Array]) -> list[Any]:
-        pairs = zip(args, self.parameters, strict=False)
-        return [arguments.as_column(values, p, self.function.mode) for values, p in pairs]
+        mode, pairs = self.function.mode, enumerate(zip(args, self.parameters, strict=False))
+        return [
+            values[0].as_py() if n in self._plain else arguments.as_column(values, p, mode)
+            for n, (values, p) in pairs
+        ]
 
 
 def _by_group(groups: Any, args: Sequence[pa.Array]) -> Iterable[tuple[int, int, list[pa.Array]]]:
@@ -106,17 +119,23 @@ class RowMethods(Methods):
         if self.function.mode != "general":
             for group, row, columns in _by_group(groups, args):
                 try:
-                    states[group] = _after(step, states[group], *self._columns(columns))
+                    own = states[group]
+                    states[group] = _next(own, step(own, *self._columns(columns)))
                 except Exception as error:
                     raise RowFailedError(row) from error
             return
-        numbers, columns = groups.tolist(), list(map(arguments.as_objects, args, self.parameters))
-        pending = iter(numbers)
+        columns, failures = arguments.as_rows(args, self.parameters)
+        for row, failure in failures.items():
+            raise RowFailedError(row) from failure
+        numbers = groups.tolist()
+        pending, done = iter(numbers), iter(numbers)
         try:
-            if isinstance(states[numbers[0]], _IMMUTABLE):
-                for group, *values in zip(pending, *columns, strict=True):
-                    states[group] = _after(step, states[group], *values)
-            elif len(list(map(step, map(states.__getitem__, pending), *columns))) < len(numbers):
+            # The maps are lazy, so each row is given what the one before it returned.
+            calls = map(step, map(states.__getitem__, pending), *columns)
+            for returned, group in zip(calls, done, strict=False):
+                if returned is not None:
+                    states[group] = _next(states[group], returned)
+            if operator.length_hint(done):
                 raise StopIteration  # the function did, which `map` passed on as its end
         except Exception as error:
             raise RowFailedError(
@@ -124,7 +143,7 @@ class RowMethods(Methods):
             ) from error
 
     def merge(self, accumulator: Any, other: Any) -> Any:
-        return _after(self._instance.merge, accumulator, [other])
+        return _next(accumulator, self._instance.merge(accumulator, [other]))
 
     def value(self, accumulator: Any) -> Any:
         return self._instance.get_value(self.create() if accumulator is EMPTY else accumulator)
@@ -155,17 +174,20 @@ class RowMethods(Methods):
         return [EMPTY if v is None else _like(self.create(), unwrap(v)) for v in values]
 
 
-def _after(method: Callable[..., Any], accumulator: Any, *args: Any) -> Any:
-    returned = method(accumulator, *args)
+def _next(accumulator: Any, returned: Any) -> Any:
+    """What a method returned, unless that is a by-product of a change in place."""
+    if type(returned) is type(accumulator):
+        return returned
     return returned if returned is not None and isinstance(accumulator, _IMMUTABLE) else accumulator
 
 
 def attribute_names(accumulator: Any) -> list[str] | None:
     """None, unless it is an object of the user's own class."""
     if dataclasses.is_dataclass(accumulator):
-        return [field.name for field in dataclasses.fields(accumulator)]
+        fields = [field.name for field in dataclasses.fields(accumulator)]
+        return list(dict.fromkeys([*fields, *getattr(accumulator, "__dict__", ())]))
     is_object = hasattr(accumulator, "__dict__") and not isinstance(
-        accumulator, list | dict | set | tuple
+        accumulator, list | dict | set | tuple | deque
     )
     return list(vars(accumulator)) if is_object else None
 
@@ -229,7 +251,9 @@ class ColumnMethods(Methods):
             order = pc.sort_indices(columns[-1])
             columns = [column.take(order) for column in columns[:-1]]
         call = arguments.by_position(self.function.instances[0], self._keywords)
-        return call(*self._columns(columns))
+        value = call(*self._columns(columns))
+        is_nan = isinstance(value, float | np.floating) and np.isnan(value)
+        return None if is_nan and self.function.mode == "pandas" else value
 
     def store(self, accumulators: Sequence[Any]) -> pa.Array:
         """A list of rows for each group."""
