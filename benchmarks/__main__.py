@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from benchmarks import THREADS
 
-SUITES = ("expressions", "overhead", "aggregates", "udfs", "windows", "consumers")
+SUITES = ("expressions", "overhead", "aggregates", "udfs", "tables", "windows", "consumers")
 LIBRARIES = ("numba", "pyarrow", "polars", "duckdb", "datafusion", "numexpr")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

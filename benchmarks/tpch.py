@@ -51,22 +51,25 @@ def lineitem(scale: float) -> pa.Table:
     return turbine.compile([*floats, *texts, shipped])(table).combine_chunks()
 
 
+NET = price * (1 - discount)
+Q1_WHERE = shipped <= date(1998, 9, 2)
+Q1_VALUES = agg.Multi(
+    sum_qty=agg.Sum(quantity),
+    sum_base_price=agg.Sum(price),
+    sum_disc_price=agg.Sum(NET),
+    sum_charge=agg.Sum(NET * (1 + tax)),
+    avg_qty=agg.Mean(quantity),
+    avg_price=agg.Mean(price),
+    avg_disc=agg.Mean(discount),
+    count_order=agg.Count(),
+)
+IN_1994 = (shipped >= date(1994, 1, 1)) & (shipped < date(1995, 1, 1))
+Q6_WHERE = IN_1994 & fn.between(discount, 0.05, 0.07) & (quantity < 24)
+
+
 def q1() -> turbine.Aggregator:
-    net = price * (1 - discount)
-    values = agg.Multi(
-        sum_qty=agg.Sum(quantity),
-        sum_base_price=agg.Sum(price),
-        sum_disc_price=agg.Sum(net),
-        sum_charge=agg.Sum(net * (1 + tax)),
-        avg_qty=agg.Mean(quantity),
-        avg_price=agg.Mean(price),
-        avg_disc=agg.Mean(discount),
-        count_order=agg.Count(),
-    )
-    return turbine.Aggregator(values, key=FLAGS, where=shipped <= date(1998, 9, 2))
+    return turbine.Aggregator(Q1_VALUES, key=FLAGS, where=Q1_WHERE)
 
 
 def q6() -> turbine.Aggregator:
-    in_1994 = (shipped >= date(1994, 1, 1)) & (shipped < date(1995, 1, 1))
-    where = in_1994 & fn.between(discount, 0.05, 0.07) & (quantity < 24)
-    return turbine.Aggregator(agg.Multi(revenue=agg.Sum(price * discount)), where=where)
+    return turbine.Aggregator(agg.Multi(revenue=agg.Sum(price * discount)), where=Q6_WHERE)

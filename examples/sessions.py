@@ -2,7 +2,7 @@
 
 Usage: python examples/sessions.py [LOG]
 
-LOG is a web server's log in combined format, and may be gzipped. Without one, a sample is generated.
+LOG is a web server's log in combined format, and may be gzipped. Without one, a sample is made.
 """
 
 import sys

@@ -59,7 +59,7 @@ SELECT bool_or(bot) AS some, bool_and(status < 600) AS every FROM log
 SELECT arg_max(path, id) AS last, min_by(method, id) AS first FROM log
 SELECT sum(size) / count(*) AS mean, max(id) - min(id) + 1 AS span FROM log
 SELECT count(*) FILTER (WHERE bot) AS bots, avg(ms) FILTER (status = 200) AS ok FROM log
-SELECT sum(1000000 // size) FILTER (WHERE size > 0) AS s FROM log
+SELECT sum(1000000 // nullif(size, 0)) FILTER (WHERE size > 0) AS s FROM log
 SELECT sum(CASE WHEN bot THEN 1 ELSE 0 END) AS bots, count(1) AS n, sum(2) AS twice FROM log
 SELECT 5 AS five FROM log HAVING count(*) > 1
 SELECT max(id) AS m FROM log HAVING min(id) > 0

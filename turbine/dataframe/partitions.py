@@ -28,7 +28,7 @@ class Calls(NamedTuple):
 
 
 class Partitions:
-    """With no `keys` at all, not even an empty list, the function's shared instance takes every row."""
+    """If `keys` is None, the function's shared instance takes every row."""
 
     def __init__(
         self, function: Udtf, keywords: Sequence[str | None], keys: list[str] | None

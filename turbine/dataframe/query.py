@@ -10,7 +10,7 @@ from turbine.udfs.declaration import Declaration
 def sql(query: str, /, **bindings: Any) -> DataFrame:
     """The frame for a SELECT, which means what it does in DuckDB.
 
-    `bindings` name its tables, which are frames or Arrow data, and its functions of all three kinds.
+    `bindings` name its tables, which are frames or Arrow data, and its functions of any kind.
     """
     from sqlglot import exp  # which is slow to import
 

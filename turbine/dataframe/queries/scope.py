@@ -62,7 +62,8 @@ class Scope:
         self, tree: exp.Expression, is_usable: Callable[[Expr], bool] = lambda _: True
     ) -> Expr:
         """A name is a column's, if that `is_usable` outside an aggregate, and else an output's."""
-        for node in reversed(list(tree.bfs(prune=lambda node: isinstance(node, _OPAQUE)))):
+        nodes: list[Any] = list(tree.bfs(prune=lambda node: isinstance(node, _OPAQUE)))
+        for node in reversed(nodes):
             is_keyword = (
                 isinstance(node.parent, exp.PropertyEQ | exp.Kwarg) and node.arg_key == "this"
             )

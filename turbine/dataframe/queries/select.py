@@ -33,6 +33,8 @@ _CLAUSES = (
     "limit",
 )
 
+_NO_VALUES = {"$exists": agg.AnyTrue(True)}  # a constant, so that a stream's groups never update
+
 
 class _Key(NamedTuple):
     expr: Expr
@@ -50,6 +52,8 @@ def translate(tree: exp.Expression, bindings: Mapping[str, Any], hints: list[str
 
 
 class _Select:
+    frame: DataFrame
+
     def __init__(self, tree: exp.Expression, bindings: Mapping[str, Any], hints: list[str]) -> None:
         self._clauses, self._bindings, self._hints = tree.args, dict(bindings), hints
         for definition in self._parts("with_", "expressions"):
@@ -128,12 +132,14 @@ class _Select:
             tables = (
                 own for own, value in self._bindings.items() if not isinstance(value, Declaration)
             )
+            hint = suggest(name, tables, "tables")
             raise ExpressionError(
-                f"no table is bound to {name!r}, as in sql(query, {name}=data); {suggest(name, tables, 'tables')}"
+                f"no table is bound to {name!r}, as in sql(query, {name}=data); {hint}"
             )
         return found if isinstance(found, DataFrame) else from_arrow(found)
 
     def _table_call(self, node: exp.Expression) -> TableFunctionCall | None:
+        call: Any
         if isinstance(node, exp.Unnest):
             lists = understood(node, ("expressions", "alias")).expressions
             call, parts = exp.Anonymous(this="explode", expressions=lists), []
@@ -177,8 +183,9 @@ class _Select:
         if on and not is_left:
             self.frame = self.frame.filter(self._scope.plain(on, "ON"))
 
-    def _select(self, items: list[exp.Expression]) -> list[tuple[str, Expr]]:
-        scope, outputs = self._scope, []
+    def _select(self, items: list[Any]) -> list[tuple[str, Expr]]:
+        scope = self._scope
+        outputs: list[tuple[str, Expr]] = []
         for item in items:
             if item.is_star and isinstance(item, exp.Star | exp.Column):
                 outputs += ((column.name, fn.col(column.stored)) for column in self._starred(item))
@@ -242,7 +249,7 @@ class _Select:
         values = {name: value for name, (value, _) in self._scope.aggregates.items()}
         names = _unique([*values, *(key.name or "$key" for key in keys)])[len(values) :]
         named = dict(zip(names, keys, strict=True))
-        self.frame = self.frame.group_by(**named).agg(**values or {"$rows": agg.Count()})
+        self.frame = self.frame.group_by(**named).agg(**values or _NO_VALUES)
         results = {column.node for _, column in self._scope.aggregates.values()}
         rewritten = _in_terms_of(
             named, [*exprs, *conditions], results, "be in GROUP BY, or inside an aggregate"
@@ -258,7 +265,7 @@ class _Select:
             understood(distinct, ())
             if self.frame.has_changes:
                 outputs.pop(OP, None)
-            self.frame = self.frame.group_by(**outputs).agg(**{"$rows": agg.Count()})
+            self.frame = self.frame.group_by(**outputs).agg(**_NO_VALUES)
             sort_by = _in_terms_of(
                 outputs, sort_by, set(), "be selected, to sort a SELECT DISTINCT by it"
             )

@@ -28,7 +28,7 @@ class _Expansion(NamedTuple):
 
 
 class BuiltIn(Tabular):
-    """`inputs` turns the arguments of a call into the expressions that `expand` takes the values of."""
+    """`inputs` turns a call's arguments into the expressions whose values `expand` takes."""
 
     def __init__(
         self,
@@ -75,11 +75,9 @@ def _item_type(dtype: DType, separator: DType | None = None) -> DType:
             raise ExpressionError("split_to_table takes text and a separator")
         return STR
     dtype = dtypes.logical(dtype)
-    if dtype != NULL and not hasattr(dtype, "value_field"):
+    if dtype != NULL and not (hasattr(dtype, "value_field") or pat.is_map(dtype)):
         raise ExpressionError(f"explode takes a list, not {dtypes.name(dtype)}")
-    return (
-        pa.struct(dtype.field(0).type) if pat.is_map(dtype) else getattr(dtype, "value_type", NULL)
-    )
+    return NULL if dtype == NULL else dtype.field(0).type
 
 
 def _items(lists: pa.Array, separators: pa.Array | None = None) -> _Expansion:
@@ -143,16 +141,16 @@ def _numbers(*bounds: pa.Array) -> _Expansion:
     ends = np.concatenate([[0], np.cumsum(counts)])
     origins = first - ends[:-1] * step  # these wrap around, and back again below
 
-    def values(start: int, stop: int, call: int, own: Any) -> pa.Array:
+    def numbers_in(start: int, stop: int, call: int, own: Any) -> pa.Array:
         calls, numbers = slice(call, call + len(own)), np.arange(start, stop)
         if not is_unit:
             numbers *= np.repeat(step[calls], own)
         numbers += origins[call] if len(own) == 1 else np.repeat(origins[calls], own)
         return arrays.from_numbers(numbers)
 
-    return _Expansion(ends, values)
+    return _Expansion(ends, numbers_in)
 
 
-EXPLODE = BuiltIn(_explode, "value", _item_type, _items)
+BuiltIn(_explode, "value", _item_type, _items)
 BuiltIn(_split_to_table, "value", _item_type, _items)
 BuiltIn(_sequence, "sequential_number", _number_type, _numbers)
