@@ -16,6 +16,7 @@ from benchmarks import THREADS
 
 ROUNDS = 7
 SECONDS_PER_ROUND = 0.02
+_SLOW = 0.25  # seconds for a call of each; past this there are three rounds
 
 Run = Callable[[], Any]
 
@@ -41,6 +42,7 @@ class Contest:
     peers: dict[str, list[Run]] = field(default_factory=dict)
     normalise: Callable[[Any], pa.Table] = as_table
     tolerance: float = 1e-9
+    timed: Run | None = None  # in place of `turbine`, to give it new data at each call
 
     def add(self, peer: str, *idioms: Run) -> None:
         self.peers.setdefault(peer, []).extend(idioms)
@@ -82,7 +84,7 @@ def _same(ours: pa.ChunkedArray, theirs: pa.ChunkedArray, tolerance: float) -> b
     )
 
 
-def seconds_per_call(runs: list[Run]) -> list[float]:
+def seconds_per_call(runs: list[Run], seconds_per_round: float = SECONDS_PER_ROUND) -> list[float]:
     """The median over rounds, in which the runs take turns so that noise falls on all alike."""
 
     def timed(run: Run, calls: int) -> float:
@@ -91,13 +93,34 @@ def seconds_per_call(runs: list[Run]) -> list[float]:
             run()
         return (time.perf_counter() - start) / calls
 
-    counts = [max(1, int(SECONDS_PER_ROUND / min(timed(run, 1), timed(run, 1)))) for run in runs]
+    once = [timed(run, 1) for run in runs]
+    is_slow = sum(once) > _SLOW
+    once = (
+        once
+        if is_slow
+        else [min(first, timed(run, 1)) for first, run in zip(once, runs, strict=True)]
+    )
+    counts = [max(1, int(seconds_per_round / seconds)) for seconds in once]
     gc.disable()
     try:
-        rounds = [list(map(timed, runs, counts)) for _ in range(ROUNDS)]
+        rounds = [list(map(timed, runs, counts)) for _ in range(3 if is_slow else ROUNDS)]
     finally:
         gc.enable()
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def measure(
+    contest: Contest, seconds_per_round: float = SECONDS_PER_ROUND
+) -> tuple[float, dict[str, float]]:
+    """Turbine's seconds, and each peer's best over those."""
+    check(contest)
+    entries = [(peer, run) for peer, idioms in contest.peers.items() for run in idioms]
+    runs = [contest.timed or contest.turbine, *(run for _, run in entries)]
+    ours, *theirs = seconds_per_call(runs, seconds_per_round)
+    ratios: dict[str, float] = {}
+    for (peer, _), seconds in zip(entries, theirs, strict=True):
+        ratios[peer] = min(ratios.get(peer, np.inf), seconds / ours)
+    return ours, ratios
 
 
 def duration(seconds: float) -> str:
@@ -113,12 +136,7 @@ def report(
     print("|---" + "|--:" * (len(headings) - 1) + "|")
     by_size: dict[int, list[float]] = {}
     for contest in contests:
-        check(contest)
-        entries = [(peer, run) for peer, idioms in contest.peers.items() for run in idioms]
-        ours, *theirs = seconds_per_call([contest.turbine, *(run for _, run in entries)])
-        ratios: dict[str, float] = {}
-        for (peer, _), seconds in zip(entries, theirs, strict=True):
-            ratios[peer] = min(ratios.get(peer, np.inf), seconds / ours)
+        ours, ratios = measure(contest)
         cells = [contest.name, f"{contest.rows:,}", duration(ours)]
         cells += (f"{ratios[peer]:.1f}x" if peer in ratios else "" for peer in peers)
         if peers:

@@ -14,7 +14,7 @@ import pytest
 import turbine
 from turbine import aggregates as agg
 from turbine import functions as fn
-from turbine.functions.support import arrays
+from turbine.functions.native import calls
 from turbine.ir.ops import Primitive
 
 a, b, s = fn.col("a"), fn.col("b"), fn.col("s")
@@ -103,10 +103,8 @@ def test_explain_needs_a_schema_and_a_known_stage():
 
 @pytest.mark.parametrize("encode", [lambda values: values, pa.Array.dictionary_encode])
 def test_text_functions_run_once_per_distinct_value(monkeypatch, encode):
-    seen, per_value = [], arrays.per_value
-    monkeypatch.setattr(
-        arrays, "per_value", lambda f, v, t: seen.append(len(v)) or per_value(f, v, t)
-    )
+    seen, compute = [], calls.compute
+    monkeypatch.setattr(calls, "compute", lambda f, t, v: seen.append(v.rows) or compute(f, t, v))
     turbine.compile(fn.md5(fn.lower(s)))(
         {"s": encode(pa.array([f"v{n % 50}" for n in range(10_000)]))}
     )

@@ -16,6 +16,7 @@ from turbine.aggregates import words
 from turbine.aggregates.native import calls
 from turbine.aggregates.native import layout as at
 from turbine.dtypes import BOOL, F64, I64, NULL, U64, DType
+from turbine.functions.native.layout import ALWAYS, IF_LESS, IF_MORE, IF_SAME
 from turbine.functions.support import arrays, promotion
 from turbine.functions.support.conversion import convert
 from turbine.ir import ops
@@ -223,7 +224,7 @@ class Extreme(Partial):
 
     def merge(self, other: Values) -> list[Fold]:
         if "text" in other:
-            when = at.IF_LESS if self.is_least else at.IF_MORE
+            when = IF_LESS if self.is_least else IF_MORE
             return [
                 Fold(OFFER_TEXT, ("text",), (as_text(other["text"]), when), other["text"].valid)
             ]
@@ -276,13 +277,13 @@ class Pick(Partial):
     def merge(self, other: Values) -> list[Fold]:
         def put(name: str) -> Fold:
             if words.is_text(other[name].type):
-                return Fold(OFFER_TEXT, (name,), (as_text(other[name]), at.ALWAYS))
+                return Fold(OFFER_TEXT, (name,), (as_text(other[name]), ALWAYS))
             return Fold(Step("put"), (name, f"has_{name}"), (other[name].data,))
 
         def offer(name: str, then: Fold, *, wins_ties: bool) -> Fold:
             by = other[name]
             if words.is_text(by.type):
-                when = (at.IF_LESS if self.is_first else at.IF_MORE) | at.IF_SAME * wins_ties
+                when = (IF_LESS if self.is_first else IF_MORE) | IF_SAME * wins_ties
                 return Fold(OFFER_TEXT, (name,), (as_text(by), when), by.valid, then)
             rows = by.valid & _is_set(other.get(f"has_{name}", _ONE).data)
             inputs = (by.data, int(wins_ties))
@@ -322,7 +323,7 @@ class _InBlob(Partial):
         return given
 
     def is_sound(self, columns: Columns) -> bool:
-        blobs = calls.TextArray(columns["blob"])
+        blobs = calls.text_of(columns["blob"])
         check = calls.routine(at.MODULES[self.merge_routines[0]], "is_sound", 2)
         return bool(check(blobs.address, len(columns["blob"])))
 

@@ -22,6 +22,11 @@ def helper(function: F, **options: Any) -> F:
     return cast(F, numba.njit(forceinline=True, **options, **_OPTIONS, **_NO_WRAPPERS)(function))
 
 
+def shared_helper(function: F) -> F:
+    """A helper that is too long to be compiled again at each call."""
+    return cast(F, numba.njit(**_OPTIONS, **_NO_WRAPPERS)(function))
+
+
 def summing_helper(function: F) -> F:
     """A helper that may add floats in any order, which lets it use vectors."""
     return helper(function, fastmath={"reassoc"})

@@ -16,7 +16,7 @@ _WORD, _BYTE, _BIT = ir.IntType(64), ir.IntType(8), ir.IntType(1)
 _POINTER = _BYTE.as_pointer()
 
 
-def _on_words(emit: Callable[..., Any], returns: Any = types.int64) -> Any:
+def on_words(emit: Callable[..., Any], returns: Any = types.int64) -> Any:
     """An intrinsic whose arguments are all 64-bit integers. `emit` takes the builder first."""
 
     def define(typing_context: Any, *args: Any) -> Any:
@@ -33,7 +33,7 @@ def _on_words(emit: Callable[..., Any], returns: Any = types.int64) -> Any:
 def _pointer_to(element: Any) -> Any:
     is_float = element == types.float64
     pointer = (ir.DoubleType() if is_float else ir.IntType(element.bitwidth)).as_pointer()
-    return _on_words(lambda builder, at: builder.inttoptr(at, pointer), types.CPointer(element))
+    return on_words(lambda builder, at: builder.inttoptr(at, pointer), types.CPointer(element))
 
 
 words_at = _pointer_to(types.int64)
@@ -47,7 +47,7 @@ def address_of(typing_context: Any, pointer: Any) -> Any:
     return types.int64(pointer), lambda _, builder, __, args: builder.ptrtoint(args[0], _WORD)
 
 
-@_on_words
+@on_words
 def stack(builder: ir.IRBuilder, size: ir.Value) -> ir.Value:
     """Bytes that last until the calling function returns."""
     space = builder.alloca(_BYTE, size)
@@ -55,34 +55,53 @@ def stack(builder: ir.IRBuilder, size: ir.Value) -> ir.Value:
     return builder.ptrtoint(space, _WORD)
 
 
-@_on_words
+@on_words
 def will_read(builder: ir.IRBuilder, address: ir.Value) -> None:
     prefetch(builder, builder.inttoptr(address, _POINTER))
 
 
-@_on_words
+@on_words
 def load_word(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
     """Eight bytes at any alignment."""
     return builder.load(builder.inttoptr(address, _WORD.as_pointer()), align=1)
 
 
-@_on_words
+@on_words
+def store_word(builder: ir.IRBuilder, address: ir.Value, word: ir.Value) -> None:
+    builder.store(word, builder.inttoptr(address, _WORD.as_pointer()), align=1)
+
+
+@on_words
+def byte_at(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
+    """As a signed word, since Numba makes floats of unsigned integers that meet signed ones."""
+    return builder.zext(builder.load(builder.inttoptr(address, _POINTER)), _WORD)
+
+
+@on_words
+def choose(builder: ir.IRBuilder, condition: ir.Value, yes: ir.Value, no: ir.Value) -> ir.Value:
+    """With no branch, for a condition that cannot be predicted."""
+    chosen = builder.select(builder.icmp_signed("!=", condition, _WORD(0)), yes, no)
+    chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return chosen
+
+
+@on_words
 def malloc(builder: ir.IRBuilder, size: ir.Value) -> ir.Value:
     return builder.ptrtoint(call(builder, "malloc", _POINTER, size), _WORD)
 
 
-@_on_words
+@on_words
 def calloc(builder: ir.IRBuilder, size: ir.Value) -> ir.Value:
     return builder.ptrtoint(call(builder, "calloc", _POINTER, size, _WORD(1)), _WORD)
 
 
-@_on_words
+@on_words
 def realloc(builder: ir.IRBuilder, address: ir.Value, size: ir.Value) -> ir.Value:
     old = builder.inttoptr(address, _POINTER)
     return builder.ptrtoint(call(builder, "realloc", _POINTER, old, size), _WORD)
 
 
-@_on_words
+@on_words
 def use_huge_pages(builder: ir.IRBuilder, address: ir.Value, size: ir.Value) -> None:
     """Advise Linux to map a large block with huge pages, which makes random access far cheaper."""
     if sys.platform == "linux":
@@ -91,30 +110,30 @@ def use_huge_pages(builder: ir.IRBuilder, address: ir.Value, size: ir.Value) -> 
         call(builder, "madvise", number, first_page, size, number(mmap.MADV_HUGEPAGE))
 
 
-@_on_words
+@on_words
 def compare(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, size: ir.Value) -> ir.Value:
     pointers = [builder.inttoptr(address, _POINTER) for address in (a, b)]
     return builder.sext(call(builder, "memcmp", ir.IntType(32), *pointers, size), _WORD)
 
 
-@_on_words
+@on_words
 def free(builder: ir.IRBuilder, address: ir.Value) -> None:
     call(builder, "free", ir.VoidType(), builder.inttoptr(address, _POINTER))
 
 
-@_on_words
+@on_words
 def copy(builder: ir.IRBuilder, target: ir.Value, source: ir.Value, size: ir.Value) -> None:
     pointers = [builder.inttoptr(address, _POINTER) for address in (target, source)]
     call(builder, "memcpy", _POINTER, *pointers, size)
 
 
-@_on_words
+@on_words
 def fill(builder: ir.IRBuilder, target: ir.Value, byte: ir.Value, size: ir.Value) -> None:
     value = builder.trunc(byte, ir.IntType(32))
     call(builder, "memset", _POINTER, builder.inttoptr(target, _POINTER), value, size)
 
 
-@_on_words
+@on_words
 def copy_line_past_cache(builder: ir.IRBuilder, target: ir.Value, source: ir.Value) -> None:
     """Copy 64 aligned bytes without first reading the target. A `fence` must follow."""
     line = ir.VectorType(_WORD, 8).as_pointer()
@@ -123,7 +142,7 @@ def copy_line_past_cache(builder: ir.IRBuilder, target: ir.Value, source: ir.Val
     store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
 
 
-@_on_words
+@on_words
 def order_lines(builder: ir.IRBuilder, low: ir.Value, high: ir.Value) -> None:
     """Of eight floats at each address, leave the lesser of each pair at the first."""
     places = [
@@ -135,38 +154,45 @@ def order_lines(builder: ir.IRBuilder, low: ir.Value, high: ir.Value) -> None:
     builder.store(builder.select(in_order, b, a), places[1], align=8)
 
 
-@_on_words
+@on_words
 def fence(builder: ir.IRBuilder) -> None:
     builder.fence("seq_cst")
 
 
-count_ones = _on_words(lambda builder, word: builder.ctpop(word))
-lowest_one = _on_words(lambda builder, word: builder.cttz(word, _BIT(0)))
-leading_zeros = _on_words(lambda builder, word: builder.ctlz(word, _BIT(0)))
-shift_right = _on_words(lambda builder, word, bits: builder.lshr(word, bits))
+count_ones = on_words(lambda builder, word: builder.ctpop(word))
+lowest_one = on_words(lambda builder, word: builder.cttz(word, _BIT(0)))
+leading_zeros = on_words(lambda builder, word: builder.ctlz(word, _BIT(0)))
+shift_right = on_words(lambda builder, word, bits: builder.lshr(word, bits))
+is_below = on_words(lambda builder, a, b: builder.zext(builder.icmp_unsigned("<", a, b), _WORD))
 # Numba's own signed arithmetic assumes that it never wraps.
-wrapping_add = _on_words(lambda builder, a, b: builder.add(a, b))
-wrapping_multiply = _on_words(lambda builder, a, b: builder.mul(a, b))
+wrapping_add = on_words(lambda builder, a, b: builder.add(a, b))
+wrapping_multiply = on_words(lambda builder, a, b: builder.mul(a, b))
 
 
 def _seldom(builder: ir.IRBuilder, word: ir.Value) -> ir.Value:
     return call(builder, "llvm.expect.i1", _BIT, builder.icmp_signed("!=", word, _WORD(0)), _BIT(0))
 
 
-seldom = _on_words(_seldom, types.boolean)  # whether a word that is usually zero is not
-sum_wraps = _on_words(
+seldom = on_words(_seldom, types.boolean)  # whether a word that is usually zero is not
+sum_wraps = on_words(
     lambda builder, a, b: builder.zext(
         builder.extract_value(builder.sadd_with_overflow(a, b), 1), _WORD
     )
 )
 
 
-@_on_words
-def folded_product(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
-    """The two halves of a 128-bit product, xor-ed together."""
+@on_words
+def high_product(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    """The top half of an unsigned 128-bit product."""
     wide = ir.IntType(128)
     product = builder.mul(builder.zext(a, wide), builder.zext(b, wide))
-    return builder.trunc(builder.xor(product, builder.lshr(product, wide(64))), _WORD)
+    return builder.trunc(builder.lshr(product, wide(64)), _WORD)
+
+
+@helper
+def folded_product(a: int, b: int) -> int:
+    """The two halves of a 128-bit product, xor-ed together."""
+    return high_product(a, b) ^ wrapping_multiply(a, b)
 
 
 def _call_address(builder: ir.IRBuilder, address: ir.Value, returns: Any, *args: Any) -> ir.Value:
@@ -174,12 +200,12 @@ def _call_address(builder: ir.IRBuilder, address: ir.Value, returns: Any, *args:
     return builder.call(builder.inttoptr(address, signature.as_pointer()), args)
 
 
-@_on_words
+@on_words
 def call_routine(builder: ir.IRBuilder, address: ir.Value, *args: ir.Value) -> ir.Value:
     return _call_address(builder, address, _WORD, *args)
 
 
-@_on_words
+@on_words
 def call_procedure(builder: ir.IRBuilder, address: ir.Value, *args: ir.Value) -> None:
     _call_address(builder, address, ir.VoidType(), *args)
 
@@ -206,7 +232,7 @@ def _copy_kept(bits: int) -> Any:
             builder.store(_compress(builder, values, part), place, align=1)
             target = builder.add(target, builder.mul(builder.ctpop(part), _WORD(bits // 8)))
 
-    return _on_words(emit)
+    return on_words(emit)
 
 
 copy_kept_8, copy_kept_16, copy_kept_32, copy_kept_64 = map(_copy_kept, (8, 16, 32, 64))
@@ -221,3 +247,12 @@ def low_bits(count: int) -> int:
 def next_row(rows: int) -> tuple[int, int]:
     """The first row in a mask, and the mask without it."""
     return lowest_one(rows), rows & wrapping_add(rows, -1)
+
+
+@helper
+def nth_one(word: int, number: int) -> int:
+    """The position of a set bit, counted from 0."""
+    place = 0
+    for width in (32, 16, 8, 4, 2, 1):
+        place += width * (count_ones(word & ~(-1 << place + width)) <= number)
+    return place

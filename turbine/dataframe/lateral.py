@@ -12,6 +12,7 @@ from turbine.dataframe.partitions import Calls, Partitions
 from turbine.dataframe.sources import Piece
 from turbine.dataframe.stages import Stage, joined, taken, whole
 from turbine.errors import ComputeError
+from turbine.functions.native.calls import ramps
 from turbine.functions.support import arrays
 from turbine.runtime.inputs import batches_of
 from turbine.udfs.tables.built_in import BuiltIn
@@ -132,15 +133,16 @@ class Lateral(Stage):
 def _repeated(columns: list[pa.Array], counts: Any) -> list[pa.Array]:
     def is_plain(values: pa.Array) -> bool:
         return (
-            dtypes.is_native(values.type) and values.type != dtypes.BOOL and not values.null_count
+            dtypes.is_native(values.type) and values.type.bit_width >= 32 and not values.null_count
         )
 
-    rows = None if all(map(is_plain, columns)) else np.repeat(np.arange(len(counts)), counts)
-    return [
-        arrays.from_numbers(np.repeat(arrays.numbers(v, f"i{v.type.byte_width}"), counts)).view(
-            v.type
-        )
-        if is_plain(v)
-        else taken(v, rows)
-        for v in columns
-    ]
+    def repeated(values: pa.Array) -> pa.Array:
+        numbers = arrays.numbers(values, f"i{values.type.byte_width}")
+        return arrays.from_numbers(ramps(counts, numbers)).view(values.type)
+
+    rows = (
+        None
+        if all(map(is_plain, columns))
+        else ramps(counts, np.arange(len(counts), dtype=np.int32))
+    )
+    return [repeated(values) if is_plain(values) else taken(values, rows) for values in columns]

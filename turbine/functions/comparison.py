@@ -16,8 +16,13 @@ from turbine import dtypes
 from turbine.dtypes import BINARY, BOOL, F64, I64, NULL, STR, U64, DType
 from turbine.expr import Constants, Expr, Operand, Subject, function
 from turbine.expr.node import literal
+from turbine.functions.native import calls
+from turbine.functions.native.layout import IF_LESS, IF_MORE, IF_SAME
+from turbine.functions.support import literals
 from turbine.functions.support.conversion import convert, literal_value
+from turbine.functions.support.literals import Literal
 from turbine.functions.support.promotion import adopt, common_type, number
+from turbine.functions.support.vocabulary import Vocabulary
 from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, Op, Primitive, array_function, primitive
 from turbine.ir.values import Value, attempt, strict, vector
@@ -31,6 +36,7 @@ _MIRRORED = {
     ops.LESS_EQUAL: ops.GREATER_EQUAL,
     ops.GREATER_EQUAL: ops.LESS_EQUAL,
 }
+_OUTCOMES = {-1: IF_LESS, 0: IF_SAME, 1: IF_MORE}
 
 
 def compare(test: Primitive, a: Value, b: Value) -> Value:
@@ -48,7 +54,15 @@ def compare(test: Primitive, a: Value, b: Value) -> Value:
         return strict(BOOL, FALSE, a, b)
     if dtype not in (STR, BINARY) and not (pat.is_time(dtype) or pat.is_duration(dtype)):
         number(b if a.type == NULL else a)  # refuses it, with advice
-    return vector(_compare_arrays, BOOL, convert(a, dtype), convert(b, dtype), options=(test.name,))
+    a, b = convert(a, dtype), convert(b, dtype)
+    if dtype not in (STR, BINARY):
+        return vector(_compare_arrays, BOOL, a, b, options=(test.name,))
+    if test in (ops.EQUAL, ops.NOT_EQUAL) and (a.is_constant or b.is_constant):
+        a, b = (b, a) if a.is_constant else (a, b)
+        same = literals.match(a, [Literal.whole(b.data.detail)])
+        return same if test is ops.EQUAL else replace(same, data=~same.data)
+    outcomes = sum(flag for sign, flag in _OUTCOMES.items() if test.body(sign, 0))
+    return vector(_compare_texts, BOOL, a, b, options=(outcomes,))
 
 
 def _beyond_common_type(test: Primitive, a: Value, b: Value, common: DType) -> Op | None:
@@ -74,6 +88,12 @@ def _exact_difference(whole: Lanes, real: Lanes) -> Lanes:
     lost = (whole - real.to(whole.type)).bits_as(I64).to(F64)
     is_past_the_type = real >= dtypes.bounds(whole.type)[1] + 1
     return (rounded != real).select(rounded - real, is_past_the_type.select(-1, lost))
+
+
+@array_function(cost=2, reads_views=True)
+def _compare_texts(a: Any, b: Any, outcomes: int) -> pa.Array:
+    left, right = calls.describe_each([a, b])
+    return calls.compute("matching.compare", BOOL, left, right.address, outcomes)
 
 
 @array_function(cost=5)
@@ -149,7 +169,10 @@ def between(a: Subject, lo: Operand, hi: Operand) -> Expr:
     """
 
 
-_MOST_FUSED_MEMBERS = 16  # a longer list goes in a hash table
+_MOST_FUSED_MEMBERS, _MOST_LITERALS = (
+    16,
+    6,
+)  # of numbers and of texts; a longer list goes in a hash table
 
 
 def _is_in(a: Value, values: tuple[Any, ...]) -> Value:
@@ -157,10 +180,13 @@ def _is_in(a: Value, values: tuple[Any, ...]) -> Value:
     present = [member for member in members if member.valid is TRUE]
     exact: list[Any] = []
     others = present
-    if a.type in (STR, BINARY) or (dtypes.is_native(a.type) and len(present) > _MOST_FUSED_MEMBERS):
+    is_sized = dtypes.is_native(a.type) and a.type != BOOL
+    if a.type in (STR, BINARY) or (is_sized and len(present) > _MOST_FUSED_MEMBERS):
         exact, others = _split_members(a, present)
     tests = [compare(ops.EQUAL, a, member).data for member in others]
-    if exact:
+    if a.type in (STR, BINARY) and 0 < len(exact) <= _MOST_LITERALS:
+        tests.append(literals.match(a, list(map(Literal.whole, exact))).data)
+    elif exact:
         tests.append(vector(_is_member, BOOL, a, options=(frozenset(exact),)).data)
     found = functools.reduce(operator.or_, tests, FALSE)
     result = strict(BOOL, found, a)
@@ -184,16 +210,16 @@ def _split_members(a: Value, members: list[Value]) -> tuple[list[Any], list[Valu
 
 
 @functools.lru_cache(maxsize=256)
-def _member_array(members: frozenset[Any], dtype: DType) -> pa.Array:
+def _vocabulary_of(members: frozenset[Any], dtype: DType) -> Vocabulary:
     values = list(members)
-    if dtypes.is_float(dtype):  # Arrow goes by bits, where NaN matches and -0.0 differs from 0.0
+    if dtypes.is_float(dtype):  # it goes by bits, where NaN matches and -0.0 differs from 0.0
         values = [v for v in values if not math.isnan(v)] + [0.0, -0.0] * (0 in members)
-    return pa.array(values, dtype)
+    return Vocabulary.of(pa.array(values, dtype))
 
 
-@array_function(cost=15)
+@array_function(cost=6, keeps_nulls=True, reads_views=True)
 def _is_member(values: pa.Array, members: frozenset[Any]) -> pa.Array:
-    return pc.is_in(values, _member_array(members, values.type))
+    return _vocabulary_of(members, dtypes.logical(values.type)).has(values)
 
 
 @function(_is_in)

@@ -16,6 +16,7 @@ from turbine.expr import Expr, Operand, Subject, function
 from turbine.expr.node import CATALOG, Function, Node
 from turbine.expr.wrapper import as_operand, as_subject
 from turbine.functions.comparison import compare
+from turbine.functions.native import calls
 from turbine.functions.support import arrays
 from turbine.functions.support.promotion import boolean, unify
 from turbine.ir import ops
@@ -52,6 +53,8 @@ def _first_taken(branches: Sequence[_Branch], default: Value) -> Value:
     if default.type in (STR, BINARY) and all(choice.kind is Kind.LITERAL for choice in choices):
         words = tuple(choice.detail for choice in choices)
         data = _look_up(default.type, index, options=(words, default.type))
+    elif default.type in (STR, BINARY):
+        data = _choose_text(default.type, index, *choices)
     else:
         data = _choose(default.type, index, *choices)
     return replace(from_array(data), failure=failure)
@@ -64,7 +67,16 @@ def _word_list(words: tuple[Any, ...], dtype: DType) -> pa.Array:
 
 @array_function(cost=5)
 def _look_up(index: pa.Array, words: tuple[Any, ...], dtype: DType) -> pa.Array:
-    return _word_list(words, dtype).take(index)
+    return arrays.take(_word_list(words, dtype), index)
+
+
+@array_function(cost=5, reads_views=True)
+def _choose_text(index: pa.Array, *choices: pa.Array | pa.Scalar) -> pa.Array:
+    texts = calls.describe_each(choices)
+    addresses = calls.Words([text.address for text in texts])
+    return calls.cut(
+        "joining.choose", texts[0], len(index), addresses.address, arrays.address(index)
+    )
 
 
 @array_function(cost=20)

@@ -1,34 +1,40 @@
 """Hashes of UTF-8 text or raw bytes. Other types are cast to text first."""
 
-import hashlib
 from collections.abc import Callable
-from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from turbine.dtypes import BINARY, I64, STR, DType
 from turbine.expr import Expr, Subject, function
+from turbine.functions.native import calls
 from turbine.functions.support import arrays
 from turbine.functions.support.conversion import convert
 from turbine.ir.ops import ArrayFunction
 from turbine.ir.values import Value, vector
 
 
-def _digest(of_bytes: Callable[[bytes], Any], dtype: DType) -> Callable[[Value], Value]:
+def _digest(name: str, written: DType) -> Callable[[Value], Value]:
     def digest(values: pa.Array) -> pa.Array:
-        return arrays.per_value(of_bytes, values, dtype)
+        digests = calls.compute(f"digests.{name}", written, calls.describe(values))
+        return digests if written == I64 else _as_text(digests)
 
-    call = ArrayFunction(digest, cost=700, keeps_nulls=True)
-    return lambda a: vector(
-        call, dtype, convert(a if a.type == BINARY else convert(a, STR), BINARY)
+    call = ArrayFunction(digest, cost=35, keeps_nulls=True, reads_views=True)
+    dtype = I64 if written == I64 else STR
+    return lambda a: vector(call, dtype, convert(a, BINARY if a.type == BINARY else STR))
+
+
+def _as_text(digits: pa.Array) -> pa.Array:
+    (validity, data), width = digits.buffers(), digits.type.byte_width
+    size = len(digits) * width
+    dtype, offset = (
+        (STR, np.int32) if size < calls.NARROW_LIMIT - width else (arrays.wide_type(STR), np.int64)
     )
+    offsets = pa.py_buffer(np.arange(0, size + 1, width, dtype=offset))
+    return pa.Array.from_buffers(dtype, len(digits), [validity, offsets, data[:size]])
 
 
-def _blake2b_64(data: bytes) -> int:
-    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), "big", signed=True)
-
-
-@function(_digest(_blake2b_64, I64))
+@function(_digest("hash64", I64))
 def hash64(a: Subject) -> Expr:
     """An 8-byte BLAKE2b digest as a big-endian i64, the same in every process.
 
@@ -37,7 +43,7 @@ def hash64(a: Subject) -> Expr:
     """
 
 
-@function(_digest(lambda data: hashlib.md5(data, usedforsecurity=False).hexdigest(), STR))
+@function(_digest("md5", pa.binary(32)))
 def md5(a: Subject) -> Expr:
     """The MD5 digest, as 32 hex digits.
 
@@ -46,7 +52,7 @@ def md5(a: Subject) -> Expr:
     """
 
 
-@function(_digest(lambda data: hashlib.sha256(data).hexdigest(), STR))
+@function(_digest("sha256", pa.binary(64)))
 def sha256(a: Subject) -> Expr:
     """The SHA-256 digest, as 64 hex digits.
 

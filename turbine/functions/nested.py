@@ -6,10 +6,12 @@ import pyarrow.compute as pc
 from pyarrow import types as pat
 
 from turbine import dtypes
-from turbine.dtypes import I32, NULL
+from turbine.dtypes import I32, I64, NULL
 from turbine.errors import ExpressionError, MissingColumnError, suggest
 from turbine.expr import Expr, Subject, function
-from turbine.functions.support import arrays
+from turbine.functions.native import calls
+from turbine.functions.native.layout import SPANS
+from turbine.functions.support import arrays, splitting
 from turbine.functions.support.conversion import convert
 from turbine.functions.support.promotion import integer
 from turbine.ir.ops import array_function
@@ -65,28 +67,37 @@ def _list(a: Value) -> Value:
     return a
 
 
-@array_function(cost=15)
+@array_function(cost=5)
 def _element(lists: pa.Array | pa.Scalar, index: pa.Array | pa.Scalar) -> pa.Array:
     if isinstance(lists, pa.Scalar):
         lists = arrays.repeat(lists, len(index))
     if isinstance(index, pa.Scalar):
-        index = arrays.repeat(index, len(lists))
-    if pat.is_fixed_size_list(lists.type):
-        starts = (lists.offset + np.arange(len(lists))) * lists.type.list_size
-    else:
-        is_large = pat.is_large_list(lists.type) or pat.is_large_list_view(lists.type)
-        starts = arrays.numbers(lists, np.int64 if is_large else np.int32)
-    sizes = pc.list_value_length(lists).fill_null(0).to_numpy()
-    position = arrays.numbers(index, np.int64)
-    position = np.where(position < 0, position + sizes, position)
-    found = (position >= 0) & (position < sizes) & arrays.is_valid(index)
-    places = arrays.from_numbers(np.where(found, starts + position, 0), found)
+        index = arrays.repeat(index, 1 if index.is_valid else len(lists))
+    if index.null_count:
+        index = index.fill_null(2**63 - 1)
+    places = calls.compute(
+        "lists.locate", I64, _spans(lists), arrays.address(index), len(index) > 1
+    )
     return arrays.take(lists.values, places)
 
 
+def _spans(lists: pa.Array) -> calls.Text:
+    if pat.is_list(lists.type) or pat.is_large_list(lists.type):
+        return calls.describe(lists)
+    sizes = pc.list_value_length(lists).fill_null(0).cast(I64)
+    if pat.is_fixed_size_list(lists.type):
+        starts = arrays.from_numbers((lists.offset + np.arange(len(lists))) * lists.type.list_size)
+    else:
+        starts = lists.offsets.cast(I64)
+    words = (SPANS, arrays.address(starts), arrays.address(sizes), 0, len(lists))
+    return calls.Text.in_form(lists.type, words, starts, sizes)
+
+
 def _list_get(a: Value, index: Value) -> Value:
-    a = _list(a)
-    return vector(_element, dtypes.logical(a.type.value_type), a, integer(index))
+    a, index = _list(a), integer(index)
+    return splitting.part_of(a, index) or vector(
+        _element, dtypes.logical(a.type.value_type), a, index
+    )
 
 
 @function(_list_get)

@@ -4,18 +4,18 @@ import itertools
 import re
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from turbine.dtypes import BOOL, I64, STR
 from turbine.errors import ExpressionError, suggest
 from turbine.expr import Expr, Subject, function
-from turbine.functions.support import arrays
-from turbine.functions.support.promotion import text
-from turbine.functions.text import on_text
+from turbine.functions.native import calls
+from turbine.functions.support import arrays, literals, patterns
+from turbine.functions.support.promotion import on_text, text
+from turbine.functions.text import replace_rule
 from turbine.ir.ops import array_function
-from turbine.ir.values import Value, constant, vector
+from turbine.ir.values import Value, constant, keep_where, vector
 
 
 def compiled(pattern: str) -> Any:
@@ -34,12 +34,25 @@ def compiled(pattern: str) -> Any:
         ) from None
 
 
-_matches = on_text(BOOL, cost=150)(pc.match_substring_regex)
+@on_text(BOOL, cost=150)
+def _matches(values: pa.Array, pattern: str) -> pa.Array:
+    rows = _hopeful_rows(values, pattern)
+    if rows is None:
+        return pc.match_substring_regex(values, pattern)
+    return pc.replace_with_mask(rows, rows, pc.match_substring_regex(values.filter(rows), pattern))
+
+
+def _hopeful_rows(values: pa.Array, pattern: str) -> pa.Array | None:
+    """Those that have the literals that a match needs, if that rules out many."""
+    needed = patterns.read(pattern).needed
+    rows = literals.search(values, needed) if needed else None
+    return rows if rows is not None and 4 * rows.true_count < 3 * len(rows) else None
 
 
 def _regex_match(a: Value, pattern: str) -> Value:
     compiled(pattern)
-    return _matches(a, pattern)
+    exact = patterns.read(pattern).exact
+    return _matches(a, pattern) if exact is None else literals.match(text(a), *exact)
 
 
 @function(_regex_match)
@@ -52,9 +65,7 @@ def regex_match(a: Subject, pattern: str) -> Expr:
 
 
 # Quoted runs, escapes and classes, inside which a bracket is plain text, or else a bare group.
-_SYNTAX = re.compile(
-    r"\\Q.*?(?:\\E|\Z)|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]|\((?!\?)", re.DOTALL
-)
+_SYNTAX = re.compile(rf"\\Q.*?(?:\\E|\Z)|\\.|{patterns.CLASS}|\((?!\?)", re.DOTALL)
 
 
 def name_groups(pattern: str, prefix: str | None) -> str:
@@ -72,25 +83,24 @@ def name_groups(pattern: str, prefix: str | None) -> str:
 @array_function(cost=600)
 def _find_groups(values: pa.Array, pattern: str) -> pa.Array:
     """Where each group matched. Spans tell a group that took no part from an empty one."""
+    if (rows := _hopeful_rows(values, pattern)) is not None:
+        values = keep_where.call(rows.fill_null(False), values)
     return pc.extract_regex_span(values, pattern)
 
 
-@array_function(cost=30)
+@array_function(cost=5)
 def _cut_group(values: pa.Array, spans: pa.Array, group: str) -> pa.Array:
-    span = pc.struct_field(spans, [spans.type.get_field_index(group)])
-    if not len(values):
-        return values
-    matched = arrays.is_valid(span)
-    pairs = np.zeros((len(values), 2), np.int64)
-    pairs[matched] = span.flatten().to_numpy().reshape(-1, 2)
-    # The groups and the gaps between them, as one array over the same bytes.
-    bounds = np.empty(2 * len(values) + 1, np.int64)
-    bounds[0:-1:2] = arrays.offsets(values)[:-1] + pairs[:, 0]
-    bounds[1::2] = bounds[0:-1:2] + pairs[:, 1]
-    bounds[-1] = bounds[-2]
-    buffers = [None, pa.py_buffer(bounds), values.buffers()[2]]
-    pieces = pa.Array.from_buffers(pa.large_string(), 2 * len(values), buffers)
-    return pieces.take(arrays.from_numbers(np.arange(0, 2 * len(values), 2), matched))
+    pairs, whole = (
+        pc.struct_field(spans, [spans.type.get_field_index(group)]),
+        calls.describe(values),
+    )
+    width = pairs.type.value_type.byte_width
+    first, validity = (
+        arrays.address(pairs.values) + 2 * width * pairs.offset,
+        arrays.validity(pairs),
+    )
+    given = whole.address, first, width, validity.address if validity else 0
+    return calls.cut("joining.excerpt", whole, *given)
 
 
 def _regex_extract(a: Value, pattern: str, group: str) -> Value:
@@ -129,6 +139,9 @@ def _regex_replace(a: Value, pattern: str, replacement: str) -> Value:
         _replace_matches(constant("", STR), pattern, replacement)
     except pa.ArrowInvalid as error:
         raise ExpressionError(f"cannot replace with {replacement!r}: {error}") from None
+    plain = patterns.read(pattern).plain
+    if plain is not None and "\\" not in replacement:
+        return replace_rule(a, plain, replacement)
     return _replace_matches(a, pattern, replacement)
 
 

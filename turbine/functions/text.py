@@ -1,42 +1,25 @@
 """Text."""
 
-from collections.abc import Callable
+import functools
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turbine.dtypes import BOOL, I32, STR, DType
+from turbine.dtypes import BOOL, I32, STR
 from turbine.errors import ExpressionError
 from turbine.expr import Expr, Operand, Subject, function
-from turbine.functions.support import arrays, formatting
+from turbine.functions.native import calls
+from turbine.functions.native.layout import AT_END, AT_START
+from turbine.functions.support import casing, formatting, literals, splitting
 from turbine.functions.support.conversion import convert
-from turbine.functions.support.promotion import text
-from turbine.ir.ops import ArrayFunction
-from turbine.ir.values import Value, vector
+from turbine.functions.support.literals import Literal
+from turbine.functions.support.promotion import on_text, text
+from turbine.ir.values import Value, constant, vector
 
 
-def on_text(dtype: DType, cost: int) -> Callable[[Callable[..., pa.Array]], Callable[..., Value]]:
-    """Make a rule of a call on one text array and options, which is null only for null."""
-
-    def make_rule(call: Callable[..., pa.Array]) -> Callable[..., Value]:
-        array_call = ArrayFunction(call, cost, keeps_nulls=True)
-        return lambda a, *options: vector(array_call, dtype, text(a), options=options)
-
-    return make_rule
-
-
-def _with_room(values: pa.Array) -> pa.Array:
-    """Changing case can make text half as long again."""
-    return arrays.wide(values) if values.nbytes > arrays.NARROW_LIMIT // 2 else values
-
-
-@on_text(STR, cost=60)
-def _lower(values: pa.Array) -> pa.Array:
-    return pc.utf8_lower(_with_room(values))
-
-
-@function(_lower)
+@function(lambda a: vector(casing.LOWER, STR, text(a)))
 def lower(a: Subject) -> Expr:
     """In lower case, one code point for one.
 
@@ -45,12 +28,7 @@ def lower(a: Subject) -> Expr:
     """
 
 
-@on_text(STR, cost=60)
-def _upper(values: pa.Array) -> pa.Array:
-    return pc.utf8_upper(_with_room(values))
-
-
-@function(_upper)
+@function(lambda a: vector(casing.UPPER, STR, text(a)))
 def upper(a: Subject) -> Expr:
     """In upper case, one code point for one.
 
@@ -59,9 +37,9 @@ def upper(a: Subject) -> Expr:
     """
 
 
-@on_text(I32, cost=5)
+@on_text(I32, cost=2, reads_views=True)
 def _length(values: pa.Array) -> pa.Array:
-    return pc.utf8_length(values).cast(I32)
+    return calls.compute("characters.length", I32, calls.describe(values))
 
 
 @function(_length)
@@ -73,11 +51,18 @@ def length(a: Subject) -> Expr:
     """
 
 
-@on_text(STR, cost=15)
+@functools.lru_cache(maxsize=32)
+def _members(characters: str | None) -> pa.Buffer:
+    """A flag for each code point, up to the last of the characters."""
+    if characters is None:  # Unicode has no white space past the ideographic space
+        return pa.py_buffer(np.array([chr(point).isspace() for point in range(0x3001)]))
+    return pa.py_buffer(np.bincount([0, *map(ord, characters)], [0, *[1] * len(characters)]) > 0)
+
+
+@on_text(STR, cost=5, reads_views=True)
 def _trim(values: pa.Array, characters: str | None) -> pa.Array:
-    if characters is None:
-        return pc.utf8_trim_whitespace(values)
-    return pc.utf8_trim(values, characters)
+    whole, members = calls.describe(values), _members(characters)
+    return calls.cut("characters.trim", whole, whole.address, members.address, members.size)
 
 
 @function(_trim)
@@ -91,8 +76,9 @@ def trim(a: Subject, characters: str | None = None) -> Expr:
 
 def _concat(*args: Any) -> Value:
     *parts, separator = args
-    texts = [convert(part, STR) for part in parts]
-    return vector(formatting.join_text, STR, *texts, options=(separator,))
+    glue = [constant(separator, STR)] * bool(separator)
+    texts = [each for part in parts for each in (*glue, convert(part, STR))]
+    return vector(formatting.join_text, STR, *texts[len(glue) :])
 
 
 @function(_concat)
@@ -104,7 +90,7 @@ def concat(*args: Operand, sep: str = "") -> Expr:
     """
 
 
-@function(on_text(BOOL, cost=5)(pc.starts_with))
+@function(lambda a, prefix: literals.match(text(a), [Literal(prefix.encode(), AT_START)]))
 def starts_with(a: Subject, prefix: str) -> Expr:
     """Whether the text starts with a literal prefix.
 
@@ -113,7 +99,7 @@ def starts_with(a: Subject, prefix: str) -> Expr:
     """
 
 
-@function(on_text(BOOL, cost=5)(pc.ends_with))
+@function(lambda a, suffix: literals.match(text(a), [Literal(suffix.encode(), AT_END)]))
 def ends_with(a: Subject, suffix: str) -> Expr:
     """Whether the text ends with a literal suffix.
 
@@ -122,7 +108,15 @@ def ends_with(a: Subject, suffix: str) -> Expr:
     """
 
 
-@function(on_text(BOOL, cost=60)(pc.match_substring))
+_contains_long = on_text(BOOL, cost=60)(pc.match_substring)
+
+
+def _contains(a: Value, part: str) -> Value:
+    literal = Literal(part.encode())
+    return literals.match(text(a), [literal]) if literal.is_short else _contains_long(a, part)
+
+
+@function(_contains)
 def contains(a: Subject, part: str) -> Expr:
     """Whether the text contains a literal part.
 
@@ -131,23 +125,19 @@ def contains(a: Subject, part: str) -> Expr:
     """
 
 
-@on_text(STR, cost=20)
-def slice_text(values: pa.Array, start: int, stop: int | None) -> pa.Array:
-    return pc.utf8_slice_codeunits(values, start, stop)
+@on_text(STR, cost=4, reads_views=True)
+def _slice(values: pa.Array, start: int, length: int) -> pa.Array:
+    whole = calls.describe(values)
+    return calls.cut("characters.substring", whole, whole.address, start, length)
 
 
-_FAR = 2**40  # beyond the end of any text, yet safe in Arrow's arithmetic
+_FAR = 2**40  # beyond the end of any text, yet safe to add to
 
 
 def _substring(a: Value, start: int, length: int | None) -> Value:
     if length is not None and length < 0:
         raise ExpressionError(f"the length is {length}, and cannot be negative")
-    start = max(-_FAR, min(start, _FAR))
-    if length is None:
-        return slice_text(a, start, None)
-    if start < 0:
-        a, start = slice_text(a, start, None), 0
-    return slice_text(a, start, start + min(length, _FAR))
+    return _slice(a, max(-_FAR, min(start, _FAR)), _FAR if length is None else min(length, _FAR))
 
 
 @function(_substring)
@@ -159,14 +149,10 @@ def substring(a: Subject, start: int, length: int | None = None) -> Expr:
     """
 
 
-@on_text(STR, cost=60)
-def _replace(values: pa.Array, old: str, new: str) -> pa.Array:
-    if not old:  # Arrow would never finish
-        return pc.replace_substring_regex(arrays.wide(values), "", new.replace("\\", "\\\\"))
-    return pc.replace_substring(arrays.wide(values), old, new)
+replace_rule = on_text(STR, cost=15, reads_views=True)(splitting.replace)
 
 
-@function(_replace)
+@function(replace_rule)
 def replace(a: Subject, old: str, new: str) -> Expr:
     """With every literal `old` replaced by `new`.
 
@@ -175,15 +161,11 @@ def replace(a: Subject, old: str, new: str) -> Expr:
     """
 
 
-@on_text(pa.list_(STR), cost=60)
-def _split_text(values: pa.Array, pattern: str, max_splits: int) -> pa.Array:
-    return pc.split_pattern(arrays.narrow(values), pattern, max_splits=max_splits)
-
-
 def _split(a: Value, pattern: str, max_splits: int) -> Value:
     if not pattern:
         raise ExpressionError("the separator is empty")
-    return _split_text(a, pattern, max(-1, min(max_splits, _FAR)))
+    options = (pattern, max(-1, min(max_splits, _FAR)))
+    return vector(splitting.split, pa.list_(STR), text(a), options=options)
 
 
 @function(_split)

@@ -101,9 +101,15 @@ class ArrayFunction:
 
     call: Callable[..., pa.Array]
     cost: int  # rough nanoseconds per row, to judge whether finding distinct values pays
-    keeps_nulls: bool  # whether the result is null exactly where the first argument is
+    keeps_nulls: bool = False  # whether the result is null exactly where the first argument is
+    reads_views: bool = (
+        False  # whether it takes text as views too, so that none is made plain for it
+    )
+    copies_views: bool = False  # whether it is what makes them plain
 
     def __call__(self, dtype: DType, *args: Op, options: tuple[Any, ...] = ()) -> Op:
+        if self.reads_views:
+            args = tuple(map(_as_views, args))
         if any(arg.kind is not Kind.LITERAL for arg in args):
             return _op(Kind.VECTOR, dtype, args, self, options)
         result = self.call(*(pa.repeat(scalar(arg), 1) for arg in args), *options)
@@ -113,9 +119,14 @@ class ArrayFunction:
 
 
 def array_function(
-    cost: int, *, keeps_nulls: bool = False
+    cost: int, **properties: bool
 ) -> Callable[[Callable[..., pa.Array]], ArrayFunction]:
-    return lambda call: ArrayFunction(call, cost, keeps_nulls)
+    return lambda call: ArrayFunction(call, cost, **properties)
+
+
+def _as_views(array: Op) -> Op:
+    """The column of views that an array is the plain copy of, if there is one."""
+    return array.args[0] if array.kind is Kind.VECTOR and array.detail.copies_views else array
 
 
 def column(name: str, dtype: DType) -> Op:

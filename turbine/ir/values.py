@@ -130,11 +130,25 @@ def to_array(value: Value) -> Op:
         return data
     if is_native:
         return ops.pack(value.type, data, valid)
-    return _keep_where(value.type, ops.pack(BOOL, valid, TRUE), data)
+    return keep_where(value.type, ops.pack(BOOL, valid, TRUE), data)
 
 
-@array_function(cost=10)
-def _keep_where(mask: pa.Array, values: pa.Array | pa.Scalar) -> pa.Array:
+_OFFSET_BYTES = {
+    pa.string().id: 4,
+    pa.binary().id: 4,
+    pa.large_string().id: 8,
+    pa.large_binary().id: 8,
+}
+
+
+@array_function(cost=1)
+def keep_where(mask: pa.Array, values: pa.Array | pa.Scalar) -> pa.Array:
+    """Null where a mask with no nulls is false. Text keeps its bytes."""
+    if isinstance(values, pa.Array) and values.type.id in _OFFSET_BYTES and len(values):
+        _, offsets, data = values.buffers()
+        mask = pc.and_(mask, values.is_valid()) if values.null_count or mask.offset else mask
+        offsets = offsets[values.offset * _OFFSET_BYTES[values.type.id] :]
+        return pa.Array.from_buffers(values.type, len(values), [mask.buffers()[1], offsets, data])
     return pc.if_else(mask, values, pa.scalar(None, values.type))
 
 

@@ -47,6 +47,11 @@ class VectorStage:
     writes: tuple[Op, ...]
     last_use_of: tuple[Op, ...]
 
+    @property
+    def cost(self) -> int:
+        """In rough nanoseconds a row."""
+        return sum(op.detail.cost for op in self.steps)
+
 
 Stage = KernelStage | VectorStage
 

@@ -11,7 +11,7 @@ from turbine.runtime.kernel_call import ROWS_PER_THREAD, KernelCall
 from turbine.runtime.threads import map_in_threads, ranges
 from turbine.runtime.vector_call import VectorCall
 
-_VECTOR_ROWS_PER_THREAD = 1 << 14
+_WORK_PER_THREAD = 400_000  # nanoseconds; less does not repay waking one and joining the pieces
 _MOST_ROWS_TIMES_STAGES = 1 << 22  # bounds the arrays that pass between stages
 
 
@@ -26,7 +26,8 @@ class Executor:
         kernels = [stage for stage in plan.stages if isinstance(stage, KernelStage)]
         self._filters = any(kernel.filters for kernel in kernels)
         self._is_fused = len(plan.stages) == len(kernels) <= 1
-        self.rows_per_thread = ROWS_PER_THREAD if self._is_fused else _VECTOR_ROWS_PER_THREAD
+        cost = sum(1 if isinstance(s, KernelStage) else s.cost for s in plan.stages)
+        self.rows_per_thread = max(1 << 12, min(_WORK_PER_THREAD // max(cost, 1), ROWS_PER_THREAD))
 
     def run(self, columns: dict[Op, pa.Array], rows: int, threads: int = 1) -> list[pa.Array]:
         """The plan's outputs. Raises `RowFailed`."""

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from turbine.aggregates.native import calls
 from turbine.codegen import cache
+from turbine.functions.native.calls import Text
 from turbine.ir.ops import Op
 from turbine.planner.plan import FoldStage, Plan
 from turbine.runtime import job as j
@@ -38,14 +39,12 @@ class FoldCall(CompiledKernel):
         if not rows:
             return
         job, _ = self._job_for(arrays_by_op, rows)
-        texts = [calls.TextArray(arrays_by_op[op]) for op in self._texts]
+        texts = [calls.text_of(arrays_by_op[op]) for op in self._texts]
         self._point_at(job, state, rows, texts)
         self._run(job, (0, rows))
         state.check()
 
-    def _point_at(
-        self, job: Job, state: GroupState, rows: int, texts: list[calls.TextArray]
-    ) -> None:
+    def _point_at(self, job: Job, state: GroupState, rows: int, texts: list[Text]) -> None:
         state.reserve(rows)
         job[self._addresses] = state.arguments + array.array("q", [text.address for text in texts])
 
@@ -72,7 +71,7 @@ class FoldCall(CompiledKernel):
                 used = batch if selection is None else batch.select(selection)
                 for check_job in check_jobs:
                     run(check_job[:], used)
-                texts = [calls.TextArray(batch.column(place)) for place in text_places]
+                texts = [calls.text_of(batch.column(place)) for place in text_places]
                 self._point_at(job := fold_job[:], state, rows, texts)
                 run(job, used)
                 state.check()

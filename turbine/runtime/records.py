@@ -30,7 +30,7 @@ class _PairMerge:
         others = source.arguments[:]
         texts = {place: calls.blobs_as_text(others[place]) for place in self._blobs}
         for place, text in texts.items():
-            others[place] = text.buffer_info()[0]
+            others[place] = text.address
         args = target.arguments + others + array.array("q", [into.ctypes.data, of.ctypes.data])
         self._kernel(args.buffer_info()[0], len(into), target.stride)
         target.check()

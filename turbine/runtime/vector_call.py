@@ -1,25 +1,44 @@
 """Running a vector stage, on distinct values where that pays."""
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import types as pat
 
-from turbine import dtypes
+from turbine.functions.native.calls import is_text
 from turbine.functions.support import arrays
 from turbine.ir import ops
 from turbine.ir.ops import Kind, Op
 from turbine.planner.plan import VectorStage
-
-_ENCODING_COST = 30  # nanoseconds per row to find the distinct values and spread results back
-_FEWEST_ROWS = 256
-_SAMPLE = 512
+from turbine.runtime.memo import LOOKUP_COST, Remembering
 
 
 class VectorCall:
     def __init__(self, stage: VectorStage) -> None:
         self.stage = stage
-        self._cost = sum(op.detail.cost for op in stage.steps)
+        self._steps = steps = _Steps(stage)
+        is_dear = stage.cost > LOOKUP_COST * (1 + len(stage.writes))
+        self._on_text = Remembering(steps.from_source, stage.cost) if is_dear else steps.from_source
+
+    def __call__(self, arrays_by_op: dict[Op, pa.Array], rows: int, threads: int) -> int:
+        """Add this stage's arrays, and return how many rows are left."""
+        source = self.stage.source
+        values = None if source is None else arrays_by_op[source]
+        if values is None:
+            results = self._steps.from_arrays(arrays_by_op)
+        elif pat.is_dictionary(values.type) and len(values.dictionary) <= len(values):
+            entries = self._from_source(values.dictionary)
+            results = [arrays.take(each, values.indices) for each in entries]
+        else:
+            results = self._from_source(values)
+        arrays_by_op.update(zip(self.stage.writes, results, strict=True))
+        return rows
+
+    def _from_source(self, values: pa.Array) -> list[pa.Array]:
+        return self._on_text(values) if is_text(values.type) else self._steps.from_source(values)
+
+
+class _Steps:
+    def __init__(self, stage: VectorStage) -> None:
+        self._stage = stage
         self._scalars = {
             arg: ops.scalar(arg)
             for op in stage.steps
@@ -27,43 +46,12 @@ class VectorCall:
             if arg.kind is Kind.LITERAL
         }
 
-    def __call__(self, arrays_by_op: dict[Op, pa.Array], rows: int, threads: int) -> int:
-        """Add this stage's arrays, and return how many rows are left."""
-        stage, known, indices = self.stage, dict(self._scalars), None
-        if stage.source is not None:
-            known[stage.source], indices = self._distinct(arrays_by_op[stage.source])
-        for op in stage.steps:
-            args = (known[arg] if arg in known else arrays_by_op[arg] for arg in op.args)
-            known[op] = op.detail.call(*args, *op.options)
-        for op in stage.writes:
-            arrays_by_op[op] = known[op] if indices is None else arrays.take(known[op], indices)
-        return rows
+    def from_arrays(self, given: dict[Op, pa.Array]) -> list[pa.Array]:
+        known = self._scalars | given
+        for op in self._stage.steps:
+            known[op] = op.detail.call(*map(known.__getitem__, op.args), *op.options)
+        return list(map(known.__getitem__, self._stage.writes))
 
-    def _distinct(self, values: pa.Array) -> tuple[pa.Array, pa.Array | None]:
-        """Fewer values to work on and the index of each row's, or else the values as they are."""
-        if pat.is_dictionary(values.type):
-            is_shorter = len(values.dictionary) <= len(values)
-            return (values.dictionary, values.indices) if is_shorter else (values, None)
-        dtype = dtypes.logical(values.type)
-        if self._cost < 2 * _ENCODING_COST or len(values) < _FEWEST_ROWS:
-            return values, None
-        if dtype not in (dtypes.STR, dtypes.BINARY) and not dtypes.is_number(dtype):
-            return values, None
-        keys = values = arrays.plain(values)
-        if dtypes.is_float(dtype):  # by bits, as 0.0 and -0.0 print differently
-            keys = values.view(dtypes.SIGNED[dtype.bit_width])
-        if _distinct_share(keys) * self._cost + _ENCODING_COST > self._cost:
-            return values, None
-        encoded = pc.dictionary_encode(keys)
-        return encoded.dictionary.view(values.type), encoded.indices
-
-
-def _distinct_share(values: pa.Array) -> float:
-    """A guess at the share of values that are distinct, from the repeats in a sample."""
-    rows = len(values)
-    size = max(min(_SAMPLE, rows // 4), int(4 * rows**0.5))
-    # Golden-ratio steps never revisit a row, and fall in step with no period in the data.
-    positions = np.unique((np.arange(size) * 0.6180339887498949 % 1 * rows).astype(np.int64))
-    repeats = len(positions) - len(pc.unique(values.take(arrays.from_numbers(positions))))
-    # As with birthdays: among k kinds, n draws give about n * n / 2k repeats.
-    return min(1.0, len(positions) ** 2 / (2 * repeats) / rows) if repeats else 1.0
+    def from_source(self, values: pa.Array) -> list[pa.Array]:
+        assert self._stage.source is not None
+        return self.from_arrays({self._stage.source: values})

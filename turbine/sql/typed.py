@@ -1,9 +1,10 @@
 """The few SQL operations whose meaning depends on the types of their operands."""
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from turbine import dtypes
-from turbine.dtypes import I64, DType
+from turbine.dtypes import I64, STR, DType
 from turbine.expr import DTypeLike, Expr, Subject, function
 from turbine.expr.node import CATALOG
 from turbine.functions.arithmetic import whole_quotient
@@ -11,8 +12,7 @@ from turbine.functions.casts import cast_value
 from turbine.functions.numeric import rounded
 from turbine.functions.support import clock, integers, parsing
 from turbine.functions.support.conversion import convert
-from turbine.functions.support.promotion import numbers, time
-from turbine.functions.text import slice_text
+from turbine.functions.support.promotion import numbers, on_text, time
 from turbine.ir import ops
 from turbine.ir.values import Value, or_null
 
@@ -51,7 +51,7 @@ def sql_cast(a: Subject, dtype: DTypeLike, forgiving: bool = False) -> Expr:
     """CAST and TRY_CAST. They round floats, and keep the clock of a time that loses its zone."""
 
 
-@function(lambda a, count: slice_text(a, 0, -count))
+@function(on_text(STR, cost=20)(lambda values, count: pc.utf8_slice_codeunits(values, 0, -count)))
 def sql_drop_last(a: Subject, count: int) -> Expr:
     """Text without its last few code points."""
 

@@ -12,6 +12,8 @@ from pyarrow import types as pat
 from turbine import dtypes
 from turbine.aggregates.native import layout as at
 from turbine.codegen import cache
+from turbine.functions.native.calls import NARROW_LIMIT, Text, describe, is_text
+from turbine.functions.native.layout import BLOBS, MEMO
 from turbine.functions.support import arrays
 
 _ADDRESSES = array.array("q", [0] * len(at.MODULES))
@@ -29,50 +31,21 @@ def provide(names: Iterable[str]) -> None:
         _ADDRESSES[list(at.MODULES).index(name)] = address
 
 
-class TextArray:
-    """Text or bytes in any encoding, described for native code. It keeps the buffers alive."""
-
-    def __init__(self, rows: pa.Array) -> None:
-        words = self._words = array.array("q", [0] * at.TEXT_WORDS)
-        self.address = words.buffer_info()[0]
-        values, self._alive = rows, list[Any]()
-        if pat.is_dictionary(rows.type) and not rows.dictionary.null_count:
-            values, indices = rows.dictionary, rows.indices
-            if indices.type not in (dtypes.I32, dtypes.U32):
-                indices = indices.cast(dtypes.I32)
-            words[at.INDICES] = self._keep(arrays.numbers(indices, np.int32))
-            if len(values) <= 4 * len(rows):
-                words[at.MEMO] = self._keep(np.zeros(2 * len(values), np.int64))
-        if values.type.id not in _FORMS:
-            values = arrays.plain(values)
-            rows = rows if words[at.INDICES] else values
-        words[at.FORM], width = _FORMS[values.type.id]
-        _, places, *data = (buffer.address if buffer else 0 for buffer in values.buffers())
-        words[at.VALUES] = places + width * values.offset
-        words[at.DATA] = self._keep(np.array(data, np.int64)) if width == 16 else data[0]
-        words[at.ROWS] = len(rows)
-        words[at.DATA_END] = 0 if width == 16 else data[0] + len(values.buffers()[2] or b"")
-        if rows.null_count:
-            words[at.VALIDITY], words[at.FIRST_BIT] = rows.buffers()[0].address, rows.offset
-        self._alive += (rows, values)
-
-    def _keep(self, values: NDArray[Any]) -> int:
-        self._alive.append(values)
-        return values.ctypes.data
+def text_of(rows: pa.Array) -> Text:
+    """Text or bytes in any encoding. Only its rows can be null, not a dictionary's entries."""
+    if not pat.is_dictionary(rows.type) or rows.dictionary.null_count:
+        return describe(rows if is_text(rows.type) else arrays.plain(rows))
+    entries = rows.dictionary
+    text = describe(entries if is_text(entries.type) else arrays.plain(entries), rows.indices)
+    if len(entries) <= 4 * len(rows):
+        text.alive += (memo := np.zeros(2 * len(entries), np.int64),)
+        text.words[MEMO] = memo.ctypes.data
+    return text
 
 
-def blobs_as_text(slot: int) -> "array.array[int]":
-    """The same description, of the blobs in the slot at an address."""
-    words = array.array("q", [0] * at.TEXT_WORDS)
-    words[at.FORM], words[at.VALUES] = at.BLOBS, slot
-    return words
-
-
-_FORMS = {  # and the bytes of an offset or view
-    **dict.fromkeys((pa.string().id, pa.binary().id), (at.NARROW, 4)),
-    **dict.fromkeys((pa.large_string().id, pa.large_binary().id), (at.WIDE, 8)),
-    **dict.fromkeys((pa.string_view().id, pa.binary_view().id), (at.VIEWS, 16)),
-}
+def blobs_as_text(slot: int) -> Text:
+    """The blobs in the slot at an address."""
+    return Text.in_form(dtypes.BINARY, (BLOBS, slot, at.BLOB_HEADER, 8 * at.SIZE, 0))
 
 
 def written_bytes(
@@ -82,7 +55,7 @@ def written_bytes(
     offsets = np.empty(len(present) + 1, np.int64)
     place = offsets.ctypes.data
     data = pa.allocate_buffer(write(*source, place, 0) + 16)
-    is_narrow = write(*source, place, data.address) <= arrays.NARROW_LIMIT
+    is_narrow = write(*source, place, data.address) <= NARROW_LIMIT
     bounds = pa.py_buffer(offsets.astype(np.int32) if is_narrow else offsets)
     dtype = pa.binary() if is_narrow else pa.large_binary()
     return pa.Array.from_buffers(dtype, len(present), [arrays.bitmap(present), bounds, data])
@@ -90,7 +63,7 @@ def written_bytes(
 
 def read_blobs(module: str, name: str, blobs: pa.Array, out: NDArray[Any]) -> NDArray[Any]:
     """Have a routine write a number for each blob."""
-    described = TextArray(blobs)
+    described = text_of(blobs)
     if routine(module, name, 3)(described.address, len(blobs), out.ctypes.data):
         raise MemoryError
     return out

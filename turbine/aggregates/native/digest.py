@@ -9,10 +9,10 @@ from typing import Any
 
 from turbine.aggregates.native import heap
 from turbine.aggregates.native import layout as at
-from turbine.aggregates.native.texts import text_at
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper
 from turbine.codegen.memory import floats_at, words_at
+from turbine.functions.native.spans import text_at
 
 # A centroid at quantile q holds at most this times sqrt(q * (1 - q)) of all the weight.
 _FINENESS = 0.005

@@ -9,10 +9,10 @@ from typing import Any
 from turbine.aggregates.native import heap
 from turbine.aggregates.native import layout as at
 from turbine.aggregates.native.groups import mix
-from turbine.aggregates.native.texts import hash_text, text_at
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper
 from turbine.codegen.memory import load_word, words_at
+from turbine.functions.native.spans import hash_text, text_at
 
 _SLOTS = at.BLOB_HEADER + 8
 

@@ -10,10 +10,10 @@ from typing import Any
 from turbine.aggregates.native import heap
 from turbine.aggregates.native import layout as at
 from turbine.aggregates.native.groups import mix
-from turbine.aggregates.native.texts import hash_text, text_at
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper
 from turbine.codegen.memory import bytes_at, int32s_at, words_at
+from turbine.functions.native.spans import hash_text, text_at
 
 _TEXT_SEED = 0x243F_6A88_85A3_08D3  # fixed, so that sketches from any process merge
 _MOST_WAITING = 4096  # bytes of entries

@@ -13,12 +13,6 @@ HEADER_WORDS = 19
 # A 64-bit key that really has this value sets its bit in an extra word of escapes.
 NULL_KEY = 0x7FF9_E377_9B97_F4A7
 
-# An array of text. VALUES is its offsets or views; DATA its bytes, or for views a list of buffers.
-# A dictionary has 32-bit INDICES into those values, and perhaps a MEMO with two words for each.
-FORM, VALUES, DATA, VALIDITY, FIRST_BIT, INDICES, MEMO, ROWS, DATA_END = range(9)
-TEXT_WORDS = 9
-NARROW, WIDE, VIEWS, BLOBS = range(4)  # the VALUES of BLOBS are the addresses in a state's slot
-
 # A blob. Its bytes follow its header; they alone are exported.
 ROOM, SIZE, COUNT = range(3)
 BLOB_HEADER = 24
@@ -46,8 +40,6 @@ MODULES = {
     ADD_TO_DIGEST,
     MERGE_DIGEST,
 ) = range(len(MODULES))
-
-IF_LESS, IF_SAME, IF_MORE, ALWAYS = 1, 2, 4, 7  # flags: when `offer_text` replaces what it holds
 
 SKETCH_BITS = 14  # a standard error of 1.04 / sqrt(2**14), or 0.81%
 SKETCH_BYTES = 1 << SKETCH_BITS

@@ -17,6 +17,7 @@ from turbine.codegen.memory import (
     stack,
     words_at,
 )
+from turbine.functions.native.layout import VALUES
 
 __all__ = [
     "floats_at",
@@ -161,7 +162,7 @@ def add_to_digest(table: Any, digests: Any, group: int, value: float) -> None:
 
 @helper
 def has_blob(blobs: Any, group: int) -> bool:
-    return words_at(blobs[at.VALUES])[group] != 0
+    return words_at(blobs[VALUES])[group] != 0
 
 
 @helper

@@ -1,4 +1,4 @@
-"""Text in aggregates: reading it in place, hashing it, and turning it into two words of a key.
+"""Text in aggregates: keeping it, and turning it into two words of a key.
 
 Both are 0 for null. Text of up to 15 bytes is the words themselves: seven bytes under its length
 plus one, then the rest. Longer text is kept once in the table's arena, and the first word is its
@@ -11,82 +11,34 @@ from turbine.aggregates.native import heap
 from turbine.aggregates.native import layout as at
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper
-from turbine.codegen.memory import bytes_at, int32s_at, load_word, next_row, words_at
+from turbine.codegen.memory import int32s_at, load_word, next_row, words_at
+from turbine.functions.native import spans
+from turbine.functions.native.layout import (
+    ALWAYS,
+    EXTRA,
+    FORM,
+    IF_LESS,
+    IF_MORE,
+    IF_SAME,
+    INDICES,
+    MEMO,
+    ROWS,
+    SPANS_ROOM,
+    WIDE,
+)
+from turbine.functions.native.spans import hash_text, text_at
 from turbine.ir.folds import CHUNK
 
 _LONG = 127 << 56
 _PLACE_BITS = 44  # of a slot in the arena's index; the rest hold part of the hash
 _PLACE = (1 << _PLACE_BITS) - 1
 _CACHED_BITS = 18
-_READ_AHEAD = 2048
-_SPREAD = 0x5851_F42D_4C95_7F2D
-
-
-@helper
-def _span(form: int, values: int, data: int, index: int) -> tuple[int, int]:
-    if form == at.NARROW:
-        start = int32s_at(values)[index]
-        return data + start, int32s_at(values)[index + 1] - start
-    if form == at.WIDE:
-        return data + words_at(values)[index], words_at(values)[index + 1] - words_at(values)[index]
-    if form == at.BLOBS:
-        return words_at(values)[index] + at.BLOB_HEADER, heap.size_of(words_at(values)[index])
-    view = int32s_at(values + 16 * index)
-    start = values + 16 * index + 4 if view[0] <= 12 else words_at(data)[view[2]] + view[3]
-    return start, view[0] + 0
-
-
-@helper
-def text_at(text: Any, row: int) -> tuple[int, int]:
-    """The address and size of a value that is not null."""
-    index = int32s_at(text[at.INDICES])[row] if text[at.INDICES] else row
-    return _span(text[at.FORM], text[at.VALUES], text[at.DATA], index)
-
-
-@helper
-def _sized(word: int, size: int) -> int:
-    return word & ~(-1 << 8 * min(size, 7)) | size + 1 << 56
 
 
 @helper
 def _after_seven(last_eight: int, size: int) -> int:
     """The second word of 8 to 15 bytes, from the last eight."""
     return mem.shift_right(last_eight, 8 * (15 - size) & 63)
-
-
-@helper
-def _short_word(start: int, size: int) -> int:
-    # Reading past the value is harmless within its page.
-    if size >= 8 or (size and start & 4095 <= 4088):
-        return _sized(load_word(start), size)
-    word = size + 1 << 56
-    for index in range(size):
-        word |= bytes_at(start)[index] << 8 * index
-    return word
-
-
-@helper
-def _hash_ends(seed: int, state: int, start: int, end: int) -> int:
-    """Hash in 16 to 32 bytes as their first and last 16, which needs no branch on how many."""
-    head = mem.folded_product(state ^ load_word(start), seed ^ load_word(start + 8))
-    return head ^ mem.folded_product(~seed ^ load_word(end - 16), ~state ^ load_word(end - 8))
-
-
-@helper
-def _first_state(seed: int, size: int) -> int:
-    return mem.wrapping_multiply(seed ^ size, _SPREAD)
-
-
-@helper
-def hash_text(seed: int, start: int, size: int) -> int:
-    state, end = _first_state(seed, size), start + size
-    if size < 16:
-        tail = load_word(end - 8) if size > 7 else 0
-        return mem.folded_product(state ^ _short_word(start, size), seed ^ tail)
-    while end - start > 32:
-        state = mem.folded_product(state ^ load_word(start), seed ^ load_word(start + 8))
-        start += 16
-    return _hash_ends(seed, state, start, end)
 
 
 @helper
@@ -165,11 +117,11 @@ def _find_usual(table: Any, rows: int, starts: Any, sizes: Any, out: Any) -> int
     shift, others = 64 - table[at.TEXT_SLOT_BITS], 0
     for row in range(CHUNK):
         others |= (sizes[row] > 32) << row
-        out[row] = out[row] if rows >> row & 1 == 0 else _first_state(seed, sizes[row])
+        out[row] = out[row] if rows >> row & 1 == 0 else spans.first_state(seed, sizes[row])
     pending = again = rows & ~others
     while pending:
         row, pending = next_row(pending)
-        hashed = _hash_ends(seed, out[row], starts[row], starts[row] + sizes[row])
+        hashed = spans.hash_ends(seed, out[row], starts[row], starts[row] + sizes[row])
         out[row] = slots[mem.shift_right(hashed, shift)] & _PLACE
     while again:
         row, again = next_row(again)
@@ -210,54 +162,24 @@ def _home(table: Any, hashed: int) -> int:
 
 
 @helper
-def _without_nulls(text: Any, first_row: int, rows: int) -> int:
-    bitmap, pending = bytes_at(text[at.VALIDITY]), rows
-    while pending:
-        row, pending = next_row(pending)
-        bit = text[at.FIRST_BIT] + first_row + row
-        rows ^= (~bitmap[bit >> 3] >> (bit & 7) & 1) << row
-    return rows
-
-
-@helper
-def _plain_spans(offsets: Any, data: int, starts: Any, sizes: Any) -> None:
-    for row in range(CHUNK):
-        starts[row], sizes[row] = data + offsets[row], offsets[row + 1] - offsets[row]
-    ahead = data + offsets[CHUNK] + _READ_AHEAD
-    for line in range(0, min(offsets[CHUNK] - offsets[0], _READ_AHEAD), 64):
-        mem.will_read(ahead - line)
-    for line in range(0, 8 * CHUNK, 64):
-        mem.will_read(mem.address_of(offsets) + _READ_AHEAD + line)
-
-
-@helper
 def _encode(
     table: Any, text: Any, first_row: int, rows: int, heads: Any, tails: Any, scratch: int
 ) -> None:
-    starts, sizes = words_at(scratch), words_at(scratch + 8 * CHUNK)
+    starts, sizes = spans.chunk_in(scratch)
+    spans.read_spans(text, first_row, starts, sizes)
     # A whole chunk of plain text can be done in loops with no branches, wanted rows or not.
-    is_plain = (
-        text[at.INDICES] == 0 and text[at.FORM] != at.VIEWS and first_row + CHUNK <= text[at.ROWS]
-    )
-    if is_plain and text[at.FORM] == at.NARROW:
-        _plain_spans(int32s_at(text[at.VALUES] + 4 * first_row), text[at.DATA], starts, sizes)
-    elif is_plain:
-        _plain_spans(words_at(text[at.VALUES] + 8 * first_row), text[at.DATA], starts, sizes)
-    pending = 0 if is_plain else rows
-    while pending:
-        row, pending = next_row(pending)
-        starts[row], sizes[row] = text_at(text, first_row + row)
+    is_plain = text[INDICES] == 0 and text[FORM] <= WIDE and first_row + CHUNK <= text[ROWS]
     longest, long_rows = 0, 0
     for row in range(CHUNK):
         longest |= sizes[row]
     for row in range(CHUNK if longest >> 4 else 0):
         long_rows |= (sizes[row] > 15) << row
     pending = rows & ~long_rows
-    if pending and is_plain and starts[CHUNK - 1] + 16 <= text[at.DATA_END]:
+    if pending and is_plain and starts[CHUNK - 1] + 16 <= text[EXTRA]:
         for row in range(CHUNK):
             heads[row] = load_word(starts[row])
         for row in range(CHUNK):
-            heads[row] = _sized(heads[row], sizes[row]) & -(pending >> row & 1)
+            heads[row] = spans.sized(heads[row], sizes[row]) & -(pending >> row & 1)
         for row in range(CHUNK if longest > 7 else 0):
             tails[row] = load_word(starts[row] + (sizes[row] & 7))
         for row in range(CHUNK if longest > 7 else 0):
@@ -267,7 +189,7 @@ def _encode(
         pending = 0
     while pending:
         row, pending = next_row(pending)
-        heads[row] = _short_word(starts[row], sizes[row])
+        heads[row] = spans.short_word(starts[row], sizes[row])
         if sizes[row] > 7:
             tails[row] = _after_seven(load_word(starts[row] + sizes[row] - 8), sizes[row])
     if rows & long_rows:
@@ -278,21 +200,20 @@ def encode_text(
     table: int, text_address: int, first_row: int, rows: int, first: int, second: int
 ) -> int:
     """Write the two key words of each of some rows."""
-    text, scratch = words_at(text_address), mem.stack(16 * CHUNK)
+    text, scratch = words_at(text_address), mem.stack(SPANS_ROOM)
     heads, tails = words_at(first), words_at(second)
     for row in range(CHUNK):
         heads[row] = tails[row] = 0
-    if text[at.VALIDITY]:
-        rows = _without_nulls(text, first_row, rows)
-    indices, memo = int32s_at(text[at.INDICES] + 4 * first_row), words_at(text[at.MEMO])
-    pending = rows if text[at.MEMO] else 0
+    rows &= spans.valid_rows(text, first_row)
+    indices, memo = int32s_at(text[INDICES] + 4 * first_row), words_at(text[MEMO])
+    pending = rows if text[MEMO] else 0
     while pending:
         row, pending = next_row(pending)
         heads[row], tails[row] = memo[2 * indices[row]], memo[2 * indices[row] + 1]
         rows ^= (heads[row] != 0) << row
     if rows:
         _encode(words_at(table), text, first_row, rows, heads, tails, scratch)
-    pending = rows if text[at.MEMO] else 0
+    pending = rows if text[MEMO] else 0
     while pending:
         row, pending = next_row(pending)
         memo[2 * indices[row]], memo[2 * indices[row] + 1] = heads[row], tails[row]
@@ -323,10 +244,9 @@ def offer_text(table: int, place: int, text: int, row: int, when: int) -> int:
     """Put a row's text in a blob, perhaps only by how the two compare. Returns whether it did."""
     start, size = text_at(words_at(text), row)
     blob = words_at(place)[0]
-    if blob and when != at.ALWAYS:
-        order = mem.compare(start, blob + at.BLOB_HEADER, min(size, heap.size_of(blob)))
-        order = order if order else size - heap.size_of(blob)
-        if not when & (at.IF_LESS if order < 0 else at.IF_MORE if order else at.IF_SAME):
+    if blob and when != ALWAYS:
+        order = spans.order(start, size, blob + at.BLOB_HEADER, heap.size_of(blob))
+        if not when & (IF_LESS if order < 0 else IF_MORE if order else IF_SAME):
             return 0
     blob = heap.reserve(words_at(table), place, size)
     if blob:

@@ -17,15 +17,14 @@ from numpy.typing import NDArray
 from pyarrow import types as pat
 
 from turbine import dtypes
-from turbine.dtypes import BINARY, DATE, STR, DType
+from turbine.dtypes import DATE, DType
+from turbine.functions.native import calls
+from turbine.functions.native.calls import NARROW_LIMIT, WIDE
 from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, Kind, Op, array_function
 from turbine.ir.values import Value, from_array, to_array
 
-NARROW_LIMIT = 2**31 - 2  # bytes that 32-bit offsets can span
-
-_WIDE = {STR: pa.large_string(), BINARY: pa.large_binary()}
-_NARROW = {wide_type: narrow_type for narrow_type, wide_type in _WIDE.items()}
+_NARROW = {wide_type: narrow_type for narrow_type, wide_type in WIDE.items()}
 _arrow_type = functools.cache(pa.from_numpy_dtype)
 
 
@@ -33,12 +32,12 @@ def wide_type(dtype: DType) -> DType:
     """The type with 64-bit offsets that holds the same values."""
     if pat.is_list(dtype):
         return pa.large_list(dtype.value_field.with_type(wide_type(dtype.value_type)))
-    return _WIDE[dtype] if dtype in tuple(_WIDE) else dtype
+    return WIDE[dtype] if dtype in tuple(WIDE) else dtype
 
 
 def wide(values: Any) -> Any:
     """An array or scalar of text or bytes, with 64-bit offsets."""
-    return values.cast(_WIDE[values.type]) if values.type in tuple(_WIDE) else values
+    return values.cast(WIDE[values.type]) if values.type in tuple(WIDE) else values
 
 
 def narrow(values: pa.Array) -> pa.Array:
@@ -52,7 +51,7 @@ def narrow(values: pa.Array) -> pa.Array:
 
 def offsets(values: pa.Array) -> NDArray[Any]:
     """Where each value of a non-empty text array starts, and then where the last one ends."""
-    width = np.int32 if values.type in _WIDE else np.int64
+    width = np.int32 if values.type in WIDE else np.int64
     return numbers(values, width, len(values) + 1)
 
 
@@ -69,6 +68,22 @@ def numbers(values: pa.Array, dtype: Any, count: int | None = None) -> NDArray[A
         return np.empty(0, dtype)
     start = values.offset * np.dtype(dtype).itemsize
     return np.frombuffer(values.buffers()[1], dtype, count or len(values), start)
+
+
+def address(values: pa.Array) -> int:
+    """Of the first of some numbers."""
+    return (
+        int(values.buffers()[1].address + values.offset * values.type.byte_width)
+        if len(values)
+        else 0
+    )
+
+
+def validity(values: pa.Array) -> pa.Buffer | None:
+    """A bitmap that starts with the first row."""
+    if not values.null_count:
+        return None
+    return values.is_valid().buffers()[1] if values.offset else values.buffers()[0]
 
 
 def bitmap(valid: NDArray[np.bool_]) -> pa.Buffer | None:
@@ -116,6 +131,8 @@ def plain(values: pa.Array) -> pa.Array:
         return take(values.values, pc.run_end_decode(numbered.slice(values.offset, len(values))))
     if encoding in (dtype, wide_type(dtype)):
         return values
+    if _is_view(encoding):
+        return calls.join([calls.describe(values)])
     if isinstance(encoding, pa.JsonType):
         return plain(values.storage)
     if dtype == DATE:  # Arrow would truncate toward 1970
@@ -126,6 +143,8 @@ def plain(values: pa.Array) -> pa.Array:
 
 def take(values: pa.Array, indices: pa.Array) -> pa.Array:
     """Values by position, as plain ones. Repeats may make text far longer than it was."""
+    if calls.is_text(values.type) and len(values) < 2**31:
+        return calls.join([calls.describe(values, indices)])
     values = wide(plain(values))
     try:
         return values.take(indices)
@@ -138,8 +157,11 @@ def _without_views(dtype: DType) -> DType:
         return pa.struct(field.with_type(_without_views(field.type)) for field in dtype)
     if pat.is_list(dtype) or pat.is_large_list(dtype) or pat.is_fixed_size_list(dtype):
         return pa.large_list(dtype.value_field.with_type(_without_views(dtype.value_type)))
-    is_view = pat.is_string_view(dtype) or pat.is_binary_view(dtype)
-    return wide_type(dtypes.logical(dtype)) if is_view else dtype
+    return wide_type(dtypes.logical(dtype)) if _is_view(dtype) else dtype
+
+
+def _is_view(dtype: DType) -> bool:
+    return bool(pat.is_string_view(dtype) or pat.is_binary_view(dtype))
 
 
 def repeat(value: pa.Scalar, count: int) -> pa.Array:
@@ -148,7 +170,7 @@ def repeat(value: pa.Scalar, count: int) -> pa.Array:
 
 def keep_rows(values: pa.Array, mask: pa.Array) -> pa.Array:
     """The rows where a mask is true, in the same encoding."""
-    if pat.is_string_view(values.type) or pat.is_binary_view(values.type):
+    if _is_view(values.type):
         validity, views, *data = values.buffers()
         fixed = pa.Array.from_buffers(
             pa.binary(16), len(values), [validity, views], offset=values.offset
@@ -180,6 +202,7 @@ def join(parts: Sequence[pa.Array]) -> pa.Array:
 
 _decode = array_function(cost=0)(plain)
 _recode = array_function(cost=0, keeps_nulls=True)(plain)
+_copy_views = array_function(cost=3, keeps_nulls=True, copies_views=True)(plain)
 
 
 def load(array: Op) -> Value:
@@ -189,12 +212,12 @@ def load(array: Op) -> Value:
         return replace(from_array(array), type=dtype)
     if pat.is_dictionary(array.type) or pat.is_run_end_encoded(array.type):
         return from_array(_decode(dtype, array))  # a null may hide among the distinct values
-    return from_array(_recode(dtype, array))
+    return from_array((_copy_views if _is_view(array.type) else _recode)(dtype, array))
 
 
 def before_decoding(array: Op) -> Op:
     """The array in the encoding that it came in, for code that reads any."""
-    return array.args[0] if array.detail in (_decode, _recode) else array
+    return array.args[0] if array.detail in (_decode, _recode, _copy_views) else array
 
 
 def materialise(value: Value) -> Op:

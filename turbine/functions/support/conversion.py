@@ -166,7 +166,9 @@ def _to_text(value: Value) -> Value | None:
         return vector(formatting.float_text, STR, value)
     if pat.is_decimal(source):
         return vector(formatting.decimal_text, STR, value)
-    if dtypes.is_integer(source) or source == BOOL or pat.is_time(source):
+    if dtypes.is_integer(source):
+        return vector(formatting.integer_text, STR, convert(value, U64 if source == U64 else I64))
+    if source == BOOL or pat.is_time(source):
         return vector(formatting.arrow_text, STR, value)
     return None
 

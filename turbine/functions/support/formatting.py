@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from turbine.codegen.cache import routine
-from turbine.dtypes import BOOL, DATE, F32, I32, I64, STR
+from turbine.dtypes import BOOL, DATE, I32, I64, STR
 from turbine.errors import ExpressionError
+from turbine.functions.native import calls
 from turbine.functions.support import arrays, zones
 from turbine.functions.support.clock import (
     Clock,
@@ -25,7 +24,6 @@ from turbine.functions.support.clock import (
     year_of,
 )
 from turbine.functions.support.integers import divmod_by, floor_by, outside, plus
-from turbine.functions.support.parsing import ROUTINES
 from turbine.functions.support.time_formats import MONTHS, WEEKDAYS, abbreviated, tokens
 from turbine.ir import ops
 from turbine.ir.ops import TRUE, Op, array_function
@@ -37,12 +35,23 @@ def arrow_text(values: pa.Array) -> pa.Array:
     return values.cast(pa.large_string())
 
 
-@array_function(cost=300, keeps_nulls=True)
+@array_function(cost=5, keeps_nulls=True)
+def integer_text(values: pa.Array) -> pa.Array:
+    """Of i64 or u64."""
+    return _numerals_of(values, "numerals.write_integers", 20, values.type == I64)
+
+
+@array_function(cost=20, keeps_nulls=True)
 def float_text(values: pa.Array) -> pa.Array:
-    """As Python prints floats. Arrow's shortest digits are the same, but not its notation."""
-    if values.type == F32:
-        values = values.cast(pa.large_string()).cast(pa.float64())
-    return arrays.per_value(repr, values, STR)
+    """As Python prints floats."""
+    powers = calls.powers_of_ten().address
+    return _numerals_of(values, "numerals.write_floats", 24, powers, values.type.byte_width)
+
+
+def _numerals_of(values: pa.Array, routine: str, longest: int, *args: int) -> pa.Array:
+    rows, out = len(values), calls.NewText(STR, len(values), longest * len(values))
+    size = calls.call(routine, out.address, rows, arrays.address(values), *args)
+    return out.finish(rows, size, arrays.validity(values))
 
 
 @array_function(cost=50, keeps_nulls=True)
@@ -52,24 +61,21 @@ def decimal_text(values: pa.Array) -> pa.Array:
     return arrays.per_value("{:f}".format, values, STR)
 
 
-@array_function(cost=30)
-def join_text(*parts: pa.Array | pa.Scalar | str) -> pa.Array:
-    """The last argument is the separator."""
-    *columns, separator = parts
-    return pc.binary_join_element_wise(
-        *map(arrays.wide, columns), pa.scalar(separator, pa.large_string())
-    )
+@array_function(cost=8, reads_views=True)
+def join_text(*parts: pa.Array | pa.Scalar) -> pa.Array:
+    return calls.join(calls.describe_each(parts))
 
 
 class _Table:
     """Words in slots of equal size, so that the native loop copies without looking at lengths."""
 
     def __init__(self, words: tuple[str, ...]) -> None:
-        encoded = [word.encode() for word in words]
+        self.words, encoded = words, [word.encode() for word in words]
         self.lengths = np.array([len(word) for word in encoded], np.int32)
         self.longest = int(self.lengths.max())
         self.slot = -(-max(self.longest, 1) // 16) * 16
         self.slots = np.array(encoded, f"S{self.slot}")
+        self.described = self.slots.ctypes.data, self.slot, self.lengths.ctypes.data
 
 
 _table = functools.lru_cache(maxsize=256)(_Table)
@@ -185,36 +191,40 @@ def _offset(offset: Op, separator: str) -> list[_Piece]:
     ]
 
 
-@array_function(cost=30)
+@array_function(cost=10)
 def _spell(*args: Any) -> pa.Array:
     """Takes which rows are usable, then the index arrays, then each piece's table."""
     usable, *columns, layout = args
-    indices = iter(columns)
-    pieces = np.array(
-        [
-            (
-                arrays.numbers(next(indices), np.int32).ctypes.data if is_indexed else 0,
-                *(table.slots.ctypes.data, table.slot, table.lengths.ctypes.data),
-            )
-            for table, is_indexed in layout
-        ],
-        np.int64,
-    )
-    rows = len(usable)
-    room = rows * sum(table.longest for table, _ in layout) + 16  # slots are copied whole
-    offsets, data = pa.allocate_buffer(8 * rows + 8), pa.allocate_buffer(room)
-    spell = routine(ROUTINES, "spell", 5)
-    size = spell(pieces.ctypes.data, len(pieces), rows, offsets.address, data.address)
-    return pa.Array.from_buffers(
-        pa.large_string(), rows, [usable.buffers()[1], offsets, data[:size]]
-    )
+    indices, rows, words = iter(columns), len(usable), list[int]()
+    for table, is_indexed in layout:
+        words += arrays.address(next(indices)) if is_indexed else 0, *table.described
+    out = calls.NewText(STR, rows, rows * sum(table.longest for table, _ in layout))
+    pieces = calls.Words(words)
+    size = calls.call("times.spell", out.address, rows, pieces.address, len(layout))
+    return out.finish(rows, size, usable.buffers()[1])
+
+
+def _fewer(pieces: list[_Piece]) -> list[_Piece]:
+    """With short plain text made part of the words before it."""
+    merged = pieces[:1]
+    for table, number in pieces[1:]:
+        if number is None and merged[-1].table.longest + table.longest <= 16:
+            merged[-1] = merged[-1]._replace(table=_followed(merged[-1].table, table.words[0]))
+        else:
+            merged.append(_Piece(table, number))
+    return merged
+
+
+@functools.lru_cache(maxsize=64)
+def _followed(table: _Table, text: str) -> _Table:
+    return _Table(tuple(word + text for word in table.words))
 
 
 def _format(time: Value, parts: list[str]) -> Value:
     clock = Clock(time)
     too_far = outside(clock.days, -719_162, 2_932_896)
     usable = time.valid & ~too_far
-    pieces = [piece for token in parts for piece in _pieces(token, clock)]
+    pieces = _fewer([piece for token in parts for piece in _pieces(token, clock)])
     indices = [
         ops.pack(I32, ops.to(ops.select(usable, number, ops.like(number, 0)), I32), TRUE)
         for _, number in pieces
@@ -236,7 +246,7 @@ def format_time(time: Value, fmt: str) -> Value:
     for is_zone, group in itertools.groupby(tokens(fmt), "%Z".__eq__):
         run = list(group)
         parts += [zone_name] * len(run) if is_zone else [_format(time, run)]
-    return vector(join_text, STR, *parts, options=("",))
+    return vector(join_text, STR, *parts)
 
 
 def iso_text(time: Value) -> Value:

@@ -4,50 +4,44 @@ import functools
 import re
 from collections.abc import Sequence
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turbine.codegen.cache import routine
-from turbine.dtypes import DATE, I32, I64, TICKS_PER_SECOND, U64, DType
+from turbine.dtypes import DATE, I32, I64, TICKS_PER_SECOND, DType
 from turbine.errors import ExpressionError
+from turbine.functions.native import calls
+from turbine.functions.native.scan_steps import REJECT, UNSET, Action, Field, Step
 from turbine.functions.support import arrays, clock, integers, zones
-from turbine.functions.support.scan_steps import REJECT, UNSET, Action, Field, Step
+from turbine.functions.support.fixed_times import fixed_form
 from turbine.functions.support.time_formats import MONTHS, WEEKDAYS, abbreviated, tokens
 from turbine.ir import ops
 from turbine.ir.ops import array_function
 from turbine.ir.values import Failure, Value, from_array, strict, vector
 
-ROUTINES = "turbine.functions.support.text_routines"
 ISO = None  # in place of a format
 
 
-def _text_arguments(text: pa.Array) -> tuple[int, int, int]:
-    """How a routine takes wide text: the address of its offsets, of its bytes, and its length."""
-    _, offsets, data = text.buffers()
-    return (
-        offsets.address + 8 * text.offset if offsets else 0,
-        data.address if data else 0,
-        len(text),
-    )
-
-
-@array_function(cost=10)
+@array_function(cost=5, reads_views=True)
 def parse_integer(text: pa.Array, dtype: DType) -> pa.Array:
     """As i64 or u64."""
-    text = arrays.wide(text)
-    values = np.empty(len(text), np.uint64 if dtype == U64 else np.int64)
-    parsed = np.empty(len(text), np.bool_)
-    scan = routine(ROUTINES, "scan_integers", 6)
-    scan(*_text_arguments(text), dtype == I64, values.ctypes.data, parsed.ctypes.data)
-    return arrays.from_numbers(values, parsed & arrays.is_valid(text))
+    return calls.compute("numerals.read_integers", dtype, calls.describe(text), dtype == I64)
 
 
 _FLOAT = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?|nan(\(\w*\))?)$"
 
 
-@array_function(cost=30)
+@array_function(cost=12, reads_views=True)
 def parse_float(text: pa.Array, dtype: DType) -> pa.Array:
+    given = calls.describe(text), calls.powers_of_ten().address, dtype.byte_width
+    values, unusual = calls.attempt("numerals.read_floats", dtype, *given)
+    if not unusual:
+        return values
+    rows = pc.and_not(text.is_valid(), values.is_valid())
+    rest = parse_any_float(arrays.plain(arrays.keep_rows(text, rows)), dtype)
+    return pc.replace_with_mask(values, rows, rest)
+
+
+def parse_any_float(text: pa.Array, dtype: DType) -> pa.Array:
     text = pc.ascii_trim_whitespace(text)
     try:
         values = text.cast(dtype)
@@ -75,7 +69,8 @@ class _Scanner:
         for rivals in ({Field.YEAR, Field.SHORT_YEAR}, {Field.HOUR, Field.HOUR_OF_12}):
             losers = rivals - set([step.field for step in steps if step.field in rivals][-1:])
             steps = [s._replace(field=Field.IGNORED) if s.field in losers else s for s in steps]
-        self.steps = np.array(steps, np.int64)
+        self.steps = calls.Words([word for step in steps for word in step])
+        self.words = pa.py_buffer(bytes(self.pool))
         self.fields = {step.field for step in steps}
         iso_week = {Field.ISO_YEAR, Field.ISO_WEEK}
         if self.fields & iso_week and not self.fields >= {*iso_week, Field.WEEKDAY}:
@@ -185,29 +180,33 @@ _scanner = functools.lru_cache(maxsize=256)(_Scanner)
 _SCANNED = pa.struct({"seconds": I64, "nanos": I64, "offset": I64})
 
 
-@array_function(cost=40)
+@array_function(cost=10, reads_views=True)
 def _scan_time(text: pa.Array, fmt: str | None) -> pa.Array:
-    scanner = _scanner(fmt)
-    text = arrays.wide(pc.ascii_trim_whitespace(text) if fmt is ISO else text)
-    results, scratch = np.empty((3, len(text)), np.int64), np.empty(len(Field), np.int64)
-    pool = np.frombuffer(scanner.pool, np.uint8)
-    routine(ROUTINES, "scan_times", 8)(
-        *_text_arguments(text),
-        *(scanner.steps.ctypes.data, len(scanner.steps), pool.ctypes.data),
-        *(scratch.ctypes.data, results.ctypes.data),
-    )
-    seconds, nanos, offset = results
-    children = [
-        arrays.from_numbers(seconds, (seconds != UNSET) & arrays.is_valid(text)),
-        arrays.from_numbers(nanos),
-        arrays.from_numbers(offset, offset != UNSET),
+    """The parts that a format cannot have hold anything."""
+    scanner, form = _scanner(fmt), fixed_form(text, fmt)
+    others = [
+        calls.allocate(len(text), 64) if field in scanner.fields else None
+        for field in (Field.NANOS, Field.OFFSET)
     ]
-    return pa.StructArray.from_arrays(children, fields=list(_SCANNED))
+    seconds = calls.compute(
+        "times.scan",
+        I64,
+        calls.describe(text),
+        *(
+            scanner.steps.address,
+            len(scanner.steps.words) // len(Step._fields),
+            scanner.words.address,
+        ),
+        *(form.address if form else 0, fmt is ISO),
+        *(buffer.address if buffer else 0 for buffer in others),
+    )
+    rest = (pa.Array.from_buffers(I64, len(text), [None, b]) if b else seconds for b in others)
+    return pa.StructArray.from_arrays([seconds, *rest], fields=list(_SCANNED))
 
 
 @array_function(cost=0)
 def _scanned_part(scanned: pa.Array, name: str) -> pa.Array:
-    return pc.struct_field(scanned, name)
+    return scanned.field(name)
 
 
 def has_offset(fmt: str) -> bool:
@@ -229,15 +228,18 @@ def parse_time(
     seconds, nanos, offset = (
         from_array(_scanned_part(I64, scanned.data, options=(part.name,))) for part in _SCANNED
     )
+    fields = _scanner(fmt).fields
     written = strict(I64, seconds.data, text, fails=Failure(~seconds.valid, reason))
     if dtype == DATE:
         return strict(DATE, ops.to(integers.floor_by(written.data, clock.DAY), I32), written)
     local = zones.offset_at(written.data, dtype.tz, wall_clock=True)
-    utc = ops.SUBTRACT(
-        written.data, ops.select(ops.FALSE if as_written else offset.valid, offset.data, local)
-    )
+    if Field.OFFSET in fields and not as_written:
+        local = ops.select(ops.EQUAL(offset.data, ops.literal(UNSET, I64)), local, offset.data)
+    utc = ops.SUBTRACT(written.data, local)
     per_second = TICKS_PER_SECOND[dtype.unit]
-    part = integers.floor_by(nanos.data, clock.NANOS // per_second)
+    part = ops.literal(0, I64)
+    if Field.NANOS in fields:
+        part = integers.floor_by(nanos.data, clock.NANOS // per_second)
     if dtype.unit != "ns":  # four-digit years fit every other unit
         return strict(dtype, ops.ADD(integers.times(utc, per_second), part), written)
     return integers.compose(strict(I64, utc, written), per_second, part, dtype)

@@ -13,7 +13,8 @@ from turbine.dtypes import BOOL, DATE, F32, F64, I64, NULL, STR, TS_MS, DType
 from turbine.errors import ExpressionError
 from turbine.functions.support import parsing, zones
 from turbine.functions.support.conversion import as_constant, convert
-from turbine.ir.values import Value
+from turbine.ir.ops import ArrayFunction
+from turbine.ir.values import Value, vector
 
 
 def _require(value: Value, accepts: Callable[[DType], bool], wanted: str, usual: DType) -> Value:
@@ -65,6 +66,18 @@ def boolean(value: Value) -> Value:
 
 def text(value: Value) -> Value:
     return _require(value, STR.equals, "text", STR)
+
+
+def on_text(
+    dtype: DType, cost: int, **properties: bool
+) -> Callable[[Callable[..., pa.Array]], Callable[..., Value]]:
+    """Make a rule of a call on one text array and options, which is null only for null."""
+
+    def make_rule(call: Callable[..., pa.Array]) -> Callable[..., Value]:
+        array_call = ArrayFunction(call, cost, keeps_nulls=True, **properties)
+        return lambda a, *options: vector(array_call, dtype, text(a), options=options)
+
+    return make_rule
 
 
 def time(value: Value) -> Value:

@@ -15,6 +15,7 @@ from turbine.dtypes import I64, NULL, STR, DType
 from turbine.errors import ComputeError, ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import LITERAL
+from turbine.functions.native import calls
 from turbine.functions.support import arrays
 from turbine.udfs.tables.call import REGISTRY, Tabular
 from turbine.udfs.tables.emitting import Emitted
@@ -139,14 +140,12 @@ def _numbers(*bounds: pa.Array) -> _Expansion:
     if counts.sum(dtype=np.float64) >= 2**62:
         raise ComputeError("sequence would emit 2**62 rows or more", int(counts.argmax()))
     ends = np.concatenate([[0], np.cumsum(counts)])
-    origins = first - ends[:-1] * step  # these wrap around, and back again below
 
     def numbers_in(start: int, stop: int, call: int, own: Any) -> pa.Array:
-        calls, numbers = slice(call, call + len(own)), np.arange(start, stop)
-        if not is_unit:
-            numbers *= np.repeat(step[calls], own)
-        numbers += origins[call] if len(own) == 1 else np.repeat(origins[calls], own)
-        return arrays.from_numbers(numbers)
+        part = slice(call, call + len(own))
+        firsts = first[part].copy()
+        firsts[:1] += (start - ends[call]) * step[call : call + 1]  # this may wrap, and back again
+        return arrays.from_numbers(calls.ramps(own, firsts, step[part]))
 
     return _Expansion(ends, numbers_in)
 

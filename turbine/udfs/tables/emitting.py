@@ -23,7 +23,7 @@ class Emitted(NamedTuple):
     """Rows that come from a run of calls. One call's rows may go on in the next of these."""
 
     first: int  # the number of the first call
-    counts: NDArray[np.int64]  # the rows from each
+    counts: NDArray[Any]  # the rows from each
     columns: list[pa.Array]
 
 

@@ -46,3 +46,28 @@ class Step(NamedTuple):
     high: int = 0
     then: int = 1  # how far to jump after a match
     otherwise: int = REJECT  # and after none
+
+
+class Place(enum.IntEnum):
+    """The words of a fixed form. Most are where a field starts in the text, or else -1."""
+
+    SIZE = 0
+    BOUNDS = 1  # the address of each byte's least value, then of how far above that it may be
+    NAMES = 2  # the address of 64 words: the months' first three letters, then the weekdays'
+    OFFSET = 3  # if there is no sign
+    CENTURY = 4
+    YEAR = 5
+    MONTH = 6
+    MONTH_NAME = 7
+    DAY = 8
+    WEEKDAY_NAME = 9
+    HOUR = 10
+    MINUTE = 11
+    SECOND = 12
+    FRACTION = 13
+    FRACTION_DIGITS = 14
+    SIGN = 15
+    OFFSET_MINUTE = 16
+
+
+FIRST_WEEKDAY = 12

@@ -1,0 +1,220 @@
+"""Text in any layout as spans, each an address and a size, and what all routines do with those."""
+
+from typing import Any
+
+from turbine.codegen import lines
+from turbine.codegen import memory as mem
+from turbine.codegen.jit import helper, shared_helper
+from turbine.codegen.lines import LINE, readable
+from turbine.codegen.memory import byte_at, int32s_at, load_word, low_bits, next_row, words_at
+from turbine.functions.native import layout as at
+from turbine.functions.native.layout import CHUNK
+
+_READ_AHEAD = 2048
+_SPREAD = 0x5851_F42D_4C95_7F2D
+
+
+@helper
+def _span(form: int, values: int, data: int, extra: int, index: int) -> tuple[int, int]:
+    if form == at.NARROW:
+        start = int32s_at(values)[index]
+        return data + start, int32s_at(values)[index + 1] - start
+    if form == at.WIDE:
+        return data + words_at(values)[index], words_at(values)[index + 1] - words_at(values)[index]
+    if form == at.SPANS:
+        return words_at(values)[index], words_at(data)[index]
+    if form == at.FIXED:
+        return values + index * extra, data
+    if form == at.BLOBS:
+        blob = words_at(values)[index]
+        return blob + data, load_word(blob + extra) if blob else 0
+    view = int32s_at(values + 16 * index)  # a short or null one may name any buffer
+    elsewhere = words_at(data)[min(view[2] & 0xFFFF_FFFF, extra)] + view[3]
+    return mem.choose(view[0] <= 12, values + 16 * index + 4, elsewhere), view[0] + 0
+
+
+@helper
+def text_at(text: Any, row: int) -> tuple[int, int]:
+    """The span of a value that is not null."""
+    index = int32s_at(text[at.INDICES])[row] if text[at.INDICES] else row
+    return _span(text[at.FORM], text[at.VALUES], text[at.DATA], text[at.EXTRA], index)
+
+
+@helper
+def bits_at(bitmap: int, first: int, count: int) -> int:
+    """Up to 64 bits, which are all set if there is no bitmap."""
+    if bitmap == 0:
+        return low_bits(count)
+    shift = first & 7
+    place = readable(bitmap + (first >> 3), shift + count + 7 >> 3, 9)
+    word = mem.shift_right(load_word(place), shift) | byte_at(place + 8) << 1 << 63 - shift
+    return word & low_bits(count)
+
+
+@helper
+def valid_rows(text: Any, first: int) -> int:
+    count = min(CHUNK, text[at.ROWS] - first)
+    return bits_at(text[at.VALIDITY], text[at.FIRST_BIT] + first, count)
+
+
+@helper
+def chunk_in(room: int) -> tuple[Any, Any]:
+    """The starts and the sizes."""
+    return words_at(room), words_at(room + 8 * CHUNK + 64)
+
+
+@helper
+def _read_whole(form: int, text: Any, first: int, starts: Any, sizes: Any) -> None:
+    values, data, extra = text[at.VALUES], text[at.DATA], text[at.EXTRA]
+    for row in range(CHUNK):
+        starts[row], sizes[row] = _span(form, values, data, extra, first + row)
+
+
+@helper
+def _read_ahead(offsets: int, starts: Any) -> None:
+    """Fetch what follows a chunk in one piece. The CPU itself stops at the end of each page."""
+    last = starts[CHUNK - 1]
+    for line in range(0, min(last - starts[0] + LINE, _READ_AHEAD), LINE):
+        mem.will_read(last + _READ_AHEAD - line)
+    for line in range(0, 8 * CHUNK, LINE):
+        mem.will_read(offsets + _READ_AHEAD + line)
+
+
+@shared_helper
+def read_spans(text: Any, first: int, starts: Any, sizes: Any) -> int:
+    """Read a chunk, and return its valid rows. The others, even past the end, are empty."""
+    valid, form = valid_rows(text, first), text[at.FORM]
+    if text[at.INDICES] or first + CHUNK > text[at.ROWS] or form == at.BLOBS:
+        pending = valid
+        for row in range(CHUNK if ~valid else 0):
+            starts[row] = sizes[row] = 0
+        while pending:
+            row, pending = next_row(pending)
+            starts[row], sizes[row] = text_at(text, first + row)
+            if text[at.ENTRY_VALIDITY]:
+                bit = text[at.FIRST_ENTRY_BIT] + int32s_at(text[at.INDICES])[first + row]
+                valid ^= (~byte_at(text[at.ENTRY_VALIDITY] + (bit >> 3)) >> (bit & 7) & 1) << row
+    elif form == at.NARROW:
+        _read_whole(at.NARROW, text, first, starts, sizes)
+        _read_ahead(text[at.VALUES] + 4 * first, starts)
+    elif form == at.WIDE:
+        _read_whole(at.WIDE, text, first, starts, sizes)
+        _read_ahead(text[at.VALUES] + 8 * first, starts)
+    elif form == at.SPANS:
+        _read_whole(at.SPANS, text, first, starts, sizes)
+    elif form == at.FIXED:
+        _read_whole(at.FIXED, text, first, starts, sizes)
+    else:
+        _read_whole(at.VIEWS, text, first, starts, sizes)
+    for row in range(CHUNK if ~valid else 0):
+        sizes[row] &= -(valid >> row & 1)
+    return valid
+
+
+@helper
+def run_ends(starts: Any, sizes: Any) -> int:
+    """The rows that the next does not follow in memory. Rows that do can be scanned as one."""
+    place = mem.address_of(starts)
+    return ~lines.words_equal(place + 8, place, mem.address_of(sizes)) | 1 << CHUNK - 1
+
+
+@helper
+def count_bytes(start: int, end: int, low: int, count: int) -> int:
+    """How many are among the `count` values from `low`."""
+    total = 0
+    while start + LINE < end:
+        total += mem.count_ones(lines.bytes_from(start, low, count))
+        start += LINE
+    last = lines.bytes_from(readable(start, end - start, LINE), low, count)
+    return total + mem.count_ones(last & low_bits(end - start))
+
+
+@helper
+def is_ascii(starts: Any, sizes: Any) -> bool:
+    row, ends = 0, run_ends(starts, sizes)
+    while ends:
+        last, ends = next_row(ends)
+        if count_bytes(starts[row], starts[last] + sizes[last], 128, 128):
+            return False
+        row = last + 1
+    return True
+
+
+@helper
+def code_point(start: int, end: int) -> tuple[int, int]:
+    """The first in some bytes, and its size. A byte that starts no UTF-8 stands for itself."""
+    lead = byte_at(start)
+    size = 1 if lead < 0xC0 else 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
+    point = lead if size == 1 else lead & 0x7F >> size
+    for place in range(start + 1, start + size):
+        if place >= end or byte_at(place) & 0xC0 != 0x80:
+            return lead, 1
+        point = point << 6 | byte_at(place) & 0x3F
+    return point, size
+
+
+@helper
+def order(a: int, a_size: int, b: int, b_size: int) -> int:
+    """Negative, zero or positive, as the first span sorts before, with or after the second."""
+    size = min(a_size, b_size)
+    while size > LINE and lines.lines_differ(a, b) == 0:
+        a, b, size = a + LINE, b + LINE, size - LINE
+    ours, theirs = readable(a, size, LINE), readable(b, size, LINE)
+    differences = lines.lines_differ(ours, theirs) & low_bits(size)
+    first = mem.lowest_one(differences) & LINE - 1
+    return mem.choose(differences, byte_at(ours + first) - byte_at(theirs + first), a_size - b_size)
+
+
+@helper
+def append(target: int, start: int, size: int) -> int:
+    """Copy a span to a buffer that has slack, and return where it ends there."""
+    lines.copy_line(target, readable(start, size, LINE))
+    if size > LINE:
+        for done in range(LINE, size - LINE, LINE):
+            lines.copy_line(target + done, start + done)
+        lines.copy_line(target + size - LINE, start + size - LINE)
+    return target + size
+
+
+@helper
+def set_offset(offsets: int, is_wide: int, index: int, offset: int) -> None:
+    if is_wide:
+        words_at(offsets)[index] = offset
+    else:
+        int32s_at(offsets)[index] = offset
+
+
+@helper
+def sized(word: int, size: int) -> int:
+    """Up to seven bytes, under their size plus one."""
+    return word & ~(-1 << 8 * min(size, 7)) | size + 1 << 56
+
+
+@helper
+def short_word(start: int, size: int) -> int:
+    return sized(load_word(readable(start, size, 8)), size)
+
+
+@helper
+def hash_ends(seed: int, state: int, start: int, end: int) -> int:
+    """Hash in 16 to 32 bytes as their first and last 16, which needs no branch on how many."""
+    head = mem.folded_product(state ^ load_word(start), seed ^ load_word(start + 8))
+    return head ^ mem.folded_product(~seed ^ load_word(end - 16), ~state ^ load_word(end - 8))
+
+
+@helper
+def first_state(seed: int, size: int) -> int:
+    return mem.wrapping_multiply(seed ^ size, _SPREAD)
+
+
+@helper
+def hash_text(seed: int, start: int, size: int) -> int:
+    """Stored sketches hold its values, so it must never change."""
+    state, end = first_state(seed, size), start + size
+    if size < 16:
+        tail = load_word(end - 8) if size > 7 else 0
+        return mem.folded_product(state ^ short_word(start, size), seed ^ tail)
+    while end - start > 32:
+        state = mem.folded_product(state ^ load_word(start), seed ^ load_word(start + 8))
+        start += 16
+    return hash_ends(seed, state, start, end)

@@ -1,0 +1,256 @@
+"""Reading times from text, and spelling them out again."""
+
+from typing import Any
+
+from turbine.codegen import lines
+from turbine.codegen import memory as mem
+from turbine.codegen.jit import helper, shared_helper
+from turbine.codegen.lines import LINE, readable
+from turbine.codegen.memory import byte_at, bytes_at, int32s_at, load_word, next_row, words_at
+from turbine.functions.native import layout as at
+from turbine.functions.native import spans
+from turbine.functions.native.layout import CHUNK
+from turbine.functions.native.numerals import is_space, value_of, without_spaces
+from turbine.functions.native.scan_steps import FIRST_WEEKDAY, UNSET, Action, Field, Place, Step
+from turbine.functions.support.clock import DAY, ERA, MARCH_OF_YEAR_0
+
+_PLUS, _COMMA, _MINUS, _COLON, _ZERO, _UPPER_A, _LOWER_Z = b"+,-:0Az"
+_STEP_WORDS, _FIELDS = len(Step._fields), len(Field)
+
+
+@helper
+def _digit(text: Any, here: int, end: int) -> int:
+    """The digit at a position, or -1."""
+    return text[here] - _ZERO if here < end and _ZERO <= text[here] <= _ZERO + 9 else -1
+
+
+@helper
+def _two_digits(text: Any, here: int, end: int) -> int:
+    tens, units = _digit(text, here, end), _digit(text, here + 1, end)
+    return 10 * tens + units if tens >= 0 and units >= 0 else -1
+
+
+@helper
+def _scan_offset(text: Any, here: int, end: int) -> tuple[int, int]:
+    if here < end and text[here] | 32 == _LOWER_Z:
+        return here + 1, 0
+    hours = _two_digits(text, here + 1, end)
+    if not 0 <= hours < 24 or (text[here] != _PLUS and text[here] != _MINUS):
+        return -1, 0
+    sign, seconds, here = (-1 if text[here] == _MINUS else 1), hours * 3600, here + 3
+    colon = int(here < end and text[here] == _COLON)
+    for unit in (60, 1):
+        count = _two_digits(text, here + colon, end)
+        if not 0 <= count < 60 or (colon and text[here] != _COLON):
+            break
+        seconds, here = seconds + count * unit, here + colon + 2
+    return here, sign * seconds
+
+
+@helper
+def _folded(byte: int) -> int:
+    return byte + 32 if _UPPER_A <= byte < _UPPER_A + 26 else byte + 0
+
+
+@helper
+def _scan_step(step: Any, pool: Any, text: Any, here: int, end: int) -> tuple[int, int]:
+    """Where a step's match ends (or -1) and its value."""
+    action, start, size, low, high = step[0], step[2], step[3], step[4], step[5]
+    count = value = 0
+    if action == Action.WORD:
+        while count < min(size, end - here) and _folded(text[here + count]) == pool[start + count]:
+            count += 1
+        return (here + size if count == size else -1), low
+    if action == Action.NUMBER:
+        while count < size and 0 <= _digit(text, here + count, end) <= high - value * 10:
+            value = value * 10 + _digit(text, here + count, end)
+            count += 1
+        return (here + count if count >= start and value >= low else -1), value
+    if action == Action.SPACES:
+        while here + count < end and is_space(text[here + count]):
+            count += 1
+        return (here + count if count >= start else -1), 0
+    if action == Action.FRACTION:
+        place = 10**8
+        while _digit(text, here + count, end) >= 0 and count < size:
+            value += place * _digit(text, here + count, end)
+            place, count = place // 10, count + 1
+        return (here + count if count else -1), value
+    return _scan_offset(text, here, end)
+
+
+@helper
+def _first_of_month(year: int, month: int) -> int:
+    """In days since 1970. Month 13 is the next January."""
+    year, month = (year - 1, month + 9) if month < 3 else (year, month - 3)
+    era, year = year // 400, year % 400
+    return (
+        MARCH_OF_YEAR_0 + era * ERA + year * 365 + year // 4 - year // 100 + (153 * month + 2) // 5
+    )
+
+
+@helper
+def _or(value: int, default: int) -> int:
+    return default if value == UNSET else value
+
+
+@helper
+def _date(fields: Any) -> int:
+    """The day that the fields name, by the precedence that Python gives them, or UNSET."""
+    year, short_year = _or(fields[Field.YEAR.value], 1900), fields[Field.SHORT_YEAR.value]
+    if short_year != UNSET:
+        year = short_year + (2000 if short_year < 69 else 1900)
+    weekday = fields[Field.WEEKDAY.value]
+    if fields[Field.DAY_OF_YEAR.value] != UNSET:
+        day = _first_of_month(year, 1) + fields[Field.DAY_OF_YEAR.value] - 1
+        return day if day < _first_of_month(year, 13) else UNSET
+    if fields[Field.ISO_WEEK.value] != UNSET:
+        year = fields[Field.ISO_YEAR.value]
+        fourth = _first_of_month(year, 1) + 3  # always in week 1
+        monday = fourth - (fourth + 3) % 7 + 7 * (fields[Field.ISO_WEEK.value] - 1)
+        return monday + (weekday - 1) % 7 if monday + 3 < _first_of_month(year, 13) else UNSET
+    week, first_weekday = fields[Field.WEEK_FROM_SUNDAY.value], 0
+    if week == UNSET:
+        week, first_weekday = fields[Field.WEEK_FROM_MONDAY.value], 1
+    if week != UNSET and weekday != UNSET:
+        new_year = _first_of_month(year, 1)
+        into_week = (new_year + 4 - first_weekday) % 7
+        week_start = new_year - into_week + 7 * (week - (week > 0 and into_week == 0))
+        return week_start + (weekday - first_weekday) % 7
+    month = _or(fields[Field.MONTH.value], 1)
+    day = _first_of_month(year, month) + _or(fields[Field.DAY.value], 1) - 1
+    return day if day < _first_of_month(year, month + 1) else UNSET
+
+
+@shared_helper
+def _scan(
+    steps: int, count: int, pool: int, fields: Any, start: int, end: int
+) -> tuple[int, int, int]:
+    """The seconds as written, the nanoseconds and the offset. The first and last may be UNSET."""
+    for field in range(_FIELDS):
+        fields[field] = UNSET
+    text, here, size, position = bytes_at(start), 0, end - start, 0
+    while 0 <= position < count:
+        step = words_at(steps + 8 * _STEP_WORDS * position)
+        after, value = _scan_step(step, bytes_at(pool), text, here, size)
+        if after >= 0:
+            here, fields[step[1]] = after, value
+        position += step[6] if after >= 0 else step[7]
+    day = _date(fields) if position >= count and here == size else UNSET
+    hour = _or(fields[Field.HOUR.value], 0)
+    if fields[Field.HOUR_OF_12.value] != UNSET:
+        hour = fields[Field.HOUR_OF_12.value] % 12 + 12 * _or(fields[Field.IS_PM.value], 0)
+    minute, second = _or(fields[Field.MINUTE.value], 0), _or(fields[Field.SECOND.value], 0)
+    seconds = UNSET if day == UNSET else day * DAY + hour * 3600 + minute * 60 + second
+    return seconds, _or(fields[Field.NANOS.value], 0), fields[Field.OFFSET.value]
+
+
+@helper
+def _pair(line: int, place: int, default: int) -> int:
+    if place < 0:
+        return default
+    return (byte_at(line + place) & 15) * 10 + (byte_at(line + place + 1) & 15)
+
+
+@helper
+def _name(line: int, place: int, names: int) -> int:
+    word = load_word(line + place) & 0xFF_FFFF | 0x20_2020
+    return mem.lowest_one(lines.words_between(names, word, word))
+
+
+@helper
+def _read_fixed(form: Any, start: int) -> tuple[int, int, int]:
+    """The same, for text of just one shape and size. Any doubt makes the seconds UNSET."""
+    size, names = form[Place.SIZE.value], form[Place.NAMES.value]
+    line = readable(start, size, LINE + 8)
+    lows = form[Place.BOUNDS.value]
+    is_bad = lines.bytes_outside(line, lows, lows + LINE) != 0
+    year = _pair(line, form[Place.CENTURY.value], 19) * 100 + _pair(line, form[Place.YEAR.value], 0)
+    month, day = _pair(line, form[Place.MONTH.value], 1), _pair(line, form[Place.DAY.value], 1)
+    if form[Place.MONTH_NAME.value] >= 0:
+        month = _name(line, form[Place.MONTH_NAME.value], names) + 1
+    if form[Place.WEEKDAY_NAME.value] >= 0:
+        is_bad |= not FIRST_WEEKDAY <= _name(line, form[Place.WEEKDAY_NAME.value], names) < 64
+    hour, minute = _pair(line, form[Place.HOUR.value], 0), _pair(line, form[Place.MINUTE.value], 0)
+    second, nanos, offset = _pair(line, form[Place.SECOND.value], 0), 0, form[Place.OFFSET.value]
+    if form[Place.FRACTION.value] >= 0:
+        place, count = form[Place.FRACTION.value], form[Place.FRACTION_DIGITS.value]
+        digits = load_word(line + place) & 0x0F0F_0F0F_0F0F_0F0F & mem.low_bits(8 * count)
+        nanos = value_of(digits, 8) * 10 + (byte_at(line + place + 8) & 15 if count > 8 else 0)
+    if form[Place.SIGN.value] >= 0:
+        place = form[Place.SIGN.value]
+        sign, hours = _COMMA - byte_at(line + place), _pair(line, place + 1, 0)
+        minutes = _pair(line, form[Place.OFFSET_MINUTE.value], 0)
+        offset = sign * (hours * 3600 + minutes * 60)
+        is_bad |= (sign == 0) | (hours > 23) | (minutes > 59)
+    is_bad |= (
+        (year < 1)
+        | (month < 1)
+        | (month > 12)
+        | (day < 1)
+        | (day > 30 + (month + (month >> 3) & 1))
+    )
+    is_bad |= (hour > 23) | (minute > 59) | (second > 59) | (month == 2) & (day > 28)
+    days = _first_of_month(year, month) + day - 1
+    return UNSET if is_bad else days * DAY + hour * 3600 + minute * 60 + second, nanos, offset
+
+
+def scan(
+    out: int,
+    validity: int,
+    address: int,
+    steps: int,
+    count: int,
+    pool: int,
+    form: int,
+    trims: int,
+    nanos: int,
+    offsets: int,
+) -> int:
+    """Write the seconds, and the nanoseconds and offsets if there are places for them."""
+    text, fields = words_at(address), words_at(mem.stack(8 * _FIELDS))
+    starts, sizes = spans.chunk_in(mem.stack(at.SPANS_ROOM))
+    fixed_size = words_at(form)[Place.SIZE.value] if form else -1
+    for first in range(0, text[at.ROWS], CHUNK):
+        pending = valid = spans.read_spans(text, first, starts, sizes)
+        for place in (out, nanos, offsets):
+            if place and ~valid:
+                mem.fill(place + 8 * first, 0, 8 * CHUNK)
+        while pending:
+            row, pending = next_row(pending)
+            start, end, time = starts[row], starts[row] + sizes[row], (UNSET, 0, 0)
+            if sizes[row] == fixed_size:
+                time = _read_fixed(words_at(form), start)
+            if mem.seldom(time[0] == UNSET):
+                start, end = without_spaces(start, end) if trims else (start, end)
+                time = _scan(steps, count, pool, fields, start, end)
+                valid ^= (time[0] == UNSET) << row
+            words_at(out)[first + row] = time[0]
+            if nanos:
+                words_at(nanos)[first + row] = time[1]
+            if offsets:
+                words_at(offsets)[first + row] = time[2]
+        words_at(validity)[first >> 6] = valid
+    return 0
+
+
+def spell(result: int, rows: int, pieces: int, count: int) -> int:
+    """Join one word per piece into each row's text, and return the total length.
+
+    A piece is four words: the address of its 32-bit indices (0 for none), of its table, the
+    table's slot size (a multiple of 16), and the address of its words' lengths.
+    """
+    out, size = words_at(result), 0
+    offsets, data, is_wide = out[at.OUT_OFFSETS], out[at.OUT_DATA], out[at.IS_WIDE]
+    for row in range(rows):
+        spans.set_offset(offsets, is_wide, row, size)
+        for position in range(count):
+            piece = words_at(pieces + 32 * position)
+            index = int32s_at(piece[0])[row] if piece[0] else 0
+            word, length = piece[1] + index * piece[2], int32s_at(piece[3])[index]
+            mem.copy(data + size, word, 16)
+            if mem.seldom(length > 16):
+                mem.copy(data + size, word, length)
+            size += length
+    spans.set_offset(offsets, is_wide, rows, size)
+    return size

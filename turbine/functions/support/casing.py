@@ -1,0 +1,65 @@
+"""Changing case, as Arrow does it."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turbine.dtypes import STR
+from turbine.functions.native import calls
+from turbine.functions.native.layout import SLACK
+from turbine.functions.support import arrays
+from turbine.ir.ops import ArrayFunction
+
+_CASED = 0x2_0000  # no later code point has a case
+
+Change = Callable[[pa.Array], pa.Array]
+
+
+@functools.cache
+def _flips(change: Change) -> pa.Buffer:
+    """For each code point, the bits that change in its UTF-8, or -1 if its size does."""
+    points = np.arange(_CASED, dtype="<u4")
+    points[0xD800:0xE000] = 0  # surrogates
+    (changed,) = change(pa.array([points.tobytes().decode("utf-32-le")])).to_pylist()
+    flips = np.zeros(_CASED, np.uint32)
+    for point in np.flatnonzero(points != np.frombuffer(changed.encode("utf-32-le"), "<u4")):
+        old, new = chr(point).encode(), changed[point].encode()
+        bits = int.from_bytes(old, "little") ^ int.from_bytes(new, "little")
+        flips[point] = bits if len(old) == len(new) else 2**32 - 1
+    return pa.py_buffer(flips)
+
+
+def _recase(values: pa.Array, change: Change, first_letter: str) -> pa.Array:
+    """All the bytes at once under the same offsets, unless a code point changes its size."""
+    values = arrays.plain(values)
+    if not len(values) or not (size := arrays.byte_count(values)):
+        return values
+    bounds, source = arrays.offsets(values), values.buffers()[2]
+    start, data, flips = int(bounds[0]), pa.allocate_buffer(size + SLACK), _flips(change)
+    given = source.address + start, size, ord(first_letter), flips.address, _CASED
+    if calls.call("characters.recase", data.address, *given):  # it may grow by half
+        return change(
+            arrays.wide(values) if values.type == STR and 2 * size > calls.NARROW_LIMIT else values
+        )
+    buffers = [
+        arrays.validity(values),
+        pa.py_buffer(bounds - start if start else bounds),
+        data[:size],
+    ]
+    return pa.Array.from_buffers(values.type, len(values), buffers)
+
+
+def lower(values: pa.Array) -> pa.Array:
+    return _recase(values, pc.utf8_lower, "A")
+
+
+def upper(values: pa.Array) -> pa.Array:
+    return _recase(values, pc.utf8_upper, "a")
+
+
+LOWER, UPPER = (
+    ArrayFunction(call, cost=5, keeps_nulls=True, reads_views=True) for call in (lower, upper)
+)

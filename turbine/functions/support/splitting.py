@@ -1,0 +1,70 @@
+"""Splitting text at a literal, and replacing one."""
+
+from dataclasses import replace as changed
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turbine.dtypes import STR
+from turbine.functions.native import calls
+from turbine.functions.support import arrays, literals
+from turbine.functions.support.literals import Literal
+from turbine.ir import ops
+from turbine.ir.ops import array_function
+from turbine.ir.values import Value, vector
+
+
+def replace(values: pa.Array, old: str, new: str) -> pa.Array:
+    literal = Literal(old.encode())
+    if not old:  # Arrow's plain call would never finish
+        return pc.replace_substring_regex(
+            arrays.wide(arrays.plain(values)), "", new.replace("\\", "\\\\")
+        )
+    if not literal.is_short:
+        return pc.replace_substring(arrays.wide(arrays.plain(values)), old, new)
+    text, table, data = (
+        calls.describe(values),
+        literals.described((literal,)),
+        pa.py_buffer(new.encode()),
+    )
+    growth = max(0, data.size - len(literal.data))
+    most = growth and calls.call("matching.count_at_most", text.address, table.address)
+    out = calls.NewText(STR, text.rows, text.measure() + most * growth)
+    size = calls.call(
+        "matching.replace", out.address, text.address, table.address, data.address, data.size, -1, 0
+    )
+    return out.finish(text.rows, size, out.validity)
+
+
+@array_function(cost=20, keeps_nulls=True, reads_views=True)
+def split(values: pa.Array, separator: str, most: int) -> pa.Array:
+    literal, text = Literal(separator.encode()), calls.describe(values)
+    if not literal.is_short or text.measure() + text.rows > calls.NARROW_LIMIT:
+        return pc.split_pattern(arrays.narrow(arrays.plain(values)), separator, max_splits=most)
+    table, lists = literals.described((literal,)), calls.allocate(text.rows, 32)
+    count = text.rows + calls.call("matching.count_at_most", text.address, table.address)
+    out = calls.NewText(STR, count, text.measure())
+    size = calls.call(
+        "matching.replace", out.address, text.address, table.address, 0, 0, most, lists.address
+    )
+    parts = out.finish(memoryview(lists).cast("i")[text.rows], size, None)
+    return pa.Array.from_buffers(
+        pa.list_(STR), text.rows, [arrays.validity(values), lists], children=[parts]
+    )
+
+
+@array_function(cost=8, reads_views=True)
+def _part(values: pa.Array, separator: str, most: int, index: int) -> pa.Array:
+    text, table = calls.describe(values), literals.described((Literal(separator.encode()),))
+    return calls.cut("matching.part", text, text.address, table.address, index, most)
+
+
+def part_of(parts: Value, index: Value) -> Value | None:
+    """An item of a list that is split from text, found without making the list, if it can be."""
+    made = parts.data
+    if made.kind is not ops.Kind.VECTOR or made.detail is not split or not index.is_constant:
+        return None
+    if parts.valid is not ops.validity(made) or not Literal(made.options[0].encode()).is_short:
+        return None
+    whole = changed(parts, type=STR, data=made.args[0])
+    return vector(_part, STR, whole, options=(*made.options, index.data.detail))
