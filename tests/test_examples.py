@@ -2,9 +2,13 @@ import ast
 import gzip
 import re
 import runpy
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import datetime
 
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.conftest import ROOT
@@ -106,3 +110,43 @@ def test_the_sessions(is_real, request, monkeypatch, tmp_path, python):
     assert [tuple(row.values()) for row in found.to_pylist()] == visits
     busiest = ast.literal_eval(python(ROOT / "examples" / "sessions.py", log).splitlines()[0])
     assert busiest["requests"] == max(Counter(client for client, _ in times).values())
+
+
+def test_latency_percentiles_are_those_of_numpy(tmp_path):
+    example = runpy.run_path(str(ROOT / "examples" / "latency.py"))
+    example["write_sample"](tmp_path / "a.parquet", 40_000)
+    times, errors = defaultdict(list), Counter()
+    for row in pq.read_table(tmp_path / "a.parquet").to_pylist():
+        endpoint = "/".join(
+            ":id" if p.isdigit() else p for p in row["path"].split("?")[0].split("/")
+        )
+        times[endpoint].append(row["latency_ms"])
+        errors[endpoint] += row["status"] >= 500
+    rows = example["summary"](tmp_path / "a.parquet").to_pylist()
+    assert [row["endpoint"] for row in rows] == sorted(
+        times, key=lambda e: -np.quantile(times[e], 0.99)
+    )
+    for row in rows:
+        own = times[row["endpoint"]]
+        assert (row["requests"], row["errors"]) == (len(own), errors[row["endpoint"]])
+        for n, error in ((50, 0.5), (95, 0.5), (99, 0.1)):
+            assert np.percentile(own, n - error) <= row[f"p{n}"] <= np.percentile(own, n + error)
+
+
+def test_five_hundred_rules_match_what_they_do_in_duckdb(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    example = runpy.run_path(str(ROOT / "examples" / "rules.py"))
+    example["write_rules"](tmp_path / "rules")
+    example["write_sample"](tmp_path / "log", 20_000)
+    matches, firsts = example["apply"](example["read_rules"](tmp_path / "rules"), tmp_path / "log")
+
+    rules = dict(line.split(": ", 1) for line in (tmp_path / "rules").read_text().splitlines())
+    (requests,) = example["parse"].stream(example["read_lines"](tmp_path / "log"))
+    log = duckdb.from_arrow(
+        pa.table(requests.set_column(1, "time", requests["time"].cast("timestamp[ms]")))
+    )
+    counts = log.aggregate(", ".join(f"count_if({rule})" for rule in rules.values())).fetchone()
+    assert (len(matches), matches) == (500, dict(zip(rules, counts, strict=True)))
+    branches = " ".join(f"WHEN {rule} THEN '{name}'" for name, rule in rules.items())
+    assert firsts == Counter(name for (name,) in log.select(f"CASE {branches} END").fetchall())
+    assert len(firsts) > 100

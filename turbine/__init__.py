@@ -3,9 +3,11 @@
 from pyarrow import RecordBatch
 
 from turbine import aggregates, dataframe, functions, windowing
+from turbine import notebook as notebook
 from turbine.codegen.cache import cache_info
 from turbine.errors import ComputeError, ExpressionError, HandlerError, TurbineError
 from turbine.expr import Expr
+from turbine.profiling import Profile
 from turbine.runtime.aggregator import Aggregator
 from turbine.runtime.program import Program, compile, evaluate
 from turbine.sql import parse
@@ -23,6 +25,7 @@ __all__ = [
     "Expr",
     "ExpressionError",
     "HandlerError",
+    "Profile",
     "Program",
     "RecordBatch",
     "Turbine",

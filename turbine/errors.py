@@ -17,6 +17,10 @@ class MissingColumnError(ExpressionError):
     """An expression names a column that its input lacks."""
 
 
+class UnknownNameError(ExpressionError, AttributeError):
+    """There is no such function, aggregate or method."""
+
+
 class NamingError(ExpressionError, ValueError):
     """The names for a table function's columns clash, or are too many or too few."""
 

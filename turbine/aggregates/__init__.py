@@ -1,5 +1,7 @@
 """Aggregates, for `turbine.Aggregator`."""
 
+from typing import TYPE_CHECKING, NoReturn
+
 from turbine.aggregates.definitions import (
     Aggregate,
     AllTrue,
@@ -20,6 +22,7 @@ from turbine.aggregates.definitions import (
     TDigestQuantile,
     Variance,
 )
+from turbine.expr.advice import unknown_name
 
 __all__ = [
     "Aggregate",
@@ -41,3 +44,10 @@ __all__ = [
     "TDigestQuantile",
     "Variance",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> NoReturn:
+        raise (
+            AttributeError(name) if name.startswith("_") else unknown_name(__name__, name, __all__)
+        )

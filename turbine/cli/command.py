@@ -2,6 +2,7 @@
 
 import argparse
 import codecs
+import contextlib
 import functools
 import itertools
 import os
@@ -22,6 +23,7 @@ from turbine.expr.node import COLUMN
 from turbine.functions import temporal
 from turbine.planner.columns import References
 from turbine.planner.explain import STAGES, ExplainStage
+from turbine.profiling import Profile
 from turbine.runtime.aggregator import Aggregator
 from turbine.runtime.inputs import batches_of, numbering_rows
 from turbine.runtime.program import Program
@@ -68,6 +70,7 @@ def _parser() -> argparse.ArgumentParser:
         help=f"print {', '.join(STAGES)} or all; by default the plan, source and LLVM IR",
     )
     add("--run", action="store_true", help="run on the input and print the result")
+    add("--profile", action="store_true", help="run, then give each stage's time and rows")
     add("--output", type=Path, metavar="FILE", help="write the result, or else the dump, here")
     add("--version", action="version", version=f"turbine {turbine.__version__}")
     add = parser.add_argument_group("reading CSV and JSON Lines").add_argument
@@ -89,7 +92,7 @@ def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     args = parser.parse_intermixed_args(words)
     if args.dump_ir is not None and args.dump_ir not in _DUMPS:
         parser.error(f"--dump-ir takes {', '.join(STAGES)} or all, not {args.dump_ir!r}")
-    args.run |= args.output is not None and args.dump_ir is None
+    args.run |= args.profile or (args.output is not None and args.dump_ir is None)
     if args.run and args.input is None:
         parser.error("running needs data: give --input FILE instead of --schema")
     try:
@@ -103,7 +106,10 @@ def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parse_arguments(sys.argv[1:] if argv is None else argv)
     try:
-        _execute(args)
+        with Profile() if args.profile else contextlib.nullcontext() as profile:
+            _execute(args)
+        if profile:
+            print(profile, file=sys.stderr)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader has seen enough, as `head` does
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

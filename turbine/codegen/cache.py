@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from turbine.codegen.source import KernelSource
+from turbine.profiling import COMPILING, timing
 
 if TYPE_CHECKING:
     from turbine.codegen.jit import Compiled
@@ -90,6 +91,7 @@ def routine(module: str, name: str, arity: int) -> Callable[..., int]:
     return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + arity))(routine_address(module, name))
 
 
+@timing(COMPILING)
 def _load(text: str, build: Callable[[], "Compiled"]) -> tuple[int, str]:
     if text in _addresses:
         return _addresses[text], "memory_hits"

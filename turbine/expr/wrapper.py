@@ -3,10 +3,11 @@
 import datetime as dt
 import decimal
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from turbine.dtypes import DType
 from turbine.errors import ExpressionError
+from turbine.expr.advice import unknown_name
 from turbine.expr.node import CATALOG, COLUMN, Node, column, literal
 from turbine.expr.printer import quote, to_python
 
@@ -19,6 +20,13 @@ def _operator(function: str, *, reflected: bool = False) -> Callable[["Expr", An
         return Expr(Node(function, args[::-1] if reflected else args))
 
     return method
+
+
+def _refusal(advice: str) -> Callable[..., NoReturn]:
+    def refuse(self: "Expr", *_: object) -> NoReturn:
+        raise ExpressionError(f"{self!r} has a value per row, so Python cannot {advice}")
+
+    return refuse
 
 
 class Expr:
@@ -89,11 +97,24 @@ class Expr:
     def __round__(self, ndigits: int = 0) -> "Expr":
         return self._call("round", ndigits)
 
-    def __bool__(self) -> NoReturn:
-        raise ExpressionError(
-            f"{self!r} has a value per row, so Python cannot test it. Use & for `and`, | for `or`, "
-            "~ for `not` and when(...) for `if`, with comparisons in brackets: (a > 1) & (a < 5)"
+    __bool__ = _refusal(
+        "test it. Use & for `and`, | for `or`, ~ for `not`, is_in(...) for `in`, max2(...) for "
+        "`max` and when(...) for `if`, with comparisons in brackets: (a > 1) & (a < 5)"
+    )
+    if not TYPE_CHECKING:  # which should go on refusing these
+        __contains__ = _refusal("look inside it. Use contains(text, part)")
+        __len__ = _refusal("measure it. Use length(text) or list_length(list)")
+        __getitem__ = _refusal("index it or loop over it. Use substring, list_get or field")
+        __float__ = __int__ = _refusal(
+            "make one number of it. Use cast, or sqrt, log and the like from turbine.functions"
         )
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name.startswith("_") or name in Expr.__slots__:
+                raise AttributeError(name)
+            raise unknown_name(
+                "an expression", name, ["alias", "cast", "asc", "desc", *CATALOG], repr(self)
+            )
 
     def __repr__(self) -> str:
         alias = "" if self._alias is None else f".alias({quote(self._alias)})"

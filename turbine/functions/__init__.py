@@ -1,151 +1,30 @@
-"""The catalog of functions, one module per family."""
+"""The catalog of functions, one module per family. Each lists its own in `__all__`."""
 
-from turbine.expr import Expr
-from turbine.functions.arithmetic import (
-    add,
-    divide,
-    divide_or_null,
-    divide_or_zero,
-    floor_divide,
-    modulo,
-    multiply,
-    negate,
-    remainder,
-    subtract,
-)
-from turbine.functions.casts import cast, cast_or_default, cast_or_null
-from turbine.functions.comparison import (
-    between,
-    equal,
-    greater,
-    greater_equal,
-    is_finite,
-    is_in,
-    is_nan,
-    less,
-    less_equal,
-    not_equal,
-)
-from turbine.functions.conditional import coalesce, if_null, is_not_null, is_null, null_if, when
-from turbine.functions.core import col, lit
-from turbine.functions.hashes import hash64, md5, sha256
-from turbine.functions.logic import and_, not_, or_
-from turbine.functions.nested import field, list_get, list_length
-from turbine.functions.numeric import abs, ceil, clip, floor, max2, min2, round, sign
-from turbine.functions.powers import exp, log, log2, log10, pow, sqrt
-from turbine.functions.regex import regex_extract, regex_match, regex_replace
-from turbine.functions.temporal import (
-    date_add,
-    date_diff,
-    date_trunc,
-    day,
-    epoch_ms,
-    format_ts,
-    hour,
-    minute,
-    month,
-    parse_ts,
-    parse_ts_or_null,
-    second,
-    weekday,
-    year,
-)
-from turbine.functions.text import (
-    concat,
-    contains,
-    ends_with,
-    length,
-    lower,
-    replace,
-    split,
-    starts_with,
-    substring,
-    trim,
-    upper,
-)
+# ruff: noqa: F403, F405
 
-__all__ = [
-    "Expr",
-    "abs",
-    "add",
-    "and_",
-    "between",
-    "cast",
-    "cast_or_default",
-    "cast_or_null",
-    "ceil",
-    "clip",
-    "coalesce",
-    "col",
-    "concat",
-    "contains",
-    "date_add",
-    "date_diff",
-    "date_trunc",
-    "day",
-    "divide",
-    "divide_or_null",
-    "divide_or_zero",
-    "ends_with",
-    "epoch_ms",
-    "equal",
-    "exp",
-    "field",
-    "floor",
-    "floor_divide",
-    "format_ts",
-    "greater",
-    "greater_equal",
-    "hash64",
-    "hour",
-    "if_null",
-    "is_finite",
-    "is_in",
-    "is_nan",
-    "is_not_null",
-    "is_null",
-    "length",
-    "less",
-    "less_equal",
-    "list_get",
-    "list_length",
-    "lit",
-    "log",
-    "log2",
-    "log10",
-    "lower",
-    "max2",
-    "md5",
-    "min2",
-    "minute",
-    "modulo",
-    "month",
-    "multiply",
-    "negate",
-    "not_",
-    "not_equal",
-    "null_if",
-    "or_",
-    "parse_ts",
-    "parse_ts_or_null",
-    "pow",
-    "regex_extract",
-    "regex_match",
-    "regex_replace",
-    "remainder",
-    "replace",
-    "round",
-    "second",
-    "sha256",
-    "sign",
-    "split",
-    "sqrt",
-    "starts_with",
-    "substring",
-    "subtract",
-    "trim",
-    "upper",
-    "weekday",
-    "when",
-    "year",
-]
+from typing import TYPE_CHECKING, NoReturn
+
+from turbine.expr import Expr as Expr
+from turbine.expr.advice import unknown_name
+from turbine.expr.node import CATALOG
+from turbine.functions.arithmetic import *
+from turbine.functions.casts import *
+from turbine.functions.comparison import *
+from turbine.functions.conditional import *
+from turbine.functions.core import *
+from turbine.functions.hashes import *
+from turbine.functions.logic import *
+from turbine.functions.nested import *
+from turbine.functions.numeric import *
+from turbine.functions.powers import *
+from turbine.functions.regex import *
+from turbine.functions.temporal import *
+from turbine.functions.text import *
+
+if not TYPE_CHECKING:
+    __all__ = ["Expr", "col", "lit", *CATALOG]
+
+    def __getattr__(name: str) -> NoReturn:
+        raise (
+            AttributeError(name) if name.startswith("_") else unknown_name(__name__, name, __all__)
+        )

@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from turbine import dtypes
-from turbine.dtypes import F64, is_float
+from turbine.dtypes import F64, STR, is_float
+from turbine.errors import ExpressionError
 from turbine.expr import Expr, Subject, function
 from turbine.functions.support import integers
 from turbine.functions.support.conversion import convert
@@ -19,6 +20,19 @@ from turbine.ir.values import NEVER, Failure, Value, strict
 if TYPE_CHECKING:
     from turbine.codegen.lanes import Lanes
 
+__all__ = [
+    "add",
+    "divide",
+    "divide_or_null",
+    "divide_or_zero",
+    "floor_divide",
+    "modulo",
+    "multiply",
+    "negate",
+    "remainder",
+    "subtract",
+]
+
 Rule = Callable[[Value, Value], Value]
 
 
@@ -26,7 +40,13 @@ def _checked(operation: Primitive) -> Rule:
     return lambda a, b: integers.checked(operation, *numbers(a, b))
 
 
-@function(_checked(ops.ADD), symbol="+")
+def _add(a: Value, b: Value) -> Value:
+    if a.type == b.type == STR:
+        raise ExpressionError(f"+ adds numbers; join text with concat({a.text}, {b.text})")
+    return _checked(ops.ADD)(a, b)
+
+
+@function(_add, symbol="+")
 def add(a: Subject, b: Subject) -> Expr:
     """The sum. Integer overflow fails the row, here and in all arithmetic.
 

@@ -13,6 +13,8 @@ from turbine.functions.support import zones
 from turbine.functions.support.conversion import convert
 from turbine.ir.values import Value, attempt, constant, or_null
 
+__all__ = ["cast", "cast_or_default", "cast_or_null"]
+
 _ENCODINGS = (pa.large_string(), pa.string_view(), pa.large_binary(), pa.binary_view(), pa.date64())
 
 

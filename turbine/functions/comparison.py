@@ -30,6 +30,19 @@ from turbine.ir.values import Value, attempt, strict, vector
 if TYPE_CHECKING:
     from turbine.codegen.lanes import Lanes
 
+__all__ = [
+    "between",
+    "equal",
+    "greater",
+    "greater_equal",
+    "is_finite",
+    "is_in",
+    "is_nan",
+    "less",
+    "less_equal",
+    "not_equal",
+]
+
 _MIRRORED = {
     ops.LESS: ops.GREATER,
     ops.GREATER: ops.LESS,

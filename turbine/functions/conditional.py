@@ -17,11 +17,15 @@ from turbine.expr.node import CATALOG, Function, Node
 from turbine.expr.wrapper import as_operand, as_subject
 from turbine.functions.comparison import compare
 from turbine.functions.native import calls
-from turbine.functions.support import arrays
+from turbine.functions.support import arrays, integers
 from turbine.functions.support.promotion import boolean, unify
 from turbine.ir import ops
 from turbine.ir.ops import TRUE, Kind, Op, array_function
 from turbine.ir.values import NEVER, Failure, Value, constant, from_array, to_array
+
+__all__ = ["coalesce", "if_null", "is_not_null", "is_null", "null_if", "when"]
+
+_MOST_WORDS = 1 << 14
 
 
 class _Branch(NamedTuple):
@@ -47,17 +51,30 @@ def _first_taken(branches: Sequence[_Branch], default: Value) -> Value:
     if dtypes.is_native(default.type):
         data, valid = pick([v.data for v in values]), pick([v.valid for v in values])
         return Value(default.type, data, valid, failure)
-    # The kernel chooses a branch for each row, and one Arrow call fetches the values.
-    index = ops.pack(I32, pick([ops.literal(n, I32) for n in range(len(values))]), TRUE)
-    choices = [to_array(value) for value in values]
-    if default.type in (STR, BINARY) and all(choice.kind is Kind.LITERAL for choice in choices):
-        words = tuple(choice.detail for choice in choices)
-        data = _look_up(default.type, index, options=(words, default.type))
-    elif default.type in (STR, BINARY):
-        data = _choose_text(default.type, index, *choices)
+    # The kernel chooses a branch for each row, and one call fetches the values.
+    choices, is_text = [to_array(value) for value in values], default.type in (STR, BINARY)
+    if is_text and (listed := _as_words(choices)):
+        index = ops.pack(I32, pick(listed[0]), pick([value.valid for value in values]))
+        data = _look_up(default.type, index, options=(listed[1], default.type))
     else:
-        data = _choose(default.type, index, *choices)
+        index = ops.pack(I32, pick([ops.literal(n, I32) for n in range(len(values))]), TRUE)
+        data = (_choose_text if is_text else _choose)(default.type, index, *choices)
     return replace(from_array(data), failure=failure)
+
+
+def _as_words(choices: list[Op]) -> tuple[list[Op], tuple[Any, ...]] | None:
+    """If all are constants, or choices among constants: their places in one list, and that list."""
+    places, words = [], list[Any]()
+    for choice in choices:
+        if choice.kind is Kind.LITERAL:
+            places.append(ops.literal(len(words), I32))
+            words.append(choice.detail)
+        elif choice.detail is _look_up and len(words) + len(choice.options[0]) <= _MOST_WORDS:
+            places.append(integers.plus(choice.args[0].args[0], len(words)))
+            words += choice.options[0]
+        else:
+            return None
+    return places, tuple(words)
 
 
 @functools.lru_cache(maxsize=256)
@@ -65,7 +82,7 @@ def _word_list(words: tuple[Any, ...], dtype: DType) -> pa.Array:
     return pa.array(words, arrays.wide_type(dtype))
 
 
-@array_function(cost=5)
+@array_function(cost=3, keeps_nulls=True)
 def _look_up(index: pa.Array, words: tuple[Any, ...], dtype: DType) -> pa.Array:
     return arrays.take(_word_list(words, dtype), index)
 

@@ -8,6 +8,8 @@ from turbine.expr import Expr
 from turbine.expr.node import column, literal
 from turbine.expr.wrapper import Plain
 
+__all__ = ["col", "lit"]
+
 
 def col(name: str) -> Expr:
     """An input column.

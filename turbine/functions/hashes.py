@@ -13,6 +13,8 @@ from turbine.functions.support.conversion import convert
 from turbine.ir.ops import ArrayFunction
 from turbine.ir.values import Value, vector
 
+__all__ = ["hash64", "md5", "sha256"]
+
 
 def _digest(name: str, written: DType) -> Callable[[Value], Value]:
     def digest(values: pa.Array) -> pa.Array:

@@ -10,6 +10,8 @@ from turbine.functions.support.promotion import boolean
 from turbine.ir.ops import TRUE, Op
 from turbine.ir.values import Value, strict
 
+__all__ = ["and_", "not_", "or_"]
+
 
 def _connective(
     combine: Callable[[Op, Op], Op], symbol: str, *, decisive: bool

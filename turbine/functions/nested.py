@@ -17,6 +17,8 @@ from turbine.functions.support.promotion import integer
 from turbine.ir.ops import array_function
 from turbine.ir.values import Value, vector
 
+__all__ = ["field", "list_get", "list_length"]
+
 
 @array_function(cost=0)
 def _struct_field(structs: pa.Array, position: int) -> pa.Array:

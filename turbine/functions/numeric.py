@@ -26,6 +26,8 @@ from turbine.ir.values import NEVER, Value, strict, vector
 if TYPE_CHECKING:
     from turbine.codegen.lanes import Lanes
 
+__all__ = ["abs", "ceil", "clip", "floor", "max2", "min2", "round", "sign"]
+
 _ABS = Primitive("magnitude", operator.abs)
 
 

@@ -19,6 +19,8 @@ from turbine.ir.values import Failure, Value, strict
 if TYPE_CHECKING:
     from turbine.codegen.lanes import Lanes
 
+__all__ = ["exp", "log", "log2", "log10", "pow", "sqrt"]
+
 
 def _of_float(body: Callable[[Lanes], Lanes], name: str) -> Callable[[Value], Value]:
     """The rule of a function that works in f64, and gives f32 for f32."""

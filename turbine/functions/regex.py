@@ -17,6 +17,8 @@ from turbine.functions.text import replace_rule
 from turbine.ir.ops import array_function
 from turbine.ir.values import Value, constant, keep_where, vector
 
+__all__ = ["regex_extract", "regex_match", "regex_replace"]
+
 
 def compiled(pattern: str) -> Any:
     """The pattern as RE2 reads it. Arrow runs the same engine, but cannot list groups."""

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 import pyarrow as pa
 
 from turbine.dtypes import DATE, I32, I64, TICKS_PER_SECOND, TS_MS
+from turbine.errors import ExpressionError
 from turbine.expr import Expr, Subject, function
 from turbine.functions.support import clock, formatting, integers, parsing, zones
 from turbine.functions.support.clock import Clock
@@ -15,6 +16,23 @@ from turbine.functions.support.promotion import integer, text, time
 from turbine.ir import ops
 from turbine.ir.ops import Op
 from turbine.ir.values import Value, or_null, strict
+
+__all__ = [
+    "date_add",
+    "date_diff",
+    "date_trunc",
+    "day",
+    "epoch_ms",
+    "format_ts",
+    "hour",
+    "minute",
+    "month",
+    "parse_ts",
+    "parse_ts_or_null",
+    "second",
+    "weekday",
+    "year",
+]
 
 Unit: TypeAlias = Literal["s", "ms", "us", "ns"]
 Period: TypeAlias = Literal[
@@ -207,6 +225,10 @@ def format_ts(a: Subject, fmt: str) -> Expr:
 
 
 def _parse_ts(a: Value, fmt: str, unit: str) -> Value:
+    if "%" not in fmt:
+        raise ExpressionError(
+            f'the format {fmt!r} has no directive; write one like "%Y-%m-%d %H:%M:%S"'
+        )
     dtype = pa.timestamp(unit, "UTC" if parsing.has_offset(fmt) else None)
     reason = "the text is not a time in that format; parse_ts_or_null gives null for such rows"
     return parsing.parse_time(text(a), fmt, dtype, reason)

@@ -18,6 +18,20 @@ from turbine.functions.support.literals import Literal
 from turbine.functions.support.promotion import on_text, text
 from turbine.ir.values import Value, constant, vector
 
+__all__ = [
+    "concat",
+    "contains",
+    "ends_with",
+    "length",
+    "lower",
+    "replace",
+    "split",
+    "starts_with",
+    "substring",
+    "trim",
+    "upper",
+]
+
 
 @function(lambda a: vector(casing.LOWER, STR, text(a)))
 def lower(a: Subject) -> Expr:

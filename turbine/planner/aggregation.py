@@ -146,6 +146,11 @@ class Aggregation(Binding):
             )
             yield f"  {quote(name)} = {value.describe(label)}, from {', '.join(slots)}"
 
+    def results(self, label: Callable[[Node], str]) -> Iterator[tuple[str, str, list[Node]]]:
+        yield from ((name, "key", [node]) for name, node in self._grouping.keys.items())
+        for name, value in self._grouping.values.items():
+            yield name, value.describe(label), value.nodes
+
 
 def _evident_type(value: Value) -> DType:
     """What is computed from a column of the null type has a type only by default."""

@@ -75,6 +75,10 @@ class Binding:
         """The closing lines of the plan, as `explain` shows it."""
         raise NotImplementedError
 
+    def results(self, label: Callable[[Node], str]) -> Iterator[tuple[str, str, list[Node]]]:
+        """Each column of the result: its name, what it is, and what it is made from."""
+        raise NotImplementedError
+
     def output_name(self, array: Op) -> str | None:
         return None
 

@@ -9,9 +9,10 @@ from turbine.codegen.cache import compiled_kernel
 from turbine.errors import ExpressionError
 from turbine.expr.node import COLUMN, LITERAL, Node, walk
 from turbine.expr.printer import call_text, quote, shorten, show, to_python
+from turbine.graph import postorder
 from turbine.ir.ops import Kind, Op
 from turbine.planner.bind import Binding
-from turbine.planner.plan import FoldStage, KernelStage, Stage
+from turbine.planner.plan import FoldStage, KernelStage
 from turbine.planner.shapes import shapes_of
 
 ExplainStage: TypeAlias = Literal["plan", "source", "llvm", "asm"]
@@ -96,8 +97,8 @@ def _describe(binding: Binding) -> Iterator[str]:
     for heading, neighbours in itertools.groupby(before, lambda pair: pair[0]):
         yield from (heading, *(line for _, line in neighbours))
     for number, stage in enumerate(stages):
-        yield f"stage {number + 1}: {_title(stage)}"
-        yield from lines[number] or [f"  ({_summary(stage)})"] * bool(stage.steps)
+        yield f"stage {number + 1}: {stage.title}"
+        yield from lines[number] or [f"  ({stage.summary})"] * bool(stage.steps)
         if stage is filtering and binding.where is not None:
             yield f"  keep rows where {labels[binding.where]}"
     yield from binding.describe_outputs(labels.__getitem__)
@@ -117,16 +118,13 @@ def _operator(node: Node, binding: Binding) -> str:
     return f"operator {number}: Python" + "".join(f", {n}={v}" for n, v in settings.items() if v)
 
 
-def _title(stage: Stage) -> str:
-    if isinstance(stage, FoldStage):
-        return "fused kernel, updating the groups"
-    if isinstance(stage, KernelStage):
-        return "fused kernel" + (", checking for failed rows" if stage.checks else "")
-    return "vector" if stage.source is None else "vector, on distinct values where that pays"
-
-
-def _summary(stage: Stage) -> str:
-    """For a stage that does only part of some function."""
-    if isinstance(stage, KernelStage):
-        return f"{len(stage.steps)} steps"
-    return ", ".join(dict.fromkeys(op.detail.call.__name__.lstrip("_") for op in stage.steps))
+def route_of(node: Node, binding: Binding) -> str:
+    """Whether a call is "fused" into a kernel, "vectorised" between kernels, or in "Python"."""
+    if binding.calls.obstacles.get(node):
+        return "Python"
+    value, args = binding.values[node], map(binding.values.__getitem__, node.args)
+    given = {op for arg in args for op in (arg.data, arg.valid)}
+    own = postorder([value.data], lambda op: () if op in given else op.args)
+    return (
+        "vectorised" if any(op.kind is Kind.VECTOR and op not in given for op in own) else "fused"
+    )

@@ -28,6 +28,14 @@ class KernelStage:
     filtered_by_arrow: tuple[Op, ...]  # arrays that outlive the filter but cannot enter a kernel
     last_use_of: tuple[Op, ...]
 
+    @property
+    def title(self) -> str:
+        return "fused kernel" + ", checking for failed rows" * self.checks
+
+    @property
+    def summary(self) -> str:
+        return f"{len(self.steps)} step" + "s" * (len(self.steps) != 1)
+
 
 @dataclass(frozen=True)
 class FoldStage(KernelStage):
@@ -36,6 +44,10 @@ class FoldStage(KernelStage):
     slots: int
     texts: tuple[Op, ...]
     routines: frozenset[str]
+
+    @property
+    def title(self) -> str:
+        return "fused kernel, updating the groups"
 
 
 @dataclass(frozen=True)
@@ -46,6 +58,14 @@ class VectorStage:
     steps: tuple[Op, ...]
     writes: tuple[Op, ...]
     last_use_of: tuple[Op, ...]
+
+    @property
+    def title(self) -> str:
+        return "vector" if self.source is None else "vector, on distinct values where that pays"
+
+    @property
+    def summary(self) -> str:
+        return ", ".join(dict.fromkeys(op.detail.call.__name__.lstrip("_") for op in self.steps))
 
     @property
     def cost(self) -> int:

@@ -49,5 +49,9 @@ class Projection(Binding):
         for (name, node), dtype in zip(self.outputs.items(), self.types, strict=True):
             yield f"  {quote(name)}: {dtypes.name(dtype)} = {label(node)}"
 
+    def results(self, label: Callable[[Node], str]) -> Iterator[tuple[str, str, list[Node]]]:
+        for (name, node), dtype in zip(self.outputs.items(), self.types, strict=True):
+            yield name, dtypes.name(dtype), [node]
+
     def output_name(self, array: Op) -> str | None:
         return dict(zip(self.plan.outputs, self.outputs, strict=True)).get(array)

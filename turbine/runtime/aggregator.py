@@ -14,8 +14,10 @@ from turbine.aggregates.definitions import DoesNotFitError, Part
 from turbine.dtypes import SchemaLike
 from turbine.errors import ComputeError, ExpressionError
 from turbine.expr.wrapper import Expr, Plain
+from turbine.planner.aggregation import Aggregation
 from turbine.planner.explain import ExplainStage, explain
 from turbine.planner.grouping import Grouping, StateTypes
+from turbine.profiling import IN_PYTHON, timed
 from turbine.runtime import merging
 from turbine.runtime.caller import reporting
 from turbine.runtime.diagnosis import UnsureError, show_first
@@ -119,7 +121,7 @@ class Aggregator:
             return self._fold(update, batches)
         with reporting() as problems:
             extended = update.compiled.caller.extended(batches, update.positions, problems)
-            return self._fold(update, list(extended))
+            return self._fold(update, list(timed(IN_PYTHON, extended)))
 
     def _fold(self, update: Update, batches: list[pa.RecordBatch]) -> None:
         state = self._merger.widened(self._state, update.types)
@@ -228,12 +230,16 @@ class Aggregator:
 
     def explain(self, schema: SchemaLike | None = None, stage: ExplainStage = "plan") -> str:
         """The "plan", "source", "llvm" or "asm" for a schema, or else for the one last seen."""
+        return explain(self.binding(schema), stage)
+
+    def binding(self, schema: SchemaLike | None = None) -> Aggregation:
+        """What `explain` shows."""
         if schema is None and self._latest is None and self.references.columns:
             raise ExpressionError("this aggregator has met no data yet, so pass a schema")
-        with self._lock:
-            if schema is None:
-                schema = self._latest.schema if self._latest else {}
-            return explain(self._bind(dtypes.resolve_schema(schema)).aggregation, stage)
+        if schema is None:
+            schema = self._latest.schema if self._latest else {}
+        given = dtypes.resolve_schema(schema), self._state.types, tuple(self._lease.versions())
+        return Update(self._grouping, *given).aggregation
 
     def _hold_hosted(self) -> None:
         if self._grouping.hosted:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from turbine.functions.support import arrays
 from turbine.planner.projection import Projection
+from turbine.profiling import IN_PYTHON, timed
 from turbine.runtime.caller import Caller, reporting
 from turbine.runtime.diagnosis import UnsureError
 from turbine.runtime.inputs import batches_of, numbering_rows
@@ -37,9 +38,8 @@ class CallingRunner(Runner):
     def _run_pieces(self, positions: list[int], batches: list[pa.RecordBatch]) -> list[Any]:
         run = self._after_calls(tuple(positions), batches[0].num_columns)
         with reporting() as problems:
-            return list(
-                numbering_rows(run, self._careful[0].extended(batches, positions, problems))
-            )
+            extended = self._careful[0].extended(batches, positions, problems)
+            return list(numbering_rows(run, timed(IN_PYTHON, extended)))
 
     def for_batches(self, positions: list[int], width: int) -> Callable[[pa.RecordBatch], Any]:
         hopefully = None if self._needs_python else super().for_batches(positions, width)

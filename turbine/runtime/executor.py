@@ -1,12 +1,15 @@
 """Running a plan's stages over columns, in pieces and on threads where that pays."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
+from turbine import profiling
 from turbine.functions.support import arrays
 from turbine.ir.ops import Kind, Op
-from turbine.planner.plan import KernelStage, Plan
+from turbine.planner.plan import KernelStage, Plan, Stage
+from turbine.profiling import Profile, StageProfile
 from turbine.runtime.kernel_call import ROWS_PER_THREAD, KernelCall
 from turbine.runtime.threads import map_in_threads, ranges
 from turbine.runtime.vector_call import VectorCall
@@ -60,8 +63,21 @@ class Executor:
 
     def run_in_place(self, arrays_by_op: dict[Op, pa.Array], rows: int, threads: int = 1) -> int:
         """Leave the arrays that outlive the stages, and return how many rows they have."""
+        profile = profiling.current.get()
         for call in self.calls:
-            rows = call(arrays_by_op, rows, threads)
+            if profile is None:
+                rows = call(arrays_by_op, rows, threads)
+            else:
+                with timing(profile, call.stage, rows) as stage:
+                    rows = call(arrays_by_op, rows, threads)
+                    stage.rows_out += rows
             for op in call.stage.last_use_of:
                 del arrays_by_op[op]
         return rows
+
+
+@contextlib.contextmanager
+def timing(profile: Profile, stage: Stage, rows: int) -> Iterator[StageProfile]:
+    with profile.timing(f"{stage.title} ({stage.summary})", id(stage)) as timed:
+        timed.rows_in += rows
+        yield timed

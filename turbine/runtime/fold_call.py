@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
+from turbine import profiling
 from turbine.aggregates.native import calls
 from turbine.codegen import cache
 from turbine.functions.native.calls import Text
@@ -13,7 +14,7 @@ from turbine.ir.ops import Op
 from turbine.planner.plan import FoldStage, Plan
 from turbine.runtime import job as j
 from turbine.runtime.direct import exported_jobs
-from turbine.runtime.executor import Executor
+from turbine.runtime.executor import Executor, timing
 from turbine.runtime.group_state import GroupState
 from turbine.runtime.inputs import columns_of
 from turbine.runtime.kernel_call import DRIVER, CompiledKernel, Job, KernelCall, check
@@ -38,6 +39,14 @@ class FoldCall(CompiledKernel):
         rows = self._earlier.run_in_place(arrays_by_op, rows)
         if not rows:
             return
+        if (profile := profiling.current.get()) is None:
+            self._fold(state, arrays_by_op, rows)
+            return
+        with timing(profile, self.stage, rows) as stage:
+            self._fold(state, arrays_by_op, rows)
+            stage.rows_out = state.groups
+
+    def _fold(self, state: GroupState, arrays_by_op: dict[Op, pa.Array], rows: int) -> None:
         job, _ = self._job_for(arrays_by_op, rows)
         texts = [calls.text_of(arrays_by_op[op]) for op in self._texts]
         self._point_at(job, state, rows, texts)
@@ -55,7 +64,7 @@ class FoldCall(CompiledKernel):
             for call in self._earlier.calls
             if isinstance(call, KernelCall) and call.only_checks
         ]
-        if len(checks) < len(self._earlier.calls):
+        if len(checks) < len(self._earlier.calls) or profiling.current.get():
             return lambda state, batch: self(state, columns_of(places, batch), batch.num_rows)
         selection, (*check_jobs, fold_job) = exported_jobs([*checks, self], places, width)
         text_places = [places[op] for op in self._texts]

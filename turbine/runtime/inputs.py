@@ -17,6 +17,8 @@ def as_table(data: Any, references: References | None = None) -> pa.Table:
     """A table with all the columns, or at least those mentioned; others need not be convertible."""
     if isinstance(data, pa.Table):
         return data
+    if isinstance(data, pa.Array | pa.ChunkedArray) and not pa.types.is_struct(data.type):
+        raise ExpressionError('an array has no column name; give it one, as in {"price": array}')
     with _converting(data):
         if references is None and isinstance(data, Mapping):
             return pa.table(dict(data))
@@ -32,6 +34,8 @@ def as_table(data: Any, references: References | None = None) -> pa.Table:
     raise ExpressionError(
         f"cannot run on a {type(data).__name__}; give a pyarrow RecordBatch or Table, "
         "a Polars, pandas or DuckDB table, or a dict of arrays"
+        + "; pyarrow.Table.from_pylist makes a table of rows"
+        * isinstance(data, list)
     )
 
 

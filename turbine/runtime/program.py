@@ -14,6 +14,7 @@ from turbine.expr.wrapper import Expr, Plain, as_subject
 from turbine.planner.columns import References, Signature
 from turbine.planner.explain import ExplainStage, explain
 from turbine.planner.projection import Projection
+from turbine.profiling import COMPILING, Profile, timing
 from turbine.runtime.calling_runner import CallingRunner
 from turbine.runtime.inputs import as_batches, as_table, numbering_rows
 from turbine.runtime.runner import Runner
@@ -66,6 +67,23 @@ class Program:
     def explain(self, schema: SchemaLike | None = None, stage: ExplainStage = "plan") -> str:
         """The "plan", "source", "llvm" or "asm" for a schema, or else for the one last bound."""
         return explain(self._bound(schema).projection, stage)
+
+    def profile(self, data: Any) -> Profile:
+        """Run once, on one thread, and say how long compiling and each stage took."""
+        table = (
+            pa.table(data) if isinstance(data, pa.RecordBatch) else as_table(data, self.references)
+        )
+        with Profile() as profile:
+            self(table)
+        return profile
+
+    def binding(self, schema: SchemaLike | None = None) -> Projection:
+        """What `explain` shows. Unlike that, it does not count as meeting the schema."""
+        latest = self._latest
+        try:
+            return self._bound(schema).projection
+        finally:
+            self._latest = latest
 
     def output_schema(self, schema: SchemaLike | None = None) -> pa.Schema:
         """The names and types of the results, without compiling. A lone one is called "value"."""
@@ -123,6 +141,7 @@ def _restore(exprs: Exprs, where: Expr | None, schema: pa.Schema | None) -> Prog
     return program
 
 
+@timing(COMPILING)
 def _plan(
     outputs: dict[str, Node],
     where: Node | None,

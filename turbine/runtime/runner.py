@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from turbine import profiling
 from turbine.dtypes import BINARY, STR, DType
 from turbine.functions.support import arrays
 from turbine.ir.ops import Op
@@ -50,7 +51,7 @@ class Runner:
         columns = [*self.projection.columns, *self.projection.calls.columns]
         places = dict(zip(columns, positions, strict=True))
         general = functools.partial(self._run_batch, places)
-        if self._lone_kernel is None:
+        if self._lone_kernel is None or profiling.current.get():
             return general
         result = self.schema if self._names else self.schema.types[0]
         outputs = self.projection.plan.outputs
@@ -70,7 +71,8 @@ class Runner:
 
     def run_table(self, positions: list[int], table: pa.Table) -> Any:
         batches = batches_of(table.select(positions))
-        if self._lone_kernel and table.num_rows < _SMALL_CHUNK * len(batches):
+        is_small = table.num_rows < _SMALL_CHUNK * len(batches)
+        if self._lone_kernel and is_small and not profiling.current.get():
             results = list(numbering_rows(self._for_chunks, batches))
             return pa.Table.from_batches(results) if self._names else pa.chunked_array(results)
         places = {op: index for index, op in enumerate(self.projection.columns)}

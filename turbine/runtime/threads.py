@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
+from turbine import profiling
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -21,7 +23,7 @@ if hasattr(os, "register_at_fork"):
 
 def map_in_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
     """`work` on each item, in this thread and others. It ends only when all of them have."""
-    if threads < 2 or len(items) < 2:
+    if threads < 2 or len(items) < 2 or profiling.current.get():
         return [work(item) for item in items]
     results: dict[int, R] = {}
     queue = list(reversed(range(len(items))))

@@ -9,6 +9,7 @@ from turbine.functions.support import arrays
 from turbine.planner.aggregation import Aggregation
 from turbine.planner.columns import Signature
 from turbine.planner.grouping import Grouping, StateTypes
+from turbine.profiling import COMPILING, timing
 from turbine.runtime.caller import Caller
 from turbine.runtime.diagnosis import Diagnosis
 from turbine.runtime.executor import Executor
@@ -22,6 +23,7 @@ from turbine.udfs.methods import RowFailedError
 class _Compiled:
     """Each part is compiled when it is first run."""
 
+    @timing(COMPILING)
     def __init__(
         self,
         grouping: Grouping,

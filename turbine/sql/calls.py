@@ -27,7 +27,7 @@ def call(name: str, args: list[Term], named: dict[str, Term]) -> Term:
         bind_arguments(name, inspect.signature(_DUCKDB[name]), *args, **named)
         return _DUCKDB[name](*args, **named)
     if name not in CATALOG or name == "when":
-        known = sorted({*fn.__all__, *_DUCKDB, *_SYNONYMS} - {"Expr", "col", "lit", "when"})
+        known = sorted({*(CATALOG.keys() & vars(fn)), *_DUCKDB, *_SYNONYMS} - {"when"})
         raise ExpressionError(f"unknown function {name!r}; {suggest(name, known, 'functions')}")
 
     def argument(term: Term) -> object:

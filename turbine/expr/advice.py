@@ -1,0 +1,61 @@
+"""What to write instead of a name or a habit from another library."""
+
+from collections.abc import Collection
+
+from turbine.errors import UnknownNameError, suggest
+from turbine.expr.node import CATALOG
+
+_FUNCTIONS = {
+    "is_in": "isin",
+    "is_null": "isna isnull",
+    "is_not_null": "notna notnull is_valid",
+    "if_null": "fillna fill_null ifnull",
+    "cast": "astype",
+    "lower": "lowercase to_lowercase utf8_lower",
+    "upper": "uppercase to_uppercase utf8_upper",
+    "length": "len len_chars",
+    "trim": "strip strip_chars",
+    "starts_with": "startswith",
+    "ends_with": "endswith",
+    "substring": "slice substr",
+    "regex_match": "match matches rlike",
+    "between": "is_between",
+    "when": "where if_else case",
+    "format_ts": "strftime",
+    "parse_ts": "strptime to_datetime",
+}
+_AGGREGATES = {
+    "Count": "count size",
+    "Sum": "sum",
+    "Mean": "mean avg average",
+    "Min": "min",
+    "Max": "max",
+    "Variance": "var variance",
+    "StdDev": "std stddev",
+    "First": "first",
+    "Last": "last",
+    "AnyTrue": "any",
+    "AllTrue": "all",
+    "CountDistinct": "n_unique nunique count_distinct",
+    "TDigestQuantile": "median quantile percentile",
+}
+
+
+def unknown_name(
+    owner: str, name: str, known: Collection[str], subject: str = "..."
+) -> UnknownNameError:
+    """The error for an attribute that an expression or one of the catalogs lacks."""
+    word = name.lower()
+    function = next((own for own, names in _FUNCTIONS.items() if word in names.split()), word)
+    aggregate = next((own for own, names in _AGGREGATES.items() if word in names.split()), None)
+    if function in CATALOG:
+        advice = f"write fn.{function}({subject}), with turbine.functions as fn"
+    elif aggregate:
+        advice = f"aggregate with agg.{aggregate}({subject}), with turbine.aggregates as agg"
+    elif word in ("str", "dt", "list", "struct"):
+        advice = f"all functions are in turbine.functions, as in fn.lower({subject})"
+    elif word in ("apply", "map", "map_elements"):
+        advice = f"make a function of your own with turbine.udf(f)({subject})"
+    else:
+        advice = suggest(name, known, "names")
+    return UnknownNameError(f"{owner} has no {name!r}; {advice}")

@@ -1,0 +1,2 @@
+def of_frame(frame):
+    return None

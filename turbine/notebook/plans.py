@@ -1,0 +1,119 @@
+"""An expression, a program or an aggregator as a picture of its plan, over its source."""
+
+from collections.abc import Callable
+from html import escape
+
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.errors import ExpressionError
+from turbine.expr import Expr
+from turbine.expr.node import COLUMN, LITERAL, Node
+from turbine.expr.printer import call_text, shorten
+from turbine.notebook.picture import COLOURS, Box, draw
+from turbine.planner.bind import Binding
+from turbine.planner.explain import explain, route_of
+from turbine.planner.shapes import shapes_of
+from turbine.runtime.aggregator import Aggregator
+from turbine.runtime.program import Program
+
+MOST_NODES = 150  # in a picture
+_GUESSES = (dtypes.F64, dtypes.STR, dtypes.TS_MS, dtypes.BOOL, dtypes.I64, pa.list_(dtypes.F64))
+_CODE = "margin:.4em 0;padding:0;white-space:pre-wrap;font:13px/1.4 monospace;background:none"
+
+
+def of_expression(expr: Expr) -> str | None:
+    return of_job(Program({expr.name or "value": expr}), repr(expr))
+
+
+def of_job(job: Program | Aggregator, heading: str | None = None) -> str | None:
+    """None leaves the notebook to show plain text."""
+    if len(job.references.nodes) > MOST_NODES:
+        return None
+    note = ""
+    try:
+        binding: Binding = job.binding()
+    except ExpressionError:
+        try:
+            binding = _guessed(job.binding, [column.name for column in job.references.columns])
+        except ExpressionError:
+            return None
+        note = "The input types are guesses until it meets data. "
+    boxes = _boxes(binding)
+    kinds = (kind for kind in COLOURS if any(box.kind == kind for box in boxes))
+    legend = " ".join(
+        f'<span style="color:{COLOURS[kind]}">&#9632;</span> {kind}' for kind in kinds
+    )
+    reasons = (
+        f"{name} runs in Python, because it {why}. "
+        for name, why in binding.describe_functions()
+        if why
+    )
+    note += "".join(dict.fromkeys(reasons))
+    return (
+        f'<div><pre style="{_CODE}">{_highlighted(shorten(heading or repr(job), 400))}</pre>'
+        f'<div style="overflow-x:auto">{draw(boxes)}</div>'
+        f'<p style="margin:.4em 0;font-size:90%">{legend}<br>{escape(note)}</p>'
+        f"{_on_demand('Stages', explain(binding, 'plan'))}"
+        f"{_on_demand('Generated source', explain(binding, 'source'))}</div>"
+    )
+
+
+def _guessed(bind: Callable[[pa.Schema], Binding], names: list[str]) -> Binding:
+    """Bound to the first types that fit. Nulls fit anywhere, so each column is tried alone."""
+    types = dict.fromkeys(names, dtypes.NULL)
+    for name in names:
+        for guess in _GUESSES:
+            try:
+                bind(pa.schema(types | {name: guess}))
+            except ExpressionError:
+                continue
+            types[name] = guess
+            break
+    return bind(pa.schema(types))
+
+
+def _boxes(binding: Binding) -> list[Box]:
+    shapes, boxes = shapes_of(binding.values), dict[str, Box]()
+
+    def inputs(nodes: list[Node]) -> list[Box]:
+        return [boxes[shapes[node]] for node in nodes if node.function != LITERAL]
+
+    def label(node: Node) -> str:
+        return call_text(node, []) if node.function == LITERAL else "_"
+
+    for node, value in binding.values.items():
+        if node.function == COLUMN:
+            title, kind = repr(node.options["name"])[1:-1], "input"
+        else:
+            title, kind = call_text(node, list(map(label, node.args))), route_of(node, binding)
+        if node.function != LITERAL and shapes[node] not in boxes:
+            boxes[shapes[node]] = Box(
+                shorten(title, 44), shorten(dtypes.name(value.type), 30), kind, inputs([*node.args])
+            )
+    ends = list(binding.results(label))
+    if binding.where:
+        ends.append(("keep rows", "where", [binding.where]))
+    outputs = (
+        Box(shorten(name, 30), shorten(what, 40), "output", inputs(nodes))
+        for name, what, nodes in ends
+    )
+    return [*boxes.values(), *outputs]
+
+
+def _on_demand(title: str, code: str) -> str:
+    summary = f'<summary style="cursor:pointer">{title}</summary>'
+    return f'<details>{summary}<pre style="{_CODE}">{_highlighted(code)}</pre></details>'
+
+
+def _highlighted(code: str) -> str:
+    from pygments import highlight
+    from pygments.formatters import HtmlFormatter
+    from pygments.lexers import get_lexer_by_name
+    from pygments.style import Style
+    from pygments.token import Comment, Keyword, Name, Number, String
+
+    colours = zip((Comment, String, Number, Name.Decorator, Keyword), COLOURS.values(), strict=True)
+    style = type("Either", (Style,), {"styles": dict(colours)})
+    formatter = HtmlFormatter(style=style, noclasses=True, nowrap=True)
+    return highlight(code, get_lexer_by_name("python"), formatter).rstrip()
