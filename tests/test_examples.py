@@ -145,7 +145,7 @@ def test_five_hundred_rules_match_what_they_do_in_duckdb(tmp_path, monkeypatch):
     log = duckdb.from_arrow(
         pa.table(requests.set_column(1, "time", requests["time"].cast("timestamp[ms]")))
     )
-    counts = log.aggregate(", ".join(f"count_if({rule})" for rule in rules.values())).fetchone()
+    (counts,) = log.aggregate(", ".join(f"count_if({rule})" for rule in rules.values())).fetchall()
     assert (len(matches), matches) == (500, dict(zip(rules, counts, strict=True)))
     branches = " ".join(f"WHEN {rule} THEN '{name}'" for name, rule in rules.items())
     assert firsts == Counter(name for (name,) in log.select(f"CASE {branches} END").fetchall())
