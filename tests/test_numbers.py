@@ -132,6 +132,9 @@ def test_float_rounding_is_pythons(digits):
     assert away == [float(round_away(value, digits)) for value in values]
 
 
+POSITIVE = [*np.linspace(0.3, 3, 3000), *np.geomspace(1e-320, 1e308, 1000), 1 + 2**-52, 1 - 2**-53]
+
+
 @pytest.mark.parametrize(
     ("expr", "exact", "values"),
     [
@@ -147,14 +150,22 @@ def test_float_rounding_is_pythons(digits):
         ),
         (a**3, lambda x: x**3, np.linspace(-1e3, 1e3, 3002)),
         (a**1.7, lambda x: x ** decimal.Decimal.from_float(1.7), np.linspace(0.1, 1e3, 500)),
+        (fn.log10(a), decimal.Decimal.log10, POSITIVE),
+        (fn.log2(a), lambda x: x.ln() / decimal.Decimal(2).ln(), POSITIVE),
     ],
-    ids=["exp", "log", "cube", "pow"],
+    ids=["exp", "log", "cube", "pow", "log10", "log2"],
 )
 def test_within_one_unit_in_the_last_place(expr, exact, values):
     with decimal.localcontext(prec=40):
         for value, result in zip(values, turbine.evaluate(expr, a=values), strict=True):
             error = abs(decimal.Decimal(result) - exact(decimal.Decimal(value)))
             assert error < decimal.Decimal(math.ulp(result)), value
+
+
+def test_the_logarithm_of_a_power_of_its_base_is_whole():
+    tens, twos = range(-307, 309), range(-1074, 1024)
+    assert turbine.evaluate(fn.log10(a), a=[float(f"1e{n}") for n in tens]) == list(tens)
+    assert turbine.evaluate(fn.log2(a), a=[math.ldexp(1, n) for n in twos]) == list(twos)
 
 
 @pytest.mark.parametrize("dtype", ["i64", "u64"])

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from decimal import Context, Decimal, localcontext
 from typing import TYPE_CHECKING
 
 from turbine import dtypes
@@ -82,8 +84,13 @@ def exp(a: Subject) -> Expr:
     """
 
 
-def _log(x: Lanes) -> Lanes:
-    """k ln 2 + log(1 + f), where 1 + f is within a factor of sqrt(2) of 1."""
+def _in_two_parts(exact: Decimal, bits: int) -> tuple[float, float]:
+    high = round(exact * 2**bits) / 2**bits
+    return high, float(exact - Decimal(high))
+
+
+def _log(x: Lanes, base: int | None = None) -> Lanes:
+    """k log 2 + log(1 + f), where 1 + f is within a factor of sqrt(2) of 1."""
     is_subnormal = x < 2.0**-1022
     bits = is_subnormal.select(x * 2.0**54, x).bits_as(I64)
     exponent = (bits - x.like(math.sqrt(0.5)).bits_as(I64)) >> 52
@@ -93,9 +100,22 @@ def _log(x: Lanes) -> Lanes:
     # log(1 + f) is 2 atanh(s), arranged so that the large terms are exact.
     s, half_square = f / (2 + f), 0.5 * f * f
     series = s * s * _polynomial(s * s, [2 / n for n in range(3, 25, 2)])
-    small = s.fma(half_square + series, k * _LN2_LOW) - half_square
-    head = k.fma(_LN2_HIGH, f)
-    result = head + (k.fma(_LN2_HIGH, -head) + f + small)
+    if base is None:
+        small = s.fma(half_square + series, k * _LN2_LOW) - half_square
+        head = k.fma(_LN2_HIGH, f)
+        result = head + (k.fma(_LN2_HIGH, -head) + f + small)
+    else:
+        with localcontext(Context(40)):
+            two_high, two_low = _in_two_parts(Decimal(2).ln() / Decimal(base).ln(), 32)
+            e_high, e_low = _in_two_parts(1 / Decimal(base).ln(), 52)
+        large = f - half_square
+        small = s.fma(
+            half_square + series, f - large - half_square - (0.5 * f).fma(f, -half_square)
+        )
+        scaled = large * e_high
+        small = small.fma(e_high, large.fma(e_low, large.fma(e_high, -scaled)))
+        head = k.fma(two_high, scaled)
+        result = head + (k.fma(two_high, -head) + scaled + k.fma(two_low, small))
     special = (x == 0).select(-math.inf, (x < 0).select(math.nan, x))
     return ((x > 0) & (x < math.inf)).select(result, special)
 
@@ -109,7 +129,7 @@ def log(a: Subject) -> Expr:
     """
 
 
-@function(_of_float(lambda a: a.each(lambda x: x.math("log10")), "log10"))
+@function(_of_float(functools.partial(_log, base=10), "log10"))
 def log10(a: Subject) -> Expr:
     """The logarithm to base 10.
 
@@ -118,7 +138,7 @@ def log10(a: Subject) -> Expr:
     """
 
 
-@function(_of_float(lambda a: a.each(lambda x: x.math("log2")), "log2"))
+@function(_of_float(functools.partial(_log, base=2), "log2"))
 def log2(a: Subject) -> Expr:
     """The logarithm to base 2.
 
