@@ -1,8 +1,10 @@
 """A consumer with every kind of state, slow enough to be killed at work.
 
-Arguments: a folder, a name that starts its topics' names, and perhaps a broker's address.
+Arguments: a folder, a name that starts its topics' names, and for Kafka an address, settings as
+JSON, and a guarantee.
 """
 
+import json
 import sys
 import time
 
@@ -11,11 +13,20 @@ from turbine import aggregates as agg
 from turbine import functions as fn
 from turbine import windowing as win
 
-folder, name, *brokers = sys.argv[1:]
-app = turbine.Turbine(*brokers, directory=folder, app_id=name, checkpoint_interval_ms=10)
+folder, name, *kafka = sys.argv[1:]
+brokers, settings, guarantee = kafka or (None, "{}", "exactly_once")
+app = turbine.Turbine(
+    brokers,
+    directory=folder,
+    app_id=name,
+    kafka_config=json.loads(settings),
+    checkpoint_interval_ms=10,
+)
 
 
-@app.subscribe(f"{name}-in", publish_to=f"{name}-out", batch_size=50)
+@app.subscribe(
+    f"{name}-in", publish_to=f"{name}-out", batch_size=50, processing_guarantee=guarantee
+)
 class Job:
     def __init__(self):
         is_bot = fn.regex_match(fn.lower("user_agent"), "bot|spider")

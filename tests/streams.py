@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import random
 import re
 import signal
@@ -110,6 +111,11 @@ def job(*args):
             yield process
         finally:
             process.kill()
+
+
+def kills(default):
+    """How often a job is killed. Set TURBINE_KILLS for a long run."""
+    return int(os.environ.get("TURBINE_KILLS", default))
 
 
 def run_job(*args, kills=0):

@@ -21,6 +21,7 @@ from turbine import aggregates as agg
 from turbine import functions as fn
 from turbine.streaming import file_topics, store
 
+KILLS = streams.kills(default=20)
 IN, OUT = "in.jsonl", "out.jsonl"
 REJECTED, CHECKPOINT = ".turbine/app/rejected.jsonl", ".turbine/app/in@job.arrow"
 
@@ -341,15 +342,15 @@ def test_the_app_is_named_after_its_script_or_else_its_handler(here, python):
     assert sorted(path.name for path in (here / ".turbine").iterdir()) == ["nightly", "show"]
 
 
-def write_requests(path, count):
-    timed = streams.requests(count, out_of_order_ms=8000)  # some are late
+def write_requests(path):
+    timed = streams.requests(max(12_000, 600 * KILLS), out_of_order_ms=8000)  # some are late
     messages = [{"_kafka_ts_ms": ms, **request} for ms, request in timed]
     append(path, *(m if number % 997 else "broken" for number, m in enumerate(messages)))
 
 
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory):
-    write_requests((folder := tmp_path_factory.mktemp("undisturbed")) / "job-in.jsonl", 12_000)
+    write_requests((folder := tmp_path_factory.mktemp("undisturbed")) / "job-in.jsonl")
     streams.run_job(folder, "job")
     return folder
 
@@ -360,14 +361,14 @@ def assert_same_files(folder, undisturbed):
         assert (folder / name).read_bytes() == (undisturbed / name).read_bytes()
 
 
-def test_twenty_kills_change_nothing(tmp_path, undisturbed):
-    write_requests(tmp_path / "job-in.jsonl", 12_000)
-    streams.run_job(tmp_path, "job", kills=20)
+def test_kills_change_nothing(tmp_path, undisturbed):
+    write_requests(tmp_path / "job-in.jsonl")
+    streams.run_job(tmp_path, "job", kills=KILLS)
     assert_same_files(tmp_path, undisturbed)
 
 
 def test_signals_stop_it_cleanly(tmp_path, undisturbed):
-    write_requests(tmp_path / "job-in.jsonl", 12_000)
+    write_requests(tmp_path / "job-in.jsonl")
     for number in (signal.SIGTERM, signal.SIGINT):
         with streams.job(tmp_path, "job") as process:
             process.send_signal(number)

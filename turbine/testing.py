@@ -15,6 +15,7 @@ from turbine.errors import TurbineError
 from turbine.functions.support.arrays import from_numbers
 from turbine.streaming import checkpoint, results
 from turbine.streaming.app import OPTIONS
+from turbine.streaming.key_owners import KeyOwners
 from turbine.streaming.messages import METADATA, TIME, Messages, metadata_columns
 from turbine.streaming.processor import Processor
 from turbine.streaming.rejects import Rejection
@@ -43,8 +44,9 @@ class _Collected:
 class Harness:
     """Drives a handler through the same code as `Turbine.run`.
 
-    `schema` and `on_error` default to those that the handler was subscribed with. The watermark
-    waits for the first `partitions`, and for any other that has been sent to. None is ever idle.
+    `schema`, `on_error` and `partition_key` default to those that the handler was subscribed with.
+    The watermark waits for the first `partitions`, and for any other that has been sent to. None
+    is ever idle. With a `partition_key`, `state` and `handler` are those of the last one sent to.
     """
 
     def __init__(
@@ -53,6 +55,7 @@ class Harness:
         *,
         schema: SchemaLike | None = None,
         on_error: OnError | None = None,
+        partition_key: str | None = None,
         partitions: int = 0,
     ) -> None:
         options: dict[str, Any] = {"topic": "test"}
@@ -60,20 +63,38 @@ class Harness:
             options |= OPTIONS.get(handler, {})
         options |= {"schema": dtypes.resolve_schema(schema)} if schema is not None else {}
         options |= {"on_error": on_error} if on_error is not None else {}
+        options |= {"partition_key": partition_key} if partition_key is not None else {}
         self._subscription = Subscription(handler, name_of(handler), **options)
         self._offsets = dict.fromkeys(range(partitions), 0)
         self._collected = _Collected()
-        self._start(None)
+        column = self._subscription.partition_key
+        self._owners = None if column is None else KeyOwners(column)
+        self._processors: dict[int, Processor] = {}  # by partition, if they keep their state apart
+        self._turn_to(0)
 
-    def _start(self, stored: checkpoint.HandlerState | None) -> None:
-        self._processor = Processor(self._subscription, stored, self._collected, Counter())
-        self._processor.partitions = self._offsets.keys()
+    def _turn_to(self, partition: int) -> None:
+        self._current = partition if self._owners else 0
+        if self._current not in self._processors:
+            self._start(self._current, None)
+
+    def _start(self, number: int, stored: checkpoint.HandlerState | None) -> None:
+        processor = self._processors[number] = Processor(
+            self._subscription, stored, self._collected, Counter(), owners=self._owners
+        )
+        processor.partitions = [number] if self._owners else self._offsets.keys()
+
+    @property
+    def _processor(self) -> Processor:
+        return self._processors[self._current]
 
     def send(self, batch: Any, partition: int = 0) -> None:
         """Process a batch, a table or a dict of columns. Missing `_kafka_` columns are added.
 
         A list holds messages instead, as dicts or JSON text, which are decoded like a file's lines.
         """
+        types = self._processor.types
+        self._turn_to(partition)
+        self._processor.start_from(types)
         if isinstance(batch, list) and all(
             isinstance(m, Mapping | str | bytes | None) for m in batch
         ):
@@ -107,23 +128,24 @@ class Harness:
 
     def advance_to(self, ms: int) -> None:
         """Move every window's watermark forward to a time."""
-        self._processor.advance(at_least=ms)
+        for processor in self._processors.values():
+            processor.advance(at_least=ms)
 
     def restart(self) -> None:
         """Take a checkpoint, and go on from it with a new instance of the handler."""
-        if not self._processor.is_consistent:
+        if not all(processor.is_consistent for processor in self._processors.values()):
             raise TurbineError(
                 "the handler failed part-way through a batch, so there is no checkpoint"
             )
-        stored = checkpoint.encode(
-            checkpoint.Checkpoint("harness", None, self._processor.store(), {})
-        )
-        self._processor.close()
-        self._start(checkpoint.decode(stored).handler)
+        for number, processor in self._processors.items():
+            stored = checkpoint.encode(checkpoint.Checkpoint("test", None, processor.store(), {}))
+            processor.close()
+            self._start(number, checkpoint.decode(stored, "test").handler)
 
     def finish(self) -> None:
         """Close every window."""
-        self._processor.finish()
+        for processor in self._processors.values():
+            processor.finish()
 
     @property
     def handler(self) -> Any:

@@ -4,10 +4,12 @@
 """
 
 import contextlib
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 USER, PASSWORD = "tester", "correct-horse-battery"
 QUIET = {"log_level": 0}
+REQUESTS = {"produce": 0, "commit": 8}  # as the protocol numbers them
 
 
 def free_port():
@@ -25,6 +28,7 @@ def free_port():
 
 class Broker(contextlib.AbstractContextManager):
     address: str
+    settings: dict  # for an app, so that rebalances are quick
 
     def producer(self, **settings):
         return Producer({"bootstrap.servers": self.address, "linger.ms": 50, **QUIET, **settings})
@@ -44,11 +48,16 @@ class Broker(contextlib.AbstractContextManager):
 
     def consumer(self, group="reader"):
         settings = {"group.id": group, "enable.partition.eof": True, "enable.auto.commit": False}
+        settings |= {"isolation.level": "read_committed"}
         settings |= {"bootstrap.servers": self.address, "fetch.wait.max.ms": 20, **QUIET}
         return contextlib.closing(Consumer(settings))
 
+    def committed(self, group, topic, partitions):
+        with self.consumer(group) as consumer:
+            return consumer.committed([TopicPartition(topic, p) for p in range(partitions)], 60)
+
     def read(self, topic):
-        """Every message in a topic."""
+        """Every message in a topic, as a `read_committed` reader sees it."""
         with self.consumer() as consumer:
             unread = set(consumer.list_topics(topic, timeout=30).topics[topic].partitions)
             consumer.assign([TopicPartition(topic, partition, 0) for partition in unread])
@@ -67,6 +76,11 @@ class Broker(contextlib.AbstractContextManager):
 class MockBroker(Broker):
     is_real = False
 
+    @property
+    def settings(self):
+        """Each of its rebalances takes a second less than a session."""
+        return {"session.timeout.ms": 1200, "heartbeat.interval.ms": 50}
+
     def __init__(self):
         script = Path(__file__).with_name("mock_cluster.py")
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -84,6 +98,19 @@ class MockBroker(Broker):
         """The mock makes any topic that it is asked about, unless it is told to deny one."""
         self._ask("topic_set_error", topic, KafkaError.UNKNOWN_TOPIC_OR_PART)
 
+    def fail(self, request, *errors):
+        """Answer the next requests of a kind with these errors."""
+        for error in errors:
+            self._ask("push_request_errors", REQUESTS[request], 1, error)
+
+    @contextlib.contextmanager
+    def slowed(self):
+        self._ask("broker_set_rtt", 1, 300)
+        try:
+            yield
+        finally:
+            self._ask("broker_set_rtt", 1, 0)
+
     def stop(self):
         self._ask("broker_set_down", 1)
 
@@ -96,6 +123,14 @@ class MockBroker(Broker):
 
 class RealBroker(Broker):
     is_real = True
+
+    @property
+    def settings(self):
+        return {
+            "session.timeout.ms": 3000,
+            "heartbeat.interval.ms": 200,
+            "transaction.timeout.ms": 4000,
+        }
 
     def __init__(self, jars):
         self._folder = tempfile.TemporaryDirectory(prefix="turbine-kafka-")
@@ -123,7 +158,10 @@ class RealBroker(Broker):
             "transaction.state.log.num.partitions": 1,
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.min.isr": 1,
+            "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
             "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
+            "log.cleaner.backoff.ms": 200,
         }
         self._config = Path(self._folder.name, "server.properties")
         self._config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
@@ -154,11 +192,30 @@ class RealBroker(Broker):
             raise
 
     def stop(self):
-        self._process.terminate()
+        self._process.kill()
         self._process.wait()
 
-    def create_topic(self, topic, partitions=1):
-        self.admin.create_topics([NewTopic(topic, partitions)])[topic].result()
+    @contextlib.contextmanager
+    def slowed(self):
+        """It is frozen for half a second at a time."""
+
+        def stutter():
+            while not over.wait(0.02):
+                self._process.send_signal(signal.SIGSTOP)
+                time.sleep(0.5)
+                self._process.send_signal(signal.SIGCONT)
+
+        over = threading.Event()
+        (thread := threading.Thread(target=stutter)).start()
+        try:
+            yield
+        finally:
+            over.set()
+            thread.join()
+
+    def create_topic(self, topic, partitions=1, settings=None):
+        new = NewTopic(topic, partitions, config=settings or {})
+        self.admin.create_topics([new])[topic].result()
         with self.consumer() as consumer:  # a partition has its leader a moment later
             for partition in range(partitions):
                 for _ in range(100):

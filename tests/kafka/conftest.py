@@ -6,9 +6,11 @@ import uuid
 import pytest
 
 from tests.kafka.brokers import MockBroker, RealBroker
+from tests.kafka.jobs import Job
 
 JARS = os.environ.get("TURBINE_KAFKA_JARS")
 needs_real_kafka = pytest.mark.skipif(not JARS, reason="the mock cluster cannot show this")
+needs_the_mock = pytest.mark.skipif(bool(JARS), reason="a real broker cannot be told to fail")
 
 
 @pytest.fixture(scope="session")
@@ -21,3 +23,8 @@ def broker():
 def name():
     """For an app and its topics."""
     return uuid.uuid4().hex[:8]
+
+
+@pytest.fixture
+def job(broker, name, tmp_path):
+    return Job(broker, name, tmp_path)

@@ -14,54 +14,10 @@ from tests import streams
 from tests.conftest import ROOT
 from tests.kafka.brokers import PASSWORD, USER, free_port
 from tests.kafka.conftest import needs_real_kafka
+from tests.kafka.jobs import copy_x
 from tests.streams import running, values_by_start, wait_until, windowed
 from turbine import functions as fn
 from turbine.streaming import kafka
-
-
-class Job:
-    """An app with topics of its own."""
-
-    def __init__(self, broker, name, folder):
-        self.broker, self.name, self.folder = broker, name, folder
-        self.source, self.target = f"{name}-in", f"{name}-out"
-
-    def create(self, partitions=1, outputs=1):
-        self.broker.create_topic(self.source, partitions)
-        self.broker.create_topic(self.target, outputs)
-
-    def send(self, *messages, partition=0):
-        values = (json.dumps(m) if isinstance(m, dict) else m for m in messages)
-        self.broker.send(self.source, ({"value": v, "partition": partition} for v in values))
-
-    def app(self, handler, address=None, config=None, **options):
-        app = turbine.Turbine(
-            address or self.broker.address,
-            directory=self.folder,
-            app_id=self.name,
-            kafka_config=config,
-        )
-        app.subscribe(self.source, self.target, name="job", **options)(handler)
-        return app
-
-    def run(self, *args, **options):
-        (app := self.app(*args, **options)).run(until_end=True)
-        return app.metrics()
-
-    def output(self, topic=None):
-        return [json.loads(message.value()) for message in self.broker.read(topic or self.target)]
-
-    def xs(self):
-        return [row["x"] for row in self.output()]
-
-
-@pytest.fixture
-def job(broker, name, tmp_path):
-    return Job(broker, name, tmp_path)
-
-
-def copy_x(batch):
-    return batch.select(["x"])
 
 
 def send_requests(broker, topic, timed):
@@ -102,16 +58,22 @@ def test_the_published_program_runs_with_only_its_address_changed(broker, tmp_pa
     assert {(row["host"], row["window_end_ms"]): row["bot_share"] for row in rows} == expected
 
 
-def test_twenty_kills_only_repeat_output(broker, name, tmp_path):
-    timed, outputs = streams.requests(12_000, out_of_order_ms=4000), []
-    for app, kills in ((f"{name}-calm", 0), (name, 20)):
+@pytest.mark.parametrize(
+    "guarantee", ["at_least_once", pytest.param("exactly_once", marks=needs_real_kafka)]
+)
+def test_kills_lose_and_double_count_nothing(broker, name, tmp_path, guarantee):
+    kills, outputs = streams.kills(default=6), []
+    timed = streams.requests(600 * kills + 3000, out_of_order_ms=4000)
+    # A static member takes its own place at once, with no wait for its session to run out.
+    settings = broker.settings | ({"group.instance.id": "only"} if broker.is_real else {})
+    for app, count in ((f"{name}-calm", 0), (name, kills)):
         send_requests(broker, f"{app}-in", timed)
         broker.create_topic(f"{app}-out")
-        streams.run_job(tmp_path, app, broker.address, kills=kills)
-        outputs.append([message.value() for message in broker.read(f"{app}-out")])
+        streams.run_job(tmp_path, app, broker.address, json.dumps(settings), guarantee, kills=count)
+        outputs.append(sorted(message.value() for message in broker.read(f"{app}-out")))
     undisturbed, killed = outputs
-    assert len(set(undisturbed)) == len(undisturbed) > 1000
-    assert set(killed) == set(undisturbed)
+    assert len(set(undisturbed)) == len(undisturbed) > 500
+    assert (killed if guarantee == "exactly_once" else sorted(set(killed))) == undisturbed
 
 
 def test_metadata_tombstones_and_bad_messages(job):
@@ -205,7 +167,9 @@ def test_subscriptions_chain(job):
 def test_output_that_cannot_be_written_commits_nothing(job):
     job.create()
     job.send({"x": 1})
-    with pytest.raises(turbine.TurbineError, match=r"cannot write to the topic.*too large"):
+    with pytest.raises(
+        turbine.TurbineError, match=r"2,000,008 bytes is too large.*message.max.bytes"
+    ):
         job.run(lambda batch: {"x": "x" * 2_000_000})
     job.run(copy_x)
     assert job.xs() == [1]

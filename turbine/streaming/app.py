@@ -17,13 +17,19 @@ from turbine.errors import ExpressionError, TurbineError
 from turbine.expr import Expr
 from turbine.runtime.program import as_expr
 from turbine.streaming import monitoring
-from turbine.streaming.subscription import Guarantee, OnError, Subscription, check_choice, name_of
+from turbine.streaming.subscription import (
+    Format,
+    Guarantee,
+    OnError,
+    Subscription,
+    check_name,
+    name_of,
+)
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileSystem
 
     from turbine.streaming.consumer import Consumer
-    from turbine.streaming.transport import Transport
 
 Handler = TypeVar("Handler")
 
@@ -44,6 +50,7 @@ class Turbine:
         app_id: str | None = None,
         state_dir: "str | os.PathLike[str] | FileSystem | None" = None,
         kafka_config: Mapping[str, Any] | None = None,
+        schema_registry: str | Mapping[str, Any] | None = None,
         checkpoint_interval_ms: int = 1000,
         metrics_port: int | None = None,
         metrics_host: str = "127.0.0.1",
@@ -53,8 +60,11 @@ class Turbine:
             raise ExpressionError("brokers is empty; give host:port, or None to use files")
         if kafka_config and brokers is None:
             raise ExpressionError("kafka_config needs brokers")
-        if app_id is not None and not (isinstance(app_id, str) and app_id):
-            raise ExpressionError(f"app_id is a name, not {app_id!r}")
+        if schema_registry is not None and brokers is None:
+            raise ExpressionError("schema_registry needs brokers; topics in files are JSON Lines")
+        if app_id is not None:
+            check_name("app_id", app_id)
+        self._registry = None if schema_registry is None else _registry_at(schema_registry)
         self.directory = Path(directory or ".").expanduser().absolute()
         self.state_dir = self.directory / ".turbine" if state_dir is None else state_dir
         self.app_id = app_id or _script_name()
@@ -79,6 +89,8 @@ class Turbine:
         processing_guarantee: Guarantee = "at_least_once",
         *,
         name: str | None = None,
+        input_format: Format = "json",
+        output_format: Format = "json",
     ) -> Callable[[Handler], Handler]:
         """A decorator that runs a handler on a topic's messages, and returns it unchanged.
 
@@ -86,11 +98,8 @@ class Turbine:
         """
         if callable(topic):
             raise ExpressionError('subscribe needs a topic, as in @app.subscribe("requests")')
-        check_choice("processing_guarantee", processing_guarantee, Guarantee)
-        if processing_guarantee == "exactly_once" and self.brokers:
-            raise TurbineError('"exactly_once" is only available on files; Kafka output may repeat')
-        if partition_key is not None:
-            raise TurbineError("partition_key is not available: one process reads every partition")
+        if "avro" in (input_format, output_format) and self._registry is None:
+            raise ExpressionError("Avro needs Turbine(brokers, schema_registry=url)")
         options: dict[str, Any] = {
             "topic": topic,
             "publish_to": publish_to,
@@ -99,10 +108,15 @@ class Turbine:
             "output_key": None if output_key is None else as_expr(output_key),
             "dead_letter": dead_letter,
             "on_error": on_error,
+            "partition_key": partition_key,
+            "processing_guarantee": processing_guarantee,
         }
+        formats: dict[str, Any] = {"input_format": input_format, "output_format": output_format}
 
         def register(handler: Handler) -> Handler:
-            subscription = Subscription(handler, name or name_of(handler), **options)
+            subscription = Subscription(
+                handler, name or name_of(handler), **options, **formats, registry=self._registry
+            )
             if (identity := (topic, subscription.name)) in self._subscriptions:
                 raise ExpressionError(f"{subscription} is subscribed already; give one a name=")
             self._subscriptions[identity], self._counts[identity] = subscription, Counter()
@@ -135,40 +149,33 @@ class Turbine:
             loop.run(consumers, self._stopping, until_end=until_end)
 
     def _start(self, cleanup: contextlib.ExitStack) -> "list[Consumer]":
-        from turbine.streaming.consumer import Consumer
         from turbine.streaming.store import Folder
 
-        transport, consumers = self._connect(), []
+        (transport, kind), consumers = self._connect(), []
         cleanup.callback(transport.close)
         for topic in {topic for each in self._subscriptions.values() for topic in each.outputs}:
             transport.sink(topic)  # which may create one that another subscription reads
         for identity, subscription in self._subscriptions.items():
-            app_id = self.app_id or subscription.name
-            folder, group = Folder(self.state_dir, app_id), ".".join([app_id, *identity])
-            consumer = Consumer(
-                subscription,
-                transport,
-                folder,
-                group,
-                self._counts[identity],
-                self._interval_seconds,
-                cleanup,
-            )
-            consumers.append(consumer)
+            folder = Folder(self.state_dir, self.app_id or subscription.name)
+            counts, interval = self._counts[identity], self._interval_seconds
+            consumers.append(kind(subscription, transport, folder, counts, interval, cleanup))
             _log.info("started %s, with its state in %s", subscription, folder.path)
         for consumer in consumers:
             cleanup.push(consumer.close)
         cleanup.callback(self._stopping.set)  # so that closing does not wait for ever
         return consumers
 
-    def _connect(self) -> "Transport":
+    def _connect(self) -> "tuple[Any, Callable[..., Consumer]]":
+        """A transport, and the kind of consumer that works with it."""
         if self.brokers is None:
+            from turbine.streaming.file_consumer import FileConsumer
             from turbine.streaming.file_topics import FileTransport
 
-            return FileTransport(self.directory)
+            return FileTransport(self.directory), FileConsumer
         from turbine.streaming.kafka import KafkaTransport
+        from turbine.streaming.kafka_consumer import KafkaConsumer
 
-        return KafkaTransport(self.brokers, self._kafka_config, self._stopping)
+        return KafkaTransport(self.brokers, self._kafka_config, self._stopping), KafkaConsumer
 
     def _end_run(self) -> None:
         self._stopping, self._has_run = threading.Event(), True
@@ -189,6 +196,14 @@ class Turbine:
     def __repr__(self) -> str:
         where = repr(self.brokers) if self.brokers else f"directory={str(self.directory)!r}"
         return f"Turbine({where}, app_id={self.app_id!r})"
+
+
+def _registry_at(settings: str | Mapping[str, Any]) -> Any:
+    try:
+        from turbine.streaming.avro_registry import Registry
+    except ImportError:
+        raise TurbineError("schema_registry needs the extra turbine-jit[avro]") from None
+    return Registry({"url": settings} if isinstance(settings, str) else settings)
 
 
 def _script_name() -> str | None:

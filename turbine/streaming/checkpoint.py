@@ -4,15 +4,19 @@ A checkpoint is an Arrow IPC file with a row for each part: a name, bytes and th
 part "header" is JSON, and tables are IPC streams. Nothing in it is ever unpickled or run.
 """
 
+import contextlib
 import zlib
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import pyarrow as pa
 
 from turbine.dtypes import DType
 from turbine.errors import TurbineError
-from turbine.windowing.open_windows import StoredWindows
+from turbine.windowing.open_windows import ChangedError, StoredWindows
+
+T = TypeVar("T")
 
 FORMAT_VERSION = 1
 _VERSION_KEY = b"turbine.checkpoint"
@@ -99,12 +103,41 @@ def _checksum(name: str, data: bytes) -> int:
     return zlib.crc32(data, zlib.crc32(name.encode()))
 
 
-def decode(stored: bytes | pa.Buffer) -> Checkpoint:
+def unusable(who: object, path: str, why: ChangedError) -> TurbineError:
+    return TurbineError(
+        f"{who} cannot go on from the checkpoint {path}: {why}. "
+        "Put back what made it, or give the app a new app_id to start over"
+    )
+
+
+@contextlib.contextmanager
+def going_on(who: object, path: str) -> Iterator[None]:
+    try:
+        yield
+    except ChangedError as error:
+        raise unusable(who, path, error) from None
+
+
+def position_as(position: Any, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(position, kind, str_keys=True)
+    except msgspec.ValidationError as error:
+        raise ChangedError(f"it is damaged ({error})") from None
+
+
+def decode(stored: bytes | pa.Buffer, source: str) -> Checkpoint:
+    checkpoint = _decode(stored)
+    if checkpoint.source != source:
+        raise ChangedError(f"it was made for {checkpoint.source}, not {source}")
+    return checkpoint
+
+
+def _decode(stored: bytes | pa.Buffer) -> Checkpoint:
     try:
         table = pa.ipc.open_file(stored).read_all()
         version = int(table.schema.metadata[_VERSION_KEY])
         if version != FORMAT_VERSION:
-            raise TurbineError(f"it has format {version}, which needs a newer Turbine")
+            raise ChangedError(f"it has format {version}, which needs a newer Turbine")
         table.validate(full=True)
         parts = {}
         for row in table.to_pylist():
@@ -113,7 +146,7 @@ def decode(stored: bytes | pa.Buffer) -> Checkpoint:
             parts[row["name"]] = row["data"]
         return _assemble(parts)
     except (pa.ArrowException, AttributeError, KeyError, OSError, TypeError, ValueError) as error:
-        raise TurbineError(f"it is damaged ({error})") from None
+        raise ChangedError(f"it is damaged ({error})") from None
 
 
 def _assemble(parts: dict[str, bytes]) -> Checkpoint:

@@ -81,7 +81,9 @@ class Decoder:
         if self.infers:
             self.types = with_large_integers_marked(self.types, columns)
         skipped = len(values) - count - len(rejected)
-        return Decoded(_batch(columns, messages, kept), dict(sorted(rejected.items())), skipped)
+        return Decoded(
+            with_metadata(columns, messages, kept), dict(sorted(rejected.items())), skipped
+        )
 
     def _piece(self, values: Sequence[Any], start: int) -> _Piece:
         some = values[start : start + _AT_A_TIME]
@@ -165,7 +167,7 @@ def _without_metadata(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if name not in METADATA}
 
 
-def _batch(
+def with_metadata(
     columns: dict[str, pa.Array], messages: Messages, kept: list[int] | None
 ) -> pa.RecordBatch:
     offsets, times, keys = messages.offsets, messages.times, messages.keys

@@ -14,6 +14,10 @@ from turbine.streaming.subscription import Subscription
 from turbine.windowing.open_windows import ChangedError
 
 
+class UnwritableError(TurbineError):
+    """Some row of a batch cannot be a message. None of the batch has been written."""
+
+
 def is_the_data(error: Exception) -> bool:
     """Whether other rows might fare better, so that setting these aside makes sense."""
     return not isinstance(error, ExpressionError | ChangedError)

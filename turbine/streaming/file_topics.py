@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Annotated, Any, BinaryIO
 
 import filelock
 import msgspec
@@ -18,14 +18,15 @@ import numpy as np
 
 from turbine.errors import TurbineError
 from turbine.files.json_rows import as_lines
-from turbine.streaming.checkpoint import Undelivered
+from turbine.streaming.checkpoint import Undelivered, position_as
 from turbine.streaming.messages import Messages
-from turbine.streaming.store import Folder, sync
+from turbine.streaming.store import LONGEST_STEM, Folder, sync, writing
 from turbine.streaming.transport import Ends
 from turbine.windowing.times import wall_clock
 
 _log = logging.getLogger("turbine")
 _WITNESS_BYTES = 1024
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
 
 class FileTransport:
@@ -34,20 +35,27 @@ class FileTransport:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
 
-    def source(self, topic: str, group: str, position: Any) -> "FileSource":
-        return FileSource(self._directory / f"{topic}.jsonl", position)
+    def _path(self, topic: str) -> Path:
+        if len(topic.encode()) > LONGEST_STEM:
+            raise TurbineError(f"{topic!r} is too long; a file's topic has {LONGEST_STEM} bytes")
+        return self._directory / f"{topic}.jsonl"
+
+    def source(self, topic: str, position: Any) -> "FileSource":
+        return FileSource(self._path(topic), position)
 
     def sink(self, topic: str) -> "FileSink":
-        self._directory.mkdir(parents=True, exist_ok=True)
-        return FileSink(self._directory / f"{topic}.jsonl", create=True)
+        with writing(path := self._path(topic)):
+            self._directory.mkdir(parents=True, exist_ok=True)
+            path.touch()
+        return FileSink(path)
 
     def close(self) -> None:
         pass
 
 
 class _Position(msgspec.Struct):
-    line: int = 0
-    byte: int = 0
+    line: _Count = 0
+    byte: _Count = 0
     witness: int = 0  # a checksum of the bytes just before, which shows if the file is another now
 
 
@@ -56,7 +64,7 @@ class FileSource:
 
     def __init__(self, path: Path, position: Any) -> None:
         self._path = path
-        self._at = msgspec.convert(position or {}, _Position)
+        self._at = position_as(position or {}, _Position)
         self._seen = self._at.byte  # which also covers a last line that is not whole yet
         self._limit = math.inf
 
@@ -137,12 +145,6 @@ class FileSource:
     def stop_at(self, ends: Ends) -> None:
         self._limit = ends[0]
 
-    def acknowledge(self, *, has_state: bool) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
-
 
 def _is_object(line: bytes) -> bool:
     """Whether a line is whole although nothing ends it, as an editor may save the last one."""
@@ -168,22 +170,25 @@ class _HeldLines:
     def write(self, values: Sequence[bytes], keys: Sequence[bytes | None] | None = None) -> None:
         self._held += as_lines(values)
 
+    def around_checkpoint(self) -> contextlib.AbstractContextManager[Undelivered | None]:
+        raise NotImplementedError
+
+    def flush(self) -> None:
+        with self.around_checkpoint():
+            pass
+
 
 class FileSink(_HeldLines):
-    def __init__(self, path: Path, *, create: bool = False) -> None:
+    def __init__(self, path: Path) -> None:
         super().__init__()
         self._path = path
-        self._lock = filelock.FileLock(
-            path.with_name(f".{path.name}.lock")
-        )  # others may append too
-        if create:
-            path.touch()
+        self._lock = filelock.FileLock(path.with_name(f".{path.name}.lock"))  # others may append
 
     @contextlib.contextmanager
     def _appending(self) -> Iterator[BinaryIO]:
-        with self._lock, self._path.open("a+b") as file:
-            yield file
-            file.flush()
+        with writing(self._path):
+            with self._lock, self._path.open("a+b") as file:
+                yield file
             sync(self._path)
 
     @contextlib.contextmanager

@@ -11,31 +11,58 @@ from turbine.errors import TurbineError
 
 Client = TypeVar("Client")
 
+PATIENCE_SECONDS = 5.0  # for an answer from the cluster, and for output once the app is stopping
+
 _log = logging.getLogger("turbine.kafka")
 _SECRET = re.compile(r"password|passphrase|secret|token|\.pem$|jaas|oauthbearer\.config|private")
 
 # The guarantees rest on these, so `kafka_config` may not change them.
-FIXED: dict[str, Any] = {
+CONSUMING: dict[str, Any] = {
     "enable.auto.commit": False,
     "enable.partition.eof": True,
     "isolation.level": "read_committed",
+    "group.protocol": "classic",
+}
+_FIXED = CONSUMING | {
+    "partition.assignment.strategy": "range",
     "enable.idempotence": True,
     "acks": "all",
 }
 _OURS = {
     "bootstrap.servers": "give it as brokers=",
     "group.id": "each handler has a group of its own, whose name starts with app_id",
-    "transactional.id": "Turbine does not write transactions",
+    "transactional.id": 'each worker has its own, with processing_guarantee="exactly_once"',
     "on_delivery": "Turbine checks deliveries itself",
 }
+# What an outage, a rebalance or a transaction that timed out looks like. librdkafka marks an error
+# as retriable only in its calls for transactions.
+_PASSING = {
+    getattr(KafkaError, name)
+    for name in """
+        _TRANSPORT _RESOLVE _ALL_BROKERS_DOWN _TIMED_OUT _TIMED_OUT_QUEUE _MSG_TIMED_OUT _WAIT_COORD
+        REQUEST_TIMED_OUT NETWORK_EXCEPTION LEADER_NOT_AVAILABLE NOT_LEADER_FOR_PARTITION
+        OFFSET_NOT_AVAILABLE NOT_COORDINATOR COORDINATOR_NOT_AVAILABLE COORDINATOR_LOAD_IN_PROGRESS
+        REBALANCE_IN_PROGRESS ILLEGAL_GENERATION UNKNOWN_MEMBER_ID _ASSIGNMENT_LOST
+        _MAX_POLL_EXCEEDED UNSTABLE_OFFSET_COMMIT _FENCED PRODUCER_FENCED INVALID_PRODUCER_EPOCH
+        INVALID_TXN_STATE INVALID_PRODUCER_ID_MAPPING UNKNOWN_PRODUCER_ID _PURGE_QUEUE _STATE
+    """.split()  # noqa: SIM905
+}
+
+
+class UnreachableError(TurbineError):
+    """The cluster did not answer. An app that has started waits for it."""
+
+
+def is_passing(error: KafkaError) -> bool:
+    return bool(error.retriable()) or error.code() in _PASSING
 
 
 class Clients:
     def __init__(self, brokers: str, config: Mapping[str, Any]) -> None:
         for name, value in config.items():
-            is_same = name in FIXED and str(value).lower() == str(FIXED[name]).lower()
-            if name in _OURS or (name in FIXED and not is_same):
-                why = _OURS.get(name) or f"nothing is lost only while it is {FIXED[name]}"
+            is_same = name in _FIXED and str(value).lower() == str(_FIXED[name]).lower()
+            if name in _OURS or (name in _FIXED and not is_same):
+                why = _OURS.get(name) or f"nothing is lost only while it is {_FIXED[name]}"
                 raise TurbineError(f"kafka_config cannot set {name}: {why}")
         self.brokers, self.config = brokers, dict(config)
         secrets = (str(value) for name, value in config.items() if _SECRET.search(name) and value)

@@ -25,7 +25,7 @@ def run(consumers: Sequence[Consumer], stopping: threading.Event, *, until_end: 
         for consumer in working:
             # A topic that the app itself writes has no end until its writers have finished.
             if until_end and all(feeder.is_finished for feeder in feeders[consumer]):
-                consumer.stop_at_end()
+                consumer.stop_at_end(is_fed=bool(feeders[consumer]))
             has_read |= consumer.step()
         if not has_read:
             stopping.wait(_NAP_SECONDS)

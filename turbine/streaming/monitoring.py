@@ -17,7 +17,7 @@ COUNTERS = {
     "windows_closed": "Windows closed, one for each key",
     "checkpoints": "Checkpoints written",
 }
-GAUGES = {"lag": "Messages not read yet"}
+GAUGES = {"lag": "Messages not read yet", "partitions": "Partitions that this process reads"}
 
 Metrics = Mapping[str, int]
 

@@ -8,11 +8,13 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
+from turbine.dtypes import DType
 from turbine.errors import ComputeError, TurbineError
 from turbine.files.json_rows import NoJsonError
 from turbine.streaming import failures, results
 from turbine.streaming.checkpoint import HandlerState
-from turbine.streaming.decoding import Decoder
+from turbine.streaming.decoding import Decoded, Decoder
+from turbine.streaming.key_owners import KeyOwners
 from turbine.streaming.messages import Messages, with_offsets
 from turbine.streaming.rejects import Rejection, origins
 from turbine.streaming.state import TurbineState
@@ -31,6 +33,21 @@ class Outlet(Protocol):
     def reject(self, rejections: list[Rejection]) -> None: ...
 
 
+class _Decoding(Protocol):
+    infers: bool
+    types: DType
+
+    def decode(self, messages: Messages) -> Decoded: ...
+
+
+def _decoder_for(subscription: Subscription, types: DType | None) -> _Decoding:
+    if subscription.input_format == "json":
+        return Decoder(subscription.schema, types)
+    from turbine.streaming.avro_input import AvroDecoder
+
+    return AvroDecoder(subscription.registry, subscription.schema, types)
+
+
 class Processor:
     def __init__(
         self,
@@ -38,15 +55,19 @@ class Processor:
         stored: HandlerState | None,
         outlet: Outlet,
         counts: Counter[str],
+        handler: Any = None,
+        owners: KeyOwners | None = None,
     ) -> None:
         self._subscription, self._outlet, self._counts = subscription, outlet, counts
         self._forgives = subscription.on_error == "dead_letter"
-        handler = subscription.handler
+        handler, self._owners = subscription.handler if handler is None else handler, owners
         self.handler = handler() if isinstance(handler, type) else handler
-        self._process = entry_point(self.handler)
-        self._decoder = Decoder(subscription.schema, stored and stored.types)
-        self._types = self._decoder.types  # without what a batch that failed has added
-        self._windows = WindowSet(self.handler, stored)
+        self._process, takes_state = entry_point(self.handler)
+        self.is_stateless = not takes_state
+        self._decoder = _decoder_for(subscription, stored and stored.types)
+        self.types = self._decoder.types  # without what a batch that failed has added
+        self.closings = 0  # of windows, which may close with no new message
+        self._windows = WindowSet(self.handler, stored, subscription.partition_key)
         self.state = TurbineState(self._update_window, stored and stored.values)
         self.partitions: Collection[int] = ()
         # False while a batch is half applied, and for good if it stays so. No checkpoint then.
@@ -54,6 +75,11 @@ class Processor:
         self._partition: int | None = None  # of the batch in hand
         self._messages: Messages | None = None
         self._depth = 0  # how many windows the rows in hand have come through
+
+    def start_from(self, types: DType | None) -> None:
+        """Take another partition's types if there are none, as a first batch may lack a field."""
+        if types is not None and self._decoder.infers and not self.types.num_fields:
+            self._decoder, self.types = _decoder_for(self._subscription, types), types
 
     def feed(self, messages: Messages) -> None:
         """Decode some messages, and process those that give rows."""
@@ -64,7 +90,7 @@ class Processor:
             where = failures.place(self._subscription, partition, offsets[0], offsets[-1])
             raise failures.located(error, where) from None
         self._apply(batch, partition, messages)
-        self._types = self._decoder.types
+        self.types = self._decoder.types
         place = self._subscription.topic, partition
         self._reject(
             [Rejection.of(why, *place, int(offsets[n]), values[n]) for n, why in rejected.items()]
@@ -78,6 +104,11 @@ class Processor:
 
     def _apply(self, batch: pa.RecordBatch, partition: int, messages: Messages | None) -> None:
         """Run the handler. If it may fail, find the rows that it fails on by halves."""
+        if self._owners and batch.num_rows:
+            try:
+                self._owners.claim(batch, partition)
+            except TurbineError as error:
+                raise failures.on_batch(error, self._subscription, partition, batch) from None
         self._partition, self._messages, self.is_consistent = partition, messages, False
         self._depth = 0
         self.state._commit()  # a test may have put something, which no failure should take back
@@ -153,6 +184,7 @@ class Processor:
             self._publish(batches)
         except TurbineError as error:
             raise failures.on_closing(error, self._subscription, window.name) from error
+        self.closings += 1
         self._counts["windows_closed"] += closed.rows.num_rows
 
     def _call_back(self, window: Windowing, closed: pa.RecordBatch) -> list[pa.RecordBatch]:
@@ -185,7 +217,7 @@ class Processor:
         for batch in results.joined(batches):
             try:
                 self._outlet.publish(batch)
-            except (ComputeError, NoJsonError) as error:  # neither has written anything
+            except (ComputeError, NoJsonError, failures.UnwritableError) as error:  # none wrote
                 if not self._may_set_aside(error):
                     raise
                 for half in self._narrow_down(batch, error, " (publishing)"):
@@ -221,5 +253,5 @@ class Processor:
             windows.release()
 
     def store(self) -> HandlerState:
-        types = self._types if self._decoder.infers else None
+        types = self.types if self._decoder.infers else None
         return HandlerState(types, self.state._store(), self._windows.store(), self._windows.owned)

@@ -1,12 +1,16 @@
 """Where an app keeps its checkpoints, and how it keeps other processes out."""
 
 import contextlib
+import copy
+import hashlib
 import os
+import re
 import secrets
 import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import filelock
@@ -17,12 +21,35 @@ from turbine.errors import TurbineError
 
 LOCK_WAIT_SECONDS = 3.0  # for a process that is just stopping
 HEARTBEAT_SECONDS = 2.0  # of a lease, which lapses after three are missed
+LONGEST_STEM = 255 - len(".arrow.draft")
+NUMBERED = r"(\d{12})-[0-9a-f]{16}\.arrow"
 
 
-def file_name(text: str) -> str:
-    """Any text as one harmless part of a path."""
+def _escaped(text: str) -> str:
     name = quote(text, safe="")
     return name.replace(".", "%2E") if name.startswith(".") else name
+
+
+def file_name(*texts: str, longest: int) -> str:
+    """Any texts as one harmless part of a path."""
+    name = "@".join(map(_escaped, texts))
+    digest = hashlib.sha256(name.encode()).hexdigest()[:32]
+    return name if len(name) <= longest else f"{name[:100]}+{digest}"
+
+
+class DiscardedError(TurbineError):
+    """A file was removed while it was being written."""
+
+
+@contextlib.contextmanager
+def writing(path: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TurbineError(
+            f"cannot write {path}: {error}. Once that is put right, the next run goes on from "
+            "the last checkpoint"
+        ) from None
 
 
 class Folder:
@@ -44,9 +71,24 @@ class Folder:
                 fs.LocalFileSystem(),
                 Path(state_dir).expanduser().absolute().as_posix(),
             )
-        self.path = f"{root.rstrip('/')}/" * bool(root) + file_name(app_id)
+        self.path = f"{root.rstrip('/')}/" * bool(root) + file_name(app_id, longest=255)
+        self.app_id = app_id
         self.is_local = isinstance(self._files, fs.LocalFileSystem)
         self._files.create_dir(self.path)
+
+    def child(self, name: str) -> "Folder":
+        child = copy.copy(self)
+        child.path = f"{self.path}/{name}"
+        with writing(child.path):
+            self._files.create_dir(child.path)
+            if self.is_local:
+                sync(self.path)
+        return child
+
+    def versions(self) -> dict[str, Any]:
+        """For each file, something that differs once it is written again."""
+        found = self._files.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        return {info.base_name: (info.mtime_ns, info.size) for info in found if info.is_file}
 
     def read(self, name: str) -> bytes | None:
         try:
@@ -55,19 +97,25 @@ class Folder:
         except FileNotFoundError:
             return None
 
-    def write(self, name: str, data: bytes | pa.Buffer) -> None:
+    def write(self, name: str, data: bytes | pa.Buffer, draft_suffix: str = "draft") -> None:
         """Replace a file, whole or not at all."""
         path = f"{self.path}/{name}"
-        with self._files.open_output_stream(f"{path}.draft", compression=None) as file:
-            file.write(data)
-        if self.is_local:
-            sync(f"{path}.draft")
-        self._files.move(f"{path}.draft", path)
-        if self.is_local:
-            sync(self.path)
+        draft = f"{path}.{draft_suffix}"
+        with writing(path):
+            with self._files.open_output_stream(draft, compression=None) as file:
+                file.write(data)
+            try:
+                if self.is_local:
+                    sync(draft)
+                self._files.move(draft, path)
+            except FileNotFoundError:
+                raise DiscardedError(f"{draft} was removed while it was written") from None
+            if self.is_local:
+                sync(self.path)
 
     def remove(self, name: str) -> None:
-        self._files.delete_file(f"{self.path}/{name}")
+        with contextlib.suppress(FileNotFoundError):
+            self._files.delete_file(f"{self.path}/{name}")
 
 
 def sync(path: str | Path) -> None:
@@ -85,7 +133,7 @@ class Store:
     """One subscription's checkpoint, which only the process that has claimed it may write."""
 
     def __init__(self, folder: Folder, topic: str, handler: str) -> None:
-        self._folder, self._stem = folder, f"{file_name(topic)}@{file_name(handler)}"
+        self._folder, self._stem = folder, file_name(topic, handler, longest=LONGEST_STEM)
         self.path = f"{folder.path}/{self._stem}.arrow"
         self._lease: _Lease | None = None
 
@@ -108,6 +156,13 @@ class Store:
             f"another process is using {self.path}; stop it, or give this one its own app_id"
         )
 
+    def home(self) -> Folder:
+        """Where the workers of a consumer group keep their files instead."""
+        return self._folder.child(self._stem + ".group")
+
+    def remove(self) -> None:
+        self._folder.remove(f"{self._stem}.arrow")
+
     def load(self) -> bytes | None:
         return self._folder.read(f"{self._stem}.arrow")
 
@@ -115,6 +170,36 @@ class Store:
         if self._lease and not self._lease.is_held():
             raise self._in_use()
         self._folder.write(f"{self._stem}.arrow", checkpoint)
+
+
+class Shelf:
+    """Checkpoints that are never replaced. Each is numbered above the one that it follows."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder, self.path, self.read = folder, folder.path, folder.read
+        self._number = max(self._numbers().values(), default=0)
+
+    def _numbers(self) -> dict[str, int]:
+        """Of drafts too."""
+        matches = (re.match(NUMBERED, name) for name in self._folder.versions())
+        return {match.string: int(match[1]) for match in matches if match}
+
+    def oldest(self) -> bytes | None:
+        """Later ones may never have been committed."""
+        names = [name for name in self._numbers() if name.endswith(".arrow")]
+        return self.read(min(names)) if names else None
+
+    def add(self, checkpoint: pa.Buffer) -> str:
+        self._number += 1
+        name = f"{self._number:012}-{secrets.token_hex(8)}.arrow"
+        self._folder.write(name, checkpoint)
+        return name
+
+    def clear_up_to(self, kept: str) -> None:
+        """Remove what came before one. Those of a successor come after it, however late this is."""
+        for name, number in self._numbers().items():
+            if name != kept and number <= int(kept.partition("-")[0]):
+                self._folder.remove(name)
 
 
 class _Lease:
@@ -145,7 +230,7 @@ class _Lease:
 
     def _beat(self) -> None:
         while not self._released.wait(HEARTBEAT_SECONDS):
-            with contextlib.suppress(OSError):  # a checkpoint would report it
+            with contextlib.suppress(OSError, TurbineError):  # a checkpoint would report it
                 if not self.is_held():
                     return
                 self._renew()

@@ -13,6 +13,7 @@ from turbine.expr import Expr
 
 OnError = Literal["raise", "dead_letter"]
 Guarantee = Literal["at_least_once", "exactly_once"]
+Format = Literal["json", "avro"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class Subscription:
     output_key: Expr | None = None
     dead_letter: str | None = None
     on_error: OnError = "raise"
+    partition_key: str | None = None
+    processing_guarantee: Guarantee = "at_least_once"
+    input_format: Format = "json"
+    output_format: Format = "json"
+    registry: Any = None  # of schemas, for Avro
 
     def __post_init__(self) -> None:
         for topic in (self.topic, *self.outputs):
@@ -40,7 +46,15 @@ class Subscription:
             raise ExpressionError(f"batch_size is from 1 to 1,000,000, not {self.batch_size!r}")
         if self.output_key is not None and self.publish_to is None:
             raise ExpressionError("output_key needs publish_to")
+        if self.output_format != "json" and self.publish_to is None:
+            raise ExpressionError("output_format needs publish_to")
+        if not isinstance(self.partition_key, str | None):
+            raise ExpressionError(f"partition_key is a column's name, not {self.partition_key!r}")
+        check_name("name", self.name)
         check_choice("on_error", self.on_error, OnError)
+        check_choice("processing_guarantee", self.processing_guarantee, Guarantee)
+        check_choice("input_format", self.input_format, Format)
+        check_choice("output_format", self.output_format, Format)
         if isinstance(self.handler, type) and not hasattr(self.handler, "process"):
             raise ExpressionError(f"the class {self.name} needs a method process(batch, state)")
         if not isinstance(self.handler, type):
@@ -52,6 +66,12 @@ class Subscription:
 
     def __str__(self) -> str:
         return f"{self.name} on {self.topic!r}"
+
+
+def check_name(option: str, given: object) -> None:
+    """Kafka's client would cut a group's name short at a NUL, and UTF-8 has no lone surrogates."""
+    if not isinstance(given, str) or not re.fullmatch(r"[^\0\ud800-\udfff]{1,1000}", given):
+        raise ExpressionError(f"{option} is a name of 1 to 1,000 characters, not {given!r}")
 
 
 def check_choice(option: str, given: object, choices: Any) -> None:
@@ -66,8 +86,8 @@ def name_of(handler: Any) -> str:
     return str(getattr(handler, "__name__", type(handler).__name__))
 
 
-def entry_point(handler: Any) -> Callable[[pa.RecordBatch, Any], Any]:
-    """A function or an instance of a handler class, as a function of a batch and the state."""
+def entry_point(handler: Any) -> tuple[Callable[[pa.RecordBatch, Any], Any], bool]:
+    """A function or instance as a function of a batch and the state, and whether it uses that."""
     call = getattr(handler, "process", handler)
     if not callable(call) or inspect.iscoroutinefunction(call) or inspect.isgeneratorfunction(call):
         raise ExpressionError(
@@ -83,4 +103,4 @@ def entry_point(handler: Any) -> Callable[[pa.RecordBatch, Any], Any]:
         raise ExpressionError(
             f"{name_of(handler)} takes {signature}, but a handler takes (batch) or (batch, state)"
         ) from None
-    return call if takes_state else lambda batch, state: call(batch)
+    return call if takes_state else lambda batch, state: call(batch), takes_state

@@ -1,4 +1,4 @@
-"""What the loop needs of a place that has topics."""
+"""What a consumer needs of a topic, in a file or on Kafka."""
 
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future
@@ -33,11 +33,6 @@ class Source(Protocol):
     def stop_at(self, ends: Ends) -> None:
         """Read no further than there."""
 
-    def acknowledge(self, *, has_state: bool) -> None:
-        """The position has been checkpointed."""
-
-    def close(self) -> None: ...
-
 
 class Sink(Protocol):
     """Writes one topic."""
@@ -52,18 +47,11 @@ class Sink(Protocol):
         self, values: Sequence[bytes], keys: Sequence[bytes | None] | None = None
     ) -> None: ...
 
+    def flush(self) -> None:
+        """Deliver all that was written, unless it is for a transaction."""
+
     def around_checkpoint(self) -> AbstractContextManager[Undelivered | None]:
         """On entry all that was written is either acknowledged or given to the checkpoint."""
 
     def recover(self, undelivered: Undelivered) -> None:
         """Deliver whatever part of this a crash kept back."""
-
-
-class Transport(Protocol):
-    name: str
-
-    def source(self, topic: str, group: str, position: Any) -> Source: ...
-
-    def sink(self, topic: str) -> Sink: ...
-
-    def close(self) -> None: ...

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from turbine.errors import ExpressionError
+from turbine.expr.node import COLUMN
 from turbine.streaming.checkpoint import HandlerState
 from turbine.windowing.definitions import Windowing, owned_by
 from turbine.windowing.open_windows import ChangedError, OpenWindows, StoredWindows
@@ -13,7 +14,10 @@ from turbine.windowing.open_windows import ChangedError, OpenWindows, StoredWind
 class WindowSet:
     """It knows the windows that the handler owns from the start, and others once they are fed."""
 
-    def __init__(self, handler: Any, stored: HandlerState | None) -> None:
+    def __init__(
+        self, handler: Any, stored: HandlerState | None, partition_key: str | None
+    ) -> None:
+        self._partition_key = partition_key
         self._open: dict[str, OpenWindows] = {}
         self.unclaimed = dict(stored.windows) if stored else {}
         for window in owned_by(handler) or owned_by(getattr(handler, "__self__", None)):
@@ -25,6 +29,7 @@ class WindowSet:
 
     def of(self, window: Windowing) -> OpenWindows:
         if window.name not in self._open:
+            self._check_key(window)
             self._open[window.name] = OpenWindows(window, self.unclaimed.get(window.name))
             self.unclaimed.pop(window.name, None)
         if self._open[window.name].window is not window:
@@ -33,6 +38,17 @@ class WindowSet:
                 "__init__, under a name of its own"
             )
         return self._open[window.name]
+
+    def _check_key(self, window: Windowing) -> None:
+        column = self._partition_key
+        nodes = (key.node for key in window.keys.values())
+        plain = [node.options["name"] for node in nodes if node.function == COLUMN]
+        if column is not None and column not in plain:
+            raise ExpressionError(
+                f"with partition_key={column!r} each partition has its own windows, so the key of "
+                f"{window.name!r} must include that column as it is. Add it, or leave out "
+                "partition_key"
+            )
 
     def __iter__(self) -> Iterator[OpenWindows]:
         return iter(list(self._open.values()))  # a callback may feed one for the first time

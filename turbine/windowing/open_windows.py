@@ -22,7 +22,7 @@ class StoredWindows(NamedTuple):
 
 
 class ChangedError(TurbineError):
-    """Stored state was made by another definition."""
+    """Stored state was made by another definition, or is not as it was written."""
 
 
 class OpenWindows:

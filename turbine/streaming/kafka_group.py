@@ -1,0 +1,143 @@
+"""Membership of a consumer group, which says who owns a partition and which checkpoint counts.
+
+The member is a client that fetches nothing, so a rebalance is heard of only between batches. The
+protocol is the eager one: a member gives up everything before the group's generation can change,
+so the broker accepts a commit only from the present owner.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Mapping
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+
+from turbine.streaming.kafka_clients import (
+    CONSUMING,
+    PATIENCE_SECONDS,
+    Clients,
+    UnreachableError,
+    is_passing,
+)
+from turbine.streaming.store import NUMBERED
+
+_log = logging.getLogger("turbine.kafka")
+_DEFAULTS = {
+    "session.timeout.ms": 10_000,
+    "heartbeat.interval.ms": 1000,
+    "topic.metadata.refresh.interval.ms": 5000,  # which finds new partitions
+}
+_HAS_STATE = "turbine: has state"  # the whole of a note, before notes named checkpoints
+
+Scope = Literal["topic", "partition"]
+
+
+class Note(msgspec.Struct, frozen=True):
+    """What goes with a committed offset. One that another tool committed has the defaults."""
+
+    scope: Scope | None = None  # what one checkpoint covers
+    checkpoint: Annotated[str, msgspec.Meta(pattern=f"^{NUMBERED}$")] | None = None
+    has_state: bool = False  # whether the offset would give wrong results without it
+    first_partitions: int | None = None  # how many the topic had when the group began
+    app: int | None = None  # a checksum of its id, as two apps' groups could have one name
+
+
+class Commit(NamedTuple):
+    offset: int
+    note: Note
+
+
+def _note(metadata: str | None) -> Note:
+    try:
+        return msgspec.json.decode(metadata or "", type=Note)
+    except msgspec.DecodeError:
+        return Note(has_state=metadata == _HAS_STATE)
+
+
+class Member:
+    """`on_revoke` is told whether a last commit can still be made."""
+
+    def __init__(
+        self, clients: Clients, topic: str, group: str, on_revoke: Callable[[bool], None]
+    ) -> None:
+        self._clients, self._topic, self.group = clients, topic, group
+        self._on_revoke: Callable[[bool], None] | None = on_revoke
+        self._failure: BaseException | None = None
+        self.granted: list[int] | None = None  # or None during a rebalance
+        self.generation: Any = None  # which fences a transaction
+        # Partition 0 goes to the least member id, so a newcomer does not displace the oldest.
+        defaults = _DEFAULTS | {"client.id": f"turbine-{time.time_ns() // 10**6}"}
+        fixed = CONSUMING | {"group.id": group, "partition.assignment.strategy": "range"}
+        self._client = clients.make(Consumer, defaults, fixed)
+        self._client.subscribe(
+            [topic],
+            on_assign=self._assigned,
+            on_revoke=lambda *_: self._revoked(can_commit=True),
+            on_lost=lambda *_: self._revoked(can_commit=False),
+        )
+
+    def _assigned(self, client: Any, partitions: list[Any]) -> None:
+        client.assign([])
+        self.generation = client.consumer_group_metadata()
+        # With no id it has been put out already, and a broker checks no transaction that has none.
+        if client.memberid():
+            self.granted = sorted(each.partition for each in partitions)
+
+    def _revoked(self, *, can_commit: bool) -> None:
+        try:
+            if self._on_revoke:
+                self._on_revoke(can_commit)
+        except BaseException as error:  # the client has yet to finish its part
+            self._failure = error
+        self.granted = None
+
+    def poll(self) -> None:
+        event = self._client.poll(0)
+        if failure := self._failure:
+            self._failure = None
+            raise failure
+        if event is not None and (error := event.error()):
+            self._heed(f"cannot stay in the group {self.group!r}", error)
+
+    def _heed(self, problem: str, error: KafkaError) -> None:
+        if not is_passing(error):
+            raise self._clients.error(problem, error) from None
+        _log.warning("%s", self._clients.error(f"{problem} for now", error))
+
+    def committed(self, partitions: Collection[int]) -> dict[int, Commit]:
+        """It waits for any transaction that holds offsets to be decided."""
+        asked = [TopicPartition(self._topic, partition) for partition in partitions]
+        try:
+            found = _checked(self._client.committed(asked, timeout=PATIENCE_SECONDS))
+        except KafkaException as error:
+            failure = self._clients.error(f"cannot read the offsets of {self.group!r}", error)
+            raise UnreachableError(failure) if is_passing(error.args[0]) else failure from None
+        return {p.partition: Commit(p.offset, _note(p.metadata)) for p in found if p.offset >= 0}
+
+    def as_offsets(self, commits: Mapping[int, Commit]) -> list[Any]:
+        return [
+            TopicPartition(self._topic, partition, offset, msgspec.json.encode(note).decode())
+            for partition, (offset, note) in commits.items()
+        ]
+
+    def commit(self, commits: Mapping[int, Commit]) -> bool:
+        """Returns whether it is known to have been accepted."""
+        try:
+            _checked(self._client.commit(offsets=self.as_offsets(commits), asynchronous=False))
+        except KafkaException as error:
+            self._heed(f"cannot commit to the group {self.group!r}", error.args[0])
+            return False
+        return True
+
+    def leave(self) -> None:
+        if self._on_revoke:
+            self._on_revoke = None
+            self._client.close()
+
+
+def _checked(partitions: list[Any]) -> list[Any]:
+    for partition in partitions:
+        if partition.error:
+            raise KafkaException(partition.error)
+    return partitions

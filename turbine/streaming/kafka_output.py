@@ -1,0 +1,190 @@
+"""Writing to Kafka, at least once or in transactions."""
+
+import contextlib
+import itertools
+import logging
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from turbine.errors import TurbineError
+from turbine.streaming.checkpoint import Undelivered
+from turbine.streaming.kafka_clients import PATIENCE_SECONDS, Clients, UnreachableError, is_passing
+
+Keys: TypeAlias = Sequence[bytes | None] | None
+
+_log = logging.getLogger("turbine.kafka")
+_DEFAULTS = {"partitioner": "murmur2_random", "linger.ms": 20}  # it partitions as Java's client
+_MOST_BYTES, _FRAMING_BYTES = 1_000_000, 200  # librdkafka's default, and what it adds to a message
+
+
+class Writer:
+    """A producer that heeds what becomes of its messages."""
+
+    def __init__(
+        self, clients: Clients, stopping: threading.Event, transactional_id: str | None = None
+    ) -> None:
+        self._clients, self._stopping = clients, stopping
+        self._failure: TurbineError | None = None
+        self.cause: KafkaError | None = None  # of the failure
+        self.held_bytes: dict[str, int] = {}  # it holds nothing back
+        fixed: dict[str, Any] = {"enable.idempotence": True, "delivery.report.only.error": True}
+        waiting = {"message.timeout.ms": 0}  # for an outage to end
+        if transactional_id:
+            fixed["transactional.id"] = transactional_id
+            waiting = {"transaction.timeout.ms": 30_000}
+        self.producer = clients.make(
+            Producer, _DEFAULTS | waiting, fixed | {"on_delivery": self._failed}
+        )
+
+    def _failed(self, error: KafkaError, message: Message) -> None:
+        self._fail(message.topic(), error)
+
+    def _fail(self, topic: str | None, cause: KafkaError) -> TurbineError:
+        if self._failure is None:
+            problem = self._clients.error(f"cannot write to the topic {topic!r}", cause)
+            advice = "Once that is put right, the next run sends it again"
+            if cause.code() == KafkaError.MSG_SIZE_TOO_LARGE:
+                advice = "Set message.max.bytes in kafka_config to what the topic takes"
+            self._failure, self.cause = TurbineError(f"{problem}. {advice}"), cause
+        return self._failure
+
+    def write(self, topic: str, values: Sequence[bytes], keys: Keys) -> None:
+        produce = self.producer.produce
+        try:
+            for value, key in zip(values, keys or itertools.repeat(None), strict=False):
+                try:
+                    produce(topic, value, key)
+                except BufferError:
+                    self.drain()
+                    produce(topic, value, key)
+        except KafkaException as error:
+            raise self._fail(topic, error.args[0]) from None
+
+    def drain(self) -> None:
+        """Wait until all is acknowledged. Only an app that is stopping gives up."""
+        for attempt in itertools.count(1):
+            try:
+                waiting = 0 if self._failure else self.producer.flush(PATIENCE_SECONDS)
+            except KafkaException as error:  # a fatal one
+                self.cause = self.cause or error.args[0]
+                raise self._failure or self._clients.error("cannot write", error) from None
+            if waiting and self._stopping.is_set():
+                self._failure = TurbineError(
+                    f"stopped with {waiting:,} messages unsent; the next run sends them"
+                )
+            if self._failure:
+                raise self._failure
+            if not waiting:
+                return
+            if attempt.bit_count() == 1:
+                _log.warning("waiting for Kafka to acknowledge %d messages", waiting)
+
+    def close(self) -> None:
+        self.producer.purge()
+        # Its callback refers back to this, so only letting go of it ends its threads at once.
+        del self.producer
+
+
+class Transactions:
+    """Output is held until a checkpoint, so a transaction is short however slow the handler is.
+
+    Each worker has an id of its own. It is the group's generation that fences one that is stale.
+    """
+
+    def __init__(self, clients: Clients, group: str, stopping: threading.Event) -> None:
+        self._clients, self._stopping = clients, stopping
+        self._id = f"{group}.{uuid.uuid4().hex}"
+        self._writer: Writer | None = None
+        self._held: list[tuple[str, Sequence[bytes], Keys]] = []
+        self.held_bytes: dict[str, int] = {}
+
+    def sink(self, topic: str) -> "KafkaSink":
+        return KafkaSink(self._clients, self, topic)
+
+    def write(self, topic: str, values: Sequence[bytes], keys: Keys) -> None:
+        self._held.append((topic, values, keys))
+        self.held_bytes[topic] = self.held_bytes.get(topic, 0) + sum(map(len, values))
+
+    def drain(self) -> None:
+        """Nothing is sent before `commit`."""
+
+    def connect(self) -> None:
+        """This also settles a transaction that an earlier producer of this worker left open."""
+        if self._writer is None:
+            self._writer = Writer(self._clients, self._stopping, self._id)
+            try:
+                self._insist(self._writer.producer.init_transactions)
+            except KafkaException as error:
+                self.discard()
+                failure = self._clients.error("cannot start transactions", error)
+                raise UnreachableError(failure) if is_passing(error.args[0]) else failure from None
+
+    def _insist(self, call: Callable[..., None], *args: Any) -> None:
+        """A call that timed out goes on where it was when it is made again."""
+        while True:
+            try:
+                return call(*args, PATIENCE_SECONDS)
+            except KafkaException as error:
+                if not error.args[0].retriable() or self._stopping.is_set():
+                    raise
+                _log.warning("%s", self._clients.error("waiting for a transaction", error))
+
+    def commit(self, offsets: list[Any], generation: Any) -> bool:
+        """Returns whether it is known to have been committed. If not, `discard` must follow."""
+        assert self._writer is not None
+        writer, held = self._writer, self._held
+        self._held, self.held_bytes = [], {}
+        try:
+            writer.producer.begin_transaction()
+            for each in held:
+                writer.write(*each)
+            writer.drain()
+            self._insist(writer.producer.send_offsets_to_transaction, offsets, generation)
+            self._insist(writer.producer.commit_transaction)
+        except (KafkaException, TurbineError) as error:
+            # At once, as an open transaction holds up every reader of committed output.
+            with contextlib.suppress(KafkaException):
+                writer.producer.abort_transaction(PATIENCE_SECONDS)
+            cause = error.args[0] if isinstance(error, KafkaException) else writer.cause
+            if cause is None or not (is_passing(cause) or cause.code() == KafkaError._FATAL):
+                if isinstance(error, TurbineError):
+                    raise
+                raise self._clients.error("cannot commit a transaction", error) from None
+            _log.warning("%s", self._clients.error("a transaction's work will be redone", cause))
+            return False
+        return True
+
+    def discard(self) -> None:
+        self._held, self.held_bytes = [], {}
+        if self._writer:
+            self._writer.close()
+            self._writer = None
+
+
+class KafkaSink:
+    def __init__(self, clients: Clients, writer: Writer | Transactions, topic: str) -> None:
+        self._writer, self._topic = writer, topic
+        most = int(clients.config.get("message.max.bytes", _MOST_BYTES))
+        self.most_bytes: int | None = most - _FRAMING_BYTES
+
+    @property
+    def waiting_bytes(self) -> int:
+        return self._writer.held_bytes.get(self._topic, 0)
+
+    def write(self, values: Sequence[bytes], keys: Keys = None) -> None:
+        self._writer.write(self._topic, values, keys)
+
+    def flush(self) -> None:
+        self._writer.drain()
+
+    @contextlib.contextmanager
+    def around_checkpoint(self) -> Iterator[None]:
+        self.flush()
+        yield
+
+    def recover(self, undelivered: Undelivered) -> None:
+        raise AssertionError("no checkpoint holds messages for Kafka")

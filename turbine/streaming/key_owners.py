@@ -1,0 +1,93 @@
+"""Checking that a topic is partitioned by the column that `partition_key` declares."""
+
+import secrets
+import time
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turbine import functions as fn
+from turbine.errors import TurbineError
+from turbine.functions.support import arrays
+from turbine.runtime.group_state import Numbers
+from turbine.runtime.program import Program
+from turbine.streaming.store import Folder
+
+MOST_KEYS = 100_000
+
+_HASH = Program(fn.hash64("key"))
+_NULL = np.iinfo(np.int64).min  # a key like any other, and always in the sample
+_SECONDS_BETWEEN_EXCHANGES, _SECONDS_PER_PARTITION = 5.0, 0.5
+
+
+class KeyOwners:
+    """The partition of each key. Of too many, it keeps those with the least hashes.
+
+    That is the same sample on every worker, so their findings can be compared.
+    """
+
+    def __init__(self, column: str) -> None:
+        self._column, self._select = column, Program(fn.col(column))
+        self._hashes, self._owners = np.empty(0, np.int64), np.empty(0, np.int32)
+        self._changed: set[int] = set()
+
+    def claim(self, batch: pa.RecordBatch, partition: int) -> None:
+        keys = pc.unique(arrays.plain(self._select(batch)))
+        hashed = _HASH(pa.record_batch({"key": keys}))
+        hashes = np.where(arrays.is_valid(hashed), arrays.numbers(hashed, np.int64), _NULL)
+        if self._add(hashes, partition, keys):
+            self._changed.add(partition)
+
+    def _add(self, hashes: Numbers, partition: int, keys: pa.Array | None) -> bool:
+        """Returns whether any was new."""
+        is_full = len(self._hashes) == MOST_KEYS
+        sampled = np.unique(hashes[hashes <= self._hashes[-1]] if is_full else hashes)
+        places = self._hashes.searchsorted(sampled)
+        is_known = places < self._hashes.searchsorted(sampled, "right")
+        for place in places[is_known][self._owners[places[is_known]] != partition][:1]:
+            at = int(np.argmax(hashes == self._hashes[place]))
+            key = "one key" if keys is None else f"the key {keys[at].as_py()!r}"
+            first, second = sorted([partition, int(self._owners[place])])
+            raise TurbineError(
+                f"the topic is not partitioned by {self._column!r}: {key} is on partitions "
+                f"{first} and {second}, so its results would be split. Re-key the topic with "
+                "output_key, or leave out partition_key; either way, give the app a new app_id"
+            )
+        if is_known.all():
+            return False
+        new = places[~is_known]
+        self._hashes = np.insert(self._hashes, new, sampled[~is_known])[:MOST_KEYS]
+        self._owners = np.insert(self._owners, new, partition)[:MOST_KEYS]
+        return True
+
+
+class SharedKeyOwners(KeyOwners):
+    """Workers compare their keys through a file for each partition."""
+
+    def __init__(self, column: str, folder: Folder) -> None:
+        super().__init__(column)
+        self._folder, self._exchanged_at = folder, 0.0
+        self._read: dict[str, Any] = {}  # the version of each file
+
+    def is_exchange_due(self, partitions: int) -> bool:
+        wait = max(_SECONDS_BETWEEN_EXCHANGES, _SECONDS_PER_PARTITION * partitions)
+        return time.monotonic() >= self._exchanged_at + wait
+
+    def publish(self, own: Collection[int]) -> None:
+        for partition in self._changed.intersection(own):
+            hashes = self._hashes[self._owners == partition].astype("<i8")
+            # A worker that has lost the partition may be writing too.
+            self._folder.write(str(partition), hashes.tobytes(), secrets.token_hex(4))
+            self._changed.remove(partition)
+
+    def exchange(self, own: Collection[int]) -> None:
+        self.publish(own)
+        for name, version in self._folder.versions().items():
+            if name.isdecimal() and int(name) not in own and self._read.get(name) != version:
+                data = self._folder.read(name) or b""
+                self._add(np.frombuffer(data, "<i8", len(data) // 8), int(name), None)
+                self._read[name] = version
+        self._exchanged_at = time.monotonic()
