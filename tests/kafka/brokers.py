@@ -103,14 +103,6 @@ class MockBroker(Broker):
         for error in errors:
             self._ask("push_request_errors", REQUESTS[request], 1, error)
 
-    @contextlib.contextmanager
-    def slowed(self):
-        self._ask("broker_set_rtt", 1, 300)
-        try:
-            yield
-        finally:
-            self._ask("broker_set_rtt", 1, 0)
-
     def stop(self):
         self._ask("broker_set_down", 1)
 
@@ -127,9 +119,9 @@ class RealBroker(Broker):
     @property
     def settings(self):
         return {
-            "session.timeout.ms": 3000,
+            "session.timeout.ms": 2000,
             "heartbeat.interval.ms": 200,
-            "transaction.timeout.ms": 4000,
+            "transaction.timeout.ms": 3000,
         }
 
     def __init__(self, jars):

@@ -45,3 +45,8 @@ class Job:
 
 def copy_x(batch):
     return batch.select(["x"])
+
+
+def counting(batch, state):
+    state.put("rows", state.get("rows", 0) + len(batch))
+    return {"x": state.get("rows")}

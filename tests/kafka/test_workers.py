@@ -6,6 +6,7 @@ import random
 import signal
 import subprocess
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from tests.kafka.conftest import needs_real_kafka
 from tests.kafka.jobs import Job
 from tests.streams import wait_until
 
-PARTITIONS, HOSTS, AT_A_TIME = 6, 18, 600
+PARTITIONS, HOSTS, AT_A_TIME = 6, 18, 300
 
 
 class Worker:
@@ -31,9 +32,9 @@ class Worker:
         self.process.stdin.write(line)
         self.process.stdin.close()
 
-    def count(self, mark):
+    def batches(self):
         assert self.process.poll() is None
-        return self._log.read_text().count(mark)
+        return self._log.read_text().count(".")
 
 
 class Group(contextlib.ExitStack):
@@ -66,10 +67,19 @@ class Group(contextlib.ExitStack):
 
     def one_at_work(self, workers):
         """Gives them more to do, and returns one that has started on it."""
-        before = [worker.count(".") for worker in workers]
+        before = [worker.batches() for worker in workers]
         self.send()
-        busy = lambda: [w for w, n in zip(workers, before, strict=True) if w.count(".") > n]  # noqa: E731
+        busy = lambda: [w for w, n in zip(workers, before, strict=True) if w.batches() > n]  # noqa: E731
         return wait_until(busy, 120)[0]
+
+    def stall(self, workers, moment):
+        if moment == "any":
+            (worker := self.one_at_work(workers)).process.send_signal(signal.SIGSTOP)
+            return worker
+        (self.job.folder / moment).touch()
+        self.send()
+        marks = {self.job.folder / f"{moment}-{w.process.pid}": w for w in workers}
+        return marks[wait_until(lambda: next(filter(Path.exists, marks), None), 120)]
 
     def catch_up(self, workers):
         def is_done():
@@ -77,7 +87,7 @@ class Group(contextlib.ExitStack):
             found = self.job.broker.committed(self.job.group, self.job.source, PARTITIONS)
             return sum(max(0, each.offset) for each in found) == len(self.sent)
 
-        wait_until(is_done, 120)
+        wait_until(lambda: is_done() or time.sleep(0.2), 120)
 
     def finish(self, workers):
         for worker in workers:
@@ -111,12 +121,8 @@ def disturb(group, *, has_files):
         worker.start()
         group.one_at_work(workers[:joined])
 
-    for number in (signal.SIGSTOP, *(signal.SIGUSR1, signal.SIGUSR2) * has_files):
-        stalled = group.one_at_work(workers)
-        frozen = stalled.count("!")
-        stalled.process.send_signal(number)
-        while number != signal.SIGSTOP and stalled.count("!") == frozen:
-            group.send(60)
+    for moment in ("any", *("writing", "ending") * has_files):
+        stalled = group.stall(workers, moment)
         group.send()
         group.catch_up(workers)  # which takes its partitions from it
         stalled.process.send_signal(signal.SIGCONT)
@@ -155,7 +161,5 @@ def test_three_disturbed_workers_give_the_output_of_one(job, layout, guarantee):
         job.broker.send(calm_job.source, group.sent)
         undisturbed = calm.finish([calm.worker()])
     assert undisturbed == in_plain_python(group.sent, layout)
-    print(
-        f"{len(group.sent)} messages, {len(undisturbed)} rows, {len(output) - len(undisturbed)} repeats"
-    )
+    print(f"{len(undisturbed)} rows, and {len(output) - len(undisturbed)} repeats")
     assert (output if guarantee == "exactly_once" else sorted(set(output))) == undisturbed

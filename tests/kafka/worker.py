@@ -1,11 +1,12 @@
 """One worker of a group, slow enough to be disturbed at work. It starts when it is given a line.
 
-Arguments: a folder, a name, an address, settings as JSON, a layout, a guarantee and the seconds that
-a batch takes. It prints a dot for each batch. After SIGUSR1 it freezes just before it writes a
-checkpoint, and after SIGUSR2 just before the last step of one: ending its transaction, or else
-clearing older checkpoints away.
+Arguments: a folder, a name, an address, settings as JSON, a layout, a guarantee and the seconds
+that a batch takes. It prints a dot for each batch. The first worker to find the file `writing` in
+the folder freezes just before it writes a checkpoint. With `ending`, it does so before the last
+step of one: ending its transaction, or else clearing older checkpoints away.
 """
 
+import contextlib
 import json
 import os
 import signal
@@ -55,26 +56,24 @@ class Stateful:
         return ranked
 
 
-def freeze_in(owner, method, number, is_the_call=lambda *args: True):
-    original, asked = getattr(owner, method), []
+def freeze_in(owner, method, moment, is_the_call=lambda *args: True):
+    original = getattr(owner, method)
 
     def call(self, *args):
-        if asked and is_the_call(*args):
-            asked.clear()
-            print("!", end="", flush=True)
-            os.kill(os.getpid(), signal.SIGSTOP)
+        if is_the_call(*args):
+            with contextlib.suppress(FileNotFoundError):
+                os.rename(f"{folder}/{moment}", f"{folder}/{moment}-{os.getpid()}")
+                os.kill(os.getpid(), signal.SIGSTOP)
         return original(self, *args)
 
     setattr(owner, method, call)
-    signal.signal(number, lambda *_: asked.append(True))
 
 
-freeze_in(Shelf, "add", signal.SIGUSR1)
+freeze_in(Shelf, "add", "writing")
 if guarantee == "exactly_once":
-    ends = lambda call, *_: call.__name__ == "commit_transaction"  # noqa: E731
-    freeze_in(Transactions, "_insist", signal.SIGUSR2, ends)
+    freeze_in(Transactions, "_insist", "ending", lambda call, *_: "commit" in call.__name__)
 else:
-    freeze_in(Shelf, "clear_up_to", signal.SIGUSR2)
+    freeze_in(Shelf, "clear_up_to", "ending")
 
 app.subscribe(
     f"{name}-in",

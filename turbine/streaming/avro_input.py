@@ -93,7 +93,7 @@ class AvroDecoder:
     ) -> Iterator[tuple[list[int], pa.Array]]:
         """By halves if need be, so that a value that does not fit takes no other with it."""
         try:
-            rows = _exactly(pa.array([record for _, record in records], written), self.types)
+            rows = exactly(pa.array([record for _, record in records], written), self.types)
         except (pa.ArrowException, OverflowError, ValueError) as error:
             if len(records) == 1:
                 rejected[records[0][0]] = f"it does not fit the types: {error}"
@@ -104,7 +104,7 @@ class AvroDecoder:
             yield [position for position, _ in records], rows
 
 
-def _exactly(values: pa.Array, dtype: DType) -> pa.Array:
+def exactly(values: pa.Array, dtype: DType) -> pa.Array:
     """A cast that changes no value. Fields that a record lacks are null."""
     if values.type == dtype:
         return values
@@ -113,10 +113,10 @@ def _exactly(values: pa.Array, dtype: DType) -> pa.Array:
     if pat.is_struct(values.type) and pat.is_struct(dtype):
         given = dict(zip(values.type.names, values.flatten(), strict=True))
         nothing = pa.nulls(len(values), NULL)
-        children = [_exactly(given.get(field.name, nothing), field.type) for field in dtype]
+        children = [exactly(given.get(field.name, nothing), field.type) for field in dtype]
         return pa.StructArray.from_arrays(children, fields=list(dtype), mask=values.is_null())
     if pat.is_list(values.type) and pat.is_list(dtype):
-        items = _exactly(values.values, dtype.value_type)
+        items = exactly(values.values, dtype.value_type)
         return pa.ListArray.from_arrays(values.offsets, items, dtype, mask=values.is_null())
     cast = values.cast(dtype)
     # Arrow rounds a double to a float even in a safe cast. NaN equals itself only as text.

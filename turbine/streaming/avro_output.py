@@ -1,5 +1,6 @@
 """Rows as Avro messages, in the latest schema of the topic's subject."""
 
+import contextlib
 import io
 import json
 import re
@@ -7,6 +8,7 @@ from typing import Any
 
 import fastavro
 import pyarrow as pa
+import pyarrow.compute as pc
 from fastavro.validation import ValidationError, validate
 from pyarrow import types as pat
 
@@ -14,12 +16,14 @@ from turbine import dtypes
 from turbine.dtypes import F64, NULL, STR, DType
 from turbine.errors import ExpressionError
 from turbine.functions.support import arrays
+from turbine.streaming.avro_input import exactly
 from turbine.streaming.avro_registry import HEADER, LOGICAL, PRIMITIVES, Registered, Registry
 from turbine.streaming.failures import UnwritableError
 
 _AVRO: dict[DType, Any] = {dtype: name for name, dtype in PRIMITIVES.items()} | {
     dtype: {"type": kind, "logicalType": logical} for (kind, logical), dtype in LOGICAL.items()
 }
+_MISFITS = (ArithmeticError, KeyError, TypeError, ValueError, ValidationError, pa.ArrowException)
 
 
 class AvroEncoder:
@@ -46,7 +50,7 @@ class AvroEncoder:
             }
             rows = zip(*columns.values(), strict=True) if columns else [()] * len(batch)
             return [_message(writer, dict(zip(columns, row, strict=True))) for row in rows]
-        except (ArithmeticError, KeyError, TypeError, ValidationError, ValueError) as error:
+        except _MISFITS as error:
             raise UnwritableError(
                 f"cannot write these rows in schema {writer.id} of {self._subject!r}: {error}"
             ) from None
@@ -63,9 +67,24 @@ class AvroEncoder:
 
 def _values(column: pa.Array, dtype: DType, writer: Registered, field: Any) -> list[Any]:
     column = arrays.plain(column)
-    if pat.is_timestamp(dtype) or pat.is_time(dtype):  # fastavro would drop the finer digits
-        column.cast(writer.field_type(field))
-    return arrays.to_objects(column if pat.is_large_string(column.type) else column.cast(dtype))
+    if not pat.is_large_string(column.type):
+        column = column.cast(dtype)
+    with contextlib.suppress(ExpressionError):  # a union of several has no one type to check
+        _check_digits(column, writer.field_type(field))
+    return arrays.to_objects(column)
+
+
+def _check_digits(column: pa.Array, held: DType) -> None:
+    """fastavro would round a number or a time to what the schema holds."""
+    if pat.is_struct(column.type) and pat.is_struct(held):
+        for name in set(column.type.names) & set(held.names):
+            _check_digits(pc.struct_field(column, [name]), held.field(name).type)
+    elif pat.is_map(column.type) and pat.is_map(held):
+        _check_digits(column.items, held.item_type)
+    elif pat.is_list(column.type) and pat.is_list(held):
+        _check_digits(column.flatten(), held.value_type)
+    elif pat.is_floating(held) or pat.is_temporal(held):
+        exactly(column, held)
 
 
 def _message(writer: Registered, record: dict[str, Any]) -> bytes:

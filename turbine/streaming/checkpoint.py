@@ -151,7 +151,10 @@ def _decode(stored: bytes | pa.Buffer) -> Checkpoint:
 
 def _assemble(parts: dict[str, bytes]) -> Checkpoint:
     def table(name: str) -> pa.Table | None:
-        return pa.ipc.open_stream(parts[name]).read_all() if name in parts else None
+        if name not in parts:
+            return None
+        (found := pa.ipc.open_stream(parts[name]).read_all()).validate(full=True)
+        return found
 
     header, types = msgspec.json.decode(parts["header"], type=_Header), table("types")
     windows = {
@@ -160,6 +163,8 @@ def _assemble(parts: dict[str, bytes]) -> Checkpoint:
         )
         for name, w in header.windows.items()
     }
+    if "values" not in parts:
+        raise ValueError("it has no values")
     handler = HandlerState(
         None if types is None else pa.struct(types.schema),
         table("values"),

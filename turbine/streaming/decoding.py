@@ -1,8 +1,10 @@
 """JSON messages to a batch, one message to one row."""
 
+import codecs
 import contextlib
 import decimal
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -125,11 +127,12 @@ class Decoder:
                     continue
             except _UNDECODABLE:
                 pass
+            value = value and value.removeprefix(codecs.BOM_UTF8)  # as where two files were joined
             if value and not value.isspace():
                 try:
                     objects[position] = self._decode_object(value)
                 except _UNDECODABLE as error:
-                    undecodable[position] = f"not a JSON object: {error}"
+                    undecodable[position] = f"not a JSON object: {_why(error, value)}"
         return records, objects, undecodable
 
     def _find_misfits(self, records: dict[int, Any], positions: list[int]) -> dict[int, str]:
@@ -153,10 +156,22 @@ class Decoder:
             )
 
 
+def _why(error: Exception, message: bytes) -> str:
+    """msgspec gives only the place of a character that it did not expect."""
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
+    if isinstance(error, UnicodeDecodeError):
+        return f"it is not UTF-8 ({error.reason})"
+    place = re.search(r"\(byte (\d+)\)$", str(error))
+    if place and (word := re.match(rb"NaN|Infinity", message[int(place[1]) :][:8])):
+        return f"JSON has no {word[0].decode()} (byte {place[1]}); its writer should send null"
+    return str(error)
+
+
 def _objects(values: Iterable[Any]) -> Iterator[dict[str, Any]]:
     for value in values:
         try:
-            yield msgspec.json.decode(value, type=dict)
+            yield msgspec.json.decode(value and value.removeprefix(codecs.BOM_UTF8), type=dict)
         except _UNDECODABLE:
             continue
 

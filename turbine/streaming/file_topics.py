@@ -2,7 +2,7 @@
 
 import codecs
 import contextlib
-import itertools
+import io
 import logging
 import math
 import os
@@ -25,7 +25,9 @@ from turbine.streaming.transport import Ends
 from turbine.windowing.times import wall_clock
 
 _log = logging.getLogger("turbine")
-_WITNESS_BYTES = 1024
+MOST_LINE_BYTES = 1 << 24
+
+_WITNESS_BYTES, _BLOCK_BYTES, _MOST_BATCH_BYTES = 1024, 1 << 16, 1 << 26
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
 
@@ -79,13 +81,16 @@ class FileSource:
             before = self._check_past(file)
             if not before.endswith(b"\n"):
                 self._skip_preamble(file, is_first=not before)
-            lines = self._whole_lines(file, most)
+            lines, refusal = self._whole_lines(file, most), None
+            if lines and len(lines[0]) > MOST_LINE_BYTES:
+                lines = [lines[0][:_WITNESS_BYTES]] if self._pass_line(file) else []
+                refusal = f"the line has more than {MOST_LINE_BYTES:,} bytes"
             end = file.tell()
             file.seek(max(0, end - _WITNESS_BYTES))
             witness = zlib.crc32(file.read(min(end, _WITNESS_BYTES)))
         if lines:
             offsets = np.arange(self._at.line, self._at.line + len(lines))
-            yield Messages(0, offsets, lines)
+            yield Messages(0, offsets, lines, refusal=refusal)
             self._at = _Position(self._at.line + len(lines), end, witness)
 
     def _open(self) -> BinaryIO:
@@ -112,14 +117,31 @@ class FileSource:
     def _skip_preamble(self, file: BinaryIO, *, is_first: bool) -> None:
         """Pass a byte order mark, or the end of a line that was read before it had one."""
         start, ahead = file.tell(), file.read(3)
+        if is_first and ahead.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise TurbineError(f"{self._path} is in UTF-16; save it as UTF-8")
         marks = [codecs.BOM_UTF8] if is_first else [b"\n", b"\r\n"]
         file.seek(start + next((len(mark) for mark in marks if ahead.startswith(mark)), 0))
 
     def _whole_lines(self, file: BinaryIO, most: int) -> list[bytes]:
-        lines = list(itertools.islice(file, most))
-        end = file.tell()
+        """A line that is too long comes alone, and perhaps only its start."""
+        lines: list[bytes] = []
+        end = start = file.tell()
+        while len(lines) < most and end - start < _MOST_BATCH_BYTES:
+            if not (block := file.read(_BLOCK_BYTES)):
+                break
+            lines += io.BytesIO(block + file.readline(MOST_LINE_BYTES + 1)).readlines()
+            end = file.tell()
+            if len(lines[-1]) > MOST_LINE_BYTES:
+                most = min(most, max(1, len(lines) - 1))
+            elif not lines[-1].endswith(b"\n"):  # what is written from now on would be its rest
+                break
+        end -= sum(map(len, lines[most:]))
+        del lines[most:]
         while lines and end - len(lines[-1]) >= self._limit:
             end -= len(lines.pop())
+        if lines and len(lines[0]) > MOST_LINE_BYTES:
+            file.seek(end - 1)
+            return lines
         self._seen = end
         if lines and not lines[-1].endswith(b"\n") and not _is_object(lines[-1]):
             end -= len(unfinished := lines.pop())
@@ -129,6 +151,17 @@ class FileSource:
                 _log.warning("line %d of %s is left unread: %s", line, self._path, why)
         file.seek(end)
         return lines
+
+    def _pass_line(self, file: BinaryIO) -> bool:
+        """Go to the end of a line without keeping it. Returns whether it has one yet."""
+        file.seek(max(file.tell(), self._seen - 1))
+        while (part := file.readline(_BLOCK_BYTES)) and not part.endswith(b"\n"):
+            pass
+        self._seen = file.tell()
+        if not part and self._limit < math.inf:
+            why = f"it has no line feed, and more than {MOST_LINE_BYTES:,} bytes"
+            _log.warning("line %d of %s is left unread: %s", self._at.line + 1, self._path, why)
+        return bool(part)
 
     def find_ends(self) -> Future[Ends]:
         ends: Future[Ends] = Future()
@@ -149,7 +182,7 @@ class FileSource:
 def _is_object(line: bytes) -> bool:
     """Whether a line is whole although nothing ends it, as an editor may save the last one."""
     try:
-        msgspec.json.decode(line, type=dict)
+        msgspec.json.decode(line.removeprefix(codecs.BOM_UTF8), type=dict)
     except (ValueError, RecursionError):
         return False
     return True

@@ -9,10 +9,7 @@ import pyarrow.compute as pc
 from pyarrow import types as pat
 
 from turbine.dtypes import BOOL, F64, I64, NULL, STR, U64, DType
-from turbine.streaming.shapes import is_exact_float
-
-MOST_FIELDS = 1000  # at all depths together
-DEEPEST = 32
+from turbine.streaming.shapes import DEEPEST, MOST_FIELDS, is_exact_float
 
 _LARGE = {"turbine": "large integers"}
 _NARROWEST = {bool: BOOL, int: I64, str: STR, list: pa.list_(NULL), dict: pa.struct([])}

@@ -26,6 +26,7 @@ class Messages(NamedTuple):
     # Both are None where messages carry these in their own fields, as the lines of a file do.
     times: pa.Array | None = None
     keys: pa.Array | None = None
+    refusal: str | None = None  # why a lone one was not read whole
 
 
 def metadata_columns(

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any, Protocol
 
+import msgspec
 import pyarrow as pa
 
 from turbine.dtypes import DType
@@ -84,6 +85,12 @@ class Processor:
     def feed(self, messages: Messages) -> None:
         """Decode some messages, and process those that give rows."""
         partition, offsets, values = messages[:3]
+        place = self._subscription.topic, partition
+        if messages.refusal:
+            start = Rejection.of(messages.refusal, *place, int(offsets[0]), values[0])
+            self._reject([msgspec.structs.replace(start, is_truncated=True)])
+            self._counts.update(consumed=1)
+            return
         try:
             batch, rejected, skipped = self._decoder.decode(messages)
         except TurbineError as error:
@@ -91,7 +98,6 @@ class Processor:
             raise failures.located(error, where) from None
         self._apply(batch, partition, messages)
         self.types = self._decoder.types
-        place = self._subscription.topic, partition
         self._reject(
             [Rejection.of(why, *place, int(offsets[n]), values[n]) for n, why in rejected.items()]
         )

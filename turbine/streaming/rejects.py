@@ -32,7 +32,8 @@ class Rejection(msgspec.Struct, omit_defaults=True):
     def of(
         cls, reason: str, topic: str, partition: int | None, offset: int | None, payload: bytes
     ) -> "Rejection":
-        payload = payload.rstrip(b"\r\n")
+        if not payload.startswith(b"\0"):  # as Avro does, whose last byte may be any
+            payload = payload.rstrip(b"\r\n")
         text = payload.decode(errors="replace")
         exact = None if text.encode() == payload else base64.b64encode(payload).decode()
         reason = reason.encode(errors="backslashreplace").decode()
@@ -43,7 +44,8 @@ class Rejection(msgspec.Struct, omit_defaults=True):
         whole = msgspec.json.encode(self)
         if most_bytes is None or len(whole) <= most_bytes:
             return whole
-        cut = {"reason": self.reason[:1000], "payload": self.payload[: most_bytes // 8]}
+        reason = self.reason[: min(1000, most_bytes // 64)]  # a character may take six bytes
+        cut = {"reason": reason, "payload": self.payload[: most_bytes // 10]}
         return msgspec.json.encode(
             msgspec.structs.replace(self, **cut, payload_base64=None, is_truncated=True)
         )

@@ -28,6 +28,9 @@ from turbine.files.json_rows import is_spellable
 from turbine.functions.support import arrays
 from turbine.runtime.program import Program
 
+MOST_FIELDS, DEEPEST = 1000, 32  # of inferred types; the fields of all depths count together
+_LIMITS = f"the limits on inferred types ({MOST_FIELDS:,} fields, nested {DEEPEST} deep)"
+
 
 def _spell(value: Any) -> str:
     return str(value) if type(value) is decimal.Decimal else msgspec.json.encode(value).decode()
@@ -266,7 +269,7 @@ class Record(Shape):
                     item = _within(name, self.fields[name].conform, item)
                 setattr(record, self._attributes[name], item)
             elif self._is_closed and name not in self._attributes:
-                raise MisfitError(item, "the limits on inferred fields", name)
+                raise MisfitError(item, _LIMITS, name)
         return record
 
     def columns(self, records: Sequence[Any]) -> dict[str, pa.Array]:
@@ -288,7 +291,16 @@ class Record(Shape):
 _SIMPLE = {NULL: None, BOOL: bool, STR: str, BINARY: bytes, DATE: dt.date}
 
 
+class _Uninferred(Shape):
+    """Inference gives a type to any value that is within its limits."""
+
+    def misfit(self, value: Any) -> MisfitError:
+        return MisfitError(value, _LIMITS)
+
+
 def shape_of(dtype: DType, is_closed: bool) -> Shape:
+    if dtype == NULL and is_closed:
+        return _Uninferred(dtype, None)
     if dtype in tuple(_SIMPLE):
         return Shape(dtype, _SIMPLE[dtype])
     if dtypes.is_integer(dtype):

@@ -19,6 +19,7 @@ from turbine.windowing.sessions import Sessions
 from turbine.windowing.slices import Slices
 
 LONGEST_MS = 2**50  # 35,000 years, which leaves room for arithmetic on times
+MOST_WINDOWS_PER_ROW = 1_000_000  # a week that slides by a second is 604,800
 _OWNED = "_turbine_windows"
 
 
@@ -75,6 +76,12 @@ class Windowing:
         if not isinstance(self.name, str) or not self.name:
             raise ExpressionError(f'{kind} needs a name for its state, as in name="per_minute"')
         self.lengths = {name: _duration(name, ms, least=1) for name, ms in lengths.items()}
+        size, slide = (self.lengths.get(name, 1) for name in ("size_ms", "slide_ms"))
+        if size > slide * MOST_WINDOWS_PER_ROW:
+            raise ExpressionError(
+                f"each row would be in {-(-size // slide):,} windows, and the limit is "
+                f"{MOST_WINDOWS_PER_ROW:,}; make slide_ms longer or size_ms shorter"
+            )
         self.lateness_ms = _duration(
             "allowed_lateness_ms", options.get("allowed_lateness_ms", 5000)
         )
