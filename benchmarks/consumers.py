@@ -1,4 +1,4 @@
-"""The bot-share job from Kafka to Kafka, in messages per CPU-second of the whole process."""
+"""Jobs from Kafka to Kafka: the bot-share job against peers, and the cost of exactly-once."""
 
 import itertools
 import json
@@ -7,7 +7,9 @@ import resource
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import msgspec
 
@@ -26,8 +28,18 @@ PEERS = {
     ),
     "Bytewax, two fields": ("bytewax", "turbine schema"),
 }
+# Jobs that run with each guarantee.
+GUARANTEED = {
+    "Exactly once, bot share": "turbine",
+    "Exactly once, a row out for each message": "turbine copy",
+}
 
 _runs = itertools.count()
+
+
+class Seconds(NamedTuple):
+    cpu: float  # of the whole process
+    elapsed: float
 
 
 def fill(broker: RealBroker, count: int) -> float:
@@ -43,33 +55,52 @@ def fill(broker: RealBroker, count: int) -> float:
     return sum(map(len, values)) / count
 
 
-def cpu_seconds(broker: RealBroker, engine: str, count: int, answers: dict[int, list]) -> float:
+def seconds(broker: RealBroker, engine: str, count: int, answers: dict) -> Seconds:
     broker.create_topic(target := f"out-{next(_runs)}")
     script, *options = f"benchmarks.bot_share.with_{engine}".split()
     command = [sys.executable, "-m", script, broker.address, f"in-{count}", target, str(count)]
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
     subprocess.run([*command, *options], check=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    after, elapsed = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter() - started
+    if "exactly_once" in options:
+        time.sleep(1)  # the last transaction's marks come a moment after its commit
     rows = sorted(tuple(json.loads(message.value()).values()) for message in broker.read(target))
-    if not rows or rows != answers.setdefault(count, rows):
+    broker.admin.delete_topics([target])[target].result()
+    if not rows or rows != answers.setdefault((count, "copy" in options), rows):
         raise SystemExit(f"{engine} disagrees on {count:,} messages")
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return Seconds(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, elapsed)
 
 
 def run(wanted: Callable[[str], bool]) -> None:
     peers = {name: PEERS[name] for name in filter(wanted, PEERS)}
-    if not peers:
+    jobs = {
+        name: (GUARANTEED[name], f"{GUARANTEED[name]} exactly_once")
+        for name in filter(wanted, GUARANTEED)
+    }
+    taken: dict[str, list[Seconds]] = {e: [] for pair in (peers | jobs).values() for e in pair}
+    if not taken:
         return
-    rates: dict[str, list[float]] = {engine: [] for pair in peers.values() for engine in pair}
-    answers: dict[int, list] = {}
+    answers: dict = {}
     with RealBroker(os.environ["TURBINE_KAFKA_JARS"]) as broker:
         _, size = fill(broker, FEW), fill(broker, MANY)
-        cpu_seconds(broker, "turbine", MANY, answers)  # which compiles its kernels
-        for _, engine in itertools.product(range(ROUNDS), rates):
-            many, few = (cpu_seconds(broker, engine, count, answers) for count in (MANY, FEW))
-            rates[engine].append((MANY - FEW) / (many - few))
-    print(f"\n### Kafka to Kafka, {MANY:,} messages of {size:.0f} bytes\n")
-    print("| Peer | Its messages per CPU-second | Turbine's | Ratio |\n|---|--:|--:|--:|")
+        seconds(broker, "turbine", MANY, answers)  # which compiles its kernels
+        for _, engine in itertools.product(range(ROUNDS), taken):
+            many, few = (seconds(broker, engine, count, answers) for count in (MANY, FEW))
+            taken[engine].append(Seconds(many.cpu - few.cpu, many.elapsed - few.elapsed))
+
+    def compared(pair: tuple[str, str], clock: str, digits: int) -> str:
+        medians = (statistics.median(getattr(each, clock) for each in taken[e]) for e in pair)
+        first, second = ((MANY - FEW) / median for median in medians)
+        return f"{first:,.0f} | {second:,.0f} | **{second / first:.{digits}f}x**"
+
+    print(f"\n### Kafka to Kafka, {MANY:,} messages of {size:.0f} bytes")
+    if peers:
+        print("\n| Peer | Its messages per CPU-second | Turbine's | Ratio |\n|---|--:|--:|--:|")
     for name, pair in peers.items():
-        theirs, ours = (statistics.median(rates[engine]) for engine in pair)
-        print(f"| {name} | {theirs:,.0f} | {ours:,.0f} | **{ours / theirs:.1f}x** |")
+        print(f"| {name} | {compared(pair, 'cpu', 1)} |")
+    if jobs:
+        print("\n| Job | Messages per | At least once | Exactly once | Ratio |")
+        print("|---|---|--:|--:|--:|")
+    for name, pair in jobs.items():
+        print(f"| {name} | second | {compared(pair, 'elapsed', 2)} |")
+        print(f"| {name} | CPU-second | {compared(pair, 'cpu', 2)} |")

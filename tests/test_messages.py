@@ -119,7 +119,7 @@ def test_a_message_past_the_limits_is_rejected_and_uses_up_nothing():
     wide = {f"field {n}": n for n in range(inference.MOST_FIELDS + 1)}
     deep = '{"deep":' * 200 + "1" + "}" * 200
     assert decode(wide, deep, {"x": 1})["x"].to_pylist() == [1]
-    assert (list(decode.rejected), decode.batches[0].num_columns) == ([0, 1], 6)
+    assert (list(decode.rejected), decode.batches[0].num_columns) == ([0, 1], 5)
 
 
 @pytest.mark.parametrize("declared", [False, True])

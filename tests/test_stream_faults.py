@@ -59,7 +59,7 @@ def test_a_file_in_utf_16_is_named_as_such(tmp_path, encoding):
     [
         (b'{"x": NaN}', "JSON has no NaN"),
         (b'{"x": 1, "y": [-Infinity]}', "JSON has no Infinity"),
-        (b'{"x": "caf\xe9"}', "not UTF-8"),
+        (b'{"x": "caf\xe9"}', "UTF-8"),
         (b'{"x": 1}\r{"x": 2}', "trailing characters"),
         (b"Sales for March", "not a JSON object"),
         (b'[{"x": 1}]', "Expected `object`, got `array`"),

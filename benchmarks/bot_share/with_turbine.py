@@ -1,4 +1,7 @@
-"""Checkpoints are on, and each window's row is built in Python."""
+"""Checkpoints are on, and each window's row is built in Python.
+
+It also takes the options `exactly_once`, and `copy`, to publish a row for each message instead.
+"""
 
 import sys
 import tempfile
@@ -37,9 +40,16 @@ class BotShare:
         return pa.RecordBatch.from_pylist([row])
 
 
+def copy(batch):
+    return batch.select(["host", "path", "status"])
+
+
 with tempfile.TemporaryDirectory() as folder:
     app = turbine.Turbine(broker, app_id=target, state_dir=folder)
-    app.subscribe(source, publish_to=target, schema=FIELDS if "schema" in options else None)(
-        BotShare
-    )
+    app.subscribe(
+        source,
+        publish_to=target,
+        schema=FIELDS if "schema" in options else None,
+        processing_guarantee="exactly_once" if "exactly_once" in options else "at_least_once",
+    )(copy if "copy" in options else BotShare)
     app.run(until_end=True)

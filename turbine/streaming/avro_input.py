@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import fastavro
+import numpy as np
 import pyarrow as pa
 from pyarrow import types as pat
 
@@ -45,7 +46,7 @@ class AvroDecoder:
                 parts.append(part)
         rows = pa.concat_arrays(parts)
         if len(by_writer) > 1:
-            rows, kept = rows.take(pa.array(kept, pa.int64()).sort_indices()), sorted(kept)
+            rows, kept = rows.take(np.argsort(kept)), sorted(kept)
         columns = dict(zip(self.types.names, rows.flatten(), strict=True))
         skipped = len(messages.values) - len(kept) - len(rejected)
         batch = with_metadata(columns, messages, kept)

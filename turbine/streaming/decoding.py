@@ -160,8 +160,6 @@ def _why(error: Exception, message: bytes) -> str:
     """msgspec gives only the place of a character that it did not expect."""
     if isinstance(error, RecursionError):
         return "it is nested too deeply"
-    if isinstance(error, UnicodeDecodeError):
-        return f"it is not UTF-8 ({error.reason})"
     place = re.search(r"\(byte (\d+)\)$", str(error))
     if place and (word := re.match(rb"NaN|Infinity", message[int(place[1]) :][:8])):
         return f"JSON has no {word[0].decode()} (byte {place[1]}); its writer should send null"

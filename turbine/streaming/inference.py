@@ -17,7 +17,13 @@ _NARROWEST = {bool: BOOL, int: I64, str: STR, list: pa.list_(NULL), dict: pa.str
 
 def widen(dtype: DType, messages: list[dict[str, Any]]) -> DType:
     """A struct type that holds all that this one does, and as many of the messages as can be."""
-    return _Widening(MOST_FIELDS - _count_fields(dtype)).of(dtype, messages, 0)
+    shallow = [message for message in messages if _nests_within(message, DEEPEST)]
+    return _Widening(MOST_FIELDS - _count_fields(dtype)).of(dtype, shallow)
+
+
+def _nests_within(value: Any, depth: int) -> bool:
+    items = value.values() if type(value) is dict else value
+    return depth > 0 and all(_nests_within(i, depth - 1) for i in items if type(i) in (dict, list))
 
 
 def with_large_integers_marked(dtype: DType, columns: Mapping[str, pa.Array]) -> DType:
@@ -43,9 +49,9 @@ class _Widening:
     def __init__(self, spare_fields: int) -> None:
         self._spare_fields = spare_fields
 
-    def of(self, dtype: DType, values: list[Any], depth: int) -> DType:
+    def of(self, dtype: DType, values: list[Any]) -> DType:
         """None of the values is null."""
-        if not values or depth > DEEPEST:
+        if not values:
             return dtype
         if dtype == NULL:
             kinds = Counter(int if type(value) is float else type(value) for value in values)
@@ -61,12 +67,12 @@ class _Widening:
             return F64 if floats >= max(1, rounded) else dtype
         if pat.is_list(dtype):
             items = [i for value in values if type(value) is list for i in value if i is not None]
-            return pa.list_(self.of(dtype.value_type, items, depth + 1))
+            return pa.list_(self.of(dtype.value_type, items))
         if pat.is_struct(dtype):
-            return self._of_objects(dtype, [v for v in values if type(v) is dict], depth)
+            return self._of_objects(dtype, [v for v in values if type(v) is dict])
         return dtype
 
-    def _of_objects(self, dtype: DType, objects: list[dict[str, Any]], depth: int) -> DType:
+    def _of_objects(self, dtype: DType, objects: list[dict[str, Any]]) -> DType:
         types = {field.name: field.type for field in dtype}
         by_name: dict[str, list[Any]] = {name: [] for name in types}
         for each in objects:
@@ -77,6 +83,6 @@ class _Widening:
                     by_name.setdefault(name, []).extend(() if value is None else (value,))
         settled = {field.name: field for field in dtype if field.metadata}
         return pa.struct(
-            settled.get(name) or (name, self.of(types.get(name, NULL), values, depth + 1))
+            settled.get(name) or (name, self.of(types.get(name, NULL), values))
             for name, values in by_name.items()
         )
