@@ -192,7 +192,7 @@ def test_the_harness_keeps_partitions_apart_by_their_key():
     assert harness.output["k"].to_pylist() == ["b"]
     for key in ("b", None):
         with pytest.raises(turbine.TurbineError, match=f"key {key!r} is on partitions 0 and 1"):
-            harness.send({"t": [2], "k": pa.array([key], pa.string())})
+            harness.send({"t": [2], "k": [key]})
     harness.finish()
     assert harness.output.select(["k", "value"]).to_pydict() == {
         "k": ["b", "a", None],

@@ -6,6 +6,7 @@ import threading
 
 import pytest
 from confluent_kafka import TopicPartition
+from pyarrow import fs
 
 import turbine
 from tests.kafka.conftest import needs_real_kafka
@@ -92,6 +93,7 @@ def test_a_worker_that_is_put_out_in_the_middle_of_a_batch(job, guarantee):
 
 def test_with_a_partition_key_each_partition_has_its_own_state(job):
     job.create(partitions=2)
+    job.settings = {"state_dir": fs.SubTreeFileSystem(str(job.folder), fs.LocalFileSystem())}
     for expected in ([1, 2], [1, 2, 2, 4]):
         job.send({"k": "a"})
         job.send({"k": "b"}, {"k": None}, partition=1)

@@ -46,6 +46,7 @@ _READER = {
     "max.partition.fetch.bytes": 1 << 18,
     "fetch.queue.backoff.ms": 2,
     "enable.auto.offset.store": False,
+    "session.timeout.ms": 6000,  # unused, but it may not exceed a user's max.poll.interval.ms
 }
 
 

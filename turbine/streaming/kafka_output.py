@@ -21,6 +21,18 @@ _DEFAULTS = {"partitioner": "murmur2_random", "linger.ms": 20}  # it partitions 
 _MOST_BYTES, _FRAMING_BYTES = 1_000_000, 200  # librdkafka's default, and what it adds to a message
 
 
+def _with_advice(problem: TurbineError, cause: KafkaError) -> TurbineError:
+    advice = "Once that is put right, the next run sends it again"
+    if cause.code() == KafkaError.MSG_SIZE_TOO_LARGE:
+        advice = "Set message.max.bytes in kafka_config to what the topic takes"
+    return TurbineError(f"{problem}. {advice}")
+
+
+def _is_lasting(error: KafkaError) -> bool:
+    """A fatal error ends only that producer. If it would end the next, that one cannot start."""
+    return not (is_passing(error) or error.fatal() or error.code() == KafkaError._FATAL)
+
+
 class Writer:
     """A producer that heeds what becomes of its messages."""
 
@@ -46,10 +58,7 @@ class Writer:
     def _fail(self, topic: str | None, cause: KafkaError) -> TurbineError:
         if self._failure is None:
             problem = self._clients.error(f"cannot write to the topic {topic!r}", cause)
-            advice = "Once that is put right, the next run sends it again"
-            if cause.code() == KafkaError.MSG_SIZE_TOO_LARGE:
-                advice = "Set message.max.bytes in kafka_config to what the topic takes"
-            self._failure, self.cause = TurbineError(f"{problem}. {advice}"), cause
+            self._failure, self.cause = _with_advice(problem, cause), cause
         return self._failure
 
     def write(self, topic: str, values: Sequence[bytes], keys: Keys) -> None:
@@ -138,23 +147,30 @@ class Transactions:
         assert self._writer is not None
         writer, held = self._writer, self._held
         self._held, self.held_bytes = [], {}
+        producer = writer.producer
         try:
-            writer.producer.begin_transaction()
-            for each in held:
-                writer.write(*each)
-            writer.drain()
-            self._insist(writer.producer.send_offsets_to_transaction, offsets, generation)
-            self._insist(writer.producer.commit_transaction)
+            producer.begin_transaction()
+            try:
+                for each in held:
+                    writer.write(*each)
+                writer.drain()
+            except TurbineError:  # if it only says that the transaction failed, the next says why
+                if writer.cause is None or _is_lasting(writer.cause):
+                    raise
+            self._insist(producer.send_offsets_to_transaction, offsets, generation)
+            if writer.cause:
+                raise KafkaException(writer.cause)
+            self._insist(producer.commit_transaction)
         except (KafkaException, TurbineError) as error:
             # At once, as an open transaction holds up every reader of committed output.
             with contextlib.suppress(KafkaException):
-                writer.producer.abort_transaction(PATIENCE_SECONDS)
-            cause = error.args[0] if isinstance(error, KafkaException) else writer.cause
-            if cause is None or not (is_passing(cause) or cause.code() == KafkaError._FATAL):
-                if isinstance(error, TurbineError):
-                    raise
-                raise self._clients.error("cannot commit a transaction", error) from None
-            _log.warning("%s", self._clients.error("a transaction's work will be redone", cause))
+                producer.abort_transaction(PATIENCE_SECONDS)
+            if isinstance(error, TurbineError):
+                raise
+            if _is_lasting(error.args[0]):
+                failure = self._clients.error("cannot commit a transaction", error)
+                raise _with_advice(failure, error.args[0]) from None
+            _log.warning("%s", self._clients.error("a transaction's work will be redone", error))
             return False
         return True
 

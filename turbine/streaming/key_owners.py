@@ -18,7 +18,6 @@ from turbine.streaming.store import Folder
 
 MOST_KEYS = 100_000
 
-_HASH = Program(fn.hash64("key"))
 _NULL = np.iinfo(np.int64).min  # a key like any other, and always in the sample
 _SECONDS_BETWEEN_EXCHANGES, _SECONDS_PER_PARTITION = 5.0, 0.5
 
@@ -30,21 +29,21 @@ class KeyOwners:
     """
 
     def __init__(self, column: str) -> None:
-        self._column, self._select = column, Program(fn.col(column))
+        self._column, self._hash = column, Program(fn.hash64(fn.col(column)))
         self._hashes, self._owners = np.empty(0, np.int64), np.empty(0, np.int32)
         self._changed: set[int] = set()
 
     def claim(self, batch: pa.RecordBatch, partition: int) -> None:
-        keys = pc.unique(arrays.plain(self._select(batch)))
-        hashed = _HASH(pa.record_batch({"key": keys}))
+        hashed = self._hash(batch)
         hashes = np.where(arrays.is_valid(hashed), arrays.numbers(hashed, np.int64), _NULL)
-        if self._add(hashes, partition, keys):
+        if self._add(hashes, partition, batch[self._column]):
             self._changed.add(partition)
 
     def _add(self, hashes: Numbers, partition: int, keys: pa.Array | None) -> bool:
         """Returns whether any was new."""
         is_full = len(self._hashes) == MOST_KEYS
-        sampled = np.unique(hashes[hashes <= self._hashes[-1]] if is_full else hashes)
+        small = hashes[hashes <= self._hashes[-1]] if is_full else hashes
+        sampled = np.sort(pc.unique(arrays.from_numbers(small)).to_numpy())
         places = self._hashes.searchsorted(sampled)
         is_known = places < self._hashes.searchsorted(sampled, "right")
         for place in places[is_known][self._owners[places[is_known]] != partition][:1]:
