@@ -173,6 +173,17 @@ def test_a_damaged_checkpoint_is_refused_or_unchanged(python):
     assert counts.keys() == {"refused", "unchanged"}
 
 
+def test_a_window_whose_cells_cannot_be_read_is_named():
+    harness = Harness(handler := windowed(size_ms=10))
+    harness.send({"t": [1]})
+    state = harness._processor.store()
+    cells = (stored := state.windows["w"]).cells
+    broken = dict.fromkeys(cells.schema.metadata, b"\xff")
+    state.windows["w"] = stored._replace(cells=cells.replace_schema_metadata(broken))
+    with pytest.raises(turbine.TurbineError, match="the window 'w' cannot be restored"):
+        Harness(handler)._start(0, state)
+
+
 def test_a_stale_worker_removes_none_of_its_successor_s_checkpoints(tmp_path):
     stale = Shelf(folder := Folder(tmp_path, "app"))
     first, second = stale.add(b"1"), stale.add(b"2")

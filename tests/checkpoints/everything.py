@@ -1,4 +1,4 @@
-"""The job that made the checkpoints in this folder. Neither it nor they may change.
+"""The job that made the checkpoints in this folder. Its handler and messages may not change.
 
 `python -m tests.checkpoints.everything FOLDER` stores what the present version writes, in a new
 folder. Each checkpoint is taken after the messages in `BEFORE`.
@@ -144,8 +144,8 @@ class Everything:
         """For a test to look."""
 
 
-def app_in(folder, brokers=None, handler=Everything):
-    app = turbine.Turbine(brokers, directory=folder, app_id="stored")
+def app_in(folder, brokers=None, handler=Everything, config=None):
+    app = turbine.Turbine(brokers, directory=folder, app_id="stored", kafka_config=config)
     app.subscribe("stored-in", "stored-out", name="job")(handler)
     return app
 

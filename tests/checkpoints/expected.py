@@ -64,7 +64,7 @@ def windows():
     return found
 
 
-def go_on_from(stored, folder, brokers=None):
+def go_on_from(stored, folder, brokers=None, config=None):
     """Runs the job from a stored checkpoint, and checks its types and its own state."""
     shutil.copytree(stored, folder / ".turbine")
     seen = []
@@ -73,7 +73,7 @@ def go_on_from(stored, folder, brokers=None):
         def seen(self, batch, state):
             seen.append((batch.schema, dict(state.items())))
 
-    (app := app_in(folder, brokers, Watched)).run(until_end=True)
+    (app := app_in(folder, brokers, Watched, config)).run(until_end=True)
     assert (app.metrics()["consumed"], app.metrics()["rejected"]) == (len(AFTER), 0)
     schema, values = seen[-1]
     assert str(schema.field("extra").type) == "struct<tags: list<item: string>, id: int64>"

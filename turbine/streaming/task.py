@@ -49,9 +49,7 @@ class Task:
         self.committed = own.get(self.lead)
         stored = self._find({commit.note for commit in own.values()})
         with checkpoint.going_on(subscription, self.path):
-            self.position = (
-                checkpoint.position_as(stored.position, dict[int, int]) if stored else {}
-            )
+            self.position = checkpoint.position_as(stored.position if stored else {}, Ends)
             self.processor = start(stored and stored.handler)
         if self._is_one:
             self.position = {p: offset for p, offset in self.position.items() if p == self.lead}
@@ -111,7 +109,10 @@ class Task:
 
     def _other_scope(self) -> TurbineError:
         was, now = ("the whole topic", "each partition")[:: 1 if self._is_one else -1]
-        why = f"state was kept for {was} and would now be kept for {now}, as partition_key decides"
+        why = (
+            f"state was kept for {was}, and this code needs it for {now}; it is split "
+            "if there is a partition_key, or the handler takes no state"
+        )
         return checkpoint.unusable(self._subscription, self._single.home().path, ChangedError(why))
 
     def has_news(self, *, is_last: bool) -> bool:

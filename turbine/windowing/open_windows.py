@@ -126,4 +126,8 @@ class OpenWindows:
         self._layout.cells.arrivals, self.depth = stored.arrivals, stored.depth
         self._layout.resume(stored.watermark)
         if stored.cells is not None:
-            self._layout.cells.table.merge(stored.cells)
+            try:
+                self._layout.cells.table.merge(stored.cells)
+            except (TurbineError, ValueError) as error:
+                why = f"the window {self.window.name!r} cannot be restored ({error})"
+                raise ChangedError(why) from error
