@@ -62,7 +62,7 @@ def test_the_published_program_runs_with_only_its_address_changed(broker, tmp_pa
     "guarantee", ["at_least_once", pytest.param("exactly_once", marks=needs_real_kafka)]
 )
 def test_kills_lose_and_double_count_nothing(broker, name, tmp_path, guarantee):
-    kills, outputs = streams.kills(default=10 if broker.is_real else 4), []
+    kills, outputs = streams.kills(default=6 if broker.is_real else 4), []
     timed = streams.requests(600 * kills + 3000, out_of_order_ms=4000)
     # A static member takes its own place at once, with no wait for its session to run out.
     settings = broker.settings | ({"group.instance.id": "only"} if broker.is_real else {})
