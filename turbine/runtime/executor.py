@@ -1,17 +1,20 @@
 """Running a plan's stages over columns, in pieces and on threads where that pays."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
+from turbine import profiling
 from turbine.functions.support import arrays
 from turbine.ir.ops import Kind, Op
-from turbine.planner.plan import KernelStage, Plan
+from turbine.planner.plan import KernelStage, Plan, Stage
+from turbine.profiling import Profile, StageProfile
 from turbine.runtime.kernel_call import ROWS_PER_THREAD, KernelCall
 from turbine.runtime.threads import map_in_threads, ranges
 from turbine.runtime.vector_call import VectorCall
 
-_VECTOR_ROWS_PER_THREAD = 1 << 14
+_WORK_PER_THREAD = 400_000  # nanoseconds; less does not repay waking one and joining the pieces
 _MOST_ROWS_TIMES_STAGES = 1 << 22  # bounds the arrays that pass between stages
 
 
@@ -26,7 +29,8 @@ class Executor:
         kernels = [stage for stage in plan.stages if isinstance(stage, KernelStage)]
         self._filters = any(kernel.filters for kernel in kernels)
         self._is_fused = len(plan.stages) == len(kernels) <= 1
-        self.rows_per_thread = ROWS_PER_THREAD if self._is_fused else _VECTOR_ROWS_PER_THREAD
+        cost = sum(1 if isinstance(s, KernelStage) else s.cost for s in plan.stages)
+        self.rows_per_thread = max(1 << 12, min(_WORK_PER_THREAD // max(cost, 1), ROWS_PER_THREAD))
 
     def run(self, columns: dict[Op, pa.Array], rows: int, threads: int = 1) -> list[pa.Array]:
         """The plan's outputs. Raises `RowFailed`."""
@@ -59,8 +63,21 @@ class Executor:
 
     def run_in_place(self, arrays_by_op: dict[Op, pa.Array], rows: int, threads: int = 1) -> int:
         """Leave the arrays that outlive the stages, and return how many rows they have."""
+        profile = profiling.current.get()
         for call in self.calls:
-            rows = call(arrays_by_op, rows, threads)
+            if profile is None:
+                rows = call(arrays_by_op, rows, threads)
+            else:
+                with timing(profile, call.stage, rows) as stage:
+                    rows = call(arrays_by_op, rows, threads)
+                    stage.rows_out += rows
             for op in call.stage.last_use_of:
                 del arrays_by_op[op]
         return rows
+
+
+@contextlib.contextmanager
+def timing(profile: Profile, stage: Stage, rows: int) -> Iterator[StageProfile]:
+    with profile.timing(f"{stage.title} ({stage.summary})", id(stage)) as timed:
+        timed.rows_in += rows
+        yield timed
