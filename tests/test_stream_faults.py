@@ -2,6 +2,8 @@
 
 import json
 import os
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +11,11 @@ import pytest
 
 import turbine
 from tests.conftest import ROOT
-from tests.streams import append, lines, windowed
+from tests.streams import append, lines, running, wait_until, windowed
 from turbine import functions as fn
 from turbine import windowing as win
-from turbine.streaming import file_topics, inference, key_owners
-from turbine.streaming.store import Folder, Shelf
+from turbine.streaming import consumer, file_consumer, file_topics, inference, key_owners
+from turbine.streaming.store import Folder, Shelf, Store
 from turbine.testing import Harness
 
 
@@ -182,6 +184,23 @@ def test_a_window_whose_cells_cannot_be_read_is_named():
     state.windows["w"] = stored._replace(cells=cells.replace_schema_metadata(broken))
     with pytest.raises(turbine.TurbineError, match="the window 'w' cannot be restored"):
         Harness(handler)._start(0, state)
+
+
+def test_one_stalled_checkpoint_does_not_put_off_the_next(tmp_path, monkeypatch):
+    def save(*args):
+        stalls[0] = 3600  # seconds, the first time only
+        real_save(*args)
+
+    stalls, real_save, clock = [0], Store.save, time.monotonic
+    monkeypatch.setattr(Store, "save", save)
+    for module in (consumer, file_consumer):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock() + stalls[0]))
+    app = turbine.Turbine(directory=tmp_path, app_id="app")
+    app.subscribe("in", "out")(lambda batch: batch.select(["x"]))
+    with running(app):
+        for count in (1, 2):
+            append(tmp_path / "in.jsonl", {"x": count})
+            wait_until(lambda count=count: len(lines(tmp_path / "out.jsonl")) == count)
 
 
 def test_a_stale_worker_removes_none_of_its_successor_s_checkpoints(tmp_path):

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection
 from concurrent.futures import Future
 
@@ -29,7 +29,9 @@ class Consumer:
         self._ends: Ends = {}
         self._probe: Future[Ends] | None = None
         self._probed_at, self._is_reachable = 0.0, True
-        self._saved_at, self._saving_seconds = time.monotonic(), 0.0
+        self._saved_at = time.monotonic()
+        # Of the last two checkpoints, so that one stall does not put off the next for long.
+        self._saving_seconds = deque([0.0], maxlen=2)
 
     def step(self) -> bool:
         """Do what there is to do, without waiting for input. Returns whether there was any."""
@@ -73,6 +75,6 @@ class Consumer:
         self._counts["partitions"] = len(source.partitions) if source else 0
 
     def _is_checkpoint_due(self, interval_seconds: float) -> bool:
-        wait = max(interval_seconds, _WORK_PER_CHECKPOINT * self._saving_seconds)
+        wait = max(interval_seconds, _WORK_PER_CHECKPOINT * min(self._saving_seconds))
         is_time = time.monotonic() >= self._saved_at + wait
         return is_time or self._output.waiting_bytes > _MOST_HELD_BYTES

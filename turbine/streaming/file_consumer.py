@@ -91,7 +91,7 @@ class FileConsumer(Consumer):
             )
         self._saved, self._holds_lines = (position, self._processor.closings), bool(undelivered)
         self._saved_at = time.monotonic()
-        self._saving_seconds = self._saved_at - started
+        self._saving_seconds.append(self._saved_at - started)
         self._counts["checkpoints"] += 1
         self._processor.is_consistent = True
 

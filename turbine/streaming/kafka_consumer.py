@@ -239,7 +239,7 @@ class KafkaConsumer(Consumer):
                 commits |= task.prepare(self._first_partitions, is_last=is_last)
         except DiscardedError:
             return False
-        self._saving_seconds = time.monotonic() - started
+        self._saving_seconds.append(time.monotonic() - started)
         if self._transactions:
             offsets = self._member.as_offsets(commits)
             is_committed = self._transactions.commit(offsets, self._member.generation)
