@@ -275,3 +275,15 @@ def test_one_float_does_not_spoil_a_field_of_large_integers():
     decode.harness.send([{"id": 0.5}])
     assert decode({"id": 2**53 + 3, "new": 1})["id"].to_pylist() == [2**53 + 3]
     assert list(decode.rejected) == [1]
+
+
+def test_a_time_of_day_keeps_its_nanoseconds():
+    nanos = pa.time64("ns")
+    nested = pa.struct({"a": pa.list_(nanos), "m": pa.map_(pa.string(), nanos)})
+    columns = {
+        "t": pa.array([1500], nanos),
+        "s": pa.array([{"a": [1500], "m": {"k": 1500}}], nested),
+    }
+    time = "00:00:00.000001500"
+    (row,) = json_rows(pa.record_batch(columns))
+    assert json.loads(row) == {"t": time, "s": {"a": [time], "m": {"k": time}}}

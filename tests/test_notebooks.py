@@ -1,5 +1,6 @@
 """Pictures, profiles and progress bars."""
 
+import itertools
 import os
 import pty
 import re
@@ -34,7 +35,7 @@ def boxes(shown):
     picture = page(shown).find(".//svg")
     shapes, texts = picture.findall("rect"), [text.text for text in picture.findall("text")]
     places = sorted([float(shape.get(name)) for name in ("y", "x", "width")] for shape in shapes)
-    assert all(a[0] < b[0] or a[1] + a[2] < b[1] for a, b in zip(places, places[1:], strict=False))
+    assert all(a[0] < b[0] or a[1] + a[2] < b[1] for a, b in itertools.pairwise(places))
     return set(zip(texts[::2], texts[1::2], (KINDS[s.get("fill")] for s in shapes), strict=True))
 
 

@@ -27,6 +27,8 @@ from turbine.windowing.times import BEFORE_ALL
 
 _log = logging.getLogger("turbine")
 
+_ROWS_BEFORE_A_REMINDER = 100_000
+
 
 class Outlet(Protocol):
     def publish(self, batch: pa.RecordBatch) -> None: ...
@@ -75,6 +77,7 @@ class Processor:
         self.is_consistent = True
         self._partition: int | None = None  # of the batch in hand
         self._messages: Messages | None = None
+        self._rows = 0  # that the handler has been given
         self._depth = 0  # how many windows the rows in hand have come through
 
     def start_from(self, types: DType | None) -> None:
@@ -135,6 +138,16 @@ class Processor:
                 self._publish(returned)
             except TurbineError as error:
                 raise failures.on_batch(error, self._subscription, partition, piece) from error
+        if self._rows < _ROWS_BEFORE_A_REMINDER <= self._rows + batch.num_rows:
+            self._remind_to_update()
+        self._rows += batch.num_rows
+
+    def _remind_to_update(self) -> None:
+        if self._windows.owned and all(windows.depth is None for windows in self._windows):
+            _log.warning(
+                "%s has had rows, but has fed none to its window %r; call its update(batch, state)",
+                *(self._subscription, self._windows.owned[0]),
+            )
 
     def _update_window(self, window: Windowing, data: Any) -> None:
         windows = self._windows.of(window)
@@ -164,6 +177,8 @@ class Processor:
 
     def finish(self) -> None:
         """Close every window."""
+        if 0 < self._rows < _ROWS_BEFORE_A_REMINDER:
+            self._remind_to_update()
         while any(windows.pass_all() for windows in self._windows.feeders_first()):  # one at a time
             self.advance()
         for name in (name for name, stored in self._windows.unclaimed.items() if stored.cells):

@@ -152,12 +152,19 @@ def take(values: pa.Array, indices: pa.Array) -> pa.Array:
         return values.cast(_without_views(values.type)).take(indices).cast(values.type)
 
 
+def with_leaves(dtype: DType, change: Callable[[DType], DType]) -> DType:
+    """A type to cast to, in which those inside any lists, maps and structs are changed."""
+    fields = [dtype.field(number) for number in range(dtype.num_fields)]
+    changed = [field.with_type(with_leaves(field.type, change)) for field in fields]
+    if changed == fields or pat.is_union(dtype) or pat.is_run_end_encoded(dtype):
+        return change(dtype)
+    if pat.is_map(dtype):
+        return pa.map_(*changed[0].type)
+    return pa.struct(changed) if pat.is_struct(dtype) else pa.large_list(changed[0])
+
+
 def _without_views(dtype: DType) -> DType:
-    if pat.is_struct(dtype):
-        return pa.struct(field.with_type(_without_views(field.type)) for field in dtype)
-    if pat.is_list(dtype) or pat.is_large_list(dtype) or pat.is_fixed_size_list(dtype):
-        return pa.large_list(dtype.value_field.with_type(_without_views(dtype.value_type)))
-    return wide_type(dtypes.logical(dtype)) if _is_view(dtype) else dtype
+    return with_leaves(dtype, lambda t: wide_type(dtypes.logical(t)) if _is_view(t) else t)
 
 
 def _is_view(dtype: DType) -> bool:
