@@ -9,7 +9,16 @@ import pyarrow as pa
 
 from benchmarks import THREADS
 
-SUITES = ("expressions", "overhead", "aggregates", "udfs", "tables", "windows", "consumers")
+SUITES = (
+    "expressions",
+    "overhead",
+    "aggregates",
+    "udfs",
+    "tables",
+    "windows",
+    "consumers",
+    "cluster",
+)
 LIBRARIES = ("numba", "pyarrow", "polars", "duckdb", "datafusion", "numexpr")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

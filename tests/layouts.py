@@ -1,11 +1,15 @@
 """The same columns in each of the ways that Arrow may lay them out."""
 
+import ctypes
 import math
+import mmap
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types as pat
+
+_LIBC = ctypes.CDLL(None)
 
 
 def each_column(change):
@@ -74,6 +78,57 @@ def among_unused_columns(batch):
     return pa.record_batch(unused | dict(zip(batch.schema.names, batch.columns, strict=True)))
 
 
+def guarded_buffer(data, side):
+    """A copy whose "start" or "end" touches a page that kills the process if it is read."""
+    page = mmap.PAGESIZE
+    room = -(-len(data) // page) * page
+    memory = mmap.mmap(-1, room + 2 * page)
+    start = page if side == "start" else page + room - len(data)
+    memory[start : start + len(data)] = data
+    base = pa.py_buffer(memory).address
+    for guard in (base, base + page + room):
+        assert _LIBC.mprotect(ctypes.c_void_p(guard), ctypes.c_size_t(page), 0) == 0
+    return pa.foreign_buffer(base + start, len(data), memory)
+
+
+def _guarded_array(column, side):
+    """Each buffer is cut to the last byte that the array uses."""
+    dtype, end = column.type, column.offset + len(column)
+    if isinstance(column, pa.DictionaryArray):
+        parts = (_guarded_array(part, side) for part in (column.indices, column.dictionary))
+        return pa.DictionaryArray.from_arrays(*parts)
+    buffers, sizes, children = column.buffers()[: dtype.num_buffers], [-(-end // 8)], None
+    if pat.is_string_view(dtype):
+        buffers = column.buffers()
+        sizes += [16 * end, *map(len, buffers[2:])]
+    elif pat.is_list(dtype) or dtype in ("string", "binary", "large_string"):
+        offsets = np.frombuffer(buffers[1], "i8" if dtype == "large_string" else "i4", end + 1)
+        sizes += [offsets.nbytes, int(offsets[-1])]
+        children = [_guarded_array(column.values, side)] if pat.is_list(dtype) else None
+    elif pat.is_struct(dtype) and not column.offset:
+        children = [_guarded_array(column.field(n), side) for n in range(dtype.num_fields)]
+    elif (pat.is_primitive(dtype) or pat.is_decimal(dtype)) and not pat.is_null(dtype):
+        sizes.append(-(-end * dtype.bit_width // 8))
+    else:
+        return column
+    copies = [
+        None if buffer is None else guarded_buffer(buffer.to_pybytes()[:size], side)
+        for buffer, size in zip(buffers, sizes, strict=False)
+    ]
+    return pa.Array.from_buffers(dtype, len(column), copies, -1, column.offset, children)
+
+
+def guarded(data, side):
+    """Buffers that come from other libraries have no padding to read into."""
+
+    def change(column, _):
+        if isinstance(column, pa.ChunkedArray):
+            return pa.chunked_array([_guarded_array(c, side) for c in column.chunks], column.type)
+        return _guarded_array(column, side)
+
+    return each_column(change)(data)
+
+
 LAYOUTS = {
     "plain": lambda batch: batch,
     "sliced": each_column(sliced),
@@ -85,6 +140,8 @@ LAYOUTS = {
     "large_string": each_column(text_as(pa.large_string())),
     "string_view": each_column(lambda c, n: text_as(pa.string_view())(with_garbage(c, n), n)),
     "among unused columns": among_unused_columns,
+    "before a guard page": lambda batch: guarded(batch, "end"),
+    "after a guard page": lambda batch: guarded(batch, "start"),
 }
 
 

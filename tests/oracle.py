@@ -7,7 +7,11 @@ import math
 import operator
 import re
 import struct
+from datetime import UTC, datetime, timedelta
 from fractions import Fraction
+from zoneinfo import ZoneInfo
+
+import numpy as np
 
 FAILED = type("Failed", (), {"__repr__": lambda self: "FAILED"})()
 INTEGERS = [f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)]
@@ -112,17 +116,78 @@ def to_whole(function):
     return apply
 
 
-def cast(value, dtype):
+def rounded(a, digits, ties):
+    if not math.isfinite(a):
+        return a
+    scaled = abs(Fraction(a)) * Fraction(10) ** digits
+    whole = round(scaled) if ties == "even" else math.floor(scaled + Fraction(1, 2))
+    size = whole / Fraction(10) ** digits
+    return int(size) * (-1 if a < 0 else 1) if isinstance(a, int) else math.copysign(size, a)
+
+
+def ieee(name):
+    """One of `math`'s roots, powers and logarithms, with no exceptions."""
+
+    def apply(a):
+        try:
+            return getattr(math, name)(a)
+        except OverflowError:
+            return math.inf
+        except ValueError:
+            return math.nan if a else -math.inf
+
+    return apply
+
+
+def power(a, b):
+    if isinstance(a, int):
+        return FAILED if b < 0 or (abs(a) > 1 and b > 64) else a**b
+    try:
+        return math.pow(a, b)
+    except (OverflowError, ValueError):
+        if a < 0 and b % 1:
+            return math.nan
+        return math.copysign(math.inf, a if b % 2 == 1 else 1)
+
+
+def cast(value, dtype, source=None):
     if dtype == "str":
-        return str(value).lower() if isinstance(value, bool) else str(value)
+        return _as_text(value, source)
+    if is_time(dtype):
+        return _parse_iso(value, dtype) if source == "str" else _as_time(value, source, dtype)
     if isinstance(value, str):
-        return fit(int(value), dtype) if re.fullmatch(r" *[+-]?[0-9]+ *", value) else FAILED
+        return _parse(value.strip(" \t\n\r\f\v"), dtype)
     if dtype == "bool":
         return value != 0
     if dtype in INTEGERS:
         return fit(int(value), dtype) if math.isfinite(value) else FAILED
     result = fit(int(value) if isinstance(value, bool) else value, dtype)
     return FAILED if math.isinf(result) and not math.isinf(value) else result
+
+
+def _as_text(value, source):
+    if source == "date":
+        return str(local(value, source).date())
+    if source and is_time(source):
+        text = local(value, source).isoformat(" ", "seconds")
+        fraction = f".{value * tick(source) % 10**9:09}".rstrip("0").rstrip(".")
+        return text[:19] + fraction + text[19:] * ("[" in source)
+    if source == "f32" and math.isfinite(value):  # the fewest digits that read back the same
+        return str(float(str(np.float32(value))))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _parse(text, dtype):
+    if dtype == "bool":
+        return {"true": True, "1": True, "false": False, "0": False}.get(text.lower(), FAILED)
+    if dtype in INTEGERS:
+        return fit(int(text), dtype) if re.fullmatch(r"[+-]?[0-9]+", text) else FAILED
+    if re.fullmatch(r"[+-]?(nan|inf|infinity)", text, re.I | re.A):
+        return float(text)
+    if not re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?", text):
+        return FAILED
+    value = fit(float(text), dtype)
+    return FAILED if math.isinf(value) else value
 
 
 def forgiving(function, default):
@@ -152,3 +217,89 @@ def is_null(a):
 
 
 COMPARISONS = [operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge]
+
+
+def null_if(a, b):
+    return a if a is None else FAILED if FAILED in (a, b) else None if a == b else a
+
+
+def lower(text):
+    return "".join(char.lower()[0] for char in text)
+
+
+def upper(text):
+    return "".join("ẞ" if char == "ß" else char.upper() for char in text)
+
+
+def regex_replace(text, pattern, new):
+    """As RE2 does it: an empty match does not count where the one before it ended."""
+    parts, done, start, last_end = [], 0, 0, None
+    while start <= len(text) and (match := pattern.search(text, start)):
+        if match[0] or match.start() != last_end:
+            parts += text[done : match.start()], new.replace("\\0", match[0])
+            done = last_end = match.end()
+        start = match.end() + (not match[0])
+    return "".join(parts) + text[done:]
+
+
+# A time is its number of ticks, or of days, since 1970.
+
+PERIODS = ["year", "quarter", "month", "week", "day", "hour", "minute", "second"]
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def is_time(dtype):
+    return dtype.startswith(("ts_", "date"))
+
+
+def tick(dtype):
+    """In nanoseconds."""
+    sizes = {"date": 86_400 * 10**9, "ts_s": 10**9, "ts_ms": 10**6, "ts_us": 1000, "ts_ns": 1}
+    return sizes[dtype.partition("[")[0]]
+
+
+def _zone(dtype):
+    return ZoneInfo(dtype.partition("[")[2][:-1] or "UTC")
+
+
+def local(ticks, dtype):
+    return (_EPOCH + timedelta(microseconds=ticks * tick(dtype) // 1000)).astimezone(_zone(dtype))
+
+
+def _ticks(time, dtype, nanos=0):
+    time = time if time.tzinfo and dtype != "date" else time.replace(tzinfo=_zone(dtype))
+    return fit(((time - _EPOCH) // timedelta(microseconds=1) * 1000 + nanos) // tick(dtype), "i64")
+
+
+def _as_time(ticks, source, dtype):
+    if "date" in (source, dtype):
+        return _ticks(local(ticks, source).replace(tzinfo=None), dtype)
+    return fit(ticks * tick(source) // tick(dtype), "i64")
+
+
+def _parse_iso(text, dtype):
+    whole, fraction, offset = re.fullmatch(r"([^.]*)\.?([0-9]*)(.*)", text).groups()
+    try:
+        time = datetime.fromisoformat(whole + offset)
+    except ValueError:
+        return FAILED
+    return _ticks(time, dtype, int(fraction.ljust(9, "0")))
+
+
+def parse_time(text, fmt, dtype):
+    try:
+        return _ticks(datetime.strptime(text, fmt), dtype)
+    except ValueError:
+        return FAILED
+
+
+def truncated(ticks, dtype, unit):
+    time = local(ticks, dtype)
+    fields = ["year", "month", "day", "hour", "minute", "second", "microsecond"]
+    finer = fields[fields.index({"quarter": "month", "week": "day"}.get(unit, unit)) + 1 :]
+    time = time.replace(**{field: int(field in ("month", "day")) for field in finer})
+    if unit == "quarter":
+        time = time.replace(month=(time.month - 1) // 3 * 3 + 1)
+    if unit == "week":
+        time -= timedelta(time.weekday())
+    return _ticks(time.replace(fold=0) if "hour" in finer else time, dtype)

@@ -1,110 +1,13 @@
-"""Aggregates of random data, split and merged at random, against DuckDB and stated bounds."""
+"""Aggregates of large inputs, split and merged, against their stated bounds."""
 
-import pickle
-import random
 
-import duckdb
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from benchmarks import tpch
-from tests.layouts import LAYOUTS
 from turbine import Aggregator
 from turbine import aggregates as agg
 from turbine import functions as fn
-
-i, f, s, b, t, at = map(fn.col, ("i", "f", "s", "b", "t", "at"))
-
-AGGREGATES = {  # as Turbine and DuckDB say each
-    "count(*)": agg.Count(),
-    "count(s)": agg.Count(s),
-    "count(*) FILTER (b)": agg.Count(where=b),
-    "sum(i * 2 + 1)": agg.Sum(i * 2 + 1),
-    "sum(f) FILTER (i > 0)": agg.Sum(f, where=i > 0),
-    "avg(i)": agg.Mean(i),
-    "avg(f * i)": agg.Mean(f * i),
-    "min(i)": agg.Min(i),
-    "max(f)": agg.Max(f),
-    "min(s)": agg.Min(s),
-    "max(upper(s))": agg.Max(fn.upper(s)),
-    "max(t)": agg.Max(t),
-    "var_pop(f)": agg.Variance(f),
-    "stddev_samp(i)": agg.StdDev(i, ddof=1),
-    "covar_samp(i, f)": agg.Covariance(i, f, ddof=1),
-    'corr(f, "at")': agg.Correlation(f, at),
-    "bool_or(b)": agg.AnyTrue(b),
-    "bool_and(i < 90)": agg.AllTrue(i < 90),
-    'arg_min(s, "at")': agg.First(s, by=at),
-    'arg_max(f, "at")': agg.Last(f, by=at),
-    "count(DISTINCT i)": agg.CountDistinct(i),
-    "count(DISTINCT s) FILTER (NOT b)": agg.CountDistinct(s, where=~b),
-}
-KEYS = {
-    "i": i,
-    "s": s,
-    "b": b,
-    "t": t,
-    "floor(f)": fn.floor(f),
-    "lower(s)": fn.lower(s),
-    "i % 3": fn.remainder(i, 3),
-}
-FILTERS = {"true": None, "f > 0": f > 0, "s LIKE 'b%' OR b": fn.starts_with(s, "b") | b}
-
-
-def random_table(seed):
-    draw = np.random.default_rng(seed)
-    rows = draw.choice([1, 70, 3000])
-    words = pa.array([stem * size for stem in ("a", "A", "bé", "b0123") for size in range(9)])
-    columns = {
-        "i": draw.integers(-100, 100, rows).astype(draw.choice(["i2", "i8"])),
-        "f": draw.normal(0, 3, rows),
-        "s": words.take(draw.integers(0, len(words), rows)),
-        "b": draw.random(rows) < 0.5,
-        "t": draw.integers(-5, 5, rows).astype("M8[ms]"),
-        "at": draw.permutation(rows),
-    }
-    nulls = {name: draw.random(rows) < draw.choice([0, 0.2]) for name in columns}
-    return pa.record_batch(
-        {n: pa.compute.if_else(nulls[n], None, pa.array(v)) for n, v in columns.items()}
-    )
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_any_split_and_any_order_of_merges(seed):
-    draw, batch = random.Random(seed), random_table(seed)
-    values, keys = (
-        draw.sample(sorted(AGGREGATES), 5),
-        draw.sample(sorted(KEYS), draw.choice([0, 1, 1, 2, 3])),
-    )
-    where = draw.choice(sorted(FILTERS))
-    multi = agg.Multi(**{f"v{n}": AGGREGATES[sql] for n, sql in enumerate(values)})
-    key = [KEYS[sql].alias(f"k{n}") for n, sql in enumerate(keys)]
-
-    parts = [Aggregator(multi, key, FILTERS[where]) for _ in range(draw.randint(1, 6))]
-    cuts = sorted(draw.choices(range(len(batch) + 1), k=draw.randint(0, 12)))
-    layouts = draw.sample(sorted(LAYOUTS), 2)
-    for start, stop in zip([0, *cuts], [*cuts, len(batch)], strict=True):
-        draw.choice(parts).update(LAYOUTS[draw.choice(layouts)](batch[start:stop]))
-    while len(parts) > 1:
-        other = parts.pop(draw.randrange(len(parts)))
-        draw.choice(parts).merge(
-            draw.choice([other, other.to_arrow(), pickle.loads(pickle.dumps(other))])
-        )
-
-    query = f"SELECT {', '.join([*keys, *values])} FROM data WHERE {where} GROUP BY ALL"
-    expected = duckdb.from_arrow(pa.table(batch)).query("data", query).fetchall()
-    found = [tuple(row.values()) for row in parts[0].result().to_pylist()]
-    assert len(found) == len(expected)
-    by_key = {row[: len(keys)]: row[len(keys) :] for row in found}
-    for row in expected:
-        for sql, ours, theirs in zip(
-            values, by_key[row[: len(keys)]], row[len(keys) :], strict=True
-        ):
-            close = isinstance(theirs, float) and ours == pytest.approx(
-                theirs, rel=1e-9, abs=1e-9, nan_ok=True
-            )
-            assert close or ours == theirs, (sql, query)
 
 
 def in_parts(value, values, parts):

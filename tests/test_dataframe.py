@@ -13,11 +13,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import turbine
+from tests.layouts import LAYOUTS
 from tests.test_udafs import FullMean
 from turbine import aggregates as agg
 from turbine import dataframe as tdf
 from turbine import functions as fn
-from turbine.dataframe import col
+from turbine.dataframe import col, sorting
 
 SALES = pa.table(
     {"shop": ["a", "b", "a", None], "price": [10, 20, 30, None], "count": [1, 0, 2, 5]}
@@ -310,3 +311,28 @@ def test_a_file_streams_through_and_a_failed_write_leaves_nothing(tmp_path):
     with pytest.raises(turbine.ComputeError, match="row 900000"):
         frame.select(y=1 // (col("x") - 900_000)).write_parquet(tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_first_rows_are_those_of_a_whole_stable_sort(seed, monkeypatch):
+    monkeypatch.setattr(sorting, "_SPARE_ROWS", 700)
+    draw, rows = random.Random(seed), 2000
+    pools = {
+        "f": [None, math.nan, -0.0, 0.0, 1.5, math.inf],
+        "s": [None, "", "a", "é"],
+        "b": [None, True, False],
+        "i": range(5000),
+    }
+    pools = {name: draw.sample(pool, draw.randint(1, len(pool))) for name, pool in pools.items()}
+    columns = {name: draw.choices(pool, k=rows) for name, pool in pools.items()}
+    keys = [(name, draw.random() < 0.5) for name in draw.sample("fsbi", draw.randint(1, 3))]
+    expected = list(range(rows))
+    for name, down in reversed(keys):
+        value = columns[name].__getitem__
+        usual = [row for row in expected if value(row) is not None and value(row) == value(row)]
+        odd = sorted(set(expected) - set(usual), key=expected.index)
+        expected = sorted(usual, key=value, reverse=down) + sorted(odd, key=lambda r: not value(r))
+    data = LAYOUTS[draw.choice(list(LAYOUTS))](pa.record_batch(columns | {"n": range(rows)}))
+    ordered = tdf.from_arrow(data).sort(*(col(n).desc() if down else col(n) for n, down in keys))
+    for count in (0, 1, 7, 30, 1500):
+        assert ordered.limit(count).collect()["n"].to_pylist() == expected[:count]

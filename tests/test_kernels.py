@@ -1,17 +1,15 @@
 """What gets generated, cached and shown."""
 
-import ctypes
 import gc
 import itertools
-import mmap
 import re
-import sys
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import turbine
+from tests.layouts import guarded_buffer
 from turbine import aggregates as agg
 from turbine import functions as fn
 from turbine.functions.support import arrays
@@ -147,23 +145,9 @@ def test_importing_is_light(python):
     assert python(f"import sys, turbine; print({heavy} & set(sys.modules))") == "set()"
 
 
-@pytest.fixture(params=["before a guard page", "after one"])
+@pytest.fixture(params=["start", "end"])
 def guarded(request):
-    """Makes buffers that cannot be overrun unnoticed."""
-    if sys.platform == "win32":
-        pytest.skip("uses mprotect")
-    page = mmap.PAGESIZE
-
-    def make(data):
-        memory = mmap.mmap(-1, 3 * page)
-        start = page if request.param == "after one" else 2 * page - len(data)
-        memory[start : start + len(data)] = data
-        base = pa.py_buffer(memory).address
-        for guard in (base, base + 2 * page):
-            assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard), ctypes.c_size_t(page), 0) == 0
-        return pa.foreign_buffer(base + start, len(data), memory)
-
-    return make
+    return lambda data: guarded_buffer(data, request.param)
 
 
 def test_aggregates_read_nothing_outside_their_text(guarded):

@@ -14,7 +14,7 @@ from turbine.aggregates import Aggregate, Multi
 from turbine.dataframe.changelog import OP, ROW
 from turbine.dataframe.fusion import refuse_clashes
 from turbine.dataframe.plan import Plan
-from turbine.dataframe.sources import FileSource, Source, StreamSource, TableSource
+from turbine.dataframe.sources import FileSource, Piece, Source, StreamSource, TableSource
 from turbine.dataframe.stages import joined
 from turbine.dataframe.steps import Filter, Group, Join, Limit, Project, Sort, Step
 from turbine.dtypes import SchemaLike
@@ -200,27 +200,36 @@ class DataFrame:
         """The "plan", or the "source", "llvm" or "asm" of its kernels."""
         return self._plan.explain(stage)
 
-    def collect(self) -> pa.Table:
-        return joined(list(self._plan.run()))
+    def collect(self, client: Any = None) -> pa.Table:
+        """The whole result. With a Dask `client`, its cluster does the work."""
+        return joined(list(self._run(self._plan, client)))
+
+    def _run(self, plan: Plan, client: Any) -> Iterator[Piece]:
+        if client is None:
+            return plan.run()
+        if self._source.is_stream:
+            raise ExpressionError("a stream cannot run on a cluster; read files, or use a consumer")
+        from turbine.dataframe import cluster
+
+        return cluster.run(plan, client)
 
     def to_batches(self) -> Iterator[pa.RecordBatch]:
         """The result a batch at a time, as the input is read."""
-        return _batches(self._plan)
+        return _batches(self._plan.run())
 
-    def write_parquet(self, path: str | os.PathLike[str]) -> None:
+    def write_parquet(self, path: str | os.PathLike[str], client: Any = None) -> None:
         """Write the result as it is computed. The file appears only once it is whole."""
         from turbine import files
 
-        reader = self.to_reader()
+        reader = self.to_reader(client)
         files.write_file(Path(path), reader.schema, reader, suffix=".parquet")
 
-    def to_reader(self) -> pa.RecordBatchReader:
+    def to_reader(self, client: Any = None) -> pa.RecordBatchReader:
         """Like `to_batches`, with every batch in one schema."""
         plan = self._plan
         schema = plan.schemas[-1]
-        return pa.RecordBatchReader.from_batches(
-            schema, (_as_typed(b, schema) for b in _batches(plan))
-        )
+        batches = _batches(self._run(plan, client))
+        return pa.RecordBatchReader.from_batches(schema, (_as_typed(b, schema) for b in batches))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_reader().__arrow_c_stream__(requested_schema)
@@ -230,8 +239,8 @@ class DataFrame:
         return f"<DataFrame [{', '.join(names)}] from {self._source}>"
 
 
-def _batches(plan: Plan) -> Iterator[pa.RecordBatch]:
-    with contextlib.closing(plan.run()) as pieces:  # type: ignore[type-var]
+def _batches(pieces: Iterator[Piece]) -> Iterator[pa.RecordBatch]:
+    with contextlib.closing(pieces):  # type: ignore[type-var]
         for piece in pieces:
             yield from filter(len, piece.to_batches() if isinstance(piece, pa.Table) else [piece])
 

@@ -6,7 +6,8 @@ from turbine import functions as fn
 from turbine.aggregates import Aggregate
 from turbine.dataframe.changelog import OP, ROW, Changes
 from turbine.dataframe.lateral import Lateral, Layout
-from turbine.dataframe.stages import Compute, Head, Order, Reduce, Stage
+from turbine.dataframe.sorting import Order
+from turbine.dataframe.stages import Compute, Head, Reduce, Stage
 from turbine.dataframe.steps import Filter, Group, Join, Limit, Project, Sort, Step, Wanted
 from turbine.errors import NamingError
 from turbine.expr import Expr
@@ -140,9 +141,10 @@ class _Fusion:
             layout = Layout(
                 list(kept), [names[new[node]] for node in join.args], join.keywords, keys, is_sorted
             )
-        self.stages.append(
-            Lateral(join.function, join.columns, layout, keeps_all=join.keeps_all_rows)
-        )
+        stage = Lateral(join.function, join.columns, layout, keeps_all=join.keeps_all_rows)
+        if isinstance(join.function, Udtf):
+            stage.together, stage.is_rowwise = layout.partition_by, layout.partition_by != []
+        self.stages.append(stage)
         self._start([*kept, *join.columns])
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
@@ -12,37 +12,30 @@ from turbine.dataframe.sources import Piece, Source
 from turbine.dataframe.steps import Step, prune
 from turbine.errors import ExpressionError
 from turbine.planner.explain import ExplainStage
-from turbine.udfs.declaration import Lease
+from turbine.udfs.declaration import Declaration, Lease
 
 
 class Plan:
     def __init__(self, source: Source, steps: Sequence[Step]) -> None:
-        wanted, pruned = prune(steps)
-        self._source, self._opened = source, source.open(wanted)
-        for name in {
-            n for n in self._opened.schema.names if self._opened.schema.names.count(n) > 1
-        }:
+        wanted, self.steps = prune(steps)
+        self._source, self.opened = source, source.open(wanted)
+        for name in {n for n in self.opened.schema.names if self.opened.schema.names.count(n) > 1}:
             raise ExpressionError(f"more than one column is named {name!r}; rename all but one")
-        self._stages = fuse(self._opened.schema.names, pruned, is_stream=source.is_stream)
+        self.stages = fuse(self.opened.schema.names, self.steps, is_stream=source.is_stream)
 
     @functools.cached_property
     def schemas(self) -> list[pa.Schema]:
         """Of the source, and of each stage's result."""
-        schemas = [self._opened.schema]
+        schemas = [self.opened.schema]
         with self._with_notes():
-            for stage in self._stages:
+            for stage in self.stages:
                 schemas.append(stage.schema(schemas[-1]))
         return schemas
 
     def run(self) -> Iterator[Piece]:
-        lease = Lease(function for stage in self._stages for function in stage.functions)
-        with contextlib.ExitStack() as running, self._with_notes():
-            running.callback(lease.close)
-            lease.hold()
-            pieces = self._opened.pieces()
-            for stage in self._stages:
-                pieces = running.enter_context(contextlib.closing(stage.run(pieces)))  # type: ignore[type-var]
-            yield from pieces
+        functions = (function for stage in self.stages for function in stage.functions)
+        with self._with_notes():
+            yield from through(self.opened.pieces, [s.run for s in self.stages], functions)
 
     @contextlib.contextmanager
     def _with_notes(self) -> Iterator[None]:
@@ -50,13 +43,27 @@ class Plan:
             yield
         except ExpressionError as error:
             notes = [
-                n for name, n in self._opened.notes.items() if name.lower() in str(error).lower()
+                n for name, n in self.opened.notes.items() if name.lower() in str(error).lower()
             ]
             error.args = ("\n  ".join([str(error), *notes]),)
             raise
 
     def explain(self, stage: ExplainStage) -> str:
-        parts = [f"read {self._source}: {', '.join(map(repr, self._opened.schema.names))}\n"]
-        for each, given in zip(self._stages, self.schemas, strict=False):
+        parts = [f"read {self._source}: {', '.join(map(repr, self.opened.schema.names))}\n"]
+        for each, given in zip(self.stages, self.schemas, strict=False):
             parts += f"{each.title}\n", textwrap.indent(each.explain(given, stage), "  ")
         return "".join(parts)
+
+
+def through(
+    read: Callable[[], Iterator[Piece]],
+    runs: Iterable[Callable[[Iterator[Piece]], Iterator[Piece]]],
+    functions: Iterable[Declaration],
+) -> Iterator[Piece]:
+    """Pieces after each run in turn, with the users' functions open meanwhile."""
+    with contextlib.ExitStack() as running:
+        running.enter_context(contextlib.closing(Lease(functions))).hold()
+        pieces = read()
+        for run in runs:
+            pieces = running.enter_context(contextlib.closing(run(pieces)))  # type: ignore[type-var]
+        yield from pieces

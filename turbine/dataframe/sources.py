@@ -1,7 +1,7 @@
 """Where a frame's rows come from."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -22,6 +22,8 @@ class Opened(NamedTuple):
     schema: pa.Schema
     pieces: Callable[[], Iterator[Piece]]
     notes: Mapping[str, str] = {}  # why a column was left as text
+    # About so many picklable readers of consecutive rows, if other processes can read them.
+    split: Callable[[int], Sequence[Callable[[], Iterable[Piece]]]] | None = None
 
 
 class Source:
@@ -90,7 +92,7 @@ class FileSource(Source):
             yield next(batches, empty)
             yield from batches
 
-        return Opened(empty.schema, pieces, source.notes)
+        return Opened(empty.schema, pieces, source.notes, source.split)
 
     def __str__(self) -> str:
         return f"file {str(self._path)!r}"

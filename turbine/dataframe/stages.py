@@ -1,22 +1,20 @@
 """The stages of a frame's plan. Each turns pieces into pieces, and gives at least one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from turbine import dtypes
 from turbine.aggregates import Aggregate, Multi
 from turbine.dataframe.sources import Piece
-from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import Node
 from turbine.functions.support import arrays
 from turbine.planner.explain import ExplainStage
-from turbine.runtime.aggregator import Aggregator
 from turbine.runtime.inputs import numbering_rows
 from turbine.runtime.program import Program
+from turbine.runtime.records import Records, Snapshot
 
 _ROWS_AT_A_TIME, _ROWS_BEFORE_A_LIMIT = 1 << 20, 1 << 13
 
@@ -24,6 +22,8 @@ _ROWS_AT_A_TIME, _ROWS_BEFORE_A_LIMIT = 1 << 20, 1 << 13
 class Stage:
     title: str
     functions: Sequence[Any] = ()  # the users', which are open during a run
+    is_rowwise = True  # whether parts of the input can go through it separately
+    together: list[str] | None = None  # keys whose rows must then be in one part
 
     def run(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
         raise NotImplementedError
@@ -65,62 +65,43 @@ class Compute(Stage):
 class Reduce(Stage):
     """An aggregation of all the rows, fused with the projections and filters before it."""
 
-    title = "aggregate"
+    title, is_rowwise = "aggregate", False
 
     def __init__(
         self, keys: Mapping[str, Node], values: Mapping[str, Aggregate], where: Node | None
     ) -> None:
-        self._model = Aggregator(
+        self._model = Records(
             Multi(*(value.alias(name) for name, value in values.items())),
             [Expr(node, name) for name, node in keys.items()],
             Expr(where) if where else None,
         )
-        self.functions = self._model.functions
+        self.functions, self.can_merge = self._model.functions, self._model.can_merge
 
     def run(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
+        yield self.result([], pieces)
+
+    def result(self, states: Iterable[Snapshot], pieces: Iterable[Piece] = ()) -> pa.Table:
+        with self._totals(states, pieces) as totals:
+            return totals.result()
+
+    def partial(self, states: Iterable[Snapshot], pieces: Iterable[Piece] = ()) -> Snapshot:
+        with self._totals(states, pieces) as totals:
+            return totals.snapshot()
+
+    @contextlib.contextmanager
+    def _totals(self, states: Iterable[Snapshot], pieces: Iterable[Piece]) -> Iterator[Records]:
         with self._model.blank() as totals:
+            for state in states:
+                totals.add_snapshot(state)
             for _ in numbering_rows(totals.update, pieces):
                 pass
-            result = totals.result()
-        yield result
+            yield totals
 
     def schema(self, given: pa.Schema) -> pa.Schema:
         return self._model.output_schema(given)
 
     def explain(self, given: pa.Schema, stage: ExplainStage) -> str:
         return self._model.explain(given, stage)
-
-
-class Order(Stage):
-    """A stable sort with nulls last. It keeps only the first rows if a limit follows."""
-
-    def __init__(self, keys: Sequence[tuple[str, bool]], limit: int | None) -> None:
-        self._keys, self._limit = keys, limit
-        self.title = "sort" if limit is None else f"sort, keeping the first {limit:,}"
-
-    def run(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
-        held: list[Piece] = []
-        for piece in pieces:
-            held.append(piece)
-            if self._limit is not None and sum(map(len, held)) > 2 * self._limit:
-                held = [self._sorted(held)]
-        yield self._sorted(held)
-
-    def _sorted(self, pieces: list[Piece]) -> pa.Table:
-        table = joined(pieces)
-        self.schema(table.schema)
-        columns = {name: whole(table[name]) for name in table.column_names}
-        ways = [(name, "descending" if down else "ascending") for name, down in self._keys]
-        order = pc.sort_indices(pa.table({n: arrays.plain(columns[n]) for n, _ in ways}), ways)[
-            : self._limit
-        ]
-        return pa.table({name: taken(values, order) for name, values in columns.items()})
-
-    def schema(self, given: pa.Schema) -> pa.Schema:
-        for dtype in (dtypes.logical(given.field(name).type) for name, _ in self._keys):
-            if pa.types.is_nested(dtype):
-                raise ExpressionError(f"cannot sort by a {dtype}")
-        return given
 
 
 def whole(values: pa.ChunkedArray) -> pa.Array:
@@ -145,6 +126,8 @@ def joined(pieces: Sequence[Piece]) -> pa.Table:
 
 
 class Head(Stage):
+    is_rowwise = False
+
     def __init__(self, count: int) -> None:
         self._count, self.title = count, f"limit {count:,}"
 

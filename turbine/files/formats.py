@@ -20,6 +20,8 @@ FORMATS = {
 }
 _COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4")
 
+Reader = Callable[[], Iterable[pa.RecordBatch]]
+
 
 class FileError(TurbineError):
     """A file cannot be read or written as what it claims to be."""
@@ -62,8 +64,9 @@ class Source:
     """Some columns of a file. Each call of `batches` gives all the rows, in order."""
 
     schema: pa.Schema
-    batches: Callable[[], Iterable[pa.RecordBatch]]
+    batches: Reader
     notes: Mapping[str, str] = field(default_factory=dict)  # why a column was left as text
+    split: Callable[[int], Sequence[Reader]] | None = None  # into about so many, which pickle
 
 
 def extension(path: Path) -> str:

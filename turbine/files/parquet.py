@@ -1,14 +1,21 @@
 """Parquet: one file, or a folder of them."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from turbine.files.formats import FileError, ReadOptions, Source, Wanted
+from turbine.files.formats import FileError, Reader, ReadOptions, Source, Wanted
+from turbine.runtime.inputs import batches_of
+
+Batches = Iterator[pa.RecordBatch]
+GroupReader = Callable[[list[int]], Batches]  # of some of a file's row groups
 
 _BATCH_ROWS = 1 << 16
+_MOST_SHARE_ROWS = 1 << 21
 
 
 def read_parquet(path: Path, wanted: Wanted, options: ReadOptions) -> Source:
@@ -16,17 +23,32 @@ def read_parquet(path: Path, wanted: Wanted, options: ReadOptions) -> Source:
 
 
 def _read_file(path: Path, wanted: Wanted) -> Source:
-    file = pq.ParquetFile(path, pre_buffer=False)  # which would keep all that it has read
+    file = _opened(path)
     schema = wanted.fields(file.schema_arrow)
+    names = None if wanted.everything else schema.names  # two columns may share a name
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        if wanted.everything:  # not by name, which two columns may share
-            yield from file.iter_batches(_BATCH_ROWS)
-        else:
-            for batch in file.iter_batches(_BATCH_ROWS, columns=schema.names):
-                yield batch.select(schema.names)
+    def split(count: int) -> list[Reader]:
+        read = functools.partial(_reopened, path.resolve(), path.stat().st_size, names)
+        return _split([(read, file.metadata)], schema, count)
 
-    return Source(schema, batches)
+    return Source(schema, lambda: _file_batches(file, names, None), split=split)
+
+
+def _opened(path: Path) -> pq.ParquetFile:
+    return pq.ParquetFile(path, pre_buffer=False)  # which would keep all that it has read
+
+
+def _reopened(path: Path, size: int, names: list[str] | None, groups: list[int]) -> Batches:
+    if path.stat().st_size != size:
+        raise FileError("it has changed, or this worker has another file of that name")
+    return _file_batches(_opened(path), names, groups)
+
+
+def _file_batches(
+    file: pq.ParquetFile, names: list[str] | None, groups: list[int] | None
+) -> Batches:
+    for batch in file.iter_batches(_BATCH_ROWS, groups, names):
+        yield batch if names is None else batch.select(names)
 
 
 def _read_folder(path: Path, wanted: Wanted) -> Source:
@@ -53,10 +75,43 @@ def _read_folder(path: Path, wanted: Wanted) -> Source:
     parts = sorted(finder.finish(whole).get_fragments(), key=lambda part: part.path)
     schema = wanted.fields(whole)
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        for part in parts:
-            yield from part.to_batches(
-                whole, schema.names, batch_size=_BATCH_ROWS, batch_readahead=0, use_threads=False
-            )
+    read = functools.partial(_part_batches, whole, schema.names)
 
-    return Source(schema, batches)
+    def split(count: int) -> list[Reader]:
+        files = [(functools.partial(read, part), pq.read_metadata(part.path)) for part in parts]
+        return _split(files, schema, count)
+
+    return Source(schema, lambda: (b for part in parts for b in read(part, None)), split=split)
+
+
+def _part_batches(
+    whole: pa.Schema, names: list[str], part: Any, groups: list[int] | None
+) -> Batches:
+    part = part if groups is None else part.subset(row_group_ids=groups)
+    yield from part.to_batches(
+        whole, names, batch_size=_BATCH_ROWS, batch_readahead=0, use_threads=False
+    )
+
+
+def _split(
+    files: Sequence[tuple[GroupReader, pq.FileMetaData]], schema: pa.Schema, count: int
+) -> list[Reader]:
+    """Runs of whole row groups, of like size. There are more than `count` if they are large."""
+    total = sum(metadata.num_rows for _, metadata in files) or 1
+    count *= -(-total // (count * _MOST_SHARE_ROWS))
+    shares: dict[int, dict[GroupReader, list[int]]] = {}
+    before = 0
+    for read, metadata in files:
+        for group in range(metadata.num_row_groups):
+            if rows := metadata.row_group(group).num_rows:
+                share = shares.setdefault((before + rows // 2) * count // total, {})
+                share.setdefault(read, []).append(group)
+                before += rows
+    return [functools.partial(_share_batches, schema, s) for s in shares.values() or [{}]]
+
+
+def _share_batches(schema: pa.Schema, share: Mapping[GroupReader, list[int]]) -> Batches:
+    for read, groups in share.items():
+        yield from read(groups)
+    if not share:
+        yield from batches_of(schema.empty_table())

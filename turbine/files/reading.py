@@ -1,6 +1,7 @@
 """Opening a file for the columns that some expressions need."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from turbine.errors import suggest
 from turbine.files.delimited import read_delimited, read_header
-from turbine.files.formats import FileError, ReadOptions, Source, Wanted, format_of
+from turbine.files.formats import FileError, Reader, ReadOptions, Source, Wanted, format_of
 from turbine.files.json_lines import field_names, read_json_lines
 from turbine.files.parquet import read_parquet
 from turbine.planner.columns import References
@@ -31,11 +32,20 @@ def open_source(
     with _explaining(path, options):
         source = read(path, Wanted(references, everything), options)
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        with _explaining(path, options):
-            yield from source.batches()
+    def explained(reader: Reader) -> Reader:
+        return functools.partial(_read_explaining, path, options, reader)
 
-    return Source(source.schema, batches, source.notes)
+    def split(count: int) -> list[Reader]:
+        assert source.split
+        with _explaining(path, options):
+            return list(map(explained, source.split(count)))
+
+    return Source(source.schema, explained(source.batches), source.notes, source.split and split)
+
+
+def _read_explaining(path: Path, options: ReadOptions, reader: Reader) -> Iterator[pa.RecordBatch]:
+    with _explaining(path, options):
+        yield from reader()
 
 
 def column_names(path: Path, hints: References, options: ReadOptions, format: str) -> list[str]:

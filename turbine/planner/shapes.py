@@ -27,7 +27,9 @@ def shapes_of(nodes: Iterable[Node]) -> dict[Node | None, str]:
         if node.function == CALL:  # two functions may share a name, and random calls are all unlike
             function = node.options["function"]
             others = namesakes.setdefault(function.name, {})
-            number = others.setdefault(function if function.deterministic else node, len(others))
+            # Pickling may make two nodes of one, but they still share their options.
+            identity = function if function.deterministic else id(node.options)
+            number = others.setdefault(identity, len(others))
             options["function"] = function.name, number, _exact(function.dtype)
         shapes[node] = digest(node.function, [shapes[arg] for arg in node.args], options)
     return shapes

@@ -15,7 +15,9 @@ from turbine.planner.aggregation import plan_pairs
 from turbine.planner.grouping import Grouping, StateTypes, column_name
 from turbine.runtime import merging
 from turbine.runtime.aggregator import Aggregator
-from turbine.runtime.group_state import GroupState, Numbers
+from turbine.runtime.group_state import Exported, GroupState, Numbers
+
+Snapshot = tuple[StateTypes, Exported]
 
 
 class _PairMerge:
@@ -99,6 +101,13 @@ class Records(Aggregator):
         key_types = (*types.keys, *(values.type for values in last_keys.values()))
         self._merge(types._replace(keys=key_types), [{**keys, **last_keys}, *parts])
         other.reset()
+
+    def snapshot(self) -> Snapshot:
+        """The state for pickling. Unlike in `to_arrow`, an accumulator may be any object."""
+        return self._state.types, self._state.export()
+
+    def add_snapshot(self, snapshot: Snapshot) -> None:
+        self._merge(*snapshot)
 
     def store(self, groups: Numbers) -> pa.Table:
         """What `to_arrow` gives, for some groups."""

@@ -1,0 +1,1 @@
+"""Differential fuzzing. `make test` runs a few seeds, and `python -m tests.fuzz` many."""

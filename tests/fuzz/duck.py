@@ -1,0 +1,31 @@
+"""DuckDB as a second opinion. It is given the oracle's arguments for one step at a time."""
+
+import functools
+import math
+
+import duckdb
+import pyarrow as pa
+
+from tests.fuzz import values
+from tests.oracle import FAILED, is_time
+
+
+@functools.cache
+def _connection():
+    return duckdb.connect(config={"threads": 1})
+
+
+def is_ordinary(value):
+    """Failures, NaN and infinity mean something else there."""
+    return value is not FAILED and (not isinstance(value, float) or math.isfinite(value))
+
+
+def ask(sql, args, rows, dtype):
+    """An expression or aggregate of some trees' rows, as a list. A time comes back in `dtype`."""
+    columns = {
+        f"c{number}": values.array([arg.values[row] for row in rows], arg.dtype)
+        for number, arg in enumerate(args)
+    }
+    table = pa.table(columns | {"place": pa.array(range(len(rows)), pa.int64())})
+    found = _connection().from_arrow(table).select(sql.format(*columns)).to_arrow_table()[0]
+    return values.plain(found.cast(values.array([], dtype).type) if is_time(dtype) else found)

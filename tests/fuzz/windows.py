@@ -1,0 +1,168 @@
+"""Windows against a brute-force model, under random batching, partitioning and restarts."""
+
+import json
+import random
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import pyarrow as pa
+import pytest
+
+from tests.fuzz.aggregates import summary
+from tests.fuzz.search import shorter
+from tests.window_model import Model
+from turbine import aggregates as agg
+from turbine import windowing as win
+from turbine.testing import Harness
+from turbine.windowing import cells, slices
+
+SCHEMA = pa.schema({"id": "int64", "t": "int64", "k": "string", "x": "int64", "word": "string"})
+
+
+SETS = [  # each member is an aggregate, its columns and its options
+    [
+        ("Count", ["id"], {}),
+        *((name, ["x"], {}) for name in ("Sum", "Min", "Variance", "First")),
+        *((name, ["id", "x"], {}) for name in ("First", "Last")),
+    ],
+    [
+        *((name, ["word"], {}) for name in ("Max", "Last", "CountDistinct")),
+        *((name, ["id", "word"], {}) for name in ("First", "Last")),
+        ("ApproxCountDistinct", ["x"], {}),
+        ("TDigestQuantile", ["x"], {"q": 0.5}),
+    ],
+]
+SHAPES = [
+    (win.PersistentTumbling, {"size_ms": 10}),
+    (win.PersistentSliding, {"size_ms": 60, "slide_ms": 10}),
+    (win.PersistentSliding, {"size_ms": 25, "slide_ms": 7}),
+    (win.PersistentSliding, {"size_ms": 11, "slide_ms": 10}),
+    (win.PersistentSliding, {"size_ms": 4, "slide_ms": 9}),
+    (win.PersistentSliding, {"size_ms": 100, "slide_ms": 1}),
+    (win.PersistentSliding, {"size_ms": 131, "slide_ms": 3}),
+    (win.PersistentSession, {"gap_ms": 1}),
+    (win.PersistentSession, {"gap_ms": 15}),
+]
+
+
+def random_batches(draw):
+    time, number = draw.choice([-300, 0, 1_700_000_000_000]), 0
+    pace, jitter = draw.choice([0.2, 1, 6]), draw.choice([0, 8, 70])
+    for _ in range(draw.randrange(10, 30)):
+        time += draw.choice([0] * 12 + [150, 10**6])
+        rows = []
+        for _ in range(draw.choice([1, 2, 5, 40])):
+            time, number = time + draw.random() * pace, number + 1
+            rows.append(
+                {
+                    "id": number,
+                    "t": int(time - draw.random() ** 3 * jitter),
+                    "k": draw.choice([None, "a", "b", f"a key of some length {number // 25}"]),
+                    "x": draw.choice([None, -1, 0, 3, 40]),
+                    "word": draw.choice([None, "", "a", "ab", "something rather longer"]),
+                }
+            )
+        yield rows
+
+
+@dataclass(frozen=True)
+class Windows:
+    name = "windows"
+
+    kind: type
+    lengths: dict
+    members: list
+    lateness: int
+    partitions: int
+    on_error: str
+    acts_large: bool  # small inputs take the paths of large ones
+    events: list  # "restart", "finish", or some rows and their partition
+
+    @classmethod
+    def from_seed(cls, seed):
+        draw = random.Random(f"windows {seed}")
+        any_sliding = {"size_ms": draw.randint(1, 90), "slide_ms": draw.randint(1, 30)}
+        kind, lengths = draw.choice([*SHAPES, *[(win.PersistentSliding, any_sliding)] * 2])
+        partitions, events = draw.choice([1, 1, 3]), []
+        for rows in random_batches(draw):
+            events.append((rows, draw.randrange(partitions)))
+            events += ["restart"] * (draw.random() < 0.1) + ["finish"] * (draw.random() < 0.03)
+        members, lateness = draw.choices(SETS, [2, 1])[0], draw.choice([0, 5, 100])
+        on_error, acts_large = draw.choice(["raise", "raise", "dead_letter"]), draw.random() < 0.5
+        return cls(kind, lengths, members, lateness, partitions, on_error, acts_large, events)
+
+    def __len__(self):
+        return 1
+
+    def _handler(case):
+        values = {
+            f"v{number}": getattr(agg, name)(*columns, **options)
+            for number, (name, columns, options) in enumerate(case.members)
+        }
+
+        class Handler:
+            def __init__(self):
+                self.window = case.kind(
+                    self,
+                    name="w",
+                    key=["k"],
+                    value=agg.Multi(**values),
+                    time_column="t",
+                    allowed_lateness_ms=case.lateness,
+                    on_close_batch=lambda state, batch: batch,
+                    **case.lengths,
+                )
+
+            def process(self, batch, state):
+                self.window.update(batch, state)
+
+        return Handler
+
+    def check(self):
+        with pytest.MonkeyPatch.context() as patch:
+            if self.acts_large:
+                for name in ("_ROWS_PER_MERGE", "_ROWS_PER_MERGED_KEY", "_SPARE_CELLS"):
+                    patch.setattr(cells, name, 0)
+                patch.setattr(slices, "_MOST_RESULTS", 40)
+                patch.setattr(slices, "_MOST_BLOB_RESULTS", 4)
+            harness, model = self._play()
+        found = harness.output.to_pylist()
+        in_order = sorted(model.closed, key=lambda w: (w[2], w[0] is None, w[0]))
+        known = {}  # neighbouring windows often have the same rows
+        for row, (key, start, end, rows) in zip(found, in_order, strict=True):
+            if (ids := tuple(each["id"] for each in rows)) not in known:
+                known[ids] = self._summaries(rows)
+            expected = known[ids] | {"k": key, "window_start_ms": start, "window_end_ms": end}
+            assert row == expected or row == pytest.approx(expected, abs=1e-9), (row, expected)
+        late = [json.loads(payload)["id"] for payload in harness.rejected["payload"].to_pylist()]
+        assert sorted(late) == sorted(row["id"] for row in model.late), (late, model.late)
+
+    def _summaries(self, rows):
+        found = (
+            summary(name, [[row[column] for row in rows] for column in columns], **options)
+            for name, columns, options in self.members
+        )
+        return {f"v{n}": float(v) if isinstance(v, Fraction) else v for n, v in enumerate(found)}
+
+    def _play(self):
+        harness = Harness(self._handler(), partitions=self.partitions, on_error=self.on_error)
+        model = Model(self.lateness, self.partitions, **self.lengths)
+        for event in (*self.events, "finish"):
+            if event == "restart":
+                harness.restart()
+            elif event == "finish":
+                harness.finish()
+                model.finish()
+            else:
+                harness.send(pa.RecordBatch.from_pylist(event[0], SCHEMA), event[1])
+                model.send(*event)
+            closed = harness.output.num_rows
+            assert closed == len(model.closed), f"{closed} windows closed, not {len(model.closed)}"
+        return harness, model
+
+    def smaller(self):
+        yield from (replace(self, events=events) for events in shorter(self.events))
+        for number, event in enumerate(self.events):
+            for rows in () if isinstance(event, str) else shorter(event[0]):
+                events = [*self.events[:number], (rows, event[1]), *self.events[number + 1 :]]
+                yield replace(self, events=events)

@@ -1,0 +1,5 @@
+"""Running a frame's plan on Dask, which does all the scheduling, moving and retrying."""
+
+from turbine.dataframe.cluster.submitting import run
+
+__all__ = ["run"]
