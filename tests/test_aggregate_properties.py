@@ -1,6 +1,5 @@
 """Aggregates of large inputs, split and merged, against their stated bounds."""
 
-
 import numpy as np
 import pytest
 

@@ -9,12 +9,16 @@ import pyarrow as pa
 
 import turbine
 from tests.fuzz import duck, values
+from tests.fuzz.entries import ENTRIES
 from tests.fuzz.search import shorter
 from tests.fuzz.trees import PLAIN, Grower, arranged, shown
 from tests.oracle import FAILED
 from turbine import dtypes
 from turbine import functions as fn
 from turbine.planner import schedule
+
+_OF_TEXT = """lower upper length trim concat starts_with ends_with contains substring replace split
+    regex_match regex_extract regex_replace md5 sha256 hash64 list_get"""
 
 
 def is_same(found, expected, tree):
@@ -39,9 +43,14 @@ class Expressions:
     @classmethod
     def from_seed(cls, seed):
         grower = Grower(seed)
-        draw, count = grower.draw, grower.draw.choice([1, 2, 3, 40, 40])
+        draw, count = grower.draw, grower.draw.choice([1, 2, 3, 40, 150, 150])
+        if count > 40:  # text functions need little compiling, so there can be many more
+            grower.entries = [ENTRIES[name] for name in _OF_TEXT.split()]
         depths = [2, 3, 5] if count < 9 else [1, 1, 2, 3]
         trees = [grower.grow(None, draw.choice(depths)) for _ in range(count)]
+        if count > 9 and draw.random() < 0.4:  # a step that is also an output cannot be fused away
+            trees = [step for tree in trees for step in tree.walk() if step.args]
+        trees = list({repr(tree.expr): tree for tree in trees}.values())
         where = grower.grow("bool", 2) if draw.random() < 0.3 else None
         rows = list(range(grower.rows))
         # Few rows, then all, then repeats: what is remembered meets both old and new values.

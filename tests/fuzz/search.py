@@ -3,7 +3,7 @@
 import time
 import traceback
 
-SECONDS_TO_SHRINK = 3
+SECONDS_TO_SHRINK = 30
 
 
 def problem_with(case):

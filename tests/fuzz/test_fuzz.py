@@ -1,4 +1,3 @@
-
 import pytest
 
 from tests.fuzz import aggregates, entries, search

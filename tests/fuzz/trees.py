@@ -36,8 +36,8 @@ class Grower:
     def __init__(self, seed):
         self.draw = random.Random(seed)
         self.rows = self.draw.choice([9, 70, 200])
-        self.columns, self.called = {}, set()
-        self._grown, self._depth = [], 0
+        self.columns = {}
+        self.entries, self._grown, self._depth = list(ENTRIES.values()), [], 0
 
     def given(self, name, dtype, make):
         if name not in self.columns:
@@ -56,7 +56,7 @@ class Grower:
         earlier = [tree for each, tree in self._grown if each == kind]
         if earlier and self.draw.random() < 0.3:
             return self.draw.choice(earlier)
-        fitting = [e for e in ENTRIES.values() if kind is None or (kind in e.kinds and e.is_exact)]
+        fitting = [e for e in self.entries if kind is None or (kind in e.kinds and e.is_exact)]
         if depth <= 0 or not fitting:
             return self.column(kind)
         (entry,) = self.draw.choices(fitting, [entry.weight for entry in fitting])
@@ -64,7 +64,6 @@ class Grower:
         self._depth = depth - self.draw.randint(1, 2)
         tree = entry.make(self, entry.name, kind)
         self._depth = outer
-        self.called.add(entry.name)
         if entry.is_exact:
             self._grown.append((kind, tree))
         return tree
