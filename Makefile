@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 JARS := build/kafka
 
-.PHONY: demo demo-kafka test test-kafka lint bench docs clean
+.PHONY: demo demo-kafka test test-kafka fuzz lint bench docs clean
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/bot_share.py
@@ -16,6 +16,10 @@ test: $(VENV)/.dev
 
 test-kafka: $(VENV)/.dev $(JARS)/.fetched
 	TURBINE_KAFKA_JARS=$(abspath $(JARS)) $(BIN)/pytest -q tests/kafka
+
+fuzz: $(VENV)/.dev
+	$(BIN)/python -m tests.fuzz $(ARGS)
+	TURBINE_LONG_RUN=1 $(BIN)/pytest -q tests/test_leaks.py tests/fuzz/test_parsers.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

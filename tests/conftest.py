@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 ROOT = Path(__file__).parents[1]
+IS_LONG_RUN = "TURBINE_LONG_RUN" in os.environ  # as in `make fuzz`
 
 
 def pytest_configure(config):
@@ -30,7 +31,7 @@ def python():
             text=True,
             cwd=ROOT,
             env=os.environ | {name: str(value) for name, value in environment.items()},
-            timeout=300,
+            timeout=3000 if IS_LONG_RUN else 300,
         )
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()

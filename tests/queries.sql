@@ -118,3 +118,11 @@ SELECT id, value FROM log JOIN LATERAL explode(tags) t ON value > 'x'
 SELECT part, count(*) AS n FROM log CROSS JOIN LATERAL split_to_table(path, '/') AS s(part) GROUP BY part
 SELECT id, n, tag FROM log, LATERAL sequence(1, id % 3) AS s(n), LATERAL explode(tags) AS t(tag)
 SELECT sum(sequential_number) AS s FROM sequence(10, 1, step := -3)
+SELECT id FROM log ORDER BY (1) DESC
+SELECT -id AS id FROM log ORDER BY (id) LIMIT 5
+SELECT host, count(*) AS n FROM log GROUP BY (1)
+SELECT id FROM log ORDER BY CASE WHEN bot THEN 'nan'::DOUBLE ELSE ms END DESC, id
+SELECT 1 AS one FROM log GROUP BY ALL
+SELECT 1 AS one, count(*) AS n FROM log WHERE false GROUP BY ALL
+SELECT id AS x, -id AS x FROM log ORDER BY x
+SELECT id AS "$0", host AS "$row", ms AS "$1" FROM log ORDER BY -id

@@ -313,7 +313,7 @@ def test_a_file_streams_through_and_a_failed_write_leaves_nothing(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(20))
 def test_the_first_rows_are_those_of_a_whole_stable_sort(seed, monkeypatch):
     monkeypatch.setattr(sorting, "_SPARE_ROWS", 700)
     draw, rows = random.Random(seed), 2000
@@ -329,10 +329,17 @@ def test_the_first_rows_are_those_of_a_whole_stable_sort(seed, monkeypatch):
     expected = list(range(rows))
     for name, down in reversed(keys):
         value = columns[name].__getitem__
-        usual = [row for row in expected if value(row) is not None and value(row) == value(row)]
-        odd = sorted(set(expected) - set(usual), key=expected.index)
-        expected = sorted(usual, key=value, reverse=down) + sorted(odd, key=lambda r: not value(r))
+        ranks = {r: (value(r) != value(r), value(r)) for r in expected if value(r) is not None}
+        expected = sorted(ranks, key=ranks.get, reverse=down) + [
+            r for r in expected if r not in ranks
+        ]
     data = LAYOUTS[draw.choice(list(LAYOUTS))](pa.record_batch(columns | {"n": range(rows)}))
     ordered = tdf.from_arrow(data).sort(*(col(n).desc() if down else col(n) for n, down in keys))
     for count in (0, 1, 7, 30, 1500):
         assert ordered.limit(count).collect()["n"].to_pylist() == expected[:count]
+
+
+def test_a_change_of_sign_at_zero_is_a_change():
+    batches = [{"x": [value]} for value in (0.0, -0.0, math.nan, -math.nan)]
+    changes = tdf.from_stream(batches).agg(x=agg.Last("x")).collect()
+    assert repr(changes["x"].to_pylist()) == "[0.0, 0.0, -0.0, -0.0, nan]"

@@ -118,7 +118,7 @@ from turbine import functions as fn
 for k in range(int(sys.argv[1])):
     batch = pa.record_batch({f"x{k}": pa.array([1, None, 4999][: 3 - 2 * (k % 2)])})
     assert turbine.compile(fn.col(f"x{k}") > k)(batch)[0].as_py() == (1 > k)
-print(*turbine.cache_info(), "numba" in sys.modules)
+print(*turbine.cache_info()[:3], "numba" in sys.modules)
 """
 
 

@@ -12,7 +12,8 @@ from tests.oracle import FAILED, is_time
 
 @functools.cache
 def _connection():
-    return duckdb.connect(config={"threads": 1})
+    # Its rewriter misreads a pattern that has an empty group.
+    return duckdb.connect(config={"threads": 1, "disabled_optimizers": "expression_rewriter"})
 
 
 def is_ordinary(value):

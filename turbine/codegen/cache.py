@@ -43,10 +43,12 @@ class CacheInfo(NamedTuple):
     compilations: int  # generated kernels that this process compiled
     disk_hits: int
     memory_hits: int
+    loaded: int  # kernels and routines, whose code stays until the process ends
+    loaded_bytes: int  # of their object code
 
 
 def cache_info() -> CacheInfo:
-    """How this process came by the kernels that its plans asked for."""
+    """How this process came by the kernels that its plans asked for, and what they hold."""
     return CacheInfo(*(_counts[name] for name in CacheInfo._fields))
 
 
@@ -105,6 +107,7 @@ def _load(text: str, build: Callable[[], "Compiled"]) -> tuple[int, str]:
     heading, _, code = entry.partition(b"\n")
     symbol, arity = heading.decode().split()
     _addresses[text] = _link(digest, code, symbol, int(arity))
+    _counts.update(loaded=1, loaded_bytes=len(code))
     return _addresses[text], origin
 
 

@@ -13,6 +13,7 @@ from turbine import aggregates as agg
 from turbine import functions as fn
 from turbine.dataframe.sources import Piece
 from turbine.dataframe.stages import Compute, Stage, joined
+from turbine.dataframe.steps import spare_names
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import Node, column
@@ -37,15 +38,17 @@ class Changes(Stage):
     ) -> None:
         if OP in {*keys, *values}:
             raise ExpressionError(f"{OP!r} is the column that says how a row changes; rename yours")
+        for name in {ROW, _GROUP} & {*keys, *values}:
+            raise ExpressionError(f"the name {name!r} is reserved in a stream; rename yours")
         self.title = "aggregate, emitting changes" + " and retracting" * retracts
         self._keys, self._retracts = list(keys), retracts
         # Expressions are computed first, so that the rows can be looked at, kept and taken back.
         inputs = {**keys, _GROUP: fn.lit(0).node} | {
             name: column(name) for name in (OP, ROW) if retracts
         }
-        self._values = {}
+        self._values, spare = {}, spare_names(keys)
         for name, value in values.items():
-            swaps = {node: column(f"{name}${n}") for n, node in enumerate(value.nodes)}
+            swaps = {node: column(next(spare)) for node in value.nodes}
             for node, stand_in in swaps.items():
                 is_guarded = value.where not in (None, node)
                 guarded = (
@@ -108,12 +111,15 @@ def _differ(before: pa.Table, after: pa.Table) -> Any:
     differs = np.zeros(len(before), np.bool_)
     for a, b in zip(before.columns, after.columns, strict=True):
         if pa.types.is_nested(a.type) or pa.types.is_null(a.type):
-            differs |= np.fromiter(map(operator.ne, a.to_pylist(), b.to_pylist()), np.bool_, len(a))
+            texts = (map(repr, each.to_pylist()) for each in (a, b))
+            differs |= np.fromiter(map(operator.ne, *texts), np.bool_, len(a))
+            continue
+        differs |= pc.xor(a.is_null(), b.is_null()).to_numpy()
+        if pa.types.is_floating(a.type):  # NaN stays NaN, but 0.0 may become -0.0
+            x, y = a.to_numpy(), b.to_numpy()
+            differs |= ((x != y) | (np.signbit(x) != np.signbit(y))) & ~(np.isnan(x) & np.isnan(y))
         else:
-            unequal = pc.and_(
-                pc.not_equal(a, b), pc.or_(pc.equal(a, a), pc.equal(b, b))
-            )  # NaN stays NaN
-            differs |= pc.coalesce(unequal, pc.xor(a.is_null(), b.is_null())).to_numpy()
+            differs |= pc.not_equal(a, b).fill_null(False).to_numpy()
     return differs
 
 

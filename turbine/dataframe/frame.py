@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -75,6 +76,8 @@ class DataFrame:
     def _project(self, columns: dict[str, Node], *, keeps_others: bool) -> "DataFrame":
         if self.has_changes and OP in columns and columns[OP].options.get("name") != OP:
             raise ExpressionError(f"{OP!r} says how each row changes, and cannot be replaced")
+        if self.has_changes and ROW in columns:
+            raise ExpressionError(f"the name {ROW!r} is reserved in a stream; rename yours")
         others = self._names.known if keeps_others else (OP,) * self.has_changes
         names = _Names(
             tuple(dict.fromkeys([*others, *columns])), self._names.are_all or not keeps_others
@@ -124,7 +127,7 @@ class DataFrame:
             raise ExpressionError(f"a limit is a number of rows, not {count!r}")
         if self.has_changes:
             raise ExpressionError("a limit would cut changes short; limit the input instead")
-        return self._then(Limit(int(count)))
+        return self._then(Limit(min(int(count), sys.maxsize)))
 
     def flat_map(self, function: Callable[..., Any]) -> "DataFrame":
         """Just the rows that a table function emits when it is given each row as a dict."""

@@ -8,12 +8,24 @@ from turbine.dataframe.changelog import OP, ROW, Changes
 from turbine.dataframe.lateral import Lateral, Layout
 from turbine.dataframe.sorting import Order
 from turbine.dataframe.stages import Compute, Head, Reduce, Stage
-from turbine.dataframe.steps import Filter, Group, Join, Limit, Project, Sort, Step, Wanted
-from turbine.errors import NamingError
+from turbine.dataframe.steps import (
+    Filter,
+    Group,
+    Join,
+    Limit,
+    Project,
+    Sort,
+    Step,
+    Wanted,
+    spare_names,
+)
+from turbine.errors import ExpressionError, NamingError
 from turbine.expr import Expr
 from turbine.expr.node import COLUMN, LITERAL, Node, column, literal, replaced
 from turbine.planner.columns import Reference, References
 from turbine.udfs.tables.declared import Udtf
+
+MOST_STAGES = 100  # each reads the one before it, a few calls deeper
 
 
 def fuse(
@@ -21,9 +33,16 @@ def fuse(
 ) -> list[Stage]:
     fusion = _Fusion(names, is_stream)
     for number, (step, wanted) in enumerate(steps):
-        later = [each for each, _ in steps[number + 1 :] if not isinstance(each, Project)]
-        fusion.add(step, wanted, later[0].count if later and isinstance(later[0], Limit) else None)
-    fusion.compute({name: node for name, node in fusion.columns.items() if name != ROW})
+        later = (each for each, _ in steps[number + 1 :] if not isinstance(each, Project))
+        following = next(later, None) if isinstance(step, Sort) else None
+        fusion.add(step, wanted, following.count if isinstance(following, Limit) else None)
+    hidden = [ROW] * fusion.has_changes
+    fusion.compute({name: node for name, node in fusion.columns.items() if name not in hidden})
+    if len(fusion.stages) > MOST_STAGES:
+        raise ExpressionError(
+            f"the plan has {len(fusion.stages):,} stages, and the limit is {MOST_STAGES}; "
+            "collect() a part of it first"
+        )
     return fusion.stages
 
 
@@ -32,7 +51,7 @@ class _Fusion:
 
     def __init__(self, names: Sequence[str], is_stream: bool) -> None:
         self.stages: list[Stage] = []
-        self._is_stream, self._has_changes = is_stream, False
+        self._is_stream, self.has_changes = is_stream, False
         self._start(names)
 
     def _start(self, names: Iterable[str]) -> None:
@@ -45,9 +64,7 @@ class _Fusion:
         match step:
             case Project(columns, keeps_others):
                 own = {name: new[node] for name, node in columns.items()}
-                marks = {
-                    n: self.columns[n] for n in (OP, ROW) if self._has_changes and n not in own
-                }
+                marks = {n: self.columns[n] for n in (OP, ROW) if self.has_changes and n not in own}
                 others = {
                     n: node for n, node in self.columns.items() if keeps_others and n not in marks
                 }
@@ -93,15 +110,15 @@ class _Fusion:
 
     def _group(self, keys: dict[str, Node], values: dict[str, Aggregate]) -> None:
         if self._is_stream:
-            self.stages.append(Changes(keys, values, self._where, retracts=self._has_changes))
+            self.stages.append(Changes(keys, values, self._where, retracts=self.has_changes))
         else:
             self.stages.append(Reduce(keys, values, self._where))
-        self._has_changes = self._is_stream
+        self.has_changes = self._is_stream
         self._start([*keys, *values, *[OP, ROW] * self._is_stream])
 
     def _materialise(self, kept: dict[str, Node], nodes: Iterable[Node]) -> dict[Node, str]:
         """Compute some columns and other expressions, and return the column of each of those."""
-        names = {node: f"${number}" for number, node in enumerate(nodes)}
+        names = dict(zip(nodes, spare_names({*kept, *self._given}), strict=False))
         names |= {
             node: name for name, node in self._given.items() if name not in kept and node in names
         }

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from turbine import aggregates as agg
+from turbine.dataframe.steps import spare_names
 from turbine.functions.support import arrays
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.records import Records
@@ -27,6 +28,10 @@ class Calls(NamedTuple):
     is_ending: Any = None  # which are of `end_partition`; the row is then any of the partition's
 
 
+def numbering_by(keys: list[str]) -> Records:
+    return Records(agg.Count().alias(next(spare_names(keys))), keys)
+
+
 class Partitions:
     """If `keys` is None, the function's shared instance takes every row."""
 
@@ -34,7 +39,7 @@ class Partitions:
         self, function: Udtf, keywords: Sequence[str | None], keys: list[str] | None
     ) -> None:
         self._function, self._keywords, self._is_shared = function, keywords, keys is None
-        self._numbering = Records(agg.Count().alias("$rows"), keys or [])
+        self._numbering = numbering_by(keys or [])
         self._open: dict[int, tuple[Any, contextlib.ExitStack]] = {}
         self.count = 0
 

@@ -22,10 +22,8 @@ def sql(query: str, /, **bindings: Any) -> DataFrame:
             raise ExpressionError(
                 f"{name} is a plain function; declare it with udf, udaf or udtf first"
             )
-    try:
+    with syntax.room_to_nest():
         tree = syntax.read(query)
         return select.translate(
             tree, bindings, [column.name for column in tree.find_all(exp.Column)]
         )
-    except RecursionError:
-        raise ExpressionError("the SQL is nested too deeply") from None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,8 @@ from turbine.functions.support import arrays
 
 _ROWS_AT_A_TIME = 1 << 20
 _SPARE_ROWS = 1 << 16  # held beyond twice the limit, so that small pieces share the work
+
+_Key = tuple[pa.Array, bool]  # and whether it is descending
 
 
 class Order(Stage):
@@ -44,28 +47,13 @@ class Order(Stage):
         table = joined(pieces)
         self.schema(table.schema)
         columns = {name: whole(table[name]) for name in table.column_names}
-        keys = pa.record_batch({name: arrays.plain(columns[name]) for name, _ in self._keys})
-        if self.limit and len(keys) > 64 * self.limit:
-            rows = self._contenders(keys, self.limit)
-            order = rows.take(self._order(keys.take(rows))[: self.limit])
+        keys = [key for name, down in self._keys for key in _keys_of(columns[name], down)]
+        if self.limit and len(table) > 64 * self.limit:
+            rows = _contenders(keys, self.limit)
+            order = rows.take(_order(keys, rows)[: self.limit])
         else:
-            order = self._order(keys)[: self.limit]
+            order = _order(keys)[: self.limit]
         return pa.table({name: taken(values, order) for name, values in columns.items()})
-
-    def _order(self, keys: pa.RecordBatch) -> pa.Array:
-        ways = [(name, "descending" if down else "ascending") for name, down in self._keys]
-        return pc.sort_indices(keys, ways)
-
-    def _contenders(self, keys: pa.RecordBatch, count: int) -> pa.Array:
-        """The rows up to the last of a sample's first `count`. The true first are among them."""
-        stride = math.isqrt(len(keys) // count)
-        sample = keys.take(np.arange(0, len(keys), stride))
-        last = self._order(sample)[count - 1].as_py() * stride
-        wins = pa.concat_arrays([pa.repeat(True, last + 1), pa.repeat(False, len(keys) - last - 1)])
-        for name, down in reversed(self._keys):
-            before, level = _compared(keys[name], keys[name][last], down)
-            wins = pc.or_(before, pc.and_(level, wins))
-        return pc.indices_nonzero(wins)
 
     def schema(self, given: pa.Schema) -> pa.Schema:
         for dtype in (dtypes.logical(given.field(name).type) for name, _ in self._keys):
@@ -74,8 +62,34 @@ class Order(Stage):
         return given
 
 
+def _keys_of(values: pa.Array, down: bool) -> list[_Key]:
+    """NaN is the greatest number, but Arrow would put it last in either direction."""
+    values = arrays.plain(values)
+    if down and dtypes.is_float(values.type) and (is_nan := pc.is_nan(values)).true_count:
+        return [(is_nan, down), (values, down)]
+    return [(values, down)]
+
+
+def _order(keys: list[_Key], rows: Any = None) -> pa.Array:
+    columns = {str(n): v if rows is None else v.take(rows) for n, (v, _) in enumerate(keys)}
+    ways = [(str(n), "descending" if down else "ascending") for n, (_, down) in enumerate(keys)]
+    return pc.sort_indices(pa.table(columns), ways)
+
+
+def _contenders(keys: list[_Key], count: int) -> pa.Array:
+    """The rows up to the last of a sample's first `count`. The true first are among them."""
+    rows = len(keys[0][0])
+    stride = math.isqrt(rows // count)
+    last = _order(keys, np.arange(0, rows, stride))[count - 1].as_py() * stride
+    wins = pa.concat_arrays([pa.repeat(True, last + 1), pa.repeat(False, rows - last - 1)])
+    for values, down in reversed(keys):
+        before, level = _compared(values, values[last], down)
+        wins = pc.or_(before, pc.and_(level, wins))
+    return pc.indices_nonzero(wins)
+
+
 def _compared(values: pa.Array, bound: pa.Scalar, down: bool) -> tuple[pa.Array, pa.Array]:
-    """Which sort before a value, and which with it. Either way, NaN and then null come last."""
+    """Which values Arrow sorts before a bound, and which with it."""
     if not bound.is_valid:
         return values.is_valid(), values.is_null()
     if dtypes.is_float(values.type) and math.isnan(bound.as_py()):

@@ -1,6 +1,7 @@
 """What a frame's methods record, and which of the source's columns that needs."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -75,6 +76,11 @@ class Join:
 
 
 Step = Project | Filter | Group | Sort | Limit | Join
+
+
+def spare_names(taken: Container[str]) -> Iterator[str]:
+    """For columns of our own, beside a user's, which may have any names."""
+    return (name for number in itertools.count() if (name := f"${number}") not in taken)
 
 
 class Wanted(NamedTuple):

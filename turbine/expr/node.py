@@ -108,6 +108,8 @@ def plain(value: object) -> Any:
     if isinstance(value, float | decimal.Decimal):
         return float(value)
     if isinstance(value, int):
+        if value.bit_length() > 1024:
+            raise ExpressionError(f"an integer of {value.bit_length():,} bits fits no type")
         return int(value)
     if isinstance(value, bytes):
         return bytes(value)

@@ -9,6 +9,8 @@ from turbine.errors import ExpressionError, MissingColumnError, suggest
 from turbine.expr.node import CALL, COLUMN, LITERAL, Node, walk
 from turbine.expr.printer import quote
 
+MOST_NODES = 250_000
+
 
 class Reference(NamedTuple):
     name: str
@@ -33,6 +35,11 @@ class References:
 
     def __init__(self, roots: Iterable[Node]) -> None:
         self.nodes = nodes = walk(roots)
+        if len(nodes) > MOST_NODES:
+            raise ExpressionError(
+                f"the expressions have {len(nodes):,} parts, and the limit is {MOST_NODES:,}; "
+                "split them up, or use is_in for a long list of values"
+            )
         columns = (Reference(**node.options) for node in nodes if node.function == COLUMN)
         self.columns = list(dict.fromkeys(columns))
         calls = (node.options["function"] for node in nodes if node.function == CALL)

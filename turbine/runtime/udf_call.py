@@ -12,6 +12,7 @@ from turbine.functions.support import arrays
 from turbine.planner.callouts import Callout
 from turbine.runtime.threads import map_in_threads
 from turbine.udfs import arguments, results
+from turbine.udfs.declaration import calls_for_rows
 from turbine.udfs.results import Problem, Results
 from turbine.udfs.scalar import Udf
 
@@ -71,12 +72,28 @@ def _by_columns(
         try:
             if function.mode == "pandas" and isinstance(returned, np.ndarray):
                 returned = _with_nan_as_null(returned)
+            if hasattr(returned, "iloc") and len(returned) == rows:
+                returned = _in_order_given(returned)
             return results.from_column(returned, rows, function.dtype)
         except (TypeError, ValueError, pa.ArrowException) as error:
             problem = Problem(
                 str(error) if type(error) is ValueError else f"returned no column: {error}"
             )
     return Results(pa.nulls(rows, function.dtype), dict.fromkeys(range(rows), problem))
+
+
+def _in_order_given(returned: Any) -> Any:
+    """Pandas matches rows by their labels, if these come from the function's arguments."""
+    import pandas as pd
+
+    index = returned.index
+    if arguments.INDEX_NAME not in index.names or index.equals(pd.RangeIndex(len(index))):
+        return returned
+    labels = np.asarray(index.get_level_values(arguments.INDEX_NAME))
+    order = np.argsort(labels, kind="stable")
+    if not np.array_equal(labels[order], np.arange(len(labels))):
+        raise ValueError("returned an index that repeats or drops rows; return .to_numpy() instead")
+    return returned.iloc[order]
 
 
 def _with_nan_as_null(values: Any) -> Any:
@@ -105,6 +122,7 @@ def _by_rows(
     return Results(array, problems | misfits)
 
 
+@calls_for_rows
 def _call_each(
     entry: Callable[..., Any], columns: list[list[Any]], rows: int
 ) -> tuple[list[Any], dict[int, Problem]]:
@@ -131,6 +149,7 @@ async def _await_each(
     problems: dict[int, Problem] = {}
     pending = enumerate(each_row)
 
+    @calls_for_rows
     async def attempt(args: tuple[Any, ...]) -> Any:
         if function.timeout is None:
             return await entry(*args)

@@ -26,12 +26,10 @@ _SETTLED = "turbine"
 
 
 def parse(text: str) -> Expr | Aggregate:
-    try:
+    with syntax.room_to_nest():
         tree = syntax.read(text)
         body = tree.this if isinstance(tree, exp.Alias) else tree
         result = aggregate(body) or _expr(body)
-    except RecursionError:
-        raise ExpressionError("the SQL is nested too deeply") from None
     return result.alias(tree.alias) if isinstance(tree, exp.Alias) else result
 
 

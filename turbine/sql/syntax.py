@@ -1,8 +1,11 @@
 """Reading SQL text into sqlglot's trees."""
 
+import contextlib
 import itertools
 import re
-from collections.abc import Sequence
+import sys
+import threading
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sqlglot
@@ -22,13 +25,43 @@ _OWN_SYNTAX.update(_PARSER.NO_PAREN_FUNCTION_PARSERS)
 _KNOWN = {*_PARSER.FUNCTIONS, *_PARSER.FUNCTION_PARSERS} - _OWN_SYNTAX
 _MARK = "\0"
 
+LONGEST, DEEPEST = 1_000_000, 100  # in characters, and in levels of brackets and CASE
+_FRAMES_PER_LEVEL = 50
+_NODES_PER_TOKEN = 20  # for some forms sqlglot tries two readings, at each level of nesting
+_NESTING = {
+    **dict.fromkeys((TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE, TokenType.CASE), 1),
+    **dict.fromkeys((TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE, TokenType.END), -1),
+}
+_TOO_DEEP = f"the SQL is nested too deeply; the limit is {DEEPEST} levels"
+_stack_lock = threading.RLock()
+
+
+@contextlib.contextmanager
+def room_to_nest() -> Iterator[None]:
+    """sqlglot recurses so much that Python's usual limit would stop it at 35 nested calls."""
+    with _stack_lock:
+        before = sys.getrecursionlimit()
+        sys.setrecursionlimit(before + DEEPEST * _FRAMES_PER_LEVEL)
+        try:
+            yield
+        except RecursionError:
+            raise ExpressionError(_TOO_DEEP) from None
+        finally:
+            sys.setrecursionlimit(before)
+
 
 def _parse(tokens: list[Token], text: str) -> list[Any]:
     for name, following in itertools.pairwise(tokens):
         is_name = name.token_type in _PARSER.FUNC_TOKENS and name.text.upper() in _KNOWN
         if is_name and following.token_type == TokenType.L_PAREN:
             name.text += _MARK
-    trees = [tree for tree in _DIALECT.parser().parse(tokens, text) if tree]
+    if (
+        max(itertools.accumulate(_NESTING.get(t.token_type, 0) for t in tokens), default=0)
+        > DEEPEST
+    ):
+        raise ExpressionError(_TOO_DEEP)
+    parser = _DIALECT.parser(max_nodes=_NODES_PER_TOKEN * len(tokens) + 1000)
+    trees = [tree for tree in parser.parse(tokens, text) if tree]
     for call in (call for tree in trees for call in tree.find_all(exp.Anonymous)):
         call.set("this", call.name.removesuffix(_MARK))
     return trees
@@ -38,6 +71,8 @@ def read(text: str) -> exp.Expression:
     """The tree of one expression or query."""
     if not isinstance(text, str):
         raise ExpressionError(f"SQL is text, not {type(text).__name__}")
+    if len(text) > LONGEST:
+        raise ExpressionError(f"the SQL has {len(text):,} characters, and the limit is {LONGEST:,}")
     shown = repr(shorten(text, 200))
     try:
         tokens = _DIALECT.tokenize(text)
@@ -45,6 +80,8 @@ def read(text: str) -> exp.Expression:
     except sqlglot.ParseError as error:
         if isinstance(error.__cause__, RecursionError):
             raise error.__cause__ from None
+        if "Maximum number of AST nodes" in str(error):
+            raise ExpressionError(f"cannot parse {shown}: it is nested too deeply") from None
         place = f" near {error.errors[0]['highlight']!r}" if error.errors else ""
         raise ExpressionError(f"cannot parse {shown}: a syntax error{place}") from None
     except sqlglot.TokenError:
@@ -60,7 +97,10 @@ def read(text: str) -> exp.Expression:
 
 
 def text_of(node: exp.Expression) -> str:
-    return str(node.sql(_DIALECT, normalize_functions="lower", comments=False))
+    quiet = sqlglot.ErrorLevel.IGNORE
+    return str(
+        node.sql(_DIALECT, normalize_functions="lower", comments=False, unsupported_level=quiet)
+    )
 
 
 def unsupported(node: exp.Expression, part: str | None = None) -> ExpressionError:

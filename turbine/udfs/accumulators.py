@@ -155,9 +155,9 @@ class Change:
         groups = [group for group in np.unique(of_rows).tolist() if group not in self._staged]
         before = [EMPTY] * len(groups) if self._starts_anew else self._target.get(groups)
         for group, own in zip(groups, before, strict=True):
+            # A retraction that fails ends its stream, so there is nothing to go back to.
+            own = own if self._retracts else methods.copy(own)
             try:
-                # A retraction that fails ends its stream, so there is nothing to go back to.
-                own = own if self._retracts else methods.copy(own)
                 self._staged[group] = methods.create() if own is EMPTY else own
             except Exception as error:
                 raise RowFailedError(int(np.argmax(of_rows == group))) from error

@@ -18,6 +18,9 @@ from turbine.udfs.hints import Mode
 
 Build = Callable[[Any], Any]
 
+# It tells the rows' own labels from those of, say, a look-up table. `reset_index` would use it too.
+INDEX_NAME = "index"
+
 
 def parameters_for(
     signature: inspect.Signature, keywords: Sequence[str | None]
@@ -134,7 +137,9 @@ def as_column(values: pa.Array, parameter: inspect.Parameter, mode: Mode) -> Any
         values = pa.RecordBatch.from_struct_array(values)
     if mode == "arrow":
         return pa.chunked_array([values]) if kind is pa.ChunkedArray else values
-    return values.to_pandas(types_mapper=_nullable_dtypes().get, integer_object_nulls=True)
+    column = values.to_pandas(types_mapper=_nullable_dtypes().get, integer_object_nulls=True)
+    column.index = column.index.rename(INDEX_NAME)
+    return column
 
 
 @functools.cache

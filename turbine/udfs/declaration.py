@@ -5,21 +5,47 @@ import copy
 import functools
 import inspect
 import threading
+import traceback
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, get_args
+from types import CodeType
+from typing import Any, TypeVar, get_args
 
 from turbine.dtypes import DType
-from turbine.errors import ExpressionError, suggest
+from turbine.errors import ExpressionError, TurbineError, suggest
 from turbine.expr.catalog import bind_arguments
 from turbine.expr.node import Node
-from turbine.expr.wrapper import as_subject
+from turbine.expr.wrapper import Expr, as_subject
 from turbine.udfs import hints
 from turbine.udfs.arguments import parameters_for
 from turbine.udfs.bases import FunctionContext, UserFunction, defines
 from turbine.udfs.event_loop import EventLoop
 from turbine.udfs.hints import NO_HINT, Mode
 from turbine.udfs.native.assumptions import Assumptions
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+_ROW_CALLERS: set[CodeType] = set()
+
+
+def calls_for_rows(caller: F) -> F:
+    """Marks the code that gives plain values to a user's function. It costs the calls nothing."""
+    _ROW_CALLERS.add(caller.__code__)
+    return caller
+
+
+def _is_inside_a_row() -> bool:
+    return any(frame.f_code in _ROW_CALLERS for frame, _ in traceback.walk_stack(None))
+
+
+def deep_copy(value: T, what: str) -> T:
+    try:
+        return copy.deepcopy(value)
+    except Exception as error:
+        raise TurbineError(
+            f"cannot copy {what} ({error}); make files, locks and connections in open()"
+        ) from error
 
 
 class Declaration:
@@ -74,6 +100,11 @@ class Declaration:
         else:
             target = getattr(self.func, method, None)
             skipped += is_class and inspect.isfunction(inspect.getattr_static(self.func, method))
+        if not callable(target) and is_class and method == "__call__":
+            raise self.refuse(
+                "it is a class whose instances are not callable; to call the class on each value, "
+                f"wrap it in a lambda, as in lambda x: {self.func.__name__}(x)"
+            )
         if not callable(target):
             raise self.refuse(
                 "it is not callable" if method == "__call__" else f"it has no method {method}"
@@ -126,6 +157,11 @@ class Declaration:
         self, signature: inspect.Signature, args: tuple[Any, ...], named: dict[str, Any]
     ) -> tuple[tuple[Node, ...], tuple[str | None, ...]]:
         """The nodes of a call, and the keyword of each."""
+        if not any(isinstance(a, Expr) for a in (*args, *named.values())) and _is_inside_a_row():
+            raise ExpressionError(
+                f"calling {self.name} builds an expression; inside another function, "
+                f"call {self.name}.func to get a value"
+            )
         bind_arguments(self.name, signature, *args, **named)
         return tuple(map(as_subject, (*args, *named.values()))), (*[None] * len(args), *named)
 
@@ -182,7 +218,7 @@ class Declaration:
 
     def fresh(self, closing: contextlib.ExitStack) -> Any:
         """An open instance that nothing else has: a new one, or a copy of the one declared."""
-        instance = self.func() if isinstance(self.func, type) else copy.deepcopy(self.func)
+        instance = self.func() if isinstance(self.func, type) else deep_copy(self.func, self.name)
         self._start(instance, FunctionContext(self.name, 0, 1), closing)
         return instance
 

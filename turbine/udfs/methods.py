@@ -1,6 +1,5 @@
 """The two kinds of user aggregate behind one set of methods."""
 
-import copy
 import dataclasses
 import itertools
 import operator
@@ -19,6 +18,7 @@ from turbine.errors import ComputeError, TurbineError
 from turbine.functions.support import arrays
 from turbine.udfs import arguments, results
 from turbine.udfs.bases import defines
+from turbine.udfs.declaration import calls_for_rows, deep_copy
 
 if TYPE_CHECKING:
     from turbine.udfs.aggregate import Udaf
@@ -70,7 +70,7 @@ class Methods:
         raise NotImplementedError
 
     def copy(self, accumulator: Any) -> Any:
-        return copy.deepcopy(accumulator)
+        return deep_copy(accumulator, f"an accumulator of {self.function.name}")
 
     def value(self, accumulator: Any) -> Any:
         raise NotImplementedError
@@ -112,6 +112,7 @@ class RowMethods(Methods):
     def create(self) -> Any:
         return self._instance.create_accumulator()
 
+    @calls_for_rows
     def add(
         self, states: dict[int, Any], groups: Any, args: Sequence[pa.Array], method: str
     ) -> None:

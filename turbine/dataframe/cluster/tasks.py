@@ -12,8 +12,8 @@ import cloudpickle
 import numpy as np
 import pyarrow as pa
 
-from turbine import aggregates as agg
 from turbine.dataframe.fusion import fuse
+from turbine.dataframe.partitions import numbering_by
 from turbine.dataframe.plan import through
 from turbine.dataframe.sorting import Order
 from turbine.dataframe.sources import Piece
@@ -21,7 +21,6 @@ from turbine.dataframe.stages import Head, Reduce, Stage, joined
 from turbine.errors import ComputeError
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.inputs import batches_of
-from turbine.runtime.records import Records
 
 # Consecutive rows: as Arrow's stream format, or as a way to read them.
 Share: TypeAlias = pa.Buffer | Callable[[], Iterable[Piece]]
@@ -189,6 +188,6 @@ def finish(*parts: Part, job: bytes, span: range, shares: int) -> list[pa.Buffer
         cuts = np.arange(shares + 1) * len(table) // shares
         if span.stop < len(stages) and (keys := stages[span.stop].together):
             (batch,) = batches_of(table)  # which is sorted by the keys
-            groups = Records(agg.Count().alias("$rows"), keys).number(batch)
+            groups = numbering_by(keys).number(batch)
             cuts[:-1] = np.searchsorted(groups, groups[cuts[:-1]]) if len(groups) else 0
         return [packed([table[start:stop]]) for start, stop in itertools.pairwise(cuts.tolist())]

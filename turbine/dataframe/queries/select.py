@@ -11,9 +11,11 @@ from turbine import functions as fn
 from turbine.dataframe.changelog import OP
 from turbine.dataframe.frame import DataFrame, from_arrow, from_table_function
 from turbine.dataframe.queries.scope import Column, Scope, look_up, matching
+from turbine.dataframe.steps import spare_names
 from turbine.errors import ExpressionError, suggest
 from turbine.expr import Expr
 from turbine.expr.node import COLUMN, Node, replaced, walk
+from turbine.planner.columns import References
 from turbine.planner.shapes import shapes_of
 from turbine.sql import syntax
 from turbine.sql.syntax import understood
@@ -33,7 +35,10 @@ _CLAUSES = (
     "limit",
 )
 
-_NO_VALUES = {"$exists": agg.AnyTrue(True)}  # a constant, so that a stream's groups never update
+
+def _no_values(keys: Mapping[str, Expr]) -> dict[str, agg.Aggregate]:
+    """A constant, so that a stream's groups never update."""
+    return {next(spare_names(keys)): agg.AnyTrue(True)}
 
 
 class _Key(NamedTuple):
@@ -56,7 +61,11 @@ class _Select:
 
     def __init__(self, tree: exp.Expression, bindings: Mapping[str, Any], hints: list[str]) -> None:
         self._clauses, self._bindings, self._hints = tree.args, dict(bindings), hints
+        defined: set[str] = set()
         for definition in self._parts("with_", "expressions"):
+            if definition.alias.casefold() in defined:
+                raise ExpressionError(f"WITH defines {definition.alias!r} twice")
+            defined.add(definition.alias.casefold())
             self._define(understood(definition, ("this", "alias")))
         self._scope = scope = Scope(self._bindings)
         self._read()
@@ -192,7 +201,7 @@ class _Select:
                 continue
             expr = scope.translate(item.unalias())
             if item.alias:
-                scope.aliases.setdefault(item.alias, expr)
+                scope.aliases[item.alias] = expr
             outputs.append((item.alias or self._name_of(item, expr), expr))
         if not outputs:
             raise ExpressionError("the SELECT has no columns")
@@ -216,9 +225,10 @@ class _Select:
 
     def _output_at(self, node: exp.Expression, clause: str) -> Expr | None:
         """A whole number stands for an output."""
-        if not isinstance(node, exp.Literal):
+        node = node.unnest()
+        if not isinstance(node.this if isinstance(node, exp.Neg) else node, exp.Literal):
             return None
-        if not node.is_int or not 1 <= int(node.name) <= len(self._outputs):
+        if not node.is_int or not 1 <= node.to_py() <= len(self._outputs):
             raise ExpressionError(f"{clause} {syntax.text_of(node)} is no output's position")
         return self._outputs[int(node.name) - 1][1]
 
@@ -227,7 +237,8 @@ class _Select:
         if group is None:
             return []
         if understood(group, ("expressions", "all")).args.get("all"):
-            return [expr for _, expr in self._outputs if not scope.has_aggregate(expr)]
+            plain = (expr for _, expr in self._outputs if not scope.has_aggregate(expr))
+            return [expr for expr in plain if References([expr.node]).columns]
         found = ((node, self._output_at(node, "GROUP BY")) for node in group.expressions)
         keys = [scope.translate(node) if expr is None else expr for node, expr in found]
         if any(map(scope.has_aggregate, keys)):
@@ -240,7 +251,7 @@ class _Select:
         if isinstance(node, exp.Var) and node.name == "ALL":
             return [_Key(expr, *how) for _, expr in self._outputs]
         expr = self._output_at(node, "ORDER BY")
-        if expr is None and isinstance(node, exp.Column) and not node.table:
+        if expr is None and isinstance(node := node.unnest(), exp.Column) and not node.table:
             expr = look_up(node.name, self._scope.aliases)
         return [_Key(self._scope.translate(node, is_usable) if expr is None else expr, *how)]
 
@@ -249,7 +260,7 @@ class _Select:
         values = {name: value for name, (value, _) in self._scope.aggregates.items()}
         names = _unique([*values, *(key.name or "$key" for key in keys)])[len(values) :]
         named = dict(zip(names, keys, strict=True))
-        self.frame = self.frame.group_by(**named).agg(**values or _NO_VALUES)
+        self.frame = self.frame.group_by(**named).agg(**values or _no_values(named))
         results = {column.node for _, column in self._scope.aggregates.values()}
         rewritten = _in_terms_of(
             named, [*exprs, *conditions], results, "be in GROUP BY, or inside an aggregate"
@@ -265,13 +276,13 @@ class _Select:
             understood(distinct, ())
             if self.frame.has_changes:
                 outputs.pop(OP, None)
-            self.frame = self.frame.group_by(**outputs).agg(**_NO_VALUES)
+            self.frame = self.frame.group_by(**outputs).agg(**_no_values(outputs))
             sort_by = _in_terms_of(
                 outputs, sort_by, set(), "be selected, to sort a SELECT DISTINCT by it"
             )
             outputs = {name: fn.col(name) for name in outputs}
         if order:  # the keys become columns first, so that an output that is one is computed once
-            hidden = {f"$order{number}": expr for number, expr in enumerate(sort_by)}
+            hidden = {name: expr for expr, name in zip(sort_by, spare_names(outputs), strict=False)}
             keys = []
             for name, key in zip(hidden, order, strict=True):
                 keys += [fn.is_not_null(name)] * key.nulls_first

@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from turbine.udfs import results
+from turbine.udfs.declaration import calls_for_rows
 from turbine.udfs.results import Problem
 from turbine.udfs.tables.declared import Udtf
 
@@ -40,6 +41,7 @@ class Emitter:
         self._is_nested = any(pa.types.is_nested(field.type) for field in function.fields)
         self._may_reuse_rows = True
 
+    @calls_for_rows
     def gather(self, returned: Iterable[Any]) -> Iterator[Emitted]:
         """`returned` makes the calls as it is read. An `Ending` is never padded."""
         rows: list[Any] = []
