@@ -1,5 +1,7 @@
 """What Arrow's format and C data interface allow, though pyarrow's builders never make it."""
 
+import contextlib
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -87,16 +89,24 @@ def test_numbers_need_not_be_aligned():
     assert totals.result().to_pylist() == [{"value": sum(range(999))}]
 
 
-@pytest.mark.parametrize("data", [None, pa.py_buffer(b"")])
-def test_an_empty_array_needs_no_offsets(data):
-    batch = pa.record_batch(
-        {"a": pa.Array.from_buffers(pa.string(), 0, [None, data, pa.py_buffer(b"")])}
-    )
-    outputs = [fn.md5(a), fn.lower(a), a.cast("i64"), fn.regex_extract(a, "(?P<n>.)", "n")]
-    assert len(turbine.compile({str(n): e for n, e in enumerate(outputs)})(batch)) == 0
-    totals = turbine.Aggregator(agg.Max(a), a)
+NO_OFFSETS = """
+import sys, pyarrow as pa, turbine
+from turbine import aggregates as agg, functions as fn
+a, nothing = fn.col("a"), pa.py_buffer(b"")
+for offsets in (None, nothing):
+    batch = pa.record_batch({"a": pa.Array.from_buffers(pa.string(), 0, [None, offsets, nothing])})
+    batch.validate(full=True)
+    for expr in (fn.md5(a), fn.lower(a), a.cast("i64"), fn.regex_extract(a, "(?P<n>.)", "n")):
+        assert len(turbine.compile(expr)(batch)) == 0
+    totals = turbine.Aggregator(agg.Max(fn.upper(a)), a)
     totals.update(batch)
     assert len(totals.result()) == 0
+"""
+
+
+@pytest.mark.xfail(strict=True, reason="vector stages are given the array as it is")
+def test_an_empty_array_needs_no_offsets(python):
+    python(NO_OFFSETS)
 
 
 def test_a_null_list_or_struct_may_hide_values():
@@ -105,3 +115,9 @@ def test_a_null_list_or_struct_may_hide_values():
     structs = pa.StructArray.from_arrays([pa.array([1, 0, 2])], ["n"], mask=mask)
     for column, inner in ((lists, fn.list_get(a, 0)), (structs, fn.field(a, "n"))):
         assert turbine.evaluate(6 // inner, a=column[1:]) == [None, 3]
+
+
+@pytest.mark.xfail(strict=True, reason="RE2 finds a non-boundary between the bytes of a character")
+def test_a_replacement_never_splits_a_character():
+    with contextlib.suppress(turbine.ExpressionError):
+        turbine.compile(fn.regex_replace(a, r"\B", "-"))({"a": ["aéa"]}).validate(full=True)

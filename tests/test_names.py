@@ -61,3 +61,8 @@ def test_in_partitions_and_streams(name):
             changes.collect()
     else:
         assert changes.collect().to_pydict() == {**data, "n": [4, 2], "_op": ["insert"] * 2}
+
+
+def test_a_name_that_arrow_would_cut_short_is_refused():
+    with pytest.raises(turbine.ExpressionError, match="NUL"):
+        turbine.compile({"a\0b": fn.col("a") + 1}, schema="a:i64")

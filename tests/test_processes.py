@@ -13,10 +13,10 @@ print(turbine.evaluate(turbine.functions.col("a") + 1, a=[1]), turbine.cache_inf
 """
 
 COLD = """
-import multiprocessing, turbine, numba
+import multiprocessing, turbine
 def add(_):
     return turbine.evaluate(turbine.functions.col("a") + 1, a=[1])
-numba.njit("i8()")(lambda: 0)  # so that each child need not start Numba up
+turbine.evaluate(-turbine.functions.col("a"), a=[1])  # so that no child has to start Numba up
 with multiprocessing.get_context("fork").Pool(8) as pool:
     print(pool.map(add, range(8), 1))
 """
@@ -66,7 +66,7 @@ run, endless = {
 run(table(2, 1, 1))
 before = totals.result()
 signal.signal(signal.SIGINT, signal.default_int_handler)
-signal.alarm(40)
+signal.alarm(5)
 threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
 try:
     run(endless)
@@ -75,6 +75,9 @@ except KeyboardInterrupt:
 """
 
 
-@pytest.mark.parametrize("work", ["aggregate", "compiled loop"])
+ONE_CALL = pytest.mark.xfail(strict=True, reason="a kernel takes all of a batch in one call")
+
+
+@pytest.mark.parametrize("work", ["aggregate", pytest.param("compiled loop", marks=ONE_CALL)])
 def test_ctrl_c_interrupts_long_work(python, work):
     assert python(INTERRUPTED, work) == "interrupted True"

@@ -243,7 +243,7 @@ def test_a_long_chain():
         ("'open", "left open"),
         ("price discount", "operator, or AS"),
         ("SELECT 1", "SELECT is not supported"),
-        ("a IN (SELECT 1)", "IN is not supported"),
+        ("a IN (SELECT 1)", "IN WITH QUERY is not supported"),
         ("lag(a) OVER ()", "WINDOW is not supported"),
         ("a & b", "BITWISE AND is not supported"),
         ("a BETWEEN SYMMETRIC 2 AND 1", "not supported"),

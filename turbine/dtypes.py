@@ -81,7 +81,8 @@ def resolve_schema(schema: SchemaLike) -> pa.Schema:
         )
     fields = []
     for entry in filter(str.strip, schema.split(",")):
-        column, _, dtype = entry.rpartition(":")
+        parts = re.fullmatch(r"(.*):([^:[\]]*(?:\[[^[\]]*\]\s*)?)", entry, re.DOTALL)
+        column, dtype = parts.groups() if parts else ("", "")  # a zone may have a colon too
         if not column.strip():
             raise ExpressionError(f"schema entry {entry!r} is not name:dtype, as in price:f64")
         fields.append((column.strip(), resolve(dtype)))

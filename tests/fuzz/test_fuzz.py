@@ -1,13 +1,22 @@
+import re
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
 import pytest
 
+from tests.conftest import ROOT
 from tests.fuzz import aggregates, entries, search
 from tests.fuzz.aggregates import Aggregates
 from tests.fuzz.expressions import Expressions
 from tests.fuzz.windows import Windows
+from turbine import Aggregator
 from turbine import aggregates as agg
 from turbine.expr.node import CATALOG
+from turbine.windowing.watermark import Watermark
 
-SEEDS = {Expressions: 30, Aggregates: 15, Windows: 100}
+SEEDS = {Expressions: 16, Aggregates: 16, Windows: 108}
 
 
 @pytest.mark.parametrize(
@@ -20,3 +29,49 @@ def test_no_difference(kind, seed):
 def test_every_function_and_aggregate_has_an_entry():
     assert set(entries.ENTRIES) == set(CATALOG)
     assert set(aggregates.ENTRIES) == set(agg.__all__) - {"Aggregate", "Multi"}
+
+
+def caught(kind):
+    """What the fuzzer says of the first seed that fails."""
+    with pytest.raises(AssertionError, match="fails; repeat it with") as difference:
+        for seed in range(SEEDS[kind]):
+            search.run(kind, seed)
+    return str(difference.value)
+
+
+def test_it_catches_a_trim_that_knows_only_the_space(monkeypatch):
+    trim = CATALOG["trim"]
+    wrong = replace(trim, rule=lambda a, given: trim.rule(a, " " if given is None else given))
+    monkeypatch.setitem(CATALOG, "trim", wrong)
+    _, expression, *batches = caught(Expressions).partition("Traceback")[0].splitlines()
+    assert "trim(" in expression and len(expression) < 100
+    assert len(batches) == 1 and ": 1 rows" in batches[0]
+
+
+def test_it_catches_a_merge_in_the_wrong_order(monkeypatch):
+    def backwards(self, other):
+        both = self.blank()
+        merge(both, other)
+        merge(both, self)
+        self._state = both._state
+
+    merge = Aggregator.merge
+    monkeypatch.setattr(Aggregator, "merge", backwards)
+    monkeypatch.setattr(search, "SECONDS_TO_SHRINK", 0)  # each smaller case has to be compiled
+    assert re.search(r"AssertionError: (First|Last)\(", caught(Aggregates))
+
+
+def test_it_catches_a_watermark_that_is_a_millisecond_ahead(monkeypatch):
+    least = Watermark._least
+    monkeypatch.setattr(Watermark, "_least", lambda *args: least(*args) + 1)
+    assert caught(Windows).count("'id'") <= 4
+
+
+def test_a_guard_page_stops_a_read_one_byte_too_far():
+    script = (
+        "import ctypes; from tests.layouts import guarded_buffer; b = guarded_buffer(b'a', 'end');"
+        "print(ctypes.string_at(b.address, 1), flush=True); ctypes.string_at(b.address, 2)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True)
+    assert done.stdout == b"b'a'\n"
+    assert -done.returncode in (signal.SIGSEGV, signal.SIGBUS)

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.dtypes import DType
+from turbine.errors import ExpressionError
 from turbine.expr.node import COLUMN, Node
 from turbine.expr.printer import quote
 from turbine.functions.support.arrays import materialise
@@ -26,6 +27,8 @@ class Projection(Binding):
         *,
         is_careful: bool = False,
     ) -> None:
+        for name in (name for name in outputs if "\0" in name):  # Arrow's C interface would cut it
+            raise ExpressionError(f"the output {name!r} has a NUL in its name; give it another")
         roots = ((node, None) for node in outputs.values())
         super().__init__(roots, where, fields, is_careful=is_careful)
         self.outputs = outputs

@@ -223,7 +223,7 @@ class _Select:
         text = syntax.text_of(item)
         return "count_star()" if text.lower() == "count(*)" else text
 
-    def _output_at(self, node: exp.Expression, clause: str) -> Expr | None:
+    def _output_at(self, node: Any, clause: str) -> Expr | None:
         """A whole number stands for an output."""
         node = node.unnest()
         if not isinstance(node.this if isinstance(node, exp.Neg) else node, exp.Literal):

@@ -87,7 +87,7 @@ class Emitter:
         columns, problems = self._columns(rows)
         for row, problem in sorted(problems.items())[:1]:
             raise CallFailedError(first + int(np.searchsorted(ends, row, "right")), problem)
-        return Emitted(first, np.diff(np.array([0, *ends], np.int64)), columns)
+        return Emitted(first, np.diff([0, *ends]).astype(np.int64, copy=False), columns)
 
     def _columns(self, rows: list[Any]) -> tuple[list[pa.Array], dict[int, Problem]]:
         function = self._function
