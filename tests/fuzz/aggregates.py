@@ -165,7 +165,7 @@ class Aggregates:
             return tree("bool") if draw.random() < 0.25 else None
 
         chosen = []
-        for name in draw.sample(sorted(ENTRIES), 6):
+        for name in [*draw.sample(sorted(ENTRIES), 5), draw.choice(["First", "Last"])]:
             kinds = ENTRIES[name].kinds[: draw.randint(1, 2) if name in ("First", "Last") else 2]
             args = [tree(*each) for each in kinds]
             chosen.append(Value(name, args, draw.choice(ENTRIES[name].options), condition()))
@@ -176,7 +176,9 @@ class Aggregates:
             count = draw.choice([0, 1, 9, 64, 65, 120])
             return draw.choices(range(grower.rows), k=count), draw.choice(layouts)
 
-        parts = [[batch() for _ in range(draw.randint(1, 3))] for _ in range(draw.randint(1, 5))]
+        parts = [
+            [batch() for _ in range(draw.randint(1, 3))] for _ in range(draw.choice([1, 2, 3, 5]))
+        ]
         forms = ["itself", "table", "pickle"]
         merges = [(draw.random(), draw.choice(forms)) for _ in parts]
         return cls(grower, chosen, keys, where, parts, merges)
