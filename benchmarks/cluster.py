@@ -2,6 +2,7 @@
 
 import contextlib
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
 from datetime import date
 from pathlib import Path
@@ -66,13 +67,14 @@ def contests(one: Client, two: Client) -> Iterator[Contest]:
             contest = Contest(f"TPC-H Q1, scale {scale}", rows, lambda f=frame: f.collect(two))
             contest.add("One worker", lambda f=frame: f.collect(one))
             contest.add("No cluster", frame.collect)
-            for options in ({}, {"filesystem": "arrow"}, {"categories": list(tpch.FLAGS)}):
+            for options in ({}, {"filesystem": "arrow"}):
                 contest.add("dask.dataframe", lambda f=folder, o=options: with_dask(f, two, **o))
             yield contest
 
 
 def run(wanted: Callable[[str], bool]) -> None:
     if wanted("TPC-H Q1"):
+        warnings.filterwarnings("ignore", "Port .* is already in use")  # by the first cluster
         with cluster(1) as one, cluster(2) as two:
             aside = ["One worker", "No cluster"]
             report("Two Dask workers", ["dask.dataframe"], contests(one, two), aside)

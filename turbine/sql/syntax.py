@@ -33,21 +33,24 @@ _NESTING = {
     **dict.fromkeys((TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE, TokenType.END), -1),
 }
 _TOO_DEEP = f"the SQL is nested too deeply; the limit is {DEEPEST} levels"
-_stack_lock = threading.RLock()
+_stack_lock = threading.Lock()
 
 
 @contextlib.contextmanager
 def room_to_nest() -> Iterator[None]:
     """sqlglot recurses so much that Python's usual limit would stop it at 35 nested calls."""
+    _allow_frames(DEEPEST * _FRAMES_PER_LEVEL)
+    try:
+        yield
+    except RecursionError:
+        raise ExpressionError(_TOO_DEEP) from None
+    finally:
+        _allow_frames(-DEEPEST * _FRAMES_PER_LEVEL)
+
+
+def _allow_frames(more: int) -> None:
     with _stack_lock:
-        before = sys.getrecursionlimit()
-        sys.setrecursionlimit(before + DEEPEST * _FRAMES_PER_LEVEL)
-        try:
-            yield
-        except RecursionError:
-            raise ExpressionError(_TOO_DEEP) from None
-        finally:
-            sys.setrecursionlimit(before)
+        sys.setrecursionlimit(sys.getrecursionlimit() + more)
 
 
 def _parse(tokens: list[Token], text: str) -> list[Any]:

@@ -14,6 +14,7 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
+import pyarrow as pa
 
 from turbine.dataframe.cluster import tasks
 from turbine.dataframe.plan import Plan
@@ -89,7 +90,8 @@ class _Run:
     def _sent(self, pieces: Iterator[Piece]) -> Iterator[tasks.Share]:
         """Rows that only this process has. They go inside tasks, which outlive any worker."""
         for piece in pieces:
-            count = max(self._count, piece.nbytes // _MOST_BYTES_SENT + 1)
+            least = self._count if isinstance(piece, pa.Table) else 1  # a batch is one of many
+            count = max(least, piece.nbytes // _MOST_BYTES_SENT + 1)
             size = len(piece) // count + 1
             for start in range(0, len(piece) or 1, size):
                 yield tasks.packed([piece[start : start + size]])
