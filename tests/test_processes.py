@@ -28,6 +28,10 @@ def test_eight_processes_start_cold_on_one_cache(python, tmp_path):
     assert python(ADD, TURBINE_CACHE_DIR=tmp_path) == "[2] 0"
 
 
+def test_numbas_switch_for_debugging_does_not_stop_kernels(python, tmp_path):
+    assert python(ADD, NUMBA_DISABLE_JIT=1, TURBINE_CACHE_DIR=tmp_path) == "[2] 1"
+
+
 KEY = "from turbine.codegen import cache; print(cache._environment().hex())"
 OTHER_CPU = "import llvmlite.binding as llvm; llvm.get_host_cpu_name = lambda: 'another'; "
 

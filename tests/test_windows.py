@@ -1,4 +1,4 @@
-"""What windows mean. `test_window_properties.py` checks them on random input."""
+"""What windows mean. `fuzz/windows.py` checks them on random input."""
 
 import datetime as dt
 import gzip

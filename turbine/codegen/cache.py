@@ -15,7 +15,7 @@ import os
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -65,7 +65,20 @@ def compiled_kernel(source: KernelSource) -> "Compiled":
         return _compile(source)
 
 
+@contextlib.contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """NUMBA_DISABLE_JIT is for debugging the user's own code. Kernels cannot run as Python."""
+    from numba.core import config
+
+    before, config.DISABLE_JIT = config.DISABLE_JIT, 0
+    try:
+        yield
+    finally:
+        config.DISABLE_JIT = before
+
+
 @functools.lru_cache(maxsize=32)
+@_jit_enabled()
 def _compile(source: KernelSource) -> "Compiled":
     from turbine.codegen import jit
 
@@ -77,6 +90,7 @@ def _compile(source: KernelSource) -> "Compiled":
 def routine_address(module: str, name: str) -> int:
     """The address of a hand-written routine. Its module is imported only to compile it."""
 
+    @_jit_enabled()
     def build() -> "Compiled":
         from turbine.codegen import jit
 

@@ -1,0 +1,39 @@
+"""What an entry is."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tests import oracle
+from tests.oracle import FLOATS, INTEGERS, strict
+
+ORDERED = ("number", "str", "time")
+ANY = (*ORDERED, "bool")
+
+
+class Entry(NamedTuple):
+    name: str
+    make: Callable  # of the grower, the name, and the kind that is wanted
+    kinds: tuple
+    weight: float
+    is_exact: bool  # or else nothing may be computed from it
+
+
+ENTRIES = {}
+
+
+def entry(names, *kinds, weight=1, is_exact=True):
+    def register(make):
+        for name in names.split() if isinstance(names, str) else names:
+            ENTRIES[name] = Entry(name, make, kinds, weight, is_exact)
+
+    return register
+
+
+def quoted(text):
+    return f"decode(unhex('{text.encode().hex()}'))"
+
+
+def typed(function, dtype):
+    """With each argument converted first, where numbers meet in a common type."""
+    convert = strict(lambda x: oracle.fit(x, dtype) if dtype in INTEGERS + FLOATS else x)
+    return lambda *args: function(*map(convert, args))

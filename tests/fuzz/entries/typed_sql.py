@@ -1,0 +1,42 @@
+"""What SQL adds to the catalog."""
+
+from tests import oracle
+from tests.fuzz.entries.registry import entry
+from tests.oracle import FAILED, FLOATS, INTEGERS, strict
+
+
+@entry("sql_divide", "number", weight=0.5)
+def _(g, name, kind):
+    a, b, dtype = g.pair(kind)
+
+    def divide(x, y):
+        if dtype in FLOATS:
+            return oracle.ieee_divide(x, y)
+        return (x - oracle.remainder(x, y)) // y if y else FAILED
+
+    sql = "{0} // {1}" if a.dtype == b.dtype in INTEGERS else None
+    return g.apply(name, dtype, oracle.promoted(divide, dtype), [a, b], sql=sql)
+
+
+@entry("sql_cast", "number", weight=0.5)
+def _(g, name, kind):
+    dtype, forgives = g.draw.choice(INTEGERS), g.draw.random() < 0.5
+
+    def convert(x):
+        return oracle.cast(oracle.to_whole(round)(x), dtype)
+
+    function = oracle.forgiving(convert, None) if forgives else strict(convert)
+    sql = "{0}::BIGINT" if dtype == "i64" and not forgives else None
+    return g.apply(name, dtype, function, [g.arg(kind)], dtype, forgives, sql=sql)
+
+
+@entry("sql_drop_last", "str")
+def _(g, name, kind):
+    count = g.draw.randint(1, 18)
+    sql = f"left({{0}}, -{count})"
+    return g.apply(name, kind, strict(lambda x: x[:-count]), [g.arg(kind)], count, sql=sql)
+
+
+@entry("sql_epoch_ms", "time", weight=0.3)
+def _(g, name, kind):
+    return g.apply(name, "ts_ms", lambda x: x, [g.column("i32")], sql="epoch_ms({0}::BIGINT)")
