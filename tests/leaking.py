@@ -51,7 +51,6 @@ JOBS = {  # and how many times a long run repeats each
     "schemas": (with_schema, 20_000),
     "aggregators": (with_aggregator, 10_000),
     "new texts": (lambda n: TEXT({"s": [f"x{n} {row % 20}" for row in range(200)]}), 50_000),
-    "a planted leak": (lambda n: KEPT.append(QUOTIENT(GOOD)), 300_000),
 }
 
 
@@ -70,4 +69,6 @@ def growth(job, times):
 
 if __name__ == "__main__":
     share = float(sys.argv[1])
-    print(json.dumps({name: growth(job, int(n * share)) for name, (job, n) in JOBS.items()}))
+    found = {name: growth(job, int(times * share)) for name, (job, times) in JOBS.items()}
+    found["a planted leak"] = growth(lambda _: KEPT.append(QUOTIENT(GOOD)), 6000)
+    print(json.dumps(found))
