@@ -30,15 +30,17 @@ def mangled(draw, text, alphabet):
     return text[: draw.choice([None, None, draw.randint(0, len(text))])]
 
 
-def at_the_edge(texts):
+def at_the_edge(program, texts):
     """Each text in a chunk of its own, which a read past its end would crash on."""
-    return guarded(pa.table({"a": pa.chunked_array([[text] for text in texts])}), "end")
+    table = pa.table({"a": pa.chunked_array([[text] for text in texts])})
+    starts = range(0, len(texts), 1000)  # a process may have only so many guard pages
+    return pa.concat_tables(program(guarded(table.slice(n, 1000), "end")) for n in starts)
 
 
 @pytest.mark.parametrize("dtype", ["i8", "i64", "u64", "f64", "bool"])
 def test_numbers(draw, dtype):
     texts = [mangled(draw, values.numeral(draw), "0019 +-.eEé\0\t") for _ in range(10 * ROUNDS)]
-    found = turbine.compile(fn.cast_or_null(a, dtype))(at_the_edge(texts))
+    found = at_the_edge(turbine.compile({"a": fn.cast_or_null(a, dtype)}), texts)["a"]
     read = oracle.forgiving(lambda text: oracle.cast(text, dtype), None)
     assert list(zip(texts, exactly(found), strict=True)) == [(t, repr(read(t))) for t in texts]
 
@@ -49,7 +51,7 @@ def test_iso_times(draw):
         for _ in range(10 * ROUNDS)
     ]
     program = turbine.compile({name: fn.cast_or_null(a, name) for name in ("date", "ts_ns")})
-    assert program(at_the_edge(texts)) == program({"a": texts})
+    assert at_the_edge(program, texts) == program({"a": texts})
 
 
 def test_time_formats(draw):
@@ -60,8 +62,8 @@ def test_time_formats(draw):
         with contextlib.suppress(turbine.ExpressionError):
             written = turbine.evaluate(fn.format_ts(a, fmt), a=times)
             texts = [mangled(draw, draw.choice(written), "09 +é") for _ in range(30)]
-            program = turbine.compile(fn.parse_ts_or_null(a, fmt))
-            assert program(at_the_edge(texts)) == program({"a": texts}), fmt
+            program = turbine.compile({"a": fn.parse_ts_or_null(a, fmt)})
+            assert at_the_edge(program, texts) == program({"a": texts}), fmt
 
 
 def test_schema_text(draw):
