@@ -21,6 +21,7 @@ SUITES = (
     "tables",
     "windows",
     "consumers",
+    "cluster",
 )
 LIBRARIES = ("numba", "pyarrow", "polars", "duckdb", "datafusion", "numexpr")
 

@@ -15,7 +15,7 @@ import os
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -44,10 +44,12 @@ class CacheInfo(NamedTuple):
     compilations: int  # generated kernels that this process compiled
     disk_hits: int
     memory_hits: int
+    loaded: int  # kernels and routines, whose code stays until the process ends
+    loaded_bytes: int  # of their object code
 
 
 def cache_info() -> CacheInfo:
-    """How this process came by the kernels that its plans asked for."""
+    """How this process came by the kernels that its plans asked for, and what they hold."""
     return CacheInfo(*(_counts[name] for name in CacheInfo._fields))
 
 
@@ -64,7 +66,20 @@ def compiled_kernel(source: KernelSource) -> "Compiled":
         return _compile(source)
 
 
+@contextlib.contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """NUMBA_DISABLE_JIT is for debugging the user's own code. Kernels cannot run as Python."""
+    from numba.core import config
+
+    before, config.DISABLE_JIT = config.DISABLE_JIT, 0
+    try:
+        yield
+    finally:
+        config.DISABLE_JIT = before
+
+
 @functools.lru_cache(maxsize=32)
+@_jit_enabled()
 def _compile(source: KernelSource) -> "Compiled":
     from turbine.codegen import jit
 
@@ -76,6 +91,7 @@ def _compile(source: KernelSource) -> "Compiled":
 def routine_address(module: str, name: str) -> int:
     """The address of a hand-written routine. Its module is imported only to compile it."""
 
+    @_jit_enabled()
     def build() -> "Compiled":
         from turbine.codegen import jit
 
@@ -107,6 +123,7 @@ def _load(text: str, build: Callable[[], "Compiled"]) -> tuple[int, str]:
     heading, _, code = entry.partition(b"\n")
     symbol, arity = heading.decode().split()
     _addresses[text] = _link(digest, code, symbol, int(arity))
+    _counts.update(loaded=1, loaded_bytes=len(code))
     return _addresses[text], origin
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -14,7 +15,7 @@ from turbine.aggregates import Aggregate, Multi
 from turbine.dataframe.changelog import OP, ROW
 from turbine.dataframe.fusion import refuse_clashes
 from turbine.dataframe.plan import Plan
-from turbine.dataframe.sources import FileSource, Source, StreamSource, TableSource
+from turbine.dataframe.sources import FileSource, Piece, Source, StreamSource, TableSource
 from turbine.dataframe.stages import joined
 from turbine.dataframe.steps import Filter, Group, Join, Limit, Project, Sort, Step
 from turbine.dtypes import SchemaLike
@@ -75,6 +76,8 @@ class DataFrame:
     def _project(self, columns: dict[str, Node], *, keeps_others: bool) -> "DataFrame":
         if self.has_changes and OP in columns and columns[OP].options.get("name") != OP:
             raise ExpressionError(f"{OP!r} says how each row changes, and cannot be replaced")
+        if self.has_changes and ROW in columns:
+            raise ExpressionError(f"the name {ROW!r} is reserved in a stream; rename yours")
         others = self._names.known if keeps_others else (OP,) * self.has_changes
         names = _Names(
             tuple(dict.fromkeys([*others, *columns])), self._names.are_all or not keeps_others
@@ -124,7 +127,7 @@ class DataFrame:
             raise ExpressionError(f"a limit is a number of rows, not {count!r}")
         if self.has_changes:
             raise ExpressionError("a limit would cut changes short; limit the input instead")
-        return self._then(Limit(int(count)))
+        return self._then(Limit(min(int(count), sys.maxsize)))
 
     def flat_map(self, function: Callable[..., Any]) -> "DataFrame":
         """Just the rows that a table function emits when it is given each row as a dict."""
@@ -200,27 +203,36 @@ class DataFrame:
         """The "plan", or the "source", "llvm" or "asm" of its kernels."""
         return self._plan.explain(stage)
 
-    def collect(self) -> pa.Table:
-        return joined(list(self._plan.run()))
+    def collect(self, client: Any = None) -> pa.Table:
+        """The whole result. With a Dask `client`, its cluster does the work."""
+        return joined(list(self._run(self._plan, client)))
+
+    def _run(self, plan: Plan, client: Any) -> Iterator[Piece]:
+        if client is None:
+            return plan.run()
+        if self._source.is_stream:
+            raise ExpressionError("a stream cannot run on a cluster; read files, or use a consumer")
+        from turbine.dataframe import cluster
+
+        return cluster.run(plan, client)
 
     def to_batches(self) -> Iterator[pa.RecordBatch]:
         """The result a batch at a time, as the input is read."""
-        return _batches(self._plan)
+        return _batches(self._plan.run())
 
-    def write_parquet(self, path: str | os.PathLike[str]) -> None:
+    def write_parquet(self, path: str | os.PathLike[str], client: Any = None) -> None:
         """Write the result as it is computed. The file appears only once it is whole."""
         from turbine import files
 
-        reader = self.to_reader()
+        reader = self.to_reader(client)
         files.write_file(Path(path), reader.schema, reader, suffix=".parquet")
 
-    def to_reader(self) -> pa.RecordBatchReader:
+    def to_reader(self, client: Any = None) -> pa.RecordBatchReader:
         """Like `to_batches`, with every batch in one schema."""
         plan = self._plan
         schema = plan.schemas[-1]
-        return pa.RecordBatchReader.from_batches(
-            schema, (_as_typed(b, schema) for b in _batches(plan))
-        )
+        batches = _batches(self._run(plan, client))
+        return pa.RecordBatchReader.from_batches(schema, (_as_typed(b, schema) for b in batches))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_reader().__arrow_c_stream__(requested_schema)
@@ -230,8 +242,8 @@ class DataFrame:
         return f"<DataFrame [{', '.join(names)}] from {self._source}>"
 
 
-def _batches(plan: Plan) -> Iterator[pa.RecordBatch]:
-    with contextlib.closing(plan.run()) as pieces:  # type: ignore[type-var]
+def _batches(pieces: Iterator[Piece]) -> Iterator[pa.RecordBatch]:
+    with contextlib.closing(pieces):  # type: ignore[type-var]
         for piece in pieces:
             yield from filter(len, piece.to_batches() if isinstance(piece, pa.Table) else [piece])
 

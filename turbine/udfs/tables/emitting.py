@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from turbine.udfs import results
+from turbine.udfs.declaration import calls_for_rows
 from turbine.udfs.results import Problem
 from turbine.udfs.tables.declared import Udtf
 
@@ -40,6 +41,7 @@ class Emitter:
         self._is_nested = any(pa.types.is_nested(field.type) for field in function.fields)
         self._may_reuse_rows = True
 
+    @calls_for_rows
     def gather(self, returned: Iterable[Any]) -> Iterator[Emitted]:
         """`returned` makes the calls as it is read. An `Ending` is never padded."""
         rows: list[Any] = []
@@ -85,7 +87,7 @@ class Emitter:
         columns, problems = self._columns(rows)
         for row, problem in sorted(problems.items())[:1]:
             raise CallFailedError(first + int(np.searchsorted(ends, row, "right")), problem)
-        return Emitted(first, np.diff(np.array([0, *ends], np.int64)), columns)
+        return Emitted(first, np.diff([0, *ends]).astype(np.int64, copy=False), columns)
 
     def _columns(self, rows: list[Any]) -> tuple[list[pa.Array], dict[int, Problem]]:
         function = self._function
