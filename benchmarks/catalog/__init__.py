@@ -16,6 +16,7 @@ from benchmarks.catalog.samples import Variant
 from benchmarks.harness import Contest, duckdb_with, measure
 from turbine import aggregates as agg
 from turbine.expr.node import CATALOG, walk
+from turbine.runtime.memo import LOOKUP_COST
 
 _SECONDS_PER_ROUND = 0.004
 
@@ -38,7 +39,9 @@ def _columns(case: Case) -> list[str]:
 def _function(case: Case, variant: Variant) -> Contest:
     theirs, *_ = pieces = samples.batches(_columns(case), variant)
     ours = [samples.encoded(piece, variant) for piece in pieces]
-    program, turns = turbine.compile(case.expr), itertools.cycle(ours)
+    program = turbine.compile(case.expr, schema=ours[0].schema)
+    may_remember = sum(getattr(s, "cost", 0) for s in program.binding().plan.stages) > LOOKUP_COST
+    turns = itertools.cycle(ours if may_remember else ours[:1])
     contest = Contest(
         case.name, variant.rows, lambda: program(ours[0]), timed=lambda: program(next(turns))
     )

@@ -8,7 +8,7 @@ from turbine.codegen.lanes import call
 from turbine.codegen.memory import on_words
 
 LINE = 64
-_PAGE = 4096  # or a multiple of it
+PAGE = 4096  # or a multiple of it
 _MOST_READABLE = 2 * LINE
 
 _WORD, _BYTE, _INDEX = ir.IntType(64), ir.IntType(8), ir.IntType(32)
@@ -44,9 +44,9 @@ def readable(builder: ir.IRBuilder, start: ir.Value, size: ir.Value, width: ir.V
         space.align = LINE
     spare = builder.ptrtoint(space, _WORD)
     start = builder.select(builder.icmp_signed(">", size, _WORD(0)), start, spare)
-    reach = builder.add(builder.and_(start, _WORD(_PAGE - 1)), width)
+    reach = builder.add(builder.and_(start, _WORD(PAGE - 1)), width)
     before = builder.block
-    with builder.if_then(builder.icmp_unsigned(">", reach, _WORD(_PAGE)), likely=False):
+    with builder.if_then(builder.icmp_unsigned(">", reach, _WORD(PAGE)), likely=False):
         is_short = builder.icmp_unsigned("<", size, width)
         source = builder.inttoptr(start, _BYTE.as_pointer())
         count = builder.select(is_short, size, _WORD(0))
@@ -101,6 +101,15 @@ def words_equal(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, *addends: ir.Va
     for addend in addends:
         total = builder.add(total, _load(builder, addend, _WORDS))
     return _mask(builder, "==", _load(builder, a, _WORDS), total)
+
+
+@on_words
+def words_below(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    """Where the bytes in a word of one line sort before those of the other."""
+    swapped = (
+        call(builder, "llvm.bswap.v64i64", _WORDS, _load(builder, at, _WORDS)) for at in (a, b)
+    )
+    return _mask(builder, "<", *swapped)
 
 
 @on_words

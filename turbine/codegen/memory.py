@@ -86,6 +86,12 @@ def choose(builder: ir.IRBuilder, condition: ir.Value, yes: ir.Value, no: ir.Val
 
 
 @on_words
+def opaque(builder: ir.IRBuilder, word: ir.Value) -> ir.Value:
+    """Hides a constant. LLVM unrolls a loop of known length before it tries to use vectors."""
+    return builder.asm(ir.FunctionType(_WORD, [_WORD]), "", "=r,0", [word], side_effect=False)
+
+
+@on_words
 def malloc(builder: ir.IRBuilder, size: ir.Value) -> ir.Value:
     return builder.ptrtoint(call(builder, "malloc", _POINTER, size), _WORD)
 

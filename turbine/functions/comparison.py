@@ -8,6 +8,7 @@ import operator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types as pat
@@ -18,14 +19,13 @@ from turbine.expr import Constants, Expr, Operand, Subject, function
 from turbine.expr.node import literal
 from turbine.functions.native import calls
 from turbine.functions.native.layout import IF_LESS, IF_MORE, IF_SAME
-from turbine.functions.support import literals
+from turbine.functions.support import literals, vocabulary
 from turbine.functions.support.conversion import convert, literal_value
 from turbine.functions.support.literals import Literal
 from turbine.functions.support.promotion import adopt, common_type, number
-from turbine.functions.support.vocabulary import Vocabulary
 from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, Op, Primitive, array_function, primitive
-from turbine.ir.values import Value, attempt, strict, vector
+from turbine.ir.values import Value, attempt, constant, strict, vector
 
 if TYPE_CHECKING:
     from turbine.codegen.lanes import Lanes
@@ -103,7 +103,7 @@ def _exact_difference(whole: Lanes, real: Lanes) -> Lanes:
     return (rounded != real).select(rounded - real, is_past_the_type.select(-1, lost))
 
 
-@array_function(cost=2, reads_views=True)
+@array_function(cost=2, reads_encoded=True)
 def _compare_texts(a: Any, b: Any, outcomes: int) -> pa.Array:
     left, right = calls.describe_each([a, b])
     return calls.compute("matching.compare", BOOL, left, right.address, outcomes)
@@ -197,10 +197,8 @@ def _is_in(a: Value, values: tuple[Any, ...]) -> Value:
     if a.type in (STR, BINARY) or (is_sized and len(present) > _MOST_FUSED_MEMBERS):
         exact, others = _split_members(a, present)
     tests = [compare(ops.EQUAL, a, member).data for member in others]
-    if a.type in (STR, BINARY) and 0 < len(exact) <= _MOST_LITERALS:
-        tests.append(literals.match(a, list(map(Literal.whole, exact))).data)
-    elif exact:
-        tests.append(vector(_is_member, BOOL, a, options=(frozenset(exact),)).data)
+    if exact:
+        tests.append(_is_member(a, exact).data)
     found = functools.reduce(operator.or_, tests, FALSE)
     result = strict(BOOL, found, a)
     return result if len(present) == len(members) else replace(result, valid=result.valid & found)
@@ -222,17 +220,23 @@ def _split_members(a: Value, members: list[Value]) -> tuple[list[Any], list[Valu
     return exact, others
 
 
-@functools.lru_cache(maxsize=256)
-def _vocabulary_of(members: frozenset[Any], dtype: DType) -> Vocabulary:
-    values = list(members)
-    if dtypes.is_float(dtype):  # it goes by bits, where NaN matches and -0.0 differs from 0.0
-        values = [v for v in values if not math.isnan(v)] + [0.0, -0.0] * (0 in members)
-    return Vocabulary.of(pa.array(values, dtype))
-
-
-@array_function(cost=6, keeps_nulls=True, reads_views=True)
-def _is_member(values: pa.Array, members: frozenset[Any]) -> pa.Array:
-    return _vocabulary_of(members, dtypes.logical(values.type)).has(values)
+def _is_member(a: Value, members: list[Any]) -> Value:
+    if a.type in (STR, BINARY):
+        if len(members) <= _MOST_LITERALS:
+            return literals.match(a, list(map(Literal.whole, members)))
+        return vector(vocabulary.has_text, BOOL, a, options=(frozenset(members),))
+    own = dtypes.storage(a.type)
+    if dtypes.is_float(own):  # it goes by bits, where NaN would match and -0.0 differs from 0.0
+        members = [v for v in members if not math.isnan(v)] + [0.0, -0.0] * (0 in members)
+        members = np.array(members, f"f{own.byte_width}").tolist()
+    wide = F64 if dtypes.is_float(own) else U64 if own == U64 else I64
+    words = frozenset(np.array(members, str(wide)).view(np.int64).tolist())
+    widened = convert(replace(a, type=own), wide)
+    return (
+        vector(vocabulary.has_word, BOOL, widened, options=(words,))
+        if words
+        else constant(False, BOOL)
+    )
 
 
 @function(_is_in)

@@ -87,7 +87,7 @@ def _look_up(index: pa.Array, words: tuple[Any, ...], dtype: DType) -> pa.Array:
     return arrays.take(_word_list(words, dtype), index)
 
 
-@array_function(cost=5, reads_views=True)
+@array_function(cost=5, reads_encoded=True)
 def _choose_text(index: pa.Array, *choices: pa.Array | pa.Scalar) -> pa.Array:
     texts = calls.describe_each(choices)
     addresses = calls.Words([text.address for text in texts])

@@ -21,7 +21,7 @@ def _digest(name: str, written: DType) -> Callable[[Value], Value]:
         digests = calls.compute(f"digests.{name}", written, calls.describe(values))
         return digests if written == I64 else _as_text(digests)
 
-    call = ArrayFunction(digest, cost=35, keeps_nulls=True, reads_views=True)
+    call = ArrayFunction(digest, cost=35, keeps_nulls=True, reads_encoded=True)
     dtype = I64 if written == I64 else STR
     return lambda a: vector(call, dtype, convert(a, BINARY if a.type == BINARY else STR))
 

@@ -92,7 +92,7 @@ def _spans(lists: pa.Array) -> calls.Text:
     else:
         starts = lists.offsets.cast(I64)
     words = (SPANS, arrays.address(starts), arrays.address(sizes), 0, len(lists))
-    return calls.Text.in_form(lists.type, words, starts, sizes)
+    return calls.Text(lists.type, words, (starts, sizes))
 
 
 def _list_get(a: Value, index: Value) -> Value:
@@ -113,7 +113,8 @@ def list_get(a: Subject, index: Subject) -> Expr:
 
 @array_function(cost=1, keeps_nulls=True)
 def _size(lists: pa.Array) -> pa.Array:
-    return pc.list_value_length(lists).cast(I32)
+    sizes = pc.list_value_length(lists)
+    return sizes if sizes.type == I32 else sizes.cast(I32)
 
 
 @function(lambda a: vector(_size, I32, _list(a)))

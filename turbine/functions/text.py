@@ -51,7 +51,7 @@ def upper(a: Subject) -> Expr:
     """
 
 
-@on_text(I32, cost=2, reads_views=True)
+@on_text(I32, cost=2, reads_encoded=True)
 def _length(values: pa.Array) -> pa.Array:
     return calls.compute("characters.length", I32, calls.describe(values))
 
@@ -73,7 +73,7 @@ def _members(characters: str | None) -> pa.Buffer:
     return pa.py_buffer(np.bincount([0, *map(ord, characters)], [0, *[1] * len(characters)]) > 0)
 
 
-@on_text(STR, cost=5, reads_views=True)
+@on_text(STR, cost=5, reads_encoded=True)
 def _trim(values: pa.Array, characters: str | None) -> pa.Array:
     whole, members = calls.describe(values), _members(characters)
     return calls.cut("characters.trim", whole, whole.address, members.address, members.size)
@@ -139,7 +139,7 @@ def contains(a: Subject, part: str) -> Expr:
     """
 
 
-@on_text(STR, cost=4, reads_views=True)
+@on_text(STR, cost=4, reads_encoded=True)
 def _slice(values: pa.Array, start: int, length: int) -> pa.Array:
     whole = calls.describe(values)
     return calls.cut("characters.substring", whole, whole.address, start, length)
@@ -163,7 +163,7 @@ def substring(a: Subject, start: int, length: int | None = None) -> Expr:
     """
 
 
-replace_rule = on_text(STR, cost=15, reads_views=True)(splitting.replace)
+replace_rule = on_text(STR, cost=15, reads_encoded=True)(splitting.replace)
 
 
 @function(replace_rule)

@@ -102,14 +102,12 @@ class ArrayFunction:
     call: Callable[..., pa.Array]
     cost: int  # rough nanoseconds per row, to judge whether finding distinct values pays
     keeps_nulls: bool = False  # whether the result is null exactly where the first argument is
-    reads_views: bool = (
-        False  # whether it takes text as views too, so that none is made plain for it
-    )
-    copies_views: bool = False  # whether it is what makes them plain
+    reads_encoded: bool = False  # whether it takes text as views or a dictionary too
+    makes_plain: bool = False  # whether it only copies such text, for those that do not
 
     def __call__(self, dtype: DType, *args: Op, options: tuple[Any, ...] = ()) -> Op:
-        if self.reads_views:
-            args = tuple(map(_as_views, args))
+        if self.reads_encoded:
+            args = tuple(map(self._as_encoded, args))
         if any(arg.kind is not Kind.LITERAL for arg in args):
             return _op(Kind.VECTOR, dtype, args, self, options)
         result = self.call(*(pa.repeat(scalar(arg), 1) for arg in args), *options)
@@ -117,16 +115,16 @@ class ArrayFunction:
             result = result.view(dtypes.storage(dtype))
         return literal(result[0].as_py(), dtype)
 
+    def _as_encoded(self, array: Op) -> Op:
+        """A dictionary's own bitmap does not show all its nulls, so that cannot be kept."""
+        is_copy = array.kind is Kind.VECTOR and array.detail.makes_plain
+        return array.args[0] if is_copy and array.detail.keeps_nulls >= self.keeps_nulls else array
+
 
 def array_function(
     cost: int, **properties: bool
 ) -> Callable[[Callable[..., pa.Array]], ArrayFunction]:
     return lambda call: ArrayFunction(call, cost, **properties)
-
-
-def _as_views(array: Op) -> Op:
-    """The column of views that an array is the plain copy of, if there is one."""
-    return array.args[0] if array.kind is Kind.VECTOR and array.detail.copies_views else array
 
 
 def column(name: str, dtype: DType) -> Op:

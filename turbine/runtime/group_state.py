@@ -6,6 +6,7 @@ their own, whose pages take no memory until they are written.
 """
 
 import array
+import mmap
 import secrets
 import weakref
 from collections.abc import Callable
@@ -82,7 +83,7 @@ class GroupState:
         stride, blocks = self._table[at.STRIDE], []
         for old in self._blocks:
             # The record before the first is read as the "group" of an empty slot.
-            memory = np.zeros((capacity + 1) * stride + 8, np.int64)
+            memory = _zeros((capacity + 1) * stride + 8)
             start = stride + -(memory.ctypes.data // 8 + stride) % 8  # on a cache line
             blocks.append(memory[start : start + capacity * stride].reshape(capacity, stride))
             if _has_bits(used := old[: self.groups]):
@@ -211,6 +212,13 @@ class GroupState:
         if has_escapes(self.types) and self._table[at.WORDS_IN_USE] == self._key_words:
             present |= columns[self._key_words - 1] >> number & 1 != 0
         return words.from_words(column, present, dtype)
+
+
+def _zeros(count: int) -> Numbers:
+    """Most may never be touched, but at these sizes `calloc` tends to clear old memory for them."""
+    if not 1 << 15 < count < 1 << 22:
+        return np.zeros(count, np.int64)
+    return np.frombuffer(mmap.mmap(-1, 8 * count, access=mmap.ACCESS_COPY), np.int64)
 
 
 def _typed(column: NDArray[np.int64], slot: Slot) -> Any:

@@ -32,8 +32,8 @@ def provide(names: Iterable[str]) -> None:
 
 
 def text_of(rows: pa.Array) -> Text:
-    """Text or bytes in any encoding. Only its rows can be null, not a dictionary's entries."""
-    if not pat.is_dictionary(rows.type) or rows.dictionary.null_count:
+    """Text or bytes in any encoding."""
+    if not pat.is_dictionary(rows.type):
         return describe(rows if is_text(rows.type) else arrays.plain(rows))
     entries = rows.dictionary
     text = describe(entries if is_text(entries.type) else arrays.plain(entries), rows.indices)
@@ -45,7 +45,7 @@ def text_of(rows: pa.Array) -> Text:
 
 def blobs_as_text(slot: int) -> Text:
     """The blobs in the slot at an address."""
-    return Text.in_form(dtypes.BINARY, (BLOBS, slot, at.BLOB_HEADER, 8 * at.SIZE, 0))
+    return Text(dtypes.BINARY, (BLOBS, slot, at.BLOB_HEADER, 8 * at.SIZE, 0))
 
 
 def written_bytes(

@@ -167,6 +167,7 @@ def _encode(
 ) -> None:
     starts, sizes = spans.chunk_in(scratch)
     spans.read_spans(text, first_row, starts, sizes)
+    spans.read_ahead(starts)
     # A whole chunk of plain text can be done in loops with no branches, wanted rows or not.
     is_plain = text[INDICES] == 0 and text[FORM] <= WIDE and first_row + CHUNK <= text[ROWS]
     longest, long_rows = 0, 0

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from turbine.codegen import cache
 from turbine.dtypes import BINARY, I32, STR, U32, DType
@@ -17,6 +18,7 @@ from turbine.functions.native.layout import CHUNK, SLACK
 NARROW_LIMIT = 2**31 - 2  # bytes that 32-bit offsets can span
 WIDE = {STR: pa.large_string(), BINARY: pa.large_binary()}
 
+_ZEROS = (0,) * (at.MEMO + 1)
 _OF_BYTES = {dtype.id for dtype in (BINARY, pa.large_binary(), pa.binary_view(), pa.binary(1))}
 _FORMS = {  # and the bytes of an offset or view
     **dict.fromkeys((STR.id, BINARY.id, pa.list_(STR).id), (at.NARROW, 4)),
@@ -52,17 +54,12 @@ class Words:
 class Text(Words):
     """Text or bytes for native code to read. `type` is the plain one of its kind."""
 
-    rows: int
-    type: DType
-    size: int | None  # its bytes, or a few more, if that is known
-
-    @classmethod
-    def in_form(
-        cls, dtype: DType, words: Sequence[int], *alive: object, size: int | None = None
-    ) -> "Text":
-        text = cls((*words, *[0] * (at.MEMO + 1 - len(words))), *alive)
-        text.rows, text.type, text.size = words[at.ROWS], dtype, size
-        return text
+    def __init__(
+        self, dtype: DType, words: Sequence[int], alive: Any = None, size: int | None = None
+    ) -> None:
+        super().__init__((*words, *_ZEROS[len(words) :]), alive)
+        self.rows, self.type = words[at.ROWS], dtype
+        self.size = size  # its bytes, or a few more, if that is known
 
     def measure(self) -> int:
         if self.size is None:
@@ -76,9 +73,12 @@ def _bitmap(values: pa.Array, buffer: pa.Buffer | None) -> tuple[int, int]:
 
 def describe(values: pa.Array, indices: pa.Array | None = None) -> Text:
     """Text, bytes, lists or values of a fixed size, or else those of them at some positions."""
+    if isinstance(values, pa.DictionaryArray):
+        return describe(values.dictionary, values.indices)
     validity, places, *buffers = values.buffers()
     dtype, first, kept = values.type, places.address if places else 0, None
-    form, width = _FORMS.get(dtype.id) or (at.FIXED, dtype.byte_width)
+    kind = dtype.id
+    form, width = _FORMS.get(kind) or (at.FIXED, dtype.bit_width // 8)
     if form == at.FIXED:
         data = extra = width
     elif form == at.VIEWS:
@@ -87,20 +87,40 @@ def describe(values: pa.Array, indices: pa.Array | None = None) -> Text:
     else:  # a list's items stand at address 0
         data = buffers[0].address if buffers[0] and not dtype.num_fields else 0
         extra = data and data + buffers[0].size
-    words = [
+    rows, numbers = values, 0
+    if indices is not None:
+        rows = _as_int32(indices)
+        if values.null_count:  # so that only rows are null
+            present = gather(values.is_valid(), rows)
+            rows = pc.if_else(present, rows, pa.scalar(None, rows.type))
+        validity, offsets = rows.buffers()
+        numbers = offsets.address + 4 * rows.offset if offsets else 0
+    words = (
         form,
         first + width * values.offset,
         data,
         extra,
-        len(values),
-        *_bitmap(values, validity),
-    ]
-    if indices is not None:
-        indices = indices if indices.type in (I32, U32) else indices.cast(I32, safe=False)
-        validity, places = indices.buffers()
-        numbers = places.address + 4 * indices.offset if places else 0
-        words[at.ROWS : at.ROWS + 1] = len(indices), *_bitmap(indices, validity), numbers
-    return Text.in_form(BINARY if dtype.id in _OF_BYTES else STR, words, values, indices, kept)
+        len(rows),
+        *_bitmap(rows, validity),
+        numbers,
+    )
+    return Text(BINARY if kind in _OF_BYTES else STR, words, (values, rows, kept))
+
+
+def _as_int32(indices: pa.Array) -> pa.Array:
+    return indices if indices.type in (I32, U32) else indices.cast(I32, safe=False)
+
+
+def gather(values: pa.Array, indices: pa.Array) -> pa.Array:
+    """Bools, or values of four or eight bytes, by position."""
+    validity, data = values.buffers()
+    given = (
+        values.offset,
+        values.type.bit_width,
+        data.address if data else 0,
+        _bitmap(values, validity)[0],
+    )
+    return compute("lists.gather", values.type, describe(_as_int32(indices)), *given)
 
 
 def describe_each(values: Sequence[pa.Array | pa.Scalar]) -> list[Text]:
@@ -113,9 +133,9 @@ def constant(value: pa.Scalar, rows: int) -> Text:
     dtype, data = BINARY if value.type.id in _OF_BYTES else STR, value.as_buffer()
     if data is None:
         bits = pa.py_buffer(bytes(rows // 8 + 1))
-        return Text.in_form(dtype, (at.FIXED, 0, 0, 0, rows, bits.address), bits, size=0)
+        return Text(dtype, (at.FIXED, 0, 0, 0, rows, bits.address), bits, size=0)
     words = (at.FIXED, data.address, data.size, 0, rows)
-    return Text.in_form(dtype, words, data, size=data.size * rows)
+    return Text(dtype, words, data, size=data.size * rows)
 
 
 def allocate(rows: int, bits: int) -> pa.Buffer:
@@ -166,7 +186,7 @@ def cut(name: str, like: Text, *args: int) -> pa.Array:
     starts, sizes, validity = (buffer.address for buffer in buffers)
     size = call(name, starts, sizes, validity, *args)
     words = (at.SPANS, starts, sizes, 0, like.rows, validity)
-    return join([Text.in_form(like.type, words, buffers, like, size=size)])
+    return join([Text(like.type, words, (buffers, like), size)])
 
 
 @functools.cache

@@ -9,7 +9,15 @@ from turbine.codegen import lines
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper
 from turbine.codegen.lines import LINE, readable
-from turbine.codegen.memory import byte_at, bytes_at, int32s_at, low_bits, next_row, words_at
+from turbine.codegen.memory import (
+    byte_at,
+    bytes_at,
+    int32s_at,
+    low_bits,
+    next_row,
+    opaque,
+    words_at,
+)
 from turbine.functions.native import layout as at
 from turbine.functions.native import spans
 from turbine.functions.native.layout import CHUNK
@@ -27,9 +35,10 @@ def length(out: int, validity: int, address: int) -> int:
     starts, sizes = spans.chunk_in(mem.stack(at.SPANS_ROOM))
     for first in range(0, text[at.ROWS], CHUNK):
         words_at(validity)[first >> 6] = spans.read_spans(text, first, starts, sizes)
+        spans.read_ahead(starts)
         for row in range(0 if spans.is_ascii(starts, sizes) else CHUNK):
             sizes[row] = _length(starts[row], sizes[row])
-        for row in range(CHUNK):
+        for row in range(opaque(CHUNK)):
             int32s_at(out)[first + row] = sizes[row]
     return 0
 
@@ -45,6 +54,18 @@ def _skip(start: int, end: int, count: int) -> int:
     return end
 
 
+@helper
+def _cut_early(start: int, size: int, skipped: int, most: int) -> tuple[int, int]:
+    """For a cut that is sure to end within a line, in a number of steps that never varies."""
+    leads = ~lines.bytes_from(readable(start, size, LINE), _FOLLOWING, _KINDS)
+    for _ in range(skipped):
+        leads = next_row(leads)[1]
+    before = min(size, mem.lowest_one(leads))
+    for _ in range(most):
+        leads = next_row(leads)[1]
+    return start + before, min(size, mem.lowest_one(leads)) - before
+
+
 def substring(
     out_starts: int, out_sizes: int, validity: int, address: int, skipped: int, most: int
 ) -> int:
@@ -53,18 +74,25 @@ def substring(
     for first in range(0, text[at.ROWS], CHUNK):
         starts, sizes = words_at(out_starts + 8 * first), words_at(out_sizes + 8 * first)
         words_at(validity)[first >> 6] = spans.read_spans(text, first, starts, sizes)
-        if spans.is_ascii(starts, sizes):
-            for row in range(CHUNK):
+        is_early, is_short = (
+            0 <= skipped < LINE // 4 - most,
+            0 < starts[CHUNK - 1] - starts[0] < 32 * CHUNK,
+        )
+        if (is_short or not is_early) and spans.is_ascii(starts, sizes):
+            for row in range(opaque(CHUNK)):
                 size = sizes[row]
                 before = min(skipped, size) if skipped >= 0 else max(size + skipped, 0)
                 starts[row], sizes[row] = starts[row] + before, min(size - before, most)
+        elif is_early:
+            for row in range(opaque(CHUNK)):
+                starts[row], sizes[row] = _cut_early(starts[row], sizes[row], skipped, most)
         else:
-            for row in range(CHUNK):
+            for row in range(opaque(CHUNK)):
                 start, end = starts[row], starts[row] + sizes[row]
                 before = skipped if skipped >= 0 else max(_length(start, sizes[row]) + skipped, 0)
                 starts[row] = start = _skip(start, end, before)
                 sizes[row] = _skip(start, end, most) - start
-        for row in range(CHUNK):
+        for row in range(opaque(CHUNK)):
             total += sizes[row]
     return total
 
@@ -95,7 +123,7 @@ def trim(
     for first in range(0, text[at.ROWS], CHUNK):
         starts, sizes = words_at(out_starts + 8 * first), words_at(out_sizes + 8 * first)
         words_at(validity)[first >> 6] = spans.read_spans(text, first, starts, sizes)
-        for row in range(CHUNK):
+        for row in range(opaque(CHUNK)):
             start = starts[row]
             starts[row], sizes[row] = _trimmed(start, start + sizes[row], bytes_at(members), count)
             total += sizes[row]

@@ -2,7 +2,7 @@
 
 from turbine.codegen import lines
 from turbine.codegen import memory as mem
-from turbine.codegen.memory import int32s_at, low_bits, words_at
+from turbine.codegen.memory import int32s_at, low_bits, opaque, words_at
 from turbine.functions.native import layout as at
 from turbine.functions.native import spans
 from turbine.functions.native.layout import CHUNK
@@ -14,7 +14,7 @@ def measure(address: int) -> int:
     starts, sizes = spans.chunk_in(mem.stack(at.SPANS_ROOM))
     for first in range(0, text[at.ROWS], CHUNK):
         spans.read_spans(text, first, starts, sizes)
-        for row in range(CHUNK):
+        for row in range(opaque(CHUNK)):
             total += sizes[row]
     return total
 
@@ -55,16 +55,17 @@ def choose(out_starts: int, out_sizes: int, validity: int, rows: int, texts: int
         )
         for row in range(count):
             choices[row] = int32s_at(by)[first + row]
+            chosen_starts[row] = chosen_sizes[row] = 0
         pending, valid = low_bits(count), 0
         while pending:
             choice = choices[mem.lowest_one(pending)]
             taking = pending & lines.words_between(mem.address_of(choices), choice, choice)
             text = words_at(words_at(texts)[choice])
             valid |= taking & spans.read_spans(text, first, starts, sizes)
-            for row in range(CHUNK):
-                is_taken = choices[row] == choice
-                chosen_starts[row] = starts[row] if is_taken else chosen_starts[row]
-                chosen_sizes[row] = sizes[row] if is_taken else chosen_sizes[row]
+            for row in range(opaque(CHUNK)):
+                taken = -(taking >> row & 1)
+                chosen_starts[row] = starts[row] & taken | chosen_starts[row] & ~taken
+                chosen_sizes[row] = sizes[row] & taken | chosen_sizes[row] & ~taken
             pending ^= taking
         words_at(validity)[first >> 6] = valid
         for row in range(count):

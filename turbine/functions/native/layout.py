@@ -5,9 +5,9 @@ SPANS_ROOM = 16 * CHUNK + 64  # bytes for the addresses and sizes of a chunk
 SLACK = 128  # bytes past its end that a routine may write to a buffer, or read from a literal
 
 # An array of text. Its rows are its entries, or else have 32-bit INDICES into them, and perhaps
-# a MEMO with two words for each entry. A bitmap is an address, or 0 for none, and a first bit.
+# a MEMO with two words for each entry. Its VALIDITY is 0 if no row is null.
 FORM, VALUES, DATA, EXTRA, ROWS, VALIDITY, FIRST_BIT = range(7)
-INDICES, ENTRY_VALIDITY, FIRST_ENTRY_BIT, MEMO = range(7, 11)
+INDICES, MEMO = 7, 8
 
 # What VALUES, DATA and EXTRA are in each form.
 NARROW = 0  # 32-bit offsets, the bytes, and where those end

@@ -1,12 +1,99 @@
-"""Positions in lists, and runs of numbers."""
+"""Values by position, positions in lists, sets of numbers, and runs of them."""
 
+from typing import Any
+
+from turbine.codegen import lines
 from turbine.codegen import memory as mem
-from turbine.codegen.memory import int32s_at, words_at, wrapping_add, wrapping_multiply
+from turbine.codegen.jit import helper
+from turbine.codegen.memory import (
+    byte_at,
+    int32s_at,
+    opaque,
+    words_at,
+    wrapping_add,
+    wrapping_multiply,
+)
 from turbine.functions.native import layout as at
 from turbine.functions.native import spans
 from turbine.functions.native.layout import CHUNK
 
 _AT_ONCE = 8
+
+
+@helper
+def _bits(bitmap: int, first: int, positions: Any) -> int:
+    bits = 0
+    for row in range(opaque(CHUNK)):
+        bit = first + positions[row]
+        bits |= (byte_at(bitmap + (bit >> 3)) >> (bit & 7) & 1) << row
+    return bits
+
+
+def gather(
+    out: int, validity: int, address: int, offset: int, bits: int, values: int, present: int
+) -> int:
+    """The values at 32-bit positions. `present` is their own validity, or 0."""
+    indices, positions = words_at(address), words_at(mem.stack(8 * CHUNK))
+    for first in range(0, indices[at.ROWS], CHUNK):
+        valid, count = spans.valid_rows(indices, first), min(CHUNK, indices[at.ROWS] - first)
+        for row in range(count):
+            positions[row] = int32s_at(indices[at.VALUES])[first + row] & -(valid >> row & 1)
+        for row in range(count, CHUNK):
+            positions[row] = 0
+        if valid == 0:  # there may be no values at all
+            mem.fill(out + first * bits // 8, 0, 8 * bits)
+        elif bits == 1:
+            words_at(out)[first >> 6] = _bits(values, offset, positions)
+        elif bits == 32:
+            for row in range(opaque(CHUNK)):
+                int32s_at(out)[first + row] = int32s_at(values)[offset + positions[row]]
+        else:
+            for row in range(opaque(CHUNK)):
+                words_at(out)[first + row] = words_at(values)[offset + positions[row]]
+        if valid and present:
+            valid &= _bits(present, offset, positions)
+        words_at(validity)[first >> 6] = valid
+    return 0
+
+
+def has(
+    out: int,
+    validity: int,
+    address: int,
+    slots: int,
+    factor: int,
+    shift: int,
+    members: int,
+    count: int,
+) -> int:
+    """Whether each word is among some sorted members.
+
+    A word's slot holds the one member that hashes there, or the last if none does. Where several
+    do, it holds the first member, and only then are they all searched.
+    """
+    words, held = words_at(address), words_at(mem.stack(8 * CHUNK))
+    listed, own = words_at(members), words_at(mem.stack(8 * CHUNK))
+    for first in range(0, words[at.ROWS], CHUNK):
+        mem.copy(
+            mem.address_of(own),
+            words[at.VALUES] + 8 * first,
+            8 * min(CHUNK, words[at.ROWS] - first),
+        )
+        for row in range(opaque(CHUNK)):
+            held[row] = words_at(slots)[mem.shift_right(wrapping_multiply(own[row], factor), shift)]
+        found = lines.words_equal(mem.address_of(own), mem.address_of(held))
+        unsure = lines.words_between(mem.address_of(held), listed[0], listed[0]) & ~found
+        while unsure:
+            (row, unsure), low, size = mem.next_row(unsure), 0, count
+            while size > 1:
+                half = size >> 1
+                low, size = mem.choose(listed[low + half] <= own[row], low + half, low), size - half
+            found |= (listed[low] == own[row]) << row
+        words_at(out)[first >> 6], words_at(validity)[first >> 6] = (
+            found,
+            spans.valid_rows(words, first),
+        )
+    return 0
 
 
 def locate(out: int, validity: int, address: int, indices: int, step: int) -> int:
@@ -20,7 +107,7 @@ def locate(out: int, validity: int, address: int, indices: int, step: int) -> in
             index = words_at(indices)[(first + row) * step]
             index += sizes[row] if index < 0 else 0
             is_inside = (index >= 0) & (index < sizes[row])
-            words_at(out)[first + row] = starts[row] + index * is_inside
+            words_at(out)[first + row] = (starts[row] + index) * is_inside
             found |= is_inside << row
         words_at(validity)[first >> 6] = found
     return 0

@@ -5,6 +5,8 @@ Floats are read by Eisel and Lemire's method, and written by Giulietti's Schubfa
 
 from typing import Any
 
+import numpy as np
+
 from turbine.codegen import lines
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper
@@ -15,6 +17,7 @@ from turbine.codegen.memory import (
     int32s_at,
     load_word,
     next_row,
+    opaque,
     shift_right,
     words_at,
     wrapping_add,
@@ -29,7 +32,7 @@ _INF, _NAN = (int.from_bytes(word, "little") for word in (b"inf", b"nan"))
 _EACH_BYTE = 0x0101_0101_0101_0101
 _ZEROS = _ZERO * _EACH_BYTE
 _I64_MAX = 2**63 - 1
-_TENS = tuple(10**n for n in range(19))
+_TENS = 10 ** np.arange(19)
 
 
 @helper
@@ -56,12 +59,27 @@ def value_of(digits: int, count: int) -> int:
 
 
 @helper
+def _non_digits(word: int) -> int:
+    """Of bytes less "0", the low bit of the first that is no digit, and of some after it."""
+    return shift_right(wrapping_add(word, 0x76 * _EACH_BYTE) | word, 7) & _EACH_BYTE
+
+
+@helper
+def _short_number(word: int, size: int) -> tuple[int, int]:
+    """A minus sign and one to eight digits, and whether it is that."""
+    negative = word & 255 == _MINUS
+    count = min(size, 8) - negative
+    digits = (shift_right(word, 8 * negative) ^ _ZEROS) & ~(-1 << 4 * count << 4 * count)
+    number = value_of(digits, count)
+    return -number if negative else number, (count > 0) & (size <= 8) & (_non_digits(digits) == 0)
+
+
+@helper
 def _digits(start: int, end: int, number: int) -> tuple[int, int]:
     """Append digits to a number, while it stays under 10**18. Returns where they end, and it."""
     while True:
         word = load_word(readable(start, end - start, 8)) ^ _ZEROS
-        others = shift_right(wrapping_add(word, 0x76 * _EACH_BYTE) | word, 7) & _EACH_BYTE
-        count = min(mem.lowest_one(others) >> 3, end - start)
+        count = min(mem.lowest_one(_non_digits(word)) >> 3, end - start) & 15
         if number >= _TENS[18 - count]:
             return start, number
         start, number = start + count, number * _TENS[count] + value_of(word, count)
@@ -98,7 +116,12 @@ def read_integers(out: int, validity: int, address: int, signed: int) -> int:
     starts, sizes = spans.chunk_in(mem.stack(at.SPANS_ROOM))
     for first in range(0, text[at.ROWS], CHUNK):
         pending = valid = spans.read_spans(text, first, starts, sizes)
-        mem.fill(out + 8 * first, 0, 8 * CHUNK)
+        numbers, done = words_at(out + 8 * first), 0
+        spans.read_words(numbers, starts, sizes, 0, 8)
+        for row in range(opaque(CHUNK)):
+            numbers[row], is_done = _short_number(numbers[row], sizes[row])
+            done |= (is_done & ((numbers[row] >= 0) | (signed != 0))) << row
+        pending &= ~done
         while pending:
             row, pending = next_row(pending)
             end = starts[row] + sizes[row]
@@ -108,7 +131,7 @@ def read_integers(out: int, validity: int, address: int, signed: int) -> int:
             if mem.seldom((stop != end) | (stop == start) | (negative > signed)):
                 number, fits = _unusual_integer(starts[row], end, signed)
                 valid ^= (not fits) << row
-            words_at(out)[first + row] = number
+            numbers[row] = number
         words_at(validity)[first >> 6] = valid
     return 0
 

@@ -6,11 +6,19 @@ from turbine.codegen import lines
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper, shared_helper
 from turbine.codegen.lines import LINE, readable
-from turbine.codegen.memory import byte_at, int32s_at, load_word, low_bits, next_row, words_at
+from turbine.codegen.memory import (
+    byte_at,
+    int32s_at,
+    load_word,
+    low_bits,
+    next_row,
+    opaque,
+    words_at,
+)
 from turbine.functions.native import layout as at
 from turbine.functions.native.layout import CHUNK
 
-_READ_AHEAD = 2048
+_READ_AHEAD = 4096
 _SPREAD = 0x5851_F42D_4C95_7F2D
 
 
@@ -64,51 +72,66 @@ def chunk_in(room: int) -> tuple[Any, Any]:
 
 
 @helper
-def _read_whole(form: int, text: Any, first: int, starts: Any, sizes: Any) -> None:
+def _read_in_form(form: int, text: Any, first: int, valid: int, starts: Any, sizes: Any) -> None:
     values, data, extra = text[at.VALUES], text[at.DATA], text[at.EXTRA]
-    for row in range(CHUNK):
-        starts[row], sizes[row] = _span(form, values, data, extra, first + row)
-
-
-@helper
-def _read_ahead(offsets: int, starts: Any) -> None:
-    """Fetch what follows a chunk in one piece. The CPU itself stops at the end of each page."""
-    last = starts[CHUNK - 1]
-    for line in range(0, min(last - starts[0] + LINE, _READ_AHEAD), LINE):
-        mem.will_read(last + _READ_AHEAD - line)
-    for line in range(0, 8 * CHUNK, LINE):
-        mem.will_read(offsets + _READ_AHEAD + line)
+    if text[at.INDICES] == 0:
+        for row in range(opaque(CHUNK)):
+            starts[row], sizes[row] = _span(form, values, data, extra, first + row)
+        return
+    indices = int32s_at(text[at.INDICES] + 4 * first)
+    for row in range(opaque(CHUNK)):
+        sizes[row] = indices[row] & -(valid >> row & 1)
+    for row in range(opaque(CHUNK)):
+        starts[row], sizes[row] = _span(form, values, data, extra, sizes[row])
 
 
 @shared_helper
 def read_spans(text: Any, first: int, starts: Any, sizes: Any) -> int:
     """Read a chunk, and return its valid rows. The others, even past the end, are empty."""
     valid, form = valid_rows(text, first), text[at.FORM]
-    if text[at.INDICES] or first + CHUNK > text[at.ROWS] or form == at.BLOBS:
-        pending = valid
-        for row in range(CHUNK if ~valid else 0):
-            starts[row] = sizes[row] = 0
-        while pending:
-            row, pending = next_row(pending)
-            starts[row], sizes[row] = text_at(text, first + row)
-            if text[at.ENTRY_VALIDITY]:
-                bit = text[at.FIRST_ENTRY_BIT] + int32s_at(text[at.INDICES])[first + row]
-                valid ^= (~byte_at(text[at.ENTRY_VALIDITY] + (bit >> 3)) >> (bit & 7) & 1) << row
+    if valid == 0 or first + CHUNK > text[at.ROWS] or form == at.BLOBS:
+        for row in range(opaque(CHUNK)):
+            starts[row], sizes[row] = text_at(text, first + row) if valid >> row & 1 else (0, 0)
     elif form == at.NARROW:
-        _read_whole(at.NARROW, text, first, starts, sizes)
-        _read_ahead(text[at.VALUES] + 4 * first, starts)
+        _read_in_form(at.NARROW, text, first, valid, starts, sizes)
     elif form == at.WIDE:
-        _read_whole(at.WIDE, text, first, starts, sizes)
-        _read_ahead(text[at.VALUES] + 8 * first, starts)
+        _read_in_form(at.WIDE, text, first, valid, starts, sizes)
     elif form == at.SPANS:
-        _read_whole(at.SPANS, text, first, starts, sizes)
+        _read_in_form(at.SPANS, text, first, valid, starts, sizes)
     elif form == at.FIXED:
-        _read_whole(at.FIXED, text, first, starts, sizes)
+        _read_in_form(at.FIXED, text, first, valid, starts, sizes)
     else:
-        _read_whole(at.VIEWS, text, first, starts, sizes)
-    for row in range(CHUNK if ~valid else 0):
+        _read_in_form(at.VIEWS, text, first, valid, starts, sizes)
+    for row in range(opaque(CHUNK) if ~valid else 0):
         sizes[row] &= -(valid >> row & 1)
     return valid
+
+
+@helper
+def read_ahead(starts: Any) -> None:
+    """Fetch what follows a chunk in one piece. The CPU itself stops at the end of each page."""
+    last = starts[CHUNK - 1]
+    for line in range(0, min(last - starts[0] + LINE, _READ_AHEAD), LINE):
+        mem.will_read(last + _READ_AHEAD - line)
+
+
+@shared_helper
+def read_words(words: Any, starts: Any, sizes: Any, skipped: int, most: int) -> None:
+    """Up to eight bytes of each span, from an offset that is negative to count from its end.
+
+    They are padded with zeros. The loops are apart so that all but the loading is in vectors.
+    """
+    backs, counts = chunk_in(mem.stack(at.SPANS_ROOM))
+    for row in range(opaque(CHUNK)):
+        before = skipped if skipped >= 0 else max(sizes[row] + skipped, 0)
+        start, count = starts[row] + before, max(0, min(sizes[row] - before, most))
+        back = 8 - count if start & lines.PAGE - 1 > lines.PAGE - 8 else 0  # stay in the page
+        words[row] = start - back if count else mem.address_of(words)
+        backs[row], counts[row] = 8 * back & 63, 4 * count
+    for row in range(opaque(CHUNK)):
+        words[row] = load_word(words[row])
+    for row in range(opaque(CHUNK)):
+        words[row] = mem.shift_right(words[row], backs[row]) & ~(-1 << counts[row] << counts[row])
 
 
 @helper

@@ -6,13 +6,13 @@ from turbine.codegen import lines
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper, shared_helper
 from turbine.codegen.lines import LINE, readable
-from turbine.codegen.memory import byte_at, bytes_at, int32s_at, load_word, next_row, words_at
+from turbine.codegen.memory import bytes_at, int32s_at, next_row, opaque, words_at
 from turbine.functions.native import layout as at
 from turbine.functions.native import spans
 from turbine.functions.native.layout import CHUNK
 from turbine.functions.native.numerals import is_space, value_of, without_spaces
 from turbine.functions.native.scan_steps import FIRST_WEEKDAY, UNSET, Action, Field, Place, Step
-from turbine.functions.support.clock import DAY, ERA, MARCH_OF_YEAR_0
+from turbine.functions.support.clock import DAY, MARCH_OF_YEAR_0
 
 _PLUS, _COMMA, _MINUS, _COLON, _ZERO, _UPPER_A, _LOWER_Z = b"+,-:0Az"
 _STEP_WORDS, _FIELDS = len(Step._fields), len(Field)
@@ -81,12 +81,11 @@ def _scan_step(step: Any, pool: Any, text: Any, here: int, end: int) -> tuple[in
 
 @helper
 def _first_of_month(year: int, month: int) -> int:
-    """In days since 1970. Month 13 is the next January."""
-    year, month = (year - 1, month + 9) if month < 3 else (year, month - 3)
-    era, year = year // 400, year % 400
-    return (
-        MARCH_OF_YEAR_0 + era * ERA + year * 365 + year // 4 - year // 100 + (153 * month + 2) // 5
-    )
+    """In days since 1970, for the years 1 to 9999. Month 13 is the next January."""
+    year, month = year - (month < 3), month + (9 if month < 3 else -3)
+    centuries = year * 5243 >> 19  # dividing by multiplying, which vectors can do
+    leap_days = (year >> 2) - centuries + (centuries >> 2)
+    return MARCH_OF_YEAR_0 + year * 365 + leap_days + (979 * month + 15 >> 5)
 
 
 @helper
@@ -145,54 +144,88 @@ def _scan(
     return seconds, _or(fields[Field.NANOS.value], 0), fields[Field.OFFSET.value]
 
 
-@helper
-def _pair(line: int, place: int, default: int) -> int:
-    if place < 0:
-        return default
-    return (byte_at(line + place) & 15) * 10 + (byte_at(line + place + 1) & 15)
+@shared_helper
+def _read_pairs(out: Any, starts: Any, sizes: Any, place: int, default: int) -> None:
+    if place >= 0:
+        spans.read_words(out, starts, sizes, place, 2)
+    for row in range(opaque(CHUNK)):
+        out[row] = (out[row] & 15) * 10 + (out[row] >> 8 & 15) if place >= 0 else default
+
+
+@shared_helper
+def _read_names(out: Any, starts: Any, sizes: Any, place: int, names: int) -> None:
+    """The number of each among 64, from 1, or 65."""
+    spans.read_words(out, starts, sizes, place, 3)
+    for row in range(opaque(CHUNK)):
+        word = out[row] | 0x20_2020
+        out[row] = mem.lowest_one(lines.words_between(names, word, word)) + 1
 
 
 @helper
-def _name(line: int, place: int, names: int) -> int:
-    word = load_word(line + place) & 0xFF_FFFF | 0x20_2020
-    return mem.lowest_one(lines.words_between(names, word, word))
+def _of_form(form: Any, starts: Any, sizes: Any) -> int:
+    size, lows, rows = form[Place.SIZE.value], form[Place.BOUNDS.value], 0
+    for row in range(opaque(CHUNK)):
+        line = readable(starts[row], sizes[row], LINE)
+        rows |= (lines.bytes_outside(line, lows, lows + LINE) == 0) << row
+    return rows & lines.words_between(mem.address_of(sizes), size, size)
 
 
 @helper
-def _read_fixed(form: Any, start: int) -> tuple[int, int, int]:
-    """The same, for text of just one shape and size. Any doubt makes the seconds UNSET."""
-    size, names = form[Place.SIZE.value], form[Place.NAMES.value]
-    line = readable(start, size, LINE + 8)
-    lows = form[Place.BOUNDS.value]
-    is_bad = lines.bytes_outside(line, lows, lows + LINE) != 0
-    year = _pair(line, form[Place.CENTURY.value], 19) * 100 + _pair(line, form[Place.YEAR.value], 0)
-    month, day = _pair(line, form[Place.MONTH.value], 1), _pair(line, form[Place.DAY.value], 1)
+def _read_seconds(out: Any, form: Any, starts: Any, sizes: Any, scratch: int) -> int:
+    """For text of one fixed form, a field at a time. Returns the rows that are in doubt."""
+    a, b, c = words_at(scratch), words_at(scratch + 8 * CHUNK), words_at(scratch + 16 * CHUNK)
+    names, doubts = form[Place.NAMES.value], 0
+    _read_pairs(out, starts, sizes, form[Place.CENTURY.value], 19)
+    _read_pairs(a, starts, sizes, form[Place.YEAR.value], 0)
     if form[Place.MONTH_NAME.value] >= 0:
-        month = _name(line, form[Place.MONTH_NAME.value], names) + 1
+        _read_names(b, starts, sizes, form[Place.MONTH_NAME.value], names)
+    else:
+        _read_pairs(b, starts, sizes, form[Place.MONTH.value], 1)
+    _read_pairs(c, starts, sizes, form[Place.DAY.value], 1)
+    for row in range(opaque(CHUNK)):
+        year, month, day = 100 * out[row] + a[row], b[row], c[row]
+        last_day = 28 if month == 2 else 30 + (month + (month >> 3) & 1)
+        doubts |= ((year < 1) | (month < 1) | (month > 12) | (day < 1) | (day > last_day)) << row
+        out[row] = (_first_of_month(year, month) + day - 1) * DAY
+    _read_pairs(a, starts, sizes, form[Place.HOUR.value], 0)
+    _read_pairs(b, starts, sizes, form[Place.MINUTE.value], 0)
+    _read_pairs(c, starts, sizes, form[Place.SECOND.value], 0)
+    for row in range(opaque(CHUNK)):
+        doubts |= ((a[row] > 23) | (b[row] > 59) | (c[row] > 59)) << row
+        out[row] += a[row] * 3600 + b[row] * 60 + c[row]
     if form[Place.WEEKDAY_NAME.value] >= 0:
-        is_bad |= not FIRST_WEEKDAY <= _name(line, form[Place.WEEKDAY_NAME.value], names) < 64
-    hour, minute = _pair(line, form[Place.HOUR.value], 0), _pair(line, form[Place.MINUTE.value], 0)
-    second, nanos, offset = _pair(line, form[Place.SECOND.value], 0), 0, form[Place.OFFSET.value]
-    if form[Place.FRACTION.value] >= 0:
-        place, count = form[Place.FRACTION.value], form[Place.FRACTION_DIGITS.value]
-        digits = load_word(line + place) & 0x0F0F_0F0F_0F0F_0F0F & mem.low_bits(8 * count)
-        nanos = value_of(digits, 8) * 10 + (byte_at(line + place + 8) & 15 if count > 8 else 0)
-    if form[Place.SIGN.value] >= 0:
-        place = form[Place.SIGN.value]
-        sign, hours = _COMMA - byte_at(line + place), _pair(line, place + 1, 0)
-        minutes = _pair(line, form[Place.OFFSET_MINUTE.value], 0)
-        offset = sign * (hours * 3600 + minutes * 60)
-        is_bad |= (sign == 0) | (hours > 23) | (minutes > 59)
-    is_bad |= (
-        (year < 1)
-        | (month < 1)
-        | (month > 12)
-        | (day < 1)
-        | (day > 30 + (month + (month >> 3) & 1))
-    )
-    is_bad |= (hour > 23) | (minute > 59) | (second > 59) | (month == 2) & (day > 28)
-    days = _first_of_month(year, month) + day - 1
-    return UNSET if is_bad else days * DAY + hour * 3600 + minute * 60 + second, nanos, offset
+        _read_names(a, starts, sizes, form[Place.WEEKDAY_NAME.value], names)
+        doubts |= ~lines.words_between(scratch, FIRST_WEEKDAY + 1, 64)
+    return doubts
+
+
+@helper
+def _read_nanos(out: Any, form: Any, starts: Any, sizes: Any, ninths: Any) -> None:
+    place, count = form[Place.FRACTION.value], form[Place.FRACTION_DIGITS.value]
+    if count:
+        spans.read_words(out, starts, sizes, place, min(count, 8))
+        spans.read_words(ninths, starts, sizes, place + 8, count - 8)
+    for row in range(opaque(CHUNK)):
+        out[row] = (
+            value_of(out[row] & 0x0F0F_0F0F_0F0F_0F0F, 8) * 10 + (ninths[row] & 15) if count else 0
+        )
+
+
+@helper
+def _read_offsets(out: Any, form: Any, starts: Any, sizes: Any, scratch: int) -> int:
+    place, doubts = form[Place.SIGN.value], 0
+    if place < 0:
+        for row in range(opaque(CHUNK)):
+            out[row] = form[Place.OFFSET.value]
+        return 0
+    hours, minutes = words_at(scratch), words_at(scratch + 8 * CHUNK)
+    spans.read_words(out, starts, sizes, place, 1)
+    _read_pairs(hours, starts, sizes, place + 1, 0)
+    _read_pairs(minutes, starts, sizes, form[Place.OFFSET_MINUTE.value], 0)
+    for row in range(opaque(CHUNK)):
+        doubts |= ((out[row] == _COMMA) | (hours[row] > 23) | (minutes[row] > 59)) << row
+        out[row] = (_COMMA - out[row]) * (hours[row] * 3600 + minutes[row] * 60)
+    return doubts
 
 
 def scan(
@@ -202,29 +235,30 @@ def scan(
     steps: int,
     count: int,
     pool: int,
-    form: int,
+    fixed: int,
     trims: int,
     nanos: int,
     offsets: int,
 ) -> int:
     """Write the seconds, and the nanoseconds and offsets if there are places for them."""
-    text, fields = words_at(address), words_at(mem.stack(8 * _FIELDS))
+    text, form, scratch = words_at(address), words_at(fixed), mem.stack(24 * CHUNK)
     starts, sizes = spans.chunk_in(mem.stack(at.SPANS_ROOM))
-    fixed_size = words_at(form)[Place.SIZE.value] if form else -1
     for first in range(0, text[at.ROWS], CHUNK):
-        pending = valid = spans.read_spans(text, first, starts, sizes)
-        for place in (out, nanos, offsets):
-            if place and ~valid:
-                mem.fill(place + 8 * first, 0, 8 * CHUNK)
+        valid = spans.read_spans(text, first, starts, sizes)
+        done = _of_form(form, starts, sizes) if fixed else 0
+        if done:
+            done &= ~_read_seconds(words_at(out + 8 * first), form, starts, sizes, scratch)
+        if done and nanos:
+            _read_nanos(words_at(nanos + 8 * first), form, starts, sizes, words_at(scratch))
+        if done and offsets:
+            done &= ~_read_offsets(words_at(offsets + 8 * first), form, starts, sizes, scratch)
+        pending = valid & ~done if done else -1  # so that every row is written
         while pending:
             row, pending = next_row(pending)
-            start, end, time = starts[row], starts[row] + sizes[row], (UNSET, 0, 0)
-            if sizes[row] == fixed_size:
-                time = _read_fixed(words_at(form), start)
-            if mem.seldom(time[0] == UNSET):
-                start, end = without_spaces(start, end) if trims else (start, end)
-                time = _scan(steps, count, pool, fields, start, end)
-                valid ^= (time[0] == UNSET) << row
+            start, end = starts[row], starts[row] + sizes[row]
+            start, end = without_spaces(start, end) if trims else (start, end)
+            time = _scan(steps, count, pool, words_at(scratch), start, end)
+            valid &= ~((time[0] == UNSET) << row)
             words_at(out)[first + row] = time[0]
             if nanos:
                 words_at(nanos)[first + row] = time[1]

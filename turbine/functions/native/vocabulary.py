@@ -2,18 +2,13 @@
 
 from typing import Any
 
+from turbine.codegen import lines
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper
-from turbine.codegen.memory import int32s_at, next_row, words_at
+from turbine.codegen.memory import int32s_at, next_row, opaque, words_at
 from turbine.functions.native import layout as at
 from turbine.functions.native import spans
 from turbine.functions.native.layout import CHUNK
-
-
-@helper
-def _hash_all(table: Any, starts: Any, sizes: Any, hashes: Any) -> None:
-    for row in range(CHUNK):
-        hashes[row] = spans.hash_text(table[at.SEED], starts[row], sizes[row])
 
 
 @helper
@@ -47,7 +42,9 @@ def number(out: int, validity: int, address: int, vocabulary: int) -> int:
     for first in range(0, text[at.ROWS], CHUNK):
         pending = words_at(validity)[first >> 6] = spans.read_spans(text, first, starts, sizes)
         mem.fill(out + 4 * first, 0, 4 * CHUNK)
-        _hash_all(table, starts, sizes, hashes)
+        spans.read_ahead(starts)
+        for row in range(opaque(CHUNK)):
+            hashes[row] = spans.hash_text(table[at.SEED], starts[row], sizes[row])
         while pending:
             row, pending = next_row(pending)
             found, slot = _find(table, starts[row], sizes[row], hashes[row])
@@ -68,15 +65,16 @@ def number(out: int, validity: int, address: int, vocabulary: int) -> int:
     return 0
 
 
-def has(out: int, validity: int, address: int, vocabulary: int) -> int:
+def has(out: int, validity: int, address: int, vocabulary: int, shortest: int, longest: int) -> int:
     """Whether each row is in it."""
     text, table = words_at(address), words_at(vocabulary)
     starts, sizes = spans.chunk_in(mem.stack(at.SPANS_ROOM))
-    hashes = words_at(mem.stack(8 * CHUNK))
     for first in range(0, text[at.ROWS], CHUNK):
-        words_at(validity)[first >> 6], found = spans.read_spans(text, first, starts, sizes), 0
-        _hash_all(table, starts, sizes, hashes)
-        for row in range(CHUNK):
-            found |= (_find(table, starts[row], sizes[row], hashes[row])[0] >= 0) << row
+        pending = words_at(validity)[first >> 6] = spans.read_spans(text, first, starts, sizes)
+        pending, found = pending & lines.words_between(mem.address_of(sizes), shortest, longest), 0
+        while pending:
+            row, pending = next_row(pending)
+            hashed = spans.hash_text(table[at.SEED], starts[row], sizes[row])
+            found |= (_find(table, starts[row], sizes[row], hashed)[0] >= 0) << row
         words_at(out)[first >> 6] = found
     return 0

@@ -146,6 +146,12 @@ def take(values: pa.Array, indices: pa.Array) -> pa.Array:
     if calls.is_text(values.type) and len(values) < 2**31:
         return calls.join([calls.describe(values, indices)])
     values = wide(plain(values))
+    if (
+        dtypes.is_native(values.type)
+        and values.type.bit_width in (1, 32, 64)
+        and len(values) < 2**31
+    ):
+        return calls.gather(values, indices)
     try:
         return values.take(indices)
     except pa.ArrowNotImplementedError:  # views inside a list or struct, as Polars makes them
@@ -208,8 +214,9 @@ def join(parts: Sequence[pa.Array]) -> pa.Array:
 
 
 _decode = array_function(cost=0)(plain)
+_decode_text = array_function(cost=3, makes_plain=True)(plain)
 _recode = array_function(cost=0, keeps_nulls=True)(plain)
-_copy_views = array_function(cost=3, keeps_nulls=True, copies_views=True)(plain)
+_copy_views = array_function(cost=3, keeps_nulls=True, makes_plain=True)(plain)
 
 
 def load(array: Op) -> Value:
@@ -218,13 +225,15 @@ def load(array: Op) -> Value:
     if array.type in (dtype, wide_type(dtype)):
         return replace(from_array(array), type=dtype)
     if pat.is_dictionary(array.type) or pat.is_run_end_encoded(array.type):
-        return from_array(_decode(dtype, array))  # a null may hide among the distinct values
+        of_text = pat.is_dictionary(array.type) and calls.is_text(array.type.value_type)
+        # A null may hide among the distinct values.
+        return from_array((_decode_text if of_text else _decode)(dtype, array))
     return from_array((_copy_views if _is_view(array.type) else _recode)(dtype, array))
 
 
 def before_decoding(array: Op) -> Op:
     """The array in the encoding that it came in, for code that reads any."""
-    return array.args[0] if array.detail in (_decode, _recode, _copy_views) else array
+    return array.args[0] if array.detail in (_decode, _decode_text, _recode, _copy_views) else array
 
 
 def materialise(value: Value) -> Op:

@@ -61,5 +61,5 @@ def upper(values: pa.Array) -> pa.Array:
 
 
 LOWER, UPPER = (
-    ArrayFunction(call, cost=5, keeps_nulls=True, reads_views=True) for call in (lower, upper)
+    ArrayFunction(call, cost=5, keeps_nulls=True, reads_encoded=True) for call in (lower, upper)
 )

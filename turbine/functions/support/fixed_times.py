@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from turbine.functions.native import calls
 from turbine.functions.native.scan_steps import UNSET, Place
+from turbine.functions.support import arrays
 from turbine.functions.support.time_formats import MONTHS, WEEKDAYS, tokens
 
 _LINE, _SAMPLES = 64, 8
@@ -32,8 +33,9 @@ _NAME_WORDS = calls.Words(_NAMES + [-1] * (_LINE - len(_NAMES)))
 
 
 def fixed_form(values: pa.Array, fmt: str | None) -> calls.Words | None:
+    samples = arrays.plain(values[:_SAMPLES]) if isinstance(values, pa.DictionaryArray) else values
     for row in range(min(len(values), _SAMPLES)):
-        sample = values[row].as_buffer()
+        sample = samples[row].as_buffer()
         if (
             sample
             and sample.size <= _LINE

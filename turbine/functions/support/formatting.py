@@ -61,7 +61,7 @@ def decimal_text(values: pa.Array) -> pa.Array:
     return arrays.per_value("{:f}".format, values, STR)
 
 
-@array_function(cost=8, reads_views=True)
+@array_function(cost=8, reads_encoded=True)
 def join_text(*parts: pa.Array | pa.Scalar) -> pa.Array:
     return calls.join(calls.describe_each(parts))
 

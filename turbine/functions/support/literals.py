@@ -16,6 +16,7 @@ from turbine.ir import ops
 from turbine.ir.ops import ArrayFunction
 from turbine.ir.values import Value, vector
 
+_CASE_BIT = 32
 _LONGEST = 256  # bytes; a near miss costs up to this at each place in the text
 
 
@@ -59,39 +60,58 @@ FOLDINGS = {
 def described(literals: tuple[Literal, ...], *, any_case: bool = False) -> calls.Words:
     words, buffers = list[int](), list[pa.Buffer]()
     for data, anchors in literals:
-        ignored = bytes(32 * (any_case and chr(byte).isalpha() and byte < 128) for byte in data)
+        ignored = bytes(
+            _CASE_BIT * (any_case and chr(byte).isalpha() and byte < 128) for byte in data
+        )
         own = [
             pa.py_buffer(each + bytes(SLACK))
             for each in (data.lower() if any_case else data, ignored)
         ]
-        words += len(data), own[0].address, own[1].address, anchors or AT_START * (not data)
+        words += len(data), own[0].address, own[1].address, anchors
         buffers += own
     return calls.Words(words, buffers)
+
+
+@functools.lru_cache(maxsize=1024)
+def _arranged(
+    literals: tuple[Literal, ...], folding: Folding | None
+) -> tuple[calls.Words, int, int]:
+    """As the routine takes them, and how many are anchored, and how many traps there are."""
+    letters = b"".join(literal.data for literal in literals).lower()
+    traps = [
+        Literal(t.encode())
+        for t, letter in (folding.traps if folding else ())
+        if ord(letter) in letters
+    ]
+    own = [Literal(data, anchors or AT_START * (not data)) for data, anchors in literals]
+    ordered = (
+        each
+        for some in (own, traps)
+        for each in sorted(some, key=lambda x: (not x.anchors, len(x.data)))
+    )
+    return (
+        described(tuple(ordered), any_case=bool(folding)),
+        sum(each.anchors > 0 for each in own),
+        len(traps),
+    )
 
 
 def search(
     values: pa.Array, literals: tuple[Literal, ...], folding: Folding | None = None
 ) -> pa.Array:
     """Whether any of them is there."""
-    letters = b"".join(literal.data for literal in literals).lower()
-    traps = (
-        tuple(Literal(t.encode()) for t, letter in folding.traps if ord(letter) in letters)
-        if folding
-        else ()
-    )
-    table = described((*literals, *traps), any_case=bool(folding))
-    given = table.address, len(literals)
+    table, anchored, traps = _arranged(literals, folding)
+    given, ignored = (table.address, anchored, len(literals)), _CASE_BIT if folding else 0
     found, is_trapped = calls.attempt(
-        "matching.match", BOOL, calls.describe(values), *given, len(traps)
+        "matching.match", BOOL, calls.describe(values), *given, traps, ignored
     )
     if folding and is_trapped:
-        return calls.compute(
-            "matching.match", BOOL, calls.describe(folding.change(values)), *given, 0
-        )
+        changed = calls.describe(folding.change(values))
+        return calls.compute("matching.match", BOOL, changed, *given, 0, ignored)
     return found
 
 
-_SEARCHES = [ArrayFunction(search, cost, keeps_nulls=True, reads_views=True) for cost in (1, 5)]
+_SEARCHES = [ArrayFunction(search, cost, keeps_nulls=True, reads_encoded=True) for cost in (1, 5)]
 
 
 def match(a: Value, literals: Sequence[Literal], folding: Folding | None = None) -> Value:

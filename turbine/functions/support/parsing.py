@@ -21,7 +21,7 @@ from turbine.ir.values import Failure, Value, from_array, strict, vector
 ISO = None  # in place of a format
 
 
-@array_function(cost=5, reads_views=True)
+@array_function(cost=5, reads_encoded=True)
 def parse_integer(text: pa.Array, dtype: DType) -> pa.Array:
     """As i64 or u64."""
     return calls.compute("numerals.read_integers", dtype, calls.describe(text), dtype == I64)
@@ -30,7 +30,7 @@ def parse_integer(text: pa.Array, dtype: DType) -> pa.Array:
 _FLOAT = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?|nan(\(\w*\))?)$"
 
 
-@array_function(cost=12, reads_views=True)
+@array_function(cost=12, reads_encoded=True)
 def parse_float(text: pa.Array, dtype: DType) -> pa.Array:
     given = calls.describe(text), calls.powers_of_ten().address, dtype.byte_width
     values, unusual = calls.attempt("numerals.read_floats", dtype, *given)
@@ -180,7 +180,7 @@ _scanner = functools.lru_cache(maxsize=256)(_Scanner)
 _SCANNED = pa.struct({"seconds": I64, "nanos": I64, "offset": I64})
 
 
-@array_function(cost=10, reads_views=True)
+@array_function(cost=10, reads_encoded=True)
 def _scan_time(text: pa.Array, fmt: str | None) -> pa.Array:
     """The parts that a format cannot have hold anything."""
     scanner, form = _scanner(fmt), fixed_form(text, fmt)

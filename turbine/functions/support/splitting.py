@@ -36,7 +36,7 @@ def replace(values: pa.Array, old: str, new: str) -> pa.Array:
     return out.finish(text.rows, size, out.validity)
 
 
-@array_function(cost=20, keeps_nulls=True, reads_views=True)
+@array_function(cost=20, keeps_nulls=True, reads_encoded=True)
 def split(values: pa.Array, separator: str, most: int) -> pa.Array:
     literal, text = Literal(separator.encode()), calls.describe(values)
     if not literal.is_short or text.measure() + text.rows > calls.NARROW_LIMIT:
@@ -53,7 +53,7 @@ def split(values: pa.Array, separator: str, most: int) -> pa.Array:
     )
 
 
-@array_function(cost=8, reads_views=True)
+@array_function(cost=8, reads_encoded=True)
 def _part(values: pa.Array, separator: str, most: int, index: int) -> pa.Array:
     text, table = calls.describe(values), literals.described((Literal(separator.encode()),))
     return calls.cut("matching.part", text, text.address, table.address, index, most)

@@ -19,6 +19,7 @@ from turbine.ir.ops import TRUE, Op, array_function
 
 _DAY = 86_400
 _STRETCH = 512 * _DAY  # how much of a zone's history is looked up at a time
+_SHIFT = 20  # from seconds to stretches of twelve days
 _CYCLE = 146_097 * _DAY  # the calendar repeats every 400 years, weekdays and all
 _YEAR_1800, _YEAR_2100 = -5_364_662_400, 4_102_444_800  # no zone's rules change outside these
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
@@ -59,7 +60,7 @@ def name_at(seconds: Op, zone: str | None) -> Op:
 @array_function(cost=10, keeps_nulls=True)
 def _zone_offset(seconds: pa.Array, zone: str, wall_clock: bool) -> pa.Array:
     history, spans = _find(seconds, zone, wall_clock)
-    return arrays.from_numbers(history.offsets[spans])
+    return arrays.from_numbers(history.offsets.take(spans))
 
 
 @array_function(cost=20, keeps_nulls=True)
@@ -68,9 +69,24 @@ def _zone_name(seconds: pa.Array, zone: str) -> pa.Array:
     return arrays.take(history.names, arrays.from_numbers(spans))
 
 
+class _Timeline:
+    """Sorted times, with a table that tells at once how many come before each stretch of days."""
+
+    def __init__(self, changes: NDArray[np.int64], start: int, end: int) -> None:
+        self._start, self._changes = start, np.append(changes, np.iinfo(np.int64).max)
+        self._before = np.searchsorted(changes, np.arange(start, end + (1 << _SHIFT), 1 << _SHIFT))
+        self._most_in_one = int(np.diff(self._before).max())
+
+    def passed(self, times: NDArray[np.int64]) -> NDArray[Any]:
+        counts: NDArray[Any] = self._before.take(times - self._start >> _SHIFT)
+        for _ in range(self._most_in_one):
+            counts += self._changes.take(counts) <= times
+        return counts
+
+
 class _History(NamedTuple):
-    changes: NDArray[np.int64]
-    wall_clock_changes: NDArray[np.int64]
+    changes: _Timeline
+    wall_clock_changes: _Timeline
     offsets: NDArray[np.int64]  # before the first change, then after each
     names: pa.Array
 
@@ -83,7 +99,7 @@ def _find(seconds: pa.Array, zone: str, wall_clock: bool) -> tuple[_History, NDA
     first, last = (int(times.min()), int(times.max())) if len(times) else (0, 0)
     history = _history(zone, (first - 2 * _DAY) // _STRETCH, (last + 2 * _DAY) // _STRETCH)
     changes = history.wall_clock_changes if wall_clock else history.changes
-    return history, np.searchsorted(changes, times, side="right")
+    return history, changes.passed(times)
 
 
 @functools.lru_cache(maxsize=64)
@@ -93,7 +109,11 @@ def _history(zone: str, first: int, last: int) -> _History:
     offsets = np.array([offset for offset, _ in rules], np.int64)
     times = np.array(changes, np.int64)
     names = pa.array([name for _, name in rules], STR)
-    return _History(times, times + np.maximum(offsets[:-1], offsets[1:]), offsets, names)
+    on_clocks, reach = (
+        times + np.maximum(offsets[:-1], offsets[1:]),
+        (first * _STRETCH, (last + 1) * _STRETCH),
+    )
+    return _History(_Timeline(times, *reach), _Timeline(on_clocks, *reach), offsets, names)
 
 
 @functools.lru_cache(maxsize=4096)
