@@ -1,6 +1,7 @@
 """Print Turbine's speed as a ratio to each peer's. BENCH_THREADS sets everyone's threads."""
 
 import argparse
+import compileall
 import importlib
 import importlib.metadata
 import platform
@@ -8,6 +9,7 @@ import re
 
 import pyarrow as pa
 
+import turbine
 from benchmarks import THREADS
 
 SUITES = (
@@ -32,6 +34,7 @@ options = parser.parse_args()
 if unknown := set(options.suites) - set(SUITES):
     parser.error(f"no such suite: {', '.join(unknown)}")
 
+compileall.compile_dir(turbine.__path__[0], quiet=1)  # as installing it would, for other processes
 pa.set_cpu_count(THREADS)
 versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in LIBRARIES)
 print(f"{platform.machine()}, {THREADS} thread(s), Python {platform.python_version()}, {versions}")

@@ -179,6 +179,7 @@ def command_line(wanted: Wanted) -> Iterator[Contest]:
         ]
         ours = [*arguments, QUERY, "--input", source, "--run", "--output", result]
         duckdb = f"""import duckdb, sys; c = duckdb.connect(config={{"threads": {THREADS}}})
+c.execute("SET enable_progress_bar = false")
 c.read_parquet(sys.argv[1]).query("t", sys.argv[3]).write_parquet(sys.argv[2])"""
         polars = f"""import polars as pl, sys
 is_bot = pl.col.agent.str.contains_any({BOTS.split("|")}, ascii_case_insensitive=True)

@@ -37,6 +37,8 @@ print(time.perf_counter() - start)
 """
 _FIRST_RESULTS = {
     "Turbine": """
+import sys
+sys.modules["pandas"] = None  # it is optional, but pyarrow imports it if it can
 import pyarrow as pa, turbine
 from turbine import functions as fn
 batch = pa.record_batch({"a": [1.0, 2.0], "s": ["Bot", "x"]})

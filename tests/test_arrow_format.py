@@ -1,7 +1,5 @@
 """What Arrow's format and C data interface allow, though pyarrow's builders never make it."""
 
-import contextlib
-
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -104,7 +102,6 @@ for offsets in (None, nothing):
 """
 
 
-@pytest.mark.xfail(strict=True, reason="vector stages are given the array as it is")
 def test_an_empty_array_needs_no_offsets(python):
     python(NO_OFFSETS)
 
@@ -117,7 +114,8 @@ def test_a_null_list_or_struct_may_hide_values():
         assert turbine.evaluate(6 // inner, a=column[1:]) == [None, 3]
 
 
-@pytest.mark.xfail(strict=True, reason="RE2 finds a non-boundary between the bytes of a character")
 def test_a_replacement_never_splits_a_character():
-    with contextlib.suppress(turbine.ExpressionError):
-        turbine.compile(fn.regex_replace(a, r"\B", "-"))({"a": ["aéa"]}).validate(full=True)
+    for pattern in (r"\B", r"x?\B", r"q|\B"):
+        with pytest.raises(turbine.ExpressionError, match="split a character"):
+            turbine.evaluate(fn.regex_replace(a, pattern, "-"), a=["aéa"])
+    assert turbine.evaluate(fn.regex_replace(a, r"(\d)\B", r"\1-"), a=["12é3"]) == ["1-2é3"]

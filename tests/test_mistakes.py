@@ -102,11 +102,11 @@ def twice(n: int) -> int:
 def words(text: str) -> Iterator[str]:
     yield from text.split()
 
-flag: turbine.Expr = fn.when((fn.col("n") > 1) & ~fn.contains("s", "a")).then(twice("n")).otherwise(0)
+flag: turbine.Expr = fn.when((fn.col("n") > 1) & ~fn.contains("s", "a")).then(twice("n"))
 program = turbine.compile({"flag": flag, "s": fn.lower("s")}, where=fn.col("n") != 3)
 seconds: float = program.profile({"n": [1], "s": ["a"]}).seconds
 totals = turbine.Aggregator(agg.Multi(n=agg.Count(), sum=agg.Sum(flag)), key=["s"])
-frame = tdf.from_arrow({"s": ["a b"]}).join_table_function(words("s")).group_by("s").agg(n=agg.Count())
+frame = tdf.from_arrow({"s": ["a b"]}).join_table_function(words("s")).group_by("s").agg(agg.Count())
 names: list[str] = tdf.sql("SELECT * FROM t", t=frame).columns
 app = turbine.Turbine()
 

@@ -161,10 +161,11 @@ def test_a_profile_from_the_command_line(job, tmp_path, capfd):
 
 
 LONG_JOB = """
-import numpy, turbine.progress
+import numpy, time, turbine.progress
 from turbine import dataframe as tdf
 turbine.progress.DELAY = 0
-done = tdf.from_arrow({"n": numpy.arange(3_000_000)}).filter(tdf.col("n") < 5).collect()
+slowly = tdf.udf(lambda n: time.sleep(0.1) or n, return_dtype="i64", func_type="arrow")
+done = tdf.from_arrow({"n": numpy.arange(3_000_000)}).select(n=slowly("n")).collect()
 """
 
 

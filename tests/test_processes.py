@@ -79,9 +79,6 @@ except KeyboardInterrupt:
 """
 
 
-ONE_CALL = pytest.mark.xfail(strict=True, reason="a kernel takes all of a batch in one call")
-
-
-@pytest.mark.parametrize("work", ["aggregate", pytest.param("compiled loop", marks=ONE_CALL)])
+@pytest.mark.parametrize("work", ["aggregate", "compiled loop"])
 def test_ctrl_c_interrupts_long_work(python, work):
     assert python(INTERRUPTED, work) == "interrupted True"

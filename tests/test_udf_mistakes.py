@@ -72,3 +72,13 @@ def test_an_accumulator_that_cannot_be_copied():
         with pytest.raises(TurbineError, match="cannot copy an accumulator of Locked"):
             act()
     assert totals.result().to_pylist() == [{"value": 1}]
+
+
+def test_a_call_with_effects_is_refused_under_too_many_conditions():
+    def program(**options):
+        call = turbine.udf(lambda n: int(str(6 // n)), return_dtype="i64", **options)("n")
+        return turbine.compile({str(k): fn.when(fn.col("n") == k).then(call) for k in range(1, 35)})
+
+    assert program()({"n": [0, 3]})["3"].to_pylist() == [None, 2]
+    with pytest.raises(turbine.ExpressionError, match="more than 32 conditions"):
+        program(deterministic=False)({"n": [0]})

@@ -2,38 +2,34 @@
 
 import contextlib
 import sys
-import time
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sized
-from contextvars import ContextVar
+from contextlib import AbstractContextManager
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
 from html import escape
 from typing import TypeVar
 
 T = TypeVar("T", bound=Sized)
-Update = Callable[
-    [str, int, int | None], None
-]  # what is being done, the rows so far, and of how many
 
+SCANNING = "find the types"
 DELAY, _INTERVAL = 1.0, 0.1  # seconds
 
 
-class _Bar:
-    def __init__(
-        self,
-        closing: contextlib.ExitStack,
-        start: Callable[[], contextlib.AbstractContextManager[Update]],
-    ) -> None:
-        self._closing, self._start = closing, start
-        self._update: Update | None = None
-        self._due = time.monotonic() + DELAY
+@dataclass(eq=False)
+class _Count:
+    title: str
+    total: int | None = None
+    done: int = 0
 
-    def show(self, title: str, done: int, total: int | None) -> None:
-        if time.monotonic() >= self._due:
-            self._update = self._update or self._closing.enter_context(self._start())
-            self._update(title, done, total)
-            self._due = time.monotonic() + _INTERVAL
+    def __str__(self) -> str:
+        of = f" of {self.total:,}" if self.total else ""
+        return f"{self.done:,}{of} rows" if self.done or of else ""
 
 
-_bar: ContextVar[_Bar | None] = ContextVar("bar", default=None)
+_Draw = Callable[[_Count], None]
+
+_counts: ContextVar[list[_Count] | None] = ContextVar("counts", default=None)  # outermost first
 
 
 @contextlib.contextmanager
@@ -41,63 +37,78 @@ def shown() -> Iterator[None]:
     """Within this, what is `counted` moves a bar, which is gone at the end."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     in_notebook = hasattr(shell, "kernel")
-    if _bar.get() or not (
-        in_notebook or all(file and file.isatty() for file in (sys.stdout, sys.stderr))
-    ):
+    on_terminal = all(file and file.isatty() for file in (sys.stdout, sys.stderr))
+    if _counts.get() is not None or not (in_notebook or on_terminal):
         yield
         return
-    with contextlib.ExitStack() as closing:
-        closing.callback(
-            _bar.reset, _bar.set(_Bar(closing, _in_notebook if in_notebook else _on_terminal))
-        )
+    counts, is_over = list[_Count](), threading.Event()
+    args = _keep_drawing, _in_notebook if in_notebook else _on_terminal, counts, is_over
+    (drawer := threading.Thread(target=copy_context().run, args=args, daemon=True)).start()
+    token = _counts.set(counts)
+    try:
         yield
+    finally:
+        _counts.reset(token)
+        is_over.set()
+        drawer.join()
+
+
+def _keep_drawing(
+    start: Callable[[], AbstractContextManager[_Draw]],
+    counts: list[_Count],
+    is_over: threading.Event,
+) -> None:
+    if not is_over.wait(DELAY):
+        with start() as draw:
+            while not is_over.wait(_INTERVAL):
+                draw(next(iter(counts[:1]), _Count("working")))
 
 
 def counted(title: str, batches: Iterable[T], total: int | None = None) -> Iterator[T]:
-    done = 0
-    for batch in batches:
-        yield batch
-        done += len(batch)
-        if bar := _bar.get():
-            bar.show(title, done, total)
-
-
-def _rows(done: int, total: int | None) -> str:
-    return f"{done:,} rows" if total is None else f"{done:,} of {total:,} rows"
+    if (counts := _counts.get()) is None:
+        yield from batches
+        return
+    counts.append(count := _Count(title, total))
+    try:
+        for batch in batches:
+            yield batch
+            count.done += len(batch)
+    finally:
+        counts.remove(count)
 
 
 @contextlib.contextmanager
-def _on_terminal() -> Iterator[Update]:
+def _on_terminal() -> Iterator[_Draw]:
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    texts = (
-        TextColumn(f"{{task.{part}}}", markup=False) for part in ("description", "fields[rows]")
+    title, rows = (
+        TextColumn(f"{{task.fields[{name}]}}", markup=False) for name in ("title", "rows")
     )
-    columns = next(texts), BarColumn(), next(texts), TimeRemainingColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bars:
-        task = bars.add_task("", total=None, rows="")
-        yield lambda title, done, total: bars.update(
-            task,
-            description=title,
-            completed=done,
-            total=total,
-            rows=_rows(done, total),
-            refresh=True,
-        )
+    columns = title, BarColumn(), rows, TimeElapsedColumn()
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, auto_refresh=False
+    ) as bar:
+        task = bar.tasks[bar.add_task("", total=None, title="", rows="")]
+
+        def draw(count: _Count) -> None:
+            task.total = count.total  # which `update` cannot make unknown again
+            bar.update(
+                task.id, completed=count.done, title=count.title, rows=str(count), refresh=True
+            )
+
+        yield draw
 
 
 @contextlib.contextmanager
-def _in_notebook() -> Iterator[Update]:
+def _in_notebook() -> Iterator[_Draw]:
     from IPython.display import HTML, display
 
     place = display(HTML(""), display_id=True)
 
-    def update(title: str, done: int, total: int | None) -> None:
-        share = f' value="{done}" max="{total}"' if total else ""
-        place.update(HTML(f"{escape(title)} <progress{share}></progress> {_rows(done, total)}"))
+    def draw(count: _Count) -> None:
+        share = f' value="{count.done}" max="{count.total}"' if count.total else ""
+        place.update(HTML(f"{escape(count.title)} <progress{share}></progress> {count}"))
 
-    try:
-        yield update
-    finally:
-        place.update(HTML(""))
+    yield draw
+    place.update(HTML(""))

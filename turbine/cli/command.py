@@ -8,12 +8,13 @@ import itertools
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
 import turbine
-from turbine import dtypes, files
+from turbine import dtypes, files, progress
 from turbine.cli import display
 from turbine.cli.loading import build, is_query, query_of
 from turbine.dataframe import DataFrame, from_arrow
@@ -106,7 +107,7 @@ def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parse_arguments(sys.argv[1:] if argv is None else argv)
     try:
-        with Profile() if args.profile else contextlib.nullcontext() as profile:
+        with Profile() if args.profile else contextlib.nullcontext() as profile, progress.shown():
             _execute(args)
         if profile:
             print(profile, file=sys.stderr)
@@ -128,7 +129,8 @@ def _execute(args: argparse.Namespace) -> None:
     if args.input is None:
         source = files.Source(dtypes.resolve_schema(args.schema), list)
     else:
-        source = files.open_source(args.input, job.references, _read_options(args, job.references))
+        options = replace(_read_options(args, job.references), encoded=isinstance(job, Aggregator))
+        source = files.open_source(args.input, job.references, options)
     try:
         job.explain(source.schema)
     except ExpressionError as error:

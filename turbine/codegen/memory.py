@@ -86,9 +86,8 @@ def choose(builder: ir.IRBuilder, condition: ir.Value, yes: ir.Value, no: ir.Val
 
 
 @on_words
-def opaque(builder: ir.IRBuilder, word: ir.Value) -> ir.Value:
-    """Hides a constant. LLVM unrolls a loop of known length before it tries to use vectors."""
-    return builder.asm(ir.FunctionType(_WORD, [_WORD]), "", "=r,0", [word], side_effect=False)
+def clock_seconds(builder: ir.IRBuilder, place: ir.Value) -> ir.Value:
+    return call(builder, "time", _WORD, builder.inttoptr(place, _POINTER))
 
 
 @on_words

@@ -6,23 +6,25 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
 import pyarrow as pa
 
-from turbine import dtypes
+from turbine import dtypes, progress
 from turbine.aggregates import Aggregate, Multi
 from turbine.dataframe.changelog import OP, ROW
 from turbine.dataframe.fusion import refuse_clashes
+from turbine.dataframe.glance import Glance, glance_at
 from turbine.dataframe.plan import Plan
 from turbine.dataframe.sources import FileSource, Piece, Source, StreamSource, TableSource
 from turbine.dataframe.stages import joined
 from turbine.dataframe.steps import Filter, Group, Join, Limit, Project, Sort, Step
 from turbine.dtypes import SchemaLike
-from turbine.errors import ExpressionError
+from turbine.errors import ExpressionError, UnknownNameError, suggest
 from turbine.expr import Expr
 from turbine.expr.catalog import bind_arguments
 from turbine.expr.node import COLUMN, Node
+from turbine.expr.printer import quote
 from turbine.expr.wrapper import Plain
 from turbine.planner.columns import References
 from turbine.planner.explain import ExplainStage
@@ -205,7 +207,13 @@ class DataFrame:
 
     def collect(self, client: Any = None) -> pa.Table:
         """The whole result. With a Dask `client`, its cluster does the work."""
-        return joined(list(self._run(self._plan, client)))
+        with progress.shown():
+            return joined(list(self._run(self._plan, client)))
+
+    def glance(self, count: int = 5) -> Glance:
+        """The columns and the first rows, as far as those are quick to get and harmless to compute."""
+        names = [*self._names.known, *["..."] * (not self._names.are_all)]
+        return glance_at(self._source, self._steps, names, count)
 
     def _run(self, plan: Plan, client: Any) -> Iterator[Piece]:
         if client is None:
@@ -224,8 +232,9 @@ class DataFrame:
         """Write the result as it is computed. The file appears only once it is whole."""
         from turbine import files
 
-        reader = self.to_reader(client)
-        files.write_file(Path(path), reader.schema, reader, suffix=".parquet")
+        with progress.shown():
+            reader = self.to_reader(client)
+            files.write_file(Path(path), reader.schema, reader, suffix=".parquet")
 
     def to_reader(self, client: Any = None) -> pa.RecordBatchReader:
         """Like `to_batches`, with every batch in one schema."""
@@ -236,6 +245,22 @@ class DataFrame:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_reader().__arrow_c_stream__(requested_schema)
+
+    if not TYPE_CHECKING:  # which should go on refusing these
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name.startswith("_"):
+                raise AttributeError(name)
+            advice = suggest(name, (own for own in dir(self) if own[0] != "_"), "methods")
+            if hasattr(pa.Table, name):
+                advice = f"collect() gives a pyarrow.Table, which does: collect().{name}"
+            raise UnknownNameError(f"a frame has no {name!r}; {advice}")
+
+        def __getitem__(self, name: object) -> NoReturn:
+            shown = quote(name) if isinstance(name, str) else "..."
+            raise ExpressionError(
+                f"a frame has no rows to index yet; use col({shown}), select, filter or collect"
+            )
 
     def __repr__(self) -> str:
         names = [*map(repr, self._names.known), *["..."] * (not self._names.are_all)]

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,6 +15,8 @@ from turbine.planner.columns import References
 from turbine.runtime.inputs import as_table
 
 Piece: TypeAlias = pa.RecordBatch | pa.Table
+
+_QUICK_BYTES = 16 << 20
 
 
 class Opened(NamedTuple):
@@ -32,6 +35,10 @@ class Source:
 
     def open(self, wanted: Wanted) -> Opened:
         raise NotImplementedError
+
+    def opens_quickly(self) -> bool:
+        """Whether its types can be had without taking from a stream or reading a long file."""
+        return self.names is not None
 
     def find_names(self, hints: list[str]) -> list[str]:
         return list(self.open(Wanted([], is_everything=True)).schema.names)
@@ -59,6 +66,13 @@ class FileSource(Source):
         self._path, self._format, self._options = path, format, options
         self._is_text = format in ("csv", "jsonl")
 
+    def opens_quickly(self) -> bool:
+        from turbine import files
+
+        is_plain = self._path.suffix.lower() not in files.COMPRESSIONS
+        most = _QUICK_BYTES if is_plain else _QUICK_BYTES // 16
+        return not (self._is_text and self._path.is_file()) or self._path.stat().st_size <= most
+
     def find_names(self, hints: list[str]) -> list[str]:
         from turbine import files
 
@@ -76,7 +90,7 @@ class FileSource(Source):
         source = files.open_source(
             self._path,
             references,
-            self._options or files.ReadOptions(),
+            replace(self._options or files.ReadOptions(), encoded=wanted.may_be_encoded),
             format=self._format,
             everything=wanted.is_everything,
         )

@@ -12,6 +12,7 @@ from turbine.expr import Expr
 from turbine.expr.node import Node
 from turbine.functions.support import arrays
 from turbine.planner.explain import ExplainStage
+from turbine.progress import counted
 from turbine.runtime.inputs import numbering_rows
 from turbine.runtime.program import Program
 from turbine.runtime.records import Records, Snapshot
@@ -50,10 +51,13 @@ class Compute(Stage):
         self.functions = self._program.references.functions
 
     def run(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
-        size = self._most_rows
-        slices = (p.slice(start, size) for p in pieces for start in range(0, len(p) or 1, size))
         with self._program:
-            yield from numbering_rows(self._program, slices)
+            yield from numbering_rows(self._program, (s for p in pieces for s in self._slices(p)))
+
+    def _slices(self, piece: Piece) -> Iterable[Piece]:
+        size = self._most_rows
+        slices = (piece.slice(start, size) for start in range(0, len(piece), size))
+        return counted(self.title, slices, len(piece)) if len(piece) > size else [piece]
 
     def schema(self, given: pa.Schema) -> pa.Schema:
         return self._program.output_schema(given)

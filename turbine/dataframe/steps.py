@@ -88,6 +88,7 @@ class Wanted(NamedTuple):
 
     mentions: list[Node]
     is_everything: bool
+    may_be_encoded: bool = False  # as no column will come out as it is
 
     def has(self, name: str) -> bool:
         return self.is_everything or any(_names(node, name) for node in self.mentions)
@@ -120,6 +121,9 @@ def prune(steps: Sequence[Step]) -> tuple[Wanted, list[tuple[Step, Wanted]]]:
         elif isinstance(step, Project | Join):
             others = (m for m in later.mentions if not any(_names(m, n) for n in step.columns))
             wanted = later._replace(mentions=list(others))
-        wanted = wanted._replace(mentions=[*_mentions(step), *wanted.mentions])
+        is_reduced = isinstance(step, Group) or (
+            later.may_be_encoded and isinstance(step, Project | Filter)
+        )
+        wanted = Wanted([*_mentions(step), *wanted.mentions], wanted.is_everything, is_reduced)
         pruned.append((step, later))
     return wanted, pruned[::-1]

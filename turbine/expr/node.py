@@ -115,6 +115,13 @@ def plain(value: object) -> Any:
         return bytes(value)
     if hasattr(value, "why_not_an_expression"):
         raise ExpressionError(value.why_not_an_expression)
+    if isinstance(value, dt.timedelta):
+        raise ExpressionError("a timedelta is no literal; add milliseconds with date_add(time, ms)")
+    if inspect.isroutine(value):
+        raise ExpressionError(
+            "a function is not an expression; build one from col(...), or call "
+            "turbine.udf(function) on some columns"
+        )
     raise ExpressionError(
         f"a {type(value).__name__} is not an expression or a literal; "
         "a literal is a number, bool, str, bytes, date, datetime or None"

@@ -18,6 +18,7 @@ from turbine.files.csv_cells import read_cells
 from turbine.files.formats import FileError, ReadOptions, Source, Wanted, open_text
 from turbine.files.inference import typed_column, typed_source
 from turbine.files.spool import SpooledTable
+from turbine.progress import SCANNING, counted
 
 _SEPARATORS = "\t;|,"  # a file of one column takes the first, and so keeps its commas
 _LINES_TO_SEARCH = 100
@@ -52,7 +53,7 @@ def read_delimited(path: Path, wanted: Wanted, options: ReadOptions) -> Source:
             yield pa.record_batch(columns, schema=schema)
 
     schema = pa.schema((name, dtypes.STR) for name in names.values())
-    table = SpooledTable(schema, wanted_cells())
+    table = SpooledTable(schema, counted(SCANNING, wanted_cells()))
     if table.num_rows >= 3 and _TOTAL.fullmatch(last_label) and _adds_up(path, header, options):
         _log.warning("left out the last row of %s, which holds its totals", path)
         table.drop_last_row()

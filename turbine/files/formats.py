@@ -18,7 +18,7 @@ FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), "csv"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
 }
-_COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4")
+COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4")
 
 Reader = Callable[[], Iterable[pa.RecordBatch]]
 
@@ -35,6 +35,7 @@ class ReadOptions:
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
     times: frozenset[str] = frozenset()  # the columns that will be read as times, in lower case
+    encoded: bool = False  # whether text may come as the dictionaries that it is stored as
 
     def type_of(self, column: str) -> DType | None:
         matches = (dtype for name, dtype in self.types.items() if name.lower() == column.lower())
@@ -67,14 +68,15 @@ class Source:
     batches: Reader
     notes: Mapping[str, str] = field(default_factory=dict)  # why a column was left as text
     split: Callable[[int], Sequence[Reader]] | None = None  # into about so many, which pickle
+    rows: int | None = None  # if they are known without reading
 
 
 def extension(path: Path) -> str:
     """The extension that tells the format, which may stand before one for compression."""
-    suffixes = [suffix.lower() for suffix in path.suffixes if suffix.lower() not in _COMPRESSIONS]
+    suffixes = [suffix.lower() for suffix in path.suffixes if suffix.lower() not in COMPRESSIONS]
     if not suffixes or suffixes[-1] not in FORMATS:
         raise FileError(f"cannot tell the format of {path}; end its name in {', '.join(FORMATS)}")
-    if FORMATS[suffixes[-1]] in ("parquet", "arrow") and path.suffix.lower() in _COMPRESSIONS:
+    if FORMATS[suffixes[-1]] in ("parquet", "arrow") and path.suffix.lower() in COMPRESSIONS:
         raise FileError(f"{path}: only CSV and JSON Lines files can be {path.suffix}")
     return suffixes[-1]
 

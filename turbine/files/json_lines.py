@@ -14,6 +14,7 @@ from turbine.dtypes import STR, DType
 from turbine.files.formats import FileError, ReadOptions, Source, Wanted, open_text
 from turbine.files.inference import typed_source
 from turbine.files.spool import Spool, SpooledTable
+from turbine.progress import SCANNING, counted
 
 _PIECE_CHARACTERS = 1 << 20  # small, as Python's objects take many times the room of their text
 _DECODER = msgspec.json.Decoder()
@@ -26,7 +27,7 @@ def read_json_lines(path: Path, wanted: Wanted, options: ReadOptions) -> Source:
     mentioned = wanted.folded_names()
     names: dict[str, None] = {}
     has_rows = False
-    for records in filter(None, _records(path, options)):
+    for records in counted(SCANNING, filter(None, _records(path, options))):
         has_rows = True
         present = {name: None for record in records for name in record}
         names |= present

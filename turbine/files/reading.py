@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,6 +14,8 @@ from turbine.files.formats import FileError, Reader, ReadOptions, Source, Wanted
 from turbine.files.json_lines import field_names, read_json_lines
 from turbine.files.parquet import read_parquet
 from turbine.planner.columns import References
+from turbine.profiling import READING, timed, timing
+from turbine.progress import counted
 
 
 def open_source(
@@ -29,7 +32,7 @@ def open_source(
     if format is not None and format not in _READERS:
         raise FileError(f"unknown format {format!r}; {suggest(format, _READERS, 'formats')}")
     read = _READERS[format or format_of(path)]
-    with _explaining(path, options):
+    with _explaining(path, options), timing(READING):
         source = read(path, Wanted(references, everything), options)
 
     def explained(reader: Reader) -> Reader:
@@ -40,7 +43,10 @@ def open_source(
         with _explaining(path, options):
             return list(map(explained, source.split(count)))
 
-    return Source(source.schema, explained(source.batches), source.notes, source.split and split)
+    def batches() -> Iterable[pa.RecordBatch]:
+        return counted(READING, timed(READING, explained(source.batches)()), source.rows)
+
+    return replace(source, batches=batches, split=source.split and split)
 
 
 def _read_explaining(path: Path, options: ReadOptions, reader: Reader) -> Iterator[pa.RecordBatch]:
@@ -80,7 +86,7 @@ def _read_arrow(path: Path, wanted: Wanted, options: ReadOptions) -> Source:
     table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(mapped).read_all()
     table = table.select(list(wanted.among(table.column_names)))
     table.validate(full=True)  # kernels trust the offsets and lengths that the file states
-    return Source(table.schema, table.to_batches)
+    return Source(table.schema, table.to_batches, rows=len(table))
 
 
 _READERS = {

@@ -135,7 +135,15 @@ def _replace_matches(values: pa.Array, pattern: str, replacement: str) -> pa.Arr
     return pc.replace_substring_regex(arrays.wide(values), pattern, replacement)
 
 
+def _matches_inside_a_character(pattern: str) -> bool:
+    return compiled(pattern).match("é".encode(), 1, 1) is not None
+
+
 def _regex_replace(a: Value, pattern: str, replacement: str) -> Value:
+    if r"\B" in _SYNTAX.findall(pattern) and _matches_inside_a_character(pattern):
+        raise ExpressionError(
+            r"the pattern can match nothing but \B, which would split a character"
+        )
     compiled(pattern)
     try:
         _replace_matches(constant("", STR), pattern, replacement)

@@ -140,7 +140,14 @@ class Binder:
         node = self._twins.get(node, node)
         if node not in self._needs or any(met.issubset(need) for met in self._needs[node]):
             return
-        need = self.kept if len(self._needs[node]) >= MOST_NEEDS else need
+        if len(self._needs[node]) >= MOST_NEEDS:
+            need = self.kept
+            for call in (each for each in walk([node]) if each.function == CALL):
+                if not (function := call.options["function"]).deterministic:
+                    raise ExpressionError(
+                        f"{function.name} is not deterministic, and one call of it is used under more "
+                        f"than {MOST_NEEDS} conditions; compute it in a program of its own first"
+                    )
         self._needs[node].append(set(need))
         earlier: list[Value] = []
         guards = (

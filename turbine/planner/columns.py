@@ -1,5 +1,6 @@
 """Finding the columns that expressions name."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -83,7 +84,10 @@ def _only(reference: Reference, positions: dict[str, list[int]]) -> int:
             p for other, at in positions.items() if other.casefold() == name.casefold() for p in at
         ]
     if not found:
-        raise MissingColumnError(f"no column named {name!r}; {suggest(name, positions, 'columns')}")
+        hint = suggest(name, positions, "columns")
+        if re.search(r"[(*<=>]| [-+/] ", name):
+            hint += f"\n  for SQL text, write turbine.parse({quote(name)})"
+        raise MissingColumnError(f"no column named {name!r}; {hint}")
     if len(found) > 1:
         raise ExpressionError(f"{len(found)} columns are named {name!r}; rename all but one")
     return found[0]

@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -46,7 +46,7 @@ class Aggregator:
     ) -> None:
         if not isinstance(value, Aggregate | Multi):
             raise ExpressionError(
-                f"expected an aggregate such as Sum(x), or a Multi, not {value!r}"
+                f"expected an aggregate such as Sum(x), or Multi(a=..., b=...), not {value!r}"
             )
         listed = key if isinstance(key, list | tuple | Mapping | None) else [key]
         self.value, self.keys = value, named(listed) if listed else {}
@@ -254,6 +254,13 @@ class Aggregator:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    if not TYPE_CHECKING:
+
+        def __call__(self, *_: object) -> None:
+            raise ExpressionError(
+                "an aggregator is not called; use update(data), and then result()"
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         keys = [expr.alias(name) for name, expr in self.keys.items()]

@@ -10,6 +10,7 @@ import pyarrow as pa
 from turbine.functions.support import arrays
 from turbine.planner.projection import Projection
 from turbine.profiling import IN_PYTHON, timed
+from turbine.progress import counted
 from turbine.runtime.caller import Caller, reporting
 from turbine.runtime.diagnosis import UnsureError
 from turbine.runtime.inputs import batches_of, numbering_rows
@@ -39,7 +40,8 @@ class CallingRunner(Runner):
         run = self._after_calls(tuple(positions), batches[0].num_columns)
         with reporting() as problems:
             extended = self._careful[0].extended(batches, positions, problems)
-            return list(numbering_rows(run, timed(IN_PYTHON, extended)))
+            watched = counted(IN_PYTHON, timed(IN_PYTHON, extended), sum(map(len, batches)))
+            return list(numbering_rows(run, watched))
 
     def for_batches(self, positions: list[int], width: int) -> Callable[[pa.RecordBatch], Any]:
         hopefully = None if self._needs_python else super().for_batches(positions, width)

@@ -67,6 +67,8 @@ class FoldCall(CompiledKernel):
         if len(checks) < len(self._earlier.calls) or profiling.current.get():
             return lambda state, batch: self(state, columns_of(places, batch), batch.num_rows)
         selection, (*check_jobs, fold_job) = exported_jobs([*checks, self], places, width)
+        for check_job in check_jobs:
+            check_job[j.MAY_PAUSE] = False  # the fold that follows cannot
         text_places = [places[op] for op in self._texts]
         run_batch = cache.routine(DRIVER, "run_batch", 1)
 

@@ -13,6 +13,7 @@ from turbine.dtypes import BOOL
 from turbine.functions.support import arrays
 from turbine.graph import postorder
 from turbine.ir import ops
+from turbine.ir.loops import LastValue
 from turbine.ir.ops import TRUE, Kind, Op
 from turbine.planner.plan import KernelStage
 from turbine.runtime import job as j
@@ -79,10 +80,17 @@ class CompiledKernel:
                 has_nulls |= not buffer_index
         return job, has_nulls
 
-    def _run(self, job: Job, rows: tuple[int, int], alive: object = None) -> Job:
-        """A thread that outlasts a Ctrl-C holds its buffers through `alive`."""
+    def _run(self, job: Job, rows: tuple[int, int], alive: list[object] | None = None) -> Job:
+        """A thread that outlasts a Ctrl-C holds its buffers through `alive`, until that says None."""
         job = job[:]
-        check(self._run_rows(job.buffer_info()[0], *rows))
+        try:
+            while (status := self._run_rows(job.buffer_info()[0], *rows)) == j.PAUSED:
+                if alive and None in alive:
+                    return job
+        except KeyboardInterrupt:
+            (alive or []).append(None)
+            raise
+        check(status)
         return job
 
 
@@ -93,6 +101,7 @@ class KernelCall(CompiledKernel):
         super().__init__(stage)
         job, add_stream = self.job, self._add_stream
         job[j.INPUTS] = job[j.STREAMS]
+        job[j.MAY_PAUSE] = any(isinstance(op.detail, LastValue) for op in stage.steps)
         self.writes = {  # the streams of each array's data and validity
             out: (add_stream(out.type.bit_width), -1 if valid is TRUE else add_stream(1))
             for out, _, valid in stage.writes
@@ -128,8 +137,12 @@ class KernelCall(CompiledKernel):
         if parts < 2:
             jobs = [self._run(job, (0, rows))]
         else:
-            run = functools.partial(self._run, job, alive=(dict(arrays_by_op), buffers))
-            jobs = map_in_threads(run, ranges(rows, parts), parts)
+            alive: list[object] = [dict(arrays_by_op), buffers]
+            run = functools.partial(self._run, job, alive=alive)
+            try:
+                jobs = map_in_threads(run, ranges(rows, parts), parts)
+            finally:
+                alive.append(None)
 
         kept = sum(each[j.KEPT] for each in jobs)
         if stage.filtered_by_arrow:

@@ -20,6 +20,8 @@ class VectorCall:
 
     def __call__(self, arrays_by_op: dict[Op, pa.Array], rows: int, threads: int) -> int:
         """Add this stage's arrays, and return how many rows are left."""
+        if not rows:  # an empty array may have no offsets, and Arrow's calls would read them
+            arrays_by_op.update({op: pa.nulls(0, each.type) for op, each in arrays_by_op.items()})
         source = self.stage.source
         values = None if source is None else arrays_by_op[source]
         if values is None:

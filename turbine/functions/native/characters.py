@@ -15,7 +15,6 @@ from turbine.codegen.memory import (
     int32s_at,
     low_bits,
     next_row,
-    opaque,
     words_at,
 )
 from turbine.functions.native import layout as at
@@ -38,7 +37,7 @@ def length(out: int, validity: int, address: int) -> int:
         spans.read_ahead(starts)
         for row in range(0 if spans.is_ascii(starts, sizes) else CHUNK):
             sizes[row] = _length(starts[row], sizes[row])
-        for row in range(opaque(CHUNK)):
+        for row in range(CHUNK):
             int32s_at(out)[first + row] = sizes[row]
     return 0
 
@@ -79,20 +78,20 @@ def substring(
             0 < starts[CHUNK - 1] - starts[0] < 32 * CHUNK,
         )
         if (is_short or not is_early) and spans.is_ascii(starts, sizes):
-            for row in range(opaque(CHUNK)):
+            for row in range(CHUNK):
                 size = sizes[row]
                 before = min(skipped, size) if skipped >= 0 else max(size + skipped, 0)
                 starts[row], sizes[row] = starts[row] + before, min(size - before, most)
         elif is_early:
-            for row in range(opaque(CHUNK)):
+            for row in range(CHUNK):
                 starts[row], sizes[row] = _cut_early(starts[row], sizes[row], skipped, most)
         else:
-            for row in range(opaque(CHUNK)):
+            for row in range(CHUNK):
                 start, end = starts[row], starts[row] + sizes[row]
                 before = skipped if skipped >= 0 else max(_length(start, sizes[row]) + skipped, 0)
                 starts[row] = start = _skip(start, end, before)
                 sizes[row] = _skip(start, end, most) - start
-        for row in range(opaque(CHUNK)):
+        for row in range(CHUNK):
             total += sizes[row]
     return total
 
@@ -123,7 +122,7 @@ def trim(
     for first in range(0, text[at.ROWS], CHUNK):
         starts, sizes = words_at(out_starts + 8 * first), words_at(out_sizes + 8 * first)
         words_at(validity)[first >> 6] = spans.read_spans(text, first, starts, sizes)
-        for row in range(opaque(CHUNK)):
+        for row in range(CHUNK):
             start = starts[row]
             starts[row], sizes[row] = _trimmed(start, start + sizes[row], bytes_at(members), count)
             total += sizes[row]

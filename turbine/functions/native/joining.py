@@ -2,7 +2,7 @@
 
 from turbine.codegen import lines
 from turbine.codegen import memory as mem
-from turbine.codegen.memory import int32s_at, low_bits, opaque, words_at
+from turbine.codegen.memory import int32s_at, low_bits, words_at
 from turbine.functions.native import layout as at
 from turbine.functions.native import spans
 from turbine.functions.native.layout import CHUNK
@@ -14,7 +14,7 @@ def measure(address: int) -> int:
     starts, sizes = spans.chunk_in(mem.stack(at.SPANS_ROOM))
     for first in range(0, text[at.ROWS], CHUNK):
         spans.read_spans(text, first, starts, sizes)
-        for row in range(opaque(CHUNK)):
+        for row in range(CHUNK):
             total += sizes[row]
     return total
 
@@ -62,7 +62,7 @@ def choose(out_starts: int, out_sizes: int, validity: int, rows: int, texts: int
             taking = pending & lines.words_between(mem.address_of(choices), choice, choice)
             text = words_at(words_at(texts)[choice])
             valid |= taking & spans.read_spans(text, first, starts, sizes)
-            for row in range(opaque(CHUNK)):
+            for row in range(CHUNK):
                 taken = -(taking >> row & 1)
                 chosen_starts[row] = starts[row] & taken | chosen_starts[row] & ~taken
                 chosen_sizes[row] = sizes[row] & taken | chosen_sizes[row] & ~taken

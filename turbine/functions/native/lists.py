@@ -8,7 +8,6 @@ from turbine.codegen.jit import helper
 from turbine.codegen.memory import (
     byte_at,
     int32s_at,
-    opaque,
     words_at,
     wrapping_add,
     wrapping_multiply,
@@ -23,7 +22,7 @@ _AT_ONCE = 8
 @helper
 def _bits(bitmap: int, first: int, positions: Any) -> int:
     bits = 0
-    for row in range(opaque(CHUNK)):
+    for row in range(CHUNK):
         bit = first + positions[row]
         bits |= (byte_at(bitmap + (bit >> 3)) >> (bit & 7) & 1) << row
     return bits
@@ -45,10 +44,10 @@ def gather(
         elif bits == 1:
             words_at(out)[first >> 6] = _bits(values, offset, positions)
         elif bits == 32:
-            for row in range(opaque(CHUNK)):
+            for row in range(CHUNK):
                 int32s_at(out)[first + row] = int32s_at(values)[offset + positions[row]]
         else:
-            for row in range(opaque(CHUNK)):
+            for row in range(CHUNK):
                 words_at(out)[first + row] = words_at(values)[offset + positions[row]]
         if valid and present:
             valid &= _bits(present, offset, positions)
@@ -79,7 +78,7 @@ def has(
             words[at.VALUES] + 8 * first,
             8 * min(CHUNK, words[at.ROWS] - first),
         )
-        for row in range(opaque(CHUNK)):
+        for row in range(CHUNK):
             held[row] = words_at(slots)[mem.shift_right(wrapping_multiply(own[row], factor), shift)]
         found = lines.words_equal(mem.address_of(own), mem.address_of(held))
         unsure = lines.words_between(mem.address_of(held), listed[0], listed[0]) & ~found

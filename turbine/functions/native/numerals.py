@@ -17,7 +17,6 @@ from turbine.codegen.memory import (
     int32s_at,
     load_word,
     next_row,
-    opaque,
     shift_right,
     words_at,
     wrapping_add,
@@ -118,7 +117,7 @@ def read_integers(out: int, validity: int, address: int, signed: int) -> int:
         pending = valid = spans.read_spans(text, first, starts, sizes)
         numbers, done = words_at(out + 8 * first), 0
         spans.read_words(numbers, starts, sizes, 0, 8)
-        for row in range(opaque(CHUNK)):
+        for row in range(CHUNK):
             numbers[row], is_done = _short_number(numbers[row], sizes[row])
             done |= (is_done & ((numbers[row] >= 0) | (signed != 0))) << row
         pending &= ~done
@@ -173,32 +172,80 @@ def _nearest(number: int, exponent: int, powers: Any, width: int) -> int:
     return (biased - 1 << fraction_bits) + shift_right(high, dropped) + (beyond_half > 0)
 
 
+@helper
+def _any_decimal(start: int, end: int, powers: Any, width: int) -> tuple[int, bool]:
+    """The bits of its magnitude, or -1, and whether it is negative."""
+    start, negative = _after_sign(start, end)
+    (stop, number), exponent = _digits(start, end, 0), 0
+    is_plain = stop > start
+    if stop < end and byte_at(stop) == _POINT:
+        start = stop + 1
+        stop, number = _digits(start, end, number)
+        exponent = start - stop
+    if stop < end and byte_at(stop) | 32 == _E:
+        start, is_small = _after_sign(stop + 1, end)
+        stop, power = _digits(start, end, 0)
+        exponent += -power if is_small else power
+        is_plain &= stop > start
+    return _nearest(number, exponent, powers, width) if is_plain and stop == end else -1, negative
+
+
+@helper
+def _ten_to(power: int) -> int:
+    """Up to the 15th, with no table, which vectors could not use."""
+    small = (10 if power & 1 else 1) * (100 if power & 2 else 1) * (10**4 if power & 4 else 1)
+    return small * (10**8 if power & 8 else 1)
+
+
+@helper
+def _short_decimal(head: int, tail: int, size: int) -> tuple[float, int]:
+    """A number of up to 16 bytes with any point in its first eight, and whether it is one.
+
+    Its digits and the power of ten are exact as floats, so their quotient rounds just once.
+    """
+    negative = head & 255 == _MINUS
+    head, tail = (
+        (head ^ _ZEROS ^ negative * (_MINUS ^ _ZERO)),
+        tail ^ _ZEROS,
+    )  # the sign becomes a zero
+    head &= ~(-1 << 4 * min(size, 8) << 4 * min(size, 8))
+    marks = _non_digits(head)
+    mark = marks & wrapping_multiply(marks, -1)
+    before, has_point = wrapping_add(mark, -1), mark != 0
+    is_point = head & wrapping_multiply(mark, 255) == wrapping_multiply(mark, _POINT ^ _ZERO)
+    head = (head & before) << 8 | head & ~before << 8 if has_point else head
+    more = max(0, min(size - 8, 8))
+    tail &= ~(-1 << 4 * more << 4 * more)
+    number = value_of(head, min(size, 8)) * _ten_to(more) + value_of(tail, more)
+    places = size - 1 - (63 - mem.leading_zeros(mark) >> 3) if has_point else 0
+    is_sure = (size > negative + has_point) & (size <= 16) & is_point & (number < 2**53)
+    value = number / _ten_to(places)
+    return -value if negative else value, is_sure & (_non_digits(head) | _non_digits(tail) == 0)
+
+
 def read_floats(out: int, validity: int, address: int, powers: int, width: int) -> int:
     """Plain decimals as floats. Returns how many rows are anything else, and so are left null."""
     text, left = words_at(address), 0
     starts, sizes = spans.chunk_in(mem.stack(at.SPANS_ROOM))
+    heads, tails = spans.chunk_in(mem.stack(at.SPANS_ROOM))
     for first in range(0, text[at.ROWS], CHUNK):
         pending = valid = spans.read_spans(text, first, starts, sizes)
-        mem.fill(out + width * first, 0, width * CHUNK)
+        if width == 8 and lines.words_between(mem.address_of(sizes), 1, 16):
+            spans.read_words(heads, starts, sizes, 0, 8)
+            spans.read_words(tails, starts, sizes, 8, 8)
+            for row in range(CHUNK):
+                mem.floats_at(out)[first + row], heads[row] = _short_decimal(
+                    heads[row], tails[row], sizes[row]
+                )
+            pending &= lines.words_between(mem.address_of(heads), 0, 0)
+        else:
+            mem.fill(out + width * first, 0, width * CHUNK)
         while pending:
             row, pending = next_row(pending)
-            end = starts[row] + sizes[row]
-            start, negative = _after_sign(starts[row], end)
-            (stop, number), exponent = _digits(start, end, 0), 0
-            is_plain = stop > start
-            if stop < end and byte_at(stop) == _POINT:
-                start = stop + 1
-                stop, number = _digits(start, end, number)
-                exponent = start - stop
-            if stop < end and byte_at(stop) | 32 == _E:
-                start, is_small = _after_sign(stop + 1, end)
-                stop, power = _digits(start, end, 0)
-                exponent, is_plain = (
-                    exponent + (-power if is_small else power),
-                    is_plain and stop > start,
-                )
-            bits = _nearest(number, exponent, words_at(powers), width)
-            if mem.seldom((bits < 0) | (stop != end) | (not is_plain)):
+            bits, negative = _any_decimal(
+                starts[row], starts[row] + sizes[row], words_at(powers), width
+            )
+            if mem.seldom(bits < 0):
                 valid, left = valid ^ 1 << row, left + 1
             elif width == 8:
                 words_at(out)[first + row] = bits | negative << 63

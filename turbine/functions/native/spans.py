@@ -12,7 +12,6 @@ from turbine.codegen.memory import (
     load_word,
     low_bits,
     next_row,
-    opaque,
     words_at,
 )
 from turbine.functions.native import layout as at
@@ -75,13 +74,13 @@ def chunk_in(room: int) -> tuple[Any, Any]:
 def _read_in_form(form: int, text: Any, first: int, valid: int, starts: Any, sizes: Any) -> None:
     values, data, extra = text[at.VALUES], text[at.DATA], text[at.EXTRA]
     if text[at.INDICES] == 0:
-        for row in range(opaque(CHUNK)):
+        for row in range(CHUNK):
             starts[row], sizes[row] = _span(form, values, data, extra, first + row)
         return
     indices = int32s_at(text[at.INDICES] + 4 * first)
-    for row in range(opaque(CHUNK)):
+    for row in range(CHUNK):
         sizes[row] = indices[row] & -(valid >> row & 1)
-    for row in range(opaque(CHUNK)):
+    for row in range(CHUNK):
         starts[row], sizes[row] = _span(form, values, data, extra, sizes[row])
 
 
@@ -90,7 +89,7 @@ def read_spans(text: Any, first: int, starts: Any, sizes: Any) -> int:
     """Read a chunk, and return its valid rows. The others, even past the end, are empty."""
     valid, form = valid_rows(text, first), text[at.FORM]
     if valid == 0 or first + CHUNK > text[at.ROWS] or form == at.BLOBS:
-        for row in range(opaque(CHUNK)):
+        for row in range(CHUNK):
             starts[row], sizes[row] = text_at(text, first + row) if valid >> row & 1 else (0, 0)
     elif form == at.NARROW:
         _read_in_form(at.NARROW, text, first, valid, starts, sizes)
@@ -102,7 +101,7 @@ def read_spans(text: Any, first: int, starts: Any, sizes: Any) -> int:
         _read_in_form(at.FIXED, text, first, valid, starts, sizes)
     else:
         _read_in_form(at.VIEWS, text, first, valid, starts, sizes)
-    for row in range(opaque(CHUNK) if ~valid else 0):
+    for row in range(CHUNK if ~valid else 0):
         sizes[row] &= -(valid >> row & 1)
     return valid
 
@@ -122,15 +121,16 @@ def read_words(words: Any, starts: Any, sizes: Any, skipped: int, most: int) -> 
     They are padded with zeros. The loops are apart so that all but the loading is in vectors.
     """
     backs, counts = chunk_in(mem.stack(at.SPANS_ROOM))
-    for row in range(opaque(CHUNK)):
+    for row in range(CHUNK):
         before = skipped if skipped >= 0 else max(sizes[row] + skipped, 0)
         start, count = starts[row] + before, max(0, min(sizes[row] - before, most))
         back = 8 - count if start & lines.PAGE - 1 > lines.PAGE - 8 else 0  # stay in the page
         words[row] = start - back if count else mem.address_of(words)
         backs[row], counts[row] = 8 * back & 63, 4 * count
-    for row in range(opaque(CHUNK)):
+    for row in range(CHUNK):
+        mem.will_read(words[row] + _READ_AHEAD)
         words[row] = load_word(words[row])
-    for row in range(opaque(CHUNK)):
+    for row in range(CHUNK):
         words[row] = mem.shift_right(words[row], backs[row]) & ~(-1 << counts[row] << counts[row])
 
 

@@ -6,7 +6,7 @@ from turbine.codegen import lines
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper, shared_helper
 from turbine.codegen.lines import LINE, readable
-from turbine.codegen.memory import bytes_at, int32s_at, next_row, opaque, words_at
+from turbine.codegen.memory import bytes_at, int32s_at, next_row, words_at
 from turbine.functions.native import layout as at
 from turbine.functions.native import spans
 from turbine.functions.native.layout import CHUNK
@@ -148,7 +148,7 @@ def _scan(
 def _read_pairs(out: Any, starts: Any, sizes: Any, place: int, default: int) -> None:
     if place >= 0:
         spans.read_words(out, starts, sizes, place, 2)
-    for row in range(opaque(CHUNK)):
+    for row in range(CHUNK):
         out[row] = (out[row] & 15) * 10 + (out[row] >> 8 & 15) if place >= 0 else default
 
 
@@ -156,7 +156,7 @@ def _read_pairs(out: Any, starts: Any, sizes: Any, place: int, default: int) -> 
 def _read_names(out: Any, starts: Any, sizes: Any, place: int, names: int) -> None:
     """The number of each among 64, from 1, or 65."""
     spans.read_words(out, starts, sizes, place, 3)
-    for row in range(opaque(CHUNK)):
+    for row in range(CHUNK):
         word = out[row] | 0x20_2020
         out[row] = mem.lowest_one(lines.words_between(names, word, word)) + 1
 
@@ -164,7 +164,7 @@ def _read_names(out: Any, starts: Any, sizes: Any, place: int, names: int) -> No
 @helper
 def _of_form(form: Any, starts: Any, sizes: Any) -> int:
     size, lows, rows = form[Place.SIZE.value], form[Place.BOUNDS.value], 0
-    for row in range(opaque(CHUNK)):
+    for row in range(CHUNK):
         line = readable(starts[row], sizes[row], LINE)
         rows |= (lines.bytes_outside(line, lows, lows + LINE) == 0) << row
     return rows & lines.words_between(mem.address_of(sizes), size, size)
@@ -182,7 +182,7 @@ def _read_seconds(out: Any, form: Any, starts: Any, sizes: Any, scratch: int) ->
     else:
         _read_pairs(b, starts, sizes, form[Place.MONTH.value], 1)
     _read_pairs(c, starts, sizes, form[Place.DAY.value], 1)
-    for row in range(opaque(CHUNK)):
+    for row in range(CHUNK):
         year, month, day = 100 * out[row] + a[row], b[row], c[row]
         last_day = 28 if month == 2 else 30 + (month + (month >> 3) & 1)
         doubts |= ((year < 1) | (month < 1) | (month > 12) | (day < 1) | (day > last_day)) << row
@@ -190,7 +190,7 @@ def _read_seconds(out: Any, form: Any, starts: Any, sizes: Any, scratch: int) ->
     _read_pairs(a, starts, sizes, form[Place.HOUR.value], 0)
     _read_pairs(b, starts, sizes, form[Place.MINUTE.value], 0)
     _read_pairs(c, starts, sizes, form[Place.SECOND.value], 0)
-    for row in range(opaque(CHUNK)):
+    for row in range(CHUNK):
         doubts |= ((a[row] > 23) | (b[row] > 59) | (c[row] > 59)) << row
         out[row] += a[row] * 3600 + b[row] * 60 + c[row]
     if form[Place.WEEKDAY_NAME.value] >= 0:
@@ -205,7 +205,7 @@ def _read_nanos(out: Any, form: Any, starts: Any, sizes: Any, ninths: Any) -> No
     if count:
         spans.read_words(out, starts, sizes, place, min(count, 8))
         spans.read_words(ninths, starts, sizes, place + 8, count - 8)
-    for row in range(opaque(CHUNK)):
+    for row in range(CHUNK):
         out[row] = (
             value_of(out[row] & 0x0F0F_0F0F_0F0F_0F0F, 8) * 10 + (ninths[row] & 15) if count else 0
         )
@@ -215,14 +215,14 @@ def _read_nanos(out: Any, form: Any, starts: Any, sizes: Any, ninths: Any) -> No
 def _read_offsets(out: Any, form: Any, starts: Any, sizes: Any, scratch: int) -> int:
     place, doubts = form[Place.SIGN.value], 0
     if place < 0:
-        for row in range(opaque(CHUNK)):
+        for row in range(CHUNK):
             out[row] = form[Place.OFFSET.value]
         return 0
     hours, minutes = words_at(scratch), words_at(scratch + 8 * CHUNK)
     spans.read_words(out, starts, sizes, place, 1)
     _read_pairs(hours, starts, sizes, place + 1, 0)
     _read_pairs(minutes, starts, sizes, form[Place.OFFSET_MINUTE.value], 0)
-    for row in range(opaque(CHUNK)):
+    for row in range(CHUNK):
         doubts |= ((out[row] == _COMMA) | (hours[row] > 23) | (minutes[row] > 59)) << row
         out[row] = (_COMMA - out[row]) * (hours[row] * 3600 + minutes[row] * 60)
     return doubts

@@ -5,7 +5,7 @@ from typing import Any
 from turbine.codegen import lines
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper
-from turbine.codegen.memory import int32s_at, next_row, opaque, words_at
+from turbine.codegen.memory import int32s_at, next_row, words_at
 from turbine.functions.native import layout as at
 from turbine.functions.native import spans
 from turbine.functions.native.layout import CHUNK
@@ -43,7 +43,7 @@ def number(out: int, validity: int, address: int, vocabulary: int) -> int:
         pending = words_at(validity)[first >> 6] = spans.read_spans(text, first, starts, sizes)
         mem.fill(out + 4 * first, 0, 4 * CHUNK)
         spans.read_ahead(starts)
-        for row in range(opaque(CHUNK)):
+        for row in range(CHUNK):
             hashes[row] = spans.hash_text(table[at.SEED], starts[row], sizes[row])
         while pending:
             row, pending = next_row(pending)
