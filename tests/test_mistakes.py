@@ -106,7 +106,7 @@ flag: turbine.Expr = fn.when((fn.col("n") > 1) & ~fn.contains("s", "a")).then(tw
 program = turbine.compile({"flag": flag, "s": fn.lower("s")}, where=fn.col("n") != 3)
 seconds: float = program.profile({"n": [1], "s": ["a"]}).seconds
 totals = turbine.Aggregator(agg.Multi(n=agg.Count(), sum=agg.Sum(flag)), key=["s"])
-frame = tdf.from_arrow({"s": ["a b"]}).join_table_function(words("s")).group_by("s").agg(agg.Count())
+frame = tdf.from_arrow({"s": ["a b"]}).join_table_function(words("s")).agg(agg.Count())
 names: list[str] = tdf.sql("SELECT * FROM t", t=frame).columns
 app = turbine.Turbine()
 

@@ -211,7 +211,7 @@ class DataFrame:
             return joined(list(self._run(self._plan, client)))
 
     def glance(self, count: int = 5) -> Glance:
-        """The columns and the first rows, as far as those are quick to get and harmless to compute."""
+        """The columns and the first rows, as far as those are quick and harmless to get."""
         names = [*self._names.known, *["..."] * (not self._names.are_all)]
         return glance_at(self._source, self._steps, names, count)
 

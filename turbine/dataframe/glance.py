@@ -1,4 +1,4 @@
-"""What can be told of a frame at once: without reading a stream, much data, or a user's function."""
+"""What can be told of a frame without reading a stream or much data, or calling a function."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -41,4 +41,5 @@ def of_frame(frame: DataFrame) -> str:
 def _line(tag: str, cells: list[str], *, is_faint: bool) -> str:
     shown = [*cells[:_COLUMNS], *["..."] * (len(cells) > _COLUMNS)]
     style = ' style="font-weight:normal;opacity:.7"' * is_faint
-    return f"<tr>{''.join(f'<{tag}{style}>{escape(shorten(c, _CELL_WIDTH))}</{tag}>' for c in shown)}</tr>"
+    tags = (f"<{tag}{style}>{escape(shorten(cell, _CELL_WIDTH))}</{tag}>" for cell in shown)
+    return f"<tr>{''.join(tags)}</tr>"

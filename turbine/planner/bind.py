@@ -145,8 +145,8 @@ class Binder:
             for call in (each for each in walk([node]) if each.function == CALL):
                 if not (function := call.options["function"]).deterministic:
                     raise ExpressionError(
-                        f"{function.name} is not deterministic, and one call of it is used under more "
-                        f"than {MOST_NEEDS} conditions; compute it in a program of its own first"
+                        f"{function.name} is not deterministic, and one call of it is used under "
+                        f"more than {MOST_NEEDS} conditions; compute it in a program of its own"
                     )
         self._needs[node].append(set(need))
         earlier: list[Value] = []

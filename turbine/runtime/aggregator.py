@@ -230,7 +230,11 @@ class Aggregator:
 
     def explain(self, schema: SchemaLike | None = None, stage: ExplainStage = "plan") -> str:
         """The "plan", "source", "llvm" or "asm" for a schema, or else for the one last seen."""
-        return explain(self.binding(schema), stage)
+        binding = self.binding(schema)
+        if schema is not None:
+            with self._lock:
+                self._bind(dtypes.resolve_schema(schema))  # which later calls go by
+        return explain(binding, stage)
 
     def binding(self, schema: SchemaLike | None = None) -> Aggregation:
         """What `explain` shows."""

@@ -81,7 +81,7 @@ class CompiledKernel:
         return job, has_nulls
 
     def _run(self, job: Job, rows: tuple[int, int], alive: list[object] | None = None) -> Job:
-        """A thread that outlasts a Ctrl-C holds its buffers through `alive`, until that says None."""
+        """A thread that outlasts a Ctrl-C holds its buffers through `alive`, and stops at None."""
         job = job[:]
         try:
             while (status := self._run_rows(job.buffer_info()[0], *rows)) == j.PAUSED:

@@ -6,7 +6,7 @@ from turbine.codegen import lines
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper
 from turbine.codegen.lines import LINE, readable
-from turbine.codegen.memory import byte_at, int32s_at, low_bits, next_row, opaque, words_at
+from turbine.codegen.memory import byte_at, int32s_at, low_bits, next_row, words_at
 from turbine.functions.native import layout as at
 from turbine.functions.native import spans
 from turbine.functions.native.layout import CHUNK
@@ -71,7 +71,7 @@ def _probes(literals: Any, index: int, middle: int, late: int, ignored: int) -> 
 
 @helper
 def _sieve(literals: Any, count: int, ignored: int) -> Sieve:
-    """For a first, a middle and a late byte of up to four literals, of which the first is shortest."""
+    """For a first, a middle and a late byte of up to four literals, the shortest first."""
     late = min(literals[at.SIZE], LINE) - 1
     middle, last = late >> 1, count - 1
     return (
@@ -117,7 +117,7 @@ def _anchored(literal: Any, starts: Any, sizes: Any, rows: int, words: Any) -> i
     if mem.count_ones(rows) > _FEW:
         spans.read_words(words, starts, sizes, -size if anchors == at.AT_END else 0, min(size, 8))
         head, ignored = mem.load_word(literal[at.BYTES]), mem.load_word(literal[at.IGNORED])
-        for row in range(opaque(CHUNK) if ignored else 0):
+        for row in range(CHUNK if ignored else 0):
             words[row] |= ignored
         rows &= lines.words_between(mem.address_of(words), head, head)
         if size <= 8:
@@ -305,7 +305,7 @@ def part(
         starts, sizes = words_at(out_starts + 8 * first), words_at(out_sizes + 8 * first)
         valid = spans.read_spans(text, first, starts, sizes)
         spans.read_ahead(starts)
-        for row in range(opaque(CHUNK)):
+        for row in range(CHUNK):
             start, end, wanted = starts[row], starts[row] + sizes[row], index
             number, left, right = _part(literal, sieve, start, end, wanted, most)
             if index < 0:
