@@ -16,7 +16,7 @@ from benchmarks import tpch
 from benchmarks.harness import Contest, report
 from turbine import dataframe as tdf
 
-SCALES = (1, 4)
+SCALES = (1, 3)
 FILES = 8
 
 

@@ -89,7 +89,8 @@ def _on_terminal() -> Iterator[_Draw]:
     with Progress(
         *columns, console=Console(stderr=True), transient=True, auto_refresh=False
     ) as bar:
-        task = bar.tasks[bar.add_task("", total=None, title="", rows="")]
+        bar.add_task("", total=None, title="", rows="")
+        (task,) = bar.tasks
 
         def draw(count: _Count) -> None:
             task.total = count.total  # which `update` cannot make unknown again

@@ -212,7 +212,10 @@ class DataFrame:
 
     def glance(self, count: int = 5) -> Glance:
         """The columns and the first rows, as far as those are quick and harmless to get."""
-        names = [*self._names.known, *["..."] * (not self._names.are_all)]
+        names = list(self._names.known)
+        if not self._names.are_all:
+            others = self._source.find_names(names) if self._source.has_header else ["..."]
+            names = list(dict.fromkeys([*others, *names]))
         return glance_at(self._source, self._steps, names, count)
 
     def _run(self, plan: Plan, client: Any) -> Iterator[Piece]:

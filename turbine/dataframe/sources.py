@@ -31,6 +31,7 @@ class Opened(NamedTuple):
 
 class Source:
     is_stream = False
+    has_header = False  # so that `find_names` is quick
     names: list[str] | None = None  # if they are known without reading
 
     def open(self, wanted: Wanted) -> Opened:
@@ -64,7 +65,7 @@ class TableSource(Source):
 class FileSource(Source):
     def __init__(self, path: Path, format: str, options: Any = None) -> None:
         self._path, self._format, self._options = path, format, options
-        self._is_text = format in ("csv", "jsonl")
+        self._is_text, self.has_header = format in ("csv", "jsonl"), format == "csv"
 
     def opens_quickly(self) -> bool:
         from turbine import files

@@ -110,6 +110,8 @@ class ArrayFunction:
             args = tuple(map(self._as_encoded, args))
         if any(arg.kind is not Kind.LITERAL for arg in args):
             return _op(Kind.VECTOR, dtype, args, self, options)
+        if self.keeps_nulls and not scalar(args[0]).is_valid:
+            return literal(None, dtype)
         result = self.call(*(pa.repeat(scalar(arg), 1) for arg in args), *options)
         if dtypes.is_time(dtype):
             result = result.view(dtypes.storage(dtype))

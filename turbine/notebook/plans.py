@@ -53,7 +53,7 @@ def of_job(job: Program | Aggregator, heading: str | None = None) -> str | None:
     return (
         f'<div><pre style="{_CODE}">{_highlighted(shorten(heading or repr(job), 400))}</pre>'
         f'<div style="overflow-x:auto">{draw(boxes)}</div>'
-        f'<p style="margin:.4em 0;font-size:90%">{legend}<br>{escape(note)}</p>'
+        f'<p style="margin:.4em 0;font-size:90%">{legend}<br/>{escape(note)}</p>'
         f"{_on_demand('Stages', explain(binding, 'plan'))}"
         f"{_on_demand('Generated source', explain(binding, 'source'))}</div>"
     )
