@@ -2,7 +2,6 @@
 
 import contextlib
 import tempfile
-import warnings
 from collections.abc import Callable, Iterator
 from datetime import date
 from pathlib import Path
@@ -22,9 +21,9 @@ FILES = 8
 
 @contextlib.contextmanager
 def cluster(workers: int) -> Iterator[Client]:
-    address = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    address = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     with (
-        LocalCluster(workers, processes=True, threads_per_worker=1, **address) as local,
+        LocalCluster(n_workers=workers, threads_per_worker=1, **address) as local,
         Client(local, set_as_default=False) as client,
     ):
         yield client
@@ -74,7 +73,6 @@ def contests(one: Client, two: Client) -> Iterator[Contest]:
 
 def run(wanted: Callable[[str], bool]) -> None:
     if wanted("TPC-H Q1"):
-        warnings.filterwarnings("ignore", "Port .* is already in use")  # by the first cluster
         with cluster(1) as one, cluster(2) as two:
             aside = ["One worker", "No cluster"]
             report("Two Dask workers", ["dask.dataframe"], contests(one, two), aside)

@@ -33,9 +33,9 @@ TABLE = pa.table(
 
 @pytest.fixture(scope="module")
 def client():
-    address = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    address = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     with (
-        LocalCluster(2, processes=True, threads_per_worker=1, **address) as cluster,
+        LocalCluster(n_workers=2, processes=True, threads_per_worker=1, **address) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
