@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from distributed import Client, LocalCluster
 
 from benchmarks import tpch
-from benchmarks.harness import Contest, report
+from benchmarks.harness import SECONDS_ON_TWO_CORES, Contest, report
 from turbine import dataframe as tdf
 
 SCALES = (1, 3)
@@ -64,6 +64,7 @@ def contests(one: Client, two: Client) -> Iterator[Contest]:
             rows = write(folder, scale)
             frame = tdf.sql(tpch.Q1_TEXT, lineitem=tdf.read_parquet(folder))
             contest = Contest(f"TPC-H Q1, scale {scale}", rows, lambda f=frame: f.collect(two))
+            contest.seconds_per_round = 2 * SECONDS_ON_TWO_CORES
             contest.add("One worker", lambda f=frame: f.collect(one))
             contest.add("No cluster", frame.collect)
             for options in ({}, {"filesystem": "arrow"}):

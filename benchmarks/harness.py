@@ -16,6 +16,7 @@ from benchmarks import THREADS
 
 ROUNDS = 7
 SECONDS_PER_ROUND = 0.02
+SECONDS_ON_TWO_CORES = 1.0  # a round; the system is slow to give a short burst a second core
 _SLOW = 0.25  # seconds for a call of each; past this there are three rounds
 
 Run = Callable[[], Any]
@@ -43,6 +44,7 @@ class Contest:
     normalise: Callable[[Any], pa.Table] = as_table
     tolerance: float = 1e-9
     timed: Run | None = None  # in place of `turbine`, to give it new data at each call
+    seconds_per_round: float = SECONDS_PER_ROUND
 
     def add(self, peer: str, *idioms: Run) -> None:
         self.peers.setdefault(peer, []).extend(idioms)
@@ -109,14 +111,12 @@ def seconds_per_call(runs: list[Run], seconds_per_round: float = SECONDS_PER_ROU
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
-def measure(
-    contest: Contest, seconds_per_round: float = SECONDS_PER_ROUND
-) -> tuple[float, dict[str, float]]:
+def measure(contest: Contest) -> tuple[float, dict[str, float]]:
     """Turbine's seconds, and each peer's best over those."""
     check(contest)
     entries = [(peer, run) for peer, idioms in contest.peers.items() for run in idioms]
     runs = [contest.timed or contest.turbine, *(run for _, run in entries)]
-    ours, *theirs = seconds_per_call(runs, seconds_per_round)
+    ours, *theirs = seconds_per_call(runs, contest.seconds_per_round)
     ratios: dict[str, float] = {}
     for (peer, _), seconds in zip(entries, theirs, strict=True):
         ratios[peer] = min(ratios.get(peer, np.inf), seconds / ours)

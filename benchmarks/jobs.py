@@ -20,7 +20,15 @@ import pyarrow.parquet as pq
 
 import turbine
 from benchmarks import THREADS, traffic
-from benchmarks.harness import Contest, as_table, duckdb_with, duration, report, seconds_per_call
+from benchmarks.harness import (
+    SECONDS_ON_TWO_CORES,
+    Contest,
+    as_table,
+    duckdb_with,
+    duration,
+    report,
+    seconds_per_call,
+)
 from examples import access_log
 from turbine import aggregates as agg
 from turbine import dataframe as tdf
@@ -287,7 +295,8 @@ def threads() -> None:
     for (name, job), rows in itertools.product(jobs.items(), (1024, 16_384, len(table))):
         turns = itertools.cycle(table.to_batches(rows))
         run = lambda job=job, turns=turns: job(next(turns))  # noqa: E731
-        one, two = seconds_per_call([functools.partial(on, count, run) for count in (1, 2)])
+        runs = [functools.partial(on, count, run) for count in (1, 2)]
+        one, two = seconds_per_call(runs, SECONDS_ON_TWO_CORES if rows > 100_000 else 0.05)
         print(f"| {name} | {rows:,} | {duration(one)} | {one / two:.2f}x |", flush=True)
     pa.set_cpu_count(THREADS)
 

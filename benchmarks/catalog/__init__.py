@@ -3,6 +3,7 @@
 import itertools
 import statistics
 from collections.abc import Callable
+from dataclasses import replace
 from types import SimpleNamespace
 
 import polars as pl
@@ -94,7 +95,9 @@ def _table(
     results: Results = {}
     for variant in variants:
         for case in (case for case in cases if wanted(f"{case.name}, {variant}")):
-            seconds, ratios = measure(contest(case, variant), _SECONDS_PER_ROUND)
+            seconds, ratios = measure(
+                replace(contest(case, variant), seconds_per_round=_SECONDS_PER_ROUND)
+            )
             peer = min(ratios, key=ratios.__getitem__)
             results.setdefault(case.name, {})[variant] = ratios[peer], peer, seconds
         samples.forget()

@@ -102,7 +102,7 @@ class Lateral(Stage):
                 calls, new_rows = partitions.calls(
                     batch, self._arguments(batch), is_sorted=layout.is_sorted
                 )
-                if len(new_rows) and not layout.is_sorted:
+                if len(new_rows) and function.has_ending and not layout.is_sorted:
                     samples.append(
                         pa.record_batch({n: taken(batch[n], new_rows) for n in batch.schema.names})
                     )

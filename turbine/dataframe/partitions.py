@@ -39,7 +39,7 @@ class Partitions:
         self, function: Udtf, keywords: Sequence[str | None], keys: list[str] | None
     ) -> None:
         self._function, self._keywords, self._is_shared = function, keywords, keys is None
-        self._numbering = numbering_by(keys or [])
+        self._numbering = numbering_by(keys) if keys else None
         self._open: dict[int, tuple[Any, contextlib.ExitStack]] = {}
         self.count = 0
 
@@ -61,6 +61,17 @@ class Partitions:
                 self._open[partition] = instance, closing.pop_all()
         return self._open[partition][0]
 
+    def _runs(self, batch: pa.RecordBatch) -> tuple[Numbers, Numbers, Numbers, Numbers]:
+        """Each run's start, size and partition, and the first row of each new partition."""
+        if self._numbering is None:
+            zero = np.zeros(min(len(batch), 1), np.int64)
+            return zero, zero + len(batch), zero, zero[self.count :]
+        groups = self._numbering.number(batch)
+        starts = np.flatnonzero(np.diff(groups, prepend=-1))
+        numbers, firsts = np.unique(groups[starts], return_index=True)
+        sizes = np.diff(starts, append=len(groups))
+        return starts, sizes, groups[starts], starts[firsts[numbers >= self.count]]
+
     def calls(
         self, batch: pa.RecordBatch, args: Sequence[pa.Array], *, is_sorted: bool
     ) -> tuple[Calls, Numbers]:
@@ -68,17 +79,13 @@ class Partitions:
 
         If it `is_sorted`, it has all the rows, and each partition is ended as the next begins.
         """
-        groups = self._numbering.number(batch)
-        starts = np.flatnonzero(np.diff(groups, prepend=-1))
-        sizes, partitions = np.diff(starts, append=len(groups)), groups[starts]
-        numbers, firsts = np.unique(partitions, return_index=True)
-        new_rows = starts[firsts[numbers >= self.count]]
+        starts, sizes, partitions, new_rows = self._runs(batch)
         self.count += len(new_rows)
         takes = self._function.takes_nulls(self._keywords)
         strict = [
             n for n, values in enumerate(args) if not takes[n] and arrays.plain(values).null_count
         ]
-        rows = self._arguments(args, len(groups))
+        rows = self._arguments(args, len(batch))
 
         def run(partition: int, size: int) -> Iterator[Any]:
             entry = arguments.by_position(
@@ -90,7 +97,7 @@ class Partitions:
         returned = itertools.chain.from_iterable(map(run, partitions.tolist(), sizes.tolist()))
         if not is_sorted:
             return Calls(returned), new_rows
-        is_ending = np.insert(np.zeros(len(groups), np.bool_), starts + sizes, True)
+        is_ending = np.insert(np.zeros(len(batch), np.bool_), starts + sizes, True)
         return Calls(returned, np.cumsum(~is_ending) - 1, is_ending), new_rows
 
     def endings(self) -> Calls:

@@ -125,7 +125,7 @@ def taken(values: pa.Array, order: Any) -> pa.Array:
 
 
 def joined(pieces: Sequence[Piece]) -> pa.Table:
-    tables = [piece if isinstance(piece, pa.Table) else pa.table(piece) for piece in pieces]
+    tables = [p if isinstance(p, pa.Table) else pa.Table.from_batches([p]) for p in pieces]
     return tables[0] if len(tables) == 1 else pa.concat_tables(tables, promote_options="permissive")
 
 

@@ -49,18 +49,18 @@ class Emitter:
         first, limit, extend, islice = 0, _ROWS_IN_CACHE, rows.extend, itertools.islice
         try:
             for result in returned:
-                pads, before = self._pads, len(rows)
+                pads = self._pads
                 if type(result) is not GeneratorType or self._may_reuse_rows:
                     pads, result = pads and type(result) is not Ending, self._rows_of(result)
                 extend(islice(result, limit))
-                if pads and len(rows) == before:
+                if pads and len(rows) == (ends[-1] if ends else 0):
                     rows.append(None)
-                while len(rows) >= limit:
-                    yield self._batch(first, [*ends, len(rows)], rows)
+                while (end := len(rows)) >= limit:
+                    yield self._batch(first, [*ends, end], rows)
                     first += len(ends)
                     del rows[:], ends[:]
                     extend(islice(result, limit))
-                ends.append(len(rows))
+                ends.append(end)
         except CallFailedError:
             raise
         except Exception as error:
@@ -87,7 +87,8 @@ class Emitter:
         columns, problems = self._columns(rows)
         for row, problem in sorted(problems.items())[:1]:
             raise CallFailedError(first + int(np.searchsorted(ends, row, "right")), problem)
-        return Emitted(first, np.diff([0, *ends]).astype(np.int64, copy=False), columns)
+        bounds = np.fromiter([0, *ends], np.int64, len(ends) + 1)
+        return Emitted(first, bounds[1:] - bounds[:-1], columns)
 
     def _columns(self, rows: list[Any]) -> tuple[list[pa.Array], dict[int, Problem]]:
         function = self._function
