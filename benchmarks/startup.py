@@ -38,7 +38,11 @@ print(time.perf_counter() - start)
 _FIRST_RESULTS = {
     "Turbine": """
 import sys
-sys.modules["pandas"] = None  # it is optional, but pyarrow imports it if it can
+class NoPandas:  # it is optional, but pyarrow imports it if it is installed
+    def find_spec(name, *_):
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, NoPandas)
 import pyarrow as pa, turbine
 from turbine import functions as fn
 batch = pa.record_batch({"a": [1.0, 2.0], "s": ["Bot", "x"]})
