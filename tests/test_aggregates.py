@@ -454,6 +454,40 @@ def test_damaged_state_is_refused(value):
         assert totals.result()["value"].to_pylist() == [1]
 
 
+def with_stored_set(*words):
+    state = fed(agg.CountDistinct(x), {"x": [1]}).to_arrow()
+    blobs = pa.array([np.array(words, np.int64).tobytes()], pa.large_binary())
+    return state.set_column(state.num_columns - 1, state.column_names[-1], blobs)
+
+
+def test_a_stored_set_may_begin_with_pairs():
+    totals = fed(agg.CountDistinct(x), {"x": [7, 8]})
+    totals.merge(with_stored_set(4, 7, 1, 0, 0, -2, 3, 9, 1))
+    totals.update({"x": [-2, 0]})
+    assert totals.result()["value"].to_pylist() == [len({7, 8, -2, 9, 0})]
+
+
+@pytest.mark.parametrize("words", [(1, 7), (-1,), (0, -1), (0, 9, 0), (0, 2**63 - 1)])
+def test_a_stored_set_that_overruns_is_refused(words):
+    with pytest.raises(TurbineError, match="damaged"):
+        fed(agg.CountDistinct(x), {"x": [1]}).merge(with_stored_set(*words))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [list(range(-500, 500)), ["", "\0", "long" * 50_000, *("é" * n for n in range(1, 300))]],
+    ids=["numbers", "texts"],
+)
+def test_repeats_do_not_pile_up_in_a_set(values):
+    totals = fed(agg.CountDistinct(x), {"x": values})
+    once = totals.to_arrow()
+    for _ in range(30):
+        totals.update({"x": values + values[2:3] * 5})
+        totals.merge(once)
+        assert totals.to_arrow().nbytes < 4.1 * once.nbytes
+    assert totals.result()["value"].to_pylist() == [len(set(values))]
+
+
 def test_state_is_freed(python):
     script = """
 import resource, numpy as np, turbine

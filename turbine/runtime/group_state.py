@@ -7,7 +7,6 @@ their own, whose pages take no memory until they are written.
 
 import array
 import mmap
-import secrets
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -31,7 +30,6 @@ Numbers: TypeAlias = NDArray[np.int64]
 
 MOST_GROUPS = 2**31 - 2**24  # the index holds 32-bit numbers
 _GROUPS_IN_CACHE = 1 << 12
-_SEED = secrets.randbits(63)  # so that nobody can choose keys that collide
 
 
 class GroupState:
@@ -43,7 +41,7 @@ class GroupState:
         self._key_words = len(types.keys) + len(texts) + has_escapes(types)
         table = self._table = array.array("q", [0] * (at.HEADER_WORDS + self._key_words))
         table[at.GROUPS] = 0 if types.keys else 1
-        table[at.ROUTINES], table[at.SEED] = calls.ROUTINES, _SEED
+        table[at.ROUTINES], table[at.SEED] = calls.ROUTINES, calls.SEED
         table[at.KEY_WORDS], table[at.WORDS_IN_USE] = self._key_words, len(types.keys)
         is_rare = [False] * (self._key_words - has_escapes(types)) + [True] * has_escapes(types)
         is_rare += [slot is Slot.RARE_WORD for slot in self.slots.values()]

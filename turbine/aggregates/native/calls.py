@@ -1,6 +1,7 @@
 """Reaching the native routines from Python."""
 
 import array
+import secrets
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -18,6 +19,7 @@ from turbine.functions.support import arrays
 
 _ADDRESSES = array.array("q", [0] * len(at.MODULES))
 ROUTINES = _ADDRESSES.buffer_info()[0]
+SEED = secrets.randbits(63)  # so that nobody can choose values that collide
 
 
 def routine(module: str, name: str, arity: int) -> Callable[..., int]:
@@ -62,8 +64,8 @@ def written_bytes(
 
 
 def read_blobs(module: str, name: str, blobs: pa.Array, out: NDArray[Any]) -> NDArray[Any]:
-    """Have a routine write a number for each blob."""
+    """Have a routine write a number for each blob. It may take the seed too."""
     described = text_of(blobs)
-    if routine(module, name, 3)(described.address, len(blobs), out.ctypes.data):
+    if routine(module, name, 4)(described.address, len(blobs), out.ctypes.data, SEED):
         raise MemoryError
     return out

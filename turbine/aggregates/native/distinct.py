@@ -1,7 +1,11 @@
-"""An exact set in a blob: the number of slots, the slots, and then the bytes of any text.
+"""An exact set in a blob: a zero, and then a record for each value, some perhaps repeated.
 
-A slot is two words. For a number or a time they are the value and an odd tag. For text they are
-its hash and, doubled, where its size and bytes stand after the slots. Zero marks an empty slot.
+Adding a value only appends it. Repeats are removed when the blob fills, so that a hash table is
+needed for one set at a time, and stays in cache.
+
+A text's record is its size and its bytes, padded to whole words. A number's or a time's is its odd
+tag with the sign bit set, and its word. In a stored set the first word may count pairs of a word
+and a tag that come before the records; those with an odd tag are values too.
 """
 
 from typing import Any
@@ -10,104 +14,128 @@ from turbine.aggregates.native import heap
 from turbine.aggregates.native import layout as at
 from turbine.aggregates.native.groups import mix
 from turbine.codegen import memory as mem
-from turbine.codegen.jit import helper
-from turbine.codegen.memory import load_word, words_at
+from turbine.codegen.jit import helper, shared_helper
+from turbine.codegen.memory import int32s_at, load_word, store_word, words_at
 from turbine.functions.native.spans import hash_text, text_at
 
-_SLOTS = at.BLOB_HEADER + 8
+_SIGN = -(2**63)
+_MOST_BYTES = 1 << 34  # a slot of the hash table has 31 bits for a record's place, in words
+_AT_ONCE = 64  # records whose slots are fetched together
 
 
 @helper
-def _capacity(blob: int) -> int:
-    return words_at(blob + at.BLOB_HEADER)[0] if blob else 0
+def _length(head: int) -> int:
+    return 16 if head < 0 else head + 15 & -8
 
 
 @helper
-def _home(table: Any, word: int, tag: int, capacity: int) -> int:
-    hashed = mix(mix(table[at.SEED], word), tag if tag & 1 else 0)
-    return mem.shift_right(hashed, 1 + mem.leading_zeros(capacity))
+def _hash(seed: int, record: int, length: int) -> int:
+    word = load_word(record + 8) if length == 16 else hash_text(seed, record, length)
+    return mix(mix(seed, word), load_word(record))
 
 
 @helper
-def _reserve(table: Any, place: int, more: int) -> int:
-    """The set, with slots for so many more values, or zero if memory has run out."""
-    old = words_at(place)[0]
-    count, had = (words_at(old)[at.COUNT] if old else 0), _capacity(old)
-    capacity = max(had, 2)
-    while 4 * (count + more) > 3 * capacity:
-        capacity *= 2
-    if capacity == had:
-        return old
-    text_size = heap.size_of(old) - 8 - 16 * had if old else 0
-    size = 8 + 16 * capacity + text_size
-    blob = heap.new_zeros(table, size, size)
-    if blob == 0:
-        return 0
-    words_at(blob)[at.COUNT], words_at(blob + at.BLOB_HEADER)[0] = count, capacity
-    slots, old_slots = words_at(blob + _SLOTS), words_at(old + _SLOTS)
-    for index in range(had):
-        word, tag = old_slots[2 * index], old_slots[2 * index + 1]
-        if tag:
-            slot = _home(table, word, tag, capacity)
-            while slots[2 * slot + 1]:
-                slot = slot + 1 & capacity - 1
-            slots[2 * slot], slots[2 * slot + 1] = word, tag
-    mem.copy(blob + _SLOTS + 16 * capacity, old + _SLOTS + 16 * had, text_size)
-    mem.free(old)
-    words_at(place)[0] = blob
-    return blob
+def _are_same(a: int, b: int, length: int) -> bool:
+    if length == 16:
+        return load_word(a) == load_word(b) and load_word(a + 8) == load_word(b + 8)
+    return load_word(a) == load_word(b) and mem.compare(a, b, length) == 0
 
 
 @helper
-def _add(table: Any, place: int, word: int, tag: int, size: int) -> None:
-    """With no tag, `word` is the address of text of that size."""
-    blob, start = _reserve(table, place, 1), word
-    if blob == 0:
-        return
-    if tag == 0:
-        word = hash_text(table[at.SEED], start, size)
-    capacity, slots = _capacity(blob), words_at(blob + _SLOTS)
-    texts = _SLOTS + 16 * capacity
-    slot = _home(table, word, tag, capacity)
-    while slots[2 * slot + 1]:
-        found = slots[2 * slot + 1]
-        if slots[2 * slot] == word:
-            entry = blob + texts + (found >> 1) - 8
-            is_text = tag == 0 and found & 1 == 0 and load_word(entry) == size
-            if found == tag or (is_text and mem.compare(entry + 8, start, size) == 0):
-                return
-        slot = slot + 1 & capacity - 1
-    if tag == 0:
-        used = heap.size_of(blob)
-        needed = used + (size + 15 & -8)
-        if needed > words_at(blob)[at.ROOM]:
-            blob = heap.reserve(table, place, needed + needed // 2)
+def _move_down(target: int, record: int, length: int) -> None:
+    end = record + length
+    while record < end:
+        store_word(target, load_word(record))
+        target, record = target + 8, record + 8
+
+
+@shared_helper
+def _sift(seed: int, start: int, size: int, compacts: int) -> int:
+    """How many distinct records a set has, or if it `compacts`, its size without the others.
+
+    It is negative if memory has run out. A slot holds a record's place under some bits of its hash.
+    """
+    bits = 65 - mem.leading_zeros(size >> 4 | 1) + (size < 1 << 20)
+    memory = heap.for_random_access(mem.realloc(0, 4 << bits), 4 << bits)
+    if memory == 0:
+        return -1
+    mem.fill(memory, 0, 4 << bits)
+    slots, hashes = int32s_at(memory), words_at(mem.stack(8 * _AT_ONCE))
+    last, places = (1 << bits) - 1, min((1 << bits) - 1, 2**31 - 1)
+    record, kept, count = start + 8, start + 8, 0
+    while record < start + size:
+        ahead, waiting = record, 0
+        while waiting < _AT_ONCE and ahead < start + size:
+            length = _length(load_word(ahead))
+            hashes[waiting] = _hash(seed, ahead, length)
+            mem.will_read(memory + 4 * mem.shift_right(hashes[waiting], 64 - bits))
+            ahead, waiting = ahead + length, waiting + 1
+        for index in range(waiting):
+            length, slot = _length(load_word(record)), mem.shift_right(hashes[index], 64 - bits)
+            mark = hashes[index] >> 8 & 2**31 - 1 & ~places
+            while slots[slot]:
+                place = slots[slot] ^ mark
+                if place <= places and _are_same(start + 8 * place, record, length):
+                    break
+                slot = slot + 1 & last
+            if slots[slot] == 0:
+                kept = kept if compacts else record
+                if kept < record:
+                    _move_down(kept, record, length)
+                slots[slot], kept, count = mark | kept - start >> 3, kept + length, count + 1
+            record += length
+    mem.free(memory)
+    return kept - start if compacts else count
+
+
+@helper
+def _extend(table: Any, place: int, more: int) -> int:
+    """Where to write so many more bytes of records, or zero if memory has run out."""
+    blob = words_at(place)[0]
+    size = heap.size_of(blob)
+    if blob == 0 or size + more > words_at(blob)[at.ROOM]:
+        size = _sift(table[at.SEED], blob + at.BLOB_HEADER, size, 1) if blob else 8
+        if size < 0 or size + more > _MOST_BYTES // 2:
+            table[at.OUT_OF_MEMORY] = 1
+            return 0
+        if blob == 0 or 2 * size + more > words_at(blob)[at.ROOM]:
+            blob = heap.reserve(table, place, min(3 * size + more, _MOST_BYTES))
             if blob == 0:
-                return
-        entry = blob + at.BLOB_HEADER + used
-        words_at(blob + at.BLOB_HEADER + needed - 8)[0] = 0  # the padding gets exported
-        words_at(entry)[0], words_at(blob)[at.SIZE] = size, needed
-        mem.copy(entry + 8, start, size)
-        tag = 2 * (entry + 8 - blob - texts)
-    words_at(blob + _SLOTS)[2 * slot], words_at(blob + _SLOTS)[2 * slot + 1] = word, tag
-    words_at(blob)[at.COUNT] += 1
+                return 0
+            words_at(blob + at.BLOB_HEADER)[0] = 0
+    words_at(blob)[at.SIZE] = size + more
+    return blob + at.BLOB_HEADER + size
+
+
+@helper
+def _write_number(record: int, word: int, tag: int) -> None:
+    if record:
+        words_at(record)[0], words_at(record)[1] = tag | _SIGN, word
+
+
+@helper
+def append_number(blob: int, word: int, tag: int) -> bool:
+    """Add it if there is room."""
+    size = heap.size_of(blob)
+    if blob == 0 or size + 16 > words_at(blob)[at.ROOM]:
+        return False
+    words_at(blob)[at.SIZE] = size + 16
+    _write_number(blob + at.BLOB_HEADER + size, word, tag)
+    return True
 
 
 def add_distinct(table: int, place: int, word: int, tag: int, row: int) -> int:
     """With no tag, `word` is the address of an array of text."""
-    size = 0
-    if tag == 0:
-        word, size = text_at(words_at(word), row)
-    _add(words_at(table), place, word, tag, size)
+    if tag:
+        _write_number(_extend(words_at(table), place, 16), word, tag)
+        return 0
+    start, size = text_at(words_at(word), row)
+    record = _extend(words_at(table), place, _length(size))
+    if record:
+        words_at(record + _length(size) - 8)[0] = 0
+        words_at(record)[0] = size
+        mem.copy(record + 8, start, size)
     return 0
-
-
-@helper
-def _count(start: int) -> int:
-    count = 0
-    for slot in range(load_word(start)):
-        count += load_word(start + 16 + 16 * slot) != 0
-    return count
 
 
 def is_sound(sets: int, rows: int) -> int:
@@ -116,15 +144,13 @@ def is_sound(sets: int, rows: int) -> int:
         start, size = text_at(words_at(sets), row)
         if size == 0:
             continue
-        if size < 8 or not 0 <= load_word(start) <= (size - 8) // 16:
+        if size & 7 or not 0 <= load_word(start) <= (size - 8) // 16:
             return 0
-        texts = start + 8 + 16 * load_word(start)
-        for slot in range(start + 8, texts, 16):
-            tag, room = load_word(slot + 8), start + size - texts
-            if tag != 0 and tag & 1 == 0:
-                place = tag >> 1
-                if not (8 <= place <= room and 0 <= load_word(texts + place - 8) <= room - place):
-                    return 0
+        record = start + 8 + 16 * load_word(start)
+        while record < start + size and load_word(record) < size:
+            record += _length(load_word(record))
+        if record != start + size:
+            return 0
     return 1
 
 
@@ -133,20 +159,20 @@ def merge_distinct(table_address: int, place: int, sets: int, row: int) -> int:
     start, size = text_at(words_at(sets), row)
     if size == 0:
         return 0
-    # Values come in hash order, and would pile up in a table that grew only as they did.
-    _reserve(table, place, _count(start))
-    texts = start + 8 + 16 * load_word(start)
-    for slot in range(start + 8, texts, 16):
-        tag = load_word(slot + 8)
-        if tag:
-            text = texts + (tag >> 1)
-            word, size = (load_word(slot), 0) if tag & 1 else (text, load_word(text - 8))
-            _add(table, place, word, tag if tag & 1 else 0, size)
+    records = start + 8 + 16 * load_word(start)
+    for pair in range(start + 8, records, 16):
+        if load_word(pair + 8) & 1:
+            _write_number(_extend(table, place, 16), load_word(pair), load_word(pair + 8))
+    target = _extend(table, place, start + size - records)
+    if target:
+        mem.copy(target, records, start + size - records)
     return 0
 
 
-def count_distinct(sets: int, rows: int, out: int) -> int:
+def count_distinct(sets: int, rows: int, out: int, seed: int) -> int:
     for row in range(rows):
         start, size = text_at(words_at(sets), row)
-        words_at(out)[row] = _count(start) if size else 0
+        words_at(out)[row] = _sift(seed, start, size, 0) if size else 0
+        if words_at(out)[row] < 0:
+            return 1
     return 0

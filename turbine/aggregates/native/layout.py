@@ -14,8 +14,8 @@ HEADER_WORDS = 19
 NULL_KEY = 0x7FF9_E377_9B97_F4A7
 
 # A blob. Its bytes follow its header; they alone are exported.
-ROOM, SIZE, COUNT = range(3)
-BLOB_HEADER = 24
+ROOM, SIZE = range(2)
+BLOB_HEADER = 16
 
 # The routines that kernels reach through a table's ROUTINES, and their modules.
 MODULES = {

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from turbine.aggregates.native import heap, hyperloglog
+from turbine.aggregates.native import distinct, heap, hyperloglog
 from turbine.aggregates.native import layout as at
 from turbine.codegen import memory as mem
 from turbine.codegen.jit import helper, summing_helper
@@ -133,7 +133,8 @@ def offer_text(table: Any, blobs: Any, group: int, text: Any, row: int, when: in
 
 @helper
 def add_distinct(table: Any, sets: Any, group: int, word: int, tag: int) -> None:
-    _call(table, at.ADD_DISTINCT, address_of(sets) + 8 * group, word, tag, 0)
+    if not distinct.append_number(sets[group], word, tag):
+        _call(table, at.ADD_DISTINCT, address_of(sets) + 8 * group, word, tag, 0)
 
 
 @helper
