@@ -82,7 +82,7 @@ class Processor:
 
     def start_from(self, types: DType | None) -> None:
         """Take another partition's types if there are none, as a first batch may lack a field."""
-        if types is not None and self._decoder.infers and not self.types.num_fields:
+        if types and self._decoder.infers and not self.types:
             self._decoder, self.types = _decoder_for(self._subscription, types), types
 
     def feed(self, messages: Messages) -> None:
