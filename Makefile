@@ -32,6 +32,7 @@ bench: $(VENV)/.bench $(JARS)/.fetched
 
 docs: $(VENV)/.core
 	$(BIN)/python docs/generate_catalog.py
+	$(BIN)/python docs/generate_chart.py
 
 clean:
 	rm -rf $(VENV) build dist .*_cache

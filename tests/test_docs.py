@@ -49,6 +49,7 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_catalog_page_is_current():
-    generator = runpy.run_path(str(ROOT / "docs" / "generate_catalog.py"))
+@pytest.mark.parametrize("script", ["generate_catalog.py", "generate_chart.py"])
+def test_what_is_generated_is_current(script):
+    generator = runpy.run_path(str(ROOT / "docs" / script))
     assert generator["PAGE"].read_text("utf-8") == generator["render"](), "run `make docs`"
