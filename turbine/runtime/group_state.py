@@ -6,6 +6,7 @@ their own, whose pages take no memory until they are written.
 """
 
 import array
+import functools
 import mmap
 import weakref
 from collections.abc import Callable
@@ -32,25 +33,40 @@ MOST_GROUPS = 2**31 - 2**24  # the index holds 32-bit numbers
 _GROUPS_IN_CACHE = 1 << 12
 
 
+class _Layout:
+    """Where the words of a group lie: first those of its keys, and then its slots."""
+
+    def __init__(self, grouping: Grouping, types: StateTypes) -> None:
+        self.slots = grouping.slots(types)
+        texts = [number for number, dtype in enumerate(types.keys) if words.is_text(dtype)]
+        self.second_words = {key: word for word, key in enumerate(texts, len(types.keys))}
+        self.has_escapes = has_escapes(types)
+        is_rare = [False] * (len(types.keys) + len(texts)) + [True] * self.has_escapes
+        self.key_words = len(is_rare)
+        is_rare += [slot is Slot.RARE_WORD for slot in self.slots.values()]
+        # For each word, which block of records it is in, and where in the record.
+        self.places = [(rare, is_rare[:n].count(rare)) for n, rare in enumerate(is_rare)]
+        self.of_slot = dict(zip(self.slots, self.places[self.key_words :], strict=True))
+        self.blobs = [self.of_slot[n][1] for n, slot in self.slots.items() if slot is Slot.BLOB]
+        table = self.table = array.array("q", [0] * (at.HEADER_WORDS + self.key_words))
+        table[at.GROUPS] = 0 if types.keys else 1
+        table[at.ROUTINES], table[at.SEED] = calls.ROUTINES, calls.SEED
+        table[at.KEY_WORDS], table[at.WORDS_IN_USE] = self.key_words, len(types.keys)
+        table[at.STRIDE] = 1 + max(word for _, word in self.places)
+
+
+_layout_for = functools.lru_cache(maxsize=256)(_Layout)
+
+
 class GroupState:
     def __init__(self, grouping: Grouping, types: StateTypes) -> None:
         self.grouping, self.types = grouping, types
-        self.slots = grouping.slots(types)
-        texts = [number for number, dtype in enumerate(types.keys) if words.is_text(dtype)]
-        self._second_words = {key: word for word, key in enumerate(texts, len(types.keys))}
-        self._key_words = len(types.keys) + len(texts) + has_escapes(types)
-        table = self._table = array.array("q", [0] * (at.HEADER_WORDS + self._key_words))
-        table[at.GROUPS] = 0 if types.keys else 1
-        table[at.ROUTINES], table[at.SEED] = calls.ROUTINES, calls.SEED
-        table[at.KEY_WORDS], table[at.WORDS_IN_USE] = self._key_words, len(types.keys)
-        is_rare = [False] * (self._key_words - has_escapes(types)) + [True] * has_escapes(types)
-        is_rare += [slot is Slot.RARE_WORD for slot in self.slots.values()]
-        # For each word, which block of records it is in, and where in the record.
-        self._places = [(rare, is_rare[:n].count(rare)) for n, rare in enumerate(is_rare)]
-        table[at.STRIDE] = 1 + max(word for _, word in self._places)
-        self._blocks = [np.zeros((0, table[at.STRIDE]), np.int64)] * 2
+        self._layout = _layout_for(grouping, types)
+        self._table = self._layout.table[:]
+        self._blocks = [np.zeros((0, self.stride), np.int64)] * 2
         self.arguments = array.array("q")  # for a kernel: the addresses of the table and the slots
-        self._allocate(1)
+        if not types.keys:
+            self._allocate(1)
         self._finalizer: Any = None
         self.hosted = {number: Accumulators(each) for number, each in grouping.hosted.items()}
 
@@ -66,9 +82,7 @@ class GroupState:
     def reserve(self, rows: int) -> None:
         """Prepare for a kernel to fold so many rows, each of which may be a new group."""
         if self._finalizer is None:
-            slots = zip(self._places[self._key_words :], self.slots.values(), strict=True)
-            blobs = [word for (_, word), slot in slots if slot is Slot.BLOB]
-            free = calls.routine("heap", "free_all", 3)
+            free, blobs = calls.routine("heap", "free_all", 3), self._layout.blobs
             self._finalizer = weakref.finalize(self, _free, free, self._table, self._blocks, blobs)
             self._finalizer.atexit = False
         needed = self.groups + rows
@@ -78,20 +92,21 @@ class GroupState:
             self._allocate(max(needed + needed // 8, 3 * self.groups))
 
     def _allocate(self, capacity: int) -> None:
-        stride, blocks = self._table[at.STRIDE], []
+        layout, stride, blocks, starts = self._layout, self.stride, [], []
         for old in self._blocks:
             # The record before the first is read as the "group" of an empty slot.
             memory = _zeros((capacity + 1) * stride + 8)
-            start = stride + -(memory.ctypes.data // 8 + stride) % 8  # on a cache line
+            address = memory.ctypes.data
+            start = stride + -(address // 8 + stride) % 8  # on a cache line
             blocks.append(memory[start : start + capacity * stride].reshape(capacity, stride))
+            starts.append(address + 8 * start)
             if _has_bits(used := old[: self.groups]):
                 blocks[-1][: len(used)] = used
-        starts = [block.ctypes.data for block in blocks]
-        addresses = array.array("q", [starts[rare] + 8 * word for rare, word in self._places])
+        addresses = array.array("q", [starts[rare] + 8 * word for rare, word in layout.places])
         self._blocks[:] = blocks
-        self._table[at.HEADER_WORDS :] = addresses[: self._key_words]
+        self._table[at.HEADER_WORDS :] = addresses[: layout.key_words]
         self.arguments = array.array(
-            "q", [self._table.buffer_info()[0], *addresses[self._key_words :]]
+            "q", [self._table.buffer_info()[0], *addresses[layout.key_words :]]
         )
 
     def check(self) -> None:
@@ -102,7 +117,7 @@ class GroupState:
     @property
     def varies_in_size(self) -> bool:
         """Whether a group may hold more than its record."""
-        return bool(self.hosted) or Slot.BLOB in self.slots.values()
+        return bool(self.hosted or self._layout.blobs)
 
     @property
     def stride(self) -> int:
@@ -122,7 +137,7 @@ class GroupState:
 
     def slot(self, name: str) -> NDArray[np.int64]:
         """A slot's word in each group. It is a view, which holds until the next update."""
-        is_rare, word = self._places[self._key_words + list(self.slots).index(name)]
+        is_rare, word = self._layout.of_slot[name]
         return self._blocks[is_rare][: self.groups, word]
 
     def key_word(self, number: int) -> Numbers:
@@ -133,7 +148,7 @@ class GroupState:
         """Make some groups empty. They keep their keys."""
         for accumulators in self.hosted.values():
             accumulators.clear(groups)
-        for name, slot in self.slots.items():
+        for name, slot in self._layout.slots.items():
             used = groups[self.slot(name)[groups] != 0]  # pages of zeros stay unwritten
             if slot is Slot.BLOB:
                 blobs = self.slot(name)[used]
@@ -161,12 +176,13 @@ class GroupState:
 
     def export_keys(self, groups: Numbers | None, first: int | None = None) -> dict[str, pa.Array]:
         """All the keys, or the `first` few."""
-        columns, names = self._columns(self._places[: self._key_words], groups), self.grouping.keys
+        places, names = self._layout.places[: self._layout.key_words], self.grouping.keys
+        columns = self._columns(places, groups)
         return {name: self._key(columns, n) for n, name in enumerate(list(names)[:first])}
 
     def export_parts(self, groups: Numbers | None) -> Exported:
-        columns = self._columns(self._places[self._key_words :], groups)
-        slots, exported = dict(zip(self.slots, columns, strict=True)), []
+        columns = self._columns(list(self._layout.of_slot.values()), groups)
+        slots, exported = dict(zip(self._layout.slots, columns, strict=True)), []
         for number, (need, types) in enumerate(
             zip(self.grouping.needs, self.types.args, strict=True)
         ):
@@ -197,7 +213,7 @@ class GroupState:
     def _key(self, columns: list[NDArray[np.int64]], number: int) -> pa.Array:
         column, dtype = columns[number], self.types.keys[number]
         if words.is_text(dtype):
-            tails = columns[self._second_words[number]]
+            tails = columns[self._layout.second_words[number]]
             decode = calls.routine("texts", "decode_text", 6)
             source = (
                 self._table.buffer_info()[0],
@@ -207,8 +223,8 @@ class GroupState:
             )
             return words.from_bytes(calls.written_bytes(decode, source, column != 0), dtype)
         present = column != at.NULL_KEY
-        if has_escapes(self.types) and self._table[at.WORDS_IN_USE] == self._key_words:
-            present |= columns[self._key_words - 1] >> number & 1 != 0
+        if self._layout.has_escapes and self._table[at.WORDS_IN_USE] == len(columns):
+            present |= columns[-1] >> number & 1 != 0
         return words.from_words(column, present, dtype)
 
 
@@ -227,7 +243,7 @@ def _typed(column: NDArray[np.int64], slot: Slot) -> Any:
 
 
 def _has_bits(values: NDArray[np.int64]) -> bool:
-    return bool(np.bitwise_or.reduce(values, axis=None))
+    return bool(values.size and np.bitwise_or.reduce(values, axis=None))
 
 
 def _free(free: Any, table: "array.array[int]", blocks: list[Any], blobs: list[int]) -> None:
