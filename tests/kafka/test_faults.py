@@ -1,15 +1,17 @@
 """After each fault an app recovers with nothing lost, or stops and says what to do."""
 
 import json
+import threading
 import time
 
 import pytest
-from confluent_kafka import KafkaError, TopicPartition
+from confluent_kafka import KafkaError, Producer, TopicPartition
 
 import turbine
 from tests.kafka.conftest import needs_real_kafka, needs_the_mock
 from tests.kafka.jobs import copy_x, counting
 from tests.streams import lines, running, wait_until
+from turbine.streaming import kafka_output
 
 
 def ranking(batch, state):
@@ -46,6 +48,56 @@ def test_a_broker_that_is_killed_at_work(job):
         wait_until(lambda: ended.done() or len(set(ranked(job))) >= 2000, 120)
     assert sorted(set(ranked(job))) == expected
     assert [tuple(row.values()) for row in job.output(once)] == expected
+
+
+def before_the_first(call, fault, monkeypatch):
+    """Has a fault strike an app's producer just before it first makes a call."""
+
+    def faulty(self, *args):
+        if faults:
+            faults.pop()()
+        return getattr(Producer, call)(self, *args)
+
+    faults = [fault]
+    monkeypatch.setattr(kafka_output, "Producer", type("Faulty", (Producer,), {call: faulty}))
+    return faults
+
+
+@needs_real_kafka
+@pytest.mark.parametrize("call", ["send_offsets_to_transaction", "commit_transaction"])
+def test_a_broker_that_is_killed_in_a_transaction(job, call, monkeypatch):
+    def kill():
+        job.broker.stop()
+        restart.start()
+
+    job.create()
+    job.send(*({"x": x} for x in range(100)))
+    restart = threading.Timer(2, job.broker.start)
+    before_the_first(call, kill, monkeypatch)
+    with running(job.app(ranking, processing_guarantee="exactly_once")) as ended:
+        wait_until(restart.finished.is_set)
+        wait_until(lambda: ended.done() or len(job.output()) >= 100, 120)
+    assert ranked(job) == [(x, x) for x in range(100)]
+
+
+@needs_real_kafka
+@pytest.mark.parametrize(
+    "call", ["init_transactions", "send_offsets_to_transaction", "commit_transaction"]
+)
+def test_a_call_that_ignores_its_timeout(job, call, monkeypatch):
+    job.create()
+    job.send({"x": 0}, {"x": 1})
+    is_over = threading.Event()
+    faults = before_the_first(call, is_over.wait, monkeypatch)
+    config = {"transaction.timeout.ms": 30_000}
+    with running(job.app(ranking, config=config, processing_guarantee="exactly_once")):
+        try:
+            wait_until(job.output)
+        finally:
+            is_over.set()  # and so the call is made after all, by a producer that is stale
+        job.send({"x": 2})
+        wait_until(lambda: len(job.output()) >= 3)
+    assert (faults, ranked(job)) == ([], [(0, 0), (1, 1), (2, 2)])
 
 
 @needs_real_kafka

@@ -33,6 +33,43 @@ def _is_lasting(error: KafkaError) -> bool:
     return not (is_passing(error) or error.fatal() or error.code() == KafkaError._FATAL)
 
 
+@contextlib.contextmanager
+def _serving_callbacks() -> Iterator[None]:
+    """confluent-kafka runs more of them after it has raised a fatal error, which Python refuses."""
+    try:
+        yield
+    except SystemError as error:
+        first: BaseException = error
+        while first.__cause__:
+            first = first.__cause__
+        if isinstance(first, KafkaException):
+            raise KafkaException(*first.args) from None
+        raise KafkaException(KafkaError(KafkaError._FATAL, str(first), fatal=True)) from None
+
+
+def _in_time(call: Callable[..., None], *args: Any) -> None:
+    """Make a call for a transaction, and leave it behind if it overruns its timeout.
+
+    librdkafka can wait for ever for a coordinator that has gone. The next producer fences that one.
+    """
+
+    def run() -> None:
+        try:
+            with _serving_callbacks():
+                call(*args, PATIENCE_SECONDS)
+        except BaseException as error:
+            failures.append(error)
+
+    failures: list[BaseException] = []
+    thread = threading.Thread(target=run, name="turbine-transaction", daemon=True)
+    thread.start()
+    thread.join(2 * PATIENCE_SECONDS)
+    if thread.is_alive():
+        raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the coordinator did not answer"))
+    if failures:
+        raise failures.pop()
+
+
 class Writer:
     """A producer that heeds what becomes of its messages."""
 
@@ -77,7 +114,8 @@ class Writer:
         """Wait until all is acknowledged. Only an app that is stopping gives up."""
         for attempt in itertools.count(1):
             try:
-                waiting = 0 if self._failure else self.producer.flush(PATIENCE_SECONDS)
+                with _serving_callbacks():
+                    waiting = 0 if self._failure else self.producer.flush(PATIENCE_SECONDS)
             except KafkaException as error:  # a fatal one
                 self.cause = self.cause or error.args[0]
                 raise self._failure or self._clients.error("cannot write", error) from None
@@ -136,7 +174,7 @@ class Transactions:
         """A call that timed out goes on where it was when it is made again."""
         while True:
             try:
-                return call(*args, PATIENCE_SECONDS)
+                return _in_time(call, *args)
             except KafkaException as error:
                 if not error.args[0].retriable() or self._stopping.is_set():
                     raise
@@ -164,7 +202,7 @@ class Transactions:
         except (KafkaException, TurbineError) as error:
             # At once, as an open transaction holds up every reader of committed output.
             with contextlib.suppress(KafkaException):
-                producer.abort_transaction(PATIENCE_SECONDS)
+                _in_time(producer.abort_transaction)
             if isinstance(error, TurbineError):
                 raise
             if _is_lasting(error.args[0]):
