@@ -9,6 +9,7 @@ import re
 import struct
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
+from time import strptime
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -288,7 +289,10 @@ def _parse_iso(text, dtype):
 
 def parse_time(text, fmt, dtype):
     try:
-        return _ticks(datetime.strptime(text, fmt), dtype)
+        time = datetime.strptime(text, fmt)
+        if "%j" in fmt and strptime(text, fmt).tm_yday != time.timetuple().tm_yday:
+            return FAILED  # Python alone takes day 366 of a common year, as the next one's first
+        return _ticks(time, dtype)
     except ValueError:
         return FAILED
 

@@ -137,3 +137,8 @@ def test_timestamps_survive_a_trip_through_text(unit):
         [-reach, reach, *(draw.randint(-reach, reach) for _ in range(2000))], pa.timestamp(unit)
     )
     assert turbine.compile(t.cast("str").cast(times.type))({"t": times}).chunk(0) == times
+
+
+def test_only_a_leap_year_has_a_day_366():
+    days = turbine.evaluate(fn.parse_ts_or_null("t", "%Y %j"), t=["2024 366", "2023 366"])
+    assert days == [datetime(2024, 12, 31), None]
