@@ -454,6 +454,16 @@ def test_damaged_state_is_refused(value):
         assert totals.result()["value"].to_pylist() == [1]
 
 
+@pytest.mark.parametrize("types", [b"[", b"[]", b"7", b'["i6"]', b'["i64", "i64"]', b"\xff"])
+def test_state_with_damaged_types_is_refused(types):
+    totals = fed(agg.Sum(x), {"x": [1]})
+    state = totals.to_arrow()
+    with pytest.raises(TurbineError, match="damaged"):
+        totals.merge(
+            state.replace_schema_metadata(state.schema.metadata | {b"turbine.types": types})
+        )
+
+
 def with_stored_set(*words):
     state = fed(agg.CountDistinct(x), {"x": [1]}).to_arrow()
     blobs = pa.array([np.array(words, np.int64).tobytes()], pa.large_binary())

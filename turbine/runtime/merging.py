@@ -137,7 +137,7 @@ def to_table(state: GroupState, groups: Numbers | None = None) -> pa.Table:
 def from_table(grouping: Grouping, table: pa.Table) -> tuple[StateTypes, Exported]:
     metadata = table.schema.metadata or {}
     version, fingerprint, type_names = (
-        metadata.get(f"turbine.{name}".encode(), b"").decode()
+        metadata.get(f"turbine.{name}".encode(), b"").decode(errors="replace")
         for name in ("version", "grouping", "types")
     )
     if not (version and fingerprint and type_names):
@@ -145,7 +145,11 @@ def from_table(grouping: Grouping, table: pa.Table) -> tuple[StateTypes, Exporte
     if version != str(FORMAT_VERSION):
         raise TurbineError(f"the state has format {version}; upgrade Turbine")
     check_same(grouping, fingerprint)
-    types = grouping.unflatten(list(map(dtypes.resolve, json.loads(type_names))))
+    try:
+        pairs = zip(json.loads(type_names), grouping.no_types.flat(), strict=True)
+        types = grouping.unflatten([dtypes.resolve(name) for name, _ in pairs])
+    except (ValueError, TypeError, TurbineError):
+        raise TurbineError("the state is damaged: its types cannot be read") from None
     exported = GroupState(grouping, types).export()
     for number, part in enumerate(exported):
         for name, model in part.items():
