@@ -454,7 +454,7 @@ def test_damaged_state_is_refused(value):
         assert totals.result()["value"].to_pylist() == [1]
 
 
-@pytest.mark.parametrize("types", [b"[", b"[]", b"7", b'["i6"]', b'["i64", "i64"]', b"\xff"])
+@pytest.mark.parametrize("types", [b"[", b"[]", b"7", b'["bool", "i6"]', b'["i64"]', b"\xff"])
 def test_state_with_damaged_types_is_refused(types):
     totals = fed(agg.Sum(x), {"x": [1]})
     state = totals.to_arrow()

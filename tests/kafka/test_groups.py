@@ -40,15 +40,22 @@ def test_a_second_worker_stands_by_and_takes_over(job, caplog):
     caplog.set_level("INFO", "turbine")
     job.create(partitions=2)
     job.send({"x": 1}, partition=1)
-    with running(first := job.app(counting)) as ended:
+    with running(first := job.app(counting)) as first_end:
         wait_until(lambda: committed(job, 2) == [0, 1])
-        with running(second := job.app(counting)):
-            wait_until(lambda: "stands by" in caplog.text and held(first, second) == [2, 0])
-            first.stop()
-            ended.result(60)
+        with running(second := job.app(counting)) as second_end:
+            shares = wait_until(
+                lambda: "stands by" in caplog.text and 2 in (now := held(first, second)) and now
+            )
+            # The mock's member ids are addresses, so there the newcomer may be the one to read.
+            assert shares == [2, 0] or (shares == [0, 2] and not job.broker.is_real)
+            is_oldest = shares == [2, 0]
+            active, standby = (first, second) if is_oldest else (second, first)
+            before = standby.metrics()["consumed"]
+            active.stop()
+            (first_end if is_oldest else second_end).result(60)
             job.send({"x": 1}, {"x": 1})
             wait_until(lambda: job.xs()[-1] == 3)
-    assert second.metrics()["consumed"] == 2
+    assert standby.metrics()["consumed"] == before + 2
 
 
 @needs_real_kafka
