@@ -153,9 +153,12 @@ def _absorb(table: Any, place: int, others: int, other_count: int, condenses: bo
 
 @helper
 def _started(table: Any, place: int) -> int:
-    if words_at(place)[0] == 0:
-        words_at(place)[0] = heap.new_zeros(table, 8, 32)
-    return words_at(place)[0]
+    blob = words_at(place)[0]
+    if blob == 0:
+        blob = heap.reserve(table, place, 32)
+        if blob:
+            words_at(blob)[at.SIZE], floats_at(blob + at.BLOB_HEADER)[0] = 8, 0
+    return blob
 
 
 def add_to_digest(table_address: int, place: int) -> int:

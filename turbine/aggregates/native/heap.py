@@ -44,17 +44,6 @@ def append(blob: Any, width: int, value: float) -> bool:
 
 
 @helper
-def new_zeros(table: Any, size: int, room: int) -> int:
-    """A blob that is in no place yet, or zero if memory has run out."""
-    blob = mem.calloc(at.BLOB_HEADER + room)
-    if blob == 0:
-        table[at.OUT_OF_MEMORY] = 1
-    else:
-        words_at(blob)[at.ROOM], words_at(blob)[at.SIZE] = room, size
-    return blob
-
-
-@helper
 def for_random_access(address: int, size: int) -> int:
     if address and size >= 1 << 22:
         mem.use_huge_pages(address, size)
