@@ -50,12 +50,11 @@ def test_a_second_worker_stands_by_and_takes_over(job, caplog):
             assert shares == [2, 0] or (shares == [0, 2] and not job.broker.is_real)
             is_oldest = shares == [2, 0]
             active, standby = (first, second) if is_oldest else (second, first)
-            before = standby.metrics()["consumed"]
             active.stop()
             (first_end if is_oldest else second_end).result(60)
             job.send({"x": 1}, {"x": 1})
             wait_until(lambda: job.xs()[-1] == 3)
-    assert standby.metrics()["consumed"] == before + 2
+    assert standby.metrics()["consumed"] == (2 if is_oldest else 3)
 
 
 @needs_real_kafka
