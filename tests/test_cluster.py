@@ -18,7 +18,7 @@ from turbine import aggregates as agg
 from turbine import dataframe as tdf
 from turbine import functions as fn
 from turbine.dataframe.cluster import submitting
-from turbine.files import FileError
+from turbine.formats import FileError
 
 ROWS = 3000
 n, k, s = map(fn.col, "nks")

@@ -14,9 +14,9 @@ import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 
-from turbine import files
+from turbine import formats
 from turbine.cli import main
-from turbine.files import FileError, ReadOptions, csv_cells, json_lines, spool
+from turbine.formats import FileError, ReadOptions, csv_cells, json_lines, spool
 from turbine.functions import col
 from turbine.planner.columns import References
 
@@ -24,7 +24,7 @@ from turbine.planner.columns import References
 def source_of(path, *names, options=None, **keywords):
     references = References(col(name).node for name in names)
     keywords.setdefault("everything", not names)
-    return files.open_source(path, references, options or ReadOptions(), **keywords)
+    return formats.open_source(path, references, options or ReadOptions(), **keywords)
 
 
 def table_of(source):

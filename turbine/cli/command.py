@@ -14,7 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 
 import turbine
-from turbine import dtypes, files, progress
+from turbine import dtypes, formats, progress
 from turbine.cli import display
 from turbine.cli.loading import build, is_query, query_of
 from turbine.dataframe import DataFrame, from_arrow
@@ -127,10 +127,10 @@ def _execute(args: argparse.Namespace) -> None:
         return _execute_query(args)
     job = build(args.exprs, args.group_by, args.where)
     if args.input is None:
-        source = files.Source(dtypes.resolve_schema(args.schema), list)
+        source = formats.Source(dtypes.resolve_schema(args.schema), list)
     else:
         options = replace(_read_options(args, job.references), encoded=isinstance(job, Aggregator))
-        source = files.open_source(args.input, job.references, options)
+        source = formats.open_source(args.input, job.references, options)
     try:
         job.explain(source.schema)
     except ExpressionError as error:
@@ -138,7 +138,7 @@ def _execute(args: argparse.Namespace) -> None:
         raise ExpressionError("\n  ".join([str(error), *notes])) from None
 
     if args.dump_ir is None and not args.run:
-        _results(job, files.Source(source.schema, list))  # compiles, and so fills the cache
+        _results(job, formats.Source(source.schema, list))  # compiles, and so fills the cache
     return _report(
         args, functools.partial(job.explain, source.schema), lambda: _results(job, source)
     )
@@ -153,12 +153,12 @@ def _execute_query(args: argparse.Namespace) -> None:
         )
     else:
 
-        def reading(options: files.ReadOptions) -> DataFrame:
-            source = FileSource(args.input, files.format_of(args.input), options)
+        def reading(options: formats.ReadOptions) -> DataFrame:
+            source = FileSource(args.input, formats.format_of(args.input), options)
             return query_of(args.exprs[0], DataFrame(source))
 
         # How the query uses a column tells how to read it.
-        uses = reading(files.ReadOptions(encoding=args.encoding)).references
+        uses = reading(formats.ReadOptions(encoding=args.encoding)).references
         frame = reading(_read_options(args, uses))
 
     def results() -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
@@ -184,11 +184,11 @@ def _report(
     if args.run and args.output is None:
         display.print_rows(*results())
     elif args.run:
-        files.write_file(args.output, *results())
+        formats.write_file(args.output, *results())
 
 
 def _results(
-    job: Program | Aggregator, source: files.Source
+    job: Program | Aggregator, source: formats.Source
 ) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
     no_rows = batches_of(source.schema.empty_table())[0]
     if isinstance(job, Program):
@@ -199,7 +199,7 @@ def _results(
     return result.schema, result.to_batches()
 
 
-def _read_options(args: argparse.Namespace, references: References) -> files.ReadOptions:
+def _read_options(args: argparse.Namespace, references: References) -> formats.ReadOptions:
     uses = [
         (node.function, node.args[0].options["name"])
         for node in references.nodes
@@ -209,11 +209,11 @@ def _read_options(args: argparse.Namespace, references: References) -> files.Rea
     types = {name: dtypes.STR for function, name in uses if function.startswith("parse_ts")}
     used = [reference.name for reference in references.columns]
     for field in dtypes.resolve_schema(args.types):
-        if not files.is_text(args.input):
+        if not formats.is_text(args.input):
             raise ExpressionError(f"{args.input} has its own types; use a cast instead of --types")
         if field.name.lower() not in map(str.lower, used):
             hint = suggest(field.name, used, "columns used")
             raise ExpressionError(f"--types names {field.name!r}, which is not used; {hint}")
         types[field.name] = field.type
     times = frozenset(name.lower() for function, name in uses if function in vars(temporal))
-    return files.ReadOptions(types, args.encoding, args.decimal, times)
+    return formats.ReadOptions(types, args.encoding, args.decimal, times)

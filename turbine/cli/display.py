@@ -10,7 +10,7 @@ import pygments
 from pygments.formatters import TerminalFormatter
 from pygments.lexers import get_lexer_by_name
 
-from turbine import dtypes, files
+from turbine import dtypes, formats
 from turbine.expr.printer import shorten
 from turbine.planner.explain import ExplainStage
 
@@ -36,13 +36,13 @@ def print_dumps(dumps: Mapping[ExplainStage, str]) -> None:
 
 def print_rows(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     if not sys.stdout.isatty():
-        files.write_csv(sys.stdout.buffer, schema, batches)
+        formats.write_csv(sys.stdout.buffer, schema, batches)
         return
     rows: list[Iterable[str | None]] = [schema.names, map(dtypes.name, schema.types)]
     total = 0
     for batch in batches:
         shown = batch[: max(0, _ROWS_SHOWN - total)]
-        rows += zip(*map(files.as_cells, shown.columns), strict=True)
+        rows += zip(*map(formats.as_cells, shown.columns), strict=True)
         total += len(batch)
     cells = [[_printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

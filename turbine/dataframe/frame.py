@@ -233,11 +233,11 @@ class DataFrame:
 
     def write_parquet(self, path: str | os.PathLike[str], client: Any = None) -> None:
         """Write the result as it is computed. The file appears only once it is whole."""
-        from turbine import files
+        from turbine import formats
 
         with progress.shown():
             reader = self.to_reader(client)
-            files.write_file(Path(path), reader.schema, reader, suffix=".parquet")
+            formats.write_file(Path(path), reader.schema, reader, suffix=".parquet")
 
     def to_reader(self, client: Any = None) -> pa.RecordBatchReader:
         """Like `to_batches`, with every batch in one schema."""
@@ -390,7 +390,7 @@ def read_json(
 def _read_text(
     path: str | os.PathLike[str], format: str, types: SchemaLike | None, **options: Any
 ) -> DataFrame:
-    from turbine import files
+    from turbine import formats
 
     given = {field.name: field.type for field in dtypes.resolve_schema(types or {})}
-    return DataFrame(FileSource(Path(path), format, files.ReadOptions(given, **options)))
+    return DataFrame(FileSource(Path(path), format, formats.ReadOptions(given, **options)))

@@ -68,30 +68,32 @@ class FileSource(Source):
         self._is_text, self.has_header = format in ("csv", "jsonl"), format == "csv"
 
     def opens_quickly(self) -> bool:
-        from turbine import files
+        from turbine import formats
 
-        is_plain = self._path.suffix.lower() not in files.COMPRESSIONS
+        is_plain = self._path.suffix.lower() not in formats.COMPRESSIONS
         most = _QUICK_BYTES if is_plain else _QUICK_BYTES // 16
         return not (self._is_text and self._path.is_file()) or self._path.stat().st_size <= most
 
     def find_names(self, hints: list[str]) -> list[str]:
-        from turbine import files
+        from turbine import formats
 
-        options = self._options or files.ReadOptions()
-        return files.column_names(self._path, References(map(column, hints)), options, self._format)
+        options = self._options or formats.ReadOptions()
+        return formats.column_names(
+            self._path, References(map(column, hints)), options, self._format
+        )
 
     def open(self, wanted: Wanted) -> Opened:
-        from turbine import files
+        from turbine import formats
 
         # People respell a text file's header, so there a name matches in any letter case.
         asked = [node.options["name"] for node in wanted.mentions if node.function == COLUMN]
         texts = [node for node in wanted.mentions if node.function != COLUMN]
         loosely = [*(column(name, any_case=True) for name in asked), *texts]
         references = References(loosely if self._is_text else wanted.mentions)
-        source = files.open_source(
+        source = formats.open_source(
             self._path,
             references,
-            replace(self._options or files.ReadOptions(), encoded=wanted.may_be_encoded),
+            replace(self._options or formats.ReadOptions(), encoded=wanted.may_be_encoded),
             format=self._format,
             everything=wanted.is_everything,
         )

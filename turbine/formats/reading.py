@@ -9,10 +9,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from turbine.errors import suggest
-from turbine.files.delimited import read_delimited, read_header
-from turbine.files.formats import FileError, Reader, ReadOptions, Source, Wanted, format_of
-from turbine.files.json_lines import field_names, read_json_lines
-from turbine.files.parquet import read_parquet
+from turbine.formats.delimited import read_delimited, read_header
+from turbine.formats.json_lines import field_names, read_json_lines
+from turbine.formats.parquet import read_parquet
+from turbine.formats.source import FileError, Reader, ReadOptions, Source, Wanted, format_of
 from turbine.planner.columns import References
 from turbine.profiling import READING, timed, timing
 from turbine.progress import counted

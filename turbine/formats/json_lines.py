@@ -11,9 +11,9 @@ import msgspec
 import pyarrow as pa
 
 from turbine.dtypes import STR, DType
-from turbine.files.formats import FileError, ReadOptions, Source, Wanted, open_text
-from turbine.files.inference import typed_source
-from turbine.files.spool import Spool, SpooledTable
+from turbine.formats.inference import typed_source
+from turbine.formats.source import FileError, ReadOptions, Source, Wanted, open_text
+from turbine.formats.spool import Spool, SpooledTable
 from turbine.progress import SCANNING, counted
 
 _PIECE_CHARACTERS = 1 << 20  # small, as Python's objects take many times the room of their text

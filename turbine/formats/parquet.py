@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from turbine.files.formats import FileError, Reader, ReadOptions, Source, Wanted
+from turbine.formats.source import FileError, Reader, ReadOptions, Source, Wanted
 from turbine.runtime.inputs import batches_of
 
 Batches = Iterator[pa.RecordBatch]

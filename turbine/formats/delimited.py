@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turbine import dtypes
-from turbine.files.csv_cells import read_cells
-from turbine.files.formats import FileError, ReadOptions, Source, Wanted, open_text
-from turbine.files.inference import typed_column, typed_source
-from turbine.files.spool import SpooledTable
+from turbine.formats.csv_cells import read_cells
+from turbine.formats.inference import typed_column, typed_source
+from turbine.formats.source import FileError, ReadOptions, Source, Wanted, open_text
+from turbine.formats.spool import SpooledTable
 from turbine.progress import SCANNING, counted
 
 _SEPARATORS = "\t;|,"  # a file of one column takes the first, and so keeps its commas

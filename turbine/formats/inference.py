@@ -13,8 +13,8 @@ from turbine import dtypes
 from turbine import functions as fn
 from turbine.dtypes import STR, DType
 from turbine.expr import Expr
-from turbine.files.formats import FileError, ReadOptions, Source
-from turbine.files.spool import SpooledTable
+from turbine.formats.source import FileError, ReadOptions, Source
+from turbine.formats.spool import SpooledTable
 from turbine.runtime.program import Program
 
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
