@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import turbine
-from turbine.formats.json_rows import json_rows
+from turbine.formats.json.writing import json_rows
 from turbine.streaming import inference
 from turbine.testing import Harness
 

@@ -16,7 +16,8 @@ import pytest
 
 from turbine import formats
 from turbine.cli import main
-from turbine.formats import FileError, ReadOptions, csv_cells, json_lines, spool
+from turbine.formats import FileError, ReadOptions, csv_cells, spool
+from turbine.formats.json import files as json_files
 from turbine.functions import col
 from turbine.planner.columns import References
 
@@ -35,7 +36,7 @@ def table_of(source):
 
 def shrink(patch, characters, rows):
     patch.setattr(csv_cells, "_PIECE_CHARACTERS", characters)
-    patch.setattr(json_lines, "_PIECE_CHARACTERS", characters)
+    patch.setattr(json_files, "_PIECE_CHARACTERS", characters)
     patch.setattr(spool, "_CHUNK_ROWS", rows)
     patch.setattr(spool, "_MEMORY_BYTES", 1)
 

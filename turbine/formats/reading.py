@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from turbine.errors import suggest
 from turbine.formats.delimited import read_delimited, read_header
-from turbine.formats.json_lines import field_names, read_json_lines
+from turbine.formats.json.files import field_names, read_json_lines
 from turbine.formats.parquet import read_parquet
 from turbine.formats.source import FileError, Reader, ReadOptions, Source, Wanted, format_of
 from turbine.planner.columns import References

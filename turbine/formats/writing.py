@@ -15,7 +15,7 @@ from pyarrow import types as pat
 
 from turbine import dtypes
 from turbine import functions as fn
-from turbine.formats.json_rows import as_lines, json_rows
+from turbine.formats.json.writing import as_lines, json_rows
 from turbine.formats.source import FORMATS, FileError, extension
 from turbine.runtime.program import Program
 

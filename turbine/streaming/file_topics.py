@@ -17,7 +17,7 @@ import msgspec
 import numpy as np
 
 from turbine.errors import TurbineError
-from turbine.formats.json_rows import as_lines
+from turbine.formats.json.writing import as_lines
 from turbine.streaming.checkpoint import Undelivered, position_as
 from turbine.streaming.messages import Messages
 from turbine.streaming.store import LONGEST_STEM, Folder, sync, writing

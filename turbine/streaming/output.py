@@ -8,7 +8,7 @@ import pyarrow as pa
 from turbine import dtypes
 from turbine import functions as fn
 from turbine.errors import TurbineError
-from turbine.formats.json_rows import json_rows
+from turbine.formats.json.writing import json_rows
 from turbine.runtime.program import Program
 from turbine.streaming.failures import UnwritableError
 from turbine.streaming.file_topics import FileSink, ObjectSink

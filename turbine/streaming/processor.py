@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from turbine.dtypes import DType
 from turbine.errors import ComputeError, TurbineError
-from turbine.formats.json_rows import NoJsonError
+from turbine.formats.json.writing import NoJsonError
 from turbine.streaming import failures, results
 from turbine.streaming.checkpoint import HandlerState
 from turbine.streaming.decoding import Decoded, Decoder

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from turbine.errors import TurbineError
-from turbine.formats.json_rows import json_rows
+from turbine.formats.json.writing import json_rows
 from turbine.streaming.messages import METADATA, OFFSET, Messages
 
 _log = logging.getLogger("turbine")

@@ -24,7 +24,7 @@ from turbine import functions as fn
 from turbine.dtypes import BINARY, BOOL, DATE, F32, F64, I64, NULL, STR, DType
 from turbine.errors import ExpressionError
 from turbine.expr.printer import shorten
-from turbine.formats.json_rows import is_spellable
+from turbine.formats.json.writing import is_spellable
 from turbine.functions.support import arrays
 from turbine.runtime.program import Program
 

@@ -1,0 +1,1 @@
+"""JSON to Arrow and back, for files and for messages."""
