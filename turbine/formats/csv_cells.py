@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import re2
 
-from turbine.formats.source import FileError
+from turbine.formats.files import FileError
 
 _PIECE_CHARACTERS = 2 << 20
 _LONGEST_ROW = 64 << 20  # or a quote that is left open would pull in the rest of the file

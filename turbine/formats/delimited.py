@@ -6,8 +6,7 @@ import itertools
 import logging
 import math
 import re
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -15,8 +14,9 @@ import pyarrow.compute as pc
 
 from turbine import dtypes
 from turbine.formats.csv_cells import read_cells
+from turbine.formats.files import File, FileError
 from turbine.formats.inference import typed_column, typed_source
-from turbine.formats.source import FileError, ReadOptions, Source, Wanted, open_text
+from turbine.formats.source import ReadOptions, Source, Wanted
 from turbine.formats.spool import SpooledTable
 from turbine.progress import SCANNING, counted
 
@@ -34,12 +34,13 @@ class _Header(NamedTuple):
     is_padded: bool  # with a space after each separator
 
 
-def read_header(path: Path, wanted: Wanted, options: ReadOptions) -> _Header:
-    with open_text(path, options.encoding) as file:
+def read_header(path: File, wanted: Wanted, options: ReadOptions) -> _Header:
+    with path.open_text(options.encoding) as file:
         return _find_header(list(itertools.islice(file, _LINES_TO_SEARCH)), wanted.folded_names())
 
 
-def read_delimited(path: Path, wanted: Wanted, options: ReadOptions) -> Source:
+def read_delimited(files: Sequence[File], wanted: Wanted, options: ReadOptions) -> Source:
+    (path,) = files
     header = read_header(path, wanted, options)
     names = wanted.among(header.names)
     last_label = ""
@@ -55,13 +56,13 @@ def read_delimited(path: Path, wanted: Wanted, options: ReadOptions) -> Source:
     schema = pa.schema((name, dtypes.STR) for name in names.values())
     table = SpooledTable(schema, counted(SCANNING, wanted_cells()))
     if table.num_rows >= 3 and _TOTAL.fullmatch(last_label) and _adds_up(path, header, options):
-        _log.warning("left out the last row of %s, which holds its totals", path)
+        _log.warning("left out the last row of %s, which holds its totals", path.name)
         table.drop_last_row()
     return typed_source(table, options, header.separator)
 
 
-def _rows(path: Path, header: _Header, options: ReadOptions) -> Iterator[pa.RecordBatch]:
-    with open_text(path, options.encoding) as file:
+def _rows(path: File, header: _Header, options: ReadOptions) -> Iterator[pa.RecordBatch]:
+    with path.open_text(options.encoding) as file:
         for _ in range(header.lines):
             file.readline()
         yield from read_cells(file, header.separator, len(header.names))
@@ -71,7 +72,7 @@ def _unpadded(cells: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(pc.ascii_trim_whitespace(cells), '^"(.*)"$', r"\1")
 
 
-def _adds_up(path: Path, header: _Header, options: ReadOptions) -> bool:
+def _adds_up(path: File, header: _Header, options: ReadOptions) -> bool:
     """Whether some column adds up to its last row. Any may, so the file is read again for all."""
     schema = pa.schema([("", dtypes.STR)] * len(header.names))  # no declared type applies
     table = SpooledTable(schema, _rows(path, header, options))

@@ -13,7 +13,8 @@ from turbine import dtypes
 from turbine import functions as fn
 from turbine.dtypes import STR, DType
 from turbine.expr import Expr
-from turbine.formats.source import FileError, ReadOptions, Source
+from turbine.formats.files import FileError
+from turbine.formats.source import ReadOptions, Source
 from turbine.formats.spool import SpooledTable
 from turbine.runtime.program import Program
 

@@ -9,7 +9,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from turbine.formats.source import FileError, Reader, ReadOptions, Source, Wanted
+from turbine.formats.files import File, FileError
+from turbine.formats.source import Reader, ReadOptions, Source, Wanted
 from turbine.runtime.inputs import batches_of
 
 Batches = Iterator[pa.RecordBatch]
@@ -22,7 +23,8 @@ _ENCODED = pa.dictionary(pa.int32(), pa.string())
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 
 
-def read_parquet(path: Path, wanted: Wanted, options: ReadOptions) -> Source:
+def read_parquet(files: Sequence[File], wanted: Wanted, options: ReadOptions) -> Source:
+    path = Path(files[0].path)
     return (_read_folder if path.is_dir() else _read_file)(path, wanted, options)
 
 
@@ -38,7 +40,7 @@ def _read_file(path: Path, wanted: Wanted, options: ReadOptions) -> Source:
         return _split([(read, file.metadata)], schema, count)
 
     rows = file.metadata.num_rows
-    return Source(schema, lambda: _file_batches(file, names, None), split=split, rows=rows)
+    return Source(schema, lambda: _file_batches(file, names, None), split=split, file_rows=[rows])
 
 
 def _repetitive_texts(files: Sequence[pq.FileMetaData]) -> list[str]:
@@ -108,7 +110,9 @@ def _read_folder(path: Path, wanted: Wanted, options: ReadOptions) -> Source:
         return _split(files, schema, count)
 
     rows = sum(each.num_rows for each in metadata.values())
-    return Source(schema, lambda: (b for p in parts for b in read(p, None)), split=split, rows=rows)
+    return Source(
+        schema, lambda: (b for p in parts for b in read(p, None)), split=split, file_rows=[rows]
+    )
 
 
 def _part_batches(

@@ -1,15 +1,19 @@
-"""What readers and writers share."""
+"""The interface of a reader.
 
-import io
+A reader is a function `(files: Sequence[File], wanted: Wanted, options: ReadOptions) -> Source`.
+It gives the rows of all the files, in order, under one schema. It opens each with `File.open` or
+`File.open_text`, and so knows nothing of paths, URLs or compression.
+"""
+
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TextIO
+from typing import Literal
 
 import pyarrow as pa
 
 from turbine.dtypes import DType
-from turbine.errors import TurbineError
+from turbine.formats.files import COMPRESSIONS, FileError
 from turbine.planner.columns import References
 
 FORMATS = {
@@ -18,13 +22,8 @@ FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), "csv"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
 }
-COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4")
 
 Reader = Callable[[], Iterable[pa.RecordBatch]]
-
-
-class FileError(TurbineError):
-    """A file cannot be read or written as what it claims to be."""
 
 
 @dataclass(frozen=True)
@@ -62,13 +61,13 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Source:
-    """Some columns of a file. Each call of `batches` gives all the rows, in order."""
+    """Some columns of some files. Each call of `batches` gives all the rows, in order."""
 
     schema: pa.Schema
     batches: Reader
     notes: Mapping[str, str] = field(default_factory=dict)  # why a column was left as text
     split: Callable[[int], Sequence[Reader]] | None = None  # into about so many, which pickle
-    rows: int | None = None  # if they are known without reading
+    file_rows: Sequence[int] = ()  # how many rows each file gives
 
 
 def extension(path: Path) -> str:
@@ -87,8 +86,3 @@ def format_of(path: Path) -> str:
 
 def is_text(path: Path) -> bool:
     return format_of(path) in ("csv", "jsonl")
-
-
-def open_text(path: Path, encoding: str) -> TextIO:
-    encoding = "utf-8-sig" if encoding == "utf-8" else encoding
-    return io.TextIOWrapper(pa.input_stream(str(path)), encoding, newline="")

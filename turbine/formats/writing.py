@@ -15,8 +15,9 @@ from pyarrow import types as pat
 
 from turbine import dtypes
 from turbine import functions as fn
+from turbine.formats.files import FileError
 from turbine.formats.json.writing import as_lines, json_rows
-from turbine.formats.source import FORMATS, FileError, extension
+from turbine.formats.source import FORMATS, extension
 from turbine.runtime.program import Program
 
 Batches = Iterable[pa.RecordBatch]

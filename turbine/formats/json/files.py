@@ -3,16 +3,17 @@
 import collections
 import contextlib
 import json
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
 from turbine.dtypes import STR, DType
+from turbine.formats.files import File, FileError
 from turbine.formats.inference import typed_source
-from turbine.formats.source import FileError, ReadOptions, Source, Wanted, open_text
+from turbine.formats.source import ReadOptions, Source, Wanted
 from turbine.formats.spool import Spool, SpooledTable
 from turbine.progress import SCANNING, counted
 
@@ -20,15 +21,21 @@ _PIECE_CHARACTERS = 1 << 20  # small, as Python's objects take many times the ro
 _DECODER = msgspec.json.Decoder()
 
 
-def read_json_lines(path: Path, wanted: Wanted, options: ReadOptions) -> Source:
+def read_json_lines(files: Sequence[File], wanted: Wanted, options: ReadOptions) -> Source:
     # Values stay Python's until the last line is seen, as any line may change a field's type.
     pieces: Spool[tuple[int, dict[str, list[Any]]]] = Spool()
     kinds: dict[str, _Kinds] = collections.defaultdict(_Kinds)
     mentioned = wanted.folded_names()
     names: dict[str, None] = {}
-    has_rows = False
-    for records in counted(SCANNING, filter(None, _records(path, options))):
-        has_rows = True
+    file_rows = [0] * len(files)
+
+    def all_records() -> Iterator[list[dict[str, Any]]]:
+        for position, file in enumerate(files):
+            for records in filter(None, _records(file, options)):
+                file_rows[position] += len(records)
+                yield records
+
+    for records in counted(SCANNING, all_records()):
         present = {name: None for record in records for name in record}
         names |= present
         # A field which no expression uses may hold anything.
@@ -37,24 +44,26 @@ def read_json_lines(path: Path, wanted: Wanted, options: ReadOptions) -> Source:
         for name, values in columns.items():
             kinds[name].add(values)
         pieces.append((len(records), columns))
-    if not has_rows:
+    if not any(file_rows):
         raise FileError("it has no rows")
     schema = pa.schema(_field(name, kinds[name]) for name in wanted.among(list(names)).values())
     batches = (
         pa.record_batch({f.name: _array(f, columns.get(f.name, [None] * rows)) for f in schema})
         for rows, columns in pieces.read()
     )
-    return typed_source(SpooledTable(schema, batches), options, separator=None)
+    source = typed_source(SpooledTable(schema, batches), options, separator=None)
+    return replace(source, file_rows=file_rows)
 
 
-def field_names(path: Path, options: ReadOptions) -> list[str]:
-    return list({name: None for some in _records(path, options) for each in some for name in each})
+def field_names(files: Sequence[File], options: ReadOptions) -> list[str]:
+    records = (each for file in files for some in _records(file, options) for each in some)
+    return list({name: None for record in records for name in record})
 
 
-def _records(path: Path, options: ReadOptions) -> Iterator[list[dict[str, Any]]]:
+def _records(file: File, options: ReadOptions) -> Iterator[list[dict[str, Any]]]:
     first = 1
-    with open_text(path, options.encoding) as file:
-        while lines := file.readlines(_PIECE_CHARACTERS):
+    with file.open_text(options.encoding) as text:
+        while lines := text.readlines(_PIECE_CHARACTERS):
             yield [_record(line, n) for n, line in enumerate(lines, first) if not line.isspace()]
             first += len(lines)
 
