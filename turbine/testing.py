@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from turbine import dtypes
+from turbine.arrow.arrays import from_numbers
 from turbine.dtypes import SchemaLike
 from turbine.errors import TurbineError
-from turbine.functions.support.arrays import from_numbers
 from turbine.streaming import checkpoint, results
 from turbine.streaming.app import OPTIONS
 from turbine.streaming.key_owners import KeyOwners

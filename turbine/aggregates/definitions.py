@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from turbine.aggregates import partials
 from turbine.aggregates.native import calls
 from turbine.aggregates.partials import Columns, Partial, Types
+from turbine.arrow import arrays
 from turbine.dtypes import U64
 from turbine.errors import ExpressionError
 from turbine.expr import Expr, Subject
 from turbine.expr.node import Node
 from turbine.expr.printer import quote, to_python
 from turbine.expr.wrapper import as_subject
-from turbine.functions.support import arrays
 
 
 class Need(NamedTuple):

@@ -15,9 +15,10 @@ from turbine import dtypes
 from turbine.aggregates import words
 from turbine.aggregates.native import calls
 from turbine.aggregates.native import layout as at
+from turbine.arrow import arrays
 from turbine.dtypes import BOOL, F64, I64, NULL, U64, DType
 from turbine.functions.native.layout import ALWAYS, IF_LESS, IF_MORE, IF_SAME
-from turbine.functions.support import arrays, promotion
+from turbine.functions.support import encodings, promotion
 from turbine.functions.support.conversion import convert
 from turbine.ir import ops
 from turbine.ir.folds import Fold, Slot, Step, Text
@@ -36,7 +37,7 @@ _ONE = constant(1, I64)
 
 
 def as_text(value: Value) -> Text:
-    return Text(arrays.materialise(value))
+    return Text(encodings.materialise(value))
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from turbine import dtypes
 from turbine.aggregates.native.layout import NULL_KEY
+from turbine.arrow import arrays
 from turbine.dtypes import BINARY, BOOL, F64, I64, NULL, STR, U64, DType, is_float
 from turbine.errors import ExpressionError
-from turbine.functions.support import arrays
 from turbine.functions.support.clock import Clock
 from turbine.functions.support.conversion import convert
 from turbine.functions.support.promotion import number

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 
 from turbine import aggregates as agg
 from turbine import functions as fn
+from turbine.arrow.arrays import from_numbers
 from turbine.dataframe.sources import Piece
 from turbine.dataframe.stages import Compute, Stage, joined
 from turbine.dataframe.steps import spare_names
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import Node, column
-from turbine.functions.support.arrays import from_numbers
 from turbine.planner.explain import ExplainStage
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.inputs import batches_of

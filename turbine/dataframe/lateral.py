@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from turbine import dtypes
+from turbine.arrow import arrays
 from turbine.dataframe.partitions import Calls, Partitions
 from turbine.dataframe.sources import Piece
 from turbine.dataframe.stages import Stage, joined, taken, whole
 from turbine.errors import ComputeError
 from turbine.functions.native.calls import ramps
-from turbine.functions.support import arrays
 from turbine.runtime.inputs import batches_of
 from turbine.udfs.tables.built_in import BuiltIn
 from turbine.udfs.tables.call import Tabular

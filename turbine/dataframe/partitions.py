@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from turbine import aggregates as agg
 from turbine.dataframe.steps import spare_names
-from turbine.functions.support import arrays
+from turbine.functions.support import encodings
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.records import Records
 from turbine.udfs import arguments
@@ -83,7 +83,9 @@ class Partitions:
         self.count += len(new_rows)
         takes = self._function.takes_nulls(self._keywords)
         strict = [
-            n for n, values in enumerate(args) if not takes[n] and arrays.plain(values).null_count
+            n
+            for n, values in enumerate(args)
+            if not takes[n] and encodings.plain(values).null_count
         ]
         rows = self._arguments(args, len(batch))
 

@@ -7,10 +7,11 @@ from typing import Any
 import pyarrow as pa
 
 from turbine.aggregates import Aggregate, Multi
+from turbine.arrow import arrays
 from turbine.dataframe.sources import Piece
 from turbine.expr import Expr
 from turbine.expr.node import Node
-from turbine.functions.support import arrays
+from turbine.functions.support import encodings
 from turbine.planner.explain import ExplainStage
 from turbine.progress import counted
 from turbine.runtime.inputs import numbering_rows
@@ -121,7 +122,7 @@ def taken(values: pa.Array, order: Any) -> pa.Array:
     try:
         return values.take(order)
     except pa.ArrowNotImplementedError:  # such as views
-        return arrays.take(values, order).cast(values.type)
+        return encodings.take(values, order).cast(values.type)
 
 
 def joined(pieces: Sequence[Piece]) -> pa.Table:

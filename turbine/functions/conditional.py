@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from turbine import dtypes
+from turbine.arrow import arrays
 from turbine.dtypes import BINARY, BOOL, I32, NULL, STR, DType
 from turbine.errors import ExpressionError
 from turbine.expr import Expr, Operand, Subject, function
@@ -17,7 +18,7 @@ from turbine.expr.node import CATALOG, Function, Node
 from turbine.expr.wrapper import as_operand, as_subject
 from turbine.functions.comparison import compare
 from turbine.functions.native import calls
-from turbine.functions.support import arrays, integers
+from turbine.functions.support import encodings, integers
 from turbine.functions.support.promotion import boolean, unify
 from turbine.ir import ops
 from turbine.ir.ops import TRUE, Kind, Op, array_function
@@ -84,7 +85,7 @@ def _word_list(words: tuple[Any, ...], dtype: DType) -> pa.Array:
 
 @array_function(cost=3, keeps_nulls=True)
 def _look_up(index: pa.Array, words: tuple[Any, ...], dtype: DType) -> pa.Array:
-    return arrays.take(_word_list(words, dtype), index)
+    return encodings.take(_word_list(words, dtype), index)
 
 
 @array_function(cost=5, reads_encoded=True)
@@ -103,7 +104,7 @@ def _choose(index: pa.Array, *choices: pa.Array | pa.Scalar) -> pa.Array:
     starts = np.cumsum([0, *map(len, parts)])
     chosen = arrays.numbers(index, np.int32)
     positions = starts[chosen] + is_column[chosen] * np.arange(len(index))
-    return arrays.take(arrays.join(parts), arrays.from_numbers(positions))
+    return encodings.take(arrays.join(parts), arrays.from_numbers(positions))
 
 
 def conditional(*args: Value) -> Value:

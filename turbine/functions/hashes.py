@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
+from turbine.arrow import arrays
 from turbine.dtypes import BINARY, I64, STR, DType
 from turbine.expr import Expr, Subject, function
 from turbine.functions.native import calls
-from turbine.functions.support import arrays
 from turbine.functions.support.conversion import convert
 from turbine.ir.ops import ArrayFunction
 from turbine.ir.values import Value, vector
@@ -30,7 +30,7 @@ def _as_text(digits: pa.Array) -> pa.Array:
     (validity, data), width = digits.buffers(), digits.type.byte_width
     size = len(digits) * width
     dtype, offset = (
-        (STR, np.int32) if size < calls.NARROW_LIMIT - width else (arrays.wide_type(STR), np.int64)
+        (STR, np.int32) if size < arrays.NARROW_LIMIT - width else (arrays.wide_type(STR), np.int64)
     )
     offsets = pa.py_buffer(np.arange(0, size + 1, width, dtype=offset))
     return pa.Array.from_buffers(dtype, len(digits), [validity, offsets, data[:size]])

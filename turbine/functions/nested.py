@@ -6,12 +6,13 @@ import pyarrow.compute as pc
 from pyarrow import types as pat
 
 from turbine import dtypes
+from turbine.arrow import arrays
 from turbine.dtypes import I32, I64, NULL
 from turbine.errors import ExpressionError, MissingColumnError, suggest
 from turbine.expr import Expr, Subject, function
 from turbine.functions.native import calls
 from turbine.functions.native.layout import SPANS
-from turbine.functions.support import arrays, splitting
+from turbine.functions.support import encodings, splitting
 from turbine.functions.support.conversion import convert
 from turbine.functions.support.promotion import integer
 from turbine.ir.ops import array_function
@@ -22,7 +23,7 @@ __all__ = ["field", "list_get", "list_length"]
 
 @array_function(cost=0)
 def _struct_field(structs: pa.Array, position: int) -> pa.Array:
-    values = arrays.plain(structs.field(position))
+    values = encodings.plain(structs.field(position))
     if not structs.null_count:
         return values
     if pat.is_union(values.type) or values.type == NULL:  # these have no bitmap to combine
@@ -80,7 +81,7 @@ def _element(lists: pa.Array | pa.Scalar, index: pa.Array | pa.Scalar) -> pa.Arr
     places = calls.compute(
         "lists.locate", I64, _spans(lists), arrays.address(index), len(index) > 1
     )
-    return arrays.take(lists.values, places)
+    return encodings.take(lists.values, places)
 
 
 def _spans(lists: pa.Array) -> calls.Text:

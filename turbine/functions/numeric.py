@@ -14,9 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turbine import dtypes
+from turbine.arrow import arrays
 from turbine.dtypes import F64, U64, is_float, is_signed
 from turbine.expr import Expr, Subject, function
-from turbine.functions.support import arrays, integers
+from turbine.functions.support import integers
 from turbine.functions.support.conversion import convert
 from turbine.functions.support.promotion import number, numbers, unify
 from turbine.ir import ops

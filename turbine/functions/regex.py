@@ -7,11 +7,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from turbine.arrow import arrays
 from turbine.dtypes import BOOL, I64, STR
 from turbine.errors import ExpressionError, suggest
 from turbine.expr import Expr, Subject, function
 from turbine.functions.native import calls
-from turbine.functions.support import arrays, literals, patterns
+from turbine.functions.support import literals, patterns
 from turbine.functions.support.promotion import on_text, text
 from turbine.functions.text import replace_rule
 from turbine.ir.ops import array_function

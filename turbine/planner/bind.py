@@ -12,8 +12,8 @@ from turbine.errors import ExpressionError
 from turbine.expr.node import CALL, CATALOG, COLUMN, LITERAL, Node, walk
 from turbine.expr.printer import to_python
 from turbine.functions.casts import cast_literal
-from turbine.functions.support.arrays import load
 from turbine.functions.support.conversion import literal_value
+from turbine.functions.support.encodings import load
 from turbine.functions.support.promotion import boolean
 from turbine.ir import ops
 from turbine.ir.ops import TRUE, Op

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from turbine.arrow import arrays
 from turbine.dtypes import BOOL
 from turbine.errors import ComputeError
-from turbine.functions.support import arrays
 from turbine.ir.ops import Op
 from turbine.planner.bind import Binding
 from turbine.planner.callouts import Callout

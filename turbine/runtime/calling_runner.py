@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from turbine.functions.support import arrays
+from turbine.arrow import arrays
 from turbine.planner.projection import Projection
 from turbine.profiling import IN_PYTHON, timed
 from turbine.progress import counted

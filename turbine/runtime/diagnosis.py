@@ -16,7 +16,7 @@ from turbine.dtypes import BOOL
 from turbine.errors import ComputeError, TurbineError
 from turbine.expr.node import LITERAL, Node
 from turbine.expr.printer import shorten, show, to_python
-from turbine.functions.support.arrays import materialise
+from turbine.functions.support.encodings import materialise
 from turbine.graph import postorder
 from turbine.ir import ops
 from turbine.ir.ops import TRUE, Op

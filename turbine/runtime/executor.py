@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from turbine import profiling
-from turbine.functions.support import arrays
+from turbine.arrow import arrays
 from turbine.ir.ops import Kind, Op
 from turbine.planner.plan import KernelStage, Plan, Stage
 from turbine.profiling import Profile, StageProfile

@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
+from turbine.arrow import arrays
 from turbine.codegen import cache
 from turbine.codegen.source import word_of
 from turbine.dtypes import BOOL
-from turbine.functions.support import arrays
 from turbine.graph import postorder
 from turbine.ir import ops
 from turbine.ir.loops import LastValue

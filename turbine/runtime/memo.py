@@ -7,7 +7,8 @@ from collections.abc import Callable, Hashable
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.functions.support import arrays
+from turbine.arrow import arrays
+from turbine.functions.support import encodings
 from turbine.functions.support.vocabulary import Vocabulary
 
 MOST_MEMOS = 32  # in a process; the least recently used goes
@@ -38,7 +39,7 @@ class _Memo:
                 list(map(arrays.join, zip(self.results, new, strict=True))) if known else new
             )
         self.rows += len(values)
-        return [arrays.take(results, numbers) for results in self.results]
+        return [encodings.take(results, numbers) for results in self.results]
 
     @property
     def is_too_large(self) -> bool:

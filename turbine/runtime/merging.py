@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine import functions as fn
+from turbine.arrow import arrays
 from turbine.dtypes import DType
 from turbine.errors import ComputeError, TurbineError
-from turbine.functions.support import arrays
+from turbine.functions.support import encodings
 from turbine.ir import ops
 from turbine.planner.aggregation import plan_merge
 from turbine.planner.grouping import Grouping, StateTypes, column_name
@@ -164,7 +165,7 @@ def from_table(grouping: Grouping, table: pa.Table) -> tuple[StateTypes, Exporte
                     f"the state is damaged: {stored!r} is missing or of another type"
                 )
             part[name] = (
-                arrays.plain(arrays.join(column.chunks)) if column.num_chunks else model[:0]
+                encodings.plain(arrays.join(column.chunks)) if column.num_chunks else model[:0]
             )
     if not all(
         need.partial.is_sound(part) for need, part in zip(grouping.needs, exported[1:], strict=True)

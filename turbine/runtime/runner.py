@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from turbine import profiling
+from turbine.arrow import arrays
 from turbine.dtypes import BINARY, STR, DType
-from turbine.functions.support import arrays
 from turbine.ir.ops import Op
 from turbine.planner.projection import Projection
 from turbine.runtime.diagnosis import Diagnosis

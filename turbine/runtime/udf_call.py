@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from turbine.functions.support import arrays
+from turbine.arrow import arrays
 from turbine.planner.callouts import Callout
 from turbine.runtime.threads import map_in_threads
 from turbine.udfs import arguments, results

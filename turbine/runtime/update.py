@@ -5,7 +5,8 @@ import functools
 import numpy as np
 import pyarrow as pa
 
-from turbine.functions.support import arrays
+from turbine.arrow import arrays
+from turbine.functions.support import encodings
 from turbine.planner.aggregation import Aggregation
 from turbine.planner.columns import Signature
 from turbine.planner.grouping import Grouping, StateTypes
@@ -114,7 +115,7 @@ class Update:
             rows = _true_rows(next(columns))
             args = [next(columns) for _ in self._grouping.needs[number].args]
             if rows is not None:
-                args = [arrays.take(values, arrays.from_numbers(rows)) for values in args]
+                args = [encodings.take(values, arrays.from_numbers(rows)) for values in args]
             try:
                 if len(own := groups if rows is None else groups[rows]):
                     change.add(own, args, state.groups)

@@ -4,7 +4,7 @@ import pyarrow as pa
 from pyarrow import types as pat
 
 from turbine.functions.native.calls import is_text
-from turbine.functions.support import arrays
+from turbine.functions.support import encodings
 from turbine.ir import ops
 from turbine.ir.ops import Kind, Op
 from turbine.planner.plan import VectorStage
@@ -28,7 +28,7 @@ class VectorCall:
             results = self._steps.from_arrays(arrays_by_op)
         elif pat.is_dictionary(values.type) and len(values.dictionary) <= len(values):
             entries = self._from_source(values.dictionary)
-            results = [arrays.take(each, values.indices) for each in entries]
+            results = [encodings.take(each, values.indices) for each in entries]
         else:
             results = self._from_source(values)
         arrays_by_op.update(zip(self.stage.writes, results, strict=True))

@@ -15,7 +15,7 @@ from pyarrow import types as pat
 from turbine import dtypes
 from turbine.dtypes import F64, NULL, STR, DType
 from turbine.errors import ExpressionError
-from turbine.functions.support import arrays
+from turbine.functions.support import encodings
 from turbine.streaming.avro_input import exactly
 from turbine.streaming.avro_registry import HEADER, LOGICAL, PRIMITIVES, Registered, Registry
 from turbine.streaming.failures import UnwritableError
@@ -66,12 +66,12 @@ class AvroEncoder:
 
 
 def _values(column: pa.Array, dtype: DType, writer: Registered, field: Any) -> list[Any]:
-    column = arrays.plain(column)
+    column = encodings.plain(column)
     if not pat.is_large_string(column.type):
         column = column.cast(dtype)
     with contextlib.suppress(ExpressionError):  # a union of several has no one type to check
         _check_digits(column, writer.field_type(field))
-    return arrays.to_objects(column)
+    return encodings.to_objects(column)
 
 
 def _check_digits(column: pa.Array, held: DType) -> None:

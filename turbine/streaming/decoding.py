@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from turbine.arrow import arrays
 from turbine.dtypes import BINARY, F64, STR, DType
 from turbine.errors import TurbineError
-from turbine.functions.support import arrays
 from turbine.streaming.inference import widen, with_large_integers_marked
 from turbine.streaming.messages import KEY, METADATA, TIME, Messages, metadata_columns
 from turbine.streaming.shapes import MisfitError, Record

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from confluent_kafka import Message
 
-from turbine.functions.support.arrays import from_numbers
+from turbine.arrow.arrays import from_numbers
 from turbine.streaming.messages import Messages
 
 _NO_TIMESTAMP = -1

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turbine import functions as fn
+from turbine.arrow import arrays
 from turbine.errors import TurbineError
-from turbine.functions.support import arrays
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.program import Program
 from turbine.streaming.store import Folder

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from turbine import functions as fn
+from turbine.arrow.arrays import from_numbers, per_value
 from turbine.errors import MissingColumnError
-from turbine.functions.support.arrays import from_numbers, per_value
 from turbine.planner.columns import References
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.inputs import as_table, batches_of

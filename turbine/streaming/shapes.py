@@ -21,11 +21,11 @@ from pyarrow import types as pat
 
 from turbine import dtypes
 from turbine import functions as fn
+from turbine.arrow import arrays
 from turbine.dtypes import BINARY, BOOL, DATE, F32, F64, I64, NULL, STR, DType
 from turbine.errors import ExpressionError
 from turbine.expr.printer import shorten
 from turbine.formats.json.writing import is_spellable
-from turbine.functions.support import arrays
 from turbine.runtime.program import Program
 
 MOST_FIELDS, DEEPEST = 1000, 32  # of inferred types; the fields of all depths count together

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from turbine.arrow import arrays
 from turbine.codegen.row_source import ABSENT, IN_PYTHON, PACKED
 from turbine.errors import ComputeError
-from turbine.functions.support import arrays
+from turbine.functions.support import encodings
 from turbine.udfs.aggregate import Hosted
 from turbine.udfs.methods import EMPTY, RowFailedError
 from turbine.udfs.native import accumulate
@@ -132,7 +133,10 @@ class Change:
             self._overwritten.append((touched, target.packed[touched].copy()))
             if not len(left := step(target.packed, groups, args)):
                 return
-            groups, args = groups[left], [arrays.take(a, arrays.from_numbers(left)) for a in args]
+            groups, args = (
+                groups[left],
+                [encodings.take(a, arrays.from_numbers(left)) for a in args],
+            )
         try:
             self._stage(groups)
             target.methods.add(

@@ -10,9 +10,10 @@ import pyarrow as pa
 from pyarrow import types as pat
 
 from turbine import dtypes
+from turbine.arrow import arrays
 from turbine.dtypes import DType
 from turbine.expr.node import LITERAL, Node
-from turbine.functions.support import arrays
+from turbine.functions.support import encodings
 from turbine.udfs import hints
 from turbine.udfs.hints import Mode
 
@@ -66,7 +67,7 @@ def as_rows(
 
 
 def as_objects(values: pa.Array, parameter: inspect.Parameter) -> list[Any]:
-    objects, build = arrays.to_objects(values), _builder(parameter.annotation, values.type)
+    objects, build = encodings.to_objects(values), _builder(parameter.annotation, values.type)
     return objects if build is _same else list(map(build, objects))
 
 
@@ -127,7 +128,7 @@ def plain_positions(
 
 
 def as_column(values: pa.Array, parameter: inspect.Parameter, mode: Mode) -> Any:
-    values, kind = arrays.narrow(arrays.plain(values)), hints.without_none(parameter.annotation)
+    values, kind = arrays.narrow(encodings.plain(values)), hints.without_none(parameter.annotation)
     if kind is pa.RecordBatch or getattr(kind, "__name__", None) == "DataFrame":
         if not pat.is_struct(values.type):
             raise TypeError(

@@ -14,8 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turbine import packing
+from turbine.arrow import arrays
 from turbine.errors import ComputeError, TurbineError
-from turbine.functions.support import arrays
+from turbine.functions.support import encodings
 from turbine.udfs import arguments, results
 from turbine.udfs.bases import defines
 from turbine.udfs.declaration import calls_for_rows, deep_copy
@@ -93,7 +94,7 @@ def _by_group(groups: Any, args: Sequence[pa.Array]) -> Iterable[tuple[int, int,
     """Each group, its first row, and its part of each argument."""
     order = np.argsort(groups, kind="stable")
     starts = np.flatnonzero(np.diff(groups[order], prepend=-1)).tolist()
-    columns = [arrays.narrow(arrays.take(values, arrays.from_numbers(order))) for values in args]
+    columns = [arrays.narrow(encodings.take(values, arrays.from_numbers(order))) for values in args]
     for start, stop in itertools.pairwise([*starts, len(groups)]):
         yield int(groups[order[start]]), int(order[start]), [each[start:stop] for each in columns]
 
@@ -169,7 +170,7 @@ class RowMethods(Methods):
         return array
 
     def restore(self, stored: pa.Array) -> list[Any]:
-        values = arrays.to_objects(stored)
+        values = encodings.to_objects(stored)
         is_typed = pa.types.is_list(stored.type)
         unwrap: Callable[[Any], Any] = (lambda each: each[0]) if is_typed else packing.unpack
         return [EMPTY if v is None else _like(self.create(), unwrap(v)) for v in values]

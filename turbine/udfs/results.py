@@ -14,8 +14,9 @@ import pyarrow as pa
 from pyarrow import types as pat
 
 from turbine import dtypes
+from turbine.arrow import arrays
 from turbine.dtypes import BINARY, BOOL, DATE, F32, F64, STR, DType
-from turbine.functions.support import arrays
+from turbine.functions.support import encodings
 
 Fit = Callable[[Any], Any]
 
@@ -90,7 +91,9 @@ def from_column(column: Any, rows: int, dtype: DType) -> Results:
         or all(map(dtypes.is_timestamp, kinds))
     ):
         try:
-            return Results(arrays.plain(values).cast(dtype), {})  # which refuses to lose anything
+            return Results(
+                encodings.plain(values).cast(dtype), {}
+            )  # which refuses to lose anything
         except pa.ArrowException:
             pass
     return from_python(values.to_pylist(), dtype)

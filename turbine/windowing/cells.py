@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from turbine import aggregates as agg
 from turbine import functions as fn
+from turbine.arrow.arrays import from_numbers
 from turbine.expr import Expr
-from turbine.functions.support.arrays import from_numbers
 from turbine.runtime.group_state import GroupState, Numbers
 from turbine.runtime.records import Records
 

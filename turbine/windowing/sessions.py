@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from turbine import aggregates as agg
+from turbine.arrow.arrays import from_numbers
 from turbine.expr import Expr
-from turbine.functions.support.arrays import from_numbers
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.program import Program
 from turbine.windowing.cells import ROWS, Cells

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from turbine import dtypes
 from turbine import functions as fn
+from turbine.arrow import arrays
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import COLUMN
-from turbine.functions.support import arrays
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.program import Program
 

@@ -12,10 +12,12 @@ from pyarrow import types as pat
 
 from turbine import dtypes
 from turbine.aggregates.native import layout as at
+from turbine.arrow import arrays
+from turbine.arrow.arrays import NARROW_LIMIT
 from turbine.codegen import cache
-from turbine.functions.native.calls import NARROW_LIMIT, Text, describe, is_text
+from turbine.functions.native.calls import Text, describe, is_text
 from turbine.functions.native.layout import BLOBS, MEMO
-from turbine.functions.support import arrays
+from turbine.functions.support import encodings
 
 _ADDRESSES = array.array("q", [0] * len(at.MODULES))
 ROUTINES = _ADDRESSES.buffer_info()[0]
@@ -36,9 +38,9 @@ def provide(names: Iterable[str]) -> None:
 def text_of(rows: pa.Array) -> Text:
     """Text or bytes in any encoding."""
     if not pat.is_dictionary(rows.type):
-        return describe(rows if is_text(rows.type) else arrays.plain(rows))
+        return describe(rows if is_text(rows.type) else encodings.plain(rows))
     entries = rows.dictionary
-    text = describe(entries if is_text(entries.type) else arrays.plain(entries), rows.indices)
+    text = describe(entries if is_text(entries.type) else encodings.plain(entries), rows.indices)
     if len(entries) <= 4 * len(rows):
         text.alive += (memo := np.zeros(2 * len(entries), np.int64),)
         text.words[MEMO] = memo.ctypes.data

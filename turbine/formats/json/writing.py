@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine import functions as fn
+from turbine.arrow import arrays
 from turbine.dtypes import STR
 from turbine.errors import ComputeError, ExpressionError, TurbineError
-from turbine.functions.support import arrays
+from turbine.functions.support import encodings
 from turbine.runtime.program import Program
 
 _ISO_8601 = Program(fn.replace(fn.cast("time", "str"), " ", "T"))
@@ -54,9 +55,9 @@ def _values(column: pa.Array) -> Sequence[Any]:
     if dtypes.is_time(dtypes.logical(column.type)):
         column = _ISO_8601(pa.record_batch({"time": column}))
     if "time64[ns]" in str(column.type):  # Python's times end at microseconds
-        column = arrays.plain(column)
+        column = encodings.plain(column)
         column = column.cast(arrays.with_leaves(column.type, lambda t: STR if t == _NANOS else t))
-    return arrays.to_objects(column)
+    return encodings.to_objects(column)
 
 
 def json_rows(batch: pa.RecordBatch) -> list[bytes]:

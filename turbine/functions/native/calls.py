@@ -10,13 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from turbine.arrow.arrays import NARROW_LIMIT, WIDE
 from turbine.codegen import cache
 from turbine.dtypes import BINARY, I32, STR, U32, DType
 from turbine.functions.native import layout as at
 from turbine.functions.native.layout import CHUNK, SLACK
-
-NARROW_LIMIT = 2**31 - 2  # bytes that 32-bit offsets can span
-WIDE = {STR: pa.large_string(), BINARY: pa.large_binary()}
 
 _ZEROS = (0,) * (at.MEMO + 1)
 _OF_BYTES = {dtype.id for dtype in (BINARY, pa.large_binary(), pa.binary_view(), pa.binary(1))}

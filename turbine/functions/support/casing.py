@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from turbine.arrow import arrays
 from turbine.dtypes import STR
 from turbine.functions.native import calls
 from turbine.functions.native.layout import SLACK
-from turbine.functions.support import arrays
+from turbine.functions.support import encodings
 from turbine.ir.ops import ArrayFunction
 
 _CASED = 0x2_0000  # no later code point has a case
@@ -34,7 +35,7 @@ def _flips(change: Change) -> pa.Buffer:
 
 def _recase(values: pa.Array, change: Change, first_letter: str) -> pa.Array:
     """All the bytes at once under the same offsets, unless a code point changes its size."""
-    values = arrays.plain(values)
+    values = encodings.plain(values)
     if not len(values) or not (size := arrays.byte_count(values)):
         return values
     bounds, source = arrays.offsets(values), values.buffers()[2]
@@ -42,7 +43,7 @@ def _recase(values: pa.Array, change: Change, first_letter: str) -> pa.Array:
     given = source.address + start, size, ord(first_letter), flips.address, _CASED
     if calls.call("characters.recase", data.address, *given):  # it may grow by half
         return change(
-            arrays.wide(values) if values.type == STR and 2 * size > calls.NARROW_LIMIT else values
+            arrays.wide(values) if values.type == STR and 2 * size > arrays.NARROW_LIMIT else values
         )
     buffers = [
         arrays.validity(values),

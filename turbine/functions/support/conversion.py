@@ -12,9 +12,10 @@ import pyarrow as pa
 from pyarrow import types as pat
 
 from turbine import dtypes
+from turbine.arrow import arrays
 from turbine.dtypes import BINARY, BOOL, DATE, F32, F64, I32, I64, NULL, STR, TS_MS, U64, DType
 from turbine.errors import ExpressionError
-from turbine.functions.support import arrays, clock, formatting, integers, parsing
+from turbine.functions.support import clock, encodings, formatting, integers, parsing
 from turbine.ir import ops
 from turbine.ir.ops import Op, array_function, primitive
 from turbine.ir.values import Failure, Value, constant, strict, vector
@@ -75,7 +76,7 @@ def as_constant(value: Value, target: DType) -> Value | None:
 def literal_value(value: Any) -> Value:
     """A Python value in its natural type."""
     if isinstance(value, pa.Scalar):
-        array = arrays.plain(pa.repeat(value, 1))
+        array = encodings.plain(pa.repeat(value, 1))
         dtype = dtypes.logical(array.type)
         if dtypes.is_native(dtype):
             array = array.view(dtypes.storage(dtype))

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from turbine.functions.native import calls
 from turbine.functions.native.scan_steps import UNSET, Place
-from turbine.functions.support import arrays
+from turbine.functions.support import encodings
 from turbine.functions.support.time_formats import MONTHS, WEEKDAYS, tokens
 
 _LINE, _SAMPLES = 64, 8
@@ -33,7 +33,9 @@ _NAME_WORDS = calls.Words(_NAMES + [-1] * (_LINE - len(_NAMES)))
 
 
 def fixed_form(values: pa.Array, fmt: str | None) -> calls.Words | None:
-    samples = arrays.plain(values[:_SAMPLES]) if isinstance(values, pa.DictionaryArray) else values
+    samples = (
+        encodings.plain(values[:_SAMPLES]) if isinstance(values, pa.DictionaryArray) else values
+    )
     for row in range(min(len(values), _SAMPLES)):
         sample = samples[row].as_buffer()
         if (

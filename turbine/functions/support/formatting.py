@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from turbine.arrow import arrays
 from turbine.dtypes import BOOL, DATE, I32, I64, STR
 from turbine.errors import ExpressionError
 from turbine.functions.native import calls
-from turbine.functions.support import arrays, zones
+from turbine.functions.support import zones
 from turbine.functions.support.clock import (
     Clock,
     day_of,

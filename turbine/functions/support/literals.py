@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from turbine.dtypes import BOOL, STR
 from turbine.functions.native import calls
 from turbine.functions.native.layout import AT_END, AT_START, SLACK
-from turbine.functions.support import arrays, casing
+from turbine.functions.support import casing, encodings
 from turbine.ir import ops
 from turbine.ir.ops import ArrayFunction
 from turbine.ir.values import Value, vector
@@ -43,7 +43,7 @@ class Folding(NamedTuple):
 
 
 def _without_traps(values: pa.Array) -> pa.Array:
-    values = arrays.plain(values)
+    values = encodings.plain(values)
     for trap, letter in ANY_CASE.traps:
         values = pc.replace_substring(values, trap, letter)
     return values

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from turbine.arrow import arrays
 from turbine.dtypes import DATE, I32, I64, TICKS_PER_SECOND, DType
 from turbine.errors import ExpressionError
 from turbine.functions.native import calls
 from turbine.functions.native.scan_steps import REJECT, UNSET, Action, Field, Step
-from turbine.functions.support import arrays, clock, integers, zones
+from turbine.functions.support import clock, encodings, integers, zones
 from turbine.functions.support.fixed_times import fixed_form
 from turbine.functions.support.time_formats import MONTHS, WEEKDAYS, abbreviated, tokens
 from turbine.ir import ops
@@ -37,7 +38,7 @@ def parse_float(text: pa.Array, dtype: DType) -> pa.Array:
     if not unusual:
         return values
     rows = pc.and_not(text.is_valid(), values.is_valid())
-    rest = parse_any_float(arrays.plain(arrays.keep_rows(text, rows)), dtype)
+    rest = parse_any_float(encodings.plain(arrays.keep_rows(text, rows)), dtype)
     return pc.replace_with_mask(values, rows, rest)
 
 

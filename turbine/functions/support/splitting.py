@@ -5,9 +5,10 @@ from dataclasses import replace as changed
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from turbine.arrow import arrays
 from turbine.dtypes import STR
 from turbine.functions.native import calls
-from turbine.functions.support import arrays, literals
+from turbine.functions.support import encodings, literals
 from turbine.functions.support.literals import Literal
 from turbine.ir import ops
 from turbine.ir.ops import array_function
@@ -18,10 +19,10 @@ def replace(values: pa.Array, old: str, new: str) -> pa.Array:
     literal = Literal(old.encode())
     if not old:  # Arrow's plain call would never finish
         return pc.replace_substring_regex(
-            arrays.wide(arrays.plain(values)), "", new.replace("\\", "\\\\")
+            arrays.wide(encodings.plain(values)), "", new.replace("\\", "\\\\")
         )
     if not literal.is_short:
-        return pc.replace_substring(arrays.wide(arrays.plain(values)), old, new)
+        return pc.replace_substring(arrays.wide(encodings.plain(values)), old, new)
     text, table, data = (
         calls.describe(values),
         literals.described((literal,)),
@@ -39,8 +40,8 @@ def replace(values: pa.Array, old: str, new: str) -> pa.Array:
 @array_function(cost=20, keeps_nulls=True, reads_encoded=True)
 def split(values: pa.Array, separator: str, most: int) -> pa.Array:
     literal, text = Literal(separator.encode()), calls.describe(values)
-    if not literal.is_short or text.measure() + text.rows > calls.NARROW_LIMIT:
-        return pc.split_pattern(arrays.narrow(arrays.plain(values)), separator, max_splits=most)
+    if not literal.is_short or text.measure() + text.rows > arrays.NARROW_LIMIT:
+        return pc.split_pattern(arrays.narrow(encodings.plain(values)), separator, max_splits=most)
     table, lists = literals.described((literal,)), calls.allocate(text.rows, 32)
     count = text.rows + calls.call("matching.count_at_most", text.address, table.address)
     out = calls.NewText(STR, count, text.measure())

@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from turbine.arrow import arrays
 from turbine.dtypes import I64, STR
 from turbine.errors import ExpressionError
-from turbine.functions.support import arrays
+from turbine.functions.support import encodings
 from turbine.ir import ops
 from turbine.ir.ops import TRUE, Op, array_function
 
@@ -66,7 +67,7 @@ def _zone_offset(seconds: pa.Array, zone: str, wall_clock: bool) -> pa.Array:
 @array_function(cost=20, keeps_nulls=True)
 def _zone_name(seconds: pa.Array, zone: str) -> pa.Array:
     history, spans = _find(seconds, zone, wall_clock=False)
-    return arrays.take(history.names, arrays.from_numbers(spans))
+    return encodings.take(history.names, arrays.from_numbers(spans))
 
 
 class _Timeline:

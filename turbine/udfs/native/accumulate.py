@@ -16,10 +16,11 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.aggregates import words
+from turbine.arrow import arrays
 from turbine.codegen import cache
 from turbine.codegen.row_source import render_rows
 from turbine.dtypes import BOOL, F64, I64, NULL, DType
-from turbine.functions.support import arrays
+from turbine.functions.support import encodings
 from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, Op
 from turbine.ir.values import Value
@@ -208,7 +209,7 @@ class Step:
         for values, kinds in zip(args, self._args, strict=True):
             kind = kind_of(values.type)
             tags = arrays.is_valid(values) * _TAGS.index(kind) if len(kinds) > 1 else left
-            wide = arrays.plain(values).cast(F64 if kind == F64 else I64)
+            wide = encodings.plain(values).cast(F64 if kind == F64 else I64)
             buffers += tags, arrays.numbers(wide, np.int64)
         addresses = array.array("q", [*(buffer.ctypes.data for buffer in buffers), *constants])
         kernel(addresses.buffer_info()[0], len(groups), state.shape[1])

@@ -11,12 +11,13 @@ from pyarrow import types as pat
 
 from turbine import dtypes
 from turbine import functions as fn
+from turbine.arrow import arrays
 from turbine.dtypes import I64, NULL, STR, DType
 from turbine.errors import ComputeError, ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import LITERAL
 from turbine.functions.native import calls
-from turbine.functions.support import arrays
+from turbine.functions.support import encodings
 from turbine.udfs.tables.call import REGISTRY, Tabular
 from turbine.udfs.tables.emitting import Emitted
 
@@ -59,7 +60,7 @@ class BuiltIn(Tabular):
             if is_empty is not None and is_empty.any():
                 counts += is_empty
                 is_real = ~np.repeat(is_empty, counts)
-                values = arrays.take(
+                values = encodings.take(
                     values, arrays.from_numbers(np.cumsum(is_real) - 1, is_real)
                 ).cast(values.type)
             yield Emitted(first, counts, [values])
@@ -82,7 +83,7 @@ def _item_type(dtype: DType, separator: DType | None = None) -> DType:
 
 
 def _items(lists: pa.Array, separators: pa.Array | None = None) -> _Expansion:
-    lists = arrays.plain(lists) if separators is None else _split_each(lists, separators)
+    lists = encodings.plain(lists) if separators is None else _split_each(lists, separators)
     if lists.type == NULL or not len(lists):
         lists = pa.nulls(len(lists), pa.list_(_item_type(lists.type)))
     if pat.is_map(lists.type):
@@ -104,7 +105,7 @@ def _split_to_table(text: Expr, separator: Expr) -> list[Expr]:
 
 
 def _split_each(texts: pa.Array, separators: pa.Array) -> pa.Array:
-    pairs = list(zip(arrays.to_objects(texts), arrays.to_objects(separators), strict=True))
+    pairs = list(zip(encodings.to_objects(texts), encodings.to_objects(separators), strict=True))
     for row in (row for row, (text, by) in enumerate(pairs) if by == "" and text is not None):
         raise ComputeError("the separator of split_to_table is empty", row)
     return pa.array([None if None in pair else str.split(*pair) for pair in pairs], pa.list_(STR))
@@ -126,7 +127,7 @@ def _numbers(*bounds: pa.Array) -> _Expansion:
             pc.greater(values, pa.scalar(2**63 - 1, dtypes.U64))
         ).to_pylist()[:1]:
             raise ComputeError("an argument of sequence does not fit i64", row)
-    columns = [arrays.plain(values).cast(I64) for values in bounds]
+    columns = [encodings.plain(values).cast(I64) for values in bounds]
     first, last, step = (arrays.numbers(values, np.int64) for values in columns)
     is_called = np.logical_and.reduce(list(map(arrays.is_valid, columns)))
     for row in np.flatnonzero(is_called & (step == 0))[:1].tolist():

@@ -1,4 +1,4 @@
-"""Arrow arrays in any encoding: decoding, selecting and joining them.
+"""Arrow arrays: their buffers, their offsets, and selecting and joining their rows.
 
 Text moves between stages as `string` or `large_string`, whichever it already is. A call that can
 make text longer works on `wide` arrays, and results are made `narrow` again on the way out.
@@ -7,22 +7,17 @@ make text longer works on `wide` arrays, and results are made `narrow` again on 
 import decimal
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import types as pat
 
-from turbine import dtypes
-from turbine.dtypes import DATE, DType
-from turbine.functions.native import calls
-from turbine.functions.native.calls import NARROW_LIMIT, WIDE
-from turbine.ir import ops
-from turbine.ir.ops import FALSE, TRUE, Kind, Op, array_function
-from turbine.ir.values import Value, from_array, to_array
+from turbine.dtypes import BINARY, STR, DType
+
+NARROW_LIMIT = 2**31 - 2  # bytes that 32-bit offsets can span
+WIDE = {STR: pa.large_string(), BINARY: pa.large_binary()}
 
 _NARROW = {wide_type: narrow_type for narrow_type, wide_type in WIDE.items()}
 _arrow_type = functools.cache(pa.from_numpy_dtype)
@@ -101,13 +96,6 @@ def is_valid(values: pa.Array) -> NDArray[np.bool_]:
     return np.asarray(values.is_valid().to_numpy(zero_copy_only=False))
 
 
-def to_objects(values: pa.Array) -> list[Any]:
-    """As Python's values, with maps as dicts. Asking Arrow for those makes any type far slower."""
-    options = {"maps_as_pydicts": "strict"} if "map<" in str(values.type) else {}
-    objects: list[Any] = plain(values).to_pylist(**options)
-    return objects
-
-
 def rescaled(value: decimal.Decimal | int, dtype: DType) -> decimal.Decimal:
     """Exactly, or it raises `ArithmeticError`. Arrow would make a tiny one zero, or crash on it."""
     exactly = decimal.Context(dtype.precision, traps=[decimal.Inexact, decimal.InvalidOperation])
@@ -118,44 +106,6 @@ def per_value(convert: Callable[[Any], Any], values: pa.Array, dtype: DType) -> 
     """A Python function of each value that is not null."""
     results = [None if value is None else convert(value) for value in values.to_pylist()]
     return pa.array(results, wide_type(dtype))
-
-
-def plain(values: pa.Array) -> pa.Array:
-    """The same values in their logical type, where text may be wide."""
-    encoding, dtype = values.type, dtypes.logical(values.type)
-    if pat.is_dictionary(encoding):
-        return take(values.dictionary, values.indices)
-    if pat.is_run_end_encoded(encoding):
-        runs = from_numbers(np.arange(len(values.values)))
-        numbered = pa.RunEndEncodedArray.from_arrays(values.run_ends, runs)
-        return take(values.values, pc.run_end_decode(numbered.slice(values.offset, len(values))))
-    if encoding in (dtype, wide_type(dtype)):
-        return values
-    if _is_view(encoding):
-        return calls.join([calls.describe(values)])
-    if isinstance(encoding, pa.JsonType):
-        return plain(values.storage)
-    if dtype == DATE:  # Arrow would truncate toward 1970
-        days = numbers(values, np.int64) // 86_400_000
-        return from_numbers(days.astype(np.int32), is_valid(values)).view(DATE)
-    return values.cast(wide_type(dtype))
-
-
-def take(values: pa.Array, indices: pa.Array) -> pa.Array:
-    """Values by position, as plain ones. Repeats may make text far longer than it was."""
-    if calls.is_text(values.type) and len(values) < 2**31:
-        return calls.join([calls.describe(values, indices)])
-    values = wide(plain(values))
-    if (
-        dtypes.is_native(values.type)
-        and values.type.bit_width in (1, 32, 64)
-        and len(values) < 2**31
-    ):
-        return calls.gather(values, indices)
-    try:
-        return values.take(indices)
-    except pa.ArrowNotImplementedError:  # views inside a list or struct, as Polars makes them
-        return values.cast(_without_views(values.type)).take(indices).cast(values.type)
 
 
 def with_leaves(dtype: DType, change: Callable[[DType], DType]) -> DType:
@@ -169,11 +119,7 @@ def with_leaves(dtype: DType, change: Callable[[DType], DType]) -> DType:
     return pa.struct(changed) if pat.is_struct(dtype) else pa.large_list(changed[0])
 
 
-def _without_views(dtype: DType) -> DType:
-    return with_leaves(dtype, lambda t: wide_type(dtypes.logical(t)) if _is_view(t) else t)
-
-
-def _is_view(dtype: DType) -> bool:
+def is_view(dtype: DType) -> bool:
     return bool(pat.is_string_view(dtype) or pat.is_binary_view(dtype))
 
 
@@ -183,7 +129,7 @@ def repeat(value: pa.Scalar, count: int) -> pa.Array:
 
 def keep_rows(values: pa.Array, mask: pa.Array) -> pa.Array:
     """The rows where a mask is true, in the same encoding."""
-    if _is_view(values.type):
+    if is_view(values.type):
         validity, views, *data = values.buffers()
         fixed = pa.Array.from_buffers(
             pa.binary(16), len(values), [validity, views], offset=values.offset
@@ -211,41 +157,3 @@ def join(parts: Sequence[pa.Array]) -> pa.Array:
         return pa.concat_arrays(same_type(parts))
     except (pa.ArrowInvalid, pa.ArrowCapacityError):  # offsets overflowed
         return pa.concat_arrays([part.cast(wide_type(part.type)) for part in parts])
-
-
-_decode = array_function(cost=0)(plain)
-_decode_text = array_function(cost=3, makes_plain=True)(plain)
-_recode = array_function(cost=0, keeps_nulls=True)(plain)
-_copy_views = array_function(cost=3, keeps_nulls=True, makes_plain=True)(plain)
-
-
-def load(array: Op) -> Value:
-    """The value of an array in any encoding."""
-    dtype = dtypes.logical(array.type)
-    if array.type in (dtype, wide_type(dtype)):
-        return replace(from_array(array), type=dtype)
-    if pat.is_dictionary(array.type) or pat.is_run_end_encoded(array.type):
-        of_text = pat.is_dictionary(array.type) and calls.is_text(array.type.value_type)
-        # A null may hide among the distinct values.
-        return from_array((_decode_text if of_text else _decode)(dtype, array))
-    return from_array((_copy_views if _is_view(array.type) else _recode)(dtype, array))
-
-
-def before_decoding(array: Op) -> Op:
-    """The array in the encoding that it came in, for code that reads any."""
-    return array.args[0] if array.detail in (_decode, _decode_text, _recode, _copy_views) else array
-
-
-def materialise(value: Value) -> Op:
-    """The value as an array with an entry for every row, even if it is constant."""
-    array = to_array(value)
-    if array.kind is not Kind.LITERAL:
-        return array
-    if dtypes.is_native(value.type):
-        return ops.pack(value.type, value.data, value.valid)
-    return _repeat(value.type, ops.pack(dtypes.BOOL, FALSE, TRUE), array)
-
-
-@array_function(cost=0)
-def _repeat(rows: pa.Array, value: pa.Scalar) -> pa.Array:
-    return repeat(wide(value), len(rows))

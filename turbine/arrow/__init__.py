@@ -1,0 +1,1 @@
+"""What every layer needs of Arrow: helpers for arrays, and the conversion from Python's values."""
