@@ -1,8 +1,8 @@
 """What gets generated, cached and shown."""
 
-import gc
 import itertools
 import re
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,11 @@ import turbine
 from tests.layouts import guarded_buffer
 from turbine import aggregates as agg
 from turbine import functions as fn
+from turbine.expr import Subject, function
+from turbine.expr.node import CATALOG
 from turbine.functions.native import calls
 from turbine.ir.ops import Primitive
+from turbine.ir.values import strict
 
 a, b, s = fn.col("a"), fn.col("b"), fn.col("s")
 
@@ -77,10 +80,34 @@ def test_the_machine_code_is_vectorised():
     assert re.search(r"mulpd|fmul\s+[vz]\d+\.2?d|fmul\.2d", program.explain(stage="asm"))
 
 
-def test_no_two_primitives_share_a_name():
-    """Kernels are cached by their source, where only the name appears."""
-    names = [each.name for each in gc.get_objects() if type(each) is Primitive]
-    assert len(set(names)) == len(names) > 50
+def test_a_primitive_is_not_mistaken_for_its_namesake():
+    def lookalike(body):
+        square = Primitive("square", body)
+
+        def declared(x: Subject) -> fn.Expr:
+            """Not a square at all."""
+
+        return function(lambda x: strict(x.type, square(x.data), x))(declared)(a)
+
+    with mock.patch.dict(CATALOG):
+        assert turbine.evaluate(a**2, a=[3.0]) == [9.0]
+        assert turbine.evaluate(lookalike(lambda x: x + 1), a=[3.0]) == [4.0]
+        assert turbine.evaluate(lookalike(lambda x: x + 2), a=[3.0]) == [5.0]
+        assert turbine.evaluate(lookalike(lambda x: x + 3) - a**2, a=[3.0]) == [-3.0]
+        assert turbine.evaluate(a**2, a=[3.0]) == [9.0]
+
+
+IDENTITIES = """
+import gc, turbine.udfs.native.library
+from turbine.ir.ops import Primitive
+print(*sorted(each.identity for each in gc.get_objects() if type(each) is Primitive), sep="\\n")
+"""
+
+
+def test_primitives_are_identified_alike_in_every_process(python):
+    """Otherwise their kernels would never be found on disk."""
+    first, second = (python(IDENTITIES).splitlines() for _ in range(2))
+    assert first == second and len(first) > 50
 
 
 def test_users_text_stays_out_of_the_code():

@@ -14,7 +14,7 @@ from turbine import dtypes
 from turbine.codegen.lanes import Lanes, element_type, prefetch, vector_type
 from turbine.codegen.source import WIDTH
 from turbine.dtypes import BOOL, DType
-from turbine.ir.ops import AND, NOT, OR, Primitive
+from turbine.ir.ops import Primitive
 
 _READ_AHEAD = 2048  # bytes; the CPU's own prefetching stops at the end of each page
 
@@ -208,7 +208,7 @@ def intrinsic(primitive: Primitive, arity: int) -> Callable[..., Any]:
         )
         computed = primitive.body(*lanes)
         assert computed.type == result(*kinds).element, primitive.name
-        if computed.type != BOOL or primitive not in (AND, OR, NOT):
+        if computed.type != BOOL or primitive.symbol not in ("&", "|", "~"):
             return _to_block(computed)
         words = (Lanes(builder, as_stored(builder, arg, BOOL), _WORD) for arg in args)
         return _to_block(computed, primitive.body(*words).value)

@@ -55,7 +55,7 @@ def cache_info() -> CacheInfo:
 
 def kernel_address(source: KernelSource) -> int:
     with _lock:
-        address, origin = _load(source.text, lambda: compiled_kernel(source))
+        address, origin = _load(source.key, lambda: compiled_kernel(source))
         _counts[origin] += 1
         return address
 
@@ -108,23 +108,27 @@ def routine(module: str, name: str, arity: int) -> Callable[..., int]:
 
 
 @timing(COMPILING)
-def _load(text: str, build: Callable[[], "Compiled"]) -> tuple[int, str]:
-    if text in _addresses:
-        return _addresses[text], "memory_hits"
-    digest = hashlib.sha256(_environment() + text.encode()).hexdigest()
+def _load(key: str, build: Callable[[], "Compiled"]) -> tuple[int, str]:
+    if key in _addresses:
+        return _addresses[key], "memory_hits"
+    digest = _digest(key)
     entry, origin = _read(digest), "disk_hits"
     if entry is None:
-        compiled = build()
-        entry, origin = (
-            f"{compiled.symbol} {compiled.arity}\n".encode() + compiled.object_code(),
-            "misses",
-        )
+        entry, origin = _entry(build()), "misses"
         _write(digest, entry)
     heading, _, code = entry.partition(b"\n")
     symbol, arity = heading.decode().split()
-    _addresses[text] = _link(digest, code, symbol, int(arity))
+    _addresses[key] = _link(digest, code, symbol, int(arity))
     _counts.update(loaded=1, loaded_bytes=len(code))
-    return _addresses[text], origin
+    return _addresses[key], origin
+
+
+def _digest(key: str) -> str:
+    return hashlib.sha256(_environment() + key.encode()).hexdigest()
+
+
+def _entry(compiled: "Compiled") -> bytes:
+    return f"{compiled.symbol} {compiled.arity}\n".encode() + compiled.object_code()
 
 
 @functools.cache

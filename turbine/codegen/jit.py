@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba import types
+from numba.core.registry import cpu_target
 
 from turbine.codegen import blocks
 from turbine.codegen.source import KernelSource
@@ -30,6 +31,12 @@ def shared_helper(function: F) -> F:
 def summing_helper(function: F) -> F:
     """A helper that may add floats in any order, which lets it use vectors."""
     return helper(function, fastmath={"reassoc"})
+
+
+def target_has(feature: str) -> bool:
+    """Whether the CPU that Numba compiles for has a feature, by LLVM's name for it."""
+    _, _, features = cpu_target.target_context.codegen().magic_tuple()
+    return f"+{feature}" in features.split(",")
 
 
 class Compiled:
@@ -64,8 +71,8 @@ def compile_kernel(source: KernelSource) -> Compiled:
         "njit": njit,
         **blocks.BUILT_INS,
     }
-    for primitive, arity in source.primitives.items():
-        namespace[primitive.symbol or primitive.name] = blocks.intrinsic(primitive, arity)
+    for name, (primitive, arity) in source.primitives.items():
+        namespace[name] = blocks.intrinsic(primitive, arity)
     exec(compile(source.text, "<kernel>", "exec"), namespace)
     return cast(Compiled, namespace["kernel"])
 

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from turbine.codegen.jit import helper
+from turbine.codegen.jit import helper, target_has
 from turbine.codegen.lanes import call, mangle, prefetch
 
 _WORD, _BYTE, _BIT = ir.IntType(64), ir.IntType(8), ir.IntType(1)
@@ -83,11 +83,6 @@ def choose(builder: ir.IRBuilder, condition: ir.Value, yes: ir.Value, no: ir.Val
     chosen = builder.select(builder.icmp_signed("!=", condition, _WORD(0)), yes, no)
     chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
     return chosen
-
-
-@on_words
-def clock_seconds(builder: ir.IRBuilder, place: ir.Value) -> ir.Value:
-    return call(builder, "time", _WORD, builder.inttoptr(place, _POINTER))
 
 
 @on_words
@@ -215,27 +210,39 @@ def call_procedure(builder: ir.IRBuilder, address: ir.Value, *args: ir.Value) ->
     _call_address(builder, address, ir.VoidType(), *args)
 
 
-def _compress(builder: ir.IRBuilder, values: ir.Value, mask: ir.Value) -> ir.Value:
-    shape = values.type
-    lanes = builder.trunc(mask, ir.IntType(shape.count))
-    keep = builder.bitcast(lanes, ir.VectorType(_BIT, shape.count))
+def _compress_in_vectors(
+    builder: ir.IRBuilder, element: ir.Type, target: ir.Value, source: ir.Value, mask: ir.Value
+) -> None:
+    shape = ir.VectorType(element, min(16, 512 // element.width))
     name = f"llvm.experimental.vector.compress.{mangle(shape)}"
-    return call(builder, name, shape, values, keep, shape(ir.Undefined))
+    for first in range(0, 64, shape.count):
+        bits = builder.trunc(builder.lshr(mask, _WORD(first)), ir.IntType(shape.count))
+        keep = builder.bitcast(bits, ir.VectorType(_BIT, shape.count))
+        block = builder.bitcast(builder.gep(source, [_WORD(first)]), shape.as_pointer())
+        kept = call(builder, name, shape, builder.load(block, align=1), keep, shape(ir.Undefined))
+        builder.store(kept, builder.bitcast(target, shape.as_pointer()), align=1)
+        target = builder.gep(target, [builder.zext(builder.ctpop(bits), _WORD)])
+
+
+def _compress_one_by_one(
+    builder: ir.IRBuilder, element: ir.Type, target: ir.Value, source: ir.Value, mask: ir.Value
+) -> None:
+    """Every value is stored, and the next one overwrites it unless it is kept."""
+    for row in range(64):
+        builder.store(builder.load(builder.gep(source, [_WORD(row)]), align=1), target, align=1)
+        target = builder.gep(target, [builder.and_(builder.lshr(mask, _WORD(row)), _WORD(1))])
 
 
 def _copy_kept(bits: int) -> Any:
     """Copies those of 64 values whose bit is set. It may write all 64 places."""
-    shape = ir.VectorType(ir.IntType(bits), min(16, 512 // bits))
+    element = ir.IntType(bits)
 
     def emit(builder: ir.IRBuilder, target: ir.Value, source: ir.Value, mask: ir.Value) -> None:
-        blocks = builder.inttoptr(source, shape.as_pointer())
-        for block in range(64 // shape.count):
-            part = builder.lshr(mask, _WORD(block * shape.count))
-            part = builder.and_(part, _WORD((1 << shape.count) - 1))
-            values = builder.load(builder.gep(blocks, [_WORD(block)]), align=1)
-            place = builder.inttoptr(target, shape.as_pointer())
-            builder.store(_compress(builder, values, part), place, align=1)
-            target = builder.add(target, builder.mul(builder.ctpop(part), _WORD(bits // 8)))
+        # Only AVX-512 has an instruction that fits LLVM's `vector.compress`. For other CPUs LLVM
+        # goes through the stack, which is slow, and for Arm's SVE it generates wrong code.
+        compress = _compress_in_vectors if target_has("avx512f") else _compress_one_by_one
+        target, source = (builder.inttoptr(at, element.as_pointer()) for at in (target, source))
+        compress(builder, element, target, source, mask)
 
     return on_words(emit)
 

@@ -4,11 +4,13 @@ The source names its inputs by position and takes literals as arguments. So it h
 the user's, and programs of one shape share one kernel.
 """
 
+import functools
 import re
 import struct
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from turbine import dtypes
 from turbine.graph import postorder
@@ -20,13 +22,27 @@ WIDTH = 16  # rows in a block: enough for wide registers, few enough not to spil
 LONGEST_INLINE = 44  # a longer subexpression gets a line and a name of its own
 
 
-@dataclass(frozen=True)
-class KernelSource:
-    """Two kernels are equal when their texts are."""
+# By the name that a kernel calls it, each primitive and its number of arguments.
+Primitives: TypeAlias = dict[str, tuple[Primitive, int]]
 
+
+@dataclass(frozen=True, eq=False)
+class KernelSource:
     text: str
-    primitives: dict[Primitive, int] = field(compare=False)  # with their numbers of arguments
+    primitives: Primitives
     library: str | None = None  # a module of hand-written helpers that it calls
+
+    @functools.cached_property
+    def key(self) -> str:
+        """Kernels with the same key have the same machine code, in any process."""
+        meanings = (f"{name} = {each.identity}" for name, (each, _) in self.primitives.items())
+        return "\n".join([self.text, *meanings])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, KernelSource) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
 
 
 def render(steps: Sequence[Op], outputs: dict[str, Op]) -> tuple[KernelSource, dict[str, Op]]:
@@ -86,7 +102,7 @@ class BlockCode:
         variables: dict[Op, str] | None = None,
     ) -> None:
         self.inputs: dict[str, Op] = {}
-        self.primitives: dict[Primitive, int] = {}
+        self.primitives: Primitives = {}
         self.has_loops = False
         self._is_single = variables is not None
         self._store_format = store
@@ -116,7 +132,6 @@ class BlockCode:
     def _compute(self, steps: Sequence[Op]) -> None:
         for op in steps:
             if not isinstance(op.detail, LastValue):
-                self.primitives[op.detail] = len(op.args)
                 self._define(op, self._expression(op))
             elif op not in self._texts:
                 loop = op.detail.loop
@@ -134,8 +149,7 @@ class BlockCode:
         for variable in variables:
             first = self._text(loop.first[variable])
             if variable is loop.active and not self._is_single:  # padding must not hold it up
-                self.primitives[ops.AND] = 2
-                first += f" & first_lanes(rows - {WIDTH} * block)"
+                first += f" {self._declare(ops.AND, 2)} first_lanes(rows - {WIDTH} * block)"
             self._name(variable, first)
         following = [loop.next[variable] for variable in variables]
         self._uses.update([*(arg for op in steps for arg in op.args), *following])
@@ -153,11 +167,18 @@ class BlockCode:
         for variable in self._stores.pop(op, ()):
             self.lines.append(self._store_format.format(variable, self._text(op)))
 
+    def _declare(self, primitive: Primitive, arity: int) -> str:
+        """The name or symbol by which this kernel calls a primitive. Namesakes get a suffix."""
+        name = primitive.symbol or primitive.name
+        while self.primitives.setdefault(name, (primitive, arity)) != (primitive, arity):
+            name += "_"
+        return name
+
     def _expression(self, op: Op) -> str:
-        symbol = op.detail.symbol
+        name, symbol = self._declare(op.detail, len(op.args)), op.detail.symbol
         args = [self._text(arg) for arg in op.args]
         if symbol is None:
-            return f"{op.detail.name}({', '.join(args)})"
+            return f"{name}({', '.join(args)})"
         for position, arg in enumerate(op.args):
             chains = position == 0 and len(args) == 2 and symbol in "+*&|"
             if arg in self._infix and not (chains and self._infix[arg] == symbol):

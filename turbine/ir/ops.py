@@ -6,10 +6,13 @@ computing a common subexpression once.
 """
 
 import enum
+import functools
 import operator
+import secrets
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 import pyarrow as pa
@@ -88,6 +91,32 @@ class Primitive:
     def __call__(self, *args: Op) -> Op:
         dtype = dtypes.storage(args[-1].type) if self.returns is None else self.returns
         return _op(Kind.NATIVE, dtype, args, self)
+
+    @functools.cached_property
+    def identity(self) -> str:
+        """What tells it from a namesake in the cache of machine code."""
+        return f"{_origin(self.body)} -> {self.returns}"
+
+
+def _origin(value: Any) -> str:
+    """Where a function is defined, and what it closes over. Other values go by their text.
+
+    The cache's key covers the source of this package only. A function from elsewhere may have been
+    edited, so it gets a random origin, and no other process reuses its machine code.
+    """
+    if isinstance(value, functools.partial):
+        return " ".join(map(_origin, [value.func, value.args, value.keywords]))
+    if not isinstance(value, FunctionType):
+        return repr(value)
+    if not (value.__module__ or "").startswith("turbine."):
+        return secrets.token_hex()
+    captured = [
+        *(cell.cell_contents for cell in value.__closure__ or ()),
+        *(value.__defaults__ or ()),
+    ]
+    return (
+        f"{value.__module__}:{value.__code__.co_firstlineno}({', '.join(map(_origin, captured))})"
+    )
 
 
 def primitive(returns: DType | None = None) -> Callable[[Callable[..., Any]], Primitive]:

@@ -98,9 +98,10 @@ def run_rows(job: int, start: int, stop: int) -> int:
         return j.OUT_OF_MEMORY
     args, scratch = words_at(memory), memory + 8 * streams + 63 & -64
     status, row, kept = j.OK, start + header[j.DONE], header[j.KEPT] if header[j.DONE] else 0
-    began = mem.clock_seconds(0) if header[j.MAY_PAUSE] else 0
+    clock = header[j.CLOCK]
+    began = mem.call_routine(clock, 0) if clock else 0
     while row < stop:
-        if began and mem.clock_seconds(0) > began + 1:
+        if clock and mem.call_routine(clock, 0) > began + 1:
             status, header[j.DONE] = j.PAUSED, row - start
             break
         count = min(slab, stop - row)

@@ -68,7 +68,7 @@ class FoldCall(CompiledKernel):
             return lambda state, batch: self(state, columns_of(places, batch), batch.num_rows)
         selection, (*check_jobs, fold_job) = exported_jobs([*checks, self], places, width)
         for check_job in check_jobs:
-            check_job[j.MAY_PAUSE] = False  # the fold that follows cannot
+            check_job[j.CLOCK] = 0  # the fold that follows cannot pause either
         text_places = [places[op] for op in self._texts]
         run_batch = cache.routine(DRIVER, "run_batch", 1)
 

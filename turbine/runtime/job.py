@@ -8,8 +8,9 @@ ARRAY_WORDS = 10
 # The header. Streams up to INPUTS are read, and those from there to OUTPUTS are the results.
 # FAILED and KEEP are the streams of those masks, or 0. IS_HUGE results would not stay in cache.
 KERNEL, INPUTS, OUTPUTS, STREAMS, FAILED, KEEP, KEPT, IS_HUGE = range(8)
-# A job that MAY_PAUSE does so after a second, for Ctrl-C, and keeps how many rows are DONE.
-MAY_PAUSE, DONE = range(8, 10)
+# A job with a CLOCK, the address of a function that counts seconds, pauses after a second so that
+# Ctrl-C can take effect, and keeps how many rows are DONE.
+CLOCK, DONE = range(8, 10)
 # For `run_batch` alone: two routines, the number of result arrays, and two ArrowArrays.
 RUN_ROWS, RELEASE_RESULT, RESULTS, AS_BATCH, BATCH_IN = range(10, 15)
 RESULT_OUT = BATCH_IN + ARRAY_WORDS

@@ -1,7 +1,9 @@
 """Calling a kernel stage: describing Arrow buffers to the driver, and wrapping what it wrote."""
 
 import array
+import ctypes
 import functools
+import sys
 from collections.abc import Collection
 from typing import TypeAlias
 
@@ -33,6 +35,13 @@ class RowFailed(Exception):
 def check(status: int) -> None:
     if status:
         raise RowFailed if status == j.ROW_FAILED else MemoryError
+
+
+@functools.cache
+def _clock_address() -> int:
+    """The C library's count of seconds. Its name differs on Windows, so no code links to it."""
+    clock = ctypes.CDLL("ucrtbase")._time64 if sys.platform == "win32" else ctypes.CDLL(None).time
+    return ctypes.cast(clock, ctypes.c_void_p).value or 0
 
 
 def _only_inherits_nulls(valid: Op, steps: Collection[Op]) -> bool:
@@ -101,7 +110,8 @@ class KernelCall(CompiledKernel):
         super().__init__(stage)
         job, add_stream = self.job, self._add_stream
         job[j.INPUTS] = job[j.STREAMS]
-        job[j.MAY_PAUSE] = any(isinstance(op.detail, LastValue) for op in stage.steps)
+        has_loop = any(isinstance(op.detail, LastValue) for op in stage.steps)
+        job[j.CLOCK] = _clock_address() if has_loop else 0
         self.writes = {  # the streams of each array's data and validity
             out: (add_stream(out.type.bit_width), -1 if valid is TRUE else add_stream(1))
             for out, _, valid in stage.writes
