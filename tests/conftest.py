@@ -14,6 +14,7 @@ IS_LONG_RUN = "TURBINE_LONG_RUN" in os.environ  # as in `make fuzz`
 
 def pytest_configure(config):
     """One fresh kernel cache for the whole run, which parallel workers inherit."""
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # no test may look for real credentials
     if not hasattr(config, "workerinput"):
         folder = os.environ["TURBINE_CACHE_DIR"] = tempfile.mkdtemp(prefix="turbine-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
@@ -53,3 +54,17 @@ def real_log():
     if not path.exists():
         pytest.skip("the real access log is not beside this checkout")
     return path
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    from tests.s3 import Server
+
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server):
+    """A new bucket on a server of our own."""
+    return s3_server.new_bucket()

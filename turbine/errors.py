@@ -1,6 +1,7 @@
 """The exceptions that Turbine raises."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -68,3 +69,21 @@ def suggest(name: str, known: Iterable[str], plural: str) -> str:
         return f"there are no {plural}"
     more = f" and {len(names) - 20} more" if len(names) > 20 else ""
     return f"the {plural} are {', '.join(map(repr, names[:20]))}{more}"
+
+
+_CREDENTIALS = re.compile(r"(?:(?<=://)|(?<![^\s'\"(=]))(?!\w+://)[^\s:/@'\"]*:\S*@")
+_SECRET_PARAMETER = re.compile(
+    r"([?&;][\w.-]*(?:secret|password|token|sig|key)[\w.-]*=)[^&\s'\"]+", re.I
+)
+
+
+def without_secrets(text: str, *urls: str) -> str:
+    """A message with the credentials of any URL in it hidden.
+
+    Give the URLs that it may quote, where they are known: a password can hold spaces or quotes.
+    """
+    for url in urls:
+        credentials = url.split("://", 1)[-1].rpartition("@")[0]
+        if ":" in credentials:
+            text = text.replace(credentials, "[hidden]")
+    return _SECRET_PARAMETER.sub(r"\1[hidden]", _CREDENTIALS.sub("[hidden]@", text))

@@ -128,7 +128,9 @@ class KafkaSource:
         first_partitions: int,
         *,
         is_whole: bool,
+        keeps_headers: bool,
     ) -> None:
+        self._keeps_headers = keeps_headers
         self._transport, self._clients, self._topic = transport, transport.clients, topic
         self._known, self._listed_at, self._is_whole = list(stored), time.monotonic(), is_whole
         self._limits: Ends | None = None
@@ -208,7 +210,7 @@ class KafkaSource:
     def _inbox(self, partition: int) -> Inbox:
         if partition not in self._inboxes:
             limit = None if self._limits is None else self._limits[partition]
-            self._inboxes[partition] = Inbox(partition, limit)
+            self._inboxes[partition] = Inbox(partition, limit, keeps_headers=self._keeps_headers)
         return self._inboxes[partition]
 
     def _heed(self, event: Any) -> None:

@@ -177,6 +177,7 @@ class KafkaConsumer(Consumer):
             {partition: stored.get(partition) for partition in self._tasks},
             self._first_partitions,
             is_whole=self._scope == "topic",
+            keeps_headers=self.subscription.input_format == "avro",
         )
         self._probe, self._ends = None, {}
         if self._last is not None:

@@ -1,6 +1,7 @@
 """Gathering one partition's Kafka messages into batches."""
 
 import time
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,8 @@ _NO_TIMESTAMP = -1
 
 
 class Inbox:
-    def __init__(self, partition: int, limit: int | None) -> None:
+    def __init__(self, partition: int, limit: int | None, *, keeps_headers: bool) -> None:
+        self._headers: list[Any] | None = [] if keeps_headers else None
         self._partition, self._limit = partition, limit
         self.opened_at = time.monotonic()
         self.end = 0  # no message before this offset is still to come
@@ -37,6 +39,8 @@ class Inbox:
         self._times.append(np.fromiter([each.timestamp()[1] for each in run], np.int64, len(run)))
         self._keys += map(Message.key, run)
         self._values += map(Message.value, run)
+        if self._headers is not None:
+            self._headers += map(Message.headers, run)
 
     def pass_to(self, offset: int) -> None:
         self.end = max(self.end, offset if self._limit is None else min(offset, self._limit))
@@ -49,6 +53,15 @@ class Inbox:
         del values[most:], keys[most:]
         self.opened_at = time.monotonic()
         stamps = from_numbers(times, times != _NO_TIMESTAMP)
+        headers = None
+        if self._headers is not None:
+            headers, self._headers = self._headers[:most], self._headers[most:]
         return Messages(
-            self._partition, offsets[:most], values, stamps, pa.array(keys, pa.binary())
+            self._partition,
+            offsets[:most],
+            values,
+            stamps,
+            pa.array(keys, pa.binary()),
+            None,
+            headers,
         )

@@ -27,6 +27,7 @@ class Messages(NamedTuple):
     times: pa.Array | None = None
     keys: pa.Array | None = None
     refusal: str | None = None  # why a lone one was not read whole
+    headers: Sequence[list[tuple[str, bytes | None]] | None] | None = None  # if they were read
 
 
 def metadata_columns(
