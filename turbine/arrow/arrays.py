@@ -119,6 +119,11 @@ def with_leaves(dtype: DType, change: Callable[[DType], DType]) -> DType:
     return pa.struct(changed) if pat.is_struct(dtype) else pa.large_list(changed[0])
 
 
+def is_list(dtype: DType) -> bool:
+    """Whether it is a list with offsets of either width, or of a fixed size."""
+    return bool(pat.is_list(dtype) or pat.is_large_list(dtype) or pat.is_fixed_size_list(dtype))
+
+
 def is_view(dtype: DType) -> bool:
     return bool(pat.is_string_view(dtype) or pat.is_binary_view(dtype))
 

@@ -92,8 +92,7 @@ def literal(value: object, dtype: pa.DataType | None = None, *, bare: bool = Fal
 def plain(value: object) -> Any:
     """A value in one of the few forms that a literal takes."""
     if isinstance(value, np.datetime64):
-        whole_days = np.datetime_data(value.dtype)[0] in "YMWD"
-        return value.astype("M8[D]").item() if whole_days else pa.scalar(value.astype("M8[ns]"))
+        return _numpy_time(value)
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, dt.date) and value != value:  # pandas' NaT
@@ -126,6 +125,17 @@ def plain(value: object) -> Any:
         f"a {type(value).__name__} is not an expression or a literal; "
         "a literal is a number, bool, str, bytes, date, datetime or None"
     )
+
+
+def _numpy_time(value: np.datetime64) -> Any:
+    """In the finest unit that holds it. NumPy wraps round where a unit does not."""
+    if np.datetime_data(value.dtype)[0] in "YMWD":
+        return value.astype("M8[D]").item()
+    for unit in ("ns", "us", "ms", "s"):
+        time = value.astype(f"M8[{unit}]")
+        if np.isnat(value) or time.astype(value.dtype) == value:
+            return pa.scalar(time)
+    raise ExpressionError(f"no timestamp holds {value}")
 
 
 def replaced(roots: Iterable[Node], replace: Callable[[Node], Node | None]) -> dict[Node, Node]:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from turbine.arrow import columns
 from turbine.errors import ComputeError, ExpressionError
 from turbine.ir.ops import Op
 from turbine.planner.columns import References
@@ -20,22 +21,16 @@ def as_table(data: Any, references: References | None = None) -> pa.Table:
     if isinstance(data, pa.Array | pa.ChunkedArray) and not pa.types.is_struct(data.type):
         raise ExpressionError('an array has no column name; give it one, as in {"price": array}')
     with _converting(data):
-        if references is None and isinstance(data, Mapping):
-            return pa.table(dict(data))
-        if references and isinstance(data, Mapping):
-            names, columns = references.needed(list(map(str, data))), list(data.values())
-            if not references.columns:
-                return _just_rows(len(columns[0]) if columns else 0)
-            return pa.table({name: columns[position] for position, name in names.items()})
-        if _is_frame(data):
-            return _from_frame(data, references)
+        if isinstance(data, Mapping):
+            return _from_mapping(data, references)
+        if columns.is_frame(data):
+            return _from_frame(columns.with_named_index(data), references)
         if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
             return pa.table(data)
     raise ExpressionError(
         f"cannot run on a {type(data).__name__}; give a pyarrow RecordBatch or Table, "
         "a Polars, pandas or DuckDB table, or a dict of arrays"
-        + "; pyarrow.Table.from_pylist makes a table of rows"
-        * isinstance(data, list)
+        + ("; pyarrow.Table.from_pylist makes a table of rows" if isinstance(data, list) else "")
     )
 
 
@@ -50,26 +45,22 @@ def _converting(data: Any) -> Iterator[None]:
         raise ExpressionError(problem) from None
 
 
-def _is_frame(data: Any) -> bool:
-    """Whether it is a DataFrame of pandas or of Polars."""
-    return any(kind.__name__ == "DataFrame" for kind in type(data).__mro__) and (
-        hasattr(data, "iloc") or hasattr(data, "to_series")
-    )
+def _from_mapping(data: Mapping[Any, Any], references: References | None) -> pa.Table:
+    if references is None:
+        return columns.to_table(data.items())
+    names, given = references.needed(list(map(str, data))), list(data.values())
+    if not references.columns:
+        return _just_rows(len(given[0]) if given else 0)
+    return columns.to_table((name, given[position]) for position, name in names.items())
 
 
 def _from_frame(frame: Any, references: References | None) -> pa.Table:
-    is_pandas = hasattr(frame, "iloc")
-    if is_pandas:
-        levels = [name for name in frame.index.names if name is not None and name not in frame]
-        frame = frame.reset_index(levels) if levels else frame
-    names = dict(enumerate(map(str, frame.columns)))
-    if references:
-        names = references.needed(list(names.values()))
-        if not references.columns:
-            return _just_rows(len(frame))
-    if not is_pandas:
-        return pa.table(frame[:, list(names)])
-    return pa.table([pa.array(frame.iloc[:, position]) for position in names], list(names.values()))
+    if references is None:
+        return columns.frame_to_table(frame)
+    positions = references.needed(list(map(str, frame.columns)))
+    if not references.columns:
+        return _just_rows(len(frame))
+    return columns.frame_to_table(frame, positions)
 
 
 def _just_rows(count: int) -> pa.Table:
@@ -80,7 +71,7 @@ def as_batches(data: Any, references: References) -> Iterator[pa.RecordBatch | p
     """The pieces of a stream: an iterable's items, or the batches of a table or an Arrow source."""
     if isinstance(data, pa.RecordBatch):
         data = [data]
-    elif isinstance(data, Mapping) or _is_frame(data):
+    elif isinstance(data, Mapping) or columns.is_frame(data):
         data = as_table(data, references).to_batches()
     elif hasattr(data, "__arrow_c_stream__"):
         with _converting(data):

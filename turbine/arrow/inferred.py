@@ -1,0 +1,231 @@
+"""Python's values as an array of the type that holds them all unchanged.
+
+Arrow takes a type from the first values and bends the others to it: True beside 1.5 becomes 1.0,
+and a datetime after a date loses its time. So the type is chosen here, from all the values, and
+lists and dicts are taken apart so that the same holds for what is in them.
+"""
+
+import datetime as dt
+import decimal
+import itertools
+import reprlib
+import uuid
+from collections.abc import Iterable, Mapping, Sequence, Set, ValuesView
+from types import NoneType
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.arrow import arrays, declared
+from turbine.dtypes import BINARY, BOOL, DATE, F64, I64, STR, U64, DType
+from turbine.errors import TurbineError
+
+# What messages call each kind of value. A class comes before any that it is derived from.
+_KINDS: dict[str, Any] = {
+    "a bool": bool,
+    "an integer": int,
+    "a float": float,
+    "a decimal": decimal.Decimal,
+    "text": str,
+    "bytes": bytes | bytearray | memoryview,
+    "a datetime": dt.datetime,
+    "a date": dt.date,
+    "a time": dt.time,
+    "a timedelta": dt.timedelta,
+    "an interval": pa.MonthDayNano,
+    "a UUID": uuid.UUID,
+    "a dict": Mapping,
+    "a list": list | tuple | Set | ValuesView | range | np.ndarray,
+}
+_FIXED_TYPES = {
+    "a bool": BOOL,
+    "a float": F64,
+    "text": STR,
+    "bytes": BINARY,
+    "a date": DATE,
+    "an interval": pa.month_day_nano_interval(),
+    "a UUID": pa.uuid(),
+}
+# msgspec refuses any other kind of value in these: a bool as an int, or a datetime as a date.
+_STRICT_LISTS = {
+    int: (list[int | None], I64),
+    bytes: (list[bytes | None], BINARY),
+    dt.date: (list[dt.date | None], DATE),
+}
+_FEW = 200  # values, which are quicker to look at one by one than through NumPy
+
+
+class ConversionError(TurbineError, ValueError):
+    """No Arrow type holds all of some values as they are."""
+
+
+def to_array(values: list[Any]) -> pa.Array:
+    array = _of_one_plain_class(values)
+    if array is not None:
+        return array
+    classes, has_nulls = _classes_of(values)
+    if len(classes) == 1 and (array := _in_their_own_type(values, *classes)) is not None:
+        return array
+    if any(map(declared.is_foreign, classes)):
+        values = list(map(declared.builtin, values))
+        classes, has_nulls = _classes_of(values)
+    if not classes:
+        return pa.nulls(len(values))
+    kind = _common_kind(values, classes)
+    if kind == "a list":
+        return _lists(*_without_nulls(values, (), has_nulls))
+    if kind == "a dict":
+        return _structs(*_without_nulls(values, {}, has_nulls))
+    dtype = _FIXED_TYPES.get(kind) or _type_for(kind, values, classes)
+    try:
+        return declared.unchecked_array(values, dtype)
+    except declared.REFUSALS:  # such as a number out of range
+        culprit = next((value for value in values if declared.is_refused(value, dtype)), values)
+        raise ConversionError(f"{_shown(culprit)} does not fit {dtypes.name(dtype)}") from None
+
+
+def _of_one_plain_class(values: list[Any]) -> pa.Array | None:
+    """The fast path for the commonest columns. It does not look at each value in Python."""
+    first = type(next((value for value in values if value is not None), None))
+    try:
+        if first in _STRICT_LISTS:
+            annotation, dtype = _STRICT_LISTS[first]
+            msgspec.convert(values, annotation, builtin_types=(bytes, dt.date))
+            return declared.unchecked_array(values, dtype)
+        if first is float:
+            array = pa.array(values, F64)
+            return None if _hides_bool(array, values) else array
+        if first is str:
+            array = pa.array(values)  # given the type, Arrow would take bytes for text
+            return array if type(array) is pa.StringArray else None
+        return pa.array(values, BOOL) if first is bool else None
+    except declared.REFUSALS:
+        return None
+
+
+def _hides_bool(floats: pa.Array, values: list[Any]) -> bool:
+    """Only a 0.0 or a 1.0 can have been one."""
+    if len(values) > _FEW:
+        numbers = arrays.numbers(floats, np.float64)
+        suspects = np.flatnonzero(((numbers == 0) | (numbers == 1)) & arrays.is_valid(floats))
+        if 4 * len(suspects) < len(values):
+            values = [values[position] for position in suspects.tolist()]
+    return bool in map(type, values)
+
+
+def _classes_of(values: list[Any]) -> tuple[set[type], bool]:
+    """Of the values that are not None, and whether any is None."""
+    classes = set(map(type, values))
+    return classes - {NoneType}, NoneType in classes
+
+
+def _in_their_own_type(values: list[Any], kind: type) -> pa.Array | None:
+    """Scalars of Arrow or NumPy, and NumPy's arrays, keep their type if they all have the same."""
+    if kind is np.ndarray or issubclass(kind, np.generic):
+        own, *others = {value.dtype for value in values if value is not None}
+        if others or own.hasobject:
+            return None
+    elif not issubclass(kind, pa.Scalar):
+        return None
+    try:
+        return declared.unchecked_array(values)
+    except declared.REFUSALS:
+        return None
+
+
+def _kind_of(cls: type) -> str:
+    for kind, classes in _KINDS.items():
+        if issubclass(cls, classes):
+            return kind
+    raise ConversionError(f"Arrow has no type for a value of the class {cls.__name__}")
+
+
+def _common_kind(values: list[Any], classes: set[type]) -> str:
+    kinds = set(map(_kind_of, classes))
+    if kinds in ({"an integer", "a float"}, {"an integer", "a decimal"}):
+        kinds.remove("an integer")  # it stays the same number, or is refused later
+    if len(kinds) > 1:
+        raise _mixed({_kind_of(type(value)): value for value in values if value is not None})
+    return kinds.pop()
+
+
+def _type_for(kind: str, values: list[Any], classes: set[type]) -> DType:
+    """For the kinds whose type depends on their values."""
+    present = [value for value in values if value is not None]
+    if kind == "an integer":
+        return U64 if max(present) > dtypes.bounds(I64)[1] else I64
+    if kind == "a decimal":
+        try:
+            return pa.infer_type(list(map(decimal.Decimal, present)))
+        except pa.ArrowException:
+            raise ConversionError("no type holds a NaN decimal, or over 76 digits") from None
+    if kind == "a time":
+        if any(time.tzinfo for time in present):
+            raise ConversionError("no type holds a time of day with a zone; use a datetime")
+        return pa.time64("us")
+    is_builtin = classes <= {dt.datetime, dt.timedelta}
+    unit = "us" if is_builtin or not any(map(declared.nanoseconds, present)) else "ns"
+    return pa.timestamp(unit, _zone_of(present)) if kind == "a datetime" else pa.duration(unit)
+
+
+def _zone_of(times: list[dt.datetime]) -> str | None:
+    """The first one's. Those in other zones keep their instants."""
+    naive = [time.tzinfo for time in times].count(None)
+    if naive == len(times):
+        return None
+    if naive:
+        raise _mixed({"a zoned time" if t.tzinfo else "a time with no zone": t for t in times})
+    try:
+        return str(pa.infer_type(times[:1]).tz)
+    except pa.ArrowException:  # such as an offset with seconds
+        return "UTC"
+
+
+def _lists(lists: list[Any], nulls: pa.Array | None) -> pa.Array:
+    offsets = np.zeros(len(lists) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, lists), np.int64, len(lists)), out=offsets[1:])
+    items = to_array(list(itertools.chain.from_iterable(lists)))
+    return pa.ListArray.from_arrays(
+        arrays.from_numbers(offsets).cast(dtypes.I32), items, mask=nulls
+    )
+
+
+def _structs(records: list[Any], nulls: pa.Array | None) -> pa.Array:
+    fields = by_field(records)
+    if not fields:
+        return pa.array(records, pa.struct([]), mask=nulls)
+    return pa.StructArray.from_arrays(list(map(to_array, fields.values())), fields, mask=nulls)
+
+
+def by_field(records: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """The values of each field that some record has. A record that lacks it has None."""
+    names: Iterable[str] = records[0]
+    if len(set().union(*records)) > len(records[0]):
+        names = dict.fromkeys(itertools.chain.from_iterable(records))
+    for name in names:
+        if not isinstance(name, str):
+            raise ConversionError(f"the name of a field is text, not {_shown(name)}")
+    return {name: [record.get(name) for record in records] for name in names}
+
+
+def _without_nulls(
+    values: list[Any], empty: Any, has_nulls: bool
+) -> tuple[list[Any], pa.Array | None]:
+    """The values with an empty one for each None, and a mask of those if there are any."""
+    if not has_nulls:
+        return values, None
+    nulls = pa.array([value is None for value in values], BOOL)
+    return [empty if value is None else value for value in values], nulls
+
+
+def _shown(value: Any) -> str:
+    is_time = isinstance(value, dt.date | dt.time | dt.timedelta)
+    return str(value) if is_time else reprlib.repr(value)
+
+
+def _mixed(examples: dict[str, Any]) -> ConversionError:
+    listed = " and ".join(f"{kind} ({_shown(value)})" for kind, value in examples.items())
+    return ConversionError(f"no one type holds {listed}; convert them to one")
