@@ -243,3 +243,11 @@ def test_a_lost_worker_changes_no_result(client, rows, tmp_path):
     found = rows.agg(total=agg.Sum(fatal(n)), rows=agg.Count()).collect(client)
     assert (tmp_path / "died").exists()
     assert found.to_pylist() == [{"total": sum(range(ROWS)), "rows": ROWS}]
+
+
+def test_globs_and_keys_on_s3(client, s3):
+    table = TABLE.select(["n", "k"])
+    tdf.from_arrow(table).write_parquet(s3.url("d"), client, partition_by="k")
+    assert tdf.read_parquet(s3.url("d/k=*")).sort("n").collect(client) == table
+    counts = tdf.read_parquet(s3.url("d")).group_by("k").agg(agg.Count()).sort("k")
+    assert counts.collect(client) == counts.collect()

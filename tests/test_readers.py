@@ -16,7 +16,8 @@ import pytest
 
 from turbine import formats
 from turbine.cli import main
-from turbine.formats import FileError, ReadOptions, csv_cells, spool
+from turbine.formats import FileError, ReadOptions, spool
+from turbine.formats.csv import cells as csv_cells
 from turbine.formats.json import files as json_files
 from turbine.functions import col
 from turbine.planner.columns import References
@@ -204,12 +205,6 @@ def test_format_and_everything(tmp_path):
         assert table_of(source_of(path, "a", format=format)) == table.select(["a"])
     with pytest.raises(FileError, match="did you mean 'jsonl'"):
         source_of(path, format="json")
-
-
-def test_references_find_the_header_of_everything(tmp_path):
-    path = tmp_path / "a.csv"
-    path.write_text("From,May\nTo,June\nBy,Ann\n\nn,v,v\n1,2,3\n")
-    assert source_of(path, "n", "absent", everything=True).schema.names == ["n", "v", "v"]
 
 
 def test_a_parquet_folder(tmp_path, capsys):

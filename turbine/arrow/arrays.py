@@ -132,6 +132,11 @@ def repeat(value: pa.Scalar, count: int) -> pa.Array:
     return pa.repeat(value, max(count, 1))[:count]  # Arrow cannot repeat a list no times
 
 
+def no_rows(schema: pa.Schema) -> pa.RecordBatch:
+    """An empty batch. Arrow's own `empty_table` fails on a union."""
+    return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
 def keep_rows(values: pa.Array, mask: pa.Array) -> pa.Array:
     """The rows where a mask is true, in the same encoding."""
     if is_view(values.type):

@@ -1,7 +1,6 @@
 """Its arguments, and what it does with them."""
 
 import argparse
-import codecs
 import contextlib
 import functools
 import itertools
@@ -9,12 +8,12 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import pyarrow as pa
 
 import turbine
 from turbine import dtypes, formats, progress
+from turbine.arrow import arrays
 from turbine.cli import display
 from turbine.cli.loading import build, is_query, query_of
 from turbine.dataframe import DataFrame, from_arrow
@@ -26,7 +25,7 @@ from turbine.planner.columns import References
 from turbine.planner.explain import STAGES, ExplainStage
 from turbine.profiling import Profile
 from turbine.runtime.aggregator import Aggregator
-from turbine.runtime.inputs import batches_of, numbering_rows
+from turbine.runtime.inputs import numbering_rows
 from turbine.runtime.program import Program
 
 _DUMPS: dict[str, tuple[ExplainStage, ...]] = {
@@ -62,7 +61,10 @@ def _parser() -> argparse.ArgumentParser:
     data = parser.add_mutually_exclusive_group(required=True)
     data.add_argument("--schema", metavar="NAME:TYPE,...", help="such as price:f64,ua:str")
     data.add_argument(
-        "--input", type=Path, metavar="FILE", help="Parquet, Arrow, CSV or JSON Lines"
+        "--input",
+        action="append",
+        metavar="FILE",
+        help="Parquet, Arrow, CSV or JSON: a file, folder, quoted glob or URL; may be repeated",
     )
     add(
         "--dump-ir",
@@ -72,13 +74,24 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--run", action="store_true", help="run on the input and print the result")
     add("--profile", action="store_true", help="run, then give each stage's time and rows")
-    add("--output", type=Path, metavar="FILE", help="write the result, or else the dump, here")
+    add("--output", metavar="FILE", help="write the result, or else the dump, here")
     add("--version", action="version", version=f"turbine {turbine.__version__}")
     add = parser.add_argument_group("reading CSV and JSON Lines").add_argument
     add("--types", default="", metavar="NAME:TYPE,...", help="types to use instead of inferring")
     add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, if it is unclear")
+    add("--separator", type=_separator, metavar="CHARACTER", help="such as ';', or 'tab'")
+    add("--skip-rows", type=int, metavar="N", help="the number of lines above the header")
+    add(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether the first row names the columns; if not, they are column0, column1...",
+    )
     return parser
+
+
+def _separator(text: str) -> str:
+    return "\t" if text in ("tab", r"\t") else text
 
 
 def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
@@ -96,11 +109,6 @@ def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     args.run |= args.profile or (args.output is not None and args.dump_ir is None)
     if args.run and args.input is None:
         parser.error("running needs data: give --input FILE instead of --schema")
-    try:
-        "".encode(args.encoding)  # refuses codecs that are not for text
-        args.encoding = codecs.lookup(args.encoding).name
-    except LookupError:
-        parser.error(f"unknown encoding {args.encoding!r}")
     return args
 
 
@@ -154,11 +162,11 @@ def _execute_query(args: argparse.Namespace) -> None:
     else:
 
         def reading(options: formats.ReadOptions) -> DataFrame:
-            source = FileSource(args.input, formats.format_of(args.input), options)
+            source = FileSource(args.input, formats.find_format(args.input), options)
             return query_of(args.exprs[0], DataFrame(source))
 
         # How the query uses a column tells how to read it.
-        uses = reading(formats.ReadOptions(encoding=args.encoding)).references
+        uses = reading(_given_options(args)).references
         frame = reading(_read_options(args, uses))
 
     def results() -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
@@ -178,7 +186,7 @@ def _report(
         if args.output is None or args.run:
             display.print_dumps(dumps)
         else:
-            args.output.write_text(display.join_dumps(dumps), encoding="utf-8")
+            formats.write_text(args.output, display.join_dumps(dumps))
     elif not args.run:
         display.print_dumps({"plan": explain("plan")})
     if args.run and args.output is None:
@@ -190,7 +198,7 @@ def _report(
 def _results(
     job: Program | Aggregator, source: formats.Source
 ) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
-    no_rows = batches_of(source.schema.empty_table())[0]
+    no_rows = arrays.no_rows(source.schema)
     if isinstance(job, Program):
         return job(no_rows).schema, job.stream(source.batches())
     for _ in numbering_rows(job.update, itertools.chain([no_rows], source.batches())):
@@ -199,21 +207,32 @@ def _results(
     return result.schema, result.to_batches()
 
 
+def _given_options(args: argparse.Namespace) -> formats.ReadOptions:
+    layout = {"header": args.header, "separator": args.separator, "skip_rows": args.skip_rows}
+    if formats.find_format(args.input) != "csv" and set(layout.values()) != {None}:
+        raise ExpressionError("--header, --separator and --skip-rows are only for CSV")
+    types = {field.name: field.type for field in dtypes.resolve_schema(args.types)}
+    return formats.ReadOptions(types, args.encoding, args.decimal, **layout)
+
+
 def _read_options(args: argparse.Namespace, references: References) -> formats.ReadOptions:
+    """The options that were given, and those that follow from how the columns are used."""
+    options, format = _given_options(args), formats.find_format(args.input)
+    if format not in formats.TEXT_FORMATS:
+        return options
+    used = {reference.name.lower() for reference in references.columns}
+    if unused := [name for name in options.types if name.lower() not in used]:
+        names = formats.column_names(args.input, options, format)
+        for name in unused:
+            if name.lower() not in map(str.lower, names):
+                hint = suggest(name, names, "columns")
+                raise ExpressionError(f"--types names {name!r}, which is not used or read; {hint}")
     uses = [
         (node.function, node.args[0].options["name"])
         for node in references.nodes
         if node.args and node.args[0].function == COLUMN
     ]
     # A column that the user parses with a format of their own must reach it as text.
-    types = {name: dtypes.STR for function, name in uses if function.startswith("parse_ts")}
-    used = [reference.name for reference in references.columns]
-    for field in dtypes.resolve_schema(args.types):
-        if not formats.is_text(args.input):
-            raise ExpressionError(f"{args.input} has its own types; use a cast instead of --types")
-        if field.name.lower() not in map(str.lower, used):
-            hint = suggest(field.name, used, "columns used")
-            raise ExpressionError(f"--types names {field.name!r}, which is not used; {hint}")
-        types[field.name] = field.type
+    parsed = {name: dtypes.STR for function, name in uses if function.startswith("parse_ts")}
     times = frozenset(name.lower() for function, name in uses if function in vars(temporal))
-    return formats.ReadOptions(types, args.encoding, args.decimal, times)
+    return replace(options, types={**parsed, **options.types}, times=times)

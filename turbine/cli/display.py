@@ -42,7 +42,7 @@ def print_rows(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     total = 0
     for batch in batches:
         shown = batch[: max(0, _ROWS_SHOWN - total)]
-        rows += zip(*map(formats.as_cells, shown.columns), strict=True)
+        rows += zip(*(formats.as_text(column).to_pylist() for column in shown.columns), strict=True)
         total += len(batch)
     cells = [[_printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

@@ -6,11 +6,9 @@ from turbine.dataframe.frame import (
     from_arrow,
     from_stream,
     from_table_function,
-    read_csv,
-    read_json,
-    read_parquet,
 )
 from turbine.dataframe.query import sql
+from turbine.dataframe.readers import read_csv, read_ipc, read_json, read_parquet
 from turbine.functions import col, lit
 from turbine.udfs.aggregate import udaf
 from turbine.udfs.bases import (
@@ -45,6 +43,7 @@ __all__ = [
     "from_table_function",
     "lit",
     "read_csv",
+    "read_ipc",
     "read_json",
     "read_parquet",
     "register_table_function",

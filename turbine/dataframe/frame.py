@@ -4,8 +4,7 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
 import pyarrow as pa
@@ -173,13 +172,9 @@ class DataFrame:
     @property
     def columns(self) -> list[str]:
         """The names of the result, which take less reading than its `schema`."""
-        return self.find_columns([])
-
-    def find_columns(self, hints: list[str]) -> list[str]:
-        """The same, with names that help to find the header of a CSV file."""
         if not self._names.are_all:
             self._names = _Names(
-                tuple(dict.fromkeys([*self._source.find_names(hints), *self._names.known])), True
+                tuple(dict.fromkeys([*self._source.find_names(), *self._names.known])), True
             )
         return list(self._names.known)
 
@@ -214,7 +209,7 @@ class DataFrame:
         """The columns and the first rows, as far as those are quick and harmless to get."""
         names = list(self._names.known)
         if not self._names.are_all:
-            others = self._source.find_names(names) if self._source.has_header else ["..."]
+            others = self._source.find_names() if self._source.has_header else ["..."]
             names = list(dict.fromkeys([*others, *names]))
         return glance_at(self._source, self._steps, names, count)
 
@@ -231,13 +226,49 @@ class DataFrame:
         """The result a batch at a time, as the input is read."""
         return _batches(self._plan.run())
 
-    def write_parquet(self, path: str | os.PathLike[str], client: Any = None) -> None:
-        """Write the result as it is computed. The file appears only once it is whole."""
+    def write_parquet(
+        self,
+        path: str | os.PathLike[str],
+        client: Any = None,
+        *,
+        compression: str | None = "snappy",
+        partition_by: str | Sequence[str] | None = None,
+    ) -> None:
+        """Write the result to a path or URL, where it appears only once it is whole.
+
+        With `partition_by` it is a new folder, with a subfolder such as `year=2024` for each value.
+        """
+        keys = [partition_by] if isinstance(partition_by, str) else list(partition_by or ())
+        self._write(path, "parquet", client, compression=compression, partition_by=keys)
+
+    def write_csv(
+        self,
+        path: str | os.PathLike[str],
+        client: Any = None,
+        *,
+        separator: str | None = None,
+        header: bool = True,
+    ) -> None:
+        """Like `write_parquet`. The separator is a comma, or a tab if the name ends in .tsv."""
+        self._write(path, "csv", client, separator=separator, header=header)
+
+    def write_json(self, path: str | os.PathLike[str], client: Any = None) -> None:
+        """Like `write_parquet`, as JSON Lines."""
+        self._write(path, "jsonl", client)
+
+    def write_ipc(self, path: str | os.PathLike[str], client: Any = None) -> None:
+        """Like `write_parquet`, as an Arrow IPC file, or a stream if the name ends in .arrows."""
+        self._write(path, "arrow", client)
+
+    def _write(
+        self, path: str | os.PathLike[str], format: str, client: Any, **settings: Any
+    ) -> None:
         from turbine import formats
 
+        options = formats.WriteOptions(**settings)
         with progress.shown():
             reader = self.to_reader(client)
-            formats.write_file(Path(path), reader.schema, reader, suffix=".parquet")
+            formats.write_file(path, reader.schema, reader, format, options)
 
     def to_reader(self, client: Any = None) -> pa.RecordBatchReader:
         """Like `to_batches`, with every batch in one schema."""
@@ -362,35 +393,3 @@ def from_stream(batches: Iterable[Any], schema: SchemaLike | None = None) -> Dat
     return DataFrame(
         StreamSource(batches, None if schema is None else dtypes.resolve_schema(schema))
     )
-
-
-def read_parquet(path: str | os.PathLike[str]) -> DataFrame:
-    """A frame of a Parquet file, or of a folder of them."""
-    return DataFrame(FileSource(Path(path), "parquet"))
-
-
-def read_csv(
-    path: str | os.PathLike[str],
-    *,
-    types: SchemaLike | None = None,
-    encoding: str = "utf-8",
-    decimal: Literal[".", ","] | None = None,
-) -> DataFrame:
-    """A frame of a CSV file. `types` are for the columns that should not be inferred."""
-    return _read_text(path, "csv", types, encoding=encoding, decimal=decimal)
-
-
-def read_json(
-    path: str | os.PathLike[str], *, types: SchemaLike | None = None, encoding: str = "utf-8"
-) -> DataFrame:
-    """A frame of a JSON Lines file. `types` are for the fields that should not be inferred."""
-    return _read_text(path, "jsonl", types, encoding=encoding)
-
-
-def _read_text(
-    path: str | os.PathLike[str], format: str, types: SchemaLike | None, **options: Any
-) -> DataFrame:
-    from turbine import formats
-
-    given = {field.name: field.type for field in dtypes.resolve_schema(types or {})}
-    return DataFrame(FileSource(Path(path), format, formats.ReadOptions(given, **options)))

@@ -12,9 +12,7 @@ def sql(query: str, /, **bindings: Any) -> DataFrame:
 
     `bindings` name its tables, which are frames or Arrow data, and its functions of any kind.
     """
-    from sqlglot import exp  # which is slow to import
-
-    from turbine.dataframe.queries import select
+    from turbine.dataframe.queries import select  # here, as sqlglot is slow to import
     from turbine.sql import syntax
 
     for name, value in bindings.items():
@@ -23,7 +21,4 @@ def sql(query: str, /, **bindings: Any) -> DataFrame:
                 f"{name} is a plain function; declare it with udf, udaf or udtf first"
             )
     with syntax.room_to_nest():
-        tree = syntax.read(query)
-        return select.translate(
-            tree, bindings, [column.name for column in tree.find_all(exp.Column)]
-        )
+        return select.translate(syntax.read(query), bindings)

@@ -3,11 +3,11 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
+from turbine.arrow import arrays
 from turbine.dataframe.steps import Wanted
 from turbine.errors import ExpressionError, TurbineError
 from turbine.expr.node import COLUMN, column
@@ -15,8 +15,6 @@ from turbine.planner.columns import References
 from turbine.runtime.inputs import as_table
 
 Piece: TypeAlias = pa.RecordBatch | pa.Table
-
-_QUICK_BYTES = 16 << 20
 
 
 class Opened(NamedTuple):
@@ -41,7 +39,7 @@ class Source:
         """Whether its types can be had without taking from a stream or reading a long file."""
         return self.names is not None
 
-    def find_names(self, hints: list[str]) -> list[str]:
+    def find_names(self) -> list[str]:
         return list(self.open(Wanted([], is_everything=True)).schema.names)
 
 
@@ -63,24 +61,22 @@ class TableSource(Source):
 
 
 class FileSource(Source):
-    def __init__(self, path: Path, format: str, options: Any = None) -> None:
-        self._path, self._format, self._options = path, format, options
-        self._is_text, self.has_header = format in ("csv", "jsonl"), format == "csv"
+    def __init__(self, paths: Any, format: str, options: Any = None) -> None:
+        from turbine import formats
+
+        self._paths, self._format = formats.listed(paths), format
+        self._options = options or formats.ReadOptions()
+        self._is_text, self.has_header = format in formats.TEXT_FORMATS, format == "csv"
 
     def opens_quickly(self) -> bool:
         from turbine import formats
 
-        is_plain = self._path.suffix.lower() not in formats.COMPRESSIONS
-        most = _QUICK_BYTES if is_plain else _QUICK_BYTES // 16
-        return not (self._is_text and self._path.is_file()) or self._path.stat().st_size <= most
+        return formats.opens_quickly(self._paths, self._format)
 
-    def find_names(self, hints: list[str]) -> list[str]:
+    def find_names(self) -> list[str]:
         from turbine import formats
 
-        options = self._options or formats.ReadOptions()
-        return formats.column_names(
-            self._path, References(map(column, hints)), options, self._format
-        )
+        return formats.column_names(self._paths, self._options, self._format)
 
     def open(self, wanted: Wanted) -> Opened:
         from turbine import formats
@@ -91,9 +87,9 @@ class FileSource(Source):
         loosely = [*(column(name, any_case=True) for name in asked), *texts]
         references = References(loosely if self._is_text else wanted.mentions)
         source = formats.open_source(
-            self._path,
+            self._paths,
             references,
-            replace(self._options or formats.ReadOptions(), encoded=wanted.may_be_encoded),
+            replace(self._options, encoded=wanted.may_be_encoded),
             format=self._format,
             everything=wanted.is_everything,
         )
@@ -102,7 +98,7 @@ class FileSource(Source):
         spelling = {position: name for (name, _), position in found if name not in names}
         if self._is_text:
             names = [spelling.get(position, name) for position, name in enumerate(names)]
-        empty = source.schema.empty_table().rename_columns(names)
+        empty = arrays.no_rows(source.schema).rename_columns(names)
 
         def pieces() -> Iterator[Piece]:
             batches = (batch.rename_columns(names) for batch in source.batches())
@@ -112,7 +108,9 @@ class FileSource(Source):
         return Opened(empty.schema, pieces, source.notes, source.split)
 
     def __str__(self) -> str:
-        return f"file {str(self._path)!r}"
+        from turbine import formats
+
+        return f"file {formats.shown(self._paths)!r}"
 
 
 class StreamSource(Source):
@@ -154,7 +152,7 @@ class StreamSource(Source):
             (each.name for each in References(wanted.mentions).columns), pa.null()
         )
         schema = pa.schema(unknown) if self._schema is None else self._schema
-        empty = schema.empty_table().select(_positions(wanted, schema.names))
+        empty = arrays.no_rows(schema).select(_positions(wanted, schema.names))
 
         def pieces() -> Iterator[Piece]:
             first, rest = self._peek()

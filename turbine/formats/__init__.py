@@ -1,20 +1,34 @@
-"""Reading and writing Parquet, Arrow, CSV and JSON Lines files."""
+"""Reading and writing files and messages.
 
-from turbine.formats.files import COMPRESSIONS, FileError
-from turbine.formats.reading import column_names, open_source
-from turbine.formats.source import ReadOptions, Source, format_of, is_text
-from turbine.formats.writing import as_cells, write_csv, write_file
+Each format has a package or a module of its own. The other modules serve them all:
+
+- `reading` and `writing` are the entry points for files, and `source` is a reader's interface.
+- `paths` finds the `files` that a folder, glob or URL stands for.
+- `combining` makes one table of several files and their `folder_keys`.
+- `inference` finds the types of text from its `spellings`, while `spool` keeps it.
+"""
+
+from turbine.formats.csv.writing import as_text, write_csv
+from turbine.formats.files import FileError
+from turbine.formats.paths import TEXT_FORMATS, find_format, listed, shown
+from turbine.formats.reading import column_names, open_source, opens_quickly
+from turbine.formats.source import ReadOptions, Source
+from turbine.formats.writing import WriteOptions, write_file, write_text
 
 __all__ = [
-    "COMPRESSIONS",
+    "TEXT_FORMATS",
     "FileError",
     "ReadOptions",
     "Source",
-    "as_cells",
+    "WriteOptions",
+    "as_text",
     "column_names",
-    "format_of",
-    "is_text",
+    "find_format",
+    "listed",
     "open_source",
+    "opens_quickly",
+    "shown",
     "write_csv",
     "write_file",
+    "write_text",
 ]

@@ -1,5 +1,6 @@
 """One file of any file system, and the errors of reading and writing it."""
 
+import codecs
 import contextlib
 import io
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from typing import TextIO
 import pyarrow as pa
 from pyarrow import fs
 
-from turbine.errors import TurbineError
+from turbine.errors import TurbineError, without_secrets
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 
@@ -28,6 +29,11 @@ class File:
     path: str  # within the file system
     name: str  # for messages, so it holds no secret
     size: int
+    folders: tuple[str, ...] = ()  # those above it whose names may give columns
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.filesystem, fs.LocalFileSystem)
 
     @property
     def compression(self) -> str | None:
@@ -43,11 +49,20 @@ class File:
             yield stream
 
     @contextlib.contextmanager
+    def open_seekable(self, *, mapped: bool = False) -> Iterator[pa.NativeFile]:
+        """Like `open`, for a binary format. A local file may be `mapped` into memory."""
+        with explaining_read(self.name):
+            is_mapped = mapped and self.is_local
+            opener = pa.memory_map if is_mapped else self.filesystem.open_input_file
+            with opener(self.path) as opened:
+                yield opened
+
+    @contextlib.contextmanager
     def open_text(self, encoding: str) -> Iterator[TextIO]:
         """Like `open`, as text with no byte order mark and with its line ends unchanged."""
         with self.open() as stream:
             try:
-                codec = "utf-8-sig" if encoding == "utf-8" else encoding
+                codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
                 yield io.TextIOWrapper(stream, codec, newline="")
             except UnicodeError:
                 raise FileError(
@@ -68,10 +83,10 @@ def explaining_read(name: str) -> Iterator[None]:
         raise _named(f"there is no file {name}") from None
     except RecursionError:
         raise _named(f"cannot read {name}: its values are nested too deeply") from None
-    except (FileError, OSError, UnicodeError, pa.ArrowException) as error:
-        if isinstance(error, FileError) and error.names_its_file:
-            raise
-        raise _named(f"cannot read {name}: {error}") from None
+    except FileError as error:
+        raise (error if error.names_its_file else _named(f"cannot read {name}: {error}")) from None
+    except (OSError, UnicodeError, pa.ArrowException) as error:
+        raise _named(f"cannot read {name}: {without_secrets(str(error))}") from None
 
 
 def _named(message: str) -> FileError:

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -13,33 +12,14 @@ from turbine import dtypes
 from turbine import functions as fn
 from turbine.dtypes import STR, DType
 from turbine.expr import Expr
+from turbine.formats import spellings
 from turbine.formats.files import FileError
 from turbine.formats.source import ReadOptions, Source
+from turbine.formats.spellings import CELL, MISSING, Reading
 from turbine.formats.spool import SpooledTable
 from turbine.runtime.program import Program
 
-_MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
-_LONG_INTEGER = r"^[+-]?(9\d{15}|\d{17,})$"  # which a float may round
 _SAMPLE = 100
-_CELL = fn.col("cell")
-
-_GROUP_GAPS = " '\xa0\u202f\u2019"
-_MONTH_NAMES = [
-    layout.replace("%b", month)
-    for layout in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y")
-    for month in ("%b", "%B")
-]
-_DAY_FIRST, _MONTH_FIRST = (
-    [f"{a}{s}{b}{s}%Y" for s in "/.-"] for a, b in (("%d", "%m"), ("%m", "%d"))
-)
-_CLOCKS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p")
-
-
-class _Reading(NamedTuple):
-    """One way to read a column: what its cells must look like, and their value or else null."""
-
-    shape: str
-    value: Expr
 
 
 class Column(NamedTuple):
@@ -64,7 +44,8 @@ def typed_source(table: SpooledTable, options: ReadOptions, separator: str | Non
     columns = [typed_column(table, position, options, separator) for position in range(len(names))]
     schema = pa.schema(zip(names, (column.dtype for column in columns), strict=True))
     notes = {
-        name: f"column {name!r} was read as text because it has {column.odd_one!r}"
+        name: f"column {name!r} was read as text because it has {column.odd_one!r}; "
+        "types= (--types) gives it another type"
         for name, column in zip(names, columns, strict=True)
         if column.odd_one
     }
@@ -86,7 +67,7 @@ def typed_column(
         return _as_declared(field.name, values, dtype, options)
     if values.dtype != STR:
         return values
-    text = _Text(field.name, values, () if separator is None else _MISSING)
+    text = _Text(field.name, values, () if separator is None else MISSING)
     found = text.as_time() if separator is None else text.infer(separator, options)
     if found is None:
         return values._replace(odd_one=text.odd_one)
@@ -103,7 +84,7 @@ def _refuse_day_numbers(name: str, values: Column) -> None:
         if min(ends) >= 20_000 and max(ends) < 80_000:
             raise FileError(
                 f"column {name!r} seems to hold a spreadsheet's day numbers, such as {min(ends)}; "
-                "save them as dates, or give the column's type if they are milliseconds"
+                "save them as dates, or give types= (--types) if they are milliseconds"
             )
 
 
@@ -120,15 +101,24 @@ def _first_row(test: Callable[..., pa.Array], *columns: Column) -> list[pa.Scala
     return None
 
 
+def _became_zero(cells: pa.Array, values: pa.Array) -> pa.Array:
+    return pc.and_(pc.equal(values, 0), pc.match_substring_regex(cells, "^[^eE]*[1-9]"))
+
+
 def _is_lost(cells: pa.Array, values: pa.Array) -> pa.Array:
     """Whether each cell became null when it was read."""
     return pc.and_(values.is_null(), cells.is_valid())
 
 
+def as_declared(name: str, texts: pa.Array, dtype: DType, options: ReadOptions) -> pa.Array:
+    """A few texts in the type that the user gave, as the cells of a CSV file would be."""
+    return next(_as_declared(name, Column(STR, lambda: iter([texts])), dtype, options).chunks())
+
+
 def _as_declared(name: str, values: Column, dtype: DType, options: ReadOptions) -> Column:
     given = values
     if values.dtype == STR and dtype != STR:
-        text = _Text(name, values, _MISSING)
+        text = _Text(name, values, MISSING)
         found = (
             text.as_number(options.decimal or ".")
             if options.decimal or dtypes.is_time(dtype)
@@ -137,53 +127,15 @@ def _as_declared(name: str, values: Column, dtype: DType, options: ReadOptions) 
         if found is None and options.decimal == "," and dtypes.is_number(dtype):
             raise FileError(f"column {name!r} has {text.odd_one or 'text'!r}, which is no number")
         values = text.cells if found is None else found
-    cell = fn.cast_or_null(_CELL, dtype)
+    cell = fn.cast_or_null(CELL, dtype)
     if dtypes.is_float(values.dtype) and dtypes.is_integer(dtype):
-        cell = fn.when(cell == _CELL).then(cell)  # a fraction is not cut off
+        cell = fn.when(cell == CELL).then(cell)  # a fraction is not cut off
     result = values.evaluate(cell)
-    if misfit := _first_row(
+    if mismatch := _first_row(
         lambda _, before, after: _is_lost(before, after), given, values, result
     ):
-        raise FileError(f"{misfit[0].as_py()!r} in column {name!r} is no {dtypes.name(dtype)}")
+        raise FileError(f"{mismatch[0].as_py()!r} in column {name!r} is no {dtypes.name(dtype)}")
     return result
-
-
-def _without_grouping(decimal: str) -> Expr:
-    other = "," if decimal == "." else "."
-    return fn.replace(fn.regex_replace(_CELL, f"[{other}{_GROUP_GAPS}]", ""), decimal, ".")
-
-
-def _number_readings(decimal: str) -> Iterator[_Reading]:
-    # No leading zeros: those mark a code, which a number would spoil.
-    other = "," if decimal == "." else "."
-    plain, grouped = r"(0|[1-9]\d*)", rf"[1-9]\d{{0,2}}([{other}{_GROUP_GAPS}]\d{{3}})+"
-    for whole, digits in (
-        (plain, _CELL if decimal == "." else fn.replace(_CELL, ",", ".")),
-        (f"({plain}|{grouped})", _without_grouping(decimal)),
-    ):
-        for dtype in ("i64", "u64"):
-            yield _Reading(f"[+-]?{whole}", fn.cast_or_null(digits, dtype))
-        real = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?|inf|infinity|nan"
-        yield _Reading(f"[+-]?({real})", fn.cast_or_null(digits, "f64"))
-
-
-def _iso_readings() -> Iterator[_Reading]:
-    date, clock = r"\d{4}-\d\d-\d\d", r"[T ]\d\d:\d\d(:\d\d(\.\d{1,%d})?)?"
-    yield _Reading(date, fn.cast_or_null(_CELL, "date"))
-    for unit, digits in (("us", 6), ("ns", 9)):
-        yield _Reading(f"{date}({clock % digits})?", fn.cast_or_null(_CELL, pa.timestamp(unit)))
-        zoned = date + clock % digits + r" ?(Z|[+-]\d\d(:?\d\d)?)"
-        yield _Reading(zoned, fn.cast_or_null(_CELL, pa.timestamp(unit, "UTC")))
-
-
-def _spelt_readings(layouts: list[str]) -> Iterator[_Reading]:
-    def parsed(layout: str, clock: str) -> Expr:
-        return fn.parse_ts_or_null(_CELL, layout + clock, "us")
-
-    for layout in layouts:
-        shape = re.sub("%[dmY]", r"\\d+", re.sub("%[bB]", "[a-z]+", re.escape(layout)))
-        yield _Reading(shape, fn.cast(parsed(layout, ""), "date"))
-        yield _Reading(f"{shape}( .+)?", fn.coalesce(*(parsed(layout, clock) for clock in _CLOCKS)))
 
 
 class _Text:
@@ -208,15 +160,27 @@ class _Text:
         if not len(self._sample):
             has_text = _first_row(lambda cells: pc.not_equal(cells, ""), self._trimmed)
             return None if has_text else self.cells.map(lambda cells: pa.nulls(len(cells)))
-        found = self._first([_Reading("true|false", fn.cast_or_null(_CELL, "bool"))])
+        found = self._first([Reading("true|false", fn.cast_or_null(CELL, "bool"))])
         found = found or self._as_any_number(separator, options)
-        if found and dtypes.is_float(found.dtype) and (long := self._find(_LONG_INTEGER)):
-            self.odd_one = long
+        if found and dtypes.is_number(found.dtype) and (spoilt := self._spoilt(found, options)):
+            self.odd_one = spoilt
             return None
         return found or self.as_time()
 
+    def _spoilt(self, numbers: Column, options: ReadOptions) -> str | None:
+        """A cell that would lose something as a number."""
+        if not self._find(spellings.UNUSUAL_NUMBER):
+            return None
+        for code in spellings.CODES + (() if options.decimal else spellings.GROUPED_CODES):
+            if (cell := self._find(code.shape)) and not self._find(code.unless):
+                return cell
+        if not dtypes.is_float(numbers.dtype):
+            return None
+        underflow = _first_row(_became_zero, self.cells, numbers)
+        return underflow[0].as_py() if underflow else self._find(spellings.TOO_LONG_FOR_A_FLOAT)
+
     def as_number(self, decimal: str) -> Column | None:
-        return self._first(_number_readings(decimal))
+        return self._first(spellings.number_readings(decimal))
 
     def _as_any_number(self, separator: str, options: ReadOptions) -> Column | None:
         point = None if options.decimal == "," else self.as_number(".")
@@ -225,18 +189,24 @@ class _Text:
         if options.decimal == "." or (point and not self._find(doubtful)):
             return point
         comma = self.as_number(",")
-        return self._agreed(point, comma, "set the decimal mark to . or ,")
+        return self._agreed(point, comma, "give decimal= (--decimal) or types= (--types)")
 
     def as_time(self) -> Column | None:
         found = self._first(
-            [*_iso_readings(), *_spelt_readings(["%Y/%m/%d", "%Y-%m-%d", *_MONTH_NAMES])]
+            [
+                *spellings.iso_readings(),
+                *spellings.spelt_readings(["%Y/%m/%d", "%Y-%m-%d", *spellings.MONTH_NAMES]),
+            ]
         )
         if found is not None:
             return found
         day_first, month_first = (
-            self._first(_spelt_readings(x)) for x in (_DAY_FIRST, _MONTH_FIRST)
+            self._first(spellings.spelt_readings(x))
+            for x in (spellings.DAY_FIRST, spellings.MONTH_FIRST)
         )
-        return self._agreed(day_first, month_first, "give it the type str, and parse it")
+        return self._agreed(
+            day_first, month_first, "read it as str with types= (--types), and parse it"
+        )
 
     def _agreed(self, a: Column | None, b: Column | None, advice: str) -> Column | None:
         if a is None or b is None:
@@ -256,13 +226,13 @@ class _Text:
         )
         return None if row is None else str(row[0].as_py())
 
-    def _first(self, readings: Iterable[_Reading]) -> Column | None:
+    def _first(self, readings: Iterable[Reading]) -> Column | None:
         for shape, value in readings if len(self._sample) else ():
             pattern = f"(?i)^({shape})$"
             if pc.mean(pc.match_substring_regex(self._sample, pattern)).as_py() < 0.5:
                 continue
-            if (misfit := self._find(pattern, matching=False)) is not None:
-                self.odd_one = misfit
+            if (mismatch := self._find(pattern, matching=False)) is not None:
+                self.odd_one = mismatch
                 continue
             values = self.cells.evaluate(value)
             lost = _first_row(_is_lost, self.cells, values)

@@ -1,89 +1,68 @@
-"""Opening a file for the columns that some expressions need."""
+"""Reading files of any format for the columns that some expressions need."""
 
-import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import pyarrow as pa
-from pyarrow import fs
 
 from turbine.errors import suggest
-from turbine.formats.delimited import read_delimited, read_header
-from turbine.formats.files import File, FileError, explaining_read
+from turbine.formats.combining import with_keys
+from turbine.formats.csv.reading import csv_names, read_csv
+from turbine.formats.files import FileError, explaining_read
+from turbine.formats.folder_keys import folder_keys
+from turbine.formats.ipc import ipc_names, read_ipc
 from turbine.formats.json.files import field_names, read_json_lines
-from turbine.formats.parquet import read_parquet
-from turbine.formats.source import Reader, ReadOptions, Source, Wanted, format_of
+from turbine.formats.parquet.reading import parquet_names, read_parquet
+from turbine.formats.paths import TEXT_FORMATS, Paths, find_files, find_format, shown
+from turbine.formats.source import ReadOptions, Source, Wanted
 from turbine.planner.columns import References
 from turbine.profiling import READING, timed, timing
 from turbine.progress import counted
 
+_READERS = {"parquet": read_parquet, "arrow": read_ipc, "csv": read_csv, "jsonl": read_json_lines}
+_NAMES = {"parquet": parquet_names, "arrow": ipc_names, "csv": csv_names, "jsonl": field_names}
+_QUICK_BYTES = 16 << 20
+_USUAL_COMPRESSION_RATIO = 16
+
 
 def open_source(
-    path: Path,
+    paths: Paths,
     references: References,
     options: ReadOptions,
     *,
     format: str | None = None,
     everything: bool = False,
 ) -> Source:
-    """`format` overrides the extension. With `everything` the source has all the file's columns,
-    and `references` only help to find a CSV's header.
-    """
+    """The columns in `references`, or else `everything`. `format` overrides the extension."""
     if format is not None and format not in _READERS:
         raise FileError(f"unknown format {format!r}; {suggest(format, _READERS, 'formats')}")
-    read = _READERS[format or format_of(path)]
-    with explaining_read(str(path)), timing(READING):
-        source = read(_files(path), Wanted(references, everything), options)
+    format, name = format or find_format(paths), shown(paths)
+    with timing(READING):
+        files = find_files(paths, format)
+        with explaining_read(name):
+            wanted = Wanted(references, everything, folder_keys(files, options))
+            source = with_keys(_READERS[format](files, wanted, options), wanted)
 
-    def explained(reader: Reader) -> Reader:
-        return functools.partial(_read_explaining, path, options, reader)
+    def explained() -> Iterator[pa.RecordBatch]:
+        with explaining_read(name):
+            yield from source.batches()
 
-    def split(count: int) -> list[Reader]:
-        assert source.split
-        with explaining_read(str(path)):
-            return list(map(explained, source.split(count)))
-
-    def batches() -> Iterable[pa.RecordBatch]:
-        return counted(
-            READING, timed(READING, explained(source.batches)()), sum(source.file_rows) or None
-        )
-
-    return replace(source, batches=batches, split=source.split and split)
+    rows = sum(source.file_rows) or None
+    return replace(source, batches=lambda: counted(READING, timed(READING, explained()), rows))
 
 
-def _files(path: Path) -> list[File]:
-    return [File(fs.LocalFileSystem(), str(path), str(path), path.stat().st_size)]
+def column_names(paths: Paths, options: ReadOptions, format: str) -> list[str]:
+    """The names of all the columns, without finding their types."""
+    files = find_files(paths, format)
+    with explaining_read(shown(paths)):
+        names = _NAMES[format](files, options)
+        return [*names, *(key for key in folder_keys(files, options) if key not in names)]
 
 
-def _read_explaining(path: Path, options: ReadOptions, reader: Reader) -> Iterator[pa.RecordBatch]:
-    with explaining_read(str(path)):
-        yield from reader()
-
-
-def column_names(path: Path, hints: References, options: ReadOptions, format: str) -> list[str]:
-    """Without finding their types. The `hints` help to find a CSV's header."""
-    wanted = Wanted(hints, everything=True)
-    with explaining_read(str(path)):
-        if format == "csv":
-            return read_header(_files(path)[0], wanted, options).names
-        if format == "jsonl":
-            return field_names(_files(path), options)
-        return list(_READERS[format](_files(path), wanted, options).schema.names)
-
-
-def _read_arrow(files: Sequence[File], wanted: Wanted, options: ReadOptions) -> Source:
-    mapped = pa.memory_map(files[0].path)
-    is_file = mapped.read_at(6, 0) == b"ARROW1"
-    table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(mapped).read_all()
-    table = table.select(list(wanted.among(table.column_names)))
-    table.validate(full=True)  # kernels trust the offsets and lengths that the file states
-    return Source(table.schema, table.to_batches, file_rows=[len(table)])
-
-
-_READERS = {
-    "parquet": read_parquet,
-    "arrow": _read_arrow,
-    "csv": read_delimited,
-    "jsonl": read_json_lines,
-}
+def opens_quickly(paths: Paths, format: str) -> bool:
+    """Whether the types can be had without reading much."""
+    if format not in TEXT_FORMATS:
+        return True
+    files = find_files(paths, format)
+    sizes = (file.size * (_USUAL_COMPRESSION_RATIO if file.compression else 1) for file in files)
+    return sum(sizes) <= _QUICK_BYTES

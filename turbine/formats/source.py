@@ -1,44 +1,63 @@
 """The interface of a reader.
 
 A reader is a function `(files: Sequence[File], wanted: Wanted, options: ReadOptions) -> Source`.
-It gives the rows of all the files, in order, under one schema. It opens each with `File.open` or
-`File.open_text`, and so knows nothing of paths, URLs or compression.
+It gives the rows of all the files, in order, under one schema. It opens each through `File`, and so
+knows nothing of paths, URLs or compression.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 import pyarrow as pa
 
 from turbine.dtypes import DType
-from turbine.formats.files import COMPRESSIONS, FileError
+from turbine.formats.files import FileError
 from turbine.planner.columns import References
-
-FORMATS = {
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
-    **dict.fromkeys((".csv", ".tsv", ".txt"), "csv"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
-}
 
 Reader = Callable[[], Iterable[pa.RecordBatch]]
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """For the formats that do not carry their own types."""
+    """What a user may say about files, and what a query tells about its use of them."""
 
     types: Mapping[str, DType] = field(default_factory=dict)  # by column, in any letter case
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
+    header: bool | None = None  # this and the next two are for CSV, and None is to find out
+    separator: str | None = None
+    skip_rows: int | None = None
     times: frozenset[str] = frozenset()  # the columns that will be read as times, in lower case
     encoded: bool = False  # whether text may come as the dictionaries that it is stored as
+
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding)  # which also refuses codecs that are not for text
+        except (LookupError, TypeError):
+            raise FileError(f"unknown encoding {self.encoding!r}") from None
+        if self.decimal not in (None, ".", ","):
+            raise FileError(f"decimal= is '.' or ',', not {self.decimal!r}")
+        if not isinstance(self.header, bool | None):
+            raise FileError(
+                f"header= is True or False, not {self.header!r}; skip_rows= tells where it is"
+            )
+        if self.skip_rows is not None and (type(self.skip_rows) is not int or self.skip_rows < 0):
+            raise FileError(f"skip_rows= is a number of lines, not {self.skip_rows!r}")
+        if self.separator is not None:
+            check_separator(self.separator)
 
     def type_of(self, column: str) -> DType | None:
         matches = (dtype for name, dtype in self.types.items() if name.lower() == column.lower())
         return self.types.get(column, next(matches, None))
+
+
+def check_separator(separator: object) -> None:
+    is_character = isinstance(separator, str) and len(separator) == 1 and separator.isascii()
+    if not is_character or separator in ('"', "\r", "\n", "\0"):
+        raise FileError(
+            f"separator= is one ASCII character, and no quote or line break, not {separator!r}"
+        )
 
 
 @dataclass(frozen=True)
@@ -47,16 +66,23 @@ class Wanted:
 
     references: References
     everything: bool
+    keys: Mapping[str, pa.Array] = field(default_factory=dict)  # of folders, a value for each file
 
     def folded_names(self) -> set[str]:
         return {reference.name.casefold() for reference in self.references.columns}
 
     def among(self, names: Sequence[str]) -> dict[int, str]:
-        """By their position in the file."""
-        return dict(enumerate(names)) if self.everything else self.references.needed(names)
+        """By their position in the file. If none is mentioned, the first tells the row count."""
+        return self.mentioned(names) or dict(enumerate(names[:1]))
 
-    def fields(self, schema: pa.Schema) -> pa.Schema:
-        return pa.schema(map(schema.field, self.among(schema.names)))
+    def mentioned(self, names: Sequence[str]) -> dict[int, str]:
+        if self.everything:
+            return dict(enumerate(names))
+        found = self.references.locate([*names, *(key for key in self.keys if key not in names)])
+        return {position: names[position] for position in found if position < len(names)}
+
+    def keys_of(self, file: int) -> dict[str, pa.Scalar]:
+        return {name: values[file] for name, values in self.keys.items()}
 
 
 @dataclass(frozen=True)
@@ -67,22 +93,4 @@ class Source:
     batches: Reader
     notes: Mapping[str, str] = field(default_factory=dict)  # why a column was left as text
     split: Callable[[int], Sequence[Reader]] | None = None  # into about so many, which pickle
-    file_rows: Sequence[int] = ()  # how many rows each file gives
-
-
-def extension(path: Path) -> str:
-    """The extension that tells the format, which may stand before one for compression."""
-    suffixes = [suffix.lower() for suffix in path.suffixes if suffix.lower() not in COMPRESSIONS]
-    if not suffixes or suffixes[-1] not in FORMATS:
-        raise FileError(f"cannot tell the format of {path}; end its name in {', '.join(FORMATS)}")
-    if FORMATS[suffixes[-1]] in ("parquet", "arrow") and path.suffix.lower() in COMPRESSIONS:
-        raise FileError(f"{path}: only CSV and JSON Lines files can be {path.suffix}")
-    return suffixes[-1]
-
-
-def format_of(path: Path) -> str:
-    return "parquet" if path.is_dir() else FORMATS[extension(path)]
-
-
-def is_text(path: Path) -> bool:
-    return format_of(path) in ("csv", "jsonl")
+    file_rows: Sequence[int] = ()  # how many rows each file gives; a reader of text must say

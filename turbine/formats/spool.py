@@ -46,30 +46,26 @@ class SpooledTable:
         self.schema = schema
         self.num_rows = 0
         self._arrays: Spool[pa.Array] = Spool()
-        for chunk in _gathered(batches):
+        for some in gathered(batches, _CHUNK_ROWS, _CHUNK_BYTES):
+            chunk = pa.concat_batches(some)
             self.num_rows += chunk.num_rows
             for column in chunk.columns:
                 self._arrays.append(column)
 
-    def drop_last_row(self) -> None:
-        self.num_rows -= 1
-
     def chunks(self, position: int) -> Iterator[pa.Array]:
-        left = self.num_rows
-        for chunk in self._arrays.read(position, len(self.schema)):
-            if left > 0:
-                yield chunk[:left]
-            left -= len(chunk)
+        return self._arrays.read(position, len(self.schema))
 
 
-def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Batches of a useful size, as a few columns of a wide file come in small ones."""
+def gathered(
+    batches: Iterable[pa.RecordBatch], enough_rows: int, enough_bytes: int
+) -> Iterator[list[pa.RecordBatch]]:
+    """Runs of batches that make a useful size together, however small each is."""
     held, rows, size = [], 0, 0
     for batch in filter(len, batches):
         held.append(batch)
         rows, size = rows + batch.num_rows, size + batch.nbytes
-        if rows >= _CHUNK_ROWS or size >= _CHUNK_BYTES:
-            yield pa.concat_batches(held)
+        if rows >= enough_rows or size >= enough_bytes:
+            yield held
             held, rows, size = [], 0, 0
     if held:
-        yield pa.concat_batches(held)
+        yield held

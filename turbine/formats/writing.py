@@ -1,116 +1,135 @@
-"""Writing results."""
+"""Writing results to any file system, where a file appears only once it is whole."""
 
-import json
-import math
+import contextlib
 import os
-import re
 import tempfile
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Any, BinaryIO
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
-import pyarrow.parquet as pq
-from pyarrow import types as pat
+from pyarrow import fs
 
-from turbine import dtypes
-from turbine import functions as fn
-from turbine.formats.files import FileError
+from turbine.errors import without_secrets
+from turbine.formats.csv.writing import write_csv
+from turbine.formats.files import FileError, compression_of
+from turbine.formats.ipc import write_ipc
 from turbine.formats.json.writing import as_lines, json_rows
-from turbine.formats.source import FORMATS, extension
-from turbine.runtime.program import Program
+from turbine.formats.parquet.writing import codec_of, write_parquet, write_partitions
+from turbine.formats.paths import TEXT_FORMATS, Location, PathLike, extension, format_of, locate
+from turbine.formats.source import check_separator
 
-Batches = Iterable[pa.RecordBatch]
-
-_AS_TEXT = Program(fn.cast("cell", "str"))
+_OBJECT_STORES = ("s3", "gcs")  # where an object appears only when its upload is complete
 
 
-def write_file(path: Path, schema: pa.Schema, batches: Batches, suffix: str | None = None) -> None:
-    """Write the format that the name, or `suffix`, says. The file appears only once it is whole."""
-    suffix = suffix or extension(path)
+@dataclass(frozen=True)
+class WriteOptions:
+    separator: str | None = None  # this and the next are for CSV
+    header: bool = True
+    compression: str | None = "snappy"  # this and the next are for Parquet
+    partition_by: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        codec_of(self.compression)
+        if self.separator is not None:
+            check_separator(self.separator)
+
+
+def write_file(
+    path: PathLike,
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    format: str | None = None,
+    options: WriteOptions = WriteOptions(),
+) -> None:
+    """`format` overrides the extension."""
+    location = locate(path)
+    suffix, compression = extension(location.path), compression_of(location.path)
+    if format is None:
+        format = format_of(location.path, location.name)
+        if compression and format not in TEXT_FORMATS:
+            raise FileError(f"{location.name}: only CSV and JSON Lines files can be compressed so")
+    codec = codec_of(options.compression)
+    with _published(location, is_folder=bool(options.partition_by)) as temporary:
+        if options.partition_by:
+            write_partitions(temporary, schema, batches, codec, options.partition_by)
+        elif format == "parquet":
+            write_parquet(temporary, schema, batches, codec)
+        elif format == "arrow":
+            with pa.output_stream(temporary, None) as sink:
+                write_ipc(sink, schema, batches, as_stream=suffix == ".arrows")
+        elif format == "csv":
+            separator = options.separator or ("\t" if suffix == ".tsv" else ",")
+            with pa.output_stream(temporary, compression) as sink:
+                write_csv(sink, schema, batches, separator, options.header)
+        else:
+            with pa.output_stream(temporary, compression) as sink:
+                for batch in batches:
+                    sink.write(as_lines(json_rows(batch)))
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with _published(locate(path), is_folder=False) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+@contextlib.contextmanager
+def _published(location: Location, *, is_folder: bool) -> Iterator[Path]:
+    """A local path to write, which takes the location's place if the block succeeds."""
+    beside = Path(location.path).parent if location.is_local else None
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".turbine-") as folder:
-            draft = Path(folder, path.name)
-            with pa.output_stream(
-                str(draft), "detect" if FORMATS[suffix] != "parquet" else None
-            ) as sink:
-                if FORMATS[suffix] == "csv":
-                    write_csv(sink, schema, batches, "\t" if suffix == ".tsv" else ",")
-                elif FORMATS[suffix] == "jsonl":
-                    for batch in batches:
-                        sink.write(as_lines(json_rows(batch)))
-                else:
-                    _write_binary(sink, suffix, schema, batches)
-            os.replace(draft, path)
-    except (OSError, pa.ArrowException) as error:
-        raise FileError(
-            f"cannot write {path}: {getattr(error, 'strerror', None) or error}"
-        ) from None
+        _check_place(location, is_folder)
+        with tempfile.TemporaryDirectory(dir=beside, prefix=".turbine-") as folder:
+            temporary = Path(folder, "result")
+            yield temporary
+            if location.is_local:
+                os.replace(temporary, location.path)
+            else:
+                _upload(temporary, location)
+    except (FileError, OSError, pa.ArrowException) as error:
+        if isinstance(error, FileError) and error.names_its_file:  # which is an input
+            raise
+        problem = without_secrets(getattr(error, "strerror", None) or str(error))
+        raise FileError(f"cannot write {location.name}: {problem}") from None
 
 
-def _write_binary(sink: BinaryIO, suffix: str, schema: pa.Schema, batches: Batches) -> None:
-    if FORMATS[suffix] == "parquet":
-        writer = pq.ParquetWriter(sink, schema)
-    elif suffix == ".arrows":
-        writer = pa.ipc.new_stream(sink, schema)
+def _check_place(location: Location, is_folder: bool) -> None:
+    """A file replaces a file. Nothing replaces a folder's files, which may be anyone's."""
+    found = location.filesystem.get_file_info(location.path).type
+    if found == fs.FileType.Directory and not is_folder:
+        raise FileError("it is a folder")
+    if found == fs.FileType.File and is_folder:
+        raise FileError("it is a file, and partition_by= writes a folder")
+    if found == fs.FileType.Directory:
+        inside = location.filesystem.get_file_info(fs.FileSelector(location.path, recursive=True))
+        if any(info.is_file or location.is_local for info in inside):
+            raise FileError("the folder is not empty; delete it first, or name another")
+
+
+def _upload(temporary: Path, location: Location) -> None:
+    filesystem = location.filesystem
+    if filesystem.type_name not in _OBJECT_STORES:
+        hidden = str(PurePosixPath(location.path).with_name(f".turbine-{uuid.uuid4().hex}"))
+        _copy(temporary, filesystem, hidden)
+        filesystem.move(hidden, location.path)
     else:
-        writer = pa.ipc.new_file(sink, schema)
-        if any(map(pat.is_dictionary, schema.types)):  # such a file has one for all its batches
-            batches = pa.Table.from_batches(batches, schema).unify_dictionaries().to_batches()
-    with writer:
-        for batch in batches:
-            writer.write_batch(batch)
+        _copy(temporary, filesystem, location.path)
 
 
-def write_csv(sink: BinaryIO, schema: pa.Schema, batches: Batches, separator: str = ",") -> None:
-    def write(rows: Iterable[Iterable[str | None]]) -> None:
-        lines = (separator.join(map(quoted, row)) or '""' for row in rows)
-        sink.write("".join(f"{line}\n" for line in lines).encode())
-
-    def quoted(cell: str | None) -> str:
-        if cell is None or (cell and not special.search(cell)):
-            return cell or ""
-        return '"{}"'.format(cell.replace('"', '""'))
-
-    special = re.compile(f'["\r\n{separator}]')
-    # The header waits for the first batch, so that a run which fails at once prints nothing.
-    header: list[Iterable[str | None]] = [schema.names]
-    for batch in batches:
-        write([*header, *zip(*map(as_cells, batch.columns), strict=True)])
-        header = []
-    write(header)
-
-
-def as_cells(values: pa.Array) -> list[str | None]:
-    """A column as the text that a person or a CSV reader would want."""
-    dtype = dtypes.logical(values.type)
-    if (
-        dtypes.is_native(dtype)
-        or dtype == dtypes.STR
-        or pat.is_decimal(dtype)
-        or pat.is_time(dtype)
-    ):
-        return list(_AS_TEXT({"cell": values}).to_pylist())
-    items = map(_json_ready, _values(values))
-    return [
-        v if v is None or isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in items
-    ]
-
-
-def _values(values: pa.Array) -> list[Any]:
-    try:
-        return list(values.to_pylist())
-    except (OverflowError, ValueError) as error:
-        raise FileError(f"cannot write {values.type} as text ({error}); use Parquet") from None
-
-
-def _json_ready(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _json_ready(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_json_ready(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, bytes):
-        return value.hex()
-    return value if value is None or isinstance(value, int | str) else str(value)
+def _copy(source: Path, filesystem: fs.FileSystem, target: str) -> None:
+    """Copy a file or a folder. If that fails, the files that were copied are deleted again."""
+    files = [source] if source.is_file() else sorted(filter(Path.is_file, source.rglob("*")))
+    with contextlib.ExitStack() as undo:
+        for file in files:
+            path = PurePosixPath(target, file.relative_to(source).as_posix())
+            if source.is_dir() and filesystem.type_name not in _OBJECT_STORES:
+                filesystem.create_dir(str(path.parent))
+            fs.copy_files(
+                str(file),
+                str(path),
+                source_filesystem=fs.LocalFileSystem(),
+                destination_filesystem=filesystem,
+            )
+            undo.callback(filesystem.delete_file, str(path))
+        undo.pop_all()

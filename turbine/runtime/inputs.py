@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from turbine.arrow import columns
+from turbine.arrow import arrays, columns
 from turbine.errors import ComputeError, ExpressionError
 from turbine.ir.ops import Op
 from turbine.planner.columns import References
@@ -96,8 +96,7 @@ def numbering_rows(run: Callable[[Any], T], batches: Iterable[Any]) -> Iterator[
 
 def batches_of(table: pa.Table) -> list[pa.RecordBatch]:
     """A table's batches, or one with no rows for an empty table."""
-    empty = (pa.nulls(0, field.type) for field in table.schema)
-    return table.to_batches() or [pa.RecordBatch.from_arrays(list(empty), schema=table.schema)]
+    return table.to_batches() or [arrays.no_rows(table.schema)]
 
 
 def in_pieces(batches: Iterable[pa.RecordBatch], most_rows: int) -> Iterator[pa.RecordBatch]:

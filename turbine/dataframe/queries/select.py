@@ -47,20 +47,19 @@ class _Key(NamedTuple):
     nulls_first: bool
 
 
-def translate(tree: exp.Expression, bindings: Mapping[str, Any], hints: list[str]) -> DataFrame:
-    """`hints` are names that help to find the header of a CSV file."""
+def translate(tree: exp.Expression, bindings: Mapping[str, Any]) -> DataFrame:
     if isinstance(tree, exp.Subquery):
-        return translate(understood(tree, ("this", "alias")).this, bindings, hints)
+        return translate(understood(tree, ("this", "alias")).this, bindings)
     if not isinstance(tree, exp.Select):
         raise syntax.unsupported(tree)
-    return _Select(understood(tree, _CLAUSES), bindings, hints).frame
+    return _Select(understood(tree, _CLAUSES), bindings).frame
 
 
 class _Select:
     frame: DataFrame
 
-    def __init__(self, tree: exp.Expression, bindings: Mapping[str, Any], hints: list[str]) -> None:
-        self._clauses, self._bindings, self._hints = tree.args, dict(bindings), hints
+    def __init__(self, tree: exp.Expression, bindings: Mapping[str, Any]) -> None:
+        self._clauses, self._bindings = tree.args, dict(bindings)
         defined: set[str] = set()
         for definition in self._parts("with_", "expressions"):
             if definition.alias.casefold() in defined:
@@ -97,7 +96,7 @@ class _Select:
         return understood(node, [part]).args.get(part) or [] if node else []
 
     def _define(self, definition: exp.Expression) -> None:
-        frame = translate(definition.this, self._bindings, self._hints)
+        frame = translate(definition.this, self._bindings)
         names = self._renamed(frame, definition)
         frame = frame.select(
             *(
@@ -110,7 +109,7 @@ class _Select:
         self._bindings[definition.alias] = frame
 
     def _renamed(self, source: DataFrame | list[str], node: exp.Expression) -> list[str]:
-        names = source if isinstance(source, list) else source.find_columns(self._hints)
+        names = source if isinstance(source, list) else source.columns
         given = node.alias_column_names
         if len(given) > len(names):
             raise ExpressionError(
@@ -128,8 +127,8 @@ class _Select:
         elif isinstance(source, exp.Table):
             self.frame = self._bound_table(understood(source, ("this", "alias")).name)
         else:
-            self.frame = translate(source, self._bindings, self._hints)
-        stored = self.frame.find_columns(self._hints)
+            self.frame = translate(source, self._bindings)
+        stored = self.frame.columns
         table = source.alias or (call.name if call else source.name)
         self._scope.columns += map(
             Column, itertools.repeat(table), self._renamed(stored, source), stored
@@ -182,7 +181,7 @@ class _Select:
             raise ExpressionError(f"a {f'{join.side} {join.kind}'.strip()} JOIN is not supported")
         if is_left and on != exp.true():
             raise ExpressionError("a LEFT JOIN with a table function is supported only ON TRUE")
-        names, taken = self._renamed(call.columns, join.this), self.frame.find_columns(self._hints)
+        names, taken = self._renamed(call.columns, join.this), self.frame.columns
         stored = _unique([*taken, *names])[len(taken) :]
         call = call.alias(*('"{}"'.format(name.replace('"', '""')) for name in stored))
         self.frame = self.frame.join_table_function(call, "left" if is_left else "inner")

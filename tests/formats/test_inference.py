@@ -1,0 +1,83 @@
+"""Text becomes a number or a time only if nothing is lost."""
+
+from datetime import date, datetime
+
+import pyarrow as pa
+import pytest
+
+from turbine import dataframe as tdf
+
+
+@pytest.fixture
+def column(tmp_path):
+    def read(cells, separator=",", **options):
+        rows = "".join(f'k{separator}"{cell}"\n' for cell in cells)
+        (tmp_path / "a.csv").write_text(f"k{separator}v\n{rows}", "utf-8")
+        return tdf.read_csv(tmp_path / "a.csv", **options).collect()["v"]
+
+    return read
+
+
+@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["192.168.100.200", "10.120.130.140"],
+        ["192.168.100.200", "0"],
+        ["1.100.200", "2.300.400"],
+        ["41E0207", "12E0001"],
+        ["12E3", "456"],
+        ["12e34", "5e678"],
+        ["+4722334455", "+14155550123", "112"],
+        ["+47 223 344 556"],
+        ["555 123 456", "555123457"],
+        ["110 001", "400 001"],
+        ["007", "7"],
+        ["1.5", "1e999"],
+        ["1.5", "1.0e-999"],
+        ["12345678901234567890.123"],
+        ["1234567890123456.78"],
+        ["9,007,199,254,740,993", "1.5"],
+        ["1.2.3", "1.2.24"],
+        ["2024-01-01 00:00:00.1234567", "2024-01-01 00:00:00.1234568", "9999-12-31 00:00:00"],
+        ["2024-01-01T00:00:00.1234567Z", "9999-12-31T23:59:59.9999999Z"],
+        ["31/01/2024 00:00:00.1234567", "31/01/2024 00:00:00.1234568"],
+        ["2024-01-01 00:00:00.1234567891"],
+    ],
+)
+def test_it_stays_text(column, cells, separator):
+    assert column(cells, separator).to_pylist() == cells
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["+5", "-3", "+12345678"], [5, -3, 12345678]),
+        (["+51.507351", "+4.5"], [51.507351, 4.5]),
+        (["1e6", "2e3"], [1e6, 2e3]),
+        (["1E+05", "12E3", "2.5e-3"], [1e5, 12e3, 0.0025]),
+        (["5e-324", "0.0e0", "9.123456789012345"], [5e-324, 0.0, 9.123456789012345]),
+        (["1.000000000000000056e-01", "9500000000000000.0"], [0.1, 9.5e15]),
+        (["1,234,567"], [1234567]),
+        (["1.234.567", "17"], [1234567, 17]),
+        (["10.120.130.140", "1.234,5"], [10120130140.0, 1234.5]),
+        (["1 234 567", "3 000"], [1234567, 3000]),
+        (["123\xa0456", "1'234'567"], [123456, 1234567]),
+        (["31.1.2024"], [date(2024, 1, 31)]),
+        (["31/01/2024 1:02:03.5"], [datetime(2024, 1, 31, 1, 2, 3, 500_000)]),
+        (["9999-12-31 00:00:00.1234560"], [datetime(9999, 12, 31, 0, 0, 0, 123_456)]),
+    ],
+)
+def test_it_is_a_value(column, cells, values):
+    assert repr(column(cells).to_pylist()) == repr(values)
+
+
+def test_seven_digit_fractions_are_nanoseconds(column):
+    times = column(["1970-01-01 00:00:00.1234567", "1970-01-01 00:00:00.1234568"])
+    assert times.cast(pa.int64()).to_pylist() == [123_456_700, 123_456_800]
+
+
+def test_the_user_has_the_last_word(column):
+    assert column(["10.120.130.140"], decimal=",").to_pylist() == [10_120_130_140]
+    assert column(["+4722334455"], types="v:i64").to_pylist() == [4_722_334_455]
+    assert column(["12E3"], types="v:f64").to_pylist() == [12_000.0]

@@ -1,0 +1,55 @@
+"""Frames of files. Each reader takes a path, folder, glob or URL of `pyarrow.fs`, or a list."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, Literal, TypeAlias
+
+from turbine import dtypes
+from turbine.dataframe.frame import DataFrame
+from turbine.dataframe.sources import FileSource
+from turbine.dtypes import SchemaLike
+
+Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+def read_parquet(path: Paths, *, types: SchemaLike | None = None) -> DataFrame:
+    """A frame of Parquet files. `types` are for the keys of folders such as `year=2024`."""
+    return _read(path, "parquet", types)
+
+
+def read_ipc(path: Paths, *, types: SchemaLike | None = None) -> DataFrame:
+    """A frame of Arrow IPC or Feather files. `types` are for the keys of folders."""
+    return _read(path, "arrow", types)
+
+
+def read_csv(
+    path: Paths,
+    *,
+    header: bool | None = None,
+    separator: str | None = None,
+    skip_rows: int | None = None,
+    types: SchemaLike | None = None,
+    encoding: str = "utf-8",
+    decimal: Literal[".", ","] | None = None,
+) -> DataFrame:
+    """A frame of CSV files. What is left as None is found from the file, or else is an error.
+
+    With `header=False` the columns are `column0`, `column1` and so on. `skip_rows` counts the lines
+    above the header, empty ones too. `types` are for the columns that should not be inferred.
+    """
+    layout = {"header": header, "separator": separator, "skip_rows": skip_rows}
+    return _read(path, "csv", types, encoding=encoding, decimal=decimal, **layout)
+
+
+def read_json(
+    path: Paths, *, types: SchemaLike | None = None, encoding: str = "utf-8"
+) -> DataFrame:
+    """A frame of JSON files. `types` are for the fields that should not be inferred."""
+    return _read(path, "jsonl", types, encoding=encoding)
+
+
+def _read(path: Paths, format: str, types: SchemaLike | None, **options: Any) -> DataFrame:
+    from turbine import formats  # which is slow to import
+
+    given = {field.name: field.type for field in dtypes.resolve_schema(types or {})}
+    return DataFrame(FileSource(path, format, formats.ReadOptions(given, **options)))

@@ -1,0 +1,102 @@
+"""Making one table of files that carry their own schemas, and of their folders' keys."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from turbine.arrow import arrays
+from turbine.errors import suggest
+from turbine.formats.files import FileError
+from turbine.formats.source import ReadOptions, Source, Wanted
+
+
+def all_names(schemas: Sequence[pa.Schema]) -> list[str]:
+    """The columns in the order in which they first appear."""
+    names: list[str] = schemas[0].names
+    if all(schema.names == names for schema in schemas):
+        return names  # which may repeat
+    return list({name: None for schema in schemas for name in schema.names})
+
+
+def combined_schema(
+    schemas: Sequence[pa.Schema], wanted: Wanted, options: ReadOptions
+) -> pa.Schema:
+    """The wanted columns. One that only some files have is null in the others."""
+    names = all_names(schemas)
+    keys = [key for key in wanted.keys if key not in names]
+    for name in options.types:
+        if name.lower() not in map(str.lower, keys):
+            hint = f"; {suggest(name, keys, 'keys')}" if keys else ""
+            raise FileError(
+                f"it has its own types, so cast {name!r} instead; types= (--types) is only for "
+                f"the keys of folders{hint}"
+            )
+    are_alike = all(schema.equals(schemas[0]) for schema in schemas)
+    key_fields = _key_fields(wanted, names)
+    stored = wanted.mentioned(names) if key_fields else wanted.among(names)
+    fields = [
+        schemas[0].field(position) if are_alike else _common_field(name, schemas)
+        for position, name in stored.items()
+    ]
+    return pa.schema([*fields, *key_fields])
+
+
+def _common_field(name: str, schemas: Sequence[pa.Schema]) -> pa.Field:
+    fields = [field for schema in schemas for field in schema if field.name == name]
+    alone = [pa.schema([field.with_nullable(True)]) for field in fields]
+    try:
+        return pa.unify_schemas(alone, promote_options="permissive").field(0)
+    except pa.ArrowException:
+        types = " and ".join(dict.fromkeys(str(field.type) for field in fields))
+        raise FileError(f"column {name!r} is {types} in different files") from None
+
+
+def _key_fields(wanted: Wanted, stored: Sequence[str]) -> list[pa.Field]:
+    mentioned = wanted.folded_names()
+    return [
+        pa.field(name, values.type)
+        for name, values in wanted.keys.items()
+        if name not in stored and (wanted.everything or name.casefold() in mentioned)
+    ]
+
+
+def conformed(
+    batch: pa.RecordBatch, schema: pa.Schema, keys: Mapping[str, pa.Scalar]
+) -> pa.RecordBatch:
+    """A batch of one file in the schema of all. `keys` are those of that file's folders."""
+    if batch.schema.equals(schema):
+        return batch
+    stored = batch.schema.names
+    is_prefix = schema.names[: len(stored)] == stored  # and so names may repeat
+    columns = []
+    for position, field in enumerate(schema):
+        if field.name in stored:
+            values = batch.column(position if is_prefix else field.name)
+        elif field.name in keys:
+            values = arrays.repeat(keys[field.name], len(batch))
+        else:
+            values = pa.nulls(len(batch), field.type)
+        columns.append(values if values.type == field.type else values.cast(field.type))
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def with_keys(source: Source, wanted: Wanted) -> Source:
+    """Add the wanted keys to a source whose batches may hold rows of several files."""
+    fields = _key_fields(wanted, source.schema.names)
+    if not fields:
+        return source
+    schema = pa.schema([*source.schema, *fields])
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        file, rows_left = -1, 0
+        for batch in source.batches():
+            while len(batch):
+                while not rows_left:
+                    file += 1
+                    rows_left = source.file_rows[file]
+                part, batch = batch[:rows_left], batch[rows_left:]
+                rows_left -= len(part)
+                yield conformed(part, schema, wanted.keys_of(file))
+
+    return replace(source, schema=schema, batches=batches)

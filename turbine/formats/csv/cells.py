@@ -1,0 +1,146 @@
+"""Splitting the rows of a CSV file into cells, a piece of the file at a time."""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterator
+from typing import TextIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import re2
+
+from turbine.formats.csv.layout import Layout
+from turbine.formats.files import FileError
+
+_PIECE_CHARACTERS = 2 << 20
+_LONGEST_ROW = 64 << 20  # or a quote that is left open would pull in the rest of the file
+_GUARD_CELL = "guard"
+
+
+def read_cells(text: TextIO, layout: Layout) -> Iterator[pa.RecordBatch]:
+    """The rows of a file as text. An empty row is skipped, unless it is a lone column's null."""
+    for _ in itertools.islice(text, layout.lines_above_rows):
+        pass
+    for line, piece in _pieces(text, layout):
+        for batch in _parse(piece, line, layout).to_batches():
+            if layout.is_padded:
+                batch = pa.record_batch(list(map(_unpadded, batch.columns)), schema=batch.schema)
+            yield batch if batch.num_columns == 1 else _without_empty_rows(batch, layout)
+
+
+def _unpadded(cells: pa.Array) -> pa.Array:
+    trimmed = pc.ascii_trim_whitespace(cells)
+    unquoted = pc.replace_substring_regex(trimmed, '^"(.*)"$', r"\1")
+    return pc.if_else(pc.equal(trimmed, ""), None, unquoted)
+
+
+def _without_empty_rows(batch: pa.RecordBatch, layout: Layout) -> pa.RecordBatch:
+    """A cell is null if it is empty and has no quotes."""
+    if not batch[0].null_count and pc.min(pc.binary_length(batch[0])).as_py():
+        return batch
+    if layout.is_all_quoted:
+        is_not_quotes = (pc.fill_null(pc.not_equal(column, ""), True) for column in batch.columns)
+        batch = batch.filter(functools.reduce(pc.or_, is_not_quotes))
+    first, *others = batch.columns
+    has_others = functools.reduce(pc.or_, (column.is_valid() for column in others))
+    # Quotes in the first cell alone are how a row of nulls is written.
+    cells = pc.if_else(pc.or_(has_others, pc.not_equal(first, "")), first, None)
+    return batch.set_column(0, batch.field(0), cells).filter(pc.or_(has_others, first.is_valid()))
+
+
+def _pieces(text: TextIO, layout: Layout) -> Iterator[tuple[int, bytes]]:
+    """Whole rows, with the number of their first line.
+
+    Arrow's own streaming reads far ahead, and fails on a row longer than a block.
+    """
+    separator = rf"\x{ord(layout.separator):02x}"
+    # As Arrow has it: a quote is special only at the start of a cell.
+    bare = rf'([^"{separator}\r\n][^{separator}\r\n]*)?'
+    cell = f'("([^"]|"")*")?{bare}'
+    options = re2.Options()
+    options.never_capture = True
+    rows = re2.compile(rf"(({cell}{separator})*{cell}[\r\n])*".encode(), options)
+    rest, line = b"", layout.lines_above_rows + 1
+    while more := text.read(_PIECE_CHARACTERS):
+        rest += more.encode()
+        known = rest.removesuffix(b"\r")  # which may be the first half of a line break
+        if b'"' in known:
+            end = rows.match(known).end()
+        else:
+            end = max(known.rfind(b"\n"), known.rfind(b"\r")) + 1
+        if end:
+            piece, rest = rest[:end], rest[end:]
+            yield line, piece
+            line += _line_breaks(piece)
+        elif len(rest) > _LONGEST_ROW:
+            start = rest[:100].decode(errors="ignore").strip()
+            problem = f"a quote is left open, or a row is over {_LONGEST_ROW >> 20} MB long"
+            raise FileError(f"line {line}: {problem}, at {start!r}")
+    if rest:
+        yield line, rest + b"\n"
+
+
+def _line_breaks(piece: bytes) -> int:
+    lone_returns = piece.count(b"\r") - piece.count(b"\r\n") if b"\r" in piece else 0
+    return piece.count(b"\n") + lone_returns
+
+
+def _parse(piece: bytes, line: int, layout: Layout) -> pa.Table:
+    ragged: list[pyarrow.csv.InvalidRow] = []
+
+    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.strip(f" \t{layout.separator}"):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    names = [str(position) for position in range(len(layout.names))]
+    # A row of our own goes first, or Arrow would drop a U+FEFF there, and last, where a quote that
+    # is left open would swallow it.
+    guard = layout.separator.join([_GUARD_CELL.replace(layout.separator, "_")] * len(names))
+    body = b"".join([guard.encode(), b"\n", piece, guard.encode()])
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(body),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(body)),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=len(names) > 1,
+                invalid_row_handler=skip_if_blank,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise
+        raise _ragged_row_error(ragged[0], piece, line, guard) from None
+    if table[-1][-1] != table[-1][0]:
+        cell = table[-1][-1].as_py().removesuffix(guard)
+        line += _line_breaks(piece) - _line_breaks(cell.encode())
+        raise FileError(f"line {line}: a quote is left open, at {cell[:40]!r}")
+    return table[1:-1]
+
+
+def _ragged_row_error(
+    row: pyarrow.csv.InvalidRow, piece: bytes, line: int, guard: str
+) -> FileError:
+    if row.text.endswith((f"\n{guard}", f"\r{guard}")):
+        text = row.text.removesuffix(guard)
+        line += _line_breaks(piece) - _line_breaks(text.encode())
+        return FileError(f"line {line}: a quote is left open, at {text[:40]!r}")
+    found = re.search(rb"(?<![^\r\n])%b[\r\n]" % re.escape(row.text.encode()), piece)
+    line += _line_breaks(piece[: found.start() if found else 0])
+    fields = f"{row.actual_columns} field{'s' * (row.actual_columns != 1)}"
+    return FileError(
+        f"line {line}: the row {row.text[:100]!r} has {fields}, but the header has "
+        f"{row.expected_columns}; mend the row, or give skip_rows= or separator= "
+        "(--skip-rows, --separator) if the header was mistaken"
+    )

@@ -1,0 +1,114 @@
+"""Reading CSV files. They are scanned once, so that every value has a say in its column's type."""
+
+import contextlib
+import logging
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.formats.csv.cells import read_cells
+from turbine.formats.csv.layout import Layout, find_layout
+from turbine.formats.files import File, FileError
+from turbine.formats.inference import typed_column, typed_source
+from turbine.formats.source import ReadOptions, Source, Wanted
+from turbine.formats.spool import SpooledTable
+from turbine.progress import SCANNING, counted
+
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
+
+_log = logging.getLogger("turbine")
+
+
+def read_csv(files: Sequence[File], wanted: Wanted, options: ReadOptions) -> Source:
+    layouts = _layouts(files, options)
+    all_names = _all_names(layouts)
+    names = list(wanted.among(all_names).values())
+    if not wanted.mentioned(all_names):  # the column only counts the rows, so it needs no type
+        options = replace(options, types={names[0]: dtypes.STR})
+    schema = pa.schema((name, dtypes.STR) for name in names)
+    file_rows = [0] * len(files)
+
+    def wanted_cells() -> Iterator[pa.RecordBatch]:
+        for number, layout in layouts.items():
+            positions = {name: position for position, name in enumerate(layout.names)}
+            for batch in _without_totals(files[number], layout, options):
+                file_rows[number] += len(batch)
+                absent = pa.nulls(len(batch), dtypes.STR)
+                columns = [batch[positions[n]] if n in positions else absent for n in names]
+                yield pa.record_batch(columns, schema=schema)
+
+    table = SpooledTable(schema, counted(SCANNING, wanted_cells()))
+    separator = ";" if any(layout.separator == ";" for layout in layouts.values()) else ","
+    return replace(typed_source(table, options, separator), file_rows=file_rows)
+
+
+def csv_names(files: Sequence[File], options: ReadOptions) -> list[str]:
+    return _all_names(_layouts(files, options))
+
+
+def _all_names(layouts: dict[int, Layout]) -> list[str]:
+    return list({name: None for layout in layouts.values() for name in layout.names})
+
+
+def _layouts(files: Sequence[File], options: ReadOptions) -> dict[int, Layout]:
+    """Those of the files that are not empty, by position, with each name spelt as it first was."""
+    layouts: dict[int, Layout] = {}
+    spellings: dict[str, str] = {}
+    for number, file in enumerate(files):
+        with file.open_text(options.encoding) as text:
+            if (layout := find_layout(text, options)) is None:
+                continue
+            folded = [name.casefold() for name in layout.names]
+            if spellings and spellings.keys().isdisjoint(folded):
+                raise FileError(
+                    f"its header, {layout.names[:5]}, shares no name with the files before it; "
+                    "leave it out, or give header=False (--no-header) if they have no headers"
+                )
+        if len(set(folded)) == len(folded):
+            layout = layout._replace(names=list(map(spellings.setdefault, folded, layout.names)))
+        else:
+            spellings = dict(zip(folded, layout.names, strict=True)) | spellings
+        layouts[number] = layout
+    if not layouts:
+        raise FileError("it is empty, and so has no header row")
+    return layouts
+
+
+def _rows(file: File, layout: Layout, options: ReadOptions) -> Iterator[pa.RecordBatch]:
+    with file.open_text(options.encoding) as text:
+        yield from filter(len, read_cells(text, layout))
+
+
+def _without_totals(file: File, layout: Layout, options: ReadOptions) -> Iterator[pa.RecordBatch]:
+    batches = _rows(file, layout, options)
+    if (last := next(batches, None)) is None:
+        return
+    for batch in batches:
+        yield last
+        last = batch
+    if _TOTAL.fullmatch(last[0][-1].as_py() or "") and _adds_up(file, layout, options):
+        _log.warning("left out the last row of %s, which holds its totals", file.name)
+        last = last[:-1]
+    yield last
+
+
+def _adds_up(file: File, layout: Layout, options: ReadOptions) -> bool:
+    """Whether some column adds up to its last row. Any may, so the file is read again for all."""
+    schema = pa.schema([("", dtypes.STR)] * len(layout.names))  # no declared type applies
+    table = SpooledTable(schema, _rows(file, layout, options))
+    if table.num_rows < 3:
+        return False
+    for position in range(1, len(schema)):
+        with contextlib.suppress(FileError):
+            column = typed_column(table, position, options, layout.separator)
+            if dtypes.is_number(column.dtype):
+                total = last = 0
+                for value in (value for chunk in column.chunks() for value in chunk.to_pylist()):
+                    total, last = total + last, value or 0
+                if last and math.isclose(total, last, abs_tol=0.005):
+                    return True
+    return False

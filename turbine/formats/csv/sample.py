@@ -1,0 +1,119 @@
+"""The first lines of a CSV file, split by one separator, and what they tell about its header."""
+
+import contextlib
+import csv
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from turbine.formats.spellings import MISSING
+
+_VALUE = re.compile(
+    r"(?P<time>\d+[-/:]\d.*|\d\d?\.\d\d?\.\d{4}.*|\d\d?[ -][a-z]+[ -]\d{4}.*)"
+    r"|(?P<number>[-+]?[$€£]?\.?\d[\d.,'\s]*(e[-+]?\d+)?%?)"
+    r"|(?P<bool>true|false)",
+    re.IGNORECASE,
+)
+_YEAR = re.compile(r"(19|20)\d\d")
+
+
+@dataclass(frozen=True)
+class Row:
+    text: str
+    cells: list[str]
+    start: int  # the number of lines above it
+    end: int
+
+    @property
+    def width(self) -> int:
+        return len(self.cells)
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return [cell.strip() for cell in self.cells]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.names))
+
+    @property
+    def is_padded(self) -> bool:
+        """Whether a space follows each separator, as it does in a sentence."""
+        return self.width > 1 and all(cell.startswith(" ") for cell in self.cells[1:])
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows that are not empty. The first is taken for the header."""
+
+    separator: str
+    rows: Sequence[Row]
+
+    @classmethod
+    def split(cls, lines: Sequence[str], separator: str, *, is_whole_file: bool) -> "Sample":
+        reader, start = csv.reader(lines, delimiter=separator), 0
+        rows = []
+        with contextlib.suppress(csv.Error):  # a very long cell ends the sample
+            for cells in reader:
+                text = "".join(lines[start : reader.line_num]).rstrip("\r\n")
+                rows.append(Row(text, cells, start, reader.line_num))
+                start = reader.line_num
+        if not is_whole_file and len(rows) > 1:
+            rows.pop()  # which the sample's end may have cut short
+        return cls(separator, [row for row in rows if row.filled])
+
+    def starting_at(self, position: int) -> "Sample":
+        return Sample(self.separator, self.rows[position:])
+
+    @property
+    def header(self) -> Row:
+        return self.rows[0]
+
+    @functools.cached_property
+    def body(self) -> list[Row]:
+        """The rows below the header that have its width."""
+        return [row for row in self.rows[1:] if row.width == self.header.width]
+
+    @property
+    def ragged_rows(self) -> int:
+        return len(self.rows) - 1 - len(self.body)
+
+    @property
+    def has_stray_quotes(self) -> bool:
+        """Whether the header has a quote that does not enclose a whole cell."""
+        separator = re.escape(self.separator)
+        cell = f'("([^"]|"")*+"|[^"{separator}]*)'
+        return not re.fullmatch(f"{cell}({separator}{cell})*", self.header.text)
+
+    @property
+    def named_columns(self) -> list[int]:
+        """The columns of numbers, times or booleans whose header is something else."""
+        return [position for position, is_alike in self._likeness.items() if not is_alike]
+
+    @property
+    def value_in_header(self) -> str | None:
+        """A cell of the header that is of one kind with the values below it."""
+        names = self.header.names
+        return next((names[position] for position, alike in self._likeness.items() if alike), None)
+
+    @functools.cached_property
+    def _likeness(self) -> dict[int, bool]:
+        """For each column that has no text below the header, whether its header is like it."""
+        names, likeness = self.header.names, {}
+        has_years_as_names = sum(bool(_YEAR.fullmatch(name)) for name in names) > 1
+        for position, name in enumerate(names):
+            below = [row.names[position] for row in self.body if row.names[position] not in MISSING]
+            kinds = set(map(_kind, below if self.body else [name]))
+            if name in MISSING or not kinds or None in kinds:
+                continue
+            if has_years_as_names and _YEAR.fullmatch(name):
+                likeness[position] = bool(below) and all(map(_YEAR.fullmatch, below))
+            else:
+                likeness[position] = _kind(name) in kinds
+        return likeness
+
+
+def _kind(cell: str) -> str | None:
+    match = _VALUE.fullmatch(cell)
+    return match and match.lastgroup

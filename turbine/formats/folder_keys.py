@@ -1,0 +1,57 @@
+"""Columns that are kept in the names of folders, such as year=2024, as Hive lays them out."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from urllib.parse import quote, unquote
+
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.formats.files import File
+from turbine.formats.inference import as_declared
+from turbine.formats.source import ReadOptions
+
+_NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
+_DATE = r"\d{4}-\d\d-\d\d"
+# Each value of these types has one spelling, so that folders which differ never merge.
+_SPELLINGS = {
+    dtypes.I64: r"0|-?[1-9]\d*",
+    dtypes.DATE: _DATE,
+    pa.timestamp("us"): _DATE + r"[ T]\d\d:\d\d:\d\d(\.\d{1,6})?",
+}
+
+
+def folder_name(key: str, value: str | None) -> str:
+    """Percent-encoded, so that no text can leave the folder, hide it or pass for null."""
+    if value is None:
+        spelt = _NULLS[0]
+    elif value in _NULLS:
+        spelt = f"%{ord(value[0]):X}{value[1:]}"
+    else:
+        spelt = quote(value, safe="")
+    return f"{quote(key, safe='').replace('.', '%2E')}={spelt}"
+
+
+def folder_keys(files: Sequence[File], options: ReadOptions) -> dict[str, pa.Array]:
+    """Each key's value for each file."""
+    rows = list(map(_keys_of, files))
+    names = {name: None for row in rows for name in row}
+    return {name: _typed(name, [row.get(name) for row in rows], options) for name in names}
+
+
+def _keys_of(file: File) -> dict[str, str | None]:
+    pairs = (folder.split("=", 1) for folder in file.folders if "=" in folder[1:])
+    return {unquote(key): None if value in _NULLS else unquote(value) for key, value in pairs}
+
+
+def _typed(name: str, values: list[str | None], options: ReadOptions) -> pa.Array:
+    texts = pa.array(values, dtypes.STR)
+    if (declared := options.type_of(name)) is not None:
+        return as_declared(name, texts, declared, options)
+    present = {value for value in values if value is not None}
+    for dtype, spelling in _SPELLINGS.items():
+        if present and all(re.fullmatch(spelling, value) for value in present):
+            with contextlib.suppress(pa.ArrowInvalid):  # out of range, or no such day
+                return texts.cast(dtype)
+    return texts

@@ -1,0 +1,67 @@
+"""Arrow IPC, as a file (which Feather also is) or as a stream."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from turbine.formats.combining import all_names, combined_schema, conformed
+from turbine.formats.dictionaries import without_null_entries
+from turbine.formats.files import File
+from turbine.formats.source import ReadOptions, Source, Wanted
+
+
+def read_ipc(files: Sequence[File], wanted: Wanted, options: ReadOptions) -> Source:
+    schemas = list(map(_schema, files))
+    schema = combined_schema(schemas, wanted, options)
+    names = set(schema.names)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for number, (file, stored) in enumerate(zip(files, schemas, strict=True)):
+            positions = [position for position, name in enumerate(stored.names) if name in names]
+            with file.open_seekable(mapped=True) as opened:
+                for batch in _batches(_reader(opened)):
+                    batch = batch.select(positions)
+                    batch.validate(full=True)  # kernels trust the offsets that the file states
+                    yield conformed(batch, schema, wanted.keys_of(number))
+
+    return Source(schema, batches)
+
+
+def ipc_names(files: Sequence[File], options: ReadOptions) -> list[str]:
+    return all_names(list(map(_schema, files)))
+
+
+def _schema(file: File) -> pa.Schema:
+    with file.open_seekable(mapped=True) as opened:
+        return _reader(opened).schema
+
+
+def _reader(opened: pa.NativeFile) -> Any:
+    is_file = opened.read(6) == b"ARROW1"
+    opened.seek(0)
+    return (pa.ipc.open_file if is_file else pa.ipc.open_stream)(opened)
+
+
+def _batches(reader: Any) -> Iterator[pa.RecordBatch]:
+    if isinstance(reader, pa.RecordBatchReader):
+        yield from reader
+    else:
+        yield from map(reader.get_batch, range(reader.num_record_batches))
+
+
+def write_ipc(
+    sink: pa.NativeFile, schema: pa.Schema, batches: Iterable[pa.RecordBatch], *, as_stream: bool
+) -> None:
+    if not as_stream and any(map(_has_dictionary, schema.types)):
+        # A file has one dictionary for all its batches, so they must all be seen first.
+        table = pa.Table.from_batches(map(without_null_entries, batches), schema)
+        batches = table.unify_dictionaries().to_batches()
+    with (pa.ipc.new_stream if as_stream else pa.ipc.new_file)(sink, schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+def _has_dictionary(dtype: pa.DataType) -> bool:
+    inner = (dtype.field(number).type for number in range(dtype.num_fields))
+    return pa.types.is_dictionary(dtype) or any(map(_has_dictionary, inner))

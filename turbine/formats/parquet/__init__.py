@@ -1,0 +1,1 @@
+"""Parquet, which Arrow decodes and encodes."""

@@ -1,0 +1,169 @@
+"""Reading Parquet files, whole or in runs of row groups for the workers of a cluster."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from turbine.arrow import arrays
+from turbine.formats.combining import all_names, combined_schema, conformed
+from turbine.formats.files import File, FileError
+from turbine.formats.parquet.int96 import columns_past_nanoseconds
+from turbine.formats.source import Reader, ReadOptions, Source, Wanted
+
+Batches = Iterator[pa.RecordBatch]
+
+_BATCH_ROWS = 1 << 16
+_MOST_SHARE_ROWS = 1 << 21
+_MOST_BYTES_AS_INDEX = 3  # a row; plain text takes four for its length alone
+_FOOTERS_AT_ONCE = 16
+_ENCODED = pa.dictionary(pa.int32(), pa.string())
+_TEXTS = (pa.string(), pa.large_string(), pa.string_view())
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Some row groups of one file, and how to decode them."""
+
+    file: File
+    keys: Mapping[str, pa.Scalar]
+    names: list[str]  # of the columns to read
+    encoded: list[str]  # the columns to read as dictionaries
+    in_microseconds: list[str]  # the INT96 columns to read so
+    groups: list[int] | None = None
+
+    def batches(self, schema: pa.Schema, footer: pq.FileMetaData | None = None) -> Batches:
+        with self.file.open_seekable() as opened:
+            if opened.size() != self.file.size:
+                raise FileError("it has changed, or this worker has another file of that name")
+
+            def read(names: list[str], unit: str) -> Batches:
+                reader = pq.ParquetFile(
+                    opened,
+                    metadata=footer,
+                    pre_buffer=False,  # which would keep all that it has read
+                    read_dictionary=self.encoded or None,
+                    coerce_int96_timestamp_unit=unit,
+                )
+                is_whole = names == reader.schema_arrow.names  # and so names may repeat
+                for batch in reader.iter_batches(
+                    _BATCH_ROWS, self.groups, None if is_whole else names
+                ):
+                    yield batch if is_whole else batch.select(names)
+
+            batches = read(self.names, "ns")
+            if self.in_microseconds:
+                batches = map(_replaced, batches, read(self.in_microseconds, "us"))
+            for batch in batches:
+                yield conformed(batch, schema, self.keys)
+
+
+def _replaced(batch: pa.RecordBatch, others: pa.RecordBatch) -> pa.RecordBatch:
+    for field, column in zip(others.schema, others.columns, strict=True):
+        batch = batch.set_column(batch.schema.get_field_index(field.name), field, column)
+    return batch
+
+
+def read_parquet(files: Sequence[File], wanted: Wanted, options: ReadOptions) -> Source:
+    footers = _footers(files)
+    stored = list(map(_schema, footers))
+    names = set(wanted.among(all_names(stored)).values())
+    far = columns_past_nanoseconds(files, footers, names)
+    encoded = _repetitive_texts(footers, stored, names) if options.encoded else set()
+    for number, footer in enumerate(footers):
+        fields = [
+            field.with_type(_ENCODED) if field.name in encoded else field
+            for field in stored[number]
+        ]
+        if far:
+            in_us = _schema(footer, "us")
+            fields = [in_us.field(field.name) if field.name in far else field for field in fields]
+        stored[number] = pa.schema(fields)
+    schema = combined_schema(stored, wanted, options)
+
+    def part(number: int) -> _Part:
+        own = [name for name in schema.names if name in stored[number].names]
+        return _Part(
+            files[number],
+            wanted.keys_of(number),
+            own,
+            [name for name in own if name in encoded],
+            [name for name in own if name in far],
+        )
+
+    parts = list(zip(map(part, range(len(files))), footers, strict=True))
+    return Source(
+        schema,
+        lambda: (batch for part, footer in parts for batch in part.batches(schema, footer)),
+        split=functools.partial(_split, parts, schema),
+        file_rows=[footer.num_rows for footer in footers],
+    )
+
+
+def parquet_names(files: Sequence[File], options: ReadOptions) -> list[str]:
+    return all_names(list(map(_schema, _footers(files))))
+
+
+def _footers(files: Sequence[File]) -> list[pq.FileMetaData]:
+    def footer(file: File) -> pq.FileMetaData:
+        with file.open_seekable() as opened:
+            return pq.read_metadata(opened)
+
+    if all(file.is_local for file in files):
+        return list(map(footer, files))
+    with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:  # each waits for the network
+        return list(pool.map(footer, files))
+
+
+def _schema(footer: pq.FileMetaData, int96_unit: str = "ns") -> pa.Schema:
+    nothing = pa.BufferReader(b"")
+    return pq.ParquetFile(
+        nothing, metadata=footer, coerce_int96_timestamp_unit=int96_unit
+    ).schema_arrow
+
+
+def _repetitive_texts(
+    footers: Sequence[pq.FileMetaData], schemas: Sequence[pa.Schema], names: set[str]
+) -> set[str]:
+    """The plain text columns whose size shows that they are stored as small dictionaries."""
+    texts = names - {f.name for schema in schemas for f in schema if f.type not in _TEXTS}
+    sizes = Counter[str]()
+    if not texts:
+        return texts
+    for footer in footers:
+        for group in map(footer.row_group, range(footer.num_row_groups)):
+            for chunk in map(group.column, range(group.num_columns)):
+                sizes[chunk.path_in_schema] += chunk.total_uncompressed_size
+    most = _MOST_BYTES_AS_INDEX * sum(footer.num_rows for footer in footers)
+    return {name for name in texts if sizes[name] < most}
+
+
+def _split(
+    parts: Sequence[tuple[_Part, pq.FileMetaData]], schema: pa.Schema, count: int
+) -> list[Reader]:
+    """Runs of whole row groups, of like size. There are more than `count` if they are large."""
+    total = sum(footer.num_rows for _, footer in parts) or 1
+    count *= -(-total // (count * _MOST_SHARE_ROWS))
+    shares: dict[int, list[_Part]] = {}
+    before = 0
+    for part, footer in parts:
+        groups_by_share: dict[int, list[int]] = {}
+        for group in range(footer.num_row_groups):
+            if rows := footer.row_group(group).num_rows:
+                share = (before + rows // 2) * count // total
+                groups_by_share.setdefault(share, []).append(group)
+                before += rows
+        for share, groups in groups_by_share.items():
+            shares.setdefault(share, []).append(replace(part, groups=groups))
+    return [functools.partial(_share_batches, schema, share) for share in shares.values() or [[]]]
+
+
+def _share_batches(schema: pa.Schema, share: Sequence[_Part]) -> Batches:
+    for part in share:
+        yield from part.batches(schema)
+    if not share:
+        yield arrays.no_rows(schema)

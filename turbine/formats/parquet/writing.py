@@ -1,0 +1,95 @@
+"""Writing Parquet: one file, or a folder with a subfolder for each value of some keys."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from turbine import dtypes
+from turbine.errors import suggest
+from turbine.formats.csv.writing import as_text
+from turbine.formats.dictionaries import without_null_entries
+from turbine.formats.files import FileError
+from turbine.formats.folder_keys import folder_name
+from turbine.formats.spool import gathered
+
+_CODECS = ("snappy", "zstd", "gzip", "brotli", "lz4", "none")
+_GROUP_ROWS, _GROUP_BYTES = 1 << 16, 64 << 20  # a row group ends at either
+_PARTITIONED_ROWS, _PARTITIONED_BYTES = 1 << 23, 128 << 20  # in memory at once
+
+
+def codec_of(compression: str | None) -> str:
+    codec = str(compression).lower().replace("uncompressed", "none")
+    if codec not in _CODECS:
+        raise FileError(f"unknown compression {compression!r}; {suggest(codec, _CODECS, 'codecs')}")
+    return codec
+
+
+def write_parquet(
+    path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], codec: str
+) -> None:
+    with pa.OSFile(str(path), "wb") as sink, _writer(sink, schema, codec) as writer:
+        for group in gathered(map(without_null_entries, batches), _GROUP_ROWS, _GROUP_BYTES):
+            writer.write_table(pa.Table.from_batches(group, schema))
+
+
+def _writer(sink: pa.NativeFile, schema: pa.Schema, codec: str) -> pq.ParquetWriter:
+    try:
+        return pq.ParquetWriter(sink, schema, compression=codec)
+    except pa.ArrowNotImplementedError:
+        field = next(field for field in schema if not _can_hold(field))
+        raise FileError(
+            f"Parquet cannot hold column {field.name!r}, which is {field.type}; "
+            "leave it out, or write Arrow IPC"
+        ) from None
+
+
+def _can_hold(field: pa.Field) -> bool:
+    try:
+        pq.ParquetWriter(pa.MockOutputStream(), pa.schema([field])).close()
+    except pa.ArrowNotImplementedError:
+        return False
+    return True
+
+
+def write_partitions(
+    folder: Path,
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    codec: str,
+    keys: Sequence[str],
+) -> None:
+    """Each load of rows gives a file to each partition that it has, so only one is ever open."""
+    _check_keys(schema, keys)
+    loads = gathered(batches, _PARTITIONED_ROWS, _PARTITIONED_BYTES)
+    for number, load in enumerate(loads):
+        table = pa.Table.from_batches(load, schema)
+        places = [str(position) for position in range(len(keys))]
+        texts = [pa.chunked_array(map(as_text, table[key].chunks)) for key in keys]
+        numbered = pa.table([*texts, np.arange(len(table))], names=[*places, "row"])
+        partitions = numbered.group_by(places, use_threads=False).aggregate([("row", "list")])
+        stored = table.drop_columns(keys).combine_chunks()  # or each `take` would combine them
+        for *values, rows in zip(*partitions.select([*places, "row_list"]).columns, strict=True):
+            inner = folder.joinpath(*map(folder_name, keys, (value.as_py() for value in values)))
+            inner.mkdir(parents=True, exist_ok=True)
+            part = stored.take(rows.values).to_batches()
+            write_parquet(inner / f"part-{number:05}.parquet", stored.schema, part, codec)
+    if not folder.exists():  # there were no rows, but a reader still needs the columns
+        folder.mkdir()
+        write_parquet(folder / "part-00000.parquet", schema, [], codec)
+
+
+def _check_keys(schema: pa.Schema, keys: Sequence[str]) -> None:
+    for key in keys:
+        if key not in schema.names:
+            hint = suggest(str(key), schema.names, "columns")
+            raise FileError(f"partition_by= names {key!r}, which is no column; {hint}")
+        dtype = dtypes.logical(schema.field(key).type)
+        if pa.types.is_nested(dtype) or dtype == dtypes.BINARY or not key:
+            raise FileError(f"column {key!r}, which is {dtype}, cannot name a folder")
+    if len(set(keys)) < len(keys):
+        raise FileError("partition_by= names a column twice")
+    if len(keys) == len(schema):
+        raise FileError("partition_by= names every column, which leaves none for the files")

@@ -1,0 +1,235 @@
+"""Finding the files that a path, folder, glob, URL or list of them stands for."""
+
+import fnmatch
+import logging
+import os
+import re
+import urllib.parse
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import TypeAlias
+
+import pyarrow as pa
+from pyarrow import fs
+
+from turbine.errors import without_secrets
+from turbine.formats.files import COMPRESSIONS, File, FileError, explaining_read
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Iterable[PathLike]
+
+FORMATS = {
+    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
+    **dict.fromkeys((".csv", ".tsv", ".txt"), "csv"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+}
+TEXT_FORMATS = ("csv", "jsonl")
+
+_URL = re.compile(r"([a-zA-Z][\w+.-]+://[^/?]*)([^?]*)(.*)", re.DOTALL)  # host, path and query
+_WILDCARD = re.compile(r"[*?[]")
+
+_log = logging.getLogger("turbine")
+
+
+@dataclass(frozen=True)
+class Location:
+    """A place in a file system, which need not exist."""
+
+    filesystem: fs.FileSystem
+    path: str
+    name: str  # for messages, so it holds no secret
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.filesystem, fs.LocalFileSystem)
+
+
+def listed(paths: Paths) -> list[str]:
+    is_list = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
+    items = list(paths) if is_list else [paths]  # type: ignore[arg-type]
+    if not items:
+        raise FileError("the list of files is empty")
+    return list(map(_as_text, items))
+
+
+def _as_text(path: object) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise FileError(f"a file is named by a path or a URL, not by a {type(path).__name__}")
+    return os.fsdecode(path)
+
+
+def shown(paths: Paths) -> str:
+    """The paths as a message names them. A URL's query is left out, as it may hold a token."""
+    first, *others = listed(paths)
+    if _URL.fullmatch(first):
+        first = without_secrets(first, first).partition("?")[0]
+    return f"{first} and {len(others)} more" if others else first
+
+
+def locate(path: PathLike) -> Location:
+    text = _as_text(path)
+    name, url = shown(text), _URL.fullmatch(text)
+    if url is None:
+        if re.match(r"(s3|gs|gcs|abfss?|hdfs):/", text):
+            raise FileError("give a URL as text, since a Path turns its // into /")
+        return Location(
+            fs.LocalFileSystem(), Path(os.path.expanduser(text)).absolute().as_posix(), name
+        )
+    host, inside, query = url.groups()
+    if re.fullmatch(r"s3://[^@]*:[^@]*", host):  # a bucket has no port
+        raise FileError("cannot open the URL: write / as %2F and ? as %3F in its secret key")
+    encoded = host + urllib.parse.quote(inside, safe="/%:@=") + query
+    try:
+        filesystem, inside = fs.FileSystem.from_uri(encoded)
+    except (OSError, ImportError, ValueError, pa.ArrowException) as error:
+        problem = without_secrets(str(error).replace(encoded, name), text)
+        raise FileError(f"cannot open {name}: {problem}") from None
+    return Location(filesystem, inside.rstrip("/") or "/", name)
+
+
+def extension(path: str) -> str | None:
+    """The extension that tells the format, which may stand before one for compression."""
+    suffixes = [suffix.lower() for suffix in PurePosixPath(path).suffixes]
+    suffixes = [suffix for suffix in suffixes if suffix not in (*COMPRESSIONS, ".gzip", ".snappy")]
+    return suffixes[-1] if suffixes else None
+
+
+def format_of(path: str, name: str) -> str:
+    format = FORMATS.get(extension(path) or "")
+    if format is None:
+        raise FileError(f"cannot tell the format of {name}; end its name in {', '.join(FORMATS)}")
+    return format
+
+
+def find_format(paths: Paths) -> str:
+    """The format that the files' names tell."""
+    formats = {format for path in listed(paths) for format in _formats_at(locate(path))}
+    if len(formats) > 1:
+        mix = " and ".join(sorted(formats))
+        raise FileError(f"{shown(paths)} has {mix} files; choose one format, as in 'data/*.csv'")
+    return formats.pop()
+
+
+def _formats_at(location: Location) -> Iterator[str]:
+    with explaining_read(location.name):
+        is_folder = location.filesystem.get_file_info(location.path).type == fs.FileType.Directory
+        if extension(location.path) and not (is_folder or _WILDCARD.search(location.name)):
+            matches = [fs.FileInfo(location.path, fs.FileType.File)]
+        else:
+            matches = _matches(location)
+        folders = [_below(location.filesystem, info.path) for info in matches if not info.is_file]
+    yield from (format_of(info.path, _name(location, info)) for info in matches if info.is_file)
+    for infos in folders:  # each holds Parquet, unless it has only other formats
+        known = set(filter(None, map(_table_format, infos)))
+        yield from {"parquet"} if "parquet" in known or not known else known
+
+
+def find_files(paths: Paths, format: str) -> list[File]:
+    """A list keeps its order, and the files of each folder or glob are sorted by path."""
+    texts = listed(paths)
+    return [file for text in texts for file in _files_at(locate(text), format, len(texts) > 1)]
+
+
+def _files_at(location: Location, format: str, is_one_of_many: bool) -> Iterator[File]:
+    filesystem = location.filesystem
+    found: dict[str, fs.FileInfo] = {}
+    with explaining_read(location.name):
+        matches = _matches(location)
+        for match in matches:
+            infos = [match] if match.is_file else _of_format(location, match.path, format)
+            found |= {info.path: info for info in infos}
+        if not found:
+            kind = {"parquet": "Parquet", "arrow": "Arrow", "csv": "CSV", "jsonl": "JSON"}[format]
+            raise FileError(f"it has no {kind} files")
+    # A folder's name gives a column only if it can tell one file from another.
+    is_alone = matches[0].path == location.path and not is_one_of_many
+    for path, info in sorted(found.items()):
+        name = _name(location, info)
+        written = path if _URL.fullmatch(name) else name
+        folders = (path.removeprefix(location.path) if is_alone else written).split("/")[:-1]
+        yield File(filesystem, path, name, info.size, tuple(folders))
+
+
+def _name(location: Location, info: fs.FileInfo) -> str:
+    """A file's name for messages, which starts as the user wrote it."""
+    ours, theirs = location.path.split("/"), info.path.split("/")
+    if ours == theirs:
+        return location.name
+    pairs = enumerate(zip(ours, theirs, strict=False))
+    shared = next((n for n, (a, b) in pairs if a != b), min(len(ours), len(theirs)))
+    written = location.name.rstrip("/").split("/")
+    return "/".join([*written[: len(written) - len(ours) + shared], *theirs[shared:]])
+
+
+def _matches(location: Location) -> list[fs.FileInfo]:
+    """What is at a location. It is a glob only if nothing has that very name."""
+    info = location.filesystem.get_file_info(location.path)
+    if info.type != fs.FileType.NotFound:
+        return [info]
+    if not _WILDCARD.search(location.name):
+        raise FileNotFoundError
+    # The working folder is no part of the pattern, whatever is in its name.
+    parts = location.path.split("/")
+    own = max(0, len(parts) - len(PurePosixPath(location.name).parts))
+    start = next((n for n in range(own, len(parts)) if _WILDCARD.search(parts[n])), 0)
+    if not start:
+        raise FileNotFoundError
+    matches = list(_glob(location.filesystem, "/".join(parts[:start]) or "/", parts[start:]))
+    if not matches:
+        raise FileNotFoundError
+    return matches
+
+
+def _glob(filesystem: fs.FileSystem, folder: str, patterns: list[str]) -> Iterator[fs.FileInfo]:
+    pattern, *rest = patterns
+    if pattern == "**" and rest:
+        yield from _glob(filesystem, folder, rest)
+        rest = patterns
+    for info in filesystem.get_file_info(fs.FileSelector(folder, allow_not_found=True)):
+        name = info.base_name
+        # A file such as _2024.csv is data when the pattern asks for its extension.
+        is_asked_for = pattern[0] == name[0] or (
+            info.is_file and name[0] == "_" and pattern[-1] != "*"
+        )
+        if (_is_hidden(name) and not is_asked_for) or not fnmatch.fnmatchcase(name, pattern):
+            continue
+        if not rest:
+            yield info
+        elif info.type == fs.FileType.Directory:
+            yield from _glob(filesystem, info.path, rest)
+
+
+def _is_hidden(name: str) -> bool:
+    """Whether a name is a writer's own, such as _SUCCESS, .crc or _temporary."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+def _below(filesystem: fs.FileSystem, folder: str) -> list[fs.FileInfo]:
+    return [
+        info
+        for info in filesystem.get_file_info(fs.FileSelector(folder, recursive=True))
+        if info.is_file and not any(map(_is_hidden, info.path.removeprefix(folder).split("/")))
+    ]
+
+
+def _table_format(info: fs.FileInfo) -> str | None:
+    """The format of a file in a folder, where .txt is more often a note than a table."""
+    suffix = extension(info.path)
+    return None if suffix == ".txt" else FORMATS.get(suffix or "")
+
+
+def _of_format(location: Location, folder: str, format: str) -> list[fs.FileInfo]:
+    """A folder's files with the format's extension, or all of them if none has it."""
+    infos = _below(location.filesystem, folder)
+    if not any(_table_format(info) == format for info in infos):
+        return infos
+    kept = []
+    for info in infos:
+        # Hive gives its Parquet files no extension.
+        if _table_format(info) == format or (format == "parquet" and not extension(info.path)):
+            kept.append(info)
+        else:
+            _log.warning("left out %s, which has another extension", _name(location, info))
+    return kept

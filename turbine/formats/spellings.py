@@ -1,0 +1,96 @@
+"""How people write numbers, times and missing values, and which look-alikes are codes."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from turbine import functions as fn
+from turbine.expr import Expr
+
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
+CELL = fn.col("cell")
+
+_GROUP_GAPS = " '\xa0\u202f\u2019"
+MONTH_NAMES = [
+    layout.replace("%b", month)
+    for layout in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y")
+    for month in ("%b", "%B")
+]
+DAY_FIRST, MONTH_FIRST = (
+    [f"{a}{s}{b}{s}%Y" for s in "/.-"] for a, b in (("%d", "%m"), ("%m", "%d"))
+)
+_CLOCKS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p")
+
+
+class Reading(NamedTuple):
+    """One way to read a column: what its cells must look like, and their value or else null."""
+
+    shape: str
+    value: Expr
+
+
+class Code(NamedTuple):
+    """Cells that have a number's shape, but stay text unless another cell shows them to be one."""
+
+    shape: str
+    unless: str
+
+
+_OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+CODES = (
+    Code(r"^\+(\d{7,}|\d{1,3}( \d{3}){2,})$", unless=r"^-|^\+\d{1,4}$|[.,]"),  # +4722334455
+    Code(r"^(\d+E\d+|\d\d+e\d+|\de(0\d|\d{3,}))$", unless=r"[-+.,]"),  # 41E0207, but not 1e6
+)
+# These are numbers with grouped thousands once the user has named the decimal mark.
+GROUPED_CODES = (
+    Code(rf"^{_OCTET}(\.{_OCTET}){{3}}$", unless=","),  # 192.168.100.200
+    Code(r"^\d+((\.\d{3}){2,}|( \d{3})+)$", unless=r",|\.\d\d?$|^-|^(\D?\d){1,5}$"),  # 555 123 456
+)
+# More digits before the point than a float keeps. The shortest spelling of a float never has these.
+TOO_LONG_FOR_A_FLOAT = (
+    r"^[+-]?(9\d{15}$|\d{16}[.,]\d+[1-9]|\d{17}|9(\D\d{3}){5}|\d(\d+|\D\d{3})(\D\d{3}){5})"
+)
+# Each cell that the patterns above match has this too, so one pass clears most columns.
+UNUSUAL_NUMBER = r"[^-0-9.,]|[.,].*[.,]|^-?\d{16}"
+
+
+def _without_grouping(decimal: str) -> Expr:
+    other = "," if decimal == "." else "."
+    return fn.replace(fn.regex_replace(CELL, f"[{other}{_GROUP_GAPS}]", ""), decimal, ".")
+
+
+def number_readings(decimal: str) -> Iterator[Reading]:
+    # No leading zeros: those mark a code, which a number would spoil.
+    other = "," if decimal == "." else "."
+    plain, grouped = r"(0|[1-9]\d*)", rf"[1-9]\d{{0,2}}([{other}{_GROUP_GAPS}]\d{{3}})+"
+    for whole, digits in (
+        (plain, CELL if decimal == "." else fn.replace(CELL, ",", ".")),
+        (f"({plain}|{grouped})", _without_grouping(decimal)),
+    ):
+        for dtype in ("i64", "u64"):
+            yield Reading(f"[+-]?{whole}", fn.cast_or_null(digits, dtype))
+        real = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?|inf|infinity|nan"
+        yield Reading(f"[+-]?({real})", fn.cast_or_null(digits, "f64"))
+
+
+def iso_readings() -> Iterator[Reading]:
+    date, clock = r"\d{4}-\d\d-\d\d", r"[T ]\d\d:\d\d(:\d\d(\.%s)?)?"
+    yield Reading(date, fn.cast_or_null(CELL, "date"))
+    # The last is for years that nanoseconds cannot reach, where the extra digits are all zeros.
+    for unit, digits in (("us", r"\d{1,6}"), ("ns", r"\d{1,9}"), ("us", r"\d{1,6}0*")):
+        yield Reading(f"{date}({clock % digits})?", fn.cast_or_null(CELL, pa.timestamp(unit)))
+        zoned = date + clock % digits + r" ?(Z|[+-]\d\d(:?\d\d)?)"
+        yield Reading(zoned, fn.cast_or_null(CELL, pa.timestamp(unit, "UTC")))
+
+
+def spelt_readings(layouts: list[str]) -> Iterator[Reading]:
+    def parsed(layout: str, clock: str) -> Expr:
+        return fn.parse_ts_or_null(CELL, layout + clock, "us")
+
+    for layout in layouts:
+        shape = re.sub("%[dmY]", r"\\d+", re.sub("%[bB]", "[a-z]+", re.escape(layout)))
+        clock = r"( [^.]+(\.\d{1,6}0*)?)?"  # with no more digits than microseconds keep
+        yield Reading(shape, fn.cast(parsed(layout, ""), "date"))
+        yield Reading(shape + clock, fn.coalesce(*(parsed(layout, each) for each in _CLOCKS)))
