@@ -19,7 +19,7 @@ import numpy as np
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.arrow import arrays, declared
+from turbine.arrow import arrays, declared, nested
 from turbine.dtypes import BINARY, BOOL, DATE, F64, I64, STR, U64, DType
 from turbine.errors import TurbineError
 
@@ -76,9 +76,11 @@ def to_array(values: list[Any]) -> pa.Array:
         return pa.nulls(len(values))
     kind = _common_kind(values, classes)
     if kind == "a list":
-        return _lists(*_without_nulls(values, (), has_nulls))
+        lists, nulls = nested.without_nulls(values, ()) if has_nulls else (values, None)
+        return nested.lists(lists, to_array, nulls)
     if kind == "a dict":
-        return _structs(*_without_nulls(values, {}, has_nulls))
+        records, nulls = nested.without_nulls(values, {}) if has_nulls else (values, None)
+        return _structs(records, nulls)
     dtype = _FIXED_TYPES.get(kind) or _type_for(kind, values, classes)
     try:
         return declared.unchecked_array(values, dtype)
@@ -184,20 +186,10 @@ def _zone_of(times: list[dt.datetime]) -> str | None:
         return "UTC"
 
 
-def _lists(lists: list[Any], nulls: pa.Array | None) -> pa.Array:
-    offsets = np.zeros(len(lists) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, lists), np.int64, len(lists)), out=offsets[1:])
-    items = to_array(list(itertools.chain.from_iterable(lists)))
-    return pa.ListArray.from_arrays(
-        arrays.from_numbers(offsets).cast(dtypes.I32), items, mask=nulls
-    )
-
-
 def _structs(records: list[Any], nulls: pa.Array | None) -> pa.Array:
-    fields = by_field(records)
-    if not fields:
-        return pa.array(records, pa.struct([]), mask=nulls)
-    return pa.StructArray.from_arrays(list(map(to_array, fields.values())), fields, mask=nulls)
+    columns = {name: to_array(values) for name, values in by_field(records).items()}
+    fields = [pa.field(name, column.type) for name, column in columns.items()]
+    return nested.structs(list(columns.values()), fields, len(records), nulls)
 
 
 def by_field(records: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
@@ -209,16 +201,6 @@ def by_field(records: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
         if not isinstance(name, str):
             raise ConversionError(f"the name of a field is text, not {_shown(name)}")
     return {name: [record.get(name) for record in records] for name in names}
-
-
-def _without_nulls(
-    values: list[Any], empty: Any, has_nulls: bool
-) -> tuple[list[Any], pa.Array | None]:
-    """The values with an empty one for each None, and a mask of those if there are any."""
-    if not has_nulls:
-        return values, None
-    nulls = pa.array([value is None for value in values], BOOL)
-    return [empty if value is None else value for value in values], nulls
 
 
 def _shown(value: Any) -> str:

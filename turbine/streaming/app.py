@@ -200,7 +200,7 @@ class Turbine:
 
 def _registry_at(settings: str | Mapping[str, Any]) -> Any:
     try:
-        from turbine.streaming.avro_registry import Registry
+        from turbine.formats.avro import Registry
     except ImportError:
         raise TurbineError("schema_registry needs the extra turbine-jit[avro]") from None
     return Registry({"url": settings} if isinstance(settings, str) else settings)

@@ -36,7 +36,7 @@ class Output:
         self._key_of = None if subscription.output_key is None else Program(subscription.output_key)
         self._encode: Callable[[pa.RecordBatch], list[bytes]] = json_rows
         if subscription.output_format == "avro":
-            from turbine.streaming.avro_output import AvroEncoder
+            from turbine.streaming.avro import AvroEncoder
 
             self._encode = AvroEncoder(subscription.registry, f"{subscription.publish_to}-value")
 

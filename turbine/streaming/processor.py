@@ -46,9 +46,9 @@ class _Decoding(Protocol):
 def _decoder_for(subscription: Subscription, types: DType | None) -> _Decoding:
     if subscription.input_format == "json":
         return Decoder(subscription.schema, types)
-    from turbine.streaming.avro_input import AvroDecoder
+    from turbine.streaming.avro import AvroDecoder
 
-    return AvroDecoder(subscription.registry, subscription.schema, types)
+    return AvroDecoder(subscription.registry, subscription.topic, subscription.schema, types)
 
 
 class Processor:

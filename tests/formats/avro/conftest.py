@@ -1,0 +1,9 @@
+import pytest
+
+from tests.kafka.registry import Registry
+
+
+@pytest.fixture
+def registry():
+    with Registry() as started:
+        yield started

@@ -1,0 +1,73 @@
+"""What the tests of Avro share. Confluent's deserializer stands for the program that reads."""
+
+import io
+
+import fastavro
+import numpy as np
+import pyarrow as pa
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroDeserializer
+from confluent_kafka.serialization import MessageField, SerializationContext
+
+import turbine
+from turbine.formats import avro
+from turbine.streaming.avro import AvroDecoder, AvroEncoder
+from turbine.streaming.messages import METADATA, Messages
+
+
+def record(name="R", /, **fields):
+    """A field is its type, or what `field` gives."""
+    members = [
+        {"name": n, **(dict(f) if isinstance(f, tuple) else {"type": f})} for n, f in fields.items()
+    ]
+    return {"type": "record", "name": name, "fields": members}
+
+
+def field(kind, **more):
+    return tuple({"type": kind, **more}.items())
+
+
+def logical(kind, name, /, **more):
+    return {"type": kind, "logicalType": name, **more}
+
+
+def body(definition, **values):
+    stream = io.BytesIO()
+    fastavro.schemaless_writer(stream, definition, values)
+    return stream.getvalue()
+
+
+def prefix(number):
+    return b"\0" + number.to_bytes(4)
+
+
+def message(registry, definition, **values):
+    return prefix(registry.add("in-value", definition)) + body(definition, **values)
+
+
+def decoder(registry, schema=None, types=None, topic="in"):
+    """A function from messages to their rows, and to why some are rejected."""
+    schema = schema and turbine.dtypes.resolve_schema(schema)
+    inner = AvroDecoder(avro.Registry({"url": registry.url}), topic, schema, types)
+
+    def decode(values, headers=None):
+        times, keys = pa.nulls(len(values), pa.int64()), pa.nulls(len(values), pa.binary())
+        messages = Messages(0, np.arange(len(values)), values, times, keys, headers=headers)
+        batch, rejected, _ = inner.decode(messages)
+        batch.validate(full=True)
+        return batch.drop_columns(list(METADATA)), rejected
+
+    return decode
+
+
+def decode(registry, values, schema=None):
+    return decoder(registry, schema)(values)
+
+
+def read_back(registry, values):
+    read = AvroDeserializer(SchemaRegistryClient({"url": registry.url}))
+    return [read(value, SerializationContext("out", MessageField.VALUE)) for value in values]
+
+
+def encoder(registry):
+    return AvroEncoder(avro.Registry({"url": registry.url}), "out-value")

@@ -1,0 +1,12 @@
+"""Avro messages with schemas from a registry. It needs the extra `avro`.
+
+fastavro turns bytes into the plain values that Avro stores, and back. What those values mean, such
+as times, decimals, defaults and aliases, is worked out here, a column at a time. So it does not
+depend on the machine's time zone, or on what Python's own dates can hold.
+"""
+
+from turbine.formats.avro.decoding import Decoder
+from turbine.formats.avro.encoding import Encoder, UnwritableRowError
+from turbine.formats.avro.registry import Registry
+
+__all__ = ["Decoder", "Encoder", "Registry", "UnwritableRowError"]

@@ -1,0 +1,226 @@
+"""Avro messages as rows, one for each."""
+
+import io
+import struct
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import fastavro
+import numpy as np
+import pyarrow as pa
+
+from turbine.dtypes import DType
+from turbine.errors import ExpressionError
+from turbine.formats.avro import reading, scalars
+from turbine.formats.avro.registry import (
+    MOST_SCHEMAS,
+    PREFIX,
+    Registered,
+    Registry,
+    SchemaId,
+    refuse_rules,
+)
+from turbine.formats.avro.scalars import NoColumnTypeError
+from turbine.formats.avro.schema import AvroType
+
+Headers = Sequence[tuple[str, bytes | None]] | None
+
+_ID_HEADER = "__value_schema_id"
+_GUID_MARK, _GUID_SIZE = b"\1", 16
+_SECONDS_FOR_A_NEW_ID = 0.5  # to reach every node of a registry
+_UNDECODABLE = (ArithmeticError, EOFError, LookupError, MemoryError, RecursionError, ValueError)
+
+
+class Rows(NamedTuple):
+    columns: dict[str, pa.Array]
+    kept: list[int]  # the position of each row's message
+    rejected: dict[int, str]  # the reason, by position
+
+
+class Decoder:
+    """It reads the fields of `types`. If it `infers`, those grow to hold every writer's fields."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        subject: str,
+        types: DType,
+        *,
+        infers: bool,
+        ignored: Collection[str] = (),
+    ) -> None:
+        self._registry, self._subject = registry, subject
+        self.types, self._infers, self._ignored = types, infers, ignored
+        self._writers: dict[SchemaId, Registered] = {}  # that have been met
+        self._latest: Registered | None = None  # of the subject
+        self._waited_for: set[SchemaId] = set()
+
+    def decode(
+        self, messages: Sequence[bytes | None], headers: Sequence[Headers] | None = None
+    ) -> Rows:
+        """A tombstone is neither kept nor rejected."""
+        rejected: dict[int, str] = {}
+        records = self._records_by_writer(_bodies_by_id(messages, headers, rejected), rejected)
+        self._meet(records)
+        readers = {writer: self._reader_for(writer) for writer in records}
+        if self._infers:
+            for writer, reader in readers.items():
+                self._widen(writer, reader)
+        kept, parts = [], [pa.array([], self.types)]
+        for writer, own in records.items():
+            for positions, part in self._convert(own, writer, readers[writer], rejected):
+                kept += positions
+                parts.append(part)
+        rows = pa.concat_arrays(parts)
+        if len(records) > 1:
+            rows, kept = rows.take(np.argsort(np.array(kept, np.int64))), sorted(kept)
+        columns = dict(zip(self.types.names, rows.flatten(), strict=True))
+        return Rows(columns, kept, dict(sorted(rejected.items())))
+
+    def _records_by_writer(
+        self, bodies: dict[SchemaId, dict[int, bytes]], rejected: dict[int, str]
+    ) -> dict[Registered, list[tuple[int, Any]]]:
+        writers, records = self._writers_of(bodies), {}
+        for schema_id, own in bodies.items():
+            if schema_id not in writers:
+                why = f"not an Avro record: the registry has none with the id {schema_id}"
+                rejected |= dict.fromkeys(own, why)
+            elif readable := _read(own, writers[schema_id], rejected):
+                records[writers[schema_id]] = readable
+        return records
+
+    def _writers_of(self, ids: Collection[SchemaId]) -> dict[SchemaId, Registered]:
+        """Those that are records. An id that is new to the registry gets a second chance."""
+        found = {schema_id: self._registry.by_id(schema_id) for schema_id in ids}
+        unknown = {schema_id for schema_id in ids if found[schema_id] is None} - self._waited_for
+        if unknown:
+            time.sleep(_SECONDS_FOR_A_NEW_ID)
+            found |= {schema_id: self._registry.by_id(schema_id) for schema_id in unknown}
+            if len(self._waited_for) > MOST_SCHEMAS:
+                self._waited_for.clear()
+            self._waited_for |= unknown
+        writers = {key: each for key, each in found.items() if each and each.type.kind == "record"}
+        for writer in writers.values():
+            refuse_rules(writer, is_writing=False)
+        return writers
+
+    def _meet(self, writers: Collection[Registered]) -> None:
+        """A writer that is new here may mean that the subject has a new version."""
+        new = {writer.id: writer for writer in writers if writer.id not in self._writers}
+        if new:
+            self._latest = self._registry.latest(self._subject, is_optional=True)
+            self._writers = dict([*self._writers.items(), *new.items()][-MOST_SCHEMAS:])
+
+    def _reader_for(self, writer: Registered) -> AvroType:
+        """The subject's latest version of the record, or else the newest one that has been met."""
+        if self._latest and self._latest.type.continues(writer.type):
+            return self._latest.type
+        versions = [each for each in self._writers.values() if each.type.continues(writer.type)]
+        return max([writer, *versions], key=_age_order).type
+
+    def _widen(self, writer: Registered, reader: AvroType) -> None:
+        fields = []
+        for name in reading.field_names(writer.type, reader, self.types.names):
+            try:
+                if name not in self._ignored:
+                    fields.append((name, reading.field_type(name, writer.type, reader, self.types)))
+            except NoColumnTypeError as error:
+                raise _no_column(name, writer, error) from None
+        written = pa.schema((name, dtype) for name, dtype in fields if dtype is not None)
+        try:
+            both = [pa.schema(self.types), written]
+            self.types = pa.struct(pa.unify_schemas(both, promote_options="permissive"))
+        except pa.ArrowException as error:
+            raise ExpressionError(
+                f"Avro schema {writer.id} does not fit those before it ({error}); give "
+                "subscribe() the fields that the handler needs, as schema="
+            ) from None
+
+    def _convert(
+        self,
+        records: list[tuple[int, Any]],
+        writer: Registered,
+        reader: AvroType,
+        rejected: dict[int, str],
+    ) -> Iterator[tuple[list[int], pa.Array]]:
+        """By halves if need be, so that a value that does not fit takes no other with it."""
+        values = [record for _, record in records]
+        try:
+            rows = reading.to_array(values, writer.type, reader, self.types)
+        except NoColumnTypeError as error:
+            raise _no_column(error.__notes__[-1], writer, error) from None
+        except scalars.MISMATCHES as error:
+            if len(records) == 1:
+                rejected[records[0][0]] = f"it does not fit the types: {scalars.describe(error)}"
+                return
+            for half in (records[: len(records) // 2], records[len(records) // 2 :]):
+                yield from self._convert(half, writer, reader, rejected)
+        else:
+            yield [position for position, _ in records], rows
+
+
+def _age_order(writer: Registered) -> tuple[int, int]:
+    """Numeric ids rise with time. Among GUIDs, the record with more fields is taken as newer."""
+    return writer.id if isinstance(writer.id, int) else 0, len(writer.type.fields)
+
+
+def _no_column(name: str, writer: Registered, error: Exception) -> ExpressionError:
+    return ExpressionError(
+        f"the field {name!r} of Avro schema {writer.id} has {error}, which no column can hold; "
+        "give subscribe() a schema= of the other fields"
+    )
+
+
+def _bodies_by_id(
+    messages: Sequence[bytes | None], headers: Sequence[Headers] | None, rejected: dict[int, str]
+) -> dict[SchemaId, dict[int, bytes]]:
+    """The bytes of each record, by its schema's id and its position."""
+    bodies: dict[SchemaId, dict[int, bytes]] = defaultdict(dict)
+    for position, message in enumerate(messages):
+        own_headers = headers[position] if headers else None
+        header = dict(own_headers).get(_ID_HEADER) if own_headers else None
+        try:
+            if header is not None and message is not None:
+                bodies[_id_in_header(header)][position] = message
+            elif message:
+                bodies[_id_in_prefix(message[: PREFIX.size])][position] = message[PREFIX.size :]
+        except ValueError as error:
+            rejected[position] = f"not an Avro record: {error}"
+    return bodies
+
+
+def _id_in_prefix(prefix: bytes) -> int:
+    mark, number = PREFIX.unpack(prefix) if len(prefix) == PREFIX.size else (None, 0)
+    if mark != 0 or number < 0:
+        raise ValueError("it does not start with a zero and a schema's id")
+    return int(number)
+
+
+def _id_in_header(header: bytes) -> SchemaId:
+    if header[:1] == _GUID_MARK and len(header) == 1 + _GUID_SIZE:
+        return uuid.UUID(bytes=header[1:])
+    try:
+        return _id_in_prefix(header)
+    except ValueError:
+        raise ValueError(f"its header {_ID_HEADER} holds no schema's id") from None
+
+
+def _read(
+    bodies: dict[int, bytes], writer: Registered, rejected: dict[int, str]
+) -> list[tuple[int, Any]]:
+    """Each record that can be read, after its position."""
+    records, parsed = [], writer.for_fastavro
+    for position, body in bodies.items():
+        stream = io.BytesIO(body)
+        try:
+            record = fastavro.schemaless_reader(stream, parsed)
+            if stream.tell() != len(body):
+                raise ValueError("there are bytes after its end")
+        except (*_UNDECODABLE, struct.error) as error:
+            rejected[position] = f"not an Avro record: {str(error) or 'it ends too soon'}"
+        else:
+            records.append((position, record))
+    return records

@@ -1,0 +1,68 @@
+"""Rows as Avro messages, in the latest schema of a subject."""
+
+import io
+import json
+from typing import Any
+
+import fastavro
+import pyarrow as pa
+
+from turbine.errors import ExpressionError, TurbineError
+from turbine.formats.avro import evolution, scalars, writing
+from turbine.formats.avro.registry import PREFIX, Registered, Registry, refuse_rules
+
+
+class UnwritableRowError(TurbineError):
+    """The schema cannot hold some row of a batch exactly."""
+
+
+class Encoder:
+    """It registers a new version for a field that the schema lacks, or that has turned float."""
+
+    def __init__(self, registry: Registry, subject: str) -> None:
+        self._registry, self._subject = registry, subject
+        self._writer: Registered | None = None
+        self._columns: pa.Schema | None = None  # that the writer was last chosen for
+
+    def __call__(self, batch: pa.RecordBatch) -> list[bytes]:
+        if len(set(batch.schema.names)) < max(1, batch.num_columns):
+            raise ExpressionError(f"a record needs distinct columns, not {batch.schema.names}")
+        if self._writer is None or batch.schema != self._columns:
+            self._writer, self._columns = self._writer_for(batch.schema), batch.schema
+        writer, columns = self._writer, dict(zip(batch.schema.names, batch.columns, strict=True))
+        try:
+            records = writing.to_records(columns, len(batch), writer.type)
+        except scalars.MISMATCHES as error:
+            raise UnwritableRowError(
+                f"cannot write these rows in schema {writer.id} of {self._subject!r}: "
+                + scalars.describe(error)
+            ) from None
+        prefix = PREFIX.pack(0, writer.id)
+        return [prefix + _body(record, writer.for_fastavro) for record in records]
+
+    def _writer_for(self, columns: pa.Schema) -> Registered:
+        if self._writer and _next_version(self._writer, columns) is None:
+            return self._writer
+        writer = self._registry.latest(self._subject)  # another worker may have got there first
+        if writer:
+            refuse_rules(writer, is_writing=True)
+        definition = _next_version(writer, columns)
+        if writer is None or definition is not None:
+            writer = self._registry.register(self._subject, definition, writer)
+            refuse_rules(writer, is_writing=True)
+        return writer
+
+
+def _next_version(current: Registered | None, columns: pa.Schema) -> Any:
+    """A definition with room for some columns, or None if the current one has that."""
+    if current is None:
+        return evolution.with_room_for(columns, evolution.FIRST, {})
+    before = json.loads(current.entry.schema_str)
+    after = evolution.with_room_for(columns, before, current.referenced)
+    return None if after == before else after
+
+
+def _body(record: dict[str, Any], parsed: Any) -> bytes:
+    stream = io.BytesIO()
+    fastavro.schemaless_writer(stream, parsed, record)
+    return stream.getvalue()

@@ -1,0 +1,173 @@
+"""A schema registry, reached through confluent-kafka's client."""
+
+import contextlib
+import functools
+import json
+import re
+import struct
+import uuid
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+from urllib.parse import unquote
+
+from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
+
+from turbine.errors import ExpressionError, TurbineError, without_secrets
+from turbine.formats.avro import schema
+from turbine.formats.avro.schema import AvroType
+
+SchemaId: TypeAlias = int | uuid.UUID
+
+PREFIX = struct.Struct(">bi")  # of a message: a zero, and its schema's id
+MOST_SCHEMAS = 1000  # that are kept
+
+_NO_SUBJECT, _NO_SCHEMA = 40401, 40403
+_NOT_FOR_US = (401, 403, 404)  # HTTP's statuses
+_USER_INFO = "basic.auth.user.info"
+
+
+@dataclass(frozen=True, eq=False)
+class Registered:
+    id: SchemaId
+    entry: Schema  # as the registry has it
+    type: AvroType
+    referenced: dict[str, AvroType]  # the types that other subjects define for it
+
+    @functools.cached_property
+    def for_fastavro(self) -> Any:
+        return schema.for_fastavro(self.type)
+
+
+class _UnknownIdError(LookupError):
+    """An exception, so that a cache does not remember it."""
+
+
+class Registry:
+    """What cannot be asked is a `TurbineError`, and never the fault of a message."""
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        try:
+            self._client = SchemaRegistryClient(_with_credentials_apart(settings))
+        except (OSError, TypeError, ValueError) as error:
+            problem = without_secrets(str(error))
+            raise ExpressionError(f"schema_registry is not valid: {problem}") from None
+        self._cached = functools.lru_cache(maxsize=MOST_SCHEMAS)(self._fetch)
+
+    @contextlib.contextmanager
+    def _asking(self, request: str) -> Iterator[None]:
+        """The client has retried by now. It raises whatever its HTTP library does."""
+        try:
+            yield
+        except (TurbineError, _UnknownIdError):
+            raise
+        except Exception as error:
+            problem = without_secrets(str(error))
+            raise TurbineError(f"the schema registry cannot {request}: {problem}") from None
+
+    def by_id(self, schema_id: SchemaId) -> Registered | None:
+        """None if the registry has no Avro schema with the id at present."""
+        try:
+            return self._cached(schema_id)
+        except _UnknownIdError:
+            return None
+
+    def _fetch(self, schema_id: SchemaId) -> Registered | None:
+        with self._asking(f"give schema {schema_id}"):
+            try:
+                if isinstance(schema_id, int):
+                    entry = self._client.get_schema(schema_id)
+                else:
+                    entry = self._client.get_schema_by_guid(str(schema_id))
+            except SchemaRegistryError as error:
+                if error.error_code == _NO_SCHEMA:
+                    raise _UnknownIdError from None
+                raise
+            return self._parsed(schema_id, entry) if _is_avro(entry) else None
+
+    def latest(self, subject: str, *, is_optional: bool = False) -> Registered | None:
+        """None if there is no such subject; or if it is optional, and forbidden or not Avro."""
+        with self._asking(f"give the schema of {subject!r}"):
+            self._client.clear_latest_caches()
+            try:
+                found = self._client.get_latest_version(subject)
+            except SchemaRegistryError as error:
+                is_forbidden = error.http_status_code in _NOT_FOR_US
+                if error.error_code == _NO_SUBJECT or (is_optional and is_forbidden):
+                    return None
+                raise
+            if _is_avro(found.schema):
+                return self._parsed(found.schema_id, found.schema)
+            if is_optional:
+                return None
+            raise TurbineError(f"the subject {subject!r} has a {found.schema.schema_type} schema")
+
+    def register(self, subject: str, definition: Any, after: Registered | None) -> Registered:
+        entry = Schema(json.dumps(definition), "AVRO", after.entry.references if after else [])
+        with self._asking(f"register a schema of {subject!r} for these rows"):
+            number = self._client.register_schema(subject, entry)
+            # The registry may have given it rules, from the version before or from its settings.
+            self._client.clear_caches()
+            return self._parsed(number, self._client.get_schema(number))
+
+    def _parsed(self, schema_id: SchemaId, entry: Schema) -> Registered:
+        referenced = self._referenced(entry, {})
+        root = schema.parse(json.loads(entry.schema_str), dict(referenced))
+        return Registered(schema_id, entry, root, referenced)
+
+    def _referenced(self, entry: Schema, named: dict[str, AvroType]) -> dict[str, AvroType]:
+        for reference in entry.references or ():
+            if reference.name not in named:
+                # A schema that has been soft-deleted still serves those that refer to it.
+                found = self._client.get_version(reference.subject, reference.version, deleted=True)
+                schema.parse(
+                    json.loads(found.schema.schema_str), self._referenced(found.schema, named)
+                )
+        return named
+
+
+def _is_avro(entry: Schema) -> bool:
+    return entry.schema_type in (None, "AVRO")
+
+
+def refuse_rules(registered: Registered, *, is_writing: bool) -> None:
+    """Turbine runs no rules, so it stays away from a schema that has one change the messages.
+
+    A reader is given a field as it was written, but can do nothing with an encrypted record.
+    """
+    rule_set = registered.entry.rule_set
+    if rule_set is None:
+        return
+    rules = [
+        *(rule_set.encoding_rules or ()),
+        *((rule_set.domain_rules or ()) if is_writing else ()),
+    ]
+    for rule in rules:
+        is_check = rule.kind == "CONDITION"
+        if not (rule.disabled or is_check or (is_writing and rule.mode == "READ")):
+            raise TurbineError(
+                f"Avro schema {registered.id} has the rule {rule.name!r} ({rule.type}) in its "
+                "ruleSet, which Turbine cannot apply; "
+                + ("it would write in plain text" if is_writing else "it cannot read the records")
+            )
+
+
+def _with_credentials_apart(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The client's errors and its HTTP library's log quote URLs, so those must hold no password."""
+    given = dict(settings)
+    if not isinstance(given.get("url"), str):
+        return given  # which the client refuses
+    urls: list[str] = []
+    for url in re.split(r",\s*(?=https?://)", given["url"].strip()):
+        parts = re.fullmatch(r"(\w+://)?(?:(.*)@)?(.*)", url, re.DOTALL)
+        assert parts
+        scheme, credentials, place = parts.groups("")
+        if not scheme:
+            raise ValueError("its URL must start with http:// or https://")
+        if credentials and not urls:  # the client signs in with the first URL's
+            if _USER_INFO in given:
+                raise ValueError(f"give credentials in the URL or in {_USER_INFO}, not in both")
+            user, _, password = credentials.partition(":")
+            given[_USER_INFO] = f"{unquote(user)}:{unquote(password)}"
+        urls.append(scheme + place)
+    return given | {"url": ",".join(urls)}

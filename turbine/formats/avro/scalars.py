@@ -1,0 +1,220 @@
+"""Avro's primitive and logical types: their Arrow types, and their plain values as arrays."""
+
+import struct
+import sys
+import uuid
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types as pat
+
+from turbine import dtypes
+from turbine.arrow import arrays
+from turbine.arrow.declared import unchecked_array
+from turbine.dtypes import BINARY, BOOL, DATE, F32, F64, I32, I64, NULL, STR, DType
+from turbine.formats import epochs
+
+if TYPE_CHECKING:
+    from turbine.formats.avro.schema import AvroType
+
+INTERVAL = pa.month_day_nano_interval()
+PRIMITIVES = {
+    "null": NULL,
+    "boolean": BOOL,
+    "int": I32,
+    "long": I64,
+    "float": F32,
+    "double": F64,
+    "bytes": BINARY,
+    "string": STR,
+}
+_UNITS = {"millis": "ms", "micros": "us", "nanos": "ns"}
+TIMES = {  # each with the primitive that stores it
+    "date": ("int", DATE),
+    "time-millis": ("int", pa.time32("ms")),
+    "time-micros": ("long", pa.time64("us")),
+    **{f"timestamp-{word}": ("long", pa.timestamp(unit, "UTC")) for word, unit in _UNITS.items()},
+    **{f"local-timestamp-{word}": ("long", pa.timestamp(unit)) for word, unit in _UNITS.items()},
+}
+FIXED_SIZES = {"uuid": 16, "duration": 12}
+# What converting a value that does not fit raises. Its notes are the fields round it, inmost first.
+MISMATCHES = (pa.ArrowException, ArithmeticError, TypeError, ValueError)
+
+_MOST_DIGITS = 76
+_DURATION = struct.Struct("<III")  # months, days and milliseconds
+
+
+class NoColumnTypeError(TypeError):
+    """No Arrow type stands for an Avro type. The text says what that is."""
+
+
+def describe(mismatch: Exception) -> str:
+    path = ".".join(reversed(getattr(mismatch, "__notes__", ())))
+    return f"in the field {path!r}, {mismatch}" if path else str(mismatch)
+
+
+def logical_type(definition: Any) -> str | None:
+    """The specification has a reader ignore one that is unknown or invalid."""
+    name = definition.get("logicalType") if isinstance(definition, dict) else None
+    if not isinstance(name, str):
+        return None
+    if name == "decimal":
+        is_valid = _is_valid_decimal(definition)
+    elif definition["type"] == "fixed":
+        is_valid = definition["size"] == FIXED_SIZES.get(name)
+    else:
+        is_valid = name in TIMES and TIMES[name][0] == definition["type"]
+    return name if is_valid else None
+
+
+def _is_valid_decimal(definition: dict[str, Any]) -> bool:
+    precision, scale = definition.get("precision"), definition.get("scale", 0)
+    if type(precision) is not int or type(scale) is not int:
+        return False
+    if definition["type"] == "fixed":
+        has_room = precision <= np.log10(2) * (8 * definition["size"] - 1)
+    else:
+        has_room = definition["type"] == "bytes"
+    return bool(has_room and precision > 0 and 0 <= scale <= precision)
+
+
+def stored_type(avro: "AvroType") -> DType:
+    """The Arrow type of its plain values."""
+    return {"enum": STR, "fixed": BINARY}.get(avro.kind) or PRIMITIVES[avro.kind]
+
+
+def column_type(avro: "AvroType") -> DType:
+    match avro.logical:
+        case None:
+            return stored_type(avro)
+        case "uuid":
+            return STR
+        case "duration":
+            return INTERVAL
+        case "decimal":
+            precision = avro.definition["precision"]
+            if precision > _MOST_DIGITS:
+                raise NoColumnTypeError(f"a decimal of {precision} digits")
+            decimal = pa.decimal128 if precision <= 38 else pa.decimal256
+            return decimal(precision, avro.definition.get("scale", 0))
+        case name:
+            return TIMES[name][1]
+
+
+def to_array(values: list[Any], avro: "AvroType", dtype: DType) -> pa.Array:
+    """Plain values as an array of a type. It raises if that would change one."""
+    if avro.logical is None or dtype == stored_type(avro):
+        return exactly(unchecked_array(values, stored_type(avro)), dtype)
+    own = column_type(avro)
+    if avro.logical == "decimal":
+        width = own.byte_width
+        words = _each(values, lambda data: _resized(data, "big", width, sys.byteorder))
+        array = pa.array(words, pa.binary(width)).view(own)
+    elif avro.logical == "uuid":
+        array = pa.array(_each(values, lambda data: str(uuid.UUID(bytes=data))), own)
+    elif avro.logical == "duration":
+        array = pa.array(_each(values, _interval), own)
+    else:
+        array = pa.array(values, own)
+    array.validate(full=True)  # a decimal may have too many digits, or a time be past midnight
+    return exactly(array, dtype)
+
+
+def to_values(column: pa.Array, avro: "AvroType") -> list[Any]:
+    """The plain values of a column that has no nulls.
+
+    It raises `TypeError` if no value of such a column fits, and otherwise if some value does not.
+    """
+    if isinstance(column.type, pa.UuidType):
+        is_text = stored_type(avro) == STR
+        column = pa.array(map(str, column.to_pylist()), STR) if is_text else column.storage
+    given, own = dtypes.logical(column.type), column_type(avro)
+    if avro.logical in FIXED_SIZES and given == BINARY:
+        own = BINARY
+    if not _may_become(given, own):
+        raise TypeError(f"{dtypes.name(given)} is not {avro}")
+    if own not in (STR, BINARY):
+        column = exactly(column, own)
+    if pat.is_decimal(own):
+        size = avro.definition["size"] if avro.kind == "fixed" else None
+        words = column.view(pa.binary(own.byte_width)).to_pylist()
+        return [_resized(word, sys.byteorder, size, "big") for word in words]
+    values: list[Any] = (
+        column.view(stored_type(avro)) if avro.logical in TIMES else column
+    ).to_pylist()
+    if own == INTERVAL:
+        return list(map(_duration, values))
+    if avro.logical == "uuid" and own == STR:
+        return [uuid.UUID(text).bytes for text in values]
+    _check_members(values, avro)
+    return values
+
+
+def _may_become(given: DType, own: DType) -> bool:
+    """Whether the two are the same kind of thing, so that an exact cast keeps the meaning."""
+    if dtypes.is_number(own):
+        return dtypes.is_number(given)
+    if dtypes.is_integer(given):
+        return bool(pat.is_decimal(own) or (pat.is_temporal(own) and own != INTERVAL))
+    kinds = (pat.is_decimal, pat.is_time, dtypes.is_time)
+    return given == own or (given, own) == (STR, DATE) or any(k(given) and k(own) for k in kinds)
+
+
+def _check_members(values: list[Any], avro: "AvroType") -> None:
+    if avro.kind == "enum" and (unknown := set(values).difference(avro.definition["symbols"])):
+        raise ValueError(f"{min(unknown)!r} is not a symbol of {avro}")
+    if avro.kind == "fixed" and set(map(len, values)) - {avro.definition["size"]}:
+        raise ValueError(f"{avro} takes exactly {avro.definition['size']} bytes")
+
+
+def exactly(values: pa.Array, dtype: DType) -> pa.Array:
+    """A cast that changes no value. An integer counts in the unit of a date or a time."""
+    if values.type == dtype:
+        return values
+    if dtypes.is_integer(values.type) and pat.is_decimal(dtype):
+        values = values.cast(pa.decimal128(20))  # Arrow wants room for any integer
+    elif dtypes.is_integer(values.type) and pat.is_temporal(dtype):
+        return _counted(values.cast(I64), dtype)
+    cast = values.cast(dtype)
+    # Arrow rounds a double to a float even in a safe cast. NaN equals itself only as text.
+    back = cast.cast(values.type)
+    if back != values:
+        for old, new in zip(values, back, strict=True):
+            if old != new and str(old) != str(new):
+                raise ValueError(f"{old} would change as {dtypes.name(dtype)}")
+    return cast
+
+
+def _counted(counts: pa.Array, dtype: DType) -> pa.Array:
+    if dtypes.is_time(dtype):
+        wrong = epochs.first_in_another_unit(arrays.numbers(counts.drop_null(), np.int64), dtype)
+        if wrong is not None:
+            reason = epochs.why_not_a_count(wrong, dtype)
+            raise ValueError(f"{wrong} is no {dtypes.name(dtype)}: {reason}")
+    times = counts.cast(dtypes.SIGNED[min(dtype.bit_width, 64)]).cast(dtype)
+    times.validate(full=True)
+    return times
+
+
+def _each(values: list[Any], convert: Any) -> list[Any]:
+    return [None if value is None else convert(value) for value in values]
+
+
+def _resized(data: bytes, order: Any, size: int | None, new_order: Any) -> bytes:
+    """A signed integer in another number of bytes, or in no more than it needs."""
+    number = int.from_bytes(data, order, signed=True)
+    return number.to_bytes(size or number.bit_length() // 8 + 1, new_order, signed=True)
+
+
+def _interval(data: bytes) -> tuple[int, int, int]:
+    months, days, milliseconds = _DURATION.unpack(data)
+    return months, days, milliseconds * 10**6
+
+
+def _duration(interval: tuple[int, int, int]) -> bytes:
+    months, days, nanoseconds = interval
+    milliseconds, rest = divmod(nanoseconds, 10**6)
+    if rest or min(interval) < 0 or milliseconds >= 2**32:
+        raise ValueError(f"a duration holds whole, positive milliseconds, not {interval}")
+    return _DURATION.pack(months, days, milliseconds)

@@ -1,0 +1,129 @@
+"""Arrow arrays as the plain values of a schema's types. No value is rounded or left out."""
+
+import contextlib
+import itertools
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types as pat
+
+from turbine import dtypes
+from turbine.arrow import arrays
+from turbine.dtypes import F64, STR
+from turbine.formats.avro import scalars
+from turbine.formats.avro.schema import NO_DEFAULT, AvroType, Field, tag
+from turbine.functions.support import encodings
+
+
+def to_values(column: pa.Array, avro: AvroType) -> list[Any]:
+    """It raises `TypeError` if no value of such a column fits, and otherwise if some does not."""
+    column = encodings.plain(column)
+    if not column.null_count:
+        return _without_nulls(column, avro.branches) if len(column) else []
+    if not avro.is_nullable:
+        raise ValueError(f"null is not {avro}")
+    is_valid = column.is_valid()
+    present = iter(to_values(arrays.keep_rows(column, is_valid), avro))
+    return [next(present) if valid else None for valid in is_valid.to_pylist()]
+
+
+def _without_nulls(column: pa.Array, branches: list[AvroType]) -> list[Any]:
+    if len(branches) != 1:
+        ranked = sorted(enumerate(branches), key=lambda pair: _rank(pair[1], column.type))
+        return _in_union(column, ranked)
+    (avro,), dtype = branches, column.type
+    if avro.kind == "record" and pat.is_struct(dtype):
+        return to_records(_fields_of(column), len(column), avro)
+    if avro.kind == "array" and arrays.is_list(dtype):
+        return _split(to_values(column.flatten(), avro.children[0]), column)
+    if avro.kind == "map" and pat.is_map(dtype):
+        return _maps(column, avro.children[0])
+    if avro.kind == "map" and pat.is_struct(dtype):
+        return _structs_as_maps(column, avro.children[0])
+    if avro.kind in ("record", "array", "map"):
+        raise TypeError(f"{dtypes.name(dtype)} is not {avro}")
+    return scalars.to_values(column, avro)
+
+
+def _fields_of(column: pa.Array) -> dict[str, pa.Array]:
+    return dict(zip(column.type.names, column.flatten(), strict=True))
+
+
+def to_records(columns: dict[str, pa.Array], rows: int, record: AvroType) -> list[dict[str, Any]]:
+    for name, column in columns.items():
+        if name not in record.fields and pc.any(column.is_valid()).as_py():
+            raise ValueError(f"{record} has no field {name!r}")
+    fields = []
+    for name, field in record.fields.items():
+        try:
+            given = columns.get(name)
+            fields.append(
+                [_absent(field)] * rows if given is None else to_values(given, field.type)
+            )
+        except scalars.MISMATCHES as error:
+            error.add_note(name)
+            raise
+    if not fields:
+        return [{}] * rows
+    return [dict(zip(record.fields, row, strict=True)) for row in zip(*fields, strict=True)]
+
+
+def _absent(field: Field) -> Any:
+    if field.default is NO_DEFAULT and not field.type.is_nullable:
+        raise TypeError("it is missing, and has no default")
+    return None if field.default is NO_DEFAULT else field.default
+
+
+def _split(items: list[Any], lists: pa.Array) -> list[list[Any]]:
+    ends = itertools.accumulate(pc.list_value_length(lists).to_pylist(), initial=0)
+    return [items[start:end] for start, end in itertools.pairwise(ends)]
+
+
+def _maps(column: pa.Array, avro: AvroType) -> list[dict[str, Any]]:
+    lists = column.cast(pa.list_(column.type.field(0)))
+    keys, items = lists.flatten().flatten()
+    entries = list(zip(keys.cast(STR).to_pylist(), to_values(items, avro), strict=True))
+    maps = list(map(dict, _split(entries, lists)))
+    if sum(map(len, maps)) < len(entries):
+        raise ValueError("a map has the same key twice")
+    return maps
+
+
+def _structs_as_maps(column: pa.Array, avro: AvroType) -> list[dict[str, Any]]:
+    """A handler's dicts arrive as structs, where a key that one of them lacks is null."""
+    maps: list[dict[str, Any]] = [{} for _ in range(len(column))]
+    for key, items in _fields_of(column).items():
+        is_valid = items.is_valid()
+        values = to_values(arrays.keep_rows(items, is_valid), avro)
+        for each, value in zip(itertools.compress(maps, is_valid.to_pylist()), values, strict=True):
+            each[key] = value
+    return maps
+
+
+def _rank(branch: AvroType, dtype: dtypes.DType) -> tuple[bool, ...]:
+    """A value goes in the branch of its own type if it can, and else in the nearest one."""
+    if branch.kind in ("record", "array", "map"):
+        return False, False, branch.kind == "map"
+    with contextlib.suppress(scalars.NoColumnTypeError):
+        own = scalars.column_type(branch)
+        kinds = (dtypes.is_integer, dtypes.is_float, dtypes.is_timestamp)
+        is_akin = any(kind(own) and kind(dtype) for kind in kinds)
+        return own != dtypes.logical(dtype), not is_akin, own != F64
+    return True, True, True
+
+
+def _in_union(column: pa.Array, branches: list[tuple[int, AvroType]]) -> list[Any]:
+    """Each value in the first of some numbered branches that holds it exactly."""
+    problem: Exception = TypeError(f"its union has no branch for {dtypes.name(column.type)}")
+    for number, branch in branches:
+        try:
+            return [{tag(number): value} for value in _without_nulls(column, [branch])]
+        except TypeError:
+            continue
+        except scalars.MISMATCHES as error:
+            if len(column) > 1:
+                half = len(column) // 2
+                return _in_union(column[:half], branches) + _in_union(column[half:], branches)
+            problem = error
+    raise problem

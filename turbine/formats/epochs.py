@@ -1,0 +1,45 @@
+"""Integers that count time since 1970, and telling when one must be meant in another unit."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turbine.dtypes import DATE, TICKS_PER_SECOND, DType
+
+DAYS_OF_YEARS_1_TO_9999 = range(-719_162, 2_932_897)
+
+_UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+_SECONDS_PER_DAY = 86_400
+_THIS_CENTURY = {  # the counts, in each unit, from 2000 to 2099
+    unit: range(946_684_800 * ticks, 4_102_444_800 * ticks)
+    for unit, ticks in TICKS_PER_SECOND.items()
+}
+
+
+def likely_unit(count: int) -> str | None:
+    """The unit in which it is a time of this century."""
+    return next((unit for unit, counts in _THIS_CENTURY.items() if count in counts), None)
+
+
+def first_in_another_unit(counts: NDArray[np.int64], dtype: DType) -> int | None:
+    """A count that is in this century in another unit is in 1970 or past 9999 in this one."""
+    unit = getattr(dtype, "unit", None)
+    is_wrong = np.zeros(len(counts), np.bool_)
+    for other, century in _THIS_CENTURY.items():
+        if other != unit:
+            is_wrong |= _within(counts, century)
+    if unit in (None, "s"):  # where finer counts of any other century give themselves away
+        days = counts if dtype == DATE else counts // _SECONDS_PER_DAY
+        is_wrong |= ~_within(days, DAYS_OF_YEARS_1_TO_9999)
+    return int(counts[is_wrong][0]) if is_wrong.any() else None
+
+
+def _within(counts: NDArray[np.int64], bounds: range) -> Any:
+    return (counts >= bounds.start) & (counts < bounds.stop)
+
+
+def why_not_a_count(count: int, dtype: DType) -> str:
+    unit, own = likely_unit(count), "days" if dtype == DATE else _UNIT_NAMES[dtype.unit]
+    what = f"looks like {_UNIT_NAMES[unit]}" if unit else "is outside the years 1 to 9999"
+    return f"an integer there counts {own} since 1970, and this one {what}"

@@ -1,0 +1,37 @@
+"""Avro for a subscription: the subject of its topic, and its batches' `_kafka_` columns."""
+
+import pyarrow as pa
+
+from turbine.dtypes import DType
+from turbine.formats import avro
+from turbine.streaming.decoding import Decoded, with_metadata
+from turbine.streaming.failures import UnwritableError
+from turbine.streaming.messages import METADATA, Messages
+
+
+class AvroDecoder:
+    """With no schema, `types` hold the fields of every writer's schema so far."""
+
+    def __init__(
+        self, registry: avro.Registry, topic: str, schema: pa.Schema | None, types: DType | None
+    ) -> None:
+        self.infers = schema is None
+        declared = pa.struct(field for field in schema or () if field.name not in METADATA)
+        self.types = types if self.infers and types is not None else declared
+        self._decoder = avro.Decoder(
+            registry, f"{topic}-value", self.types, infers=self.infers, ignored=METADATA
+        )
+
+    def decode(self, messages: Messages) -> Decoded:
+        columns, kept, rejected = self._decoder.decode(messages.values, messages.headers)
+        self.types = self._decoder.types
+        skipped = len(messages.values) - len(kept) - len(rejected)
+        return Decoded(with_metadata(columns, messages, kept), rejected, skipped)
+
+
+class AvroEncoder(avro.Encoder):
+    def __call__(self, batch: pa.RecordBatch) -> list[bytes]:
+        try:
+            return super().__call__(batch)
+        except avro.UnwritableRowError as error:
+            raise UnwritableError(str(error)) from None
