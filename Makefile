@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 JARS := build/kafka
 
-.PHONY: demo demo-kafka test test-kafka fuzz lint bench docs clean
+.PHONY: demo demo-kafka test test-cpus test-kafka fuzz lint bench docs clean
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/bot_share.py
@@ -13,6 +13,10 @@ demo-kafka: $(VENV)/.core $(JARS)/.fetched
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto
+
+# On Debian, and as root unless qemu-user is installed.
+test-cpus: $(VENV)/.dev
+	$(BIN)/python -m tests.cpus $(ARGS)
 
 test-kafka: $(VENV)/.dev $(JARS)/.fetched
 	TURBINE_KAFKA_JARS=$(abspath $(JARS)) $(BIN)/pytest -q tests/kafka

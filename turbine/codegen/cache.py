@@ -98,7 +98,11 @@ def routine_address(module: str, name: str) -> int:
         return jit.compile_routine(getattr(importlib.import_module(module), name))
 
     with _lock:
-        return _load(f"{module}:{name}", build)[0]
+        return _load(routine_key(module, name), build)[0]
+
+
+def routine_key(module: str, name: str) -> str:
+    return f"{module}:{name}"
 
 
 @functools.cache

@@ -1,0 +1,73 @@
+"""One step for one level, in a process of its own: `test [RECORDING]` or `compile RECORDING`.
+
+Compiling under emulation takes over ten times as long. So a native run of the tests records the
+kernels and routines that they need, and Numba compiles those natively for each other level, into
+that level's cache. The emulated run loads them, and compiles any others itself.
+"""
+
+import importlib
+import os
+import pickle
+import sys
+from pathlib import Path
+
+import cloudpickle
+
+from tests.cpus.levels import LEVELS
+from turbine.codegen import cache
+
+TESTS = [
+    "tests/runtime/test_where.py",
+    "tests/test_cases.py::test_in_every_layout_and_length",
+    "tests/test_aggregates.py::test_in_every_layout_and_split",
+    "tests/test_aggregates.py::test_keys",
+    "tests/test_shortcuts.py",
+    "tests/cpus/fuzz_sample.py",
+]
+
+
+def run_tests(recording=None):
+    import pytest
+
+    needed, kernel_address, routine_address = [], cache.kernel_address, cache.routine_address
+    cache.kernel_address = lambda source: needed.append(source) or kernel_address(source)
+    cache.routine_address = lambda *name: needed.append(name) or routine_address(*name)
+    # conftest.py would replace this level's cache with an empty one.
+    status = pytest.main(["-q", "--noconftest", "--tb=short", "-p", "no:cacheprovider", *TESTS])
+    if recording:
+        Path(recording).write_bytes(cloudpickle.dumps(list(dict.fromkeys(needed))))
+    return status
+
+
+def compile_recording(level, recording):
+    _make_numba_target(level.machine)
+    from turbine.codegen import jit
+
+    needed = pickle.loads(Path(recording).read_bytes())
+    for each in needed:
+        if isinstance(each, tuple):
+            module, name = each
+            key = cache.routine_key(module, name)
+            compiled = jit.compile_routine(getattr(importlib.import_module(module), name))
+        else:
+            key, compiled = each.key, jit.compile_kernel(each)
+        cache._write(cache._digest(key), cache._entry(compiled))
+    print(f"{len(needed)} kernels and routines compiled")
+
+
+def _make_numba_target(machine):
+    """Numba asks LLVM what machine it is on, and LLVM can generate code for any."""
+    import llvmlite.binding as llvm
+
+    triple = f"{machine}-unknown-linux-gnu"
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    llvm.get_process_triple = lambda: triple
+    llvm.Target.from_default_triple = lambda: llvm.Target.from_triple(triple)
+
+
+if __name__ == "__main__":
+    name, step, *args = sys.argv[1:]
+    os.environ.update(LEVELS[name].numba_settings)
+    cache._environment = name.encode  # the usual key has the host's CPU, which differs by step
+    sys.exit(run_tests(*args) if step == "test" else compile_recording(LEVELS[name], *args))
