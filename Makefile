@@ -23,7 +23,7 @@ test-kafka: $(VENV)/.dev $(JARS)/.fetched
 
 fuzz: $(VENV)/.dev
 	$(BIN)/python -m tests.fuzz $(ARGS)
-	TURBINE_LONG_RUN=1 $(BIN)/pytest -q tests/test_leaks.py tests/fuzz/test_parsers.py
+	TURBINE_LONG_RUN=1 $(BIN)/pytest -q tests/test_leaks.py tests/fuzz/test_parsers.py tests/functions/test_patterns.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

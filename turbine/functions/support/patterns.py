@@ -11,11 +11,18 @@ from turbine.functions.support.literals import ANY_CASE, Folding, Literal
 _MOST_ALTERNATIVES, _DEEPEST, _LONGEST = 16, 16, 4096
 _SHORTEST_USEFUL = 3  # bytes that a match needs, to rule rows out by
 
-CLASS = r"\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]"
+# A class holds named classes, characters and ranges. Its first character may be "]", and a range
+# may end in "[", as in [+-[:alpha:]], which closes at its first "]".
+_NAMED_CLASS = r"\[:\^?[a-z]+:\]|\\[pP](?:\{[^}]*\}|.)|\\[dswDSW]"
+_CHARACTER = r"(?>\\x\{[^}]*\}|\\x..|\\[0-7]{1,3}|\\.|.)"
+_MEMBER = rf"(?>{_NAMED_CLASS}|{_CHARACTER}(?:-(?!\]){_CHARACTER})?)"
+CLASS = rf"\[\^?+{_MEMBER}(?:(?!\]){_MEMBER})*+\]"
+# With a leading zero or too many digits, RE2 takes a count and its braces as plain text.
+_COUNT = "(?:0|[1-9][0-9]{0,8})"
 _TOKEN = re.compile(
     r"(?P<doubt>\\[QC0-9]|\(\?(?!:|P?<))"  # quoting, octal and flags change what follows
     r"|(?P<open>\((?:\?:|\?P?<[^>]*>)?)|(?P<close>\))|(?P<bar>\|)"
-    r"|(?P<repeat>(?:[*+?]|\{\d+,?\d*\})\??)"
+    rf"|(?P<repeat>(?:[*+?]|\{{{_COUNT}(?:,{_COUNT}?)?\}})\??)"
     r"|(?P<start>\^|\\A)|(?P<end>\$|\\z)"
     r"|(?P<plain>\\[ -/:-@\[-`{-~]|[^\\\[.{}])"
     rf"|{CLASS}|\\[pPx]\{{[^}}]*\}}|\\[pP].|\\x..|\\.|.",
