@@ -241,7 +241,7 @@ def test_aggregates(cli):
         ("a --input ragged.csv --run", "'1,2,3' has 3 fields"),
         ("a --input empty.csv --run", "no header"),
         ("b+1 --input a.csv --run", "text because it has '12 kg'"),
-        ("year(a) --input days.csv --run", "spreadsheet's day numbers"),
+        ("year(a) --input days.csv --run", "expected a date or timestamp"),
         ("a sum(a) --schema a:i8", "--group-by"),
         ("sum(a)+1 --schema a:i8", "is an aggregate"),
         ("sum(6//a) --input a.csv --run", "row 2: division by zero"),

@@ -139,6 +139,21 @@ def test_timestamps_survive_a_trip_through_text(unit):
     assert turbine.compile(t.cast("str").cast(times.type))({"t": times}).chunk(0) == times
 
 
+@pytest.mark.parametrize(("directive", "first_day"), [("%W", 0), ("%U", 6)])
+def test_a_week_with_no_weekday_is_its_first_day(directive, first_day):
+    fmt, starts = f"%Y-{directive}", {}
+    for day in (datetime(1995, 1, 1) + timedelta(n) for n in range(365 * 30 + 8)):
+        starts[day.strftime(fmt)] = day - timedelta((day.weekday() - first_day) % 7)
+    texts = [f"{year}-{week:02}" for year in range(1995, 2025) for week in range(54)]
+    assert turbine.evaluate(fn.parse_ts_or_null(t, fmt), t=texts) == list(map(starts.get, texts))
+
+
+def test_am_and_pm_count_beside_an_hour_of_the_day():
+    texts = ["03 PM", "15 PM", "12 PM", "12 AM", "00 AM", "15 AM"]
+    hours = turbine.evaluate(fn.hour(fn.parse_ts_or_null(t, "%H %p")), t=texts)
+    assert hours == [15, 15, 12, 0, 0, None]
+
+
 def test_only_a_leap_year_has_a_day_366():
     days = turbine.evaluate(fn.parse_ts_or_null("t", "%Y %j"), t=["2024 366", "2023 366"])
     assert days == [datetime(2024, 12, 31), None]

@@ -173,10 +173,20 @@ class Min(_OfOne):
     partial = partials.Extreme(is_least=True)
 
 
-class Max(_OfOne):
-    """The greatest number, time or text. NaN is skipped unless there is nothing else."""
+class Max(Aggregate):
+    """The greatest number, time or text. NaN is skipped unless there is nothing else.
 
-    partial = partials.Extreme(is_least=False)
+    With `skip_nan=False`, NaN is greater than any number, as in SQL.
+    """
+
+    def __init__(self, x: Subject, *, skip_nan: bool = True, where: Subject = None) -> None:
+        super().__init__(x, where=where, **({} if skip_nan else {"skip_nan": False}))
+
+    def needs(self) -> Sequence[Need]:
+        extreme = (
+            partials.Extreme if self._options.get("skip_nan", True) else partials.ExtremeWithNan
+        )
+        return self._of(extreme(is_least=False))
 
 
 class AnyTrue(_OfOne):
@@ -248,10 +258,23 @@ class Correlation(Aggregate):
 
 
 class _Ordered(Aggregate):
-    def __init__(self, x: Subject, by: Subject = None, *, where: Subject = None) -> None:
+    is_first: ClassVar[bool]
+
+    def __init__(
+        self, x: Subject, by: Subject = None, *, descending: bool = False, where: Subject = None
+    ) -> None:
         if isinstance(by, Expr) and by.descending:
-            raise ExpressionError("`by` is always ascending; swap First and Last instead of desc()")
-        super().__init__(x, *([] if by is None else [by]), where=where)
+            raise ExpressionError(
+                "`by` takes no desc(); swap First and Last, or pass descending=True"
+            )
+        if descending and by is None:
+            raise ExpressionError("descending=True reverses the order of `by`, so give one")
+        options = {"descending": True} if descending else {}
+        super().__init__(x, *([] if by is None else [by]), where=where, **options)
+
+    def needs(self) -> Sequence[Need]:
+        pick = partials.DescendingPick if self._options.get("descending") else partials.Pick
+        return self._of(pick(self.is_first))
 
     def arriving_by(self, order: Node) -> Self:
         numbered = copy.copy(self)
@@ -262,13 +285,13 @@ class _Ordered(Aggregate):
 class First(_Ordered):
     """The value with the least `by`. Without `by`, and on ties, the earliest to arrive."""
 
-    partial = partials.Pick(is_first=True)
+    is_first = True
 
 
 class Last(_Ordered):
     """The value with the greatest `by`. Without `by`, and on ties, the latest to arrive."""
 
-    partial = partials.Pick(is_first=False)
+    is_first = False
 
 
 class CountDistinct(_OfOne):

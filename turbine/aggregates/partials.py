@@ -206,6 +206,7 @@ class Extreme(Partial):
 
     is_least: bool
     typed_columns = ("value",)
+    skips_nan: ClassVar = True
 
     def slots(self, types: Types) -> dict[str, Slot]:
         return (
@@ -219,7 +220,8 @@ class Extreme(Partial):
         if words.is_text(x.type):
             return {"text": x}
         # The lowest rank reads back as NaN, which is so the result only if there is nothing else.
-        ranked = x.valid & ops.EQUAL(x.data, x.data) if dtypes.is_float(x.type) else x.valid
+        skips_nan = self.skips_nan and dtypes.is_float(x.type)
+        ranked = x.valid & ops.EQUAL(x.data, x.data) if skips_nan else x.valid
         rank = Value(I64, words.rank(x, reverse=self.is_least), ranked)
         return {"rank": rank, "seen": replace(_ONE, valid=x.valid)}
 
@@ -239,6 +241,13 @@ class Extreme(Partial):
 
 
 @dataclass(frozen=True)
+class ExtremeWithNan(Extreme):
+    """NaN is greater than any number."""
+
+    skips_nan: ClassVar = False
+
+
+@dataclass(frozen=True)
 class Truth(Extreme):
     def accept(self, value: Value) -> Value:
         return promotion.boolean(value)
@@ -253,6 +262,10 @@ class Pick(Partial):
 
     is_first: bool
     typed_columns = ("value", "by", "then_by")
+    descends: ClassVar = False  # whether `by` is in descending order
+
+    def _prefers_least(self, name: str) -> bool:
+        return self.is_first != (self.descends and name == "by")
 
     def slots(self, types: Types) -> dict[str, Slot]:
         slots: dict[str, Slot] = {}
@@ -272,7 +285,7 @@ class Pick(Partial):
             else:
                 if dtypes.is_float(x.type):  # the two zeros tie
                     x = replace(x, data=ops.ADD(x.data, ops.like(x.data, 0)))
-                slots[name] = Value(I64, words.rank(x, reverse=self.is_first), x.valid)
+                slots[name] = Value(I64, words.rank(x, reverse=self._prefers_least(name)), x.valid)
         return slots
 
     def merge(self, other: Values) -> list[Fold]:
@@ -284,7 +297,7 @@ class Pick(Partial):
         def offer(name: str, then: Fold, *, wins_ties: bool) -> Fold:
             by = other[name]
             if words.is_text(by.type):
-                when = (IF_LESS if self.is_first else IF_MORE) | IF_SAME * wins_ties
+                when = (IF_LESS if self._prefers_least(name) else IF_MORE) | IF_SAME * wins_ties
                 return Fold(OFFER_TEXT, (name,), (as_text(by), when), by.valid, then)
             rows = by.valid & _is_set(other.get(f"has_{name}", _ONE).data)
             inputs = (by.data, int(wins_ties))
@@ -307,8 +320,14 @@ class Pick(Partial):
                 columns[name] = words.from_words(state[name], state["has_value"] != 0, dtype)
             else:
                 seen = state[f"has_{name}"] != 0
-                columns[name] = words.from_ranks(state[name], seen, dtype, reverse=self.is_first)
+                reverse = self._prefers_least(name)
+                columns[name] = words.from_ranks(state[name], seen, dtype, reverse=reverse)
         return columns
+
+
+@dataclass(frozen=True)
+class DescendingPick(Pick):
+    descends: ClassVar = True
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Expressions before they meet any data: nodes, their friendly wrapper, and the catalog."""
 
-from turbine.expr.catalog import Constants, DTypeLike, Operand, Subject, function
+from turbine.expr.catalog import Comparand, Constants, DTypeLike, Operand, Subject, function
 from turbine.expr.wrapper import Expr
 
-__all__ = ["Constants", "DTypeLike", "Expr", "Operand", "Subject", "function"]
+__all__ = ["Comparand", "Constants", "DTypeLike", "Expr", "Operand", "Subject", "function"]

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar, cast, get_args, 
 from turbine import dtypes
 from turbine.errors import ExpressionError
 from turbine.expr.node import CATALOG, LITERAL, Function, Node, plain
-from turbine.expr.wrapper import Expr, Plain, as_operand, as_subject
+from turbine.expr.wrapper import Expr, Plain, as_operand, as_subject, not_none
 
 F = TypeVar("F", bound=Callable[..., Expr])
 
@@ -35,6 +35,7 @@ def _dtype(dtype: Any) -> dtypes.DType:
 # The annotation of a parameter says how its argument is read.
 Subject: TypeAlias = Annotated[Expr | Plain, as_subject]
 Operand: TypeAlias = Annotated[Expr | Plain, as_operand]
+Comparand: TypeAlias = Annotated[Expr | Plain, lambda value: as_operand(not_none(value))]
 DTypeLike: TypeAlias = Annotated[str | dtypes.DType, _dtype]
 Constants: TypeAlias = Annotated[Iterable[Plain], _constants]
 

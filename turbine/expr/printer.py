@@ -12,6 +12,7 @@ from turbine.expr.node import CALL, CATALOG, COLUMN, LITERAL, Node, walk
 
 # A tree that shares nodes can be exponentially longer in print than in memory.
 LONGEST = 2_000
+_COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "between"}
 
 
 def to_python(root: Node, *, atom: bool = False, longest: int = LONGEST) -> str:
@@ -32,6 +33,8 @@ def call_text(node: Node, args: Sequence[str], *, nested: bool = False) -> str:
     if node.function == LITERAL:
         value, dtype = show(node.options["value"]), node.options["dtype"]
         return value if dtype is None else f"lit({value}, {show(dtype)})"
+    if node.function in _COMPARISONS:  # which refuse a bare None
+        args = ["lit(None)" if text == "None" else text for text in args]
     if symbol := _symbol(node):
         left, *right = (
             f"({text})"

@@ -22,6 +22,22 @@ def _operator(function: str, *, reflected: bool = False) -> Callable[["Expr", An
     return method
 
 
+def _comparison(function: str) -> Callable[["Expr", Any], "Expr"]:
+    def method(self: "Expr", other: Any) -> "Expr":
+        return Expr(Node(function, (self.node, as_literal(not_none(other)))))
+
+    return method
+
+
+def not_none(value: object) -> object:
+    """One side of a comparison. `lit(None)` is allowed, as its author must mean SQL's null."""
+    if value is None:
+        raise ExpressionError(
+            "a comparison with None is null in every row; use is_null(...) or is_not_null(...)"
+        )
+    return value
+
+
 def _refusal(advice: str) -> Callable[..., NoReturn]:
     def refuse(self: "Expr", *_: object) -> NoReturn:
         raise ExpressionError(f"{self!r} has a value per row, so Python cannot {advice}")
@@ -79,10 +95,10 @@ class Expr:
     __pow__, __rpow__ = _operator("pow"), _operator("pow", reflected=True)
     __and__, __rand__ = _operator("and_"), _operator("and_", reflected=True)
     __or__, __ror__ = _operator("or_"), _operator("or_", reflected=True)
-    __lt__, __le__ = _operator("less"), _operator("less_equal")
-    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
-    __eq__ = _operator("equal")  # type: ignore[assignment]
-    __ne__ = _operator("not_equal")  # type: ignore[assignment]
+    __lt__, __le__ = _comparison("less"), _comparison("less_equal")
+    __gt__, __ge__ = _comparison("greater"), _comparison("greater_equal")
+    __eq__ = _comparison("equal")  # type: ignore[assignment]
+    __ne__ = _comparison("not_equal")  # type: ignore[assignment]
     __hash__ = object.__hash__
 
     def __neg__(self) -> "Expr":

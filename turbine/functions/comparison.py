@@ -15,7 +15,7 @@ from pyarrow import types as pat
 
 from turbine import dtypes
 from turbine.dtypes import BINARY, BOOL, F64, I64, NULL, STR, U64, DType
-from turbine.expr import Constants, Expr, Operand, Subject, function
+from turbine.expr import Comparand, Constants, Expr, Subject, function
 from turbine.expr.node import literal
 from turbine.functions.native import calls
 from turbine.functions.native.layout import IF_LESS, IF_MORE, IF_SAME
@@ -115,7 +115,7 @@ def _compare_arrays(a: Any, b: Any, name: str) -> pa.Array:
 
 
 @function(functools.partial(compare, ops.EQUAL), symbol="==")
-def equal(a: Subject, b: Operand) -> Expr:
+def equal(a: Subject, b: Comparand) -> Expr:
     """The two are equal. NaN equals nothing.
 
     >>> evaluate(fn.col("method") == "GET", method=["GET", "PUT", None])
@@ -124,7 +124,7 @@ def equal(a: Subject, b: Operand) -> Expr:
 
 
 @function(functools.partial(compare, ops.NOT_EQUAL), symbol="!=")
-def not_equal(a: Subject, b: Operand) -> Expr:
+def not_equal(a: Subject, b: Comparand) -> Expr:
     """The two differ.
 
     >>> evaluate(fn.col("a") != 1, a=[1.0, float("nan")])
@@ -133,7 +133,7 @@ def not_equal(a: Subject, b: Operand) -> Expr:
 
 
 @function(functools.partial(compare, ops.LESS), symbol="<")
-def less(a: Subject, b: Operand) -> Expr:
+def less(a: Subject, b: Comparand) -> Expr:
     """`a` is less. Text is ordered by code point.
 
     >>> evaluate(fn.col("a") < "b", a=["a", "B", "c"])
@@ -142,7 +142,7 @@ def less(a: Subject, b: Operand) -> Expr:
 
 
 @function(functools.partial(compare, ops.LESS_EQUAL), symbol="<=")
-def less_equal(a: Subject, b: Operand) -> Expr:
+def less_equal(a: Subject, b: Comparand) -> Expr:
     """`a` is less or equal.
 
     >>> evaluate(fn.col("a") <= 2.5, a=[2, 3])
@@ -151,7 +151,7 @@ def less_equal(a: Subject, b: Operand) -> Expr:
 
 
 @function(functools.partial(compare, ops.GREATER), symbol=">")
-def greater(a: Subject, b: Operand) -> Expr:
+def greater(a: Subject, b: Comparand) -> Expr:
     """`a` is greater. ISO 8601 text beside a date or timestamp is read as one.
 
     >>> evaluate(fn.col("day") > "2024-01-31", day=[date(2024, 1, 31), date(2024, 2, 1)])
@@ -160,7 +160,7 @@ def greater(a: Subject, b: Operand) -> Expr:
 
 
 @function(functools.partial(compare, ops.GREATER_EQUAL), symbol=">=")
-def greater_equal(a: Subject, b: Operand) -> Expr:
+def greater_equal(a: Subject, b: Comparand) -> Expr:
     """`a` is greater or equal.
 
     >>> evaluate(fn.col("status") >= 500, status=[200, 500])
@@ -174,7 +174,7 @@ def _between(a: Value, lo: Value, hi: Value) -> Value:
 
 
 @function(_between)
-def between(a: Subject, lo: Operand, hi: Operand) -> Expr:
+def between(a: Subject, lo: Comparand, hi: Comparand) -> Expr:
     """`lo <= a <= hi`, or null if any of the three is.
 
     >>> evaluate(fn.between("status", 200, 299), status=[200, 299, 300])

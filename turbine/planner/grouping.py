@@ -13,7 +13,7 @@ from turbine.expr.printer import to_python
 from turbine.functions.support.promotion import promote
 from turbine.ir.folds import Slot
 from turbine.planner.columns import References
-from turbine.planner.shapes import digest, shapes_of
+from turbine.planner.shapes import digest, is_adjustment, shapes_of
 from turbine.udfs.aggregate import Hosted
 
 MOST_KEYS = 63  # their escapes share a word
@@ -46,17 +46,22 @@ class Grouping:
         self.uses: dict[str, list[int]] = {name: [] for name in values}
         for name, value in sorted(values.items()):
             for need in value.needs():
-                shape = (repr(need.partial), *(shapes[node] for node in (*need.args, need.where)))
+                shape = _shape_of(need, shapes)
                 number, _ = unique.setdefault((shape, need.partial), (len(unique), need))
                 self.uses[name].append(number)
         self.needs = [need for _, need in unique.values()]
-        named = [(name, shapes[node]) for name, node in keys.items()]
-        self.fingerprint = digest(named, shapes[where], [shape for shape, _ in unique])
+        self.fingerprint = exact = self._digest(shapes)
+        if any(map(is_adjustment, self.references.nodes)):
+            self.fingerprint = self._digest(shapes_of(self.references.nodes, for_storage=True))
         partials = enumerate(need.partial for need in self.needs)
         self.hosted = {number: each for number, each in partials if isinstance(each, Hosted)}
         self.functions = [*self.references.functions, *(h.function for h in self.hosted.values())]
-        self._identity = (self.fingerprint, self.references.columns, repr(values), self.functions)
+        self._identity = (exact, self.references.columns, repr(values), self.functions)
         self.no_types = self.unflatten([NULL] * len(list(self._typed_nodes())))
+
+    def _digest(self, shapes: Mapping[Node | None, str]) -> str:
+        named = [(name, shapes[node]) for name, node in self.keys.items()]
+        return digest(named, shapes[self.where], [_shape_of(need, shapes) for need in self.needs])
 
     def __hash__(self) -> int:
         return hash(self.fingerprint)
@@ -96,6 +101,10 @@ class Grouping:
             for number, (need, args) in enumerate(zip(self.needs, types.args, strict=True))
             for name, slot in need.partial.slots(args).items()
         }
+
+
+def _shape_of(need: Need, shapes: Mapping[Node | None, str]) -> tuple[str, ...]:
+    return repr(need.partial), *(shapes[node] for node in (*need.args, need.where))
 
 
 def column_name(need: int, name: str) -> str:

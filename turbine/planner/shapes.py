@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.expr.node import CALL, Node
+from turbine.expr.node import CALL, CATALOG, Node
 from turbine.functions.support.conversion import literal_value
 from turbine.ir.ops import TRUE
 
@@ -18,11 +18,17 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-def shapes_of(nodes: Iterable[Node]) -> dict[Node | None, str]:
-    """A digest of how each node is written, the same in every process. Arguments come first."""
+def shapes_of(nodes: Iterable[Node], *, for_storage: bool = False) -> dict[Node | None, str]:
+    """A digest of how each node is written, the same in every process. Arguments come first.
+
+    Digests `for_storage` leave out adjustments, so that adding one does not orphan stored state.
+    """
     shapes: dict[Node | None, str] = {None: ""}
     namesakes: dict[str, dict[object, int]] = {}
     for node in nodes:
+        if for_storage and is_adjustment(node):
+            shapes[node] = shapes[node.args[0]]
+            continue
         options = {name: _exact(v) for name, v in node.options.items() if name not in _SPELLING}
         if node.function == CALL:  # two functions may share a name, and random calls are all unlike
             function = node.options["function"]
@@ -33,6 +39,10 @@ def shapes_of(nodes: Iterable[Node]) -> dict[Node | None, str]:
             options["function"] = function.name, number, _exact(function.dtype)
         shapes[node] = digest(node.function, [shapes[arg] for arg in node.args], options)
     return shapes
+
+
+def is_adjustment(node: Node) -> bool:
+    return node.function in CATALOG and CATALOG[node.function].is_adjustment
 
 
 def _exact(option: object) -> object:

@@ -92,6 +92,13 @@ class Diagnosis:
 def show_first(values: pa.Array) -> str:
     try:
         value = values[0].as_py()
-    except (OverflowError, ValueError):  # a time that Python's datetime cannot hold
-        return f"{values[0].value} ({dtypes.name(values.type)})"
+    except (OverflowError, ValueError, LookupError):
+        return f"{_show_stored(values[0])} ({dtypes.name(values.type)})"
     return str(value) if dtypes.is_time(values.type) else shorten(show(value), 200)
+
+
+def _show_stored(value: pa.Scalar) -> str:
+    """What Python cannot hold: text that is not UTF-8, a far time, or a list or struct with one."""
+    if isinstance(value, pa.StringScalar):
+        return shorten(repr(value.as_buffer().to_pybytes()), 200)
+    return str(value.value) if pa.types.is_temporal(value.type) else "a value that cannot be shown"

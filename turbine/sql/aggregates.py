@@ -16,7 +16,7 @@ _BY_NAME: dict[str, Callable[..., Aggregate]] = {
     "avg": agg.Mean,
     "mean": agg.Mean,
     "min": agg.Min,
-    "max": agg.Max,
+    "max": lambda x: agg.Max(x, skip_nan=False),
     "bool_or": agg.AnyTrue,
     "bool_and": agg.AllTrue,
     **dict.fromkeys(("variance", "var_samp"), lambda x: agg.Variance(x, ddof=1)),
@@ -28,7 +28,7 @@ _BY_NAME: dict[str, Callable[..., Aggregate]] = {
     "corr": agg.Correlation,
     "any_value": lambda x: agg.First(x),
     **dict.fromkeys(("arg_min", "min_by"), lambda x, by: agg.First(x, by)),
-    **dict.fromkeys(("arg_max", "max_by"), lambda x, by: agg.Last(x, by)),
+    **dict.fromkeys(("arg_max", "max_by"), lambda x, by: agg.First(x, by, descending=True)),
     "approx_count_distinct": agg.ApproxCountDistinct,
     "approx_quantile": agg.TDigestQuantile,
 }

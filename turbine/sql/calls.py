@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from typing import Any
 
 from turbine import functions as fn
 from turbine.errors import ExpressionError, suggest
@@ -139,18 +140,27 @@ def _skipping_nulls(pick: Callable[[Expr, Expr], Expr]) -> Callable[..., Term]:
     return extreme
 
 
-_DUCKDB["least"], _DUCKDB["greatest"] = _skipping_nulls(fn.min2), _skipping_nulls(fn.max2)
+_DUCKDB["least"] = _skipping_nulls(lambda a, b: typed.sql_nan_last(fn.min2(a, b), a, b))
+_DUCKDB["greatest"] = _skipping_nulls(fn.max2)
+
+
+def _to_be_text(term: Term) -> Expr:
+    return expression(term) if isinstance(term, str) else typed.sql_zoned_as_text(expression(term))
+
+
+def joined(a: Term, b: Term) -> Term:
+    return fn.concat(_to_be_text(a), _to_be_text(b))
 
 
 @_sql
 def concat(first: Term, *rest: Term) -> Term:
-    return fn.concat(*(fn.if_null(expression(t).cast("str"), fn.lit("")) for t in (first, *rest)))
+    return fn.concat(*(fn.if_null(_to_be_text(t).cast("str"), fn.lit("")) for t in (first, *rest)))
 
 
 @_sql
 def concat_ws(separator: Term, first: Term, *rest: Term) -> Term:
     glue = _text(separator, "the separator")
-    led = (fn.concat(fn.lit(glue), expression(part)) for part in (first, *rest))
+    led = (joined(glue, part) for part in (first, *rest))
     return fn.substring(expression(concat(*led)), len(glue))
 
 
@@ -284,19 +294,31 @@ def epoch_ms(a: Term) -> Term:
     return typed.sql_epoch_ms(expression(a))
 
 
+def _time(term: Term) -> Expr:
+    return typed.sql_finite_time(expression(term))
+
+
+def _of_time(part: Callable[[Expr], Expr]) -> Callable[[Term], Term]:
+    return lambda a: part(_time(a))
+
+
+for _part in (fn.year, fn.month, fn.day, fn.hour, fn.minute, fn.second):
+    _DUCKDB[_part.__name__] = _of_time(_part)
+
+
 @_sql
 def weekday(a: Term) -> Term:
-    return (fn.weekday(expression(a)) + 1) % 7
+    return (fn.weekday(_time(a)) + 1) % 7
 
 
 @_sql
 def isodow(a: Term) -> Term:
-    return fn.weekday(expression(a)) + 1
+    return fn.weekday(_time(a)) + 1
 
 
 @_sql
 def quarter(a: Term) -> Term:
-    return (fn.month(expression(a)) + 2) // 3
+    return (fn.month(_time(a)) + 2) // 3
 
 
 _PARTS = ("year", "quarter", "month", "day", "hour", "minute", "second", "weekday", "isodow")
@@ -314,7 +336,8 @@ def date_part(part: Term, a: Term) -> Term:
 def date_trunc(unit: Term, a: Term) -> Term:
     if not isinstance(unit, str):
         raise ExpressionError("in SQL the unit comes first, as in date_trunc('day', t)")
-    return fn.date_trunc(fn.date_add(expression(a), 0), unit_name(unit))  # type: ignore[arg-type]
+    period: Any = unit_name(unit)
+    return typed.move_time(expression(a), lambda time: fn.date_trunc(fn.date_add(time, 0), period))
 
 
 @_sql
@@ -340,7 +363,7 @@ def date_diff(unit: Term, start: Term, end: Term) -> Term:
 
     if name not in MONTHS | MILLISECONDS or name == "week":
         raise ExpressionError(f"date_diff does not count in {unit!r}")
-    return count(expression(end)) - count(expression(start))
+    return count(_time(end)) - count(_time(start))
 
 
 def _shared_format(fmt: Term) -> str:
@@ -354,9 +377,11 @@ def _shared_format(fmt: Term) -> str:
 @_sql
 def strftime(a: Term, fmt: Term) -> Term:
     text = _shared_format(fmt)
-    if "%z" in tokens(text):
-        raise ExpressionError("%z is not supported in strftime; format_ts writes it as +0100")
-    return fn.format_ts(expression(a), text)
+    for zone in {"%z", "%Z"}.intersection(tokens(text)):
+        raise ExpressionError(
+            f"{zone} is not supported in strftime; format_ts writes %z as +0100 and %Z as CET"
+        )
+    return fn.format_ts(typed.sql_keep_infinite(_time(a), expression(a)), text)
 
 
 @_sql
@@ -366,4 +391,10 @@ def strptime(a: Term, fmt: Term) -> Term:
 
 @_sql
 def try_strptime(a: Term, fmt: Term) -> Term:
-    return fn.parse_ts_or_null(expression(a), _shared_format(fmt), "us")
+    text = _shared_format(fmt)
+    if "%Z" in tokens(text):
+        raise ExpressionError(
+            "%Z is not supported in try_strptime; parse_ts_or_null reads UTC and GMT, and gives "
+            "null for other zones"
+        )
+    return fn.parse_ts_or_null(expression(a), text, "us")

@@ -11,6 +11,7 @@ from typing import TypeAlias
 from turbine import functions as fn
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
+from turbine.sql import typed
 
 EXACT = decimal.Context(prec=200, rounding=decimal.ROUND_HALF_UP)
 
@@ -75,7 +76,7 @@ def shifted(time: Term, by: Interval) -> Term:
     if not isinstance(time, dt.date):
         if by.months:
             raise ExpressionError("months and years can be added only to a constant date")
-        return fn.date_add(expression(time), by.milliseconds)
+        return typed.move_time(expression(time), lambda t: fn.date_add(t, by.milliseconds))
     moment = time if isinstance(time, dt.datetime) else dt.datetime.combine(time, dt.time())
     year, month = divmod(moment.year * 12 + moment.month - 1 + by.months, 12)
     try:

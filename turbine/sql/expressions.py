@@ -1,7 +1,5 @@
 """From sqlglot's trees to expressions."""
 
-import contextlib
-import datetime as dt
 import decimal
 import functools
 import operator
@@ -18,6 +16,7 @@ from turbine.aggregates import Aggregate
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import column
+from turbine.functions.support import parsing
 from turbine.sql import aggregates, calls, constants, syntax, typed
 from turbine.sql.constants import EXACT, Interval, Term, expression, is_exact
 from turbine.sql.syntax import understood
@@ -48,6 +47,7 @@ def aggregate(
     if distinct:
         args = understood(args[0], ["expressions"]).expressions
     elif name == "count" and len(args) == 1 and isinstance(args[0], exp.Star):
+        understood(args[0], ())
         args = []
     return aggregates.call(name, list(map(translate, args)), distinct=distinct)
 
@@ -129,7 +129,7 @@ _OPERATORS: dict[type[exp.Expression], Callable[[Term, Term], Term]] = {
     exp.NullSafeNEQ: _of_expressions(lambda a, b: ~_same(a, b)),
     exp.And: _of_expressions(operator.and_),
     exp.Or: _of_expressions(operator.or_),
-    exp.DPipe: _of_expressions(fn.concat),
+    exp.DPipe: calls.joined,
     exp.StartsWith: lambda a, b: calls.call("starts_with", [a, b], {}),
     exp.RegexpLike: lambda a, b: calls.call("regex_match", [a, b], {}),
     exp.RegexpFullMatch: calls.regexp_full_match,
@@ -255,10 +255,9 @@ def _cast(node: exp.Cast) -> Term:
         raise ExpressionError("escapes in a BLOB constant are not supported")
     elif isinstance(term, str) and dtype in (dtypes.DATE, pa.timestamp("us")):
         # As a constant, it can have months added to it.
-        with contextlib.suppress(ValueError):
-            time = dt.datetime.fromisoformat(term)
-            if time.tzinfo is None:
-                return time.date() if dtype == dtypes.DATE else time
+        time = parsing.read_iso(term)
+        if time is not None:
+            return time.date() if dtype == dtypes.DATE else time
     return typed.sql_cast(expression(term), dtype, isinstance(node, exp.TryCast))
 
 

@@ -1,19 +1,24 @@
 """The few SQL operations whose meaning depends on the types of their operands."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from turbine import dtypes
 from turbine.dtypes import I64, STR, DType
+from turbine.errors import ExpressionError
 from turbine.expr import DTypeLike, Expr, Subject, function
 from turbine.expr.node import CATALOG
 from turbine.functions.arithmetic import whole_quotient
 from turbine.functions.casts import cast_value
 from turbine.functions.numeric import rounded
-from turbine.functions.support import clock, integers, parsing
+from turbine.functions.support import clock, formatting, integers, parsing
 from turbine.functions.support.conversion import convert
 from turbine.functions.support.promotion import numbers, on_text, time
 from turbine.ir import ops
+from turbine.ir.ops import Op
 from turbine.ir.values import Value, or_null
 
 
@@ -35,6 +40,20 @@ def _cast(a: Value, dtype: DType, forgiving: bool) -> Value:
         return or_null(lambda value: _cast(value, dtype, False), a)
     if dtypes.is_float(a.type) and dtypes.is_integer(dtype):
         a = rounded(a, 0, "even")
+    for one, other in ((a.type, dtype), (dtype, a.type)):
+        if dtypes.is_integer(one) and dtypes.is_timestamp(other) and other.unit != "ms":
+            raise ExpressionError(
+                f"cannot cast {a} to {dtypes.name(dtype)}; epoch_ms({a.text}) converts between "
+                "times and epoch milliseconds"
+            )
+    if dtype == STR:
+        return convert(_zoned_as_text(a), STR)
+    if dtypes.is_time(a.type) and dtypes.is_time(dtype) and a.type != dtype:
+        return _keep_infinite(_cast_finite(_finite_time(a), dtype), a)
+    return _cast_finite(a, dtype)
+
+
+def _cast_finite(a: Value, dtype: DType) -> Value:
     if dtypes.is_timestamp(dtype) and dtypes.is_timestamp(a.type) and a.type.tz:
         if dtype.tz:  # a column's own zone stands for DuckDB's session zone
             return cast_value(a, pa.timestamp(dtype.unit, a.type.tz))
@@ -56,9 +75,77 @@ def sql_drop_last(a: Subject, count: int) -> Expr:
     """Text without its last few code points."""
 
 
+def _zoned_as_text(a: Value) -> Value:
+    is_zoned = dtypes.is_timestamp(a.type) and a.type.tz
+    return formatting.iso_text(a, short_offset=True) if is_zoned else a
+
+
+@function(_zoned_as_text, is_adjustment=True)
+def sql_zoned_as_text(a: Subject) -> Expr:
+    """A value that is about to become text. DuckDB writes an offset of whole hours as +01."""
+
+
+def _nan_last(least: Value, a: Value, b: Value) -> Value:
+    if not dtypes.is_float(least.type):
+        return least
+    x, y = (value.data for value in numbers(a, b))
+    of_numbers = ops.select(ops.EQUAL(y, y), least.data, x)
+    return replace(least, data=ops.select(ops.EQUAL(x, x), of_numbers, y))
+
+
+@function(_nan_last, is_adjustment=True)
+def sql_nan_last(least: Subject, a: Subject, b: Subject) -> Expr:
+    """`min2(a, b)`, adjusted so that NaN is greater than any number."""
+
+
+# Arrow has no infinite times. DuckDB exports its own as the greatest integer and its negative.
+def _infinity(dtype: DType) -> int:
+    return dtypes.bounds(dtypes.storage(dtype))[1]
+
+
+def _is_infinite(a: Value) -> Op:
+    latest = _infinity(a.type) - 1
+    if a.is_constant and abs(a.data.detail) <= latest:
+        return ops.FALSE
+    return integers.outside(a.data, -latest, latest)
+
+
+def _finite_time(a: Value) -> Value:
+    if dtypes.is_integer(a.type):
+        raise ExpressionError(
+            f"expected a date or timestamp, but got {a}; for epoch milliseconds write "
+            f"epoch_ms({a.text}), and for digits such as 20240105 use strptime on their text"
+        )
+    a = time(a)
+    return replace(a, valid=a.valid & ~_is_infinite(a))
+
+
+@function(_finite_time, is_adjustment=True)
+def sql_finite_time(a: Subject) -> Expr:
+    """The argument of a time function: null if it is infinite, and an error if it is an integer."""
+
+
+def _keep_infinite(result: Value, a: Value) -> Value:
+    a, greatest = time(a), _infinity(result.type)
+    is_infinite, is_past = a.valid & _is_infinite(a), ops.LESS(a.data, ops.like(a.data, 0))
+    infinity = ops.select(is_past, *(ops.like(result.data, n) for n in (-greatest, greatest)))
+    return replace(result, data=ops.select(is_infinite, infinity, result.data), valid=a.valid)
+
+
+@function(_keep_infinite, is_adjustment=True)
+def sql_keep_infinite(result: Subject, a: Subject) -> Expr:
+    """A time that was computed from `sql_finite_time(a)`, but infinite where `a` is."""
+
+
+def move_time(a: Expr, move: Callable[[Expr], Expr]) -> Expr:
+    """Apply a function from times to times, which leaves infinite ones as they are."""
+    return sql_keep_infinite(move(sql_finite_time(a)), a)
+
+
 def _epoch_ms(a: Value) -> Value:
-    instant = convert(time(a), dtypes.TS_MS)
-    return instant if dtypes.is_integer(a.type) else convert(instant, I64)
+    if dtypes.is_integer(a.type):
+        return convert(a, dtypes.TS_MS)
+    return convert(convert(_finite_time(a), dtypes.TS_MS), I64)
 
 
 @function(_epoch_ms)

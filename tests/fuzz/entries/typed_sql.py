@@ -1,8 +1,14 @@
 """What SQL adds to the catalog."""
 
+import math
+import re
+
 from tests import oracle
+from tests.fuzz import values
 from tests.fuzz.entries.registry import entry
 from tests.oracle import FAILED, FLOATS, INTEGERS, strict
+from turbine import functions as fn
+from turbine.sql import typed
 
 
 @entry("sql_divide", "number", weight=0.5)
@@ -40,3 +46,31 @@ def _(g, name, kind):
 @entry("sql_epoch_ms", "time", weight=0.3)
 def _(g, name, kind):
     return g.apply(name, "ts_ms", lambda x: x, [g.column("i32")], sql="epoch_ms({0}::BIGINT)")
+
+
+@entry("sql_finite_time sql_keep_infinite", "time", weight=0.3)
+def _(g, name, kind):
+    """The fuzzer makes no infinite times; tests/sql has those."""
+    a = g.column(g.draw.choice(["date", "ts_ms", "ts_us"]))
+    return g.apply(name, a.dtype, lambda x, *_: x, [a] if name == "sql_finite_time" else [a, a])
+
+
+@entry("sql_zoned_as_text", "str", weight=0.3)
+def _(g, name, kind):
+    a = g.column(g.draw.choice([dtype for dtype in values.TIMES if "[" in dtype]))
+
+    def write(ticks):
+        return re.sub(r"([+-]\d\d):00$", r"\1", oracle.cast(ticks, "str", a.dtype))
+
+    return g.apply(name, kind, strict(write), [a])
+
+
+@entry("sql_nan_last", "number", weight=0.3)
+def _(g, name, kind):
+    def least(x, y):
+        return min(x, y, key=lambda value: (math.isnan(value), value))
+
+    def build(a, b):
+        return typed.sql_nan_last(fn.min2(a, b), a, b)
+
+    return g.apply(name, "f64", strict(least), [g.column("f64"), g.column("f64")], build=build)

@@ -12,7 +12,7 @@ from turbine.dataframe.changelog import OP
 from turbine.dataframe.frame import DataFrame, from_arrow, from_table_function
 from turbine.dataframe.queries.scope import Column, Scope, look_up, matching
 from turbine.dataframe.steps import spare_names
-from turbine.errors import ExpressionError, suggest
+from turbine.errors import ExpressionError, MissingColumnError, suggest
 from turbine.expr import Expr
 from turbine.expr.node import COLUMN, Node, replaced, walk
 from turbine.planner.columns import References
@@ -211,10 +211,9 @@ class _Select:
         columns = self._scope.columns if star is item else self._scope.of_table(item.text("table"))
         if not columns:
             raise ExpressionError(f"{syntax.text_of(item)} stands for no table")
-        for excluded in understood(star, ["except_"]).args.get("except_") or ():
-            stored = self._scope.translate(excluded).name
-            columns = [column for column in columns if column.stored != stored]
-        return columns
+        names = understood(star, ["except_"]).args.get("except_") or ()
+        excluded = {column for name in names for column in _excluded(name, columns)}
+        return [column for column in columns if column not in excluded]
 
     def _name_of(self, item: exp.Expression, expr: Expr) -> str:
         if isinstance(item, exp.Column):
@@ -295,6 +294,19 @@ class _Select:
                 self.frame = self.frame.limit(count.to_py())
             elif not (isinstance(count, exp.Var) and count.name == "ALL"):
                 raise ExpressionError(f"LIMIT takes a whole number, not {syntax.text_of(count)}")
+
+
+def _excluded(name: exp.Expression, columns: list[Column]) -> list[Column]:
+    """The columns of a star that a name in EXCLUDE stands for. It may be in single quotes."""
+    is_column = isinstance(name, exp.Column) and not name.is_star and not name.text("db")
+    if not (is_column or name.is_string):
+        raise ExpressionError(f"EXCLUDE takes names of columns, not {syntax.text_of(name)}")
+    table = name.text("table").casefold()
+    known = {column: column.name for column in columns if table in ("", column.table.casefold())}
+    if not (found := matching(name.name, known)):
+        hint = suggest(name.name, known.values(), "columns")
+        raise MissingColumnError(f"cannot exclude {syntax.text_of(name)}: no such column; {hint}")
+    return found
 
 
 def _in_terms_of(

@@ -95,7 +95,10 @@ def _or(value: int, default: int) -> int:
 
 @helper
 def _date(fields: Any) -> int:
-    """The day that the fields name, by the precedence that Python gives them, or UNSET."""
+    """The day that the fields name, by the precedence that Python gives them, or UNSET.
+
+    Python ignores a week that has no weekday. Here it stands for its first day.
+    """
     year, short_year = _or(fields[Field.YEAR.value], 1900), fields[Field.SHORT_YEAR.value]
     if short_year != UNSET:
         year = short_year + (2000 if short_year < 69 else 1900)
@@ -111,11 +114,13 @@ def _date(fields: Any) -> int:
     week, first_weekday = fields[Field.WEEK_FROM_SUNDAY.value], 0
     if week == UNSET:
         week, first_weekday = fields[Field.WEEK_FROM_MONDAY.value], 1
-    if week != UNSET and weekday != UNSET:
+    if week != UNSET and (weekday != UNSET or fields[Field.DAY.value] == UNSET):
         new_year = _first_of_month(year, 1)
-        into_week = (new_year + 4 - first_weekday) % 7
-        week_start = new_year - into_week + 7 * (week - (week > 0 and into_week == 0))
-        return week_start + (weekday - first_weekday) % 7
+        week_1 = new_year + (first_weekday - new_year - 4) % 7  # 1970 began on a Thursday
+        week_start = week_1 + 7 * (week - 1)
+        if week_start + 6 < new_year or week_start >= _first_of_month(year, 13):
+            return UNSET  # the year has no such week
+        return week_start + (_or(weekday, first_weekday) - first_weekday) % 7
     month = _or(fields[Field.MONTH.value], 1)
     day = _first_of_month(year, month) + _or(fields[Field.DAY.value], 1) - 1
     return day if day < _first_of_month(year, month + 1) else UNSET
@@ -136,9 +141,11 @@ def _scan(
             here, fields[step[1]] = after, value
         position += step[6] if after >= 0 else step[7]
     day = _date(fields) if position >= count and here == size else UNSET
-    hour = _or(fields[Field.HOUR.value], 0)
-    if fields[Field.HOUR_OF_12.value] != UNSET:
-        hour = fields[Field.HOUR_OF_12.value] % 12 + 12 * _or(fields[Field.IS_PM.value], 0)
+    hour = _or(fields[Field.HOUR_OF_12.value], _or(fields[Field.HOUR.value], 0))
+    if fields[Field.HOUR_OF_12.value] != UNSET or fields[Field.IS_PM.value] != UNSET:
+        is_pm = _or(fields[Field.IS_PM.value], 0)
+        day = UNSET if hour > 12 and not is_pm else day
+        hour = hour % 12 + 12 * is_pm
     minute, second = _or(fields[Field.MINUTE.value], 0), _or(fields[Field.SECOND.value], 0)
     seconds = UNSET if day == UNSET else day * DAY + hour * 3600 + minute * 60 + second
     return seconds, _or(fields[Field.NANOS.value], 0), fields[Field.OFFSET.value]

@@ -147,7 +147,8 @@ _NAMES: dict[str, Callable[[Clock], _Piece]] = {
     "%p": lambda time: _named(floor_by(time.hour, 12), ("AM", "PM")),
     "%%": lambda time: _text("%"),
 }
-_SHORTEST_FRACTION = "%.f"  # `tokens` never yields this, so it is not part of the format language
+# `tokens` never yields these, so they are not part of the format language.
+_SHORTEST_FRACTION, _SHORTEST_OFFSET = "%.f", "%.z"
 
 
 def _pieces(token: str, time: Clock) -> list[_Piece]:
@@ -165,6 +166,8 @@ def _pieces(token: str, time: Clock) -> list[_Piece]:
         return _shortest_fraction(time.nanos)
     if token in ("%z", "%:z"):
         return _offset(time.offset, separator=token[1:-1])
+    if token == _SHORTEST_OFFSET:
+        return _offset(time.offset, separator=":", omits_zero_minutes=True)
     raise ExpressionError(f"{token!r} is not a directive that times can be formatted with")
 
 
@@ -179,15 +182,18 @@ def _shortest_fraction(nanos: Op) -> list[_Piece]:
     return pieces
 
 
-def _offset(offset: Op, separator: str) -> list[_Piece]:
+def _offset(offset: Op, separator: str, *, omits_zero_minutes: bool = False) -> list[_Piece]:
     is_negative = ops.LESS(offset, ops.like(offset, 0))
     minutes, seconds = divmod_by(ops.select(is_negative, ops.NEGATE(offset), offset), 60)
     hours, minutes = divmod_by(minutes, 60)
     sixty = tuple(f"{separator}{n:02}" for n in range(60))
+    if omits_zero_minutes:
+        is_whole_hour = ops.EQUAL(ops.ADD(minutes, seconds), ops.like(minutes, 0))
+        minutes = ops.select(is_whole_hour, ops.like(minutes, 60), minutes)
     return [
         _named(ops.to(is_negative, I64), ("+", "-")),
         _Piece(_numerals(2, "0"), hours),
-        _named(minutes, sixty),
+        _named(minutes, (*sixty, "")),
         _named(seconds, ("", *sixty[1:])),
     ]
 
@@ -250,8 +256,9 @@ def format_time(time: Value, fmt: str) -> Value:
     return vector(join_text, STR, *parts)
 
 
-def iso_text(time: Value) -> Value:
+def iso_text(time: Value, *, short_offset: bool = False) -> Value:
     """ISO 8601 with a space, as few digits of a second as it takes, and an offset if zoned."""
     if time.type == DATE:
         return _format(time, tokens("%F"))
-    return _format(time, [*tokens("%F %T"), _SHORTEST_FRACTION, *["%:z"] * bool(time.type.tz)])
+    offset = [_SHORTEST_OFFSET if short_offset else "%:z"] if time.type.tz else []
+    return _format(time, [*tokens("%F %T"), _SHORTEST_FRACTION, *offset])

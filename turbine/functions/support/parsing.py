@@ -1,5 +1,6 @@
 """From text to numbers, booleans and times."""
 
+import datetime as dt
 import functools
 import re
 from collections.abc import Sequence
@@ -214,8 +215,12 @@ def has_offset(fmt: str) -> bool:
     return Field.OFFSET in _scanner(fmt).fields
 
 
-def is_iso(text: str) -> bool:
-    return bool(_scan_time.call(pa.array([text]), ISO).field("seconds").null_count == 0)
+def read_iso(text: str) -> dt.datetime | None:
+    """A constant, by the scanner that reads columns: the time as written, without any offset."""
+    parts = _scan_time.call(pa.array([text]), ISO)[0].as_py()
+    if parts["seconds"] is None:
+        return None
+    return dt.datetime(1970, 1, 1) + dt.timedelta(0, parts["seconds"], parts["nanos"] // 1000)
 
 
 def parse_time(

@@ -139,7 +139,7 @@ def _time_literal(literal: Value, dtype: DType) -> Value:
         )
         unit = list(dtypes.TICKS_PER_SECOND)[min(3, -(-digits // 3))]
         dtype = pa.timestamp(unit, getattr(dtype, "tz", None))
-    if not parsing.is_iso(written):
+    if parsing.read_iso(written) is None:
         raise ExpressionError(f"{literal.text} is not an ISO 8601 date or time, such as 2024-01-31")
     return replace(convert(literal, dtype), node=literal.node)
 
