@@ -12,24 +12,49 @@ import pyarrow.compute as pc
 from turbine import aggregates as agg
 from turbine import functions as fn
 from turbine.arrow.arrays import from_numbers
-from turbine.dataframe.sources import Piece
+from turbine.dataframe.sources import OP, Piece
 from turbine.dataframe.stages import Compute, Stage, joined
-from turbine.dataframe.steps import spare_names
+from turbine.dataframe.steps import Join, Limit, Project, Step, spare_names
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import Node, column
+from turbine.functions.support import encodings
+from turbine.planner.columns import References
 from turbine.planner.explain import ExplainStage
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.inputs import batches_of
 from turbine.runtime.records import Records
 from turbine.udfs.aggregate import UserAggregate
 
-OP = "_op"
 ROW = "$row"  # which row of the result a change is to; it never leaves the plan
 _GROUP = "$group"
-_OPS = ("insert", "update_before", "update_after", "delete")
+OPS = ("insert", "update_before", "update_after", "delete")
+ADDING = ("insert", "update_after")
 
 Values = Mapping[str, agg.Aggregate]
+
+
+def refuse_on_changes(step: Step) -> None:
+    """Raise if a step cannot run on input that has updates and deletes."""
+    match step:
+        case Limit():
+            raise ExpressionError("a limit would cut changes short; limit the input instead")
+        case Join():
+            raise ExpressionError(
+                f"{step.function.name} cannot run on input that has updates and deletes; "
+                "call it before the aggregation"
+            )
+        case Project(columns) if OP in columns and columns[OP].options.get("name") != OP:
+            raise ExpressionError(f"{OP!r} says how each row changes, and cannot be replaced")
+        case Project(columns) if ROW in columns:
+            raise ExpressionError(f"the name {ROW!r} is reserved in a stream; rename yours")
+    for function in References(step.nodes).functions:
+        if function.concurrency or not function.deterministic:
+            what = "sets concurrency" if function.concurrency else "is not deterministic"
+            raise ExpressionError(
+                f"{function.name} {what}, so it cannot run on input that has updates and deletes; "
+                "call it before the aggregation, or declare it without that option"
+            )
 
 
 class Changes(Stage):
@@ -84,7 +109,7 @@ class Changes(Stage):
                 )
                 gone = totals.displaced_by(rows)
                 if self._retracts:
-                    rows = rows.filter(pc.is_in(rows[OP], pa.array(_OPS[::2])))
+                    rows = _remaining(rows)
                 groups = numbering.number(rows)
                 touched = np.union1d(groups, gone) if self._keys else np.zeros(1, np.int64)
                 before = totals.results(touched if number else touched[:0])
@@ -104,7 +129,14 @@ class Changes(Stage):
         order = order[is_kept[order]]
         changed = both.take(order)
         columns = numbering.state.export_keys(groups[order]) | {n: changed[n] for n in self._values}
-        return pa.table(columns | {OP: pa.array(_OPS).take(kinds[order]), ROW: groups[order]})
+        return pa.table(columns | {OP: pa.array(OPS).take(kinds[order]), ROW: groups[order]})
+
+
+def _remaining(changes: pa.RecordBatch) -> pa.RecordBatch:
+    """The rows that some changes add, and do not take back again."""
+    _, from_the_end = np.unique(changes[ROW].to_numpy()[::-1], return_index=True)
+    latest = changes.take(np.sort(len(changes) - 1 - from_the_end))
+    return latest.filter(pc.is_in(encodings.plain(latest[OP]), pa.array(ADDING)))
 
 
 def _differ(before: pa.Table, after: pa.Table) -> Any:

@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from turbine import dtypes, progress
 from turbine.aggregates import Aggregate, Multi
-from turbine.dataframe.changelog import OP, ROW
+from turbine.dataframe.changelog import ROW, refuse_on_changes
 from turbine.dataframe.fusion import refuse_clashes
 from turbine.dataframe.glance import Glance, glance_at
 from turbine.dataframe.plan import Plan
-from turbine.dataframe.sources import FileSource, Piece, Source, StreamSource, TableSource
+from turbine.dataframe.sources import OP, FileSource, Piece, Source, StreamSource, TableSource
 from turbine.dataframe.stages import joined
 from turbine.dataframe.steps import Filter, Group, Join, Limit, Project, Sort, Step
 from turbine.dtypes import SchemaLike
@@ -49,9 +49,16 @@ class DataFrame:
     ) -> None:
         self._source, self._steps = source, steps
         self._names = names or _Names(tuple(source.names or ()), source.names is not None)
-        self.has_changes = source.is_stream and any(isinstance(step, Group) for step in steps)
+        self._is_aggregated = any(isinstance(step, Group) for step in steps)
+
+    @property
+    def has_changes(self) -> bool:
+        """Whether its rows are known to be changes, with the column `_op`."""
+        return self._source.has_changes or (self._source.is_stream and self._is_aggregated)
 
     def _then(self, step: Step, names: _Names | None = None) -> "DataFrame":
+        if self.has_changes:
+            refuse_on_changes(step)
         references = References(step.nodes)
         if self._names.are_all:
             references.locate(self._names.known)
@@ -67,18 +74,8 @@ class DataFrame:
                 f"{function.name} sets concurrency, but in batch mode the engine chooses it; "
                 "leave it out, or read the input with from_stream()"
             )
-        if self.has_changes and (function.concurrency or not function.deterministic):
-            what = "sets concurrency" if function.concurrency else "is not deterministic"
-            raise ExpressionError(
-                f"{function.name} {what}, so it cannot run on input that has updates and deletes; "
-                "call it before the aggregation, or declare it without that option"
-            )
 
     def _project(self, columns: dict[str, Node], *, keeps_others: bool) -> "DataFrame":
-        if self.has_changes and OP in columns and columns[OP].options.get("name") != OP:
-            raise ExpressionError(f"{OP!r} says how each row changes, and cannot be replaced")
-        if self.has_changes and ROW in columns:
-            raise ExpressionError(f"the name {ROW!r} is reserved in a stream; rename yours")
         others = self._names.known if keeps_others else (OP,) * self.has_changes
         names = _Names(
             tuple(dict.fromkeys([*others, *columns])), self._names.are_all or not keeps_others
@@ -126,8 +123,6 @@ class DataFrame:
         """The first rows. No more of the input is read than it takes."""
         if isinstance(count, bool) or not hasattr(count, "__index__") or count < 0:
             raise ExpressionError(f"a limit is a number of rows, not {count!r}")
-        if self.has_changes:
-            raise ExpressionError("a limit would cut changes short; limit the input instead")
         return self._then(Limit(min(int(count), sys.maxsize)))
 
     def flat_map(self, function: Callable[..., Any]) -> "DataFrame":
@@ -148,11 +143,6 @@ class DataFrame:
         return self._join(_join_of(call, keeps_others=True, keeps_all_rows=how == "left"))
 
     def _join(self, join: Join) -> "DataFrame":
-        if self.has_changes:
-            raise ExpressionError(
-                f"{join.function.name} cannot run on input that has updates and deletes; "
-                "call it before the aggregation"
-            )
         if join.order_by and self._source.is_stream:
             raise ExpressionError(
                 "a stream cannot be ordered, as an earlier row may yet come; leave out order_by, "

@@ -4,9 +4,11 @@ from collections.abc import Collection, Iterable, Sequence
 
 from turbine import functions as fn
 from turbine.aggregates import Aggregate
-from turbine.dataframe.changelog import OP, ROW, Changes
+from turbine.dataframe.changelog import ROW, Changes
 from turbine.dataframe.lateral import Lateral, Layout
+from turbine.dataframe.retraction import NumberRows
 from turbine.dataframe.sorting import Order
+from turbine.dataframe.sources import OP
 from turbine.dataframe.stages import Compute, Head, Reduce, Stage
 from turbine.dataframe.steps import (
     Filter,
@@ -32,6 +34,8 @@ def fuse(
     names: Sequence[str], steps: Sequence[tuple[Step, Wanted]], *, is_stream: bool
 ) -> list[Stage]:
     fusion = _Fusion(names, is_stream)
+    if fusion.has_changes and any(isinstance(step, Group) for step, _ in steps):
+        fusion.number_rows()
     for number, (step, wanted) in enumerate(steps):
         later = (each for each, _ in steps[number + 1 :] if not isinstance(each, Project))
         following = next(later, None) if isinstance(step, Sort) else None
@@ -51,8 +55,14 @@ class _Fusion:
 
     def __init__(self, names: Sequence[str], is_stream: bool) -> None:
         self.stages: list[Stage] = []
-        self._is_stream, self.has_changes = is_stream, False
+        self._is_stream, self.has_changes = is_stream, is_stream and OP in names
         self._start(names)
+
+    def number_rows(self) -> None:
+        if ROW in self.columns:
+            raise ExpressionError(f"the name {ROW!r} is reserved in a stream; rename yours")
+        self.stages.append(NumberRows())
+        self._start([*self.columns, ROW])
 
     def _start(self, names: Iterable[str]) -> None:
         self.columns = {name: column(name) for name in names}
@@ -64,7 +74,8 @@ class _Fusion:
         match step:
             case Project(columns, keeps_others):
                 own = {name: new[node] for name, node in columns.items()}
-                marks = {n: self.columns[n] for n in (OP, ROW) if self.has_changes and n not in own}
+                carried = {OP, ROW} - own.keys() if self.has_changes else ()
+                marks = {n: node for n, node in self.columns.items() if n in carried}
                 others = {
                     n: node for n, node in self.columns.items() if keeps_others and n not in marks
                 }

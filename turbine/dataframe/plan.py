@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
+from turbine.dataframe.changelog import refuse_on_changes
 from turbine.dataframe.fusion import fuse
 from turbine.dataframe.sources import Piece, Source
-from turbine.dataframe.steps import Step, prune
+from turbine.dataframe.steps import Group, Step, prune
 from turbine.errors import ExpressionError
 from turbine.planner.explain import ExplainStage
 from turbine.udfs.declaration import Declaration, Lease
@@ -19,6 +20,11 @@ class Plan:
     def __init__(self, source: Source, steps: Sequence[Step]) -> None:
         wanted, self.steps = prune(steps)
         self._source, self.opened = source, source.open(wanted)
+        if source.has_changes:
+            for step in steps:
+                refuse_on_changes(step)
+            if any(isinstance(step, Group) for step in steps):  # a row is known by all its columns
+                self.opened = source.open(wanted._replace(is_everything=True))
         for name in {n for n in self.opened.schema.names if self.opened.schema.names.count(n) > 1}:
             raise ExpressionError(f"more than one column is named {name!r}; rename all but one")
         self.stages = fuse(self.opened.schema.names, self.steps, is_stream=source.is_stream)

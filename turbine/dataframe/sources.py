@@ -16,6 +16,8 @@ from turbine.runtime.inputs import as_table
 
 Piece: TypeAlias = pa.RecordBatch | pa.Table
 
+OP = "_op"  # the column that says how each row of a stream changes its result
+
 
 class Opened(NamedTuple):
     """The columns of a source that are wanted. It gives at least one piece, which may be empty."""
@@ -31,6 +33,11 @@ class Source:
     is_stream = False
     has_header = False  # so that `find_names` is quick
     names: list[str] | None = None  # if they are known without reading
+
+    @property
+    def has_changes(self) -> bool:
+        """Whether its rows are changes. A stream may show that only once it has been opened."""
+        return False
 
     def open(self, wanted: Wanted) -> Opened:
         raise NotImplementedError
@@ -135,6 +142,13 @@ class StreamSource(Source):
         self._is_spent = False
         self._peeked: tuple[list[Piece], Iterator[Piece]] | None = None
 
+    @property
+    def has_changes(self) -> bool:
+        if self._schema is not None:
+            return OP in self._schema.names
+        first = self._batches[0] if isinstance(self._batches, Sequence) and self._batches else ()
+        return OP in (first if isinstance(first, Mapping) else getattr(first, "column_names", ()))
+
     def _peek(self) -> tuple[list[Piece], Iterator[Piece]]:
         """The first piece, if there is one, and the rest. They stay here until a run takes them."""
         if self._peeked is None:
@@ -152,12 +166,19 @@ class StreamSource(Source):
             (each.name for each in References(wanted.mentions).columns), pa.null()
         )
         schema = pa.schema(unknown) if self._schema is None else self._schema
+        if self.has_changes:
+            wanted = wanted._replace(mentions=[*wanted.mentions, column(OP)])
         empty = arrays.no_rows(schema).select(_positions(wanted, schema.names))
 
         def pieces() -> Iterator[Piece]:
             first, rest = self._peek()
             self._peeked, self._is_spent = None, not self._can_repeat
             for piece in itertools.chain(first or [empty], rest):
+                if OP in piece.schema.names and OP not in schema.names:
+                    raise TurbineError(
+                        f"a batch has the column {OP!r}, so it is changes, but the stream's "
+                        "schema lacks it; have it in the first batch, and in schema="
+                    )
                 for name in (
                     set(piece.schema.names) - set(schema.names) if wanted.is_everything else ()
                 ):

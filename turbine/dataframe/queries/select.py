@@ -8,9 +8,9 @@ from sqlglot import exp
 
 from turbine import aggregates as agg
 from turbine import functions as fn
-from turbine.dataframe.changelog import OP
 from turbine.dataframe.frame import DataFrame, from_arrow, from_table_function
 from turbine.dataframe.queries.scope import Column, Scope, look_up, matching
+from turbine.dataframe.sources import OP
 from turbine.dataframe.steps import spare_names
 from turbine.errors import ExpressionError, MissingColumnError, suggest
 from turbine.expr import Expr

@@ -56,6 +56,7 @@ class Decoder:
         self.types, self._infers, self._ignored = types, infers, ignored
         self._writers: dict[SchemaId, Registered] = {}  # that have been met
         self._latest: Registered | None = None  # of the subject
+        self._widened_for: set[Registered] = set()  # since their readers last changed
         self._waited_for: set[SchemaId] = set()
 
     def decode(
@@ -66,9 +67,10 @@ class Decoder:
         records = self._records_by_writer(_bodies_by_id(messages, headers, rejected), rejected)
         self._meet(records)
         readers = {writer: self._reader_for(writer) for writer in records}
-        if self._infers:
-            for writer, reader in readers.items():
+        for writer, reader in readers.items():
+            if self._infers and writer not in self._widened_for:
                 self._widen(writer, reader)
+                self._widened_for.add(writer)
         kept, parts = [], [pa.array([], self.types)]
         for writer, own in records.items():
             for positions, part in self._convert(own, writer, readers[writer], rejected):
@@ -113,6 +115,7 @@ class Decoder:
         if new:
             self._latest = self._registry.latest(self._subject, is_optional=True)
             self._writers = dict([*self._writers.items(), *new.items()][-MOST_SCHEMAS:])
+            self._widened_for.clear()
 
     def _reader_for(self, writer: Registered) -> AvroType:
         """The subject's latest version of the record, or else the newest one that has been met."""
