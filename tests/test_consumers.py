@@ -236,10 +236,10 @@ def test_a_window_that_closes_while_idle_is_checkpointed_with_no_output(here):
 
 
 @pytest.mark.parametrize(
-    "options", [{"output_key": 12 // (fn.col("x") - 2**50)}, {"schema": {"x": "ts_ms"}}]
+    "options", [{"output_key": 12 // (fn.col("x") - 2**55)}, {"schema": {"x": "ts_ms"}}]
 )
 def test_a_row_that_cannot_be_published(here, options):
-    append(here / IN, {"x": 1}, {"x": 2**50}, {"x": 3})
+    append(here / IN, {"x": 1}, {"x": 2**55}, {"x": 3})
     with pytest.raises(turbine.TurbineError, match="topic 'in', partition 0, offset"):
         run(lambda batch: batch, **options)
     metrics = run(lambda batch: batch, on_error="dead_letter", **options)

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pytest
 
 import turbine
+from turbine.formats.json import inference
 from turbine.formats.json.writing import json_rows
-from turbine.streaming import inference
 from turbine.testing import Harness
 
 METADATA = ["_kafka_ts_ms", "_kafka_partition", "_kafka_offset", "_kafka_key"]
@@ -41,7 +41,7 @@ BAD = [
     "[1]",
     "3",
     "null",
-    '{"x": NaN}',
+    '{"x": nan}',
     b"\xff",
     b'{"x": "\xff"}',
     '{"x": "\\ud800"}',
@@ -139,11 +139,11 @@ NOON = dt.datetime(2024, 3, 1, 12, 0, 0, 250_000, dt.UTC)
 @pytest.mark.parametrize(
     ("dtype", "fits", "misfits"),
     [
-        ("i8", {"127": 127, "7.0": 7, "1e2": 100}, ["128", "2.5", '"7"', "true", "1e-400"]),
+        ("i8", {"127": 127, "7.0": 7, "1e2": 100}, ["128", "2.5", '"128"', "true", "1e-400"]),
         ("i64", {"2.0": 2}, ["4503599627370496.5", "1.00000000000000000001", "1e19"]),
         (pa.time32("s"), {'"01:02:03"': dt.time(1, 2, 3)}, ['"01:02:03.5"', '"01:02:03+02:00"']),
-        ("u64", {str(2**64 - 1): 2**64 - 1}, ["-1", "9007199254740993.0"]),
-        ("f64", {"1": 1.0, str(2**60): 2.0**60}, [str(2**53 + 1), '"1"']),
+        ("u64", {str(2**64 - 1): 2**64 - 1}, ["-1", str(2**64), "NaN"]),
+        ("f64", {"1": 1.0, str(2**60): 2.0**60}, [str(2**53 + 1), '"one"']),
         ("f32", {"0.5": 0.5}, ["16777217", "1e39"]),
         ("bool", {"false": False}, ["0"]),
         ("binary", {'"/w=="': b"\xff"}, ['"?"']),
@@ -153,14 +153,14 @@ NOON = dt.datetime(2024, 3, 1, 12, 0, 0, 250_000, dt.UTC)
             {'"2024-03-01T13:00:00.2500+01:00"': NOON, "1709294400250": NOON},
             ['"noon"', '"2024-03-01T12:00:00.2501Z"'],
         ),
-        ("ts_s", {"2000": dt.datetime(1970, 1, 1, 0, 0, 2)}, ["2001"]),
+        ("ts_s", {"2": dt.datetime(1970, 1, 1, 0, 0, 2)}, ["2.5"]),
         (pa.decimal128(4, 2), {"1.1": decimal.Decimal("1.10")}, ["1.111", "100", '"NaN"']),
         (
             pa.decimal128(10, 2),
             {"1." + "0" * 60: decimal.Decimal("1.00")},
             ["1e-41", "1e-999999999", "1e999", '"Infinity"'],
         ),
-        (pa.dictionary(pa.int32(), pa.string()), {'"a"': "a"}, ["1"]),
+        (pa.dictionary(pa.int32(), pa.string()), {'"a"': "a"}, ['"\\ud800"']),
         (pa.large_list(pa.int8()), {"[1, null, 2.0]": [1, None, 2]}, ["[1, 300]", "1"]),
         (pa.map_(pa.string(), pa.int64()), {'{"a": 1.0}': [("a", 1)], "{}": []}, ['{"a": "b"}']),
         (

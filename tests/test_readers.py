@@ -18,7 +18,7 @@ from turbine import formats
 from turbine.cli import main
 from turbine.formats import FileError, ReadOptions, spool
 from turbine.formats.csv import cells as csv_cells
-from turbine.formats.json import files as json_files
+from turbine.formats.json import documents
 from turbine.functions import col
 from turbine.planner.columns import References
 
@@ -37,7 +37,7 @@ def table_of(source):
 
 def shrink(patch, characters, rows):
     patch.setattr(csv_cells, "_PIECE_CHARACTERS", characters)
-    patch.setattr(json_files, "_PIECE_CHARACTERS", characters)
+    patch.setattr(documents, "_PIECE_CHARACTERS", characters)
     patch.setattr(spool, "_CHUNK_ROWS", rows)
     patch.setattr(spool, "_MEMORY_BYTES", 1)
 
@@ -162,22 +162,6 @@ def test_totals_are_found_in_a_column_that_is_not_loaded(read):
 def test_a_json_field_that_changes_late(read, values):
     table = read("a.jsonl", as_lines([{"k": 1}] * 9 + [{"v": value} for value in values]))
     assert table == pa.table({"k": [1] * 9 + [None] * len(values), "v": [None] * 9 + values})
-
-
-@pytest.mark.parametrize(
-    ("values", "words"),
-    [
-        ([1, "x", True], "mixes bool and int and str"),
-        ([[1.5], [True]], "mixes bool and float"),
-        ([{"a": 1}, {"a": {}}], "mixes dict and int"),
-        ([2**53 + 1, 0.5], "no one type holds the field 'v'"),
-        ([-1, 2**63], "no one type holds the field 'v'"),
-    ],
-)
-def test_json_kinds_that_mix_across_chunks(read, values, words):
-    text = as_lines({"k": 1, "v": value} for value in values)
-    assert words in read("a.jsonl", text)
-    assert read("a.jsonl", text, "k").num_rows == len(values)
 
 
 def test_json_lines_are_counted_across_chunks(read):

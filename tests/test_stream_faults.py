@@ -14,7 +14,8 @@ from tests.conftest import ROOT
 from tests.streams import append, lines, running, wait_until, windowed
 from turbine import functions as fn
 from turbine import windowing as win
-from turbine.streaming import consumer, file_consumer, file_topics, inference, key_owners
+from turbine.formats.json import inference
+from turbine.streaming import consumer, file_consumer, file_topics, key_owners
 from turbine.streaming.store import Folder, Shelf, Store
 from turbine.testing import Harness
 
@@ -59,12 +60,12 @@ def test_a_file_in_utf_16_is_named_as_such(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("line", "reason"),
     [
-        (b'{"x": NaN}', "JSON has no NaN"),
-        (b'{"x": 1, "y": [-Infinity]}', "JSON has no Infinity"),
-        (b'{"x": "caf\xe9"}', "UTF-8"),
-        (b'{"x": 1}\r{"x": 2}', "trailing characters"),
+        (b'{"x": nan}', "expecting value at character 7"),
+        (b'{"x": "caf\xe9"}', '"caf\\xe9"'),
+        (b"\0\0\0\0\1\4ab", "as Avro does"),
+        (b'{"x": 1}\r{"x": 2}', "extra data"),
         (b"Sales for March", "not a JSON object"),
-        (b'[{"x": 1}]', "Expected `object`, got `array`"),
+        (b'[{"x": 1}]', "it is an array"),
         (b'{"y":' * 100_000, "nested too deeply"),
     ],
     ids=lambda each: str(each)[:20],

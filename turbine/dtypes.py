@@ -17,6 +17,7 @@ I8, I16, I32, I64 = pa.int8(), pa.int16(), pa.int32(), pa.int64()
 U8, U16, U32, U64 = pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64()
 F32, F64 = pa.float32(), pa.float64()
 TS_MS = pa.timestamp("ms")
+JSON = pa.json_()  # any JSON value, kept as its text
 
 SIGNED = {8: I8, 16: I16, 32: I32, 64: I64}
 UNSIGNED = {8: U8, 16: U16, 32: U32, 64: U64}
@@ -31,6 +32,7 @@ _SHORT_NAMES: dict[str, DType] = {
     "bool": BOOL,
     "str": STR,
     "binary": BINARY,
+    "json": JSON,
     "date": DATE,
     **{f"ts_{unit}": pa.timestamp(unit) for unit in TICKS_PER_SECOND},
 }
@@ -61,11 +63,36 @@ def resolve(dtype: str | DType) -> DType:
         raise ExpressionError(f'a dtype is a name such as "f64" or a pyarrow type, not {dtype!r}')
     if zoned := re.fullmatch(r"ts_(s|ms|us|ns)\[(.+)\]", dtype.strip()):
         return pa.timestamp(*zoned.groups())
+    if nested := re.fullmatch(r"(list|map)\s*\[(.*)\]", dtype.strip(), re.IGNORECASE | re.DOTALL):
+        return _nested(nested[1].lower(), _split(nested[2]))
     alias = dtype.strip().lower()
     found = _SHORT_NAMES.get(alias, _LONG_NAMES.get(alias))
     if found is None:
-        raise ExpressionError(f"unknown dtype {dtype!r}; {suggest(alias, _SHORT_NAMES, 'dtypes')}")
+        hint = suggest(alias, [*_SHORT_NAMES, "list[T]", "map[K,V]"], "dtypes")
+        raise ExpressionError(f"unknown dtype {dtype!r}; {hint}")
     return found
+
+
+def _nested(kind: str, arguments: list[str]) -> DType:
+    if kind == "list" and len(arguments) == 1:
+        return pa.list_(resolve(arguments[0]))
+    if kind == "map" and len(arguments) == 2 and (key := resolve(arguments[0])) != NULL:
+        return pa.map_(key, resolve(arguments[1]))
+    raise ExpressionError(
+        f"unknown dtype '{kind}[{','.join(arguments)}]'; write it as in list[i64] or map[str,i64]"
+    )
+
+
+def _split(text: str) -> list[str]:
+    """The parts of some text between its commas, other than the comma of a `map[K,V]`."""
+    parts: list[str] = []
+    for part in text.split(","):
+        opened = re.search(r"(?is)\bmap\s*\[.*", parts[-1]) if parts else None
+        if opened and opened[0].count("[") > opened[0].count("]"):
+            parts[-1] += f",{part}"
+        else:
+            parts.append(part)
+    return parts
 
 
 def resolve_schema(schema: SchemaLike) -> pa.Schema:
@@ -80,8 +107,8 @@ def resolve_schema(schema: SchemaLike) -> pa.Schema:
             f"not {type(schema).__name__}"
         )
     fields = []
-    for entry in filter(str.strip, schema.split(",")):
-        parts = re.fullmatch(r"(.*):([^:[\]]*(?:\[[^[\]]*\]\s*)?)", entry, re.DOTALL)
+    for entry in filter(str.strip, _split(schema)):
+        parts = re.fullmatch(r"(.*):([^:[\]]*(?:\[.*\]\s*)?)", entry, re.DOTALL)
         column, dtype = parts.groups() if parts else ("", "")  # a zone may have a colon too
         if not column.strip():
             raise ExpressionError(f"schema entry {entry!r} is not name:dtype, as in price:f64")
@@ -93,6 +120,10 @@ def name(dtype: DType) -> str:
     """The short alias of a type, or else Arrow's name for it."""
     if is_timestamp(dtype) and dtype.tz:
         return f"ts_{dtype.unit}[{dtype.tz}]"
+    if pat.is_list(dtype) and dtype.value_field.nullable:
+        return f"list[{name(dtype.value_type)}]"
+    if pat.is_map(dtype) and dtype.item_field.nullable:
+        return f"map[{name(dtype.key_type)},{name(dtype.item_type)}]"
     return _NAME_OF.get(str(dtype), str(dtype))
 
 

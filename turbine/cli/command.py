@@ -157,7 +157,7 @@ def _execute_query(args: argparse.Namespace) -> None:
         raise ExpressionError("a query stands alone; put the rest into its own clauses")
     if args.input is None:
         frame = query_of(
-            args.exprs[0], from_arrow(dtypes.resolve_schema(args.schema).empty_table())
+            args.exprs[0], from_arrow(arrays.no_rows(dtypes.resolve_schema(args.schema)))
         )
     else:
 

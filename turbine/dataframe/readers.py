@@ -42,10 +42,17 @@ def read_csv(
 
 
 def read_json(
-    path: Paths, *, types: SchemaLike | None = None, encoding: str = "utf-8"
+    path: Paths,
+    *,
+    types: SchemaLike | None = None,
+    encoding: str = "utf-8",
+    infer_dates: bool = True,
 ) -> DataFrame:
-    """A frame of JSON files. `types` are for the fields that should not be inferred."""
-    return _read(path, "jsonl", types, encoding=encoding)
+    """A frame of JSON files. `types` are for the fields that should not be inferred.
+
+    With `infer_dates`, a field whose text is all dates or times becomes a date or a timestamp.
+    """
+    return _read(path, "jsonl", types, encoding=encoding, infer_dates=infer_dates)
 
 
 def _read(path: Paths, format: str, types: SchemaLike | None, **options: Any) -> DataFrame:

@@ -64,7 +64,7 @@ def typed_column(
     values = Column(field.type, functools.partial(table.chunks, position))
     dtype = options.type_of(field.name)
     if dtype is not None:
-        return _as_declared(field.name, values, dtype, options)
+        return values if separator is None else _as_declared(field.name, values, dtype, options)
     if values.dtype != STR:
         return values
     text = _Text(field.name, values, () if separator is None else MISSING)

@@ -11,7 +11,7 @@ from turbine.formats.csv.reading import csv_names, read_csv
 from turbine.formats.files import FileError, explaining_read
 from turbine.formats.folder_keys import folder_keys
 from turbine.formats.ipc import ipc_names, read_ipc
-from turbine.formats.json.files import field_names, read_json_lines
+from turbine.formats.json.files import field_names, read_json
 from turbine.formats.parquet.reading import parquet_names, read_parquet
 from turbine.formats.paths import TEXT_FORMATS, Paths, find_files, find_format, shown
 from turbine.formats.source import ReadOptions, Source, Wanted
@@ -19,7 +19,7 @@ from turbine.planner.columns import References
 from turbine.profiling import READING, timed, timing
 from turbine.progress import counted
 
-_READERS = {"parquet": read_parquet, "arrow": read_ipc, "csv": read_csv, "jsonl": read_json_lines}
+_READERS = {"parquet": read_parquet, "arrow": read_ipc, "csv": read_csv, "jsonl": read_json}
 _NAMES = {"parquet": parquet_names, "arrow": ipc_names, "csv": csv_names, "jsonl": field_names}
 _QUICK_BYTES = 16 << 20
 _USUAL_COMPRESSION_RATIO = 16

@@ -28,6 +28,7 @@ class ReadOptions:
     header: bool | None = None  # this and the next two are for CSV, and None is to find out
     separator: str | None = None
     skip_rows: int | None = None
+    infer_dates: bool = True  # whether JSON's text may become dates and timestamps
     times: frozenset[str] = frozenset()  # the columns that will be read as times, in lower case
     encoded: bool = False  # whether text may come as the dictionaries that it is stored as
 

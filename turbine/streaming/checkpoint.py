@@ -81,7 +81,8 @@ def encode(checkpoint: Checkpoint) -> pa.Buffer:
         {topic: each.start for topic, each in undelivered.items()},
     )
     tables = {f"window:{name}": stored.cells for name, stored in windows.items()}
-    tables |= {"values": values, "types": None if types is None else pa.schema(types).empty_table()}
+    no_rows = None if types is None else pa.Table.from_batches([], pa.schema(types))
+    tables |= {"values": values, "types": no_rows}
     parts = {"header": msgspec.json.encode(header)}
     parts |= {name: _as_stream(table) for name, table in tables.items() if table is not None}
     parts |= {f"lines:{topic}": each.lines for topic, each in undelivered.items()}

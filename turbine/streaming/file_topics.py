@@ -17,6 +17,7 @@ import msgspec
 import numpy as np
 
 from turbine.errors import TurbineError
+from turbine.formats.json.parsing import is_object
 from turbine.formats.json.writing import as_lines
 from turbine.streaming.checkpoint import Undelivered, position_as
 from turbine.streaming.messages import Messages
@@ -143,7 +144,7 @@ class FileSource:
             file.seek(end - 1)
             return lines
         self._seen = end
-        if lines and not lines[-1].endswith(b"\n") and not _is_object(lines[-1]):
+        if lines and not lines[-1].endswith(b"\n") and not is_object(lines[-1]):
             end -= len(unfinished := lines.pop())
             if self._limit < math.inf and not unfinished.isspace():
                 line = self._at.line + len(lines) + 1
@@ -177,15 +178,6 @@ class FileSource:
 
     def stop_at(self, ends: Ends) -> None:
         self._limit = ends[0]
-
-
-def _is_object(line: bytes) -> bool:
-    """Whether a line is whole although nothing ends it, as an editor may save the last one."""
-    try:
-        msgspec.json.decode(line.removeprefix(codecs.BOM_UTF8), type=dict)
-    except (ValueError, RecursionError):
-        return False
-    return True
 
 
 class _HeldLines:

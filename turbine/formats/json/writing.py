@@ -2,17 +2,19 @@
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
 import pyarrow as pa
+from pyarrow import types as pat
 
 from turbine import dtypes
 from turbine import functions as fn
 from turbine.arrow import arrays
-from turbine.dtypes import STR
+from turbine.dtypes import STR, DType
 from turbine.errors import ComputeError, ExpressionError, TurbineError
+from turbine.formats.json import parsing
 from turbine.functions.support import encodings
 from turbine.runtime.program import Program
 
@@ -57,7 +59,27 @@ def _values(column: pa.Array) -> Sequence[Any]:
     if "time64[ns]" in str(column.type):  # Python's times end at microseconds
         column = encodings.plain(column)
         column = column.cast(arrays.with_leaves(column.type, lambda t: STR if t == _NANOS else t))
-    return encodings.to_objects(column)
+    values = encodings.to_objects(column)
+    return list(map(embed, values)) if (embed := _embedder(column.type)) else values
+
+
+def _embedder(dtype: DType) -> Callable[[Any], Any] | None:
+    """If the type has `json` in it, a function that has a value's JSON written without quotes."""
+    if isinstance(dtype, pa.JsonType):
+        return _embedded
+    if pat.is_map(dtype):
+        if item := _embedder(dtype.item_type):
+            return lambda value: value and {key: item(v) for key, v in value.items()}
+    elif pat.is_struct(dtype):
+        if fields := {f.name: embed for f in dtype if (embed := _embedder(f.type))}:
+            return lambda value: value and value | {n: fields[n](value[n]) for n in fields}
+    elif hasattr(dtype, "value_field") and (element := _embedder(dtype.value_type)):  # any list
+        return lambda value: value and list(map(element, value))
+    return None
+
+
+def _embedded(text: str | None) -> msgspec.Raw | None:
+    return None if text is None else msgspec.Raw(parsing.on_one_line(text))
 
 
 def json_rows(batch: pa.RecordBatch) -> list[bytes]:
@@ -65,7 +87,7 @@ def json_rows(batch: pa.RecordBatch) -> list[bytes]:
     try:
         rows: Iterable[Any] = map(row_type, *map(_values, batch.columns))
         return list(map(_ENCODER.encode, rows))
-    except (ComputeError, KeyError, OverflowError, TypeError, ValueError) as error:
+    except (ComputeError, KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:
         raise NoJsonError(f"cannot write these rows as JSON: {error}") from None
 
 

@@ -1,0 +1,109 @@
+"""The JSON reader as files use it: it reads the fields that are wanted, and stops at an error."""
+
+import pyarrow as pa
+
+from turbine.dtypes import NULL, DType
+from turbine.formats.files import FileError
+from turbine.formats.json import inference, parsing
+from turbine.formats.json.documents import Piece
+from turbine.formats.json.nested import PastLimitsError
+from turbine.formats.json.parsing import MalformedError
+from turbine.formats.json.reader import JsonReader, Rows
+from turbine.formats.json.scalars import MismatchError
+from turbine.formats.json.writing import is_spellable
+from turbine.formats.source import ReadOptions, Wanted
+
+# A wide file may have this many times the fields of its longest row. Any more would be nearly all
+# nulls, which take memory that grows as the square of the file.
+_MOST_SPARSENESS = 20
+# msgspec looks through a record's names one by one, so with more it is faster to skip them all and
+# to list each row's names apart.
+_MOST_IGNORED = 64
+
+
+class FileReader:
+    """A query's names match in any letter case, so the fields are chosen as their names appear."""
+
+    def __init__(self, wanted: Wanted, options: ReadOptions) -> None:
+        self._wants_all, self._mentioned = wanted.everything, wanted.folded_names()
+        self._options = options
+        self.names: dict[str, None] = {}  # of all the fields so far, wanted or not
+        self._declared: dict[str, DType] = {}
+        self._ignored: list[str] = []
+        self._refuses_new_names = True
+        self._most_fields = inference.MOST_FIELDS
+        self._reader = JsonReader(others="refuse")
+
+    @property
+    def inferred(self) -> DType:
+        return self._reader.inferred
+
+    @property
+    def types(self) -> dict[str, DType]:
+        return self._reader.types
+
+    def read(self, piece: Piece) -> Rows:
+        colons = max(piece.documents, key=len).count(":")  # each field has one
+        if _MOST_SPARSENESS * colons > self._most_fields:
+            self._most_fields = _MOST_SPARSENESS * colons
+            self._renew(list(self.inferred))
+        if not (self.names and self._refuses_new_names):
+            self._add_fields(piece)
+        rows = self._reader.read(piece.documents)
+        if rows.errors and self._add_fields(piece):
+            rows = self._reader.read(piece.documents)
+        for position, error in rows.errors.items():
+            raise self._explained(error, piece, position)
+        return rows
+
+    def _add_fields(self, piece: Piece) -> bool:
+        """Take in the names that first appear in this piece, and return whether there are any."""
+        new = [name for name in parsing.member_names(piece.documents) if name not in self.names]
+        self.names |= dict.fromkeys(new)
+        inferred = []
+        for name in new:
+            if not self._wants_all and name.casefold() not in self._mentioned:
+                self._ignore(name)
+            elif not inference.is_unicode(name):
+                raise FileError(f"the name of the field {name!r} has half of a surrogate pair")
+            elif (dtype := self._options.type_of(name)) is None:
+                inferred.append(pa.field(name, NULL))
+            else:
+                self._declared[name] = dtype
+        if new:
+            self._renew([*self.inferred, *inferred])
+        return bool(new)
+
+    def _ignore(self, name: str) -> None:
+        is_plain = is_spellable(name) and inference.is_unicode(name)
+        if self._refuses_new_names and is_plain and len(self._ignored) < _MOST_IGNORED:
+            self._ignored.append(name)
+        else:
+            self._refuses_new_names, self._ignored = False, []
+
+    def _renew(self, inferred: list[pa.Field]) -> None:
+        if len(inferred) > self._most_fields:
+            raise FileError(
+                f"its rows have over {self._most_fields:,} different fields, and each has few of "
+                "them; select the columns that you need"
+            )
+        self._reader = JsonReader(
+            pa.struct(self._declared),
+            pa.struct(inferred),
+            others="refuse" if self._refuses_new_names else "skip",
+            ignored=tuple(self._ignored),
+            most_fields=self._most_fields,
+            used={field.name for field in inferred if field.name.casefold() in self._mentioned},
+        )
+
+    def _explained(
+        self, error: MalformedError | MismatchError, piece: Piece, position: int
+    ) -> FileError:
+        line = f"line {piece.lines[position]}"
+        if isinstance(error, MalformedError):
+            return FileError(f"{line} is {error}: {piece.documents[position].strip()[:100]}")
+        if error.path[0] in self._declared:
+            return FileError(f"{line}: {error}")
+        choices = "json" if isinstance(error, PastLimitsError) else "str or json"
+        advice = f"give {error.path[0]!r} a type, such as {choices}, with types= (--types)"
+        return FileError(f"{line}: {error}; {advice}")

@@ -1,0 +1,253 @@
+"""Converters for lists, maps and records, and the choice of a converter for a type."""
+
+import functools
+import itertools
+from collections.abc import Collection, Mapping, Sequence
+from types import GenericAlias
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+from pyarrow import types as pat
+
+from turbine import dtypes
+from turbine.dtypes import BINARY, BOOL, DATE, F32, F64, JSON, NULL, STR, DType
+from turbine.errors import ExpressionError
+from turbine.formats.json import inference, parsing, scalars, times
+from turbine.formats.json.scalars import Converter, MismatchError
+from turbine.formats.json.writing import is_spellable
+
+_LIMITS = (
+    f"the limits on inferred types ({inference.MOST_FIELDS:,} fields, "
+    f"nested {inference.DEEPEST} deep)"
+)
+
+
+class PastLimitsError(MismatchError):
+    """Inference gave a value no type, as that would have taken it past its limits."""
+
+    def __init__(self, text: bytes) -> None:
+        super().__init__(text, _LIMITS)
+
+
+def converter_for(field: pa.Field, is_declared: bool) -> Converter:
+    """A declared type takes other spellings of its values. An inferred one widens instead."""
+    dtype = field.type
+    if dtype == NULL:
+        return Converter(NULL, None) if is_declared else _Untyped(NULL, None)
+    if dtype == BOOL:
+        return scalars.DeclaredBool() if is_declared else Converter(BOOL, bool)
+    if dtype == STR:
+        return scalars.Text(is_declared)
+    if dtype == JSON:
+        return scalars.JsonText()
+    if dtype == BINARY:
+        return Converter(BINARY, bytes)  # msgspec decodes Base64
+    if dtypes.is_integer(dtype):
+        seen = None if is_declared else inference.integers_seen(field)
+        return scalars.Integer(dtype, is_declared, seen)
+    if dtype in (F32, F64):
+        return scalars.Float(dtype, is_declared)
+    if pat.is_decimal(dtype):
+        return scalars.Decimal(dtype)
+    if dtypes.is_timestamp(dtype):
+        return times.Timestamp(dtype)
+    if dtype == DATE:
+        return times.Date()
+    if pat.is_time(dtype):
+        return times.TimeOfDay(dtype)
+    if pat.is_struct(dtype) or pat.is_map(dtype) or pat.is_list(dtype):
+        return _nested_converter(dtype, is_declared)
+    plain = pa.list_(dtype.value_field) if pat.is_large_list(dtype) else dtypes.logical(dtype)
+    is_narrow = pat.is_dictionary(dtype) and dtype.index_type.bit_width < 32  # a batch may not fit
+    if plain == dtype or is_narrow or pat.is_float16(dtype) or pat.is_run_end_encoded(dtype):
+        raise ExpressionError(f"JSON cannot be decoded as {dtype}")
+    plain = JSON if isinstance(dtype, pa.JsonType) else plain
+    return _Encoded(dtype, converter_for(field.with_type(plain), is_declared))
+
+
+def _nested_converter(dtype: DType, is_declared: bool) -> Converter:
+    """An inferred type is built anew from its parts, to leave out what inference noted on them."""
+    if pat.is_list(dtype):
+        item = converter_for(dtype.value_field, is_declared)
+        return _List(dtype if is_declared else pa.list_(item.dtype), item)
+    if pat.is_map(dtype):
+        if pat.is_nested(dtype.key_type):
+            raise ExpressionError(f"JSON cannot be decoded as {dtype}, as its keys are text")
+        key, item = (converter_for(f, is_declared) for f in (dtype.key_field, dtype.item_field))
+        return _Map(dtype if is_declared else pa.map_(STR, item.dtype), key, item)
+    fields = converters_for(dtype, is_declared)
+    return Record(fields, dtype if is_declared else None, is_closed=not is_declared)
+
+
+def converters_for(struct: DType, is_declared: bool) -> dict[str, Converter]:
+    converters = {field.name: converter_for(field, is_declared) for field in struct}
+    if len(converters) < struct.num_fields:
+        raise ExpressionError(f"two fields of {struct} have one name")
+    return converters
+
+
+class _Untyped(Converter):
+    """For an inferred field that has only been null."""
+
+    def _convert_refused(self, text: bytes) -> Any:
+        raise PastLimitsError(text)
+
+
+class _Encoded(Converter):
+    """For a type such as a dictionary, which is built as its values are and then cast."""
+
+    def __init__(self, dtype: DType, plain: Converter) -> None:
+        super().__init__(dtype, plain.annotation)
+        self._plain, self.is_direct = plain, plain.is_direct
+
+    @property
+    def nullable(self) -> Any:
+        return self._plain.nullable
+
+    def convert(self, text: bytes) -> Any:
+        return self._plain.convert(text)
+
+    def to_array(self, values: list[Any]) -> pa.Array:
+        plain = self._plain.to_array(values)
+        try:
+            return (plain.storage if plain.type == JSON else plain).cast(self.dtype)
+        except pa.ArrowInvalid:  # bytes of another length than the type's
+            first = next(value for value in values if value is not None)
+            raise self.mismatch(msgspec.json.encode(first)) from None
+
+
+class _List(Converter):
+    def __init__(self, dtype: DType, item: Converter) -> None:
+        super().__init__(dtype, GenericAlias(list, item.nullable))
+        self._item, self.is_direct = item, item.is_direct
+
+    def _convert_refused(self, text: bytes) -> Any:
+        if not text.startswith(b"["):
+            raise self.mismatch(text)
+        return list(map(self._item.convert, parsing.items(text)))
+
+    def to_array(self, values: list[Any]) -> pa.Array:
+        items = self._item.to_array(list(itertools.chain.from_iterable(filter(None, values))))
+        return pa.ListArray.from_arrays(_offsets(values), items, self.dtype, mask=_nulls(values))
+
+
+class _Map(Converter):
+    def __init__(self, dtype: DType, key: Converter, item: Converter) -> None:
+        super().__init__(dtype, GenericAlias(dict, (str, item.nullable)))
+        self._key, self._item, self.is_direct = key, item, item.is_direct
+
+    def _convert_refused(self, text: bytes) -> Any:
+        if not text.startswith(b"{"):
+            raise self.mismatch(text)
+        members = parsing.members(text)
+        if not all(map(inference.is_unicode, members)):
+            raise self.mismatch(text, "a key is not valid Unicode")
+        return {key: self._item.convert(item) for key, item in members.items()}
+
+    def to_array(self, values: list[Any]) -> pa.Array:
+        present = list(filter(None, values))
+        items = self._item.to_array([item for value in present for item in value.values()])
+        return pa.MapArray.from_arrays(
+            _offsets(values), self._keys(present), items, self.dtype, mask=_nulls(values)
+        )
+
+    def _keys(self, objects: list[dict[str, Any]]) -> pa.Array:
+        texts = [key for each in objects for key in each]
+        if self._key.dtype == STR:
+            return pa.array(texts, STR)
+        keys = self._key.to_array([self._key.convert(msgspec.json.encode(key)) for key in texts])
+        owners = (number for number, each in enumerate(objects) for _ in each)
+        if len(set(zip(owners, keys.to_pylist(), strict=True))) < len(keys):
+            raise self.mismatch(b"{}", "two of its keys are equal")
+        return keys
+
+
+class Record(Converter):
+    """For an object with known fields.
+
+    If it `is_closed`, an object with a field that is neither known nor `ignored` does not fit.
+    Otherwise such fields are skipped. A missing field is null, or else has its value in `defaults`.
+    """
+
+    def __init__(
+        self,
+        fields: Mapping[str, Converter],
+        dtype: DType | None = None,
+        *,
+        is_closed: bool,
+        ignored: Collection[str] = (),
+        defaults: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.fields, self._is_closed = fields, is_closed
+        annotations = {name: converter.nullable for name, converter in fields.items()}
+        annotations |= {name: msgspec.Raw for name in ignored if is_closed and name not in fields}
+        # Attributes are named by position, so that a user's names never enter generated code.
+        self._attributes = {name: f"f{number}" for number, name in enumerate(annotations)}
+        self.is_direct = all(is_spellable(name) and fields[name].is_direct for name in fields)
+        attributes = self._attributes.items()
+        struct = msgspec.defstruct(
+            "Record",
+            [(f, annotations[name], (defaults or {}).get(name)) for name, f in attributes],
+            rename={f: name for name, f in attributes} if self.is_direct else None,
+            forbid_unknown_fields=is_closed,
+            gc=False,
+        )
+        if dtype is None:
+            dtype = pa.struct([(name, converter.dtype) for name, converter in fields.items()])
+        super().__init__(dtype, struct)
+
+    def _convert_refused(self, text: bytes) -> Any:
+        if not text.startswith(b"{"):
+            raise self.mismatch(text)
+        return self.from_members(parsing.members(text))
+
+    def from_members(self, members: Mapping[str, bytes]) -> Any:
+        record = self.annotation()
+        for name, text in members.items():
+            try:
+                if name in self.fields:
+                    setattr(record, self._attributes[name], self.fields[name].convert(text))
+                elif not self._is_closed or name in self._attributes:
+                    continue
+                elif inference.is_unicode(name):
+                    raise PastLimitsError(text)
+                else:
+                    raise MismatchError(text, "any column", "its name is not valid Unicode")
+            except MismatchError as error:
+                error.path.insert(0, name)
+                raise
+        return record
+
+    def to_columns(self, records: Sequence[Any]) -> dict[str, pa.Array]:
+        columns = {}
+        for number, (name, converter) in enumerate(self.fields.items()):
+            try:
+                columns[name] = converter.to_array(_gatherer(number)(records))
+            except MismatchError as error:
+                error.path.insert(0, name)
+                raise
+        return columns
+
+    def to_array(self, values: list[Any]) -> pa.Array:
+        if not self.fields:
+            return pa.array([value and {} for value in values], self.dtype)
+        empty = self.annotation()
+        children = self.to_columns([value or empty for value in values]).values()
+        return pa.StructArray.from_arrays(
+            list(children), fields=list(self.dtype), mask=_nulls(values)
+        )
+
+
+@functools.cache
+def _gatherer(number: int) -> Any:
+    """Python reads an attribute that is spelt out in half the time that `attrgetter` takes."""
+    return eval(f"lambda records: [record.f{number:d} for record in records]")
+
+
+def _nulls(values: list[Any]) -> pa.Array:
+    return pa.array([value is None for value in values], BOOL)
+
+
+def _offsets(values: list[Any]) -> pa.Array:
+    return pa.array([0, *itertools.accumulate(len(value or ()) for value in values)], pa.int32())

@@ -1,0 +1,166 @@
+"""The JSON reader: documents in, columns out. A document is one JSON object, and gives one row.
+
+msgspec decodes the usual document straight into a record of the present types. One that it refuses
+takes the general route, which converts the text of each field in turn. Only that route widens a
+type, or says what is wrong with a document.
+"""
+
+import contextlib
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import msgspec
+import pyarrow as pa
+
+from turbine.dtypes import DType
+from turbine.formats.json import inference, parsing
+from turbine.formats.json.nested import Record, converters_for
+from turbine.formats.json.parsing import Document, MalformedError
+from turbine.formats.json.scalars import MismatchError
+
+Errors: TypeAlias = dict[int, MalformedError | MismatchError]
+
+NO_FIELDS = pa.struct([])
+
+_PIECE_DOCUMENTS = 1000  # so few that their Python objects stay in the CPU's cache
+# A document that is None gives the TypeError, and too long an exponent the ArithmeticError.
+_REFUSED = (ValueError, TypeError, RecursionError, ArithmeticError)
+
+
+class Rows(NamedTuple):
+    """Positions are those of the documents. One that is None or blank has no row and no error."""
+
+    columns: dict[str, pa.Array]
+    kept: Sequence[int]  # the position of each row
+    errors: Errors  # by position, in order
+
+
+class JsonReader:
+    """Reads the `declared` fields in their types, and the `inferred` ones in types that widen.
+
+    The `ignored` fields are skipped, and `others` says what becomes of any further field. A missing
+    field is null, unless it has one of the `defaults`. `most_fields` and `used` are those of
+    `inference.widen`.
+    """
+
+    def __init__(
+        self,
+        declared: DType = NO_FIELDS,
+        inferred: DType = NO_FIELDS,
+        *,
+        others: Literal["infer", "skip", "refuse"],
+        ignored: Collection[str] = (),
+        defaults: Mapping[str, Any] | None = None,
+        most_fields: int = inference.MOST_FIELDS,
+        used: Container[str] | None = None,
+    ) -> None:
+        self._declared = converters_for(declared, is_declared=True)
+        self._others, self._ignored, self._defaults = others, ignored, defaults
+        self._most_fields, self._used = most_fields, used
+        self._adopt(inferred)
+
+    def _adopt(self, inferred: DType) -> None:
+        self.inferred = inferred
+        self._record = Record(
+            converters_for(inferred, is_declared=False) | self._declared,
+            is_closed=self._others != "skip",
+            ignored=self._ignored,
+            defaults=self._defaults,
+        )
+
+    @property
+    def types(self) -> dict[str, DType]:
+        """The type of each column."""
+        return {name: converter.dtype for name, converter in self._record.fields.items()}
+
+    def read(self, documents: Sequence[Document | None]) -> Rows:
+        if documents and isinstance(first := documents[0], bytes) and first.startswith(b"\0"):
+            # They probably all have a registry's header, and would all take the general route.
+            documents = [each and parsing.without_prefix(each) for each in documents]
+        may_widen = self._others == "infer" or self.inferred.num_fields > 0
+        pieces: list[Rows] = []
+        while (start := len(pieces) * _PIECE_DOCUMENTS) < len(documents) or not pieces:
+            some = documents[start : start + _PIECE_DOCUMENTS]
+            if piece := self._read_usual(some, start):
+                pieces.append(piece)
+                continue
+            records, errors = self._read_each(some, start)
+            mismatched = [documents[n] for n in errors if isinstance(errors[n], MismatchError)]
+            # These show that a type must change, but all the documents decide how.
+            if may_widen and mismatched and self._would_widen_for(mismatched):
+                self._adopt(self._widened(documents))
+                may_widen, pieces = False, []
+            else:
+                pieces.append(self._to_rows(records, list(records), errors))
+        return self._joined(pieces)
+
+    def _read_usual(self, documents: Sequence[Any], start: int) -> Rows | None:
+        """The rows, if msgspec decodes every document straight into the present types."""
+        if self._record.is_direct:
+            with contextlib.suppress(*_REFUSED):
+                columns = self._record.to_columns(list(map(self._record.decode, documents)))
+                return Rows(columns, range(start, start + len(documents)), {})
+        return None
+
+    def _read_each(self, documents: Sequence[Any], start: int) -> tuple[dict[int, Any], Errors]:
+        records, errors = {}, Errors()
+        decode = self._record.decode if self._record.is_direct else None
+        for position, document in enumerate(documents, start):
+            if decode:
+                try:
+                    records[position] = decode(document)
+                    continue
+                except _REFUSED:
+                    pass
+            text = document and parsing.without_prefix(document)
+            if text and not text.isspace():
+                try:
+                    record = self._with_nan(text) if decode else None
+                    records[position] = record or self._record.from_members(parsing.members(text))
+                except (MalformedError, MismatchError) as error:
+                    errors[position] = error.with_traceback(None)
+        return records, errors
+
+    def _with_nan(self, text: bytes) -> Any:
+        """A shortcut to the record, or None, for a document that is usual but for its `NaN`s."""
+        if (values := parsing.parse_if_python_wrote(text)) is not None:
+            for name in self._ignored:
+                if name not in self._declared:
+                    values.pop(name, None)
+            with contextlib.suppress(*_REFUSED):
+                return msgspec.convert(values, self._record.annotation)
+        return None
+
+    def _would_widen_for(self, documents: Iterable[Document | None]) -> bool:
+        return not self._widened(documents).equals(self.inferred, check_metadata=True)
+
+    def _widened(self, documents: Iterable[Document | None]) -> DType:
+        objects = parsing.objects_among(documents)
+        if self._others == "infer":
+            apart = {*self._declared, *self._ignored}
+            fields = [{k: v for k, v in each.items() if k not in apart} for each in objects]
+        else:
+            names = set(self.inferred.names)
+            fields = [{k: v for k, v in each.items() if k in names} for each in objects]
+        return inference.widen(self.inferred, fields, self._most_fields, self._used)
+
+    def _to_rows(self, records: dict[int, Any], kept: list[int], errors: Errors) -> Rows:
+        """Some types find a mismatch only in a whole column. Halving then finds its row."""
+        try:
+            return Rows(self._record.to_columns([records[n] for n in kept]), kept, errors)
+        except MismatchError as error:
+            if len(kept) == 1:
+                return self._to_rows(records, [], errors | {kept[0]: error.with_traceback(None)})
+        first = self._to_rows(records, kept[: len(kept) // 2], errors)
+        return self._joined([first, self._to_rows(records, kept[len(kept) // 2 :], {})])
+
+    def _joined(self, pieces: list[Rows]) -> Rows:
+        columns = {
+            name: pa.concat_arrays([piece.columns[name] for piece in pieces])
+            for name in self._record.fields
+        }
+        if all(isinstance(piece.kept, range) for piece in pieces):  # which lack no document
+            return Rows(columns, range(sum(len(piece.kept) for piece in pieces)), {})
+        kept = [position for piece in pieces for position in piece.kept]
+        errors = {position: error for piece in pieces for position, error in piece.errors.items()}
+        return Rows(columns, kept, dict(sorted(errors.items())))

@@ -1,0 +1,234 @@
+"""Converters from JSON values to Arrow arrays: their interface, and those of the simple types.
+
+A converter has two steps. The first makes a Python value. msgspec does that for a whole row,
+guided by each converter's `annotation`; a row that it refuses goes through `convert`, which also
+takes other spellings of a value. The second step, `to_array`, makes a column of those values.
+"""
+
+import contextlib
+import decimal
+import functools
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.arrow import arrays
+from turbine.dtypes import BOOL, F32, JSON, STR, DType
+from turbine.expr.printer import shorten
+
+LARGEST_EXACT = 2**53  # f64 holds every integer up to this one
+
+_NUMBER = re.compile(rb"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?|NaN|-?Infinity")
+_NOT_UNICODE = "it is not UTF-8, or has half of a surrogate pair"
+_QuotedNumber = Annotated[str, msgspec.Meta(pattern=r"\A-?[0-9]+(\.[0-9]+)?\Z")]
+
+
+class MismatchError(ValueError):
+    """A value does not fit its field's type. `text` is the value's JSON."""
+
+    def __init__(self, text: bytes, wanted: str, advice: str = "") -> None:
+        start = text[:400].decode(errors="backslashreplace")
+        self.value = {"[": "a list", "{": "an object"}.get(start[:1]) or shorten(start, 80)
+        self.wanted, self.advice = wanted, advice
+        self.path: list[str] = []  # the enclosing records fill it in
+
+    def __str__(self) -> str:
+        field = ".".join(self.path)
+        problem = f"the field {field!r} is {self.value}, which does not fit {self.wanted}"
+        return f"{problem}: {self.advice}" if self.advice else problem
+
+
+class Converter:
+    """Converts the values of one type. As it stands, it takes only what its annotation does."""
+
+    is_direct = True  # whether msgspec can decode into the annotation and miss no field
+
+    def __init__(self, dtype: DType, annotation: Any) -> None:
+        self.dtype, self.annotation = dtype, annotation
+
+    @property
+    def nullable(self) -> Any:
+        """The annotation, allowing null too."""
+        return self.annotation and self.annotation | None
+
+    @functools.cached_property
+    def decode(self) -> Callable[[bytes | str], Any]:
+        return msgspec.json.Decoder(self.annotation).decode
+
+    def convert(self, text: bytes) -> Any:
+        """The Python value for some well-formed JSON. It may raise `MismatchError`."""
+        if text == b"null":
+            return None
+        if self.is_direct:
+            try:
+                return self.decode(text)
+            except (ValueError, ArithmeticError):
+                pass
+        return self._convert_refused(text)
+
+    def _convert_refused(self, text: bytes) -> Any:
+        """Convert a value that msgspec does not decode into the annotation."""
+        raise self.mismatch(text)
+
+    def to_array(self, values: list[Any]) -> pa.Array:
+        """A column of converted values. Some types find a mismatch only here."""
+        return pa.array(values, self.dtype)
+
+    def mismatch(self, text: bytes, advice: str = "") -> MismatchError:
+        return MismatchError(text, dtypes.name(self.dtype), advice)
+
+
+class DeclaredBool(Converter):
+    def __init__(self) -> None:
+        super().__init__(BOOL, bool)
+
+    def _convert_refused(self, text: bytes) -> Any:
+        if text not in (b'"true"', b'"false"'):
+            raise self.mismatch(text)
+        return text == b'"true"'
+
+
+class Text(Converter):
+    """If it is declared, it also takes any other value, as that is written."""
+
+    def __init__(self, is_declared: bool) -> None:
+        # Numbers are often declared as text, and a positive integer has only one spelling.
+        super().__init__(STR, str | Annotated[int, msgspec.Meta(ge=1)] if is_declared else str)
+        self._is_declared = is_declared
+
+    def convert(self, text: bytes) -> Any:
+        if self._is_declared and not text.startswith((b'"', b"null")):
+            return _as_written(self, text)
+        return super().convert(text)
+
+    def _convert_refused(self, text: bytes) -> Any:
+        raise self.mismatch(text, _NOT_UNICODE if text.startswith(b'"') else "")
+
+    def to_array(self, values: list[Any]) -> pa.Array:
+        try:
+            return pa.array(values, STR)
+        except pa.ArrowTypeError:
+            return pa.array([None if value is None else str(value) for value in values], STR)
+
+
+class JsonText(Converter):
+    """Keeps any value as it is written."""
+
+    def __init__(self) -> None:
+        super().__init__(JSON, msgspec.Raw)
+
+    @property
+    def nullable(self) -> Any:
+        return msgspec.Raw
+
+    def _convert_refused(self, text: bytes) -> Any:
+        return text
+
+    def to_array(self, values: list[Any]) -> pa.Array:
+        texts = (b"null" if value is None else bytes(value) for value in values)
+        kept = [None if text == b"null" else _as_written(self, text) for text in texts]
+        return pa.ExtensionArray.from_storage(JSON, pa.array(kept, STR))
+
+
+def _as_written(converter: Converter, text: bytes) -> str:
+    try:
+        return text.decode()
+    except UnicodeError:
+        raise converter.mismatch(text, _NOT_UNICODE) from None
+
+
+class _Number(Converter):
+    """If it is declared, it also takes a number in quotes."""
+
+    def __init__(self, dtype: DType, annotation: Any, is_declared: bool) -> None:
+        super().__init__(dtype, annotation | _QuotedNumber if is_declared else annotation)
+        self._is_declared = is_declared
+
+    def _convert_refused(self, text: bytes) -> Any:
+        digits = text[1:-1] if self._is_declared and text.startswith(b'"') else text
+        if _NUMBER.fullmatch(digits):
+            with contextlib.suppress(ArithmeticError):  # the exponent may be too long
+                if (value := self._exactly(decimal.Decimal(digits.decode()))) is not None:
+                    return value
+        raise self.mismatch(text)
+
+    def _exactly(self, number: decimal.Decimal) -> Any:
+        """The number as a value of this type, or None if the type does not hold it."""
+        raise NotImplementedError
+
+    def to_array(self, values: list[Any]) -> pa.Array:
+        try:
+            return pa.array(values, self.dtype)
+        except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+            return pa.array(list(map(self._unquoted, values)), self.dtype)
+
+    def _unquoted(self, value: Any) -> Any:
+        number = self.convert(value.encode()) if type(value) is str else value
+        if type(number) is int and number >= 2**64:
+            raise self.mismatch(str(number).encode())
+        return number
+
+
+class Integer(_Number):
+    """An inferred one takes only the integers `seen`, so that inference hears of any others."""
+
+    def __init__(self, dtype: DType, is_declared: bool, seen: range | None = None) -> None:
+        least, most = (seen[0], seen[-1]) if seen else dtypes.bounds(dtype)
+        self._least, self._most = least, most
+        self._may_become_float = not is_declared and most <= LARGEST_EXACT
+        # msgspec cannot check a bound past i64, so `to_array` checks that of u64.
+        bounds = msgspec.Meta(ge=least, le=most if most < 2**63 else None)
+        super().__init__(dtype, Annotated[int, bounds], is_declared)
+
+    def _exactly(self, number: decimal.Decimal) -> Any:
+        if self._may_become_float or not number.is_finite():
+            return None
+        fits = self._least <= number <= self._most and number == number.to_integral_value()
+        return int(number) if fits else None
+
+
+class Float(_Number):
+    """A fraction is rounded to the nearest float, but an integer never is."""
+
+    def __init__(self, dtype: DType, is_declared: bool) -> None:
+        self._float = np.float32 if dtype == F32 else np.float64
+        self._largest = float(np.finfo(self._float).max)
+        exact = 2**24 if dtype == F32 else LARGEST_EXACT
+        in_range = msgspec.Meta(ge=-self._largest, le=self._largest)
+        real = Annotated[float, in_range] if dtype == F32 else float
+        whole = Annotated[int, msgspec.Meta(ge=-exact, le=exact)]
+        super().__init__(dtype, real | whole, is_declared)
+
+    def _exactly(self, number: decimal.Decimal) -> Any:
+        value = float(number)
+        if not number.is_finite():
+            return value
+        if abs(value) > self._largest:
+            return None
+        if number.as_tuple().exponent != 0:
+            return value
+        held = self._float(value)
+        # JavaScript writes a large float as its shortest digits and then zeros.
+        is_shortest = self._is_declared and number == decimal.Decimal(str(held))
+        return value if is_shortest or number == decimal.Decimal(float(held)) else None
+
+
+class Decimal(Converter):
+    def __init__(self, dtype: DType) -> None:
+        super().__init__(dtype, decimal.Decimal)
+
+    def to_array(self, values: list[Any]) -> pa.Array:
+        return pa.array([None if v is None else self._rescaled(v) for v in values], self.dtype)
+
+    def _rescaled(self, value: decimal.Decimal) -> decimal.Decimal:
+        if value.is_finite():
+            try:
+                return arrays.rescaled(value, self.dtype)
+            except decimal.DecimalException:
+                pass
+        raise self.mismatch(str(value).encode())
