@@ -108,6 +108,7 @@ def test_a_title_is_skipped(save, title, separator):
         ("Staff//name;city/Al;Oslo", 1),
         ("Staff,/,/name,city/Al,Oslo", 1),
         ("# Staff/name,city/Al,Oslo", 1),
+        ("# Staff/# in/# May/name;city/Al;Oslo", 1),
         ("Staff/name,city,role/Al,Oslo,cook", 1),
         ("Staff//name,city", 0),
         ("Who,,Pay,/name,city,base,bonus/Al,Oslo,5,1", 1),
@@ -163,6 +164,11 @@ def test_a_bad_row_is_an_error_with_its_line(save, monkeypatch, text, line, line
         ("tags/a;b/c;d", "skip_rows", 1, {"a": ["c"], "b": ["d"]}),
         ("x/r1,5/r2,6", "skip_rows", 0, {"x": ["r1,5", "r2,6"]}),
         ("a,/x,y/z,w", "skip_rows", 0, {"a": ["x", "z"], "column1": ["y", "w"]}),
+        ("Counts//n/1/2", "skip_rows", 2, {"n": [1, 2]}),
+        ("# Counts/n/1/2", "skip_rows", 1, {"n": [1, 2]}),
+        ("By,Ann//k,n/x,2", "skip_rows", 2, {"k": ["x"], "n": [2]}),
+        ("T/By,Ann/a,b,c/x,y,z", "skip_rows", 2, {"a": ["x"], "b": ["y"], "c": ["z"]}),
+        ("T/U/V/W//a;b/x;y", "skip_rows", 4, {"a": ["x"], "b": ["y"]}),
         ("T,/By,Ann/,/a,b/1,2", "skip_rows", 3, {"a": [1], "b": [2]}),
     ],
 )
@@ -182,11 +188,18 @@ def test_options_together(save):
 
 
 def test_the_query_does_not_choose_the_header(save):
-    path = save("From,May/To,June//n,v/1,2")
+    path = save("From,May/To,June/n,v/1,2")
     assert tdf.read_csv(path).columns == ["From", "May"]
     with pytest.raises(Exception, match="no column named 'n'"):
         tdf.sql("SELECT n FROM t", t=tdf.read_csv(path)).collect()
-    assert tdf.read_csv(path, skip_rows=3).select("n").collect().to_pydict() == {"n": [1]}
+    assert tdf.read_csv(path, skip_rows=2).select("n").collect().to_pydict() == {"n": [1]}
+
+
+def test_decimal_commas_in_one_column_cast_doubt_on_the_others(save):
+    path = save("x\tn/1,5\t3.000")
+    with pytest.raises(FileError, match=r"could be 3\.0 or 3000; give decimal="):
+        tdf.read_csv(path).select("n").collect()
+    assert tdf.read_csv(path, decimal=",").collect().to_pydict() == {"x": [1.5], "n": [3000]}
 
 
 def test_counting_needs_no_types(save):

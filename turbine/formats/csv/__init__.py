@@ -1,1 +1,5 @@
-"""CSV: `layout` finds the separator and the header, and `cells` splits the rows below it."""
+"""CSV.
+
+`layout` finds the separator and the header from a `sample` of the first lines, with the help of
+`titles`. Then `cells` splits the rows below, and `reading` gives them types.
+"""

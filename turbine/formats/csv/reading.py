@@ -42,8 +42,10 @@ def read_csv(files: Sequence[File], wanted: Wanted, options: ReadOptions) -> Sou
                 yield pa.record_batch(columns, schema=schema)
 
     table = SpooledTable(schema, counted(SCANNING, wanted_cells()))
-    separator = ";" if any(layout.separator == ";" for layout in layouts.values()) else ","
-    return replace(typed_source(table, options, separator), file_rows=file_rows)
+    has_decimal_commas = any(layout.has_decimal_commas for layout in layouts.values())
+    return replace(
+        typed_source(table, options, ";" if has_decimal_commas else ","), file_rows=file_rows
+    )
 
 
 def csv_names(files: Sequence[File], options: ReadOptions) -> list[str]:

@@ -6,6 +6,7 @@ import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from turbine.formats.spellings import MISSING
 
@@ -18,10 +19,10 @@ _VALUE = re.compile(
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     text: str
     cells: list[str]
+    names: list[str]  # the cells without spaces round them
     start: int  # the number of lines above it
     end: int
 
@@ -29,9 +30,13 @@ class Row:
     def width(self) -> int:
         return len(self.cells)
 
-    @functools.cached_property
-    def names(self) -> list[str]:
-        return [cell.strip() for cell in self.cells]
+    @property
+    def is_comment(self) -> bool:
+        return self.text.startswith("#")
+
+    @property
+    def has_value(self) -> bool:
+        return any(map(_kind, self.names))
 
     @property
     def filled(self) -> int:
@@ -43,28 +48,30 @@ class Row:
         return self.width > 1 and all(cell.startswith(" ") for cell in self.cells[1:])
 
 
+def split_rows(lines: Sequence[str], separator: str, *, is_whole_file: bool) -> list[Row]:
+    """The rows that are not empty."""
+    reader, start = csv.reader(lines, delimiter=separator), 0
+    rows = []
+    with contextlib.suppress(csv.Error):  # a very long cell ends the sample
+        for cells in reader:
+            text = "".join(lines[start : reader.line_num]).rstrip("\r\n")
+            rows.append(Row(text, cells, list(map(str.strip, cells)), start, reader.line_num))
+            start = reader.line_num
+    if not is_whole_file and len(rows) > 1:
+        rows.pop()  # which the sample's end may have cut short
+    return [row for row in rows if any(row.names)]
+
+
 @dataclass(frozen=True)
 class Sample:
-    """Rows that are not empty. The first is taken for the header."""
+    """Some rows, of which the first is taken for the header."""
 
     separator: str
     rows: Sequence[Row]
+    may_be_text: bool  # whether the separator may just be a part of one column's values
 
-    @classmethod
-    def split(cls, lines: Sequence[str], separator: str, *, is_whole_file: bool) -> "Sample":
-        reader, start = csv.reader(lines, delimiter=separator), 0
-        rows = []
-        with contextlib.suppress(csv.Error):  # a very long cell ends the sample
-            for cells in reader:
-                text = "".join(lines[start : reader.line_num]).rstrip("\r\n")
-                rows.append(Row(text, cells, start, reader.line_num))
-                start = reader.line_num
-        if not is_whole_file and len(rows) > 1:
-            rows.pop()  # which the sample's end may have cut short
-        return cls(separator, [row for row in rows if row.filled])
-
-    def starting_at(self, position: int) -> "Sample":
-        return Sample(self.separator, self.rows[position:])
+    def __getitem__(self, part: slice) -> "Sample":
+        return Sample(self.separator, self.rows[part], self.may_be_text)
 
     @property
     def header(self) -> Row:
@@ -104,13 +111,13 @@ class Sample:
         has_years_as_names = sum(bool(_YEAR.fullmatch(name)) for name in names) > 1
         for position, name in enumerate(names):
             below = [row.names[position] for row in self.body if row.names[position] not in MISSING]
-            kinds = set(map(_kind, below if self.body else [name]))
-            if name in MISSING or not kinds or None in kinds:
+            cells = below if self.body else [name]
+            if name in MISSING or not cells or not all(map(_kind, cells)):
                 continue
             if has_years_as_names and _YEAR.fullmatch(name):
                 likeness[position] = bool(below) and all(map(_YEAR.fullmatch, below))
             else:
-                likeness[position] = _kind(name) in kinds
+                likeness[position] = _kind(name) in map(_kind, cells)
         return likeness
 
 
