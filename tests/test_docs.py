@@ -23,7 +23,8 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if blocks(p, "python")], ids=lambda page: page.name
 )
-def test_python_examples(page):
+def test_python_examples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     examples = blocks(page, "python")
     assert all(example.startswith(">>>") for example in examples)
     test = doctest.DocTestParser().get_doctest("\n".join(examples), {}, page.name, None, 0)

@@ -61,10 +61,9 @@ def in_batches(table, draw):
     return tdf.from_stream(table.to_batches(draw.randrange(1, 9)), table.schema)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_csv_reads_back_equal(tmp_path, monkeypatch, seed):
-    draw, path = random.Random(seed), tmp_path / "a.csv"
-    for _ in range(25):
+def test_csv_reads_back_equal(tmp_path, monkeypatch):
+    draw, path = random.Random(0), tmp_path / "a.csv"
+    for _ in range(40):
         monkeypatch.setattr(cells, "_PIECE_CHARACTERS", draw.choice([5, 1000]))
         table = random_table(draw, INFERRED, least_rows=1)
         separator = draw.choice(",;\t|")

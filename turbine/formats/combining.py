@@ -43,7 +43,7 @@ def combined_schema(
 
 
 def _common_field(name: str, schemas: Sequence[pa.Schema]) -> pa.Field:
-    fields = [field for schema in schemas for field in schema if field.name == name]
+    fields = [schema.field(n) for schema in schemas for n in schema.get_all_field_indices(name)]
     alone = [pa.schema([field.with_nullable(True)]) for field in fields]
     try:
         return pa.unify_schemas(alone, promote_options="permissive").field(0)
@@ -67,8 +67,8 @@ def conformed(
     """A batch of one file in the schema of all. `keys` are those of that file's folders."""
     if batch.schema.equals(schema):
         return batch
-    stored = batch.schema.names
-    is_prefix = schema.names[: len(stored)] == stored  # and so names may repeat
+    stored = set(batch.schema.names)
+    is_prefix = schema.names[: batch.num_columns] == batch.schema.names  # and so names may repeat
     columns = []
     for position, field in enumerate(schema):
         if field.name in stored:

@@ -167,9 +167,14 @@ class _Text:
             return None
         return found or self.as_time()
 
+    @functools.cached_property
+    def _has_plain_numbers(self) -> bool:
+        """Most columns of numbers do, and this one pass spares them all the other checks."""
+        return not self._find(f",|{spellings.UNUSUAL_NUMBER}")
+
     def _spoilt(self, numbers: Column, options: ReadOptions) -> str | None:
         """A cell that would lose something as a number."""
-        if not self._find(spellings.UNUSUAL_NUMBER):
+        if self._has_plain_numbers or not self._find(spellings.UNUSUAL_NUMBER):
             return None
         for code in spellings.CODES + (() if options.decimal else spellings.GROUPED_CODES):
             if (cell := self._find(code.shape)) and not self._find(code.unless):
@@ -184,28 +189,19 @@ class _Text:
 
     def _as_any_number(self, separator: str, options: ReadOptions) -> Column | None:
         point = None if options.decimal == "," else self.as_number(".")
+        if options.decimal == ".":
+            return point
         # Semicolons come from places where 1.234 may be a thousand and more.
-        doubtful = r",|\.\d{3}" if separator == ";" else ","
-        if options.decimal == "." or (point and not self._find(doubtful)):
+        if point and self._has_plain_numbers and not (separator == ";" and self._find(r"\.\d{3}")):
             return point
         comma = self.as_number(",")
         return self._agreed(point, comma, "give decimal= (--decimal) or types= (--types)")
 
     def as_time(self) -> Column | None:
-        found = self._first(
-            [
-                *spellings.iso_readings(),
-                *spellings.spelt_readings(["%Y/%m/%d", "%Y-%m-%d", *spellings.MONTH_NAMES]),
-            ]
-        )
-        if found is not None:
-            return found
-        day_first, month_first = (
-            self._first(spellings.spelt_readings(x))
-            for x in (spellings.DAY_FIRST, spellings.MONTH_FIRST)
-        )
-        return self._agreed(
-            day_first, month_first, "read it as str with types= (--types), and parse it"
+        clear, day_first, month_first = spellings.time_readings()
+        advice = "read it as str with types= (--types), and parse it"
+        return self._first(clear) or self._agreed(
+            self._first(day_first), self._first(month_first), advice
         )
 
     def _agreed(self, a: Column | None, b: Column | None, advice: str) -> Column | None:

@@ -1,5 +1,6 @@
 """How people write numbers, times and missing values, and which look-alikes are codes."""
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,12 +14,12 @@ MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
 CELL = fn.col("cell")
 
 _GROUP_GAPS = " '\xa0\u202f\u2019"
-MONTH_NAMES = [
+_MONTH_NAMES = [
     layout.replace("%b", month)
     for layout in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y")
     for month in ("%b", "%B")
 ]
-DAY_FIRST, MONTH_FIRST = (
+_DAY_FIRST, _MONTH_FIRST = (
     [f"{a}{s}{b}{s}%Y" for s in "/.-"] for a, b in (("%d", "%m"), ("%m", "%d"))
 )
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p")
@@ -52,7 +53,7 @@ GROUPED_CODES = (
 TOO_LONG_FOR_A_FLOAT = (
     r"^[+-]?(9\d{15}$|\d{16}[.,]\d+[1-9]|\d{17}|9(\D\d{3}){5}|\d(\d+|\D\d{3})(\D\d{3}){5})"
 )
-# Each cell that the patterns above match has this too, so one pass clears most columns.
+# Each cell that the patterns above match has this too.
 UNUSUAL_NUMBER = r"[^-0-9.,]|[.,].*[.,]|^-?\d{16}"
 
 
@@ -61,7 +62,19 @@ def _without_grouping(decimal: str) -> Expr:
     return fn.replace(fn.regex_replace(CELL, f"[{other}{_GROUP_GAPS}]", ""), decimal, ".")
 
 
-def number_readings(decimal: str) -> Iterator[Reading]:
+@functools.cache
+def number_readings(decimal: str) -> list[Reading]:
+    return list(_number_readings(decimal))
+
+
+@functools.cache
+def time_readings() -> tuple[list[Reading], list[Reading], list[Reading]]:
+    """Those that have one meaning, those with the day first, and those with the month first."""
+    clear = [*_iso_readings(), *_spelt_readings(["%Y/%m/%d", "%Y-%m-%d", *_MONTH_NAMES])]
+    return clear, list(_spelt_readings(_DAY_FIRST)), list(_spelt_readings(_MONTH_FIRST))
+
+
+def _number_readings(decimal: str) -> Iterator[Reading]:
     # No leading zeros: those mark a code, which a number would spoil.
     other = "," if decimal == "." else "."
     plain, grouped = r"(0|[1-9]\d*)", rf"[1-9]\d{{0,2}}([{other}{_GROUP_GAPS}]\d{{3}})+"
@@ -75,7 +88,7 @@ def number_readings(decimal: str) -> Iterator[Reading]:
         yield Reading(f"[+-]?({real})", fn.cast_or_null(digits, "f64"))
 
 
-def iso_readings() -> Iterator[Reading]:
+def _iso_readings() -> Iterator[Reading]:
     date, clock = r"\d{4}-\d\d-\d\d", r"[T ]\d\d:\d\d(:\d\d(\.%s)?)?"
     yield Reading(date, fn.cast_or_null(CELL, "date"))
     # The last is for years that nanoseconds cannot reach, where the extra digits are all zeros.
@@ -85,7 +98,7 @@ def iso_readings() -> Iterator[Reading]:
         yield Reading(zoned, fn.cast_or_null(CELL, pa.timestamp(unit, "UTC")))
 
 
-def spelt_readings(layouts: list[str]) -> Iterator[Reading]:
+def _spelt_readings(layouts: list[str]) -> Iterator[Reading]:
     def parsed(layout: str, clock: str) -> Expr:
         return fn.parse_ts_or_null(CELL, layout + clock, "us")
 

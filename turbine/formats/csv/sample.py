@@ -12,7 +12,7 @@ from turbine.formats.spellings import MISSING
 
 _VALUE = re.compile(
     r"(?P<time>\d+[-/:]\d.*|\d\d?\.\d\d?\.\d{4}.*|\d\d?[ -][a-z]+[ -]\d{4}.*)"
-    r"|(?P<number>[-+]?[$€£]?\.?\d[\d.,'\s]*(e[-+]?\d+)?%?)"
+    r"|(?P<number>[-+]?[$€£]?\.?\d[\d.,'\s]*(e[-+]?\d+)?%?|[-+]?inf|nan)"
     r"|(?P<bool>true|false)",
     re.IGNORECASE,
 )

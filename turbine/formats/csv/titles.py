@@ -91,7 +91,7 @@ def _has_second_header(title: Sample, table: Sample) -> bool:
     return (
         (_has_gap(title, table) or (are_comments and title.header.text.startswith("# ")))
         and bool(table.body and table.named_columns)
-        and not table.value_in_header
+        and not table.header.has_value
     )
 
 

@@ -86,7 +86,8 @@ def read_parquet(files: Sequence[File], wanted: Wanted, options: ReadOptions) ->
     schema = combined_schema(stored, wanted, options)
 
     def part(number: int) -> _Part:
-        own = [name for name in schema.names if name in stored[number].names]
+        present = set(stored[number].names)
+        own = [name for name in schema.names if name in present]
         return _Part(
             files[number],
             wanted.keys_of(number),
