@@ -140,6 +140,11 @@ def is_native(dtype: DType) -> bool:
     return dtype in MACHINE_TYPES or is_time(dtype)
 
 
+def is_ordered(dtype: DType) -> bool:
+    """Whether it is a dictionary whose entries are categories, from the least to the greatest."""
+    return bool(pat.is_dictionary(dtype) and dtype.ordered)
+
+
 def storage(dtype: DType) -> DType:
     """The machine type behind a native type."""
     return I64 if is_timestamp(dtype) else I32 if dtype == DATE else dtype

@@ -46,6 +46,9 @@ class Partial:
 
     # The columns that hold values of each argument, and so are cast when it widens.
     typed_columns: ClassVar[tuple[str, ...]] = ()
+    # The arguments that it orders rows by, and the one whose values it gives as its result.
+    ordering_args: ClassVar[tuple[int, ...]] = ()
+    result_arg: ClassVar[int | None] = None
 
     def accept(self, value: Value) -> Value:
         """Check an argument, and bring it to one of the types that the state can have."""
@@ -206,6 +209,8 @@ class Extreme(Partial):
 
     is_least: bool
     typed_columns = ("value",)
+    ordering_args: ClassVar[tuple[int, ...]] = (0,)
+    result_arg: ClassVar[int | None] = 0
     skips_nan: ClassVar = True
 
     def slots(self, types: Types) -> dict[str, Slot]:
@@ -249,6 +254,8 @@ class ExtremeWithNan(Extreme):
 
 @dataclass(frozen=True)
 class Truth(Extreme):
+    ordering_args, result_arg = (), None
+
     def accept(self, value: Value) -> Value:
         return promotion.boolean(value)
 
@@ -262,6 +269,7 @@ class Pick(Partial):
 
     is_first: bool
     typed_columns = ("value", "by", "then_by")
+    ordering_args, result_arg = (1,), 0
     descends: ClassVar = False  # whether `by` is in descending order
 
     def _prefers_least(self, name: str) -> bool:

@@ -13,7 +13,7 @@ from turbine import aggregates as agg
 from turbine import functions as fn
 from turbine.arrow.arrays import from_numbers
 from turbine.dataframe.sources import OP, Piece
-from turbine.dataframe.stages import Compute, Stage, joined
+from turbine.dataframe.stages import Compute, Stage, as_one_batch, joined
 from turbine.dataframe.steps import Join, Limit, Project, Step, spare_names
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
@@ -22,7 +22,6 @@ from turbine.functions.support import encodings
 from turbine.planner.columns import References
 from turbine.planner.explain import ExplainStage
 from turbine.runtime.group_state import Numbers
-from turbine.runtime.inputs import batches_of
 from turbine.runtime.records import Records
 from turbine.udfs.aggregate import UserAggregate
 
@@ -102,11 +101,7 @@ class Changes(Stage):
         kind = _Changing if self._retracts else _Growing
         with contextlib.closing(kind(self._values, is_keyed=bool(self._keys))) as totals:
             for number, piece in enumerate(self._inputs.run(pieces)):
-                rows = (
-                    piece
-                    if isinstance(piece, pa.RecordBatch)
-                    else pa.concat_batches(batches_of(piece))
-                )
+                rows = as_one_batch(piece)
                 gone = totals.displaced_by(rows)
                 if self._retracts:
                     rows = _remaining(rows)
@@ -118,7 +113,7 @@ class Changes(Stage):
 
     def _changes(self, numbering: Records, before: pa.Table, after: pa.Table) -> pa.Table:
         """Each group's old row and then its new one, unless they are the same."""
-        both = joined([before, after] if len(before) else [after]).combine_chunks()
+        both = pa.table(as_one_batch(joined([before, after] if len(before) else [after])))
         groups, is_new = both[_GROUP].to_numpy(), np.arange(len(both)) >= len(before)
         _, old, new = np.intersect1d(groups[~is_new], groups[is_new], True, return_indices=True)
         new += len(before)
@@ -128,7 +123,7 @@ class Changes(Stage):
         order = np.argsort(groups, kind="stable")
         order = order[is_kept[order]]
         changed = both.take(order)
-        columns = numbering.state.export_keys(groups[order]) | {n: changed[n] for n in self._values}
+        columns = numbering.keys_of(groups[order]) | {n: changed[n] for n in self._values}
         return pa.table(columns | {OP: pa.array(OPS).take(kinds[order]), ROW: groups[order]})
 
 
@@ -216,7 +211,7 @@ class _Changing:
         if self._retracting:
             self._retracting.records.retract(self._rows.filter(self._is_going))
             self._retracting.change(rows)
-        self._rows = joined([self._rows.filter(~self._is_going), rows]).combine_chunks()
+        self._rows = pa.table(as_one_batch(joined([self._rows.filter(~self._is_going), rows])))
 
     def results(self, groups: Numbers) -> pa.Table:
         assert self._rows is not None

@@ -11,7 +11,7 @@ from turbine import dtypes
 from turbine.arrow import arrays
 from turbine.dataframe.partitions import Calls, Partitions
 from turbine.dataframe.sources import Piece
-from turbine.dataframe.stages import Stage, joined, taken, whole
+from turbine.dataframe.stages import Stage, as_one_batch, joined, taken
 from turbine.errors import ComputeError
 from turbine.functions.native.calls import ramps
 from turbine.runtime.inputs import batches_of
@@ -111,7 +111,7 @@ class Lateral(Stage):
             if samples:
                 table, earlier_rows = joined(samples), earlier_rows - partitions.count
                 yield from emit(
-                    pa.record_batch(list(map(whole, table.columns)), table.column_names),
+                    as_one_batch(table),
                     partitions.endings(),
                 )
 

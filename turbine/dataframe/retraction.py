@@ -26,7 +26,7 @@ class NumberRows(Stage):
     title = "match changes to their rows"
 
     def schema(self, given: pa.Schema) -> pa.Schema:
-        types = (t if getattr(t, "ordered", False) else dtypes.logical(t) for t in given.types)
+        types = (t if dtypes.is_ordered(t) else dtypes.logical(t) for t in given.types)
         return pa.schema([*zip(given.names, types, strict=True), (ROW, pa.int64())])
 
     def run(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
@@ -63,7 +63,7 @@ class NumberRows(Stage):
 
 def _filterable(column: pa.Array) -> pa.Array:
     """The aggregation keeps, selects and joins these rows, which Arrow cannot do with views."""
-    return column if getattr(column.type, "ordered", False) else encodings.plain(column)
+    return column if dtypes.is_ordered(column.type) else encodings.plain(column)
 
 
 def _comparable(column: pa.Array) -> list[Any]:

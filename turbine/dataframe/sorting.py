@@ -12,7 +12,7 @@ from turbine import dtypes
 from turbine.dataframe.sources import Piece
 from turbine.dataframe.stages import Stage, joined, taken, whole
 from turbine.errors import ExpressionError
-from turbine.functions.support import encodings
+from turbine.functions.support import categories, encodings
 
 _ROWS_AT_A_TIME = 1 << 20
 _SPARE_ROWS = 1 << 16  # held beyond twice the limit, so that small pieces share the work
@@ -64,6 +64,8 @@ class Order(Stage):
 
 def _keys_of(values: pa.Array, down: bool) -> list[_Key]:
     """NaN is the greatest number, but Arrow would put it last in either direction."""
+    if dtypes.is_ordered(values.type):
+        return [(categories.own_ranks(values), down)]
     values = encodings.plain(values)
     if down and dtypes.is_float(values.type) and (is_nan := pc.is_nan(values)).true_count:
         return [(is_nan, down), (values, down)]

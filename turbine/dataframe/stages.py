@@ -6,12 +6,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from turbine import dtypes
 from turbine.aggregates import Aggregate, Multi
 from turbine.arrow import arrays
 from turbine.dataframe.sources import Piece
 from turbine.expr import Expr
 from turbine.expr.node import Node
-from turbine.functions.support import encodings
+from turbine.functions.support import categories, encodings
 from turbine.planner.explain import ExplainStage
 from turbine.progress import counted
 from turbine.runtime.inputs import numbering_rows
@@ -110,11 +111,16 @@ class Reduce(Stage):
 
 
 def whole(values: pa.ChunkedArray) -> pa.Array:
-    return (
-        values.chunk(0)
-        if values.num_chunks == 1
-        else arrays.join(values.chunks or [pa.nulls(0, values.type)])
-    )
+    if values.num_chunks == 1:
+        return values.chunk(0)
+    join = categories.joined if dtypes.is_ordered(values.type) else arrays.join
+    return join(values.chunks or [pa.nulls(0, values.type)])
+
+
+def as_one_batch(piece: Piece) -> pa.RecordBatch:
+    if isinstance(piece, pa.RecordBatch):
+        return piece
+    return pa.record_batch(list(map(whole, piece.columns)), piece.column_names)
 
 
 def taken(values: pa.Array, order: Any) -> pa.Array:

@@ -27,6 +27,7 @@ class Function:
     parameters: tuple[inspect.Parameter, ...]
     symbol: str | None = None  # its Python operator
     is_adjustment: bool = False  # it gives its first argument, except in edge cases
+    sees_categories: bool = False  # otherwise its arguments come as plain values
     # For each argument in turn, the mask of rows that need it, if not all do. It is given a list,
     # which by then holds the values of the arguments before that one.
     guards: Callable[[list[Any]], Iterator[Any]] = lambda earlier: itertools.repeat(None)

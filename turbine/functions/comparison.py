@@ -19,7 +19,7 @@ from turbine.expr import Comparand, Constants, Expr, Subject, function
 from turbine.expr.node import literal
 from turbine.functions.native import calls
 from turbine.functions.native.layout import IF_LESS, IF_MORE, IF_SAME
-from turbine.functions.support import literals, vocabulary
+from turbine.functions.support import categories, literals, vocabulary
 from turbine.functions.support.conversion import convert, literal_value
 from turbine.functions.support.literals import Literal
 from turbine.functions.support.promotion import adopt, common_type, number
@@ -54,6 +54,8 @@ _OUTCOMES = {-1: IF_LESS, 0: IF_SAME, 1: IF_MORE}
 
 def compare(test: Primitive, a: Value, b: Value) -> Value:
     """An exact comparison, also where no type holds both sides."""
+    if (a.categories or b.categories) and test in _MIRRORED:
+        a, b = categories.ranks([a, b])
     a, b = adopt([a, b], "compare")
     dtype = common_type([a, b], "compare")
     if dtypes.is_native(dtype):
@@ -132,7 +134,7 @@ def not_equal(a: Subject, b: Comparand) -> Expr:
     """
 
 
-@function(functools.partial(compare, ops.LESS), symbol="<")
+@function(functools.partial(compare, ops.LESS), symbol="<", sees_categories=True)
 def less(a: Subject, b: Comparand) -> Expr:
     """`a` is less. Text is ordered by code point.
 
@@ -141,7 +143,7 @@ def less(a: Subject, b: Comparand) -> Expr:
     """
 
 
-@function(functools.partial(compare, ops.LESS_EQUAL), symbol="<=")
+@function(functools.partial(compare, ops.LESS_EQUAL), symbol="<=", sees_categories=True)
 def less_equal(a: Subject, b: Comparand) -> Expr:
     """`a` is less or equal.
 
@@ -150,7 +152,7 @@ def less_equal(a: Subject, b: Comparand) -> Expr:
     """
 
 
-@function(functools.partial(compare, ops.GREATER), symbol=">")
+@function(functools.partial(compare, ops.GREATER), symbol=">", sees_categories=True)
 def greater(a: Subject, b: Comparand) -> Expr:
     """`a` is greater. ISO 8601 text beside a date or timestamp is read as one.
 
@@ -159,7 +161,7 @@ def greater(a: Subject, b: Comparand) -> Expr:
     """
 
 
-@function(functools.partial(compare, ops.GREATER_EQUAL), symbol=">=")
+@function(functools.partial(compare, ops.GREATER_EQUAL), symbol=">=", sees_categories=True)
 def greater_equal(a: Subject, b: Comparand) -> Expr:
     """`a` is greater or equal.
 
@@ -173,7 +175,7 @@ def _between(a: Value, lo: Value, hi: Value) -> Value:
     return strict(BOOL, above.data & below.data, above, below)
 
 
-@function(_between)
+@function(_between, sees_categories=True)
 def between(a: Subject, lo: Comparand, hi: Comparand) -> Expr:
     """`lo <= a <= hi`, or null if any of the three is.
 

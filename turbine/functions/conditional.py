@@ -18,7 +18,7 @@ from turbine.expr.node import CATALOG, Function, Node
 from turbine.expr.wrapper import as_operand, as_subject
 from turbine.functions.comparison import compare
 from turbine.functions.native import calls
-from turbine.functions.support import encodings, integers
+from turbine.functions.support import categories, encodings, integers
 from turbine.functions.support.promotion import boolean, unify
 from turbine.ir import ops
 from turbine.ir.ops import TRUE, Kind, Op, array_function
@@ -111,11 +111,11 @@ def conditional(*args: Value) -> Value:
     """Takes a condition and a value for each branch, then perhaps a default."""
     conditions = [boolean(arg) for arg in args[:-1:2]]
     default = args[-1] if len(args) % 2 else constant(None, NULL)
-    *values, default = unify([*args[1::2], default], "mix the branch")
+    choices = [*args[1::2], default]
+    *values, default = unify(choices, "mix the branch")
     pairs = zip(conditions, values, strict=True)
-    return _first_taken(
-        [_Branch(c.valid & c.data, c.failure, value) for c, value in pairs], default
-    )
+    branches = [_Branch(c.valid & c.data, c.failure, value) for c, value in pairs]
+    return categories.chosen_from(_first_taken(branches, default), choices)
 
 
 class When:
@@ -173,7 +173,9 @@ def _rows_of_branches(earlier: list[Value]) -> Iterator[Op]:
 
 
 _ARGS = (Parameter("args", Parameter.VAR_POSITIONAL),)
-CATALOG["when"] = Function("when", when, conditional, _ARGS, guards=_rows_of_branches)
+CATALOG["when"] = Function(
+    "when", when, conditional, _ARGS, guards=_rows_of_branches, sees_categories=True
+)
 
 
 def _rows_still_null(earlier: list[Value]) -> Iterator[Op]:
@@ -191,10 +193,10 @@ def first_present(*args: Value) -> Value:
         _Branch(value.valid, value.failure, replace(result, failure=NEVER))
         for value, result in zip(values, known, strict=True)
     ]
-    return _first_taken(branches, last)
+    return categories.chosen_from(_first_taken(branches, last), args)
 
 
-@function(first_present, guards=_rows_still_null)
+@function(first_present, guards=_rows_still_null, sees_categories=True)
 def coalesce(*exprs: Operand) -> Expr:
     """The first argument that is not null.
 
@@ -203,7 +205,7 @@ def coalesce(*exprs: Operand) -> Expr:
     """
 
 
-@function(first_present, guards=_rows_still_null)
+@function(first_present, guards=_rows_still_null, sees_categories=True)
 def if_null(a: Subject, fallback: Operand) -> Expr:
     """`a`, or `fallback` where it is null.
 
@@ -215,10 +217,10 @@ def if_null(a: Subject, fallback: Operand) -> Expr:
 def _null_if(a: Value, b: Value) -> Value:
     same = compare(ops.EQUAL, a, b)
     valid = a.valid & ~(same.valid & same.data)
-    return Value(a.type, a.data, valid, a.failure | same.failure)
+    return Value(a.type, a.data, valid, a.failure | same.failure, categories=a.categories)
 
 
-@function(_null_if)
+@function(_null_if, sees_categories=True)
 def null_if(a: Subject, b: Operand) -> Expr:
     """Null where `a` equals `b`, and otherwise `a`.
 

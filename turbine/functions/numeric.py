@@ -17,7 +17,7 @@ from turbine import dtypes
 from turbine.arrow import arrays
 from turbine.dtypes import F64, U64, is_float, is_signed
 from turbine.expr import Expr, Subject, function
-from turbine.functions.support import integers
+from turbine.functions.support import categories, integers
 from turbine.functions.support.conversion import convert
 from turbine.functions.support.promotion import number, numbers, unify
 from turbine.ir import ops
@@ -89,6 +89,8 @@ _KEEP_NULLS = pc.ElementWiseAggregateOptions(skip_nulls=False)
 
 def _extreme(pick: Primitive, arrow_name: str) -> Callable[[Value, Value], Value]:
     def rule(a: Value, b: Value) -> Value:
+        if a.categories or b.categories:
+            return categories.at_rank(rule(*categories.ranks([a, b])), [a, b])
         a, b = unify([a, b], "compare")
         if a.type == dtypes.STR:
             return vector(_extreme_text, a.type, a, b, options=(arrow_name,))
@@ -103,7 +105,7 @@ smaller = _extreme(_least, "min_element_wise")
 larger = _extreme(_greatest, "max_element_wise")
 
 
-@function(smaller)
+@function(smaller, sees_categories=True)
 def min2(a: Subject, b: Subject) -> Expr:
     """The smaller of two numbers, times or texts. Null and NaN propagate.
 
@@ -112,7 +114,7 @@ def min2(a: Subject, b: Subject) -> Expr:
     """
 
 
-@function(larger)
+@function(larger, sees_categories=True)
 def max2(a: Subject, b: Subject) -> Expr:
     """The larger of two numbers, times or texts. Null and NaN propagate.
 
@@ -122,11 +124,13 @@ def max2(a: Subject, b: Subject) -> Expr:
 
 
 def _clip(a: Value, lo: Value, hi: Value) -> Value:
+    if a.categories or lo.categories or hi.categories:
+        return categories.at_rank(_clip(*categories.ranks([a, lo, hi])), [a, lo, hi])
     a, lo, hi = unify([a, lo, hi], "compare")
     return smaller(larger(a, lo), hi)
 
 
-@function(_clip)
+@function(_clip, sees_categories=True)
 def clip(a: Subject, lo: Subject, hi: Subject) -> Expr:
     """`a`, raised to `lo` and then lowered to `hi`. Null and NaN propagate.
 

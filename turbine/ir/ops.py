@@ -133,6 +133,7 @@ class ArrayFunction:
     keeps_nulls: bool = False  # whether the result is null exactly where the first argument is
     reads_encoded: bool = False  # whether it takes text as views or a dictionary too
     makes_plain: bool = False  # whether it only copies such text, for those that do not
+    reads_dictionary: bool = False  # whether it needs a whole dictionary column, not its entries
 
     def __call__(self, dtype: DType, *args: Op, options: tuple[Any, ...] = ()) -> Op:
         if self.reads_encoded:

@@ -51,6 +51,7 @@ class Value:
     weak: bool = False  # a plain literal, which adopts the type of the other side when it fits
     node: Node | None = None  # where it came from, for messages
     encoding: DType | None = None  # the Arrow type asked for, if this becomes an output
+    categories: Op | None = None  # the ordered dictionary column that gives this value its order
 
     @property
     def is_constant(self) -> bool:

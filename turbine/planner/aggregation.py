@@ -16,7 +16,7 @@ from turbine.errors import ExpressionError
 from turbine.expr.node import Node
 from turbine.expr.printer import quote
 from turbine.functions.comparison import compare
-from turbine.functions.support import encodings
+from turbine.functions.support import categories, encodings
 from turbine.functions.support.conversion import convert
 from turbine.ir import ops
 from turbine.ir.folds import Fold, Slot, Text
@@ -24,7 +24,7 @@ from turbine.ir.ops import FALSE, TRUE, Op
 from turbine.ir.values import Failure, Value, constant, strict
 from turbine.planner.bind import Binding
 from turbine.planner.columns import Reference
-from turbine.planner.grouping import Grouping, StateTypes, column_name, has_escapes
+from turbine.planner.grouping import Grouping, Place, StateTypes, column_name, has_escapes
 from turbine.planner.plan import Plan
 from turbine.planner.schedule import schedule, schedule_fold
 from turbine.udfs.aggregate import UserAggregate
@@ -61,10 +61,15 @@ class Aggregation(Binding):
             [self._accepted(need.partial.accept, node, users[number]) for node in need.args]
             for number, need in enumerate(grouping.needs)
         ]
+        self.ordered_columns = self._rank_categories(keys, args)
         found = grouping.unflatten(
             [_evident_type(value) for each in (keys, *args) for value in each]
         )
-        self.types = grouping.widest(earlier, found)
+        unseen = (  # only a batch shows what the categories are
+            (place, categories.Categories(pa.array([], dtypes.logical(column.type))))
+            for place, column in self.ordered_columns.items()
+        )
+        self.types = grouping.widest(earlier, found._replace(categories=tuple(unseen)))
 
         keys = [
             self._widened(key, t, exactly=True)
@@ -89,6 +94,23 @@ class Aggregation(Binding):
         self.has_native_values = not all(
             isinstance(v, UserAggregate) for v in grouping.values.values()
         )
+
+    def _rank_categories(self, keys: list[Value], args: list[list[Value]]) -> dict[Place, Op]:
+        """Replace the arguments that order rows by their ranks, where they have categories.
+
+        It returns the column that has the categories of each such argument, key or result.
+        """
+        columns = {Place(None, n): key.categories for n, key in enumerate(keys) if key.categories}
+        for number, (need, values) in enumerate(zip(self._grouping.needs, args, strict=True)):
+            for position, value in enumerate(values):
+                place = Place(number, position)
+                is_ranked = self._grouping.holds_ranks(place)
+                if value.categories and (is_ranked or position == need.partial.result_arg):
+                    columns[place] = value.categories
+                if value.categories and is_ranked:
+                    (rank,) = categories.ranks([value])
+                    values[position] = replace(rank, failure=value.failure, node=value.node)
+        return columns
 
     def plan_keys(self) -> Plan:
         """The plan that checks rows and finds their groups, but folds nothing."""

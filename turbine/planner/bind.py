@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from turbine.dtypes import BOOL
+from turbine import dtypes
+from turbine.dtypes import BINARY, BOOL, STR, DType
 from turbine.errors import ExpressionError
 from turbine.expr.node import CALL, CATALOG, COLUMN, LITERAL, Node, walk
 from turbine.expr.printer import to_python
@@ -163,9 +164,14 @@ class Binder:
         self._evaluate(node, list(map(self._value, node.args)), need)
 
     def _evaluate(self, node: Node, args: list[Value], need: Need) -> None:
+        if not (node.function in CATALOG and CATALOG[node.function].sees_categories):
+            args = [replace(arg, categories=None) if arg.categories else arg for arg in args]
         with _naming(node):
             if node.function == COLUMN:
-                value = load(self._columns[Reference(**node.options)])
+                column = self._columns[Reference(**node.options)]
+                value = load(column)
+                if dtypes.is_ordered(column.type) and _can_be_looked_up(value.type):
+                    value = replace(value, categories=column)
             elif node.function == LITERAL:
                 value, dtype = literal_value(node.options["value"]), node.options["dtype"]
                 value = value if dtype is None else cast_literal(value, dtype)
@@ -174,6 +180,10 @@ class Binder:
             else:
                 value = CATALOG[node.function].rule(*node.arguments(args, lambda _, option: option))
         self._values[node] = replace(value, node=node)
+
+
+def _can_be_looked_up(dtype: DType) -> bool:
+    return dtypes.is_native(dtype) or dtype in (STR, BINARY)
 
 
 @contextlib.contextmanager

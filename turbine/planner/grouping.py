@@ -10,6 +10,7 @@ from turbine.dtypes import NULL, DType
 from turbine.errors import ExpressionError
 from turbine.expr.node import Node
 from turbine.expr.printer import to_python
+from turbine.functions.support.categories import ADVICE, Categories
 from turbine.functions.support.promotion import promote
 from turbine.ir.folds import Slot
 from turbine.planner.columns import References
@@ -19,9 +20,21 @@ from turbine.udfs.aggregate import Hosted
 MOST_KEYS = 63  # their escapes share a word
 
 
+class Place(NamedTuple):
+    """Of a key, or of an argument of a need."""
+
+    need: int | None
+    position: int
+
+
 class StateTypes(NamedTuple):
     keys: tuple[DType, ...]
     args: tuple[tuple[DType, ...], ...]  # of each need
+    # Of those that have ordered categories. What a need orders rows by is held as its rank.
+    categories: tuple[tuple[Place, Categories], ...] = ()
+
+    def at(self, place: Place) -> DType:
+        return (self.keys if place.need is None else self.args[place.need])[place.position]
 
     def flat(self) -> list[DType]:
         return [*self.keys, *(dtype for args in self.args for dtype in args)]
@@ -85,7 +98,7 @@ class Grouping:
 
     def widest(self, old: StateTypes, new: StateTypes) -> StateTypes:
         """The types that hold both."""
-        widened = []
+        categories, widened = self._common_categories(old, new), []
         for node, a, b in zip(self._typed_nodes(), old.flat(), new.flat(), strict=True):
             widened.append(promote(a, b))
             if widened[-1] is None:
@@ -93,7 +106,32 @@ class Grouping:
                     f"{to_python(node, longest=200)} was {dtypes.name(a)} and is now "
                     f"{dtypes.name(b)}; cast it to one type"
                 )
-        return self.unflatten(widened)
+        return self.unflatten(widened)._replace(categories=categories)
+
+    def holds_ranks(self, place: Place) -> bool:
+        """Whether the state there holds ranks, if the values have categories."""
+        need = None if place.need is None else self.needs[place.need]
+        return need is not None and place.position in need.partial.ordering_args
+
+    def _common_categories(
+        self, old: StateTypes, new: StateTypes
+    ) -> tuple[tuple[Place, Categories], ...]:
+        """Keys and results that have also been plain values stay plain."""
+        before, now = dict(old.categories), dict(new.categories)
+        common = before | now
+        for place in list(common):
+            has_ranks, other = self.holds_ranks(place), new if place in before else old
+            if place in before and place in now:
+                common[place] = before[place].merged(now[place], may_grow=not has_ranks)
+            elif other.at(place) != NULL and not has_ranks:
+                del common[place]
+            elif other.at(place) != NULL:
+                node = self.needs[place.need or 0].args[place.position]
+                raise ExpressionError(
+                    f"{to_python(node, longest=200)} has had both ordered categories and plain "
+                    f"values, which have no common order; {ADVICE}"
+                )
+        return tuple(common.items())
 
     def slots(self, types: StateTypes) -> dict[str, Slot]:
         return {

@@ -11,6 +11,7 @@ from turbine.dtypes import DType
 from turbine.errors import ExpressionError
 from turbine.expr.node import COLUMN, Node
 from turbine.expr.printer import quote
+from turbine.functions.support import categories
 from turbine.functions.support.encodings import materialise
 from turbine.ir.ops import Op
 from turbine.planner.bind import Binding
@@ -36,11 +37,13 @@ class Projection(Binding):
         self.types: list[DType] = []
         for node in outputs.values():
             value = self.values[node]
-            is_bare = node.function == COLUMN  # and so passes through in its own encoding
-            arrays.append(
-                self._columns[Reference(**node.options)] if is_bare else materialise(value)
-            )
-            self.types.append(arrays[-1].type if is_bare else value.encoding or value.type)
+            if node.function == COLUMN:  # it passes through in its own encoding
+                array = self._columns[Reference(**node.options)]
+            else:
+                array = categories.as_column(value) if value.categories else materialise(value)
+            arrays.append(array)
+            is_encoded = node.function == COLUMN or value.categories
+            self.types.append(array.type if is_encoded else value.encoding or value.type)
 
         failure = functools.reduce(operator.or_, (self.values[n].failure for n in outputs.values()))
         keep = self.keep

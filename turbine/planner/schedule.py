@@ -129,7 +129,7 @@ class _Drafter:
         chains: dict[Op, _VectorDraft] = {}
         for op in calls:
             source, *others = {sources.get(a, a) for a in op.args if a.kind is not Kind.LITERAL}
-            if others:
+            if others or op.detail.reads_dictionary:
                 self.drafts.append(_VectorDraft(None, [op]))
                 continue
             if source not in chains:

@@ -16,7 +16,7 @@ from turbine.errors import ComputeError, ExpressionError
 from turbine.expr.wrapper import Expr, Plain
 from turbine.planner.aggregation import Aggregation
 from turbine.planner.explain import ExplainStage, explain
-from turbine.planner.grouping import Grouping, StateTypes
+from turbine.planner.grouping import Grouping, Place, StateTypes
 from turbine.profiling import IN_PYTHON, timed
 from turbine.runtime import merging
 from turbine.runtime.caller import reporting
@@ -86,7 +86,7 @@ class Aggregator:
         other = self.blank()
         other._state = GroupState(self._grouping, types)
         nothing = other._state.export(np.empty(0, np.int64))
-        return pa.table(other._finish(nothing, self.values)).schema
+        return other._result_of(nothing).schema
 
     def update(self, data: Any) -> None:
         """Add the rows of a batch or table. If this raises, the state is as it was."""
@@ -99,6 +99,7 @@ class Aggregator:
             if not data.num_rows and self._state.is_used:
                 return
             batches = [data] if is_batch else batches_of(data)
+            update = update.for_categories_of(batches)
             try:
                 self._apply(update, batches)
             except UnsureError:
@@ -207,7 +208,10 @@ class Aggregator:
     def result(self) -> pa.Table:
         """The keys, then the aggregates, a row per group in no set order. It resets nothing."""
         with self._lock:
-            return pa.table(self._finish(self._state.export(), self.values))
+            return self._result_of(self._state.export())
+
+    def _result_of(self, exported: Exported) -> pa.Table:
+        return pa.table(self._finish(exported, self.values) | self._with_categories(exported[0]))
 
     def _finish(self, exported: Exported, names: Iterable[str]) -> dict[str, pa.Array]:
         keys, *columns = exported
@@ -226,7 +230,28 @@ class Aggregator:
                     raise ComputeError(
                         "\n".join([reason, f"  in {value!r}", *where]), group
                     ) from error.__cause__
+                results[name] = self._as_categories(results[name], self._result_place(name))
         return results
+
+    def _result_place(self, name: str) -> Place | None:
+        """Of the argument whose values an aggregate gives, if there is one."""
+        need = self._grouping.uses[name][0]
+        position = self._grouping.needs[need].partial.result_arg
+        return None if position is None else Place(need, position)
+
+    def _as_categories(self, values: pa.Array, place: Place | None) -> pa.Array:
+        """Keys or results as an ordered column, if they came from one."""
+        for own, categories in self._state.types.categories:
+            if own == place:
+                has_ranks = self._grouping.holds_ranks(own)
+                return categories.at(values) if has_ranks else categories.encode(values)
+        return values
+
+    def _with_categories(self, keys: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+        return {
+            name: self._as_categories(values, Place(None, position))
+            for position, (name, values) in enumerate(keys.items())
+        }
 
     def explain(self, schema: SchemaLike | None = None, stage: ExplainStage = "plan") -> str:
         """The "plan", "source", "llvm" or "asm" for a schema, or else for the one last seen."""

@@ -11,9 +11,10 @@ from turbine.arrow import arrays
 from turbine.dtypes import DType
 from turbine.errors import ComputeError, TurbineError
 from turbine.functions.support import encodings
+from turbine.functions.support.categories import Categories
 from turbine.ir import ops
 from turbine.planner.aggregation import plan_merge
-from turbine.planner.grouping import Grouping, StateTypes, column_name
+from turbine.planner.grouping import Grouping, Place, StateTypes, column_name
 from turbine.runtime.diagnosis import show_first
 from turbine.runtime.fold_call import FoldCall
 from turbine.runtime.group_state import Exported, GroupState, Numbers
@@ -132,6 +133,10 @@ def to_table(state: GroupState, groups: Numbers | None = None) -> pa.Table:
         "turbine.grouping": state.grouping.fingerprint,
         "turbine.types": json.dumps([dtypes.name(dtype) for dtype in state.types.flat()]),
     }
+    if state.types.categories:
+        metadata["turbine.categories"] = json.dumps(
+            [[*place, categories.as_text()] for place, categories in state.types.categories]
+        )
     return pa.table(columns, metadata=metadata)
 
 
@@ -149,7 +154,10 @@ def from_table(grouping: Grouping, table: pa.Table) -> tuple[StateTypes, Exporte
     try:
         pairs = zip(json.loads(type_names), grouping.no_types.flat(), strict=True)
         types = grouping.unflatten([dtypes.resolve(name) for name, _ in pairs])
-    except (ValueError, TypeError, TurbineError):
+        listed = json.loads(metadata.get(b"turbine.categories", b"[]"))
+        ordered = ((Place(*place), Categories.from_text(text)) for *place, text in listed)
+        types = types._replace(categories=tuple(ordered))
+    except (ValueError, TypeError, TurbineError, OSError):
         raise TurbineError("the state is damaged: its types cannot be read") from None
     exported = GroupState(grouping, types).export()
     for number, part in enumerate(exported):

@@ -66,9 +66,13 @@ class Records(Aggregator):
 
     def number(self, batch: pa.RecordBatch) -> Numbers:
         """Add rows that cannot fail, and return the group of each."""
-        update = self._bind(batch.schema)
+        update = self._bind(batch.schema).for_categories_of([batch])
         state = self._state = self._merger.widened(self._state, update.types)
         return state.trace(lambda: update.fold(state, batch), len(batch))
+
+    def keys_of(self, groups: Numbers) -> dict[str, pa.Array]:
+        """As `result` gives them."""
+        return self._with_categories(self._state.export_keys(groups))
 
     def words(self, value: str, slot: str, state: GroupState | None = None) -> Numbers:
         """A view of one slot of the first partial of an aggregate."""

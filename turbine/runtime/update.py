@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from turbine.arrow import arrays
 from turbine.functions.support import encodings
+from turbine.functions.support.categories import Categories
 from turbine.planner.aggregation import Aggregation
 from turbine.planner.columns import Signature
 from turbine.planner.grouping import Grouping, StateTypes
@@ -75,6 +76,21 @@ class Update:
         self._width = len(schema) + len(added)
         positions = [*self.positions, *range(len(schema), self._width)]
         self.places = dict(zip([*aggregation.columns, *added], positions, strict=True))
+
+    def for_categories_of(self, batches: list[pa.RecordBatch]) -> "Update":
+        """The same update, with types that have the categories of some batches too."""
+        types = self.types
+        for batch in batches if types.categories else ():
+            found = [
+                (place, Categories.of(batch.column(self.places[column])))
+                for place, column in self.aggregation.ordered_columns.items()
+            ]
+            kept = dict(types.categories)
+            kept |= {place: categories for place, categories in found if place in kept}
+            types = self._grouping.widest(types, types._replace(categories=tuple(kept.items())))
+        if types is self.types or types == self.types:
+            return self
+        return Update(self._grouping, self.schema, types, self.versions)
 
     @functools.cached_property
     def careful(self) -> "Update":

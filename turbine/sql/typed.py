@@ -86,14 +86,14 @@ def sql_zoned_as_text(a: Subject) -> Expr:
 
 
 def _nan_last(least: Value, a: Value, b: Value) -> Value:
-    if not dtypes.is_float(least.type):
+    if least.categories or not dtypes.is_float(least.type):
         return least
     x, y = (value.data for value in numbers(a, b))
     of_numbers = ops.select(ops.EQUAL(y, y), least.data, x)
     return replace(least, data=ops.select(ops.EQUAL(x, x), of_numbers, y))
 
 
-@function(_nan_last, is_adjustment=True)
+@function(_nan_last, is_adjustment=True, sees_categories=True)
 def sql_nan_last(least: Subject, a: Subject, b: Subject) -> Expr:
     """`min2(a, b)`, adjusted so that NaN is greater than any number."""
 

@@ -1,0 +1,189 @@
+"""Ordered categories, such as Polars' Enum: a dictionary column whose entries are in their order.
+
+That order is in the data, not in the type. So a plan orders such values by their *ranks*, which it
+looks up in the dictionary of each batch.
+"""
+
+import base64
+import functools
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turbine import dtypes
+from turbine.arrow import arrays
+from turbine.dtypes import I32, DType
+from turbine.errors import ExpressionError
+from turbine.functions.support import encodings
+from turbine.functions.support.promotion import unify
+from turbine.ir.ops import FALSE, Op, array_function
+from turbine.ir.values import Failure, Value, from_array, strict, to_array
+
+ADVICE = 'for plain values, use cast(..., "str")'
+
+
+def ordered_type(dtype: DType) -> DType:
+    """The type of computed values that keep their categories."""
+    return pa.dictionary(I32, dtype, ordered=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """Distinct values, from the least to the greatest. With no rows, a column may have none."""
+
+    values: pa.Array
+
+    @classmethod
+    def of(cls, column: pa.Array) -> "Categories":
+        return cls(arrays.narrow(encodings.plain(column.dictionary)))
+
+    def as_text(self) -> str:
+        """For metadata: an Arrow IPC stream of one column, in Base64."""
+        batch, sink = pa.record_batch({"category": self.values}), pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, batch.schema) as writer:
+            writer.write_batch(batch)
+        return base64.b64encode(sink.getvalue()).decode()
+
+    @classmethod
+    def from_text(cls, text: str) -> "Categories":
+        (values,) = pa.ipc.open_stream(base64.b64decode(text)).read_all().columns
+        values.validate(full=True)
+        return cls(values.combine_chunks())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Categories) and self.values.equals(other.values)
+
+    def __hash__(self) -> int:
+        return len(self.values)
+
+    def __str__(self) -> str:
+        shown = " < ".join(map(repr, self.values[:10].to_pylist()))
+        return shown + (" < ..." if len(self.values) > 10 else "")
+
+    def merged(self, other: "Categories", *, may_grow: bool = True) -> "Categories":
+        """The order that both are part of, if there is no doubt about it."""
+        shorter, longer = sorted([self, other], key=lambda each: len(each.values))
+        if shorter == longer or not len(shorter.values):
+            return longer
+        if may_grow and self.values.type == other.values.type:
+            few, many = shorter.values.to_pylist(), longer.values.to_pylist()
+            rest = iter(many)
+            if all(value in rest for value in few):
+                return longer
+            if _ascends(few) and _ascends(many):
+                return Categories(pa.array(sorted({*few, *many}), self.values.type))
+        raise ExpressionError(
+            f"the categories were {self}, and are now {other}; give every batch the same; "
+            f"or {ADVICE}"
+        )
+
+    def encode(self, values: pa.Array) -> pa.Array:
+        """Some of these values, as an ordered column."""
+        return self.at(_positions(values, self.values))
+
+    def at(self, ranks: pa.Array) -> pa.Array:
+        return pa.DictionaryArray.from_arrays(ranks.cast(I32), self.values, ordered=True)
+
+
+def _ascends(values: list[Any]) -> bool:
+    try:
+        return all(a < b for a, b in itertools.pairwise(values))
+    except TypeError:
+        return False
+
+
+def joined(parts: Sequence[pa.Array]) -> pa.Array:
+    """Pieces of an ordered column, end to end. Arrow would order the categories as it met them."""
+    own = list(map(Categories.of, parts))
+    common = functools.reduce(Categories.merged, own)
+    if all(each == common for each in own):
+        indices, dictionary = [part.indices for part in parts], parts[0].dictionary
+        return pa.DictionaryArray.from_arrays(pa.concat_arrays(indices), dictionary, ordered=True)
+    return common.at(pa.concat_arrays([_positions(part, common.values) for part in parts]))
+
+
+def own_ranks(column: pa.Array) -> pa.Array:
+    """Integers that sort as the values of an ordered column do."""
+    if pa.types.is_nested(column.type.value_type) or isinstance(
+        column.type.value_type, pa.BaseExtensionType
+    ):
+        return column.indices  # such as pandas' intervals, which Arrow cannot look up
+    return _positions(column, Categories.of(column).values)
+
+
+def _positions(values: pa.Array, categories: pa.Array) -> pa.Array:
+    """Null for a value that is not among them."""
+    if pa.types.is_dictionary(values.type):
+        return _positions(values.dictionary, categories).take(values.indices)
+    if values.null_count == len(values):
+        return pa.nulls(len(values), I32)
+    values = arrays.wide(encodings.plain(values))
+    return pc.index_in(values, categories.cast(values.type, safe=False), skip_nulls=True)
+
+
+@array_function(cost=3, reads_dictionary=True)
+def _rank(values: pa.Array | pa.Scalar, *columns: pa.Array) -> pa.Array:
+    first, *others = map(Categories.of, columns)
+    rows = len(columns[0])
+    if any(other != first for other in others):
+        return pa.nulls(rows, I32)
+    if isinstance(values, pa.Scalar):
+        return arrays.repeat(_positions(pa.repeat(values, 1), first.values)[0], rows)
+    return _positions(values, first.values)
+
+
+@array_function(cost=3, reads_dictionary=True)
+def _category(ranks: pa.Array | pa.Scalar, column: pa.Array, dtype: DType) -> pa.Array:
+    ranks = arrays.repeat(ranks, len(column)) if isinstance(ranks, pa.Scalar) else ranks
+    return encodings.take(Categories.of(column).values.cast(dtype, safe=False), ranks)
+
+
+@array_function(cost=3, reads_dictionary=True)
+def _encoded(values: pa.Array, column: pa.Array) -> pa.Array:
+    return Categories.of(column).encode(values)
+
+
+def ranks(values: Sequence[Value]) -> list[Value]:
+    """Of some values, of which one at least has categories. A row with another value fails."""
+    return [_ranked(value, _columns_of(values)) for value in unify(values, "compare")]
+
+
+def _columns_of(values: Sequence[Value]) -> list[Op]:
+    return list(dict.fromkeys(value.categories for value in values if value.categories))
+
+
+def _ranked(value: Value, columns: list[Op]) -> Value:
+    reason = "the value is not one of the categories, so it has no place in their order"
+    if len(columns) > 1:
+        reason = "the columns have different categories, so they have no common order"
+    rank = from_array(_rank(I32, encodings.before_decoding(to_array(value)), *columns))
+    return strict(I32, rank.data, value, fails=Failure(~rank.valid, f"{reason}; {ADVICE}"))
+
+
+def at_rank(rank: Value, values: Sequence[Value]) -> Value:
+    """The value of a rank that comes from the `ranks` of some values."""
+    column = _columns_of(values)[0]
+    dtype = dtypes.logical(column.type)
+    result = from_array(_category(dtype, to_array(rank), column, options=(dtype,)))
+    return replace(result, failure=rank.failure, categories=column)
+
+
+def chosen_from(result: Value, choices: Sequence[Value]) -> Value:
+    """A choice among values has their categories, if all that are not null have some."""
+    columns = _columns_of(choices)
+    if not columns or any(dtypes.logical(column.type) != result.type for column in columns):
+        return result
+    if any(choice.valid is not FALSE and not choice.categories for choice in choices):
+        return result
+    failure = _ranked(result, columns).failure if len(columns) > 1 else result.failure
+    return replace(result, failure=failure, categories=columns[0])
+
+
+def as_column(value: Value) -> Op:
+    """A value that has categories, as an array that has them too."""
+    assert value.categories
+    return _encoded(ordered_type(value.type), encodings.materialise(value), value.categories)
