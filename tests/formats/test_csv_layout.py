@@ -141,6 +141,9 @@ def test_other_titles(save, text, rows):
         ('a,b/1,2/3,"x/4,5', 3),
         ('a,b/1,2/"x,3/4,5', 3),
         ('a/1/"x/4', 3),
+        ('a,b/1,"x/2,y/3,"z"/4,w', 2),
+        ('a,"b/1,2/3,4', 1),
+        ('"a,b/1,2', 1),
     ],
 )
 def test_a_bad_row_is_an_error_with_its_line(save, monkeypatch, text, line, line_end, piece):

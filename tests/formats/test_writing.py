@@ -1,4 +1,5 @@
 import gzip
+import uuid
 from datetime import date
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from turbine.formats.parquet import writing
 
 TABLE = pa.table({"n": [1, 0, 3], "s": ["a,b", None, ""]})
 FRAME = tdf.from_arrow(TABLE)
+UNION = pa.UnionArray.from_sparse(pa.array([0, 1], pa.int8()), [pa.array([1, 2]), pa.array("ab")])
+NULL_ENTRY = pa.DictionaryArray.from_arrays([2, 1, None, 0], ["z", None, "a"], ordered=True)
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +34,14 @@ def test_text_formats():
     assert gzip.decompress(Path("a.tsv.gz").read_bytes()) == b'n\ts\n1\ta,b\n0\t\n3\t""\n'
     assert Path("a.dat").read_text() == '1;"a,b"\n0;\n3;""\n'
     assert duckdb.sql("FROM 'a.json'").fetchall() == [(1, "a,b"), (0, None), (3, "")]
+
+
+def test_a_file_system_that_renames():
+    url = f"fsspec+memory:///{uuid.uuid4()}"
+    FRAME.write_csv(f"{url}/a.csv")
+    FRAME.write_parquet(f"{url}/d", partition_by="s")
+    assert tdf.read_csv(f"{url}/*.csv").collect() == TABLE
+    assert tdf.read_parquet(f"{url}/d").sort("n").collect() == TABLE.sort_by("n")
 
 
 def test_home_and_urls(tmp_path, monkeypatch):
@@ -68,6 +79,14 @@ def test_partitions_keep_any_text_as_text(monkeypatch):
     assert pa.table(theirs) == table
 
 
+def test_partitions_of_encoded_columns():
+    views = pa.array("abcd", pa.string_view())
+    lists = pa.ListArray.from_arrays(range(5), views)
+    table = pa.table({"v": views, "l": lists, "d": NULL_ENTRY, "k": NULL_ENTRY})
+    tdf.from_stream(table.to_batches(3)).write_parquet("d", partition_by="k")
+    assert tdf.read_parquet("d").sort("v").collect().to_pylist() == table.to_pylist()
+
+
 def test_partitions_of_no_rows():
     FRAME.limit(0).write_parquet("d", partition_by="s")
     assert tdf.read_parquet("d").collect() == TABLE[:0]
@@ -92,10 +111,6 @@ def test_a_mistake_changes_nothing(path, options, words):
     with pytest.raises(FileError, match=words):
         FRAME.write_parquet(path, **options)
     assert sorted(map(str, Path().rglob("*"))) == ["full", "full/notes"]
-
-
-UNION = pa.UnionArray.from_sparse(pa.array([0, 1], pa.int8()), [pa.array([1, 2]), pa.array("ab")])
-NULL_ENTRY = pa.DictionaryArray.from_arrays([2, 1, None, 0], ["z", None, "a"], ordered=True)
 
 
 @pytest.mark.parametrize(

@@ -38,10 +38,10 @@ class Column(NamedTuple):
         return self.map(lambda cells: program(pa.record_batch({"cell": cells})))
 
 
-def typed_source(table: SpooledTable, options: ReadOptions, separator: str | None) -> Source:
-    """With no `separator` the columns are JSON's, in whose text only times are looked for."""
+def typed_source(table: SpooledTable, typed: Callable[[str, Column], Column]) -> Source:
+    """The table with each column passed through `typed`, which is also given its name."""
     names = table.schema.names
-    columns = [typed_column(table, position, options, separator) for position in range(len(names))]
+    columns = [typed(name, spooled_column(table, n)) for n, name in enumerate(names)]
     schema = pa.schema(zip(names, (column.dtype for column in columns), strict=True))
     notes = {
         name: f"column {name!r} was read as text because it has {column.odd_one!r}; "
@@ -57,23 +57,29 @@ def typed_source(table: SpooledTable, options: ReadOptions, separator: str | Non
     return Source(schema, batches, notes)
 
 
-def typed_column(
-    table: SpooledTable, position: int, options: ReadOptions, separator: str | None
+def spooled_column(table: SpooledTable, position: int) -> Column:
+    return Column(table.schema.field(position).type, functools.partial(table.chunks, position))
+
+
+def typed_cells(
+    name: str, cells: Column, *, options: ReadOptions, has_decimal_commas: bool
 ) -> Column:
-    field = table.schema.field(position)
-    values = Column(field.type, functools.partial(table.chunks, position))
-    dtype = options.type_of(field.name)
-    if dtype is not None:
-        return values if separator is None else _as_declared(field.name, values, dtype, options)
-    if values.dtype != STR:
+    """A CSV file's column, in the type that was declared or else in one that all its cells have."""
+    if (dtype := options.type_of(name)) is not None:
+        return _as_declared(name, cells, dtype, options)
+    text = _Text(name, cells, MISSING)
+    found = text.infer(options, has_decimal_commas)
+    if found and name.lower() in options.times:
+        _refuse_day_numbers(name, found)
+    return found or cells._replace(odd_one=text.odd_one)
+
+
+def typed_times(name: str, values: Column, *, options: ReadOptions) -> Column:
+    """A JSON file's column, in whose text only dates and times are looked for."""
+    if values.dtype != STR or not options.infer_dates or options.type_of(name) is not None:
         return values
-    text = _Text(field.name, values, () if separator is None else MISSING)
-    found = text.as_time() if separator is None else text.infer(separator, options)
-    if found is None:
-        return values._replace(odd_one=text.odd_one)
-    if field.name.lower() in options.times:
-        _refuse_day_numbers(field.name, found)
-    return found
+    text = _Text(name, values, missing=())
+    return text.as_time() or values._replace(odd_one=text.odd_one)
 
 
 def _refuse_day_numbers(name: str, values: Column) -> None:
@@ -117,7 +123,7 @@ def as_declared(name: str, texts: pa.Array, dtype: DType, options: ReadOptions) 
 
 def _as_declared(name: str, values: Column, dtype: DType, options: ReadOptions) -> Column:
     given = values
-    if values.dtype == STR and dtype != STR:
+    if dtype != STR:
         text = _Text(name, values, MISSING)
         found = (
             text.as_number(options.decimal or ".")
@@ -156,14 +162,14 @@ class _Text:
         self._sample = pa.array(list(itertools.islice(present, _SAMPLE)), STR)
         self.odd_one: str | None = None  # a cell that spoilt a reading which suited most
 
-    def infer(self, separator: str, options: ReadOptions) -> Column | None:
+    def infer(self, options: ReadOptions, has_decimal_commas: bool) -> Column | None:
         if not len(self._sample):
             has_text = _first_row(lambda cells: pc.not_equal(cells, ""), self._trimmed)
             return None if has_text else self.cells.map(lambda cells: pa.nulls(len(cells)))
         found = self._first([Reading("true|false", fn.cast_or_null(CELL, "bool"))])
-        found = found or self._as_any_number(separator, options)
-        if found and dtypes.is_number(found.dtype) and (spoilt := self._spoilt(found, options)):
-            self.odd_one = spoilt
+        found = found or self._as_any_number(options, has_decimal_commas)
+        if found and dtypes.is_number(found.dtype) and (lossy := self._lossy_cell(found, options)):
+            self.odd_one = lossy
             return None
         return found or self.as_time()
 
@@ -172,7 +178,7 @@ class _Text:
         """Most columns of numbers do, and this one pass spares them all the other checks."""
         return not self._find(f",|{spellings.UNUSUAL_NUMBER}")
 
-    def _spoilt(self, numbers: Column, options: ReadOptions) -> str | None:
+    def _lossy_cell(self, numbers: Column, options: ReadOptions) -> str | None:
         """A cell that would lose something as a number."""
         if self._has_plain_numbers or not self._find(spellings.UNUSUAL_NUMBER):
             return None
@@ -187,12 +193,16 @@ class _Text:
     def as_number(self, decimal: str) -> Column | None:
         return self._first(spellings.number_readings(decimal))
 
-    def _as_any_number(self, separator: str, options: ReadOptions) -> Column | None:
+    def _as_any_number(self, options: ReadOptions, has_decimal_commas: bool) -> Column | None:
         point = None if options.decimal == "," else self.as_number(".")
         if options.decimal == ".":
             return point
-        # Semicolons come from places where 1.234 may be a thousand and more.
-        if point and self._has_plain_numbers and not (separator == ";" and self._find(r"\.\d{3}")):
+        # Where commas mark decimals, 1.234 may be a thousand and more.
+        if (
+            point
+            and self._has_plain_numbers
+            and not (has_decimal_commas and self._find(r"\.\d{3}"))
+        ):
             return point
         comma = self.as_number(",")
         return self._agreed(point, comma, "give decimal= (--decimal) or types= (--types)")

@@ -57,6 +57,8 @@ def listed(paths: Paths) -> list[str]:
 def _as_text(path: object) -> str:
     if not isinstance(path, str | os.PathLike):
         raise FileError(f"a file is named by a path or a URL, not by a {type(path).__name__}")
+    if not os.fspath(path):
+        raise FileError("the path is empty")
     return os.fsdecode(path)
 
 
@@ -80,7 +82,9 @@ def locate(path: PathLike) -> Location:
     host, inside, query = url.groups()
     if re.fullmatch(r"s3://[^@]*:[^@]*", host):  # a bucket has no port
         raise FileError("cannot open the URL: write / as %2F and ? as %3F in its secret key")
-    encoded = host + urllib.parse.quote(inside, safe="/%:@=") + query
+    # Arrow's own parser refuses spaces and brackets, and decodes escapes. fsspec does neither.
+    is_for_fsspec = host.startswith(("fsspec+", "hf:"))
+    encoded = text if is_for_fsspec else host + urllib.parse.quote(inside, safe="/%:@=") + query
     try:
         filesystem, inside = fs.FileSystem.from_uri(encoded)
     except (OSError, ImportError, ValueError, pa.ArrowException) as error:
@@ -225,11 +229,11 @@ def _of_format(location: Location, folder: str, format: str) -> list[fs.FileInfo
     infos = _below(location.filesystem, folder)
     if not any(_table_format(info) == format for info in infos):
         return infos
-    kept = []
-    for info in infos:
+
+    def is_kept(info: fs.FileInfo) -> bool:
         # Hive gives its Parquet files no extension.
-        if _table_format(info) == format or (format == "parquet" and not extension(info.path)):
-            kept.append(info)
-        else:
-            _log.warning("left out %s, which has another extension", _name(location, info))
-    return kept
+        return _table_format(info) == format or (format == "parquet" and not extension(info.path))
+
+    if others := sorted(_name(location, info) for info in infos if not is_kept(info)):
+        _log.warning("left out %s, for having another extension", shown(others))
+    return list(filter(is_kept, infos))

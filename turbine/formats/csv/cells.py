@@ -16,7 +16,6 @@ from turbine.formats.files import FileError
 
 _PIECE_CHARACTERS = 2 << 20
 _LONGEST_ROW = 64 << 20  # or a quote that is left open would pull in the rest of the file
-_GUARD_CELL = "guard"
 
 
 def read_cells(text: TextIO, layout: Layout) -> Iterator[pa.RecordBatch]:
@@ -56,9 +55,10 @@ def _pieces(text: TextIO, layout: Layout) -> Iterator[tuple[int, bytes]]:
     Arrow's own streaming reads far ahead, and fails on a row longer than a block.
     """
     separator = rf"\x{ord(layout.separator):02x}"
-    # As Arrow has it: a quote is special only at the start of a cell.
+    # As Arrow has it, a quote is special only at the start of a cell. But text after the closing
+    # quote of several lines shows that a stray quote has swallowed rows.
     bare = rf'([^"{separator}\r\n][^{separator}\r\n]*)?'
-    cell = f'("([^"]|"")*")?{bare}'
+    cell = rf'("([^"]|"")*"|("([^"\r\n]|"")*")?{bare})'
     options = re2.Options()
     options.never_capture = True
     rows = re2.compile(rf"(({cell}{separator})*{cell}[\r\n])*".encode(), options)
@@ -75,11 +75,19 @@ def _pieces(text: TextIO, layout: Layout) -> Iterator[tuple[int, bytes]]:
             yield line, piece
             line += _line_breaks(piece)
         elif len(rest) > _LONGEST_ROW:
-            start = rest[:100].decode(errors="ignore").strip()
             problem = f"a quote is left open, or a row is over {_LONGEST_ROW >> 20} MB long"
-            raise FileError(f"line {line}: {problem}, at {start!r}")
+            raise FileError(f"line {line}: {problem}, at {_start_of(rest)!r}")
     if rest:
-        yield line, rest + b"\n"
+        rest += b"\n"
+        end = rows.match(rest).end()
+        yield line, rest[:end]
+        if end < len(rest):
+            line += _line_breaks(rest[:end])
+            raise FileError(f"line {line}: a quote is left open, at {_start_of(rest[end:])!r}")
+
+
+def _start_of(rows: bytes) -> str:
+    return rows[:60].decode(errors="ignore").strip()
 
 
 def _line_breaks(piece: bytes) -> int:
@@ -97,10 +105,8 @@ def _parse(piece: bytes, line: int, layout: Layout) -> pa.Table:
         return "error"
 
     names = [str(position) for position in range(len(layout.names))]
-    # A row of our own goes first, or Arrow would drop a U+FEFF there, and last, where a quote that
-    # is left open would swallow it.
-    guard = layout.separator.join([_GUARD_CELL.replace(layout.separator, "_")] * len(names))
-    body = b"".join([guard.encode(), b"\n", piece, guard.encode()])
+    # A row of our own goes first, or Arrow would drop a U+FEFF there.
+    body = layout.separator.join(['""'] * len(names)).encode() + b"\n" + piece
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(body),
@@ -121,21 +127,11 @@ def _parse(piece: bytes, line: int, layout: Layout) -> pa.Table:
     except pa.ArrowInvalid:
         if not ragged:
             raise
-        raise _ragged_row_error(ragged[0], piece, line, guard) from None
-    if table[-1][-1] != table[-1][0]:
-        cell = table[-1][-1].as_py().removesuffix(guard)
-        line += _line_breaks(piece) - _line_breaks(cell.encode())
-        raise FileError(f"line {line}: a quote is left open, at {cell[:40]!r}")
-    return table[1:-1]
+        raise _ragged_row_error(ragged[0], piece, line) from None
+    return table[1:]
 
 
-def _ragged_row_error(
-    row: pyarrow.csv.InvalidRow, piece: bytes, line: int, guard: str
-) -> FileError:
-    if row.text.endswith((f"\n{guard}", f"\r{guard}")):
-        text = row.text.removesuffix(guard)
-        line += _line_breaks(piece) - _line_breaks(text.encode())
-        return FileError(f"line {line}: a quote is left open, at {text[:40]!r}")
+def _ragged_row_error(row: pyarrow.csv.InvalidRow, piece: bytes, line: int) -> FileError:
     found = re.search(rb"(?<![^\r\n])%b[\r\n]" % re.escape(row.text.encode()), piece)
     line += _line_breaks(piece[: found.start() if found else 0])
     fields = f"{row.actual_columns} field{'s' * (row.actual_columns != 1)}"

@@ -50,6 +50,8 @@ def find_layout(text: TextIO, options: ReadOptions) -> Layout | None:
         return None
     table = _choose_table(samples, options) or split(separator or NO_SEPARATOR)
     header = table.header
+    if header.end > header.start + 1 and table.has_stray_quotes:
+        raise FileError(f"line {skipped + header.start + 1}: a quote is left open")
     has_decimal_commas = table.separator == ";" or any(
         _DECIMAL_COMMA.fullmatch(cell) for row in table.rows for cell in row.names if "," in cell
     )

@@ -1,6 +1,7 @@
 """Reading CSV files. They are scanned once, so that every value has a say in its column's type."""
 
 import contextlib
+import functools
 import logging
 import math
 import re
@@ -13,7 +14,7 @@ from turbine import dtypes
 from turbine.formats.csv.cells import read_cells
 from turbine.formats.csv.layout import Layout, find_layout
 from turbine.formats.files import File, FileError
-from turbine.formats.inference import typed_column, typed_source
+from turbine.formats.inference import spooled_column, typed_cells, typed_source
 from turbine.formats.source import ReadOptions, Source, Wanted
 from turbine.formats.spool import SpooledTable
 from turbine.progress import SCANNING, counted
@@ -43,9 +44,8 @@ def read_csv(files: Sequence[File], wanted: Wanted, options: ReadOptions) -> Sou
 
     table = SpooledTable(schema, counted(SCANNING, wanted_cells()))
     has_decimal_commas = any(layout.has_decimal_commas for layout in layouts.values())
-    return replace(
-        typed_source(table, options, ";" if has_decimal_commas else ","), file_rows=file_rows
-    )
+    typed = functools.partial(typed_cells, options=options, has_decimal_commas=has_decimal_commas)
+    return replace(typed_source(table, typed), file_rows=file_rows)
 
 
 def csv_names(files: Sequence[File], options: ReadOptions) -> list[str]:
@@ -76,7 +76,7 @@ def _layouts(files: Sequence[File], options: ReadOptions) -> dict[int, Layout]:
             spellings = dict(zip(folded, layout.names, strict=True)) | spellings
         layouts[number] = layout
     if not layouts:
-        raise FileError("it is empty, and so has no header row")
+        raise FileError("it has no rows, and so has no header row")
     return layouts
 
 
@@ -100,13 +100,16 @@ def _without_totals(file: File, layout: Layout, options: ReadOptions) -> Iterato
 
 def _adds_up(file: File, layout: Layout, options: ReadOptions) -> bool:
     """Whether some column adds up to its last row. Any may, so the file is read again for all."""
-    schema = pa.schema([("", dtypes.STR)] * len(layout.names))  # no declared type applies
+    schema = pa.schema([("", dtypes.STR)] * len(layout.names))
     table = SpooledTable(schema, _rows(file, layout, options))
     if table.num_rows < 3:
         return False
     for position in range(1, len(schema)):
+        cells = spooled_column(table, position)
         with contextlib.suppress(FileError):
-            column = typed_column(table, position, options, layout.separator)
+            column = typed_cells(
+                "", cells, options=options, has_decimal_commas=layout.has_decimal_commas
+            )
             if dtypes.is_number(column.dtype):
                 total = last = 0
                 for value in (value for chunk in column.chunks() for value in chunk.to_pylist()):

@@ -111,7 +111,7 @@ def _splits_evenly(sample: Sample) -> bool:
     title, table = sample[:start], sample[start:]
     has_gap = title.rows[-1].end < table.header.start
     are_numbers = all(_NUMBER_WITH_COMMA.fullmatch(row.text) for row in (table.header, *table.body))
-    if are_numbers or (table.header.is_padded and not has_gap):
+    if (are_numbers or table.header.is_padded) and not has_gap:
         return False
     is_most = 2 * (len(table.body) + 1) >= len(sample.rows)
     if table.ragged_rows:

@@ -1,5 +1,6 @@
 """Reading files of JSON objects, one object to a row."""
 
+import functools
 import itertools
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from turbine.dtypes import NULL
 from turbine.formats.files import File, FileError, explaining_read
-from turbine.formats.inference import typed_source
+from turbine.formats.inference import typed_source, typed_times
 from turbine.formats.json import documents, inference, parsing
 from turbine.formats.json.documents import Piece
 from turbine.formats.json.file_reader import FileReader
@@ -47,11 +48,10 @@ def read_json(files: Sequence[File], wanted: Wanted, options: ReadOptions) -> So
             yield pa.record_batch(arrays, schema=schema)
 
     table = SpooledTable(schema, batches())
-    if not options.infer_dates:
-        options = replace(options, types={field.name: field.type for field in schema})
     for path in inference.mixed_fields(reader.inferred):
         _log.warning("no one type holds the field %r, so it is kept as JSON text", ".".join(path))
-    return replace(typed_source(table, options, separator=None), file_rows=file_rows)
+    source = typed_source(table, functools.partial(typed_times, options=options))
+    return replace(source, file_rows=file_rows)
 
 
 def field_names(files: Sequence[File], options: ReadOptions) -> list[str]:

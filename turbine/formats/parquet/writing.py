@@ -1,6 +1,6 @@
 """Writing Parquet: one file, or a folder with a subfolder for each value of some keys."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from turbine import dtypes
+from turbine.arrow import arrays
 from turbine.errors import suggest
 from turbine.formats.csv.writing import as_text
 from turbine.formats.dictionaries import without_null_entries
@@ -63,22 +64,38 @@ def write_partitions(
 ) -> None:
     """Each load of rows gives a file to each partition that it has, so only one is ever open."""
     _check_keys(schema, keys)
+    # Arrow cannot take rows of a view, and Parquet stores it as any other text.
+    stored = pa.schema(
+        field.with_type(arrays.with_leaves(field.type, _without_view))
+        for field in schema
+        if field.name not in keys
+    )
     loads = gathered(batches, _PARTITIONED_ROWS, _PARTITIONED_BYTES)
     for number, load in enumerate(loads):
-        table = pa.Table.from_batches(load, schema)
-        places = [str(position) for position in range(len(keys))]
-        texts = [pa.chunked_array(map(as_text, table[key].chunks)) for key in keys]
-        numbered = pa.table([*texts, np.arange(len(table))], names=[*places, "row"])
-        partitions = numbered.group_by(places, use_threads=False).aggregate([("row", "list")])
-        stored = table.drop_columns(keys).combine_chunks()  # or each `take` would combine them
-        for *values, rows in zip(*partitions.select([*places, "row_list"]).columns, strict=True):
-            inner = folder.joinpath(*map(folder_name, keys, (value.as_py() for value in values)))
+        table = pa.Table.from_batches(map(without_null_entries, load), schema)
+        others = table.drop_columns(keys).cast(stored).combine_chunks()  # or each `take` would
+        for values, rows in _partitions(table.select(keys)):
+            inner = folder.joinpath(*map(folder_name, keys, values))
             inner.mkdir(parents=True, exist_ok=True)
-            part = stored.take(rows.values).to_batches()
-            write_parquet(inner / f"part-{number:05}.parquet", stored.schema, part, codec)
+            part = others.take(rows).to_batches()
+            write_parquet(inner / f"part-{number:05}.parquet", stored, part, codec)
     if not folder.exists():  # there were no rows, but a reader still needs the columns
         folder.mkdir()
         write_parquet(folder / "part-00000.parquet", schema, [], codec)
+
+
+def _without_view(dtype: pa.DataType) -> pa.DataType:
+    return arrays.wide_type(dtypes.logical(dtype)) if arrays.is_view(dtype) else dtype
+
+
+def _partitions(keys: pa.Table) -> Iterator[tuple[list[str | None], pa.Array]]:
+    """The keys of each partition as text, and the positions of its rows."""
+    names = [str(position) for position in range(keys.num_columns)]
+    texts = [pa.chunked_array(map(as_text, column.chunks)) for column in keys.columns]
+    numbered = pa.table([*texts, np.arange(len(keys))], names=[*names, "row"])
+    groups = numbered.group_by(names, use_threads=False).aggregate([("row", "list")])
+    for *values, rows in zip(*groups.select([*names, "row_list"]).columns, strict=True):
+        yield [value.as_py() for value in values], rows.values
 
 
 def _check_keys(schema: pa.Schema, keys: Sequence[str]) -> None:

@@ -118,7 +118,7 @@ def test_the_last_cell_decides_the_type(read, early, late, first, last):
     [
         ('k,"1,234"', {}, "'1,234' in column 'v' could be 1234 or 1.234"),
         ("k,1,2\nk,1", {}, "'k,1,2' has 3 fields"),
-        ('k,"1\nk,2\nk,3', {}, "a quote is left open, at '1\\nk,2"),
+        ('k,"1\nk,2\nk,3', {}, "a quote is left open, at 'k,\"1\\nk,2"),
         ("k,x", {"types": {"v": pa.int64()}}, "'x' in column 'v' is no i64"),
         ("k,45000", {"times": {"v"}}, "day numbers, such as 45000"),
     ],
@@ -128,9 +128,9 @@ def test_a_late_mistake_in_csv(read, late, options, words):
 
 
 def test_quotes_count_only_at_the_start_of_a_cell(read):
-    table = read("a.csv", 'a,b\n1,2\n\ufeffx,5" nail\n"y\n""\n"z",1\n\ufeffx,""\n')
+    table = read("a.csv", 'a,b\n1,2\n\ufeffx,5" nail\n"y\n""\nz",1\n\ufeffx,""\n')
     assert table.to_pydict() == {
-        "a": ["1", "\ufeffx", 'y\n"\nz"', "\ufeffx"],
+        "a": ["1", "\ufeffx", 'y\n"\nz', "\ufeffx"],
         "b": ["2", '5" nail', "1", ""],
     }
 
