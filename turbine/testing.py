@@ -11,6 +11,8 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.arrow.arrays import from_numbers
+from turbine.arrow.inferred import ConversionError
+from turbine.arrow.tables import concatenated
 from turbine.dtypes import SchemaLike
 from turbine.errors import TurbineError
 from turbine.streaming import checkpoint, results
@@ -160,10 +162,8 @@ class Harness:
     def output(self) -> pa.Table:
         """All the rows that have been published."""
         tables = [pa.table(batch) for batch in results.joined(self._collected.batches)]
-        with contextlib.suppress(pa.ArrowException):
-            return (
-                pa.concat_tables(tables, promote_options="permissive") if tables else pa.table({})
-            )
+        with contextlib.suppress(ConversionError):
+            return concatenated(tables) if tables else pa.table({})
         # The values may share a type although their columns do not, as with i64 and u64.
         batches = results.as_batches([row for table in tables for row in table.to_pylist()])
         if len(batches) > 1:

@@ -96,6 +96,28 @@ def test_input_that_no_type_holds_is_refused(clash, nest):
                 take(data)
 
 
+@pytest.mark.parametrize("clash", [*CLASHES, (decimal.Decimal("0.1"), 0.5)], ids=str)
+@every_nesting
+def test_batches_that_no_table_holds_are_not_joined(clash, nest):
+    batches = [{"x": [nest(value)]} for value in clash]
+    with pytest.raises(turbine.ExpressionError, match="types have changed"):
+        tdf.from_stream(batches).collect()
+    harness = Harness(lambda batch: batches)
+    harness.send({"x": [1]})
+    with pytest.raises(turbine.TurbineError, match="one table"):
+        _ = harness.output
+
+
+@pytest.mark.parametrize(
+    "clash", [(DAY, NAIVE), (1.5, True), ("text", b"bytes"), ({"a": 1}, {"b": 2})], ids=str
+)
+@every_nesting
+def test_a_later_batch_is_not_bent_to_the_types_of_a_reader(clash, nest):
+    stream = tdf.from_stream([{"x": [nest(value)]} for value in clash])
+    with pytest.raises(turbine.ExpressionError, match="types have changed"):
+        stream.to_reader().read_all()
+
+
 def test_the_error_shows_both_values():
     with pytest.raises(turbine.ExpressionError, match=r"date \(2024-01-01\).*05:00:00\)"):
         turbine.compile("x")({"x": [DAY, NAIVE]})

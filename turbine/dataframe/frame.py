@@ -11,6 +11,8 @@ import pyarrow as pa
 
 from turbine import dtypes, progress
 from turbine.aggregates import Aggregate, Multi
+from turbine.arrow.inferred import ConversionError
+from turbine.arrow.tables import in_schema
 from turbine.dataframe.changelog import ROW, refuse_on_changes
 from turbine.dataframe.fusion import refuse_clashes
 from turbine.dataframe.glance import Glance, glance_at
@@ -299,8 +301,8 @@ def _batches(pieces: Iterator[Piece]) -> Iterator[pa.RecordBatch]:
 
 def _as_typed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     try:
-        return batch if batch.schema.equals(schema) else batch.cast(schema)
-    except pa.ArrowException as error:
+        return in_schema(batch, schema)
+    except ConversionError as error:
         raise ExpressionError(
             f"the stream's types have changed ({error}); cast its columns"
         ) from None

@@ -9,7 +9,10 @@ import pyarrow as pa
 from turbine import dtypes
 from turbine.aggregates import Aggregate, Multi
 from turbine.arrow import arrays
+from turbine.arrow.inferred import ConversionError
+from turbine.arrow.tables import concatenated
 from turbine.dataframe.sources import Piece
+from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import Node
 from turbine.functions.support import categories, encodings
@@ -133,7 +136,10 @@ def taken(values: pa.Array, order: Any) -> pa.Array:
 
 def joined(pieces: Sequence[Piece]) -> pa.Table:
     tables = [p if isinstance(p, pa.Table) else pa.Table.from_batches([p]) for p in pieces]
-    return tables[0] if len(tables) == 1 else pa.concat_tables(tables, promote_options="permissive")
+    try:
+        return tables[0] if len(tables) == 1 else concatenated(tables)
+    except ConversionError as error:
+        raise ExpressionError(f"the types have changed ({error}); cast the columns") from None
 
 
 class Head(Stage):
