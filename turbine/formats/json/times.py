@@ -14,27 +14,18 @@ from turbine import functions as fn
 from turbine.arrow import arrays
 from turbine.dtypes import DATE, I64, STR, TICKS_PER_SECOND, DType
 from turbine.expr import Expr
+from turbine.formats import epochs
+from turbine.formats.epochs import DAYS_OF_YEARS_1_TO_9999
 from turbine.formats.json.scalars import Converter, Integer, MismatchError
 from turbine.functions.support import zones
 from turbine.runtime.program import Program
 
-_UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
-_SECONDS_PER_DAY = 86_400
-_DAYS_OF_YEARS_1_TO_9999 = range(-719_162, 2_932_897)
-_THIS_CENTURY = {  # the counts, in each unit, from 2000 to 2099
-    unit: range(946_684_800 * ticks, 4_102_444_800 * ticks)
-    for unit, ticks in TICKS_PER_SECOND.items()
-}
 _COUNT = Integer(I64, is_declared=False)
 _TEXT = fn.col("text")
 
 
 class WrongUnitError(MismatchError):
     """An integer is a plausible time only in another unit than its type's."""
-
-
-def _likely_unit(count: int) -> str | None:
-    return next((unit for unit, counts in _THIS_CENTURY.items() if count in counts), None)
 
 
 def _parsed(text: Expr, dtype: DType) -> Expr:
@@ -66,13 +57,10 @@ class _Temporal(Converter):
         except MismatchError:
             raise self.mismatch(text) from None
 
-    def _wrong_unit(self, count: int, own_unit: str) -> WrongUnitError:
-        unit, name = _likely_unit(count), dtypes.name(self.dtype)
-        advice = f"an integer there counts {own_unit} since 1970, and this one "
-        if unit:
-            advice += f"looks like {_UNIT_NAMES[unit]}; declare the field as ts_{unit}"
-        else:
-            advice += "is outside the years 1 to 9999"
+    def _wrong_unit(self, count: int) -> WrongUnitError:
+        name, advice = dtypes.name(self.dtype), epochs.why_not_a_count(count, self.dtype)
+        if unit := epochs.likely_unit(count):
+            advice += f"; declare the field as ts_{unit}"
         return WrongUnitError(str(count).encode(), name, advice)
 
 
@@ -94,35 +82,24 @@ class Timestamp(_Temporal):
         counts = pa.array([value if type(value) is int else None for value in values], I64)
         if counts.null_count == len(counts):
             return self._parse_texts(values)
-        self._check_unit(arrays.numbers(counts.drop_null(), np.int64))
+        present = arrays.numbers(counts.drop_null(), np.int64)
+        if (wrong := epochs.first_in_another_unit(present, self.dtype)) is not None:
+            raise self._wrong_unit(wrong)
         times = counts.view(self.dtype)
         return pc.coalesce(self._parse_texts(values), times) if counts.null_count else times
-
-    def _check_unit(self, counts: Any) -> None:
-        """A count that is in this century in another unit is in 1970 or past 9999 in this one."""
-        is_wrong = np.zeros(len(counts), np.bool_)
-        for unit, century in _THIS_CENTURY.items():
-            if unit != self.dtype.unit:
-                is_wrong |= (counts >= century.start) & (counts < century.stop)
-        if self.dtype.unit == "s":  # where milliseconds of any other century give themselves away
-            days = counts // _SECONDS_PER_DAY
-            is_wrong |= days < _DAYS_OF_YEARS_1_TO_9999.start
-            is_wrong |= days >= _DAYS_OF_YEARS_1_TO_9999.stop
-        if is_wrong.any():
-            raise self._wrong_unit(int(counts[is_wrong][0]), _UNIT_NAMES[self.dtype.unit])
 
 
 def _unquoted_count(value: Any) -> Any:
     """Quoted digits are a count only if they are in this century, as 20240105 is a date."""
     is_digits = type(value) is str and re.fullmatch(r"[0-9]{9,19}", value)
-    return int(value) if is_digits and _likely_unit(int(value)) else value
+    return int(value) if is_digits and epochs.likely_unit(int(value)) else value
 
 
 class Date(_Temporal):
     """It also takes a timestamp at midnight, which is how pandas writes a date."""
 
     def __init__(self) -> None:
-        days = msgspec.Meta(ge=_DAYS_OF_YEARS_1_TO_9999[0], le=_DAYS_OF_YEARS_1_TO_9999[-1])
+        days = msgspec.Meta(ge=DAYS_OF_YEARS_1_TO_9999[0], le=DAYS_OF_YEARS_1_TO_9999[-1])
         has_time_of_day = fn.regex_match(_TEXT, r"\d[Tt ][0:.,]*[1-9]")
         from_text = fn.cast_or_null(fn.when(~has_time_of_day).then(_TEXT), DATE)
         super().__init__(DATE, dt.date | Annotated[int, days], from_text)
@@ -131,8 +108,8 @@ class Date(_Temporal):
         if text.startswith(b'"'):
             return text[1:-1].decode(errors="replace")
         days = self._count(text)
-        if days not in _DAYS_OF_YEARS_1_TO_9999:
-            raise self._wrong_unit(days, "days")
+        if days not in DAYS_OF_YEARS_1_TO_9999:
+            raise self._wrong_unit(days)
         return days
 
     def to_array(self, values: list[Any]) -> pa.Array:
