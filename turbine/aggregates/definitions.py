@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from turbine.aggregates import partials
 from turbine.aggregates.native import calls
+from turbine.aggregates.native.layout import OVERFLOWED
 from turbine.aggregates.partials import Columns, Partial, Types
 from turbine.arrow import arrays
 from turbine.dtypes import U64
@@ -34,6 +35,14 @@ class Part(NamedTuple):
 
     def numbers(self, name: str, dtype: Any = np.float64) -> NDArray[Any]:
         return arrays.numbers(self.columns[name], dtype)
+
+    def total(self, name: str) -> NDArray[np.float64]:
+        """A column of sums of floats, none of which may have overflowed."""
+        values = self.numbers(name)
+        for group in np.flatnonzero(values.view(np.int64) == OVERFLOWED)[:1]:
+            reason = "a sum of the values or their squares overflows f64; scale them down first"
+            raise DoesNotFitError(int(group), reason)
+        return values
 
 
 class DoesNotFitError(Exception):
@@ -150,7 +159,7 @@ class Sum(_OfOne):
         rows, skipped, total = parts
         present = rows.numbers("count", np.int64) != skipped.numbers("count", np.int64)
         if "sum" in total.columns:
-            return arrays.from_numbers(total.numbers("sum"), present)
+            return arrays.from_numbers(total.total("sum"), present)
         low, high = total.numbers("low", np.int64), total.numbers("high", np.int64)
         is_unsigned = total.types[0] == U64
         for group in np.flatnonzero(high != ((low < 0) if is_unsigned else 0))[:1]:
@@ -163,8 +172,10 @@ class Mean(Sum):
     """The average, as f64."""
 
     def finish(self, *parts: Part) -> pa.Array:
-        count = _count(*parts[:2])
-        return arrays.from_numbers(partials.Total.as_floats(parts[2].columns) / count, count > 0)
+        count, total = _count(*parts[:2]), parts[2]
+        is_float = "sum" in total.columns
+        sums = total.total("sum") if is_float else partials.Total.as_floats(total.columns)
+        return arrays.from_numbers(sums / count, count > 0)
 
 
 class Min(_OfOne):
@@ -213,7 +224,7 @@ class _Moment(Aggregate):
 
     def finish(self, *parts: Part) -> pa.Array:
         freedom = parts[0].numbers("n") - self.ddof
-        return arrays.from_numbers(self._scale(parts[0].numbers("comoment") / freedom), freedom > 0)
+        return arrays.from_numbers(self._scale(parts[0].total("comoment") / freedom), freedom > 0)
 
 
 class Variance(_Moment):
@@ -251,7 +262,7 @@ class Correlation(Aggregate):
         return self._of(*(partials.Comoment(x, y) for x, y in ((0, 1), (0, 0), (1, 1))))
 
     def finish(self, *parts: Part) -> pa.Array:
-        xy, xx, yy = (part.numbers("comoment") for part in parts)
+        xy, xx, yy = (part.total("comoment") for part in parts)
         spread = np.sqrt(xx) * np.sqrt(yy)
         ratio = np.where((spread > 0) & (spread < np.inf), np.clip(xy / spread, -1, 1), np.nan)
         return arrays.from_numbers(ratio, parts[0].numbers("n") > 0)

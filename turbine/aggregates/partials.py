@@ -30,6 +30,7 @@ Columns = Mapping[str, pa.Array]
 Values = Mapping[str, Value]
 
 ADD = Step("add", at_once="add_all")
+ADD_FLOATS = Step("add", at_once="add_all_floats", check="check_totals")
 ADD_WIDE = Step("add_wide", at_once="add_all_wide")
 RAISE_TO = Step("raise_to", at_once="raise_to_all")
 OFFER_TEXT = Step("offer_text", routines=("offer_text",))
@@ -144,7 +145,7 @@ class Total(Partial):
     def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
         (x,) = args
         if x.type == F64:
-            return [Fold(ADD, ("sum",), (x.data,), rows)]
+            return [Fold(ADD_FLOATS, ("sum",), (x.data,), rows)]
         low = words.word(x)
         wrapped = rows & ops.LESS(low, ops.like(low, 0)) if x.type == U64 else FALSE
         return [Fold(ADD_WIDE, ("low", "high"), (low,), rows), Fold(ADD, ("high",), (1,), wrapped)]
@@ -158,13 +159,12 @@ class Total(Partial):
 
     def merge(self, other: Values) -> list[Fold]:
         if "sum" in other:
-            return self.update([other["sum"]], TRUE)
+            return [Fold(Step("add_float"), ("sum",), (other["sum"].data,))]
         return [*self.update([other["low"]], TRUE), _add_if_not_zero("high", other["high"].data)]
 
     @staticmethod
     def as_floats(columns: Columns) -> Any:
-        if "sum" in columns:
-            return arrays.numbers(columns["sum"], np.float64)
+        """Totals of integers."""
         low, high = (arrays.numbers(columns[name], np.int64) for name in ("low", "high"))
         return high * 2.0**64 + low
 
@@ -195,6 +195,8 @@ class Comoment(Partial):
         return dict.fromkeys(self.names, Slot.FLOAT)
 
     def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
+        if self.x == self.y:
+            return [Fold(Step("add_to_variance"), self.names, _in_two_floats(args[self.x]), rows)]
         inputs = (1, *_in_two_floats(args[self.x]), *_in_two_floats(args[self.y]), 0)
         return [Fold(Step("add_comoment"), self.names, inputs, rows)]
 

@@ -13,13 +13,13 @@ import importlib.metadata
 import logging
 import os
 import tempfile
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from turbine.codegen.source import KernelSource
+from turbine.forking import compiler_lock
 from turbine.profiling import COMPILING, timing
 
 if TYPE_CHECKING:
@@ -28,16 +28,8 @@ if TYPE_CHECKING:
 MAX_FILES = 4_000  # on disk; past this the oldest quarter is deleted
 
 _log = logging.getLogger("turbine")
-_lock = threading.RLock()
 _addresses: dict[str, int] = {}
 _counts: Counter[str] = Counter()
-
-if hasattr(os, "register_at_fork"):  # a child must not inherit a compiler that is in mid-run
-    os.register_at_fork(
-        before=_lock.acquire,
-        after_in_parent=_lock.release,
-        after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
-    )
 
 
 class CacheInfo(NamedTuple):
@@ -54,7 +46,7 @@ def cache_info() -> CacheInfo:
 
 
 def kernel_address(source: KernelSource) -> int:
-    with _lock:
+    with compiler_lock:
         address, origin = _load(source.key, lambda: compiled_kernel(source))
         _counts[origin] += 1
         return address
@@ -62,7 +54,7 @@ def kernel_address(source: KernelSource) -> int:
 
 def compiled_kernel(source: KernelSource) -> "Compiled":
     """The kernel as Numba compiles it, which also has its LLVM IR and assembly."""
-    with _lock:
+    with compiler_lock:
         return _compile(source)
 
 
@@ -97,7 +89,7 @@ def routine_address(module: str, name: str) -> int:
 
         return jit.compile_routine(getattr(importlib.import_module(module), name))
 
-    with _lock:
+    with compiler_lock:
         return _load(routine_key(module, name), build)[0]
 
 

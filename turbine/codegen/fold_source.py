@@ -55,7 +55,7 @@ class FoldCode:
         body = BlockCode(steps, self.staged, store="stage({}, part, {})")
         readers = body.readers | self.folding.readers
         readers |= dict.fromkeys(self.texts.values(), "words_at")
-        lines = [*unpack(readers), *self._reserve_stack()]
+        lines = [*unpack(readers), *self._reserve_stack(), "count_fold(table)"]
         chunk = [f"count = min({CHUNK}, rows - start)"]
         if body.lines:
             chunk.append(f"for part in range((count + {WIDTH - 1}) // {WIDTH}):")
@@ -117,6 +117,11 @@ class FoldCode:
                 yield "while pending:"
                 yield "    row, pending = next_row(pending)"
             yield from indent(body)
+            for fold in (fold for fold in folds if fold.step.check):
+                (added,) = fold.inputs
+                assert isinstance(added, Op)
+                args = [*fold.states, "groups", "kept", self._stage(added)]
+                yield f"{fold.step.check}({', '.join(args)})"
 
     def _input(self, each: Op | Text) -> str:
         if isinstance(each, Text):

@@ -1,5 +1,6 @@
 """Raw memory for hand-written routines: pointers, the C heap, and operations on bits."""
 
+import math
 import mmap
 import sys
 from collections.abc import Callable
@@ -152,6 +153,18 @@ def order_lines(builder: ir.IRBuilder, low: ir.Value, high: ir.Value) -> None:
     in_order = builder.fcmp_ordered("<", a, b)
     builder.store(builder.select(in_order, a, b), places[0], align=8)
     builder.store(builder.select(in_order, b, a), places[1], align=8)
+
+
+@on_words
+def squares_overflow(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
+    """A quick test of 64 floats, which is true if any is huge, infinite or NaN."""
+    shape = ir.VectorType(ir.DoubleType(), 8)
+    blocks, total = builder.inttoptr(address, shape.as_pointer()), shape([-0.0] * 8)
+    for block in range(8):
+        values = builder.load(builder.gep(blocks, [_WORD(block)]), align=8)
+        total = call(builder, f"llvm.fmuladd.{mangle(shape)}", shape, values, values, total)
+    not_finite = builder.fcmp_unordered("==", total, shape([math.inf] * 8))
+    return builder.zext(builder.bitcast(not_finite, _BYTE), _WORD)
 
 
 @on_words

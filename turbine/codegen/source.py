@@ -4,7 +4,6 @@ The source names its inputs by position and takes literals as arguments. So it h
 the user's, and programs of one shape share one kernel.
 """
 
-import functools
 import re
 import struct
 from collections import Counter
@@ -13,6 +12,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from turbine import dtypes
+from turbine.forking import cached_property
 from turbine.graph import postorder
 from turbine.ir import ops
 from turbine.ir.loops import MOST_TURNS, LastValue, Loop
@@ -32,7 +32,7 @@ class KernelSource:
     primitives: Primitives
     library: str | None = None  # a module of hand-written helpers that it calls
 
-    @functools.cached_property
+    @cached_property
     def key(self) -> str:
         """Kernels with the same key have the same machine code, in any process."""
         meanings = (f"{name} = {each.identity}" for name, (each, _) in self.primitives.items())

@@ -27,6 +27,7 @@ from turbine.expr.catalog import bind_arguments
 from turbine.expr.node import COLUMN, Node
 from turbine.expr.printer import quote
 from turbine.expr.wrapper import Plain
+from turbine.forking import cached_property
 from turbine.planner.columns import References
 from turbine.planner.explain import ExplainStage
 from turbine.runtime.inputs import as_table
@@ -170,7 +171,7 @@ class DataFrame:
             )
         return list(self._names.known)
 
-    @functools.cached_property
+    @cached_property
     def _kept_plan(self) -> Plan:
         return Plan(self._source, self._steps)
 

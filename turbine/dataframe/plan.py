@@ -1,7 +1,6 @@
 """A frame, ready to run: its source opened for the columns that it needs, and its stages."""
 
 import contextlib
-import functools
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -12,6 +11,7 @@ from turbine.dataframe.fusion import fuse
 from turbine.dataframe.sources import Piece, Source
 from turbine.dataframe.steps import Group, Step, prune
 from turbine.errors import ExpressionError
+from turbine.forking import cached_property
 from turbine.planner.explain import ExplainStage
 from turbine.udfs.declaration import Declaration, Lease
 
@@ -29,7 +29,7 @@ class Plan:
             raise ExpressionError(f"more than one column is named {name!r}; rename all but one")
         self.stages = fuse(self.opened.schema.names, self.steps, is_stream=source.is_stream)
 
-    @functools.cached_property
+    @cached_property
     def schemas(self) -> list[pa.Schema]:
         """Of the source, and of each stage's result."""
         schemas = [self.opened.schema]

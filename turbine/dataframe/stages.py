@@ -19,8 +19,9 @@ from turbine.functions.support import categories, encodings
 from turbine.planner.explain import ExplainStage
 from turbine.progress import counted
 from turbine.runtime.inputs import numbering_rows
+from turbine.runtime.merging import Snapshot
 from turbine.runtime.program import Program
-from turbine.runtime.records import Records, Snapshot
+from turbine.runtime.records import Records
 
 _ROWS_AT_A_TIME, _ROWS_BEFORE_A_LIMIT = 1 << 20, 1 << 13
 

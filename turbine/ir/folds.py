@@ -32,6 +32,8 @@ class Step:
     routines: tuple[str, ...] = ()  # the precompiled routines that it reaches through the table
     # Only for a step of one input that zero leaves unchanged: the helper that takes a whole chunk.
     at_once: str | None = None
+    # For such a step with keys: `check(*states, groups, kept, values)`, called after each chunk.
+    check: str | None = None
 
 
 class Fold(NamedTuple):

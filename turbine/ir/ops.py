@@ -19,6 +19,7 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.dtypes import BOOL, DType
+from turbine.forking import cached_property
 
 
 class Kind(enum.Enum):
@@ -92,7 +93,7 @@ class Primitive:
         dtype = dtypes.storage(args[-1].type) if self.returns is None else self.returns
         return _op(Kind.NATIVE, dtype, args, self)
 
-    @functools.cached_property
+    @cached_property
     def identity(self) -> str:
         """What tells it from a namesake in the cache of machine code."""
         return f"{_origin(self.body)} -> {self.returns}"

@@ -1,8 +1,9 @@
 """`Aggregator`."""
 
+import contextlib
 import functools
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,9 +15,10 @@ from turbine.aggregates.definitions import DoesNotFitError, Part
 from turbine.dtypes import SchemaLike
 from turbine.errors import ComputeError, ExpressionError
 from turbine.expr.wrapper import Expr, Plain
+from turbine.forking import StateLocks
 from turbine.planner.aggregation import Aggregation
 from turbine.planner.explain import ExplainStage, explain
-from turbine.planner.grouping import Grouping, Place, StateTypes
+from turbine.planner.grouping import Grouping, Place
 from turbine.profiling import IN_PYTHON, timed
 from turbine.runtime import merging
 from turbine.runtime.caller import reporting
@@ -24,6 +26,7 @@ from turbine.runtime.diagnosis import UnsureError, show_first
 from turbine.runtime.fold_call import BatchFold
 from turbine.runtime.group_state import Exported, GroupState
 from turbine.runtime.inputs import as_table, batches_of, in_pieces
+from turbine.runtime.interrupts import PendingInterrupt, interrupts_held, is_main_thread
 from turbine.runtime.kernel_call import ROWS_PER_THREAD, RowFailed
 from turbine.runtime.program import as_expr, named
 from turbine.runtime.threads import map_in_threads
@@ -65,7 +68,8 @@ class Aggregator:
 
     def _start(self) -> None:
         self._state = GroupState(self._grouping, self._grouping.no_types)
-        self._lease, self._lock = Lease(self.functions), threading.Lock()
+        self._lease, self._locks = Lease(self.functions), StateLocks()
+        self._is_committed = False  # whether the call under way has made its change
 
     def blank(self) -> Self:
         """An aggregator that is defined alike, and has had no rows."""
@@ -90,20 +94,42 @@ class Aggregator:
 
     def update(self, data: Any) -> None:
         """Add the rows of a batch or table. If this raises, the state is as it was."""
-        is_batch = isinstance(data, pa.RecordBatch)
-        data = data if is_batch else as_table(data, self.references)
-        with self._lock:
-            if data.num_rows:
-                self._lease.hold()
-            update = self._bind(data.schema)
-            if not data.num_rows and self._state.is_used:
-                return
-            batches = [data] if is_batch else batches_of(data)
-            update = update.for_categories_of(batches)
-            try:
-                self._apply(update, batches)
-            except UnsureError:
-                self._apply(update.careful, batches)
+        if not isinstance(data, pa.RecordBatch):
+            data = as_table(data, self.references)
+        self._all_or_nothing(self._update, data)
+
+    def _all_or_nothing(self, change: Callable[[Any], None], given: Any) -> PendingInterrupt | None:
+        """Make a change, which Ctrl-C either prevents or follows. Call it as a last statement."""
+        is_done = False
+        try:
+            with self._locks.call:
+                state, self._is_committed = self._state, False
+                folds = state.folds
+                try:
+                    change(given)
+                    is_done = True
+                except KeyboardInterrupt:
+                    # A kernel that has started on the state in place has also finished.
+                    is_done = self._is_committed or (state.folds != folds and not state.hosted)
+                    raise
+        except KeyboardInterrupt:
+            if is_done and is_main_thread():
+                return PendingInterrupt()
+            raise
+        return None
+
+    def _update(self, data: pa.RecordBatch | pa.Table) -> None:
+        if data.num_rows:
+            self._lease.hold()
+        update = self._bind(data.schema)
+        if not data.num_rows and self._state.is_used:
+            return
+        batches = [data] if isinstance(data, pa.RecordBatch) else batches_of(data)
+        update = update.for_categories_of(batches)
+        try:
+            self._apply(update, batches)
+        except UnsureError:
+            self._apply(update.careful, batches)
 
     def _bind(self, schema: pa.Schema) -> Update:
         latest, types = self._latest, self._state.types
@@ -125,28 +151,36 @@ class Aggregator:
             return self._fold(update, list(timed(IN_PYTHON, extended)))
 
     def _fold(self, update: Update, batches: list[pa.RecordBatch]) -> None:
-        state = self._merger.widened(self._state, update.types)
-        try:
-            if state.hosted:
-                self._fold_hosted(state, update, batches)
-            elif len(batches) == 1 and batches[0].num_rows < 2 * ROWS_PER_THREAD:
-                update.fold(state, batches[0])
-            else:
-                state = self._fold_aside(state, update.fold, batches)
-        except RowFailed:
-            update.compiled.diagnosis.raise_first(update.places, batches)
-        self._state = state
+        with self._locks.change:
+            if (state := self._state).types is not update.types:
+                state = self._merger.widened(state, update.types)
+            try:
+                if state.hosted:
+                    self._fold_hosted(state, update, batches)
+                elif len(batches) == 1 and batches[0].num_rows < 2 * ROWS_PER_THREAD:
+                    update.fold(state, batches[0])
+                else:
+                    state = self._fold_aside(state, update.fold, batches)
+            except RowFailed:
+                update.compiled.diagnosis.raise_first(update.places, batches)
+            self._state, self._is_committed = state, True
 
     def _fold_hosted(
         self, state: GroupState, update: Update, batches: list[pa.RecordBatch]
     ) -> None:
-        known = state.groups
-        try:
-            update.fold_hosted(state, list(in_pieces(batches, 2 * _ROWS_PER_PIECE)) or batches)
-        except BaseException:
-            if self._state.groups > known:
-                self._state = self._merger.retained(state, np.arange(known))
-            raise
+        known, pieces = state.groups, list(in_pieces(batches, 2 * _ROWS_PER_PIECE)) or batches
+        with contextlib.ExitStack() as until_committed:
+            try:
+                update.fold_hosted(
+                    state,
+                    pieces,
+                    before_commit=lambda: until_committed.enter_context(interrupts_held()),
+                )
+            except BaseException:
+                if self._state.groups > known:
+                    self._state = self._merger.retained(state, np.arange(known))
+                raise
+            self._state, self._is_committed = state, True
 
     def _fold_aside(
         self, state: GroupState, fold: BatchFold, batches: list[pa.RecordBatch]
@@ -183,31 +217,32 @@ class Aggregator:
         self._hold_hosted()
         if isinstance(other, Aggregator):
             merging.check_same(self._grouping, other._grouping.fingerprint)
-            with other._lock:
+            with other._locks.call:
                 types, exported = other._state.types, other._state.export()
         elif isinstance(other, pa.Table):
             types, exported = merging.from_table(self._grouping, other)
         else:
             raise ExpressionError(f"cannot merge a {type(other).__name__}; give an Aggregator")
-        self._merge(types, exported)
+        self._all_or_nothing(self._merge, (types, exported))
 
-    def _merge(self, types: StateTypes, exported: Exported) -> None:
+    def _merge(self, other: merging.Snapshot) -> None:
+        types, exported = other
         self._hold_hosted()
-        with self._lock:
-            state = self._merger.widened(
-                self._state, self._grouping.widest(self._state.types, types)
-            )
+        hold = interrupts_held() if self._state.hosted else contextlib.nullcontext()
+        with self._locks.change, hold:
+            widest = self._grouping.widest(self._state.types, types)
+            state = self._merger.widened(self._state, widest)
             self._merger.merge(state, exported)
-            self._state = state
+            self._state, self._is_committed = state, True
 
     def to_arrow(self) -> pa.Table:
         """A copy of the state, with a row per group, that `merge` takes in any process."""
-        with self._lock:
+        with self._locks.call:
             return merging.to_table(self._state)
 
     def result(self) -> pa.Table:
         """The keys, then the aggregates, a row per group in no set order. It resets nothing."""
-        with self._lock:
+        with self._locks.call:
             return self._result_of(self._state.export())
 
     def _result_of(self, exported: Exported) -> pa.Table:
@@ -257,7 +292,7 @@ class Aggregator:
         """The "plan", "source", "llvm" or "asm" for a schema, or else for the one last seen."""
         binding = self.binding(schema)
         if schema is not None:
-            with self._lock:
+            with self._locks.call:
                 self._bind(dtypes.resolve_schema(schema))  # which later calls go by
         return explain(binding, stage)
 

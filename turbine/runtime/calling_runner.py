@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from turbine.arrow import arrays
+from turbine.forking import cached_property
 from turbine.planner.projection import Projection
 from turbine.profiling import IN_PYTHON, timed
 from turbine.progress import counted
@@ -26,7 +27,7 @@ class CallingRunner(Runner):
         self._needs_python = bool(self.projection.calls.callouts)
         self._after_calls = functools.lru_cache(maxsize=8)(self._prepare)
 
-    @functools.cached_property
+    @cached_property
     def _careful(self) -> tuple[Caller, Runner]:
         projection = self.projection if self._needs_python else self._project(is_careful=True)
         return Caller(projection), Runner(projection, self._is_lone)

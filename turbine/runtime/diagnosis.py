@@ -16,6 +16,7 @@ from turbine.dtypes import BOOL
 from turbine.errors import ComputeError, TurbineError
 from turbine.expr.node import LITERAL, Node
 from turbine.expr.printer import shorten, show, to_python
+from turbine.forking import cached_property
 from turbine.functions.support.encodings import materialise
 from turbine.graph import postorder
 from turbine.ir import ops
@@ -39,15 +40,15 @@ class Diagnosis:
         self._is_hopeful = binding.calls.is_hopeful
         self._operands = functools.cache(self._plan_operands)
 
-    @functools.cached_property
+    @cached_property
     def _failures(self) -> list[Failure]:
         return postorder([self._failure], lambda each: each.causes)
 
-    @functools.cached_property
+    @cached_property
     def _masks(self) -> Executor:
         return Executor(schedule([ops.pack(BOOL, each.rows, TRUE) for each in self._failures]))
 
-    @functools.cached_property
+    @cached_property
     def _owners(self) -> dict[Failure, Node]:
         return {value.failure: node for node, value in reversed(self._values.items())}
 

@@ -48,14 +48,21 @@ class FoldCall(CompiledKernel):
 
     def _fold(self, state: GroupState, arrays_by_op: dict[Op, pa.Array], rows: int) -> None:
         job, _ = self._job_for(arrays_by_op, rows)
-        texts = [calls.text_of(arrays_by_op[op]) for op in self._texts]
-        self._point_at(job, state, rows, texts)
+        _alive = self._point_at(job, state, rows, [arrays_by_op[op] for op in self._texts])
         self._run(job, (0, rows))
         state.check()
 
-    def _point_at(self, job: Job, state: GroupState, rows: int, texts: list[Text]) -> None:
-        state.reserve(rows)
+    def _point_at(
+        self, job: Job, state: GroupState, rows: int, columns: list[pa.Array]
+    ) -> list[Text]:
+        """Returns the descriptions of the text columns, which must outlive the job."""
+        state.reserve(rows, columns)
+        if not columns:
+            job[self._addresses] = state.arguments
+            return []
+        texts = list(map(calls.text_of, columns))
         job[self._addresses] = state.arguments + array.array("q", [text.address for text in texts])
+        return texts
 
     def for_batches(self, places: dict[Op, int], width: int) -> BatchFold:
         """The quickest function for batches that have their columns at these places."""
@@ -82,8 +89,8 @@ class FoldCall(CompiledKernel):
                 used = batch if selection is None else batch.select(selection)
                 for check_job in check_jobs:
                     run(check_job[:], used)
-                texts = [calls.text_of(batch.column(place)) for place in text_places]
-                self._point_at(job := fold_job[:], state, rows, texts)
+                texts = list(map(batch.column, text_places)) if text_places else []
+                _alive = self._point_at(job := fold_job[:], state, rows, texts)
                 run(job, used)
                 state.check()
 

@@ -9,7 +9,7 @@ import array
 import functools
 import mmap
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,6 +31,7 @@ Numbers: TypeAlias = NDArray[np.int64]
 
 MOST_GROUPS = 2**31 - 2**24  # the index holds 32-bit numbers
 _GROUPS_IN_CACHE = 1 << 12
+_ROWS_PER_MEMORY_CHECK, _FEWEST_BYTES_CHECKED = 1 << 14, 1 << 23
 
 
 class _Layout:
@@ -68,6 +69,7 @@ class GroupState:
         if not types.keys:
             self._allocate(1)
         self._finalizer: Any = None
+        self._rows_checked = _ROWS_PER_MEMORY_CHECK  # for which there is known to be memory
         self.hosted = {number: Accumulators(each) for number, each in grouping.hosted.items()}
 
     @property
@@ -79,17 +81,43 @@ class GroupState:
         """Whether any rows may have been folded in."""
         return self._finalizer is not None
 
-    def reserve(self, rows: int) -> None:
+    @property
+    def folds(self) -> int:
+        """It goes up whenever a kernel is called on this state."""
+        return self._table[at.FOLDS]
+
+    def reserve(self, rows: int, texts: Sequence[pa.Array] = ()) -> None:
         """Prepare for a kernel to fold so many rows, each of which may be a new group."""
         if self._finalizer is None:
             free, blobs = calls.routine("heap", "free_all", 3), self._layout.blobs
             self._finalizer = weakref.finalize(self, _free, free, self._table, self._blocks, blobs)
             self._finalizer.atexit = False
-        needed = self.groups + rows
+        needed = self._table[at.GROUPS] + rows
         if self.types.keys and needed > len(self._blocks[0]):
             if needed > MOST_GROUPS:
                 raise TurbineError(f"an aggregator holds at most {MOST_GROUPS:,} groups")
             self._allocate(max(needed + needed // 8, 3 * self.groups))
+        self._rows_checked -= rows
+        if self._rows_checked < 0:
+            self._require_memory(rows, texts)
+
+    def _require_memory(self, rows: int, texts: Sequence[pa.Array]) -> None:
+        """Raise `MemoryError` unless there is room for all that folding these rows may allocate.
+
+        A kernel that ran out part-way could not undo its work. Small batches share one check.
+        """
+        self._rows_checked, table, blobs = 0, self._table, len(self._layout.blobs)
+        covered = max(rows, _ROWS_PER_MEMORY_CHECK)
+        text_bytes = sum(text.nbytes for text in texts) * covered // rows
+        growing = min(table[at.BLOB_BYTES], covered * blobs * table[at.LARGEST_BLOB])
+        # A blob grows at most fourfold, and an arena of long keys twofold. The index of the groups
+        # takes at most 40 bytes for each, and that of the long keys 32.
+        size = 4 * (growing + blobs * (32 * covered + text_bytes))
+        if self.types.keys:
+            size += 40 * (self.groups + covered) + 32 * table[at.TEXTS]
+            size += 2 * (table[at.ARENA_SIZE] + text_bytes)
+        _require_address_space(size)
+        self._rows_checked = covered - rows
 
     def _allocate(self, capacity: int) -> None:
         layout, stride, blocks, starts = self._layout, self.stride, [], []
@@ -152,7 +180,8 @@ class GroupState:
             used = groups[self.slot(name)[groups] != 0]  # pages of zeros stay unwritten
             if slot is Slot.BLOB:
                 blobs = self.slot(name)[used]
-                calls.routine("heap", "free_all", 3)(blobs.ctypes.data, len(blobs), 1)
+                free = calls.routine("heap", "free_all", 3)
+                self._table[at.BLOB_BYTES] -= free(blobs.ctypes.data, len(blobs), 1)
             self.slot(name)[used] = 0
 
     def trace(self, fold: Callable[[], None], rows: int) -> Numbers:
@@ -233,6 +262,19 @@ def _zeros(count: int) -> Numbers:
     if not 1 << 15 < count < 1 << 22:
         return np.zeros(count, np.int64)
     return np.frombuffer(mmap.mmap(-1, 8 * count, access=mmap.ACCESS_COPY), np.int64)
+
+
+def _require_address_space(size: int) -> None:
+    """Map so many bytes without touching them. Linux refuses one mapping larger than its memory."""
+    if size < _FEWEST_BYTES_CHECKED:
+        return
+    pieces = [min(size - start, 1 << 30) for start in range(0, size, 1 << 30)]
+    try:
+        _ = [mmap.mmap(-1, piece, access=mmap.ACCESS_COPY) for piece in pieces]
+    except OSError:
+        raise MemoryError(
+            f"the aggregator may need {size >> 20:,} MiB more for these rows; it is as it was"
+        ) from None
 
 
 def _typed(column: NDArray[np.int64], slot: Slot) -> Any:

@@ -23,6 +23,8 @@ from turbine.udfs.aggregate import ACCUMULATORS
 
 FORMAT_VERSION = 1
 
+Snapshot = tuple[StateTypes, Exported]
+
 _DIFFERS = Program(fn.col("old") != fn.col("new"))
 
 

@@ -15,9 +15,8 @@ from turbine.planner.aggregation import plan_pairs
 from turbine.planner.grouping import Grouping, StateTypes, column_name
 from turbine.runtime import merging
 from turbine.runtime.aggregator import Aggregator
-from turbine.runtime.group_state import Exported, GroupState, Numbers
-
-Snapshot = tuple[StateTypes, Exported]
+from turbine.runtime.group_state import GroupState, Numbers
+from turbine.runtime.merging import Snapshot
 
 
 class _PairMerge:
@@ -103,7 +102,7 @@ class Records(Aggregator):
         keys, *parts = other._state.export()
         types = other._state.types
         key_types = (*types.keys, *(values.type for values in last_keys.values()))
-        self._merge(types._replace(keys=key_types), [{**keys, **last_keys}, *parts])
+        self._merge((types._replace(keys=key_types), [{**keys, **last_keys}, *parts]))
         other.reset()
 
     def snapshot(self) -> Snapshot:
@@ -111,7 +110,7 @@ class Records(Aggregator):
         return self._state.types, self._state.export()
 
     def add_snapshot(self, snapshot: Snapshot) -> None:
-        self._merge(*snapshot)
+        self._merge(snapshot)
 
     def store(self, groups: Numbers) -> pa.Table:
         """What `to_arrow` gives, for some groups."""

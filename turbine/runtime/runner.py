@@ -9,6 +9,7 @@ import pyarrow as pa
 from turbine import profiling
 from turbine.arrow import arrays
 from turbine.dtypes import BINARY, STR, DType
+from turbine.forking import cached_property
 from turbine.ir.ops import Op
 from turbine.planner.projection import Projection
 from turbine.runtime.diagnosis import Diagnosis
@@ -29,15 +30,15 @@ class Runner:
         self._names = None if is_lone else list(projection.outputs)
         self.schema = pa.schema(list(zip(projection.outputs, projection.types, strict=True)))
 
-    @functools.cached_property
+    @cached_property
     def _executor(self) -> Executor:
         return Executor(self.projection.plan)
 
-    @functools.cached_property
+    @cached_property
     def _diagnosis(self) -> Diagnosis:
         return Diagnosis(self.projection)
 
-    @functools.cached_property
+    @cached_property
     def _lone_kernel(self) -> KernelCall | None:
         """The kernel, if the plan is just one that writes every output in its final type."""
         calls, outputs = self._executor.calls, self.projection.plan.outputs
@@ -57,7 +58,7 @@ class Runner:
         outputs = self.projection.plan.outputs
         return direct_call(self._lone_kernel, outputs, places, width, result, general)
 
-    @functools.cached_property
+    @cached_property
     def _for_chunks(self) -> Callable[[pa.RecordBatch], Any]:
         width = len(self.projection.columns)
         return Runner.for_batches(self, list(range(width)), width)

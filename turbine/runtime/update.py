@@ -1,11 +1,13 @@
 """An aggregation, compiled: from batches of known column types to changes in a group's state."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 
 from turbine.arrow import arrays
+from turbine.forking import cached_property
 from turbine.functions.support import encodings
 from turbine.functions.support.categories import Categories
 from turbine.planner.aggregation import Aggregation
@@ -38,15 +40,15 @@ class _Compiled:
         self.aggregation = Aggregation(grouping, fields, earlier, is_careful=is_careful)
         self.diagnosis = Diagnosis(self.aggregation)
 
-    @functools.cached_property
+    @cached_property
     def fold(self) -> FoldCall:
         return FoldCall(self.aggregation.plan)
 
-    @functools.cached_property
+    @cached_property
     def caller(self) -> Caller:
         return Caller(self.aggregation)
 
-    @functools.cached_property
+    @cached_property
     def hosting(self) -> tuple[FoldCall, Executor]:
         return FoldCall(self.aggregation.plan_keys()), Executor(self.aggregation.plan_hosted())
 
@@ -92,26 +94,32 @@ class Update:
             return self
         return Update(self._grouping, self.schema, types, self.versions)
 
-    @functools.cached_property
+    @cached_property
     def careful(self) -> "Update":
         return Update(self._grouping, self.schema, self.types, self.versions, is_careful=True)
 
-    @functools.cached_property
+    @cached_property
     def fold(self) -> BatchFold:
         return self.compiled.fold.for_batches(self.places, self._width)
 
-    @functools.cached_property
+    @cached_property
     def _find_groups(self) -> BatchFold:
         return self.compiled.hosting[0].for_batches(self.places, self._width)
 
     def fold_hosted(
-        self, state: GroupState, batches: list[pa.RecordBatch], *, retracts: bool = False
+        self,
+        state: GroupState,
+        batches: list[pa.RecordBatch],
+        *,
+        retracts: bool = False,
+        before_commit: Callable[[], object] = lambda: None,
     ) -> None:
         """Fold in place, with users' aggregates. If this raises, it has only added empty groups."""
         changes = {n: Change(each, retracts=retracts) for n, each in state.hosted.items()}
         try:
             for _ in numbering_rows(functools.partial(self._stage, state, changes), batches):
                 pass
+            before_commit()
         except BaseException:
             for change in changes.values():
                 change.roll_back()

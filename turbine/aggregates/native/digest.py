@@ -235,7 +235,8 @@ def _quantile(centroids: Any, count: int, q: float) -> float:
 def read_quantiles(digests: int, rows: int, out: int) -> int:
     """`out` comes with the quantile to read in each row. Returns whether memory ran out."""
     table, place = words_at(mem.stack(8 * at.HEADER_WORDS)), mem.stack(8)
-    table[at.OUT_OF_MEMORY] = words_at(place)[0] = 0
+    mem.fill(mem.address_of(table), 0, 8 * at.HEADER_WORDS)
+    words_at(place)[0] = 0
     for row in range(rows):
         start, size = text_at(words_at(digests), row)
         if size <= 8:

@@ -144,7 +144,8 @@ def _read_homes(table: Any, homes: Any, groups: Any) -> int:
     for row in range(CHUNK):
         groups[row] = slots[homes[row]]
     for row in range(CHUNK):
-        groups[row] = (groups[row] - 1) * stride
+        # Vectors multiply 32-bit factors much faster than 64-bit ones.
+        groups[row] = (groups[row] & 0xFFFF_FFFF) * (stride & 0xFFFF_FFFF) - stride
         signs |= groups[row]
     for row in range(CHUNK if signs < 0 else 0):
         misses |= (groups[row] < 0) << row

@@ -27,6 +27,8 @@ def reserve(table: Any, place: int, room: int) -> int:
         return 0
     if old == 0:
         mem.fill(blob, 0, at.BLOB_HEADER)
+    table[at.BLOB_BYTES] += room - words_at(blob)[at.ROOM]
+    table[at.LARGEST_BLOB] = max(table[at.LARGEST_BLOB], room)
     words_at(blob)[at.ROOM], words_at(place)[0] = room, blob
     return blob
 
@@ -64,6 +66,10 @@ def export_blobs(places: int, groups: int, offsets: int, data: int) -> int:
 
 
 def free_all(places: int, count: int, stride: int) -> int:
+    """Returns how much room they had, which means something only if they are blobs."""
+    room = 0
     for index in range(count):
-        mem.free(words_at(places)[index * stride])
-    return 0
+        address = words_at(places)[index * stride]
+        room += words_at(address)[at.ROOM] if address else 0
+        mem.free(address)
+    return room

@@ -7,11 +7,17 @@ SLOTS, SLOT_BITS, GROUP_LIMIT, IS_DIRECT, LEAST_KEY = range(4, 9)  # 32-bit grou
 KEY_WORDS, WORDS_IN_USE, STRIDE = range(9, 12)  # the stride is the words in a group's record
 TEXT_SLOTS, TEXT_SLOT_BITS, TEXTS, ARENA, ARENA_SIZE, ARENA_ROOM = range(12, 18)
 TRAIL = 18  # where to write the places of the next kept rows' groups, or zero
-HEADER_WORDS = 19
+FOLDS = 19  # how many times a kernel has been called on it
+BLOB_BYTES, LARGEST_BLOB = range(20, 22)  # the room in all its blobs, and the most that one has had
+HEADER_WORDS = 22
 
 # The word of a null key. It is a NaN that no float key has, and lies outside every narrower type.
 # A 64-bit key that really has this value sets its bit in an extra word of escapes.
 NULL_KEY = 0x7FF9_E377_9B97_F4A7
+
+# The bits of a total that finite floats have overflowed. It is a NaN, so adding to it keeps it,
+# and one that no arithmetic makes, so it is not mistaken for the result of a NaN or an infinity.
+OVERFLOWED = 0x7FF8_0000_0F10_F10F
 
 # A blob. Its bytes follow its header; they alone are exported.
 ROOM, SIZE = range(2)

@@ -1,5 +1,6 @@
 """What the source of a fold kernel calls. A step combines one input into one group's state."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -28,11 +29,18 @@ __all__ = [
     "words_at",
 ]  # kernels use these too
 
+_HUGE = 2.0**960  # a smaller float is lost in the rounding of the greatest, so cannot overflow it
+
 
 @helper
 def _call(table: Any, routine: int, a: int, b: int, c: int, d: int) -> int:
     """Routines ignore the arguments that they do not take."""
     return mem.call_routine(words_at(table[at.ROUTINES])[routine], address_of(table), a, b, c, d)
+
+
+@helper
+def count_fold(table: Any) -> None:
+    table[at.FOLDS] += 1
 
 
 @helper
@@ -52,11 +60,49 @@ def add(totals: Any, group: int, value: float) -> None:
 
 
 @summing_helper
-def add_all(totals: Any, values: Any, count: int) -> None:
-    total = totals[0]
+def _sum(values: Any, count: int) -> float:
+    total = 0
     for row in range(count):
         total += values[row]
-    totals[0] = total
+    return total
+
+
+@helper
+def add_all(totals: Any, values: Any, count: int) -> None:
+    totals[0] += _sum(values, count)
+
+
+@helper
+def _mark_overflowed(totals: Any, group: int) -> None:
+    words_at(address_of(totals))[group] = at.OVERFLOWED
+
+
+@helper
+def add_float(totals: Any, group: int, value: float) -> None:
+    before = totals[group]
+    totals[group] += value
+    if seldom(math.isinf(totals[group])) and math.isfinite(before) and math.isfinite(value):
+        _mark_overflowed(totals, group)
+
+
+@helper
+def add_all_floats(totals: Any, values: Any, count: int) -> None:
+    before = totals[0]
+    add_all(totals, values, count)
+    if seldom(not math.isfinite(totals[0])) and math.isfinite(before):
+        totals[0] = before  # add them again in order, to see whether they overflow
+        for row in range(count):
+            add_float(totals, 0, values[row])
+
+
+@helper
+def check_totals(totals: Any, groups: Any, kept: int, values: Any) -> None:
+    """Mark the totals that a chunk has overflowed. This is cheaper than checking each addition."""
+    if seldom(mem.squares_overflow(address_of(values))):
+        while kept:
+            row, kept = next_row(kept)
+            if _HUGE < abs(values[row]) < math.inf and math.isinf(totals[groups[row]]):
+                _mark_overflowed(totals, groups[row])
 
 
 @helper
@@ -92,6 +138,18 @@ def raise_to_all(ranks: Any, values: Any, count: int) -> None:
 
 
 @helper
+def _add_product(c: Any, group: int, product: float, x: float, y: float, own: float) -> None:
+    """Add to a comoment. If it stops being finite, the inputs tell whether it has overflowed."""
+    before = c[group]
+    c[group] += product
+    if seldom(not math.isfinite(c[group])) and math.isfinite(before):
+        if math.isfinite(x) and math.isfinite(y) and math.isfinite(own):
+            _mark_overflowed(c, group)
+        else:
+            c[group] = math.nan if math.isfinite(own) else own  # which may have the mark
+
+
+@helper
 def add_comoment(
     n: Any, origin_x: Any, mean_x: Any, origin_y: Any, mean_y: Any, c: Any, group: int,
     count: float, x: float, x_rest: float, y: float, y_rest: float, own: float,
@@ -109,7 +167,23 @@ def add_comoment(
     n[group] = before + count
     mean_x[group] += dx * share
     mean_y[group] += dy * share
-    c[group] += own + dx * (before * share) * dy
+    _add_product(c, group, own + dx * (before * share) * dy, x, y, own)
+
+
+@helper
+def add_to_variance(
+    n: Any, origin_x: Any, mean_x: Any, origin_y: Any, mean_y: Any, c: Any, group: int,
+    x: float, x_rest: float,
+) -> None:  # fmt: skip
+    """`add_comoment` of one value paired with itself."""
+    before = n[group]
+    if before == 0:
+        origin_x[group] = origin_y[group] = x
+    mean, share = mean_x[group], 1 / (before + 1)
+    dx = (x - origin_x[group]) + (x_rest - mean)
+    n[group] = before + 1
+    mean_x[group] = mean_y[group] = mean + dx * share
+    _add_product(c, group, dx * (before * share) * dx, x, x, 0.0)
 
 
 @helper

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from turbine.dtypes import DATE, I64, TICKS_PER_SECOND, U32, DType
+from turbine.forking import cached_property
 from turbine.functions.support import zones
 from turbine.functions.support.integers import (
     checked,

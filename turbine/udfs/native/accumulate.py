@@ -20,6 +20,7 @@ from turbine.arrow import arrays
 from turbine.codegen import cache
 from turbine.codegen.row_source import render_rows
 from turbine.dtypes import BOOL, F64, I64, NULL, DType
+from turbine.forking import cached_property
 from turbine.functions.support import encodings
 from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, Op
@@ -194,7 +195,7 @@ class Step:
             }
         )
 
-    @functools.cached_property
+    @cached_property
     def _kernel(self) -> tuple[Any, list[int]]:
         columns = [f"{part}{n}" for n in range(len(self._args)) for part in ("tags", "values")]
         source, constants = render_rows(columns, self._reads, self._writes, self._unsure)

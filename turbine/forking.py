@@ -1,0 +1,75 @@
+"""Staying usable after a fork, where a child inherits locks but not the threads that hold them."""
+
+import concurrent.futures.thread  # noqa: F401
+import contextlib
+import functools
+import logging  # noqa: F401
+import os
+import sys
+import threading
+import weakref
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        """Python 3.11's holds one lock for all instances while it computes, and so compiles."""
+
+        def __init__(self, func):
+            super().__init__(func)
+            self.lock = contextlib.nullcontext()
+
+
+class StateLocks:
+    """The locks of state that threads share, and that a child must inherit whole.
+
+    A fork waits for `change`, which is held while the state is being changed. It does not wait for
+    `call`, which is also held while users' functions run, since those may wait for the fork.
+    """
+
+    __slots__ = ("__weakref__", "call", "change")
+
+    def __init__(self) -> None:
+        self.call, self.change = threading.Lock(), threading.RLock()
+        _all_locks.add(weakref.ref(self, _all_locks.discard))
+
+
+compiler_lock = threading.RLock()  # a child must not inherit a compiler that is in mid-run
+
+_all_locks: set[weakref.ref[StateLocks]] = set()
+_this_fork = threading.local()
+_one_fork_at_a_time = threading.Lock()
+
+
+def _live_locks() -> list[StateLocks]:
+    return [locks for reference in _all_locks.copy() if (locks := reference()) is not None]
+
+
+def _before_fork() -> None:
+    _this_fork.held = held = contextlib.ExitStack()
+    held.enter_context(_one_fork_at_a_time)
+    for locks in _live_locks():
+        held.enter_context(locks.change)
+    held.enter_context(compiler_lock)  # last, since a change may have to compile
+
+
+def _after_fork_in_parent() -> None:
+    _this_fork.held.close()
+
+
+def _after_fork_in_child() -> None:
+    _this_fork.held.close()
+    for locks in _live_locks():
+        locks.call, locks.change = threading.Lock(), threading.RLock()
+
+
+# Hooks that are registered later run earlier. These must run before those of logging and of thread
+# pools, imported above for that reason, which take locks that a change may need in order to finish.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=_after_fork_in_parent,
+        after_in_child=_after_fork_in_child,
+    )

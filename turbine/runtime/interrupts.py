@@ -1,0 +1,45 @@
+"""Putting off a Ctrl-C that comes too late to stop a change of state.
+
+A call that raises must have changed nothing. So once the change cannot be undone, the call goes on
+to its end, and the `KeyboardInterrupt` is raised in the caller, as if the key was pressed later.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _thread
+import contextlib
+import threading
+from collections.abc import Iterator
+
+
+class PendingInterrupt:
+    """Signals Ctrl-C again when it is dropped.
+
+    After a call that did so, Python would raise at once. No Python code runs in this finaliser,
+    so a function that drops the object in its last statement still returns.
+    """
+
+    __del__ = staticmethod(_thread.interrupt_main)
+
+
+def is_main_thread() -> bool:
+    """Python handles signals in no other."""
+    return threading.current_thread() is threading.main_thread()
+
+
+@contextlib.contextmanager
+def interrupts_held() -> Iterator[None]:
+    """For a change that takes several steps: Ctrl-C takes effect when the block ends.
+
+    The public `signal` module wraps these same calls, at many times their cost.
+    """
+    if not (is_main_thread() and callable(handler := _signal.getsignal(_signal.SIGINT))):
+        yield
+        return
+    received: list[int] = []
+    try:
+        _signal.signal(_signal.SIGINT, lambda number, _: received.append(number))
+        yield
+    finally:
+        _signal.signal(_signal.SIGINT, handler)
+        if received:
+            _thread.interrupt_main()
