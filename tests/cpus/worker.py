@@ -18,11 +18,10 @@ from turbine.codegen import cache
 
 TESTS = [
     "tests/runtime/test_where.py",
-    "tests/test_cases.py::test_in_every_layout_and_length",
-    "tests/test_aggregates.py::test_in_every_layout_and_split",
-    "tests/test_aggregates.py::test_keys",
+    "tests/cpus/selection.py",
     "tests/test_shortcuts.py",
-    "tests/cpus/fuzz_sample.py",
+    # Of the three alphabets of the text cases, the one with ASCII and with longer characters.
+    "-k not (test_shortcuts and (ASCII] or odd))",
 ]
 
 

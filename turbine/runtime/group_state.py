@@ -7,6 +7,7 @@ their own, whose pages take no memory until they are written.
 
 import array
 import functools
+import math
 import mmap
 import weakref
 from collections.abc import Callable, Sequence
@@ -69,7 +70,10 @@ class GroupState:
         if not types.keys:
             self._allocate(1)
         self._finalizer: Any = None
-        self._rows_checked = _ROWS_PER_MEMORY_CHECK  # for which there is known to be memory
+        # The rows for which there is memory. With no keys or blobs, kernels allocate nothing.
+        self._rows_checked = (
+            _ROWS_PER_MEMORY_CHECK if types.keys or self._layout.blobs else math.inf
+        )
         self.hosted = {number: Accumulators(each) for number, each in grouping.hosted.items()}
 
     @property
