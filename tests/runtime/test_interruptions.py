@@ -69,7 +69,7 @@ def test_a_function_may_fork_in_another_thread_during_an_update(python):
 
 
 INTERRUPTS = """
-import random, signal, sys
+import random, signal, sys, time
 import numpy as np, pyarrow as pa, turbine
 from turbine import aggregates as agg
 from turbine.dataframe import AggregateFunction
@@ -86,6 +86,7 @@ class Tally(AggregateFunction):
         return total[0]
 
 case, rows = sys.argv[1], int(sys.argv[2])
+pa.set_cpu_count(1)
 values = {"n": agg.Count()} | ({"own": Tally("x")} if "udaf" in case else {})
 totals = turbine.Aggregator(agg.Multi(**values), "x")
 given = pa.record_batch({"x": np.ones(rows, np.int64)})
@@ -97,18 +98,25 @@ if "merge" in case:
 call(given)
 call(given)
 
-# A timer stands for the key: its handler has Python handle a SIGINT at that same moment.
+def press_ctrl_c(*_):
+    global is_pressed
+    is_pressed = True
+    signal.raise_signal(signal.SIGINT)
+
 signal.signal(signal.SIGINT, signal.default_int_handler)
-signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
-calls, draw = 2, random.Random(0)
+signal.signal(signal.SIGALRM, press_ctrl_c)
+calls, interrupts, draw = 2, 0, random.Random(0)
 for _ in range(200):
+    is_pressed = False
     try:
         signal.setitimer(signal.ITIMER_REAL, draw.uniform(1e-4, 2e-3))
-        while True:
+        while not is_pressed:
             call(given)
             calls += 1
+        time.sleep(0)
     except KeyboardInterrupt:
-        pass
+        interrupts += 1
+assert interrupts > 150  # Python drops the few that come while a finaliser runs
 print({totals.result()[name][0].as_py() - calls * rows for name in values})
 """
 

@@ -275,9 +275,7 @@ class _Ordered(Aggregate):
         self, x: Subject, by: Subject = None, *, descending: bool = False, where: Subject = None
     ) -> None:
         if isinstance(by, Expr) and by.descending:
-            raise ExpressionError(
-                "`by` takes no desc(); swap First and Last, or pass descending=True"
-            )
+            raise ExpressionError("`by` is ascending; instead of desc(), pass descending=True")
         if descending and by is None:
             raise ExpressionError("descending=True reverses the order of `by`, so give one")
         options = {"descending": True} if descending else {}

@@ -154,7 +154,7 @@ def _dot(node: exp.Dot) -> Term:
 
 
 def _bracket(node: exp.Bracket) -> Term:
-    if len(node.expressions) != 1 or node.args.get("source_offset") != 1:  # counts from 1
+    if len(node.expressions) != 1:
         raise syntax.unsupported(node)
     key = translate(node.expressions[0])
     return calls.call(
@@ -304,7 +304,7 @@ _FORMS: dict[type[exp.Expression], tuple[Any, ...]] = {
     exp.Interval: (_interval, "this", "unit"),
     exp.Column: (_column, "this", "table", "db", "catalog"),
     exp.Dot: (_dot, "this", "expression"),
-    exp.Bracket: (_bracket, "this", "expressions", "source_offset"),
+    exp.Bracket: (_bracket, "this", "expressions"),
     exp.Paren: (lambda node: translate(node.this), "this"),
     exp.Neg: (_negate, "this"),
     exp.Not: (lambda node: ~_expr(node.this), "this"),

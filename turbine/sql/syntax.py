@@ -16,6 +16,7 @@ from turbine.errors import ExpressionError
 from turbine.expr.printer import shorten
 
 _DIALECT = DuckDB()
+_DIALECT.INDEX_OFFSET = 0  # or some versions of sqlglot would rewrite xs[1] as xs[0]
 _PARSER = DuckDB.parser_class
 
 # sqlglot reorders or drops the arguments of functions that it knows. A mark after the name of each
