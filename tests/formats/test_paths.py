@@ -52,6 +52,7 @@ def rows(frame):
 def test_globs_lists_and_folders(suffix, read, monkeypatch, caplog):
     for n, name in enumerate(["d/a", "d/b[1]", "d/e/c", "d/.draft", "d/_temporary/x"]):
         save(f"{name}.{suffix}", n=[n])
+    save(f"other/_2024.{suffix}", n=[7])
     Path("d/_SUCCESS").touch()
     Path("d/README.txt").write_text("Made each night.")
     monkeypatch.setenv("HOME", str(Path.cwd()))
@@ -63,6 +64,7 @@ def test_globs_lists_and_folders(suffix, read, monkeypatch, caplog):
         (Path(f"d/**/*.{suffix}"), [0, 1, 2]),
         (f"?/[ax].{suffix}", [0]),
         ("d/e*", [2]),
+        (f"other/*.{suffix}", [7]),
         (b, [1]),
         ([b, Path(a), "d/e", a], [1, 0, 2, 0]),
         (iter([a]), [0]),

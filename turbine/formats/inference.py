@@ -197,13 +197,11 @@ class _Text:
         point = None if options.decimal == "," else self.as_number(".")
         if options.decimal == ".":
             return point
-        # Where commas mark decimals, 1.234 may be a thousand and more.
-        if (
-            point
-            and self._has_plain_numbers
-            and not (has_decimal_commas and self._find(r"\.\d{3}"))
-        ):
-            return point
+        if point:
+            has_comma = not self._has_plain_numbers and self._find(",")
+            # Where commas mark decimals, 1.234 may be a thousand and more.
+            if not (has_comma or (has_decimal_commas and self._find(r"\.\d{3}$"))):
+                return point
         comma = self.as_number(",")
         return self._agreed(point, comma, "give decimal= (--decimal) or types= (--types)")
 
