@@ -55,7 +55,7 @@ _OUTCOMES = {-1: IF_LESS, 0: IF_SAME, 1: IF_MORE}
 def compare(test: Primitive, a: Value, b: Value) -> Value:
     """An exact comparison, also where no type holds both sides."""
     if (a.categories or b.categories) and test in _MIRRORED:
-        a, b = categories.ranks([a, b])
+        return categories.compare(test, a, b)
     a, b = adopt([a, b], "compare")
     dtype = common_type([a, b], "compare")
     if dtypes.is_native(dtype):

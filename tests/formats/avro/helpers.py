@@ -1,5 +1,6 @@
 """What the tests of Avro share. Confluent's deserializer stands for the program that reads."""
 
+import datetime as dt
 import io
 
 import fastavro
@@ -13,6 +14,9 @@ import turbine
 from turbine.formats import avro
 from turbine.streaming.avro import AvroDecoder, AvroEncoder
 from turbine.streaming.messages import METADATA, Messages
+
+NOON = dt.datetime(2024, 3, 1, 12, 0, 0, 250_000, dt.UTC)
+UUID = "12345678-1234-5678-1234-567812345678"
 
 
 def record(name="R", /, **fields):

@@ -12,6 +12,8 @@ import pytest
 
 import turbine
 from tests.formats.avro.helpers import (
+    NOON,
+    UUID,
     body,
     decode,
     decoder,
@@ -23,9 +25,6 @@ from tests.formats.avro.helpers import (
     read_back,
     record,
 )
-
-NOON = dt.datetime(2024, 3, 1, 12, 0, 0, 250_000, dt.UTC)
-UUID = "12345678-1234-5678-1234-567812345678"
 
 EVERY_TYPE = {
     "flag": ("boolean", True, "bool"),

@@ -13,6 +13,8 @@ import pytest
 
 import turbine
 from tests.formats.avro.helpers import (
+    NOON,
+    UUID,
     body,
     encoder,
     field,
@@ -22,9 +24,6 @@ from tests.formats.avro.helpers import (
 )
 from turbine.formats import avro
 from turbine.streaming.failures import UnwritableError
-
-NOON = dt.datetime(2024, 3, 1, 12, 0, 0, 250_000, dt.UTC)
-UUID = "12345678-1234-5678-1234-567812345678"
 
 
 def test_the_output_schema_grows_with_the_rows(registry):

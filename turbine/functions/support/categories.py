@@ -11,19 +11,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from turbine import dtypes
 from turbine.arrow import arrays
-from turbine.dtypes import I32, DType
+from turbine.dtypes import BOOL, I32, STR, DType
 from turbine.errors import ExpressionError
 from turbine.functions.support import encodings
 from turbine.functions.support.promotion import unify
-from turbine.ir.ops import FALSE, Op, array_function
+from turbine.ir import ops
+from turbine.ir.ops import FALSE, Op, Primitive, array_function
 from turbine.ir.values import Failure, Value, from_array, strict, to_array
 
 ADVICE = 'for plain values, use cast(..., "str")'
+_NOT_A_CATEGORY = f"the value is not one of the categories, so it has no rank; {ADVICE}"
+_NO_COMMON_ORDER = f"the columns have different categories, so they have no common order; {ADVICE}"
 
 
 def ordered_type(dtype: DType) -> DType:
@@ -39,7 +43,8 @@ class Categories:
 
     @classmethod
     def of(cls, column: pa.Array) -> "Categories":
-        return cls(arrays.narrow(encodings.plain(column.dictionary)))
+        entries = column.dictionary
+        return cls(entries if entries.type == STR else arrays.narrow(encodings.plain(entries)))
 
     def as_text(self) -> str:
         """For metadata: an Arrow IPC stream of one column, in Base64."""
@@ -118,11 +123,13 @@ def own_ranks(column: pa.Array) -> pa.Array:
 def _positions(values: pa.Array, categories: pa.Array) -> pa.Array:
     """Null for a value that is not among them."""
     if pa.types.is_dictionary(values.type):
-        return _positions(values.dictionary, categories).take(values.indices)
+        return encodings.take(_positions(values.dictionary, categories), values.indices)
     if values.null_count == len(values):
         return pa.nulls(len(values), I32)
-    values = arrays.wide(encodings.plain(values))
-    return pc.index_in(values, categories.cast(values.type, safe=False), skip_nulls=True)
+    if values.type != categories.type:
+        values = arrays.wide(encodings.plain(values))
+        categories = categories.cast(values.type, safe=False)
+    return pc.index_in(values, categories, skip_nulls=True)
 
 
 @array_function(cost=3, reads_dictionary=True)
@@ -136,6 +143,18 @@ def _rank(values: pa.Array | pa.Scalar, *columns: pa.Array) -> pa.Array:
     return _positions(values, first.values)
 
 
+@array_function(cost=1, reads_dictionary=True)
+def _compared(column: pa.Array, bound: pa.Scalar, test: Primitive) -> pa.Array:
+    """For each row, 1 if the test holds and 0 if not, or -1 if the bound is no category."""
+    categories = Categories.of(column).values
+    own = _positions(categories, categories)
+    rank = _positions(pa.repeat(bound, 1), categories)[0].as_py()
+    outcomes = np.full(len(own), -1, np.int32)
+    if rank is not None:
+        outcomes[:] = test.body(arrays.numbers(own, np.int32), rank)
+    return encodings.take(arrays.from_numbers(outcomes, arrays.is_valid(own)), column.indices)
+
+
 @array_function(cost=3, reads_dictionary=True)
 def _category(ranks: pa.Array | pa.Scalar, column: pa.Array, dtype: DType) -> pa.Array:
     ranks = arrays.repeat(ranks, len(column)) if isinstance(ranks, pa.Scalar) else ranks
@@ -145,6 +164,22 @@ def _category(ranks: pa.Array | pa.Scalar, column: pa.Array, dtype: DType) -> pa
 @array_function(cost=3, reads_dictionary=True)
 def _encoded(values: pa.Array, column: pa.Array) -> pa.Array:
     return Categories.of(column).encode(values)
+
+
+def compare(test: Primitive, a: Value, b: Value) -> Value:
+    """By rank. A column beside a constant needs only one comparison for each category."""
+    column, bound = unify([a, b], "compare")
+    if a.categories and bound.is_constant and _is_whole_column(column, a.categories):
+        outcome = from_array(_compared(I32, a.categories, to_array(bound), options=(test,)))
+        holds, fails = (ops.EQUAL(outcome.data, ops.literal(n, I32)) for n in (1, -1))
+        return strict(BOOL, holds, outcome, fails=Failure(fails, _NOT_A_CATEGORY))
+    left, right = ranks([a, b])
+    return strict(BOOL, test(left.data, right.data), left, right)
+
+
+def _is_whole_column(value: Value, column: Op) -> bool:
+    """If so, it need not be decoded, not even to find its nulls."""
+    return encodings.before_decoding(to_array(value)) is column and value.failure.rows is FALSE
 
 
 def ranks(values: Sequence[Value]) -> list[Value]:
@@ -157,11 +192,11 @@ def _columns_of(values: Sequence[Value]) -> list[Op]:
 
 
 def _ranked(value: Value, columns: list[Op]) -> Value:
-    reason = "the value is not one of the categories, so it has no place in their order"
-    if len(columns) > 1:
-        reason = "the columns have different categories, so they have no common order"
+    reason = _NOT_A_CATEGORY if len(columns) == 1 else _NO_COMMON_ORDER
     rank = from_array(_rank(I32, encodings.before_decoding(to_array(value)), *columns))
-    return strict(I32, rank.data, value, fails=Failure(~rank.valid, f"{reason}; {ADVICE}"))
+    if len(columns) == 1 and _is_whole_column(value, columns[0]):
+        return rank
+    return strict(I32, rank.data, value, fails=Failure(~rank.valid, reason))
 
 
 def at_rank(rank: Value, values: Sequence[Value]) -> Value:
