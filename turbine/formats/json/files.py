@@ -31,9 +31,7 @@ class _Chunk(NamedTuple):
 def read_json(files: Sequence[File], wanted: Wanted, options: ReadOptions) -> Source:
     reader = FileReader(wanted, options)
     chunks = _read_all(files, options, reader)
-    names = list(reader.names or options.types)
-    if not names:
-        raise FileError("it has no rows, or they have no fields")
+    names = _or_declared(reader.names, options)
     # A column that only counts the rows has not been read, and nor has any of an empty file.
     types = reader.types if reader.names else options.types
     schema = pa.schema((name, types.get(name, NULL)) for name in wanted.among(names).values())
@@ -58,6 +56,13 @@ def field_names(files: Sequence[File], options: ReadOptions) -> list[str]:
     names: dict[str, None] = {}
     for _, piece in _pieces(files, options):
         names |= parsing.member_names(piece.documents)
+    return _or_declared(names, options)
+
+
+def _or_declared(names: dict[str, None], options: ReadOptions) -> list[str]:
+    """A file with no fields has the columns that were declared for it."""
+    if not names and not options.types:
+        raise FileError("it has no rows, or they have no fields")
     return list(names or options.types)
 
 

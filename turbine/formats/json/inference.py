@@ -74,7 +74,7 @@ class _Widening:
         fields = {field.name: field for field in dtype}
         values: dict[str, list[Any]] = {name: [] for name in fields}
         for each in objects:
-            new = each.keys() - values.keys()
+            new = [name for name in each if name not in values]
             # An object that would use up the spare fields, and still not fit, gets none of them.
             if len(new) <= self._spare_fields and all(map(is_unicode, new)):
                 self._spare_fields -= len(new)
@@ -134,13 +134,16 @@ class _Widening:
 
 
 def _with_a_type(field: pa.Field, kinds: Counter[type]) -> pa.Field:
-    """A field that has only been null starts from the narrowest type of its commonest kind."""
+    """A field that has only been null starts from the narrowest type of its commonest kind.
+
+    Text loses a tie, as it is what placeholders such as "N/A" are.
+    """
     if field.type != NULL:
         return field
-    numbers_together: Counter[type] = Counter()
+    votes: Counter[type] = Counter()
     for kind, count in kinds.items():
-        numbers_together[int if kind is float else kind] += count
-    dtype = _NARROWEST[numbers_together.most_common(1)[0][0]]
+        votes[int if kind is float else kind] += count
+    dtype = _NARROWEST[max(votes, key=lambda kind: (votes[kind], kind is not str))]
     return pa.field(field.name, dtype, metadata=_NEVER_NEGATIVE if dtype == I64 else None)
 
 

@@ -91,7 +91,7 @@ class JsonReader:
                 self._adopt(self._widened(documents))
                 may_widen, pieces = False, []
             else:
-                pieces.append(self._to_rows(records, list(records), errors))
+                pieces.append(self._to_rows(records, errors))
         return self._joined(pieces)
 
     def _read_usual(self, documents: Sequence[Any], start: int) -> Rows | None:
@@ -144,15 +144,24 @@ class JsonReader:
             fields = [{k: v for k, v in each.items() if k in names} for each in objects]
         return inference.widen(self.inferred, fields, self._most_fields, self._used)
 
-    def _to_rows(self, records: dict[int, Any], kept: list[int], errors: Errors) -> Rows:
+    def _to_rows(self, records: dict[int, Any], errors: Errors) -> Rows:
+        with contextlib.suppress(MismatchError):
+            return Rows(self._record.to_columns(list(records.values())), list(records), errors)
+        errors |= self._find_mismatches(records, list(records))
+        kept = [position for position in records if position not in errors]
+        return Rows(self._record.to_columns([records[n] for n in kept]), kept, errors)
+
+    def _find_mismatches(self, records: dict[int, Any], positions: list[int]) -> Errors:
         """Some types find a mismatch only in a whole column. Halving then finds its row."""
         try:
-            return Rows(self._record.to_columns([records[n] for n in kept]), kept, errors)
+            self._record.to_columns([records[n] for n in positions])
         except MismatchError as error:
-            if len(kept) == 1:
-                return self._to_rows(records, [], errors | {kept[0]: error.with_traceback(None)})
-        first = self._to_rows(records, kept[: len(kept) // 2], errors)
-        return self._joined([first, self._to_rows(records, kept[len(kept) // 2 :], {})])
+            if len(positions) == 1:
+                return {positions[0]: error.with_traceback(None)}
+        else:
+            return {}
+        first, second = positions[: len(positions) // 2], positions[len(positions) // 2 :]
+        return self._find_mismatches(records, first) | self._find_mismatches(records, second)
 
     def _joined(self, pieces: list[Rows]) -> Rows:
         columns = {

@@ -76,7 +76,9 @@ class Timestamp(_Temporal):
         try:
             return self._to_array(values)
         except MismatchError:
-            return self._to_array(list(map(_unquoted_count, values)))
+            if (unquoted := list(map(_unquoted_count, values))) == values:
+                raise
+            return self._to_array(unquoted)
 
     def _to_array(self, values: list[Any]) -> pa.Array:
         counts = pa.array([value if type(value) is int else None for value in values], I64)
