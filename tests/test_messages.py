@@ -106,7 +106,7 @@ def test_a_new_field_takes_the_type_of_most_values(values, kept):
 
 
 @pytest.mark.parametrize("at_a_time", [1, 50])
-def test_when_most_messages_misfit_the_app_stops(at_a_time):
+def test_when_most_messages_do_not_fit_the_app_stops(at_a_time):
     decode = Decoding()
     for _ in range(30):
         decode({"x": 1}, {"x": "one in three"}, {"x": 2})
@@ -138,7 +138,7 @@ NOON = dt.datetime(2024, 3, 1, 12, 0, 0, 250_000, dt.UTC)
 
 
 @pytest.mark.parametrize(
-    ("dtype", "fits", "misfits"),
+    ("dtype", "fits", "mismatches"),
     [
         ("i8", {"127": 127, "7.0": 7, "1e2": 100}, ["128", "2.5", '"128"', "true", "1e-400"]),
         ("i64", {"2.0": 2}, ["4503599627370496.5", "1.00000000000000000001", "1e19"]),
@@ -172,13 +172,13 @@ NOON = dt.datetime(2024, 3, 1, 12, 0, 0, 250_000, dt.UTC)
     ],
     ids=lambda each: str(each)[:20],
 )
-def test_a_declared_type_holds_a_value_exactly_or_not_at_all(dtype, fits, misfits):
+def test_a_declared_type_holds_a_value_exactly_or_not_at_all(dtype, fits, mismatches):
     decode = Decoding({"x": dtype})
-    for spellings in ([*fits, "null"], [*misfits, *fits, "null"]):
+    for spellings in ([*fits, "null"], [*mismatches, *fits, "null"]):
         batch = decode(*(f'{{"x": {spelling}, "unread": [1, "a"]}}' for spelling in spellings))
         assert batch.to_pydict() == {"x": [*fits.values(), None]}
         assert batch.schema.types == [turbine.dtypes.resolve(dtype)]
-    assert len(decode.rejected) == len(misfits)
+    assert len(decode.rejected) == len(mismatches)
 
 
 def test_a_decimal_keeps_its_digits_beside_a_field_in_another_spelling():
@@ -187,7 +187,7 @@ def test_a_decimal_keeps_its_digits_beside_a_field_in_another_spelling():
     assert batch.to_pylist() == [{"d": decimal.Decimal(digits), "n": 1}]
 
 
-def test_the_time_that_misfits_is_the_one_named():
+def test_the_time_that_does_not_fit_is_the_one_named():
     decode = Decoding({"x": pa.list_(UTC_MS)})
     decode({"x": [0, "noon"]}, {})
     assert '"noon"' in decode.rejected[0]

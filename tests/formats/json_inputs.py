@@ -28,10 +28,11 @@ class Topic:
 
     def __init__(self, schema=None):
         self.batches = []
-        self.harness = Harness(self._keep(), schema=schema)
 
-    def _keep(self):
-        return lambda batch: self.batches.append(batch.drop_columns(list(METADATA)))
+        def keep(batch):
+            self.batches.append(batch.drop_columns(list(METADATA)))
+
+        self.harness = Harness(keep, schema=schema)
 
     def send(self, rows):
         """The batch that the rows give. It raises if any message has been rejected."""

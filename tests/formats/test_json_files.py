@@ -10,7 +10,7 @@ from tests.formats.json_inputs import Topic, as_lines, json_file
 from turbine import dataframe as tdf
 from turbine import dtypes
 from turbine.formats import FileError
-from turbine.formats.json import documents, files
+from turbine.formats.json import documents
 
 ROWS = [{"n": n, "s": '],{"é\n😀', "l": [n, -1.5e300], "ok": n < 2} for n in range(4)]
 
@@ -150,7 +150,7 @@ def test_memory_for_ever_new_keys_grows_in_proportion(tmp_path, way_in):
             tracemalloc.stop()
 
     peak(1)  # loads the code
-    assert peak(20_000) < 15 * peak(2_000)
+    assert peak(12_000) < 9 * peak(2_000)
 
 
 def test_a_file_that_changes_between_its_two_readings(tmp_path, monkeypatch):
@@ -161,6 +161,6 @@ def test_a_file_that_changes_between_its_two_readings(tmp_path, monkeypatch):
         yield from split(text)
         (tmp_path / "rows.jsonl").write_text("")
 
-    monkeypatch.setattr(files.documents, "split", split_and_then_empty)
+    monkeypatch.setattr(documents, "split", split_and_then_empty)
     with pytest.raises(FileError, match="changed while it was being read"):
         frame.collect()

@@ -10,6 +10,7 @@ import pytest
 
 from tests.formats.json_inputs import RefusedError, Topic, json_file
 from turbine import TurbineError, dtypes
+from turbine import dataframe as tdf
 from turbine.formats import FileError
 from turbine.formats.json import documents
 from turbine.formats.json.writing import json_rows
@@ -88,9 +89,9 @@ def without_nulls(value):
 def test_a_table_written_as_json_lines_reads_back_equal(tmp_path, seed):
     schema, rows = random_rows(random.Random(seed), DECLARED)
     batch = pa.RecordBatch.from_pylist(rows, schema)
-    lines = [line.decode() for line in json_rows(batch)]
-    assert json_file(tmp_path, lines, types=schema).collect() == pa.table(batch)
-    assert Topic(schema).send(lines) == pa.table(batch)
+    tdf.from_arrow(batch).write_json(path := tmp_path / "table.jsonl")
+    assert tdf.read_json(path, types=schema).collect() == pa.table(batch)
+    assert Topic(schema).send(path.read_bytes().splitlines()) == pa.table(batch)
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -75,6 +75,11 @@ def test_an_object_with_ever_new_keys_becomes_a_map(value, item, batch_size):
     assert last["in"].to_pylist() == [{"k": 1, "m": [("u1099", expected)]}]
 
 
+def test_ever_new_top_level_keys_stop_the_app():
+    with pytest.raises(turbine.TurbineError, match=r"1,000 fields.*schema="):
+        Topic().send([{f"u{n}": n} for n in range(3000)])
+
+
 def test_one_message_with_many_keys_does_not_turn_a_struct_into_a_map():
     topic = Topic()
     topic.send([{"o": {"a": 1}}])

@@ -167,7 +167,8 @@ class Record(Converter):
     """For an object with known fields.
 
     If it `is_closed`, an object with a field that is neither known nor `ignored` does not fit.
-    Otherwise such fields are skipped. A missing field is null, or else has its value in `defaults`.
+    Otherwise such fields are skipped. `skipped_as` is the annotation of the ignored ones. A missing
+    field is null, or else has its value in `defaults`.
     """
 
     def __init__(
@@ -177,11 +178,13 @@ class Record(Converter):
         *,
         is_closed: bool,
         ignored: Collection[str] = (),
+        skipped_as: Any = msgspec.Raw,
         defaults: Mapping[str, Any] | None = None,
     ) -> None:
         self.fields, self._is_closed = fields, is_closed
         annotations = {name: converter.nullable for name, converter in fields.items()}
-        annotations |= {name: msgspec.Raw for name in ignored if is_closed and name not in fields}
+        if is_closed:
+            annotations |= {name: skipped_as for name in ignored if name not in fields}
         # Attributes are named by position, so that a user's names never enter generated code.
         self._attributes = {name: f"f{number}" for number, name in enumerate(annotations)}
         self.is_direct = all(is_spellable(name) and fields[name].is_direct for name in fields)

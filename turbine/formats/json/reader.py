@@ -65,6 +65,8 @@ class JsonReader:
             converters_for(inferred, is_declared=False) | self._declared,
             is_closed=self._others != "skip",
             ignored=self._ignored,
+            # A message's ignored fields are small, and so are faster to parse than to keep as text.
+            skipped_as=Any if self._others == "infer" else msgspec.Raw,
             defaults=self._defaults,
         )
 
