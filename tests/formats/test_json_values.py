@@ -103,6 +103,7 @@ MISMATCHES = [
     ("ts_ms", '"20240105120000"', "does not fit ts_ms"),
     ("ts_s", "1700000000.5", "does not fit ts_s"),
     ("date", "1700000000123", "counts days.*looks like milliseconds"),
+    ("date", '"15/03/2024"', "must be ISO 8601.*declare str"),
     ("date", "20240105", "outside the years 1 to 9999"),
     ("date", '"2024-01-05T10:00"', "does not fit date"),
     (pa.time64("us"), '"00:00:00.0000015"', "does not fit"),

@@ -48,7 +48,8 @@ class _Temporal(Converter):
         times = self._from_text(pa.record_batch({"text": texts}))
         if times.null_count > texts.null_count:
             unparsed = texts.filter(times.is_null()).drop_null()
-            raise self.mismatch(msgspec.json.encode(unparsed[0].as_py()))
+            advice = "text must be ISO 8601, no finer than the type; or declare str and parse it"
+            raise self.mismatch(msgspec.json.encode(unparsed[0].as_py()), advice)
         return times
 
     def _count(self, text: bytes) -> int:
