@@ -87,12 +87,12 @@ def add_float(totals: Any, group: int, value: float) -> None:
 
 @helper
 def add_all_floats(totals: Any, values: Any, count: int) -> None:
-    before = totals[0]
-    add_all(totals, values, count)
-    if seldom(not math.isfinite(totals[0])) and math.isfinite(before):
-        totals[0] = before  # add them again in order, to see whether they overflow
-        for row in range(count):
+    total = totals[0] + _sum(values, count)
+    if seldom(not math.isfinite(total)) and math.isfinite(totals[0]):
+        for row in range(count):  # add them in order, to see whether they overflow
             add_float(totals, 0, values[row])
+    else:
+        totals[0] = total
 
 
 @helper
