@@ -34,10 +34,25 @@ def windowed(kind=win.PersistentTumbling, **options):
     return Windowed
 
 
+def ranking(batch, state):
+    before = state.get("rows", 0)
+    state.put("rows", before + len(batch))
+    return {"x": batch["x"], "rank": list(range(before, before + len(batch)))}
+
+
 def values_by_start(rows):
     found = {row["window_start_ms"]: row["value"] for row in rows}
     assert len(found) == len(rows)
     return found
+
+
+def last_values(rows):
+    """By the window's start. A revision replaces what came before it."""
+    return {row["window_start_ms"]: row["value"] for row in rows}
+
+
+def counts_by_start(times, size_ms):
+    return Counter(time // size_ms * size_ms for time in times)
 
 
 def wait_until(condition, seconds=60):

@@ -19,7 +19,9 @@ from tests.kafka.brokers import free_port
 from tests.streams import append, lines, running, values_by_start, wait_until, windowed
 from turbine import aggregates as agg
 from turbine import functions as fn
-from turbine.streaming import file_topics, store
+from turbine.streaming import file_sinks, store
+from turbine.streaming.checkpoint import Undelivered
+from turbine.streaming.transport import Outgoing
 
 KILLS = streams.kills(default=20)
 IN, OUT = "in.jsonl", "out.jsonl"
@@ -68,12 +70,13 @@ def test_one_bad_message_is_set_aside_and_the_rest_are_counted(here, caplog):
     assert [record.args[1] for record in caplog.records] == [1, 2]  # the first, then a summary
 
 
-def test_a_later_run_goes_on_and_repeats_no_window(here):
+def test_a_later_run_repeats_no_window_that_gives_one_result(here):
+    handler = windowed(size_ms=10, on_late="reject")
     append(here / IN, {"t": 1}, {"t": 11})
-    run(windowed(size_ms=10), dead_letter="dead")
-    assert run(windowed(size_ms=10), dead_letter="dead")["consumed"] == 0
+    run(handler, dead_letter="dead")
+    assert run(handler, dead_letter="dead")["consumed"] == 0
     append(here / IN, {"t": 19}, {"t": 20})
-    run(windowed(size_ms=10), dead_letter="dead")
+    run(handler, dead_letter="dead")
     assert values_by_start(lines(here / OUT)) == {0: 1, 10: 1, 20: 1}
     assert [row["payload"] for row in lines(here / "dead.jsonl")] == ['{"t": 19}']
 
@@ -269,12 +272,12 @@ def test_a_damaged_or_newer_checkpoint(here):
     run(windowed(size_ms=10))
     whole = (here / CHECKPOINT).read_bytes()
     table = pa.ipc.open_file(whole).read_all()
-    assert table.schema.metadata == {b"turbine.checkpoint": b"1"}
+    assert table.schema.metadata == {b"turbine.checkpoint": b"2"}
     for damaged in (b"", whole[:-20], whole.replace(b'"line":1', b'"line":0')):
         (here / CHECKPOINT).write_bytes(damaged)
         with pytest.raises(turbine.TurbineError, match="damaged"):
             run(windowed(size_ms=10))
-    newer = table.replace_schema_metadata({"turbine.checkpoint": "2"})
+    newer = table.replace_schema_metadata({"turbine.checkpoint": "3"})
     with pa.ipc.new_file(here / CHECKPOINT, newer.schema) as writer:
         writer.write_table(newer)
     with pytest.raises(turbine.TurbineError, match="newer Turbine"):
@@ -284,13 +287,13 @@ def test_a_damaged_or_newer_checkpoint(here):
 @pytest.mark.parametrize("written", [0, 3, 8, 12, 16])
 @pytest.mark.parametrize("then", [b"", b'{"x":9}\n'])
 def test_output_is_completed_once_after_a_crash(here, written, then):
-    ours, sink = b'{"x":1}\n{"x":2}\n', file_topics.FileSink(here / OUT)
+    ours, sink = b'{"x":1}\n{"x":2}\n', file_sinks.FileSink(here / OUT)
     (here / OUT).write_bytes(b'{"x":0}\n' + ours[:written])
     if then:  # another writer came first
-        sink.write([then.strip()])
+        sink.write(Outgoing([then.strip()]))
         with sink.around_checkpoint():
             pass
-    sink.recover(file_topics.Undelivered(8, ours))
+    sink.recover(Undelivered(8, ours))
     whole = [line for line in (here / OUT).read_bytes().splitlines(True) if b"}" in line]
     assert sorted(whole) == (b'{"x":0}\n' + ours + then).splitlines(True)
 

@@ -16,7 +16,7 @@ from turbine import functions as fn
 from turbine import windowing as win
 from turbine.formats.json import inference
 from turbine.streaming import consumer, file_consumer, file_topics, key_owners
-from turbine.streaming.store import Folder, Shelf, Store
+from turbine.streaming.store import Folder, GroupCheckpoints, Store
 from turbine.testing import Harness
 
 
@@ -205,14 +205,14 @@ def test_one_stalled_checkpoint_does_not_put_off_the_next(tmp_path, monkeypatch)
 
 
 def test_a_stale_worker_removes_none_of_its_successor_s_checkpoints(tmp_path):
-    stale = Shelf(folder := Folder(tmp_path, "app"))
+    stale = GroupCheckpoints(folder := Folder(tmp_path, "app"))
     first, second = stale.add(b"1"), stale.add(b"2")
-    third = (successor := Shelf(folder)).add(b"3")
-    stale.clear_up_to(second)
+    third = (successor := GroupCheckpoints(folder)).add(b"3")
+    stale.confirm(second)
     stray = stale.add(b"stale")
     assert [successor.read(name) for name in (first, second, third)] == [None, b"2", b"3"]
-    successor.clear_up_to(third)
-    assert (successor.oldest(), successor.read(stray)) == (b"3", None)
+    successor.confirm(third)
+    assert (successor.names(), successor.read(stray)) == ([third], None)
 
 
 def test_the_harness_keeps_partitions_apart_by_their_key():

@@ -13,12 +13,12 @@ import pyarrow as pa
 import pytest
 
 import turbine
-from tests.streams import values_by_start, windowed
+from tests.streams import last_values, values_by_start, windowed
 from turbine import aggregates as agg
 from turbine import functions as fn
 from turbine import windowing as win
 from turbine.testing import Harness
-from turbine.windowing.watermark import Watermark
+from turbine.windowing.watermark import Probe, Watermark
 
 
 def closed(harness):
@@ -239,7 +239,7 @@ def test_closed_windows_give_back_their_cells_and_keys(kind, lengths):
         harness.send({"t": times, "k": [f"a key that is used once {t}" for t in times]})
         cells = windows._layout.cells
         most = max(most, cells.table.state.groups, cells.key_count)
-    harness.finish()
+    harness.advance_to(10**6)
     assert sum(counted) == 50_000 * lengths.get("size_ms", 1) // lengths.get(
         "slide_ms", lengths.get("size_ms", 1)
     )
@@ -280,39 +280,50 @@ def test_a_bad_definition(options, message):
 class TestIdleness:
     """Partitions 0 and 1, no lateness, and a timeout of a second."""
 
-    @pytest.fixture
-    def watermark(self):
-        return Watermark(0, 1000)
+    @pytest.fixture(autouse=True)
+    def start(self):
+        self.watermark = Watermark(0, 1000)
 
-    def wait(self, watermark, ms, at_end):
+    def see(self, partition, time):
+        self.watermark.add(partition, (), np.full(200, time), backlog=0)
+
+    def wait(self, ms, at_end, busy=None):
+        """The watermark that may be reached, and the horizon."""
         for _ in range(ms // 250):
-            watermark.confirm([0, 1], at_end, 250)
-        return watermark.value
+            if busy:
+                self.see(*busy)
+            marks = self.watermark.probe([0, 1], Probe(at_end, at_end, 250), is_binding=False)
+        return tuple(max(-1, mark) for mark in marks)
 
-    def test_an_empty_partition_is_passed_after_the_timeout(self, watermark):
-        watermark.saw(0, 5000)
-        assert self.wait(watermark, 750, [1]) < 0
-        assert self.wait(watermark, 250, [1]) == 5000
+    def test_an_empty_partition_is_passed_once_others_have_moved_on_for_the_timeout(self):
+        assert self.wait(750, [1], busy=(0, 5000)) == (-1, -1)
+        assert self.wait(250, [1], busy=(0, 5000)) == (5000, 5000)
 
-    def test_a_partition_with_a_backlog_is_never_idle(self, watermark):
-        watermark.saw(0, 5000)
-        watermark.saw(1, 100)
-        assert self.wait(watermark, 60_000, [0]) == 100
+    def test_a_silence_that_all_share_closes_nothing_for_good(self):
+        self.see(0, 5000)
+        assert self.wait(750, [0, 1]) == (-1, -1)
+        assert self.wait(250, [0, 1]) == (-1, 5000)
+        assert self.wait(60_000, [0, 1])[0] == -1
 
-    def test_time_passes_once_all_are_idle_but_not_while_out_of_reach(self, watermark):
-        watermark.saw(0, 5000)
-        assert self.wait(watermark, 1250, [0, 1]) == 5000
-        assert self.wait(watermark, 2000, [0, 1]) == 7000
-        assert self.wait(watermark, 60_000, []) == 7000
-        assert self.wait(watermark, 1500, [0, 1]) == 7500
+    def test_a_partition_with_a_backlog_is_never_idle(self):
+        self.see(1, 100)
+        assert self.wait(60_000, [0], busy=(0, 5000)) == (100, 100)
 
-    def test_a_burst_on_one_partition_waits_for_news_of_an_idle_one(self, watermark):
-        watermark.saw(0, 5000)
-        self.wait(watermark, 1250, [0, 1])
-        watermark.saw(0, 900_000)
-        watermark.advance([0, 1])
-        assert self.wait(watermark, 250, [1]) == 5000  # that end was asked for before the burst
-        assert self.wait(watermark, 250, [0]) == 5000
+    def test_time_passes_once_all_are_idle_but_not_while_out_of_reach(self):
+        self.see(0, 5000)
+        self.see(1, 5000)
+        assert self.wait(1250, [0, 1]) == (5000, 5000)
+        assert self.wait(2000, [0, 1]) == (5000, 7000)
+        assert self.wait(60_000, []) == (5000, 5000)
+        assert self.wait(1500, [0, 1]) == (5000, 7500)
+
+    def test_a_burst_on_one_partition_waits_for_news_of_an_idle_one(self):
+        self.wait(1250, [0, 1], busy=(0, 5000))
+        for _ in range(10):
+            self.see(0, 900_000)
+        assert self.watermark.reachable([0, 1]) < 0
+        assert self.wait(250, [1]) == (5000, 5000)  # that end was asked for before the burst
+        assert self.wait(250, [0]) == (-1, -1)
 
 
 @pytest.mark.parametrize("lateness", [60_000, 0])
@@ -335,13 +346,19 @@ def test_the_real_log(real_log, lateness):
     def starts(ms):
         return range(ms // 10_000 * 10_000, ms - 60_000, -10_000)
 
-    counts, rejected = Counter(closed(harness)), harness.rejected.to_pylist()
+    counts, rejected = (
+        Counter(last_values(harness.output.to_pylist())),
+        harness.rejected.to_pylist(),
+    )
     if lateness:
+        assert counts == closed(harness)  # with no revision
         assert (len(counts), counts.total(), rejected) == (924, 59_994, [])
     else:
         assert rejected
+    # After each batch, the time that most of its last 64 rows have reached closes windows.
+    medians = [sorted(times[end - 64 : end])[31] for end in range(100, len(times), 100)]
     for row in rejected:  # it missed the windows that the batches before its own had closed
-        ms, passed = json.loads(row["payload"])["t"], max(times[: row["offset"] // 100 * 100])
+        ms, passed = json.loads(row["payload"])["t"], max(medians[: row["offset"] // 100])
         missed = [start for start in starts(ms) if start + 60_000 <= passed]
         assert missed
         counts.update(missed)

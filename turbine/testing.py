@@ -1,6 +1,7 @@
 """Testing a handler with no broker and no waiting."""
 
 import contextlib
+import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -19,12 +20,16 @@ from turbine.streaming import checkpoint, results
 from turbine.streaming.app import OPTIONS
 from turbine.streaming.key_owners import KeyOwners
 from turbine.streaming.messages import METADATA, TIME, Messages, metadata_columns
+from turbine.streaming.origins import Run
+from turbine.streaming.outages import Patience
 from turbine.streaming.processor import Processor
 from turbine.streaming.rejects import Rejection
 from turbine.streaming.state import TurbineState
 from turbine.streaming.subscription import OnError, Subscription, name_of
 from turbine.windowing.times import wall_clock
 
+_PATIENCE = Patience(threading.Event(), most_seconds=5)
+_TRUSTED_ROWS = 10  # so that two rows are enough for a test to make one late
 _REJECTED = pa.schema(
     {
         "reason": "string",
@@ -40,7 +45,10 @@ class _Collected:
     def __init__(self) -> None:
         self.batches: list[pa.RecordBatch] = []
         self.rejections: list[Rejection] = []
-        self.publish, self.reject = self.batches.append, self.rejections.extend
+        self.reject = self.rejections.extend
+
+    def publish(self, batch: pa.RecordBatch, runs: list[Run]) -> None:
+        self.batches.append(batch)
 
 
 class Harness:
@@ -68,6 +76,7 @@ class Harness:
         options |= {"partition_key": partition_key} if partition_key is not None else {}
         self._subscription = Subscription(handler, name_of(handler), **options)
         self._offsets = dict.fromkeys(range(partitions), 0)
+        self._backlogs: dict[int, int] = {}
         self._collected = _Collected()
         column = self._subscription.partition_key
         self._owners = None if column is None else KeyOwners(column)
@@ -81,7 +90,7 @@ class Harness:
 
     def _start(self, number: int, stored: checkpoint.HandlerState | None) -> None:
         processor = self._processors[number] = Processor(
-            self._subscription, stored, self._collected, Counter(), owners=self._owners
+            self._subscription, stored, self._collected, Counter(), _PATIENCE, owners=self._owners
         )
         processor.partitions = [number] if self._owners else self._offsets.keys()
 
@@ -89,10 +98,11 @@ class Harness:
     def _processor(self) -> Processor:
         return self._processors[self._current]
 
-    def send(self, batch: Any, partition: int = 0) -> None:
+    def send(self, batch: Any, partition: int = 0, *, backlog: int = 0) -> None:
         """Process a batch, a table or a dict of columns. Missing `_kafka_` columns are added.
 
         A list holds messages instead, as dicts or JSON text, which are decoded like a file's lines.
+        With a `backlog`, so many more messages are taken to be waiting, as during a catch-up.
         """
         types = self._processor.types
         self._turn_to(partition)
@@ -104,11 +114,16 @@ class Harness:
                 messages = Messages(
                     partition, self._next_offsets(partition, len(batch)), _encoded(batch)
                 )
-                self._processor.feed(messages)
-            return
-        self._offsets.setdefault(partition, 0)
-        for each in results.joined(results.as_batches(batch)):
-            self._processor.process(self._with_metadata(each, partition), partition)
+                self._processor.feed(messages, backlog)
+        else:
+            self._offsets.setdefault(partition, 0)
+            for each in results.joined(results.as_batches(batch)):
+                self._processor.process(self._with_metadata(each, partition), partition, backlog)
+        self._backlogs[partition] = backlog
+        caught_up = [p for p in self._processor.partitions if not self._backlogs.get(p)]
+        if not backlog:
+            self._processor.trust_first_rows(_TRUSTED_ROWS)
+            self._processor.settle(caught_up, silent=())
 
     def _next_offsets(self, partition: int, count: int) -> Any:
         start = self._offsets.get(partition, 0)
@@ -131,7 +146,7 @@ class Harness:
     def advance_to(self, ms: int) -> None:
         """Move every window's watermark forward to a time."""
         for processor in self._processors.values():
-            processor.advance(at_least=ms)
+            processor.force(ms)
 
     def restart(self) -> None:
         """Take a checkpoint, and go on from it with a new instance of the handler."""
@@ -145,7 +160,7 @@ class Harness:
             self._start(number, checkpoint.decode(stored, "test").handler)
 
     def finish(self) -> None:
-        """Close every window."""
+        """Emit every open window, as `run(until_end=True)` does."""
         for processor in self._processors.values():
             processor.finish()
 

@@ -1,7 +1,8 @@
 """The job that made the checkpoints in this folder. Its handler and messages may not change.
 
 `python -m tests.checkpoints.everything FOLDER` stores what the present version writes, in a new
-folder. Each checkpoint is taken after the messages in `BEFORE`.
+folder. Each checkpoint is taken after the messages in `BEFORE`, and `commits.json` has the offsets
+and notes that its group then had. `format-1` was written by version 0.1.0.
 """
 
 import datetime as dt
@@ -144,9 +145,13 @@ class Everything:
         """For a test to look."""
 
 
-def app_in(folder, brokers=None, handler=Everything, config=None):
+GROUP = "stored.stored-in.job"
+LAYOUTS = {"kafka-whole": None, "kafka-by-partition": "k"}  # and their partition keys
+
+
+def app_in(folder, brokers=None, handler=Everything, config=None, partition_key=None):
     app = turbine.Turbine(brokers, directory=folder, app_id="stored", kafka_config=config)
-    app.subscribe("stored-in", "stored-out", name="job")(handler)
+    app.subscribe("stored-in", "stored-out", name="job", partition_key=partition_key)(handler)
     return app
 
 
@@ -156,19 +161,21 @@ def send(broker, messages):
     )
 
 
-def store(target, brokers):
+def store(target, brokers=None, partition_key=None):
     with tempfile.TemporaryDirectory() as folder:
         append(Path(folder, "stored-in.jsonl"), *BEFORE)
-        with running(app := app_in(folder, brokers)):
-            wait_until(lambda: app.metrics()["consumed"] == len(BEFORE))
-        shutil.copytree(
-            Path(folder, ".turbine"), target, ignore=shutil.ignore_patterns("*.lock", "*.draft")
-        )
+        with running(app := app_in(folder, brokers, partition_key=partition_key)):
+            wait_until(lambda: app.metrics()["consumed"] == len(BEFORE), 300)
+        ignored = shutil.ignore_patterns("*.lock", "*.draft")
+        shutil.copytree(Path(folder, ".turbine"), target, ignore=ignored)
 
 
 if __name__ == "__main__":
-    store(Path(sys.argv[1], "files"), None)
-    with MockBroker() as mock:
-        mock.create_topic("stored-in", 2)
-        send(mock, BEFORE)
-        store(Path(sys.argv[1], "kafka"), mock.address)
+    store(Path(sys.argv[1], "files"))
+    for layout, key in LAYOUTS.items():
+        with MockBroker() as mock:
+            mock.create_topic("stored-in", 2)
+            send(mock, BEFORE)
+            store(Path(sys.argv[1], layout), mock.address, key)
+            commits = [[c.offset, c.metadata] for c in mock.committed(GROUP, "stored-in", 2)]
+            Path(sys.argv[1], layout, "commits.json").write_text(json.dumps(commits) + "\n")

@@ -2,6 +2,7 @@
 
 import shutil
 import statistics
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -64,21 +65,23 @@ def windows():
     return found
 
 
-def go_on_from(stored, folder, brokers=None, config=None):
+def go_on_from(stored, folder, brokers=None, config=None, partition_key=None):
     """Runs the job from a stored checkpoint, and checks its types and its own state."""
     shutil.copytree(stored, folder / ".turbine")
-    seen = []
+    seen = {}
 
     class Watched(Everything):
         def seen(self, batch, state):
-            seen.append((batch.schema, dict(state.items())))
+            seen[self] = batch.schema, dict(state.items())
 
-    (app := app_in(folder, brokers, Watched, config)).run(until_end=True)
+    (app := app_in(folder, brokers, Watched, config, partition_key)).run(until_end=True)
     assert (app.metrics()["consumed"], app.metrics()["rejected"]) == (len(AFTER), 0)
-    schema, values = seen[-1]
-    assert str(schema.field("extra").type) == "struct<tags: list<item: string>, id: int64>"
-    assert str(schema.field("f").type) == "double"
-    assert values == VALUES | {"rows": len(BEFORE + AFTER)}
+    rows = Counter(bool(partition_key) and m["k"] is None for m in BEFORE + AFTER)
+    assert sorted(values.pop("rows") for _, values in seen.values()) == sorted(rows.values())
+    for schema, values in seen.values():
+        assert str(schema.field("extra").type) == "struct<tags: list<item: string>, id: int64>"
+        assert str(schema.field("f").type) == "double"
+        assert values == VALUES
 
 
 def check_output(rows):

@@ -39,9 +39,10 @@ def outcome(data, source, expected):
 
 
 if __name__ == "__main__":
-    paths, counts = sorted(Path(__file__).parent.glob("format-*/*/*/*.arrow")), Counter()
+    paths, counts = sorted(Path(__file__).parent.glob("format-*/**/*.arrow")), Counter()
     for path in paths:
-        whole, source, draw = path.read_bytes(), path.parents[1].name, random.Random(0)
+        whole, draw = path.read_bytes(), random.Random(0)
+        source = "files" if path.parents[1].name == "files" else "kafka"
         expected = checkpoint.encode(checkpoint.decode(whole, source))
         rounds = range(int(sys.argv[1]) // len(paths))
         counts.update(outcome(damaged(whole, draw), source, expected) for _ in rounds)

@@ -9,14 +9,18 @@ import pytest
 from tests.conftest import ROOT
 from tests.fuzz import aggregates, entries, search
 from tests.fuzz.aggregates import Aggregates
+from tests.fuzz.days import Days
 from tests.fuzz.expressions import Expressions
 from tests.fuzz.windows import Windows
 from turbine import Aggregator
 from turbine import aggregates as agg
 from turbine.expr.node import CATALOG
+from turbine.streaming.effects import Change
+from turbine.streaming.origins import Labels
+from turbine.windowing.progress import Progress
 from turbine.windowing.watermark import Watermark
 
-SEEDS = {Expressions: 12, Aggregates: 16, Windows: 108}
+SEEDS = {Expressions: 12, Aggregates: 16, Windows: 108, Days: 48}
 
 
 @pytest.mark.parametrize(
@@ -62,9 +66,26 @@ def test_it_catches_a_merge_in_the_wrong_order(monkeypatch):
 
 
 def test_it_catches_a_watermark_that_is_a_millisecond_ahead(monkeypatch):
-    least = Watermark._least
-    monkeypatch.setattr(Watermark, "_least", lambda *args: least(*args) + 1)
+    reachable = Watermark.reachable
+    monkeypatch.setattr(Watermark, "reachable", lambda *args: reachable(*args) + 1)
     assert caught(Windows).count("'id'") < 10  # of some hundreds of rows
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "wrong"),
+    [
+        (Progress, "long_median", lambda self, backlog: self.recent_median()),
+        (Progress, "recent_median", lambda self: max(self.recent, default=0)),
+        (Labels, "take", lambda *args: None),
+        (Watermark, "_credit", lambda self, has_rows, probe: probe.elapsed_ms),
+        (Change, "undone", lambda self, now: now),
+    ],
+    ids=["bursts", "fast clocks", "origins", "stalls", "state"],
+)
+def test_it_catches_the_loss_of_a_safeguard_for_event_time(monkeypatch, owner, method, wrong):
+    monkeypatch.setattr(owner, method, wrong)
+    monkeypatch.setattr(search, "SECONDS_TO_SHRINK", 0)
+    caught(Days)
 
 
 def test_a_guard_page_stops_a_read_one_byte_too_far():

@@ -48,15 +48,17 @@ SHAPES = [
 def random_batches(draw):
     time, number = draw.choice([-300, 0, 1_700_000_000_000]), 0
     pace, jitter = draw.choice([0.2, 1, 6]), draw.choice([0, 8, 70])
+    fast_share = draw.choice([0, 0, 0.1])
     for _ in range(draw.randrange(10, 30)):
         time += draw.choice([0] * 12 + [150, 10**6])
         rows = []
         for _ in range(draw.choice([1, 2, 5, 40])):
             time, number = time + draw.random() * pace, number + 1
+            is_fast = draw.random() < fast_share
             rows.append(
                 {
                     "id": number,
-                    "t": int(time - draw.random() ** 3 * jitter),
+                    "t": int(time - draw.random() ** 3 * jitter + is_fast * draw.random() * 500),
                     "k": draw.choice([None, "a", "b", f"a key of some length {number // 25}"]),
                     "x": draw.choice([None, -1, 0, 3, 40]),
                     "word": draw.choice([None, "", "a", "ab", "something rather longer"]),
@@ -75,6 +77,7 @@ class Windows:
     lateness: int
     partitions: int
     on_error: str
+    on_late: str
     acts_large: bool  # small inputs take the paths of large ones
     events: list  # "restart", "finish", or some rows and their partition
 
@@ -89,7 +92,9 @@ class Windows:
             events += ["restart"] * (draw.random() < 0.1) + ["finish"] * (draw.random() < 0.03)
         members, lateness = draw.choices(SETS, [2, 1])[0], draw.choice([0, 5, 100])
         on_error, acts_large = draw.choice(["raise", "raise", "dead_letter"]), draw.random() < 0.5
-        return cls(kind, lengths, members, lateness, partitions, on_error, acts_large, events)
+        on_late = draw.choice(["revise", "revise", "reject"])
+        options = lateness, partitions, on_error, on_late, acts_large
+        return cls(kind, lengths, members, *options, events)
 
     def __len__(self):
         return 1
@@ -109,6 +114,7 @@ class Windows:
                     value=agg.Multi(**values),
                     time_column="t",
                     allowed_lateness_ms=case.lateness,
+                    on_late=case.on_late,
                     on_close_batch=lambda state, batch: batch,
                     **case.lengths,
                 )
@@ -127,9 +133,9 @@ class Windows:
                 patch.setattr(slices, "_MOST_BLOB_RESULTS", 4)
             harness, model = self._play()
         found = harness.output.to_pylist()
-        in_order = sorted(model.closed, key=lambda w: (w[2], w[0] is None, w[0]))
         known = {}  # neighbouring windows often have the same rows
-        for row, (key, start, end, rows) in zip(found, in_order, strict=True):
+        for row, (key, start, end, rows, revision) in zip(found, model.results, strict=True):
+            assert (row.pop("window_revision", None) or 0) == revision, (row, revision)
             if (ids := tuple(each["id"] for each in rows)) not in known:
                 known[ids] = self._summaries(rows)
             expected = known[ids] | {"k": key, "window_start_ms": start, "window_end_ms": end}
@@ -146,7 +152,7 @@ class Windows:
 
     def _play(self):
         harness = Harness(self._handler(), partitions=self.partitions, on_error=self.on_error)
-        model = Model(self.lateness, self.partitions, **self.lengths)
+        model = Model(self.lateness, self.partitions, self.on_late, **self.lengths)
         for event in (*self.events, "finish"):
             if event == "restart":
                 harness.restart()
@@ -156,8 +162,8 @@ class Windows:
             else:
                 harness.send(pa.RecordBatch.from_pylist(event[0], SCHEMA), event[1])
                 model.send(*event)
-            closed = harness.output.num_rows
-            assert closed == len(model.closed), f"{closed} windows closed, not {len(model.closed)}"
+            found, expected = harness.output.num_rows, len(model.results)
+            assert found == expected, f"{found} results, not {expected}"
         return harness, model
 
     def smaller(self):

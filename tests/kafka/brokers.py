@@ -14,11 +14,11 @@ import time
 from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 USER, PASSWORD = "tester", "correct-horse-battery"
 QUIET = {"log_level": 0}
-REQUESTS = {"produce": 0, "commit": 8}  # as the protocol numbers them
+REQUESTS = {"produce": 0, "list offsets": 2, "commit": 8}  # as the protocol numbers them
 
 
 def free_port():
@@ -124,68 +124,94 @@ class RealBroker(Broker):
             "transaction.timeout.ms": 3000,
         }
 
-    def __init__(self, jars):
+    def __init__(self, jars, count=1):
+        """Node 1 is also the controller, so any other may be stopped while the cluster goes on."""
         self._folder = tempfile.TemporaryDirectory(prefix="turbine-kafka-")
-        self.address, self.sasl_address, control = (f"127.0.0.1:{free_port()}" for _ in range(3))
-        listeners = f"PLAINTEXT://{self.address},SASL_PLAINTEXT://{self.sasl_address}"
-        login = "org.apache.kafka.common.security.plain.PlainLoginModule"
+        self._java = ["java", "-Xmx1g", "-XX:TieredStopAtLevel=1", "-cp", f"{Path(jars)}/*"]
+        self._processes, self.nodes = {}, range(1, count + 1)
+        addresses = [f"127.0.0.1:{free_port()}" for _ in self.nodes]
+        self.address = ",".join(addresses)
+        self.sasl_address, control = (f"127.0.0.1:{free_port()}" for _ in range(2))
+        for node, address in zip(self.nodes, addresses, strict=True):
+            self._format(node, address, control)
+        self.admin = AdminClient({"bootstrap.servers": self.address, **QUIET})
+        self.start(*self.nodes)
+
+    def _path(self, node, suffix):
+        return Path(self._folder.name, f"{node}.{suffix}")
+
+    def _format(self, node, address, control):
+        listeners = f"PLAINTEXT://{address}" + f",SASL_PLAINTEXT://{self.sasl_address}" * (
+            node == 1
+        )
+        security = "org.apache.kafka.common.security"
         settings = {
-            "process.roles": "broker,controller",
-            "node.id": 1,
+            "process.roles": "broker" + ",controller" * (node == 1),
+            "node.id": node,
             "controller.quorum.voters": f"1@{control}",
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"{listeners},CONTROLLER://{control}",
+            "listeners": listeners + f",CONTROLLER://{control}" * (node == 1),
             "advertised.listeners": listeners,
             "listener.security.protocol.map": (
                 "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT"
             ),
-            "sasl.enabled.mechanisms": "PLAIN",
+            "sasl.enabled.mechanisms": "PLAIN,OAUTHBEARER",
             "listener.name.sasl_plaintext.plain.sasl.jaas.config": (
-                f'{login} required user_{USER}="{PASSWORD}";'
+                f'{security}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
             ),
-            "log.dirs": Path(self._folder.name, "data").as_posix(),
+            "listener.name.sasl_plaintext.oauthbearer.sasl.jaas.config": (
+                f"{security}.oauthbearer.OAuthBearerLoginModule required "
+                f'unsecuredLoginStringClaim_sub="{USER}";'
+            ),
+            "log.dirs": self._path(node, "data").as_posix(),
             "log.retention.ms": -1,  # tests date their messages long ago
-            "offsets.topic.num.partitions": 1,
-            "offsets.topic.replication.factor": 1,
-            "transaction.state.log.num.partitions": 1,
-            "transaction.state.log.replication.factor": 1,
+            "offsets.topic.num.partitions": len(self.nodes),
+            "offsets.topic.replication.factor": len(self.nodes),
+            "transaction.state.log.num.partitions": len(self.nodes),
+            "transaction.state.log.replication.factor": len(self.nodes),
             "transaction.state.log.min.isr": 1,
             "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
             "group.initial.rebalance.delay.ms": 0,
             "group.min.session.timeout.ms": 1000,
             "log.cleaner.backoff.ms": 200,
         }
-        self._config = Path(self._folder.name, "server.properties")
-        self._config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
-        self._log = Path(self._folder.name, "broker.log")
-        self._java = ["java", "-Xmx1g", "-XX:TieredStopAtLevel=1", "-cp", f"{Path(jars)}/*"]
+        if len(self.nodes) > 1:
+            settings |= {"broker.heartbeat.interval.ms": 500, "broker.session.timeout.ms": 4000}
+        config = self._path(node, "properties")
+        config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
         formatting = ["kafka.tools.StorageTool", "format", "-t", "turbine-test-cluster-A"]
-        subprocess.run(
-            [*self._java, *formatting, "-c", self._config], check=True, capture_output=True
-        )
-        self.admin = AdminClient({"bootstrap.servers": self.address, **QUIET})
-        self.start()
+        subprocess.run([*self._java, *formatting, "-c", config], check=True, capture_output=True)
 
-    def start(self):
-        with self._log.open("a") as log:
-            command = [*self._java, "kafka.Kafka", self._config]
-            self._process = subprocess.Popen(
-                command, stdout=log, stderr=log, start_new_session=True
-            )
+    def start(self, *nodes):
+        nodes = nodes or [1]
+        for node in nodes:
+            with self._path(node, "log").open("a") as log:
+                command = [*self._java, "kafka.Kafka", self._path(node, "properties")]
+                self._processes[node] = subprocess.Popen(
+                    command, stdout=log, stderr=log, start_new_session=True
+                )
         try:
-            for _ in range(120):
-                assert self._process.poll() is None, self._log.read_text()
-                with contextlib.suppress(KafkaException):
-                    if self.admin.list_topics(timeout=1).brokers:
-                        return
-            raise TimeoutError("the broker did not start")
+            self._wait_for(nodes, lambda listed: listed >= set(nodes))
         except BaseException:
-            self._process.kill()
+            self.__exit__()
             raise
 
-    def stop(self):
-        self._process.kill()
-        self._process.wait()
+    def _wait_for(self, nodes, is_right):
+        deadline = time.monotonic() + 180
+        while time.monotonic() < deadline:
+            for node in self._processes.keys() & nodes:
+                assert self._processes[node].poll() is None, self._path(node, "log").read_text()
+            with contextlib.suppress(KafkaException):
+                if is_right(self.admin.list_topics(timeout=1).brokers.keys()):
+                    return
+            time.sleep(0.1)
+        raise TimeoutError("the cluster did not list the brokers that it should")
+
+    def stop(self, node=1):
+        (process := self._processes.pop(node)).kill()
+        process.wait()
+        if node != 1:
+            self._wait_for([], lambda listed: node not in listed)
 
     @contextlib.contextmanager
     def slowed(self):
@@ -193,9 +219,9 @@ class RealBroker(Broker):
 
         def stutter():
             while not over.wait(0.02):
-                self._process.send_signal(signal.SIGSTOP)
+                self._processes[1].send_signal(signal.SIGSTOP)
                 time.sleep(0.5)
-                self._process.send_signal(signal.SIGCONT)
+                self._processes[1].send_signal(signal.SIGCONT)
 
         over = threading.Event()
         (thread := threading.Thread(target=stutter)).start()
@@ -205,8 +231,12 @@ class RealBroker(Broker):
             over.set()
             thread.join()
 
-    def create_topic(self, topic, partitions=1, settings=None):
-        new = NewTopic(topic, partitions, config=settings or {})
+    def create_topic(self, topic, partitions=1, settings=None, replicas=None):
+        """By default each partition is on every node."""
+        layout = {"replication_factor": len(self.nodes)}
+        if replicas:
+            layout = {"replica_assignment": [replicas] * partitions}
+        new = NewTopic(topic, partitions, config=settings or {}, **layout)
         self.admin.create_topics([new])[topic].result()
         with self.consumer() as consumer:  # a partition has its leader a moment later
             for partition in range(partitions):
@@ -216,12 +246,23 @@ class RealBroker(Broker):
                         break
                     time.sleep(0.05)
 
+    def delete_topic(self, topic):
+        self.admin.delete_topics([topic])[topic].result()
+        while topic in self.admin.list_topics(timeout=30).topics:
+            time.sleep(0.05)
+
+    def add_partitions(self, topic, total):
+        self.admin.create_partitions([NewPartitions(topic, total)])[topic].result()
+        while len(self.admin.list_topics(topic, 30).topics[topic].partitions) < total:
+            time.sleep(0.05)
+
     def forbid_topic(self, topic):
         """Nothing that only reads a topic may make it."""
 
     def __exit__(self, *error):
-        self._process.kill()
-        self._process.wait()
+        for process in self._processes.values():
+            process.kill()
+            process.wait()
         self._folder.cleanup()
 
 

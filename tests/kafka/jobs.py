@@ -50,3 +50,7 @@ def copy_x(batch):
 def counting(batch, state):
     state.put("rows", state.get("rows", 0) + len(batch))
     return {"x": state.get("rows")}
+
+
+def ranked(job):
+    return [(row["x"], row["rank"]) for row in job.output()]

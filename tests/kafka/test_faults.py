@@ -9,19 +9,9 @@ from confluent_kafka import KafkaError, Producer, TopicPartition
 
 import turbine
 from tests.kafka.conftest import needs_real_kafka, needs_the_mock
-from tests.kafka.jobs import copy_x, counting
-from tests.streams import lines, running, wait_until
+from tests.kafka.jobs import copy_x, counting, ranked
+from tests.streams import lines, ranking, running, wait_until
 from turbine.streaming import kafka_output
-
-
-def ranking(batch, state):
-    before = state.get("rows", 0)
-    state.put("rows", before + len(batch))
-    return {"x": batch["x"], "rank": list(range(before, before + len(batch)))}
-
-
-def ranked(job):
-    return [(row["x"], row["rank"]) for row in job.output()]
 
 
 @needs_real_kafka

@@ -1,13 +1,14 @@
 import json
 import logging
+import random
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import NewPartitions
 
 import turbine
 from tests import streams
@@ -15,7 +16,7 @@ from tests.conftest import ROOT
 from tests.kafka.brokers import PASSWORD, USER, free_port
 from tests.kafka.conftest import needs_real_kafka
 from tests.kafka.jobs import copy_x
-from tests.streams import running, values_by_start, wait_until, windowed
+from tests.streams import last_values, lines, running, values_by_start, wait_until, windowed
 from turbine import functions as fn
 from turbine.streaming import kafka
 
@@ -30,7 +31,18 @@ def send_requests(broker, topic, timed):
     )
 
 
-def test_the_published_program_runs_with_only_its_address_changed(broker, tmp_path):
+def hour_with_fast_clocks():
+    """It ends now. One message in twenty comes from a clock that is up to 30 minutes fast."""
+    draw, timed = random.Random(0), streams.requests(36_000, out_of_order_ms=1)
+    shift = int(time.time() * 1000) - timed[-1][0]
+    fast = (draw.randrange(30 * 60_000) if draw.random() < 0.05 else 0 for _ in timed)
+    return [(ms + shift + ahead, request) for (ms, request), ahead in zip(timed, fast, strict=True)]
+
+
+@pytest.mark.parametrize("has_fast_clocks", [False, pytest.param(True, marks=needs_real_kafka)])
+def test_the_published_program_runs_with_only_its_address_changed(
+    broker, tmp_path, has_fast_clocks
+):
     pages = sorted((ROOT.parent / "shared" / "seeds").glob("000_*.txt"))
     if not pages:
         pytest.skip("the program's text is not beside this checkout")
@@ -41,21 +53,33 @@ def test_the_published_program_runs_with_only_its_address_changed(broker, tmp_pa
         program.replace("localhost:9092", broker.address)
     )
 
-    timed = streams.requests(30_000, out_of_order_ms=4000)
-    expected, much_later = streams.bot_shares(timed), timed[-1][0] + 600_000
-    send_requests(broker, "requests", timed + [(much_later, timed[0][1])] * 4)
+    if has_fast_clocks:
+        timed = hour_with_fast_clocks()
+        until = time.time() * 1000  # later windows are emitted only when their time comes
+        send_requests(broker, "requests", timed)
+    else:
+        timed = streams.requests(30_000, out_of_order_ms=4000)
+        until = timed[-1][0] + 100_000
+        send_requests(broker, "requests", timed + [(until + 500_000, timed[0][1])] * 4)
+    expected = {w: share for w, share in streams.bot_shares(timed).items() if w[1] <= until}
+
+    def results():
+        rows = (json.loads(message.value()) for message in broker.read("bot_share"))
+        return [row for row in rows if row["window_end_ms"] <= until]
+
     broker.create_topic("bot_share")
     with subprocess.Popen([sys.executable, script], cwd=tmp_path) as process:
         try:
-            wait_until(
-                lambda: process.poll() or len(broker.read("bot_share")) >= len(expected), 120
-            )
+            wait_until(lambda: process.poll() or len(results()) >= len(expected), 180)
         finally:
             process.send_signal(signal.SIGTERM)
         assert process.wait(30) == 0
-    rows = [json.loads(message.value()) for message in broker.read("bot_share")]
+    rows = results()
+    for topic in ("requests", "bot_share") if broker.is_real else ():
+        broker.delete_topic(topic)
     assert len(rows) == len(expected)
     assert {(row["host"], row["window_end_ms"]): row["bot_share"] for row in rows} == expected
+    assert not lines(tmp_path / ".turbine/bot_traffic/rejected.jsonl")
 
 
 @pytest.mark.parametrize(
@@ -88,10 +112,10 @@ def test_metadata_tombstones_and_bad_messages(job):
             for n, v in stamped
         ),
     )
-    metrics = job.run(lambda batch: batch, dead_letter=dead)
+    metrics = job.run(lambda batch: batch.rename_columns(list("xtpok")), dead_letter=dead)
     assert [list(row.values()) for row in job.output()] == [
         [1, 100, 1, 0, None],
-        [2, 104, 1, 4, "k"],
+        [2, 104, 1, 4, "aw=="],
     ]
     broken, huge = job.output(dead)
     assert [broken[each] for each in ("topic", "partition", "offset", "payload")] == [
@@ -228,20 +252,27 @@ def test_a_backlog_makes_no_row_late_even_after_idleness(job):
     assert app.metrics()["rejected"] == 0
 
 
-def test_an_outage_is_waited_out_and_is_not_idleness(job, caplog):
+def test_an_outage_is_waited_out_and_is_not_idleness(job):
+    class Held(windowed(size_ms=1000, idle_timeout_ms=500)):
+        def process(self, batch, state):
+            super().process(batch, state)
+            has_a_row.set()
+            assert is_down.wait(60)  # so that no idle time passes before the outage
+
+    has_a_row, is_down = threading.Event(), threading.Event()
     job.create()
     job.send({"t": 0})
-    with running(app := job.app(windowed(size_ms=4000, idle_timeout_ms=3000))):
-        wait_until(lambda: app.metrics()["consumed"])
+    with running(app := job.app(Held)):
+        assert has_a_row.wait(60)
         job.broker.stop()
         try:
-            wait_until(lambda: "cannot reach Kafka" in caplog.text)
-            time.sleep(4)
+            is_down.set()
+            time.sleep(kafka.PATIENCE_SECONDS + 2)
             assert app.metrics()["windows_closed"] == 0
         finally:
             job.broker.start()
-        job.send({"t": 1}, {"t": 4000})
-        assert values_by_start(wait_until(job.output)) == {0: 2}
+        job.send({"t": 1})
+        wait_until(lambda: last_values(job.output()) == {0: 2}, 120)
 
 
 def test_an_unreachable_broker_is_reported_within_seconds(job, caplog):
@@ -331,12 +362,7 @@ def test_a_new_partition_is_read(job):
     job.send({"x": 1})
     with running(job.app(copy_x)):
         wait_until(job.output)
-        job.broker.admin.create_partitions([NewPartitions(job.source, 2)])[job.source].result()
-        wait_until(
-            lambda: (
-                len(job.broker.admin.list_topics(job.source, 5).topics[job.source].partitions) == 2
-            )
-        )
+        job.broker.add_partitions(job.source, 2)
         job.send({"x": 2}, partition=1)
         wait_until(lambda: job.xs() == [1, 2])
 

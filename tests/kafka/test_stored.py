@@ -7,18 +7,35 @@ from confluent_kafka import TopicPartition
 
 import turbine
 from tests.checkpoints import everything
-from tests.checkpoints.expected import VERSIONS, check_output, go_on_from
+from tests.checkpoints.expected import check_output, each_version, go_on_from
+from tests.kafka.brokers import MockBroker
 
 
-def test_on_kafka(broker, tmp_path):
-    (version,) = VERSIONS  # another needs a group and topics of its own
+@each_version
+@pytest.mark.parametrize(("layout", "key"), everything.LAYOUTS.items())
+def test_on_kafka(own_broker, tmp_path, version, layout, key):
+    broker = own_broker
     broker.create_topic("stored-in", 2)
     broker.create_topic("stored-out")
     everything.send(broker, everything.BEFORE + everything.AFTER)
-    with broker.consumer("stored.stored-in.job") as consumer:  # as that version left its group
-        offsets = [TopicPartition("stored-in", p, 1, "turbine: has state") for p in range(2)]
+    commits = json.loads((version / layout / "commits.json").read_text())
+    with broker.consumer(everything.GROUP) as consumer:  # as that version left its group
+        offsets = [TopicPartition("stored-in", p, *commit) for p, commit in enumerate(commits)]
         consumer.commit(offsets=offsets, asynchronous=False)
+    options = {"config": broker.settings, "partition_key": key}
     with pytest.raises(turbine.TurbineError, match="checkpoint is missing"):
-        everything.app_in(tmp_path / "empty", broker.address, config=broker.settings).run(True)
-    go_on_from(version / "kafka", tmp_path, broker.address, broker.settings)
+        everything.app_in(tmp_path / "empty", broker.address, **options).run(until_end=True)
+    go_on_from(version / layout, tmp_path, broker.address, **options)
     check_output([json.loads(message.value()) for message in broker.read("stored-out")])
+
+
+@pytest.fixture
+def own_broker(broker):
+    """One without the job's topics, whose names are in its checkpoints."""
+    if not broker.is_real:
+        with MockBroker() as mock:
+            yield mock
+        return
+    yield broker
+    for topic in ("stored-in", "stored-out"):
+        broker.delete_topic(topic)

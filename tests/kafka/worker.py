@@ -17,7 +17,7 @@ import turbine
 from turbine import aggregates as agg
 from turbine import windowing as win
 from turbine.streaming.kafka_output import Transactions
-from turbine.streaming.store import Shelf
+from turbine.streaming.store import GroupCheckpoints
 
 folder, name, brokers, settings, layout, guarantee, pause = sys.argv[1:]
 app = turbine.Turbine(
@@ -69,11 +69,11 @@ def freeze_in(owner, method, moment, is_the_call=lambda *args: True):
     setattr(owner, method, call)
 
 
-freeze_in(Shelf, "add", "writing")
+freeze_in(GroupCheckpoints, "add", "writing")
 if guarantee == "exactly_once":
     freeze_in(Transactions, "_insist", "ending", lambda call, *_: "commit" in call.__name__)
 else:
-    freeze_in(Shelf, "clear_up_to", "ending")
+    freeze_in(GroupCheckpoints, "confirm", "ending")
 
 app.subscribe(
     f"{name}-in",

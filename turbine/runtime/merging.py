@@ -1,8 +1,11 @@
 """Merging one state into another, widening it, and storing it as an Arrow table."""
 
 import functools
+import itertools
 import json
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from turbine import dtypes
@@ -182,6 +185,29 @@ def from_table(grouping: Grouping, table: pa.Table) -> tuple[StateTypes, Exporte
     ):
         raise TurbineError("the state is damaged: a sketch or set cannot be read")
     return types, exported
+
+
+def rearranged(
+    grouping: Grouping, table: pa.Table, sources: Mapping[int, int], arguments: Sequence[int]
+) -> pa.Table:
+    """State that was stored with the same keys but other aggregates, as state of this grouping.
+
+    `sources` gives the stored partial for each one that is kept, and the others start blank.
+    `arguments` says how many each stored partial has.
+    """
+    names = map(dtypes.resolve, json.loads(table.schema.metadata[b"turbine.types"]))
+    keys, *stored = (tuple(itertools.islice(names, n)) for n in (len(grouping.keys), *arguments))
+    args = (stored[sources[n]] if n in sources else a for n, a in enumerate(grouping.no_types.args))
+    state = GroupState(grouping, StateTypes(keys, tuple(args)))
+    state.make_blank(len(table))
+    result = to_table(state)
+    parts = {0: 0} | {new + 1: old + 1 for new, old in sources.items()}
+    for number, part in enumerate(state.export(np.empty(0, np.int64))):
+        for name in part if number in parts else ():
+            column = _stored_name(number, name)
+            values = table[_stored_name(parts[number], name)]
+            result = result.set_column(result.column_names.index(column), column, values)
+    return result
 
 
 def _can_hold(stored: DType, expected: DType) -> bool:

@@ -93,9 +93,10 @@ class Records(Aggregator):
     def reset(self, types: StateTypes | None = None) -> None:
         self._state = GroupState(self._grouping, types or self._state.types)
 
-    def retain(self, groups: Numbers) -> None:
-        """Keep only some groups, numbered anew, and free all else."""
-        self._state = self._merger.retained(self._state, groups)
+    def copy_from(self, other: "Records", groups: Numbers) -> None:
+        """Hold just some groups of records that are defined alike, numbered anew."""
+        self._hold_hosted()
+        self._state = self._merger.retained(other._state, groups)
 
     def absorb(self, other: "Records", last_keys: Mapping[str, pa.Array]) -> None:
         """Move in the groups of records that are defined alike, but may lack the last keys."""
@@ -111,6 +112,10 @@ class Records(Aggregator):
 
     def add_snapshot(self, snapshot: Snapshot) -> None:
         self._merge(snapshot)
+
+    @property
+    def grouping(self) -> Grouping:
+        return self._grouping
 
     def store(self, groups: Numbers) -> pa.Table:
         """What `to_arrow` gives, for some groups."""

@@ -1,11 +1,13 @@
 """`Turbine`: an app that runs handlers on topics."""
 
 import contextlib
+import dataclasses
 import logging
 import os
 import sys
 import threading
 import weakref
+import zlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -17,14 +19,17 @@ from turbine.errors import ExpressionError, TurbineError
 from turbine.expr import Expr
 from turbine.runtime.program import as_expr
 from turbine.streaming import monitoring
+from turbine.streaming.outages import Patience
 from turbine.streaming.subscription import (
     Format,
     Guarantee,
     OnError,
+    OnGap,
     Subscription,
     check_name,
     name_of,
 )
+from turbine.windowing.watermark import Origin
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileSystem
@@ -67,7 +72,8 @@ class Turbine:
         self._registry = None if schema_registry is None else _registry_at(schema_registry)
         self.directory = Path(directory or ".").expanduser().absolute()
         self.state_dir = self.directory / ".turbine" if state_dir is None else state_dir
-        self.app_id = app_id or _script_name()
+        self._script, self._has_own_id = _script(), app_id is not None
+        self.app_id = app_id or _name_of_script(self._script)
         self._kafka_config = dict(kafka_config or {})
         self._interval_seconds = checkpoint_interval_ms / 1000
         self._endpoint = None if metrics_port is None else (metrics_host, metrics_port)
@@ -86,11 +92,13 @@ class Turbine:
         partition_key: str | None = None,
         dead_letter: str | None = None,
         on_error: OnError = "raise",
-        processing_guarantee: Guarantee = "at_least_once",
+        processing_guarantee: Guarantee | None = None,
         *,
         name: str | None = None,
         input_format: Format = "json",
         output_format: Format = "json",
+        retry_on: type[Exception] | Sequence[type[Exception]] = (),
+        on_gap: OnGap = "raise",
     ) -> Callable[[Handler], Handler]:
         """A decorator that runs a handler on a topic's messages, and returns it unchanged.
 
@@ -110,6 +118,8 @@ class Turbine:
             "on_error": on_error,
             "partition_key": partition_key,
             "processing_guarantee": processing_guarantee,
+            "retry_on": tuple(retry_on) if isinstance(retry_on, list | tuple) else (retry_on,),
+            "on_gap": on_gap,
         }
         formats: dict[str, Any] = {"input_format": input_format, "output_format": output_format}
 
@@ -129,7 +139,7 @@ class Turbine:
     def run(self, until_end: bool = False) -> None:
         """Process messages until `stop`, SIGTERM or Ctrl-C. Open windows wait for the next run.
 
-        With `until_end`, read what the topics hold now, close every window, and return.
+        With `until_end`, read what the topics hold now, emit every open window, and return.
         """
         from turbine.streaming import loop
 
@@ -146,24 +156,61 @@ class Turbine:
             if self._endpoint:
                 cleanup.enter_context(monitoring.prometheus_endpoint(*self._endpoint, self._counts))
             cleanup.enter_context(monitoring.status_line(self.metrics))
+            cleanup.enter_context(loop.watching_lag(consumers))
             loop.run(consumers, self._stopping, until_end=until_end)
 
     def _start(self, cleanup: contextlib.ExitStack) -> "list[Consumer]":
-        from turbine.streaming.store import Folder
+        from turbine.streaming.consumer import Setting
+        from turbine.streaming.store import Folder, check_same_script
 
         (transport, kind), consumers = self._connect(), []
         cleanup.callback(transport.close)
+        patience = Patience(self._stopping)
         for topic in {topic for each in self._subscriptions.values() for topic in each.outputs}:
             transport.sink(topic)  # which may create one that another subscription reads
         for identity, subscription in self._subscriptions.items():
-            folder = Folder(self.state_dir, self.app_id or subscription.name)
-            counts, interval = self._counts[identity], self._interval_seconds
-            consumers.append(kind(subscription, transport, folder, counts, interval, cleanup))
+            # A later step of this app would count the repeats that a crash can cause.
+            if subscription.processing_guarantee is None and self._reads(subscription.publish_to):
+                subscription = dataclasses.replace(
+                    subscription, processing_guarantee="exactly_once"
+                )
+            folder = Folder(self.state_dir, self.app_id or subscription.name, patience)
+            if self._script and not self._has_own_id:
+                check_same_script(folder, *identity, self._script)
+            setting = Setting(
+                folder,
+                self._has_own_id,
+                self._origin_of(identity, folder.app_id),
+                self._counts[identity],
+                self._interval_seconds,
+                patience,
+                cleanup,
+            )
+            consumers.append(kind(subscription, transport, setting))
             _log.info("started %s, with its state in %s", subscription, folder.path)
         for consumer in consumers:
             cleanup.push(consumer.close)
         cleanup.callback(self._stopping.set)  # so that closing does not wait for ever
         return consumers
+
+    def _reads(self, topic: str | None) -> bool:
+        return any(each.topic == topic for each in self._subscriptions.values())
+
+    def _origin_of(self, identity: tuple[str, str], app_id: str) -> Origin | None:
+        """What tells a subscription's messages from those of others that write the same topic."""
+        topic = self._subscriptions[identity].publish_to
+        writers = sorted(
+            key for key, each in self._subscriptions.items() if each.publish_to == topic
+        )
+        # A file has no headers, so its lines say so only where this app has a use for that.
+        if self.brokers is None and not self._reads(topic):
+            return None
+        if self.brokers is None and len(writers) == 1:
+            return ()
+        if len(writers) == 1:
+            return ((zlib.crc32("\0".join([app_id, *identity]).encode()) % 10**6, 0),)
+        app = zlib.crc32((self.app_id or "").encode()) % 10**6
+        return (app, 0), (writers.index(identity), len(writers))
 
     def _connect(self) -> "tuple[Any, Callable[..., Consumer]]":
         """A transport, and the kind of consumer that works with it."""
@@ -206,8 +253,13 @@ def _registry_at(settings: str | Mapping[str, Any]) -> Any:
     return Registry({"url": settings} if isinstance(settings, str) else settings)
 
 
-def _script_name() -> str | None:
+def _script() -> Path | None:
+    """None in a notebook, at a prompt, or for code from standard input."""
     script = Path(getattr(sys.modules.get("__main__"), "__file__", None) or "<none>")
-    if script.name.startswith("<"):  # a notebook, a prompt, or code from standard input
+    return None if script.name.startswith("<") else script.absolute()
+
+
+def _name_of_script(script: Path | None) -> str | None:
+    if script is None:
         return None
-    return script.absolute().parent.name if script.stem == "__main__" else script.stem
+    return script.parent.name if script.stem == "__main__" else script.stem

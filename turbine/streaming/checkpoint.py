@@ -6,20 +6,29 @@ part "header" is JSON, and tables are IPC streams. Nothing in it is ever unpickl
 
 import contextlib
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import pyarrow as pa
 
+from turbine.arrow.arrays import from_numbers
 from turbine.dtypes import DType
 from turbine.errors import TurbineError
-from turbine.windowing.open_windows import ChangedError, StoredWindows
+from turbine.packing import pack, unpack
+from turbine.streaming import results
+from turbine.streaming.effects import Change, Effect, Feed
+from turbine.windowing.progress import Progress
+from turbine.windowing.stored import ChangedError, StoredWindows, WindowHeader
+from turbine.windowing.times import BEFORE_ALL, Rows
+from turbine.windowing.watermark import Input, StoredWatermark
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _VERSION_KEY = b"turbine.checkpoint"
+_TIMES = "_window_times"
 
 
 class HandlerState(NamedTuple):
@@ -27,11 +36,12 @@ class HandlerState(NamedTuple):
     values: pa.Table
     windows: dict[str, StoredWindows]
     owned: list[str]  # the windows that the handler has from the start
+    effects: list[Effect]
 
     @property
     def is_needed(self) -> bool:
         """Whether offsets without it would give wrong results."""
-        return bool(self.values) or any(w.cells is not None for w in self.windows.values())
+        return bool(self.values) or any(w.header.is_persistent for w in self.windows.values())
 
 
 class Undelivered(NamedTuple):
@@ -48,20 +58,22 @@ class Checkpoint(NamedTuple):
     undelivered: dict[str, Undelivered]  # by topic, or "" for the rejected
 
 
-class _Window(msgspec.Struct):
-    definition: dict[str, Any]
-    watermark: int
-    newest: dict[int, int]
-    arrivals: int
-    depth: int | None = 0
-
-
 class _Header(msgspec.Struct):
     source: str
     position: Any
-    windows: dict[str, _Window]
+    windows: dict[str, WindowHeader]
     owned: list[str]
     undelivered: dict[str, int]
+
+
+class _Effect(msgspec.Struct, array_like=True):
+    """Its batches follow those of the effects before it: its results, and then each that it fed."""
+
+    window: str
+    ids: list[int]
+    open_ids: list[int]
+    changes: list[tuple[bytes, bytes | None, bytes | None]]
+    feeds: list[tuple[str, int]]  # the window, and the number of rows
 
 
 def _as_stream(table: pa.Table) -> bytes:
@@ -71,19 +83,81 @@ def _as_stream(table: pa.Table) -> bytes:
     return bytes(sink.getvalue().to_pybytes())
 
 
+def _from_stream(data: bytes) -> pa.Table:
+    (table := pa.ipc.open_stream(data).read_all()).validate(full=True)
+    return table
+
+
+def _encode_effects(effects: list[Effect]) -> bytes:
+    """There may be one for each key, so their batches are joined wherever they are alike."""
+    entries = [
+        _Effect(
+            each.window,
+            each.ids,
+            sorted(each.open_ids),
+            [(pack(key), before, after) for key, before, after in each.changes],
+            [(name, len(rows.batch)) for name, rows in each.feeds],
+        )
+        for each in effects
+    ]
+    fed = [
+        rows.batch.append_column(_TIMES, from_numbers(rows.times))
+        for each in effects
+        for _, rows in each.feeds
+    ]
+    streams = (
+        [_as_stream(pa.table(batch)) for batch in results.joined(batches)]
+        for batches in ([each.results for each in effects], fed)
+    )
+    return msgspec.msgpack.encode([entries, *streams])
+
+
+def _decode_effects(data: bytes) -> list[Effect]:
+    entries, *streams = msgspec.msgpack.decode(
+        data, type=tuple[list[_Effect], list[bytes], list[bytes]]
+    )
+    given, fed = (
+        deque(batch for stream in each for batch in _from_stream(stream).to_batches())
+        for each in streams
+    )
+
+    def take(batches: deque[pa.RecordBatch], count: int) -> pa.RecordBatch:
+        batch = batches.popleft()
+        if count < len(batch):
+            batches.appendleft(batch[count:])
+        return batch[:count]
+
+    def feed(window: str, count: int) -> Feed:
+        batch = take(fed, count)
+        return Feed(window, Rows.of(batch.drop_columns([_TIMES]), batch[_TIMES].to_numpy()))
+
+    return [
+        Effect(
+            each.window,
+            take(given, len(each.ids)),
+            each.ids,
+            set(each.open_ids),
+            [Change(unpack(key), before, after) for key, before, after in each.changes],
+            [feed(*pair) for pair in each.feeds],
+        )
+        for each in entries
+    ]
+
+
 def encode(checkpoint: Checkpoint) -> pa.Buffer:
-    source, position, (types, values, windows, owned), undelivered = checkpoint
+    source, position, (types, values, windows, owned, effects), undelivered = checkpoint
     header = _Header(
         source,
         position,
-        {name: _Window(*stored[:-1]) for name, stored in windows.items()},
+        {name: stored.header for name, stored in windows.items()},
         owned,
         {topic: each.start for topic, each in undelivered.items()},
     )
     tables = {f"window:{name}": stored.cells for name, stored in windows.items()}
+    tables |= {f"emitted:{name}": stored.emitted for name, stored in windows.items()}
     no_rows = None if types is None else pa.Table.from_batches([], pa.schema(types))
     tables |= {"values": values, "types": no_rows}
-    parts = {"header": msgspec.json.encode(header)}
+    parts = {"header": msgspec.json.encode(header), "effects": _encode_effects(effects)}
     parts |= {name: _as_stream(table) for name, table in tables.items() if table is not None}
     parts |= {f"lines:{topic}": each.lines for topic, each in undelivered.items()}
     table = pa.table(
@@ -137,7 +211,7 @@ def _decode(stored: bytes | pa.Buffer) -> Checkpoint:
     try:
         table = pa.ipc.open_file(stored).read_all()
         version = int(table.schema.metadata[_VERSION_KEY])
-        if version != FORMAT_VERSION:
+        if version > FORMAT_VERSION:
             raise ChangedError(f"it has format {version}, which needs a newer Turbine")
         table.validate(full=True)
         parts = {}
@@ -145,35 +219,56 @@ def _decode(stored: bytes | pa.Buffer) -> Checkpoint:
             if _checksum(row["name"], row["data"]) != row["crc32"]:
                 raise ValueError(f"the part {row['name']!r} fails its checksum")
             parts[row["name"]] = row["data"]
-        return _assemble(parts)
-    except (pa.ArrowException, AttributeError, KeyError, OSError, TypeError, ValueError) as error:
+        return _assemble(parts if version == FORMAT_VERSION else _from_format_1(parts))
+    except (
+        pa.ArrowException,
+        AttributeError,
+        LookupError,
+        OSError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise ChangedError(f"it is damaged ({error})") from None
 
 
 def _assemble(parts: dict[str, bytes]) -> Checkpoint:
     def table(name: str) -> pa.Table | None:
-        if name not in parts:
-            return None
-        (found := pa.ipc.open_stream(parts[name]).read_all()).validate(full=True)
-        return found
+        return _from_stream(parts[name]) if name in parts else None
 
     header, types = msgspec.json.decode(parts["header"], type=_Header), table("types")
     windows = {
-        name: StoredWindows(
-            w.definition, w.watermark, w.newest, w.arrivals, w.depth, table(f"window:{name}")
-        )
-        for name, w in header.windows.items()
+        name: StoredWindows(each, table(f"window:{name}"), table(f"emitted:{name}"))
+        for name, each in header.windows.items()
     }
-    if "values" not in parts:
-        raise ValueError("it has no values")
     handler = HandlerState(
         None if types is None else pa.struct(types.schema),
-        table("values"),
+        _from_stream(parts["values"]),
         windows,
         header.owned,
+        _decode_effects(parts["effects"]),
     )
     undelivered = {
         topic: Undelivered(start, parts[f"lines:{topic}"])
         for topic, start in header.undelivered.items()
     }
     return Checkpoint(header.source, header.position, handler, undelivered)
+
+
+def _from_format_1(parts: dict[str, bytes]) -> dict[str, bytes]:
+    """It had no early results, and knew only the newest time of each partition."""
+    header = msgspec.json.decode(parts["header"])
+    if header["source"] == "kafka":
+        header["position"] = {"offsets": header["position"]}
+    for name, old in header["windows"].items():
+        newest, depth = old["newest"], old["depth"]
+        # Rows from callbacks were put down to every partition, which gives such a window none.
+        inputs: list[tuple[Input, Progress]] = [
+            ((int(p),), Progress(rows=1, recent=[time])) for p, time in newest.items() if not depth
+        ]
+        # A time was usable up to an hour ahead of the clock, unless the window allowed more.
+        latest_clock = max(newest.values(), default=BEFORE_ALL) - 3_600_000
+        watermark = StoredWatermark(old["watermark"], inputs, latest_clock)
+        header["windows"][name] = WindowHeader(
+            old["definition"], None, watermark, old["arrivals"], depth, f"window:{name}" in parts
+        )
+    return parts | {"header": msgspec.json.encode(header), "effects": _encode_effects([])}

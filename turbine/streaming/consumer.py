@@ -1,15 +1,21 @@
 """One subscription at work: from its source, through processors, to sinks and checkpoints."""
 
+import contextlib
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from concurrent.futures import Future
+from typing import NamedTuple
 
+from turbine.errors import TurbineError
+from turbine.streaming.outages import Patience
 from turbine.streaming.output import Output
 from turbine.streaming.processor import Processor
+from turbine.streaming.store import Folder
 from turbine.streaming.subscription import Subscription
-from turbine.streaming.transport import Ends, Source
+from turbine.streaming.transport import Ends, Offsets, Source
+from turbine.windowing.watermark import Origin, Probe
 
 _log = logging.getLogger("turbine")
 
@@ -19,21 +25,38 @@ _MOST_HELD_BYTES = 1 << 25
 _WORK_PER_CHECKPOINT = 10  # so that large state spends at most a tenth of the time on them
 
 
+class Setting(NamedTuple):
+    """What an app gives each of its consumers."""
+
+    folder: Folder
+    has_own_id: bool  # false if the app's id is the default, which another app may have too
+    origin: Origin | None  # that it is of what it publishes, if messages are to say so
+    counts: Counter[str]
+    interval_seconds: float  # between checkpoints
+    patience: Patience
+    cleanup: contextlib.ExitStack
+
+
 class Consumer:
     """What consumers of files and of Kafka share."""
 
     def __init__(self, subscription: Subscription, output: Output, counts: Counter[str]) -> None:
         self.subscription, self._output, self._counts = subscription, output, counts
         self.is_finished = False
-        self._last: Ends | None = None  # where to finish
-        self._ends: Ends = {}
+        self._last: Offsets | None = None  # where to finish
+        self._ends = Ends({}, {}, 0)
         self._probe: Future[Ends] | None = None
         self._probed_at, self._is_reachable = 0.0, True
-        self._saved_at = time.monotonic()
+        self._saved_at = self._reported_at = time.monotonic()
         # Of the last two checkpoints, so that one stall does not put off the next for long.
         self._saving_seconds = deque([0.0], maxlen=2)
 
-    def step(self) -> bool:
+    @property
+    def _reading(self) -> tuple[Source | None, Mapping[int, Processor]]:
+        """Its source, if it has one now, and the processor of each partition."""
+        raise NotImplementedError
+
+    def step(self, *, may_read: bool) -> bool:
         """Do what there is to do, without waiting for input. Returns whether there was any."""
         raise NotImplementedError
 
@@ -45,24 +68,50 @@ class Consumer:
         """Keep all the work that is whole. An interrupt may have struck anywhere."""
         raise NotImplementedError
 
+    def _on_gap(self, problem: str) -> None:
+        """Some messages that were still to be read are gone."""
+        if self.subscription.on_gap == "raise":
+            raise TurbineError(
+                f"{problem}. To go on with the app's state and without what is gone, subscribe "
+                'with on_gap="continue"; to start over, give the app a new app_id'
+            )
+        _log.warning("%s goes on past a gap: %s", self.subscription, problem)
+
+    def _backlog(self, source: Source) -> dict[int, int]:
+        """About how many messages of each partition can be read now."""
+        return source.lag(self._ends.readable if self._last is None else self._last)
+
+    def backlog_time(self) -> int | None:
+        """How far in time it has read, if it has a backlog."""
+        source, processors = self._reading
+        behind = [p for p, count in self._backlog(source).items() if count] if source else []
+        return min((processors[p].time_reached(p) for p in behind), default=None)
+
     def _watch_ends(self, source: Source, processors: Collection[Processor]) -> None:
         """Keep asking where the partitions end, and tell the windows which are read that far."""
         elapsed = time.monotonic() - self._probed_at
         if elapsed < SECONDS_BETWEEN_PROBES or (self._probe and not self._probe.done()):
             return
         self._probed_at += elapsed
-        at_end: list[int] = []
+        caught_up: set[int] = set()
+        silent: set[int] = set()
         if self._probe and (problem := self._probe.exception()):
             self._wait_out(problem)
         elif self._probe:
-            self._ends, self._is_reachable = self._probe.result(), True
-            at_end = [p for p, behind in source.lag(self._ends).items() if not behind]
+            self._note_ends(self._probe.result())
+            caught_up, silent = (_read_to(source, ends) for ends in self._ends[:2])
+        elapsed_ms = round(1000 * min(elapsed, _LONGEST_CONFIRMED_SECONDS))
         for processor in processors:
-            processor.confirm(
-                [partition for partition in at_end if partition in processor.partitions],
-                round(1000 * min(elapsed, _LONGEST_CONFIRMED_SECONDS)),
-            )
+            processor.probe(Probe(caught_up, silent, elapsed_ms))
         self._probe = source.find_ends()
+
+    def _note_ends(self, ends: Ends) -> None:
+        self._ends, self._is_reachable = ends, True
+
+    def _finish(self, source: Source, processor: Processor) -> None:
+        """Its partitions have been read to where the run is to end."""
+        processor.settle(source.partitions, silent=_read_to(source, self._ends.written))
+        processor.finish()
 
     def _wait_out(self, problem: BaseException) -> None:
         if self._is_reachable:
@@ -71,10 +120,24 @@ class Consumer:
 
     def _report(self, source: Source | None) -> None:
         self._output.rejection_log.say()
-        self._counts["lag"] = sum(source.lag(self._ends).values()) if source and self._ends else 0
+        self._counts["lag"] = sum(source.lag(self._ends.written).values()) if source else 0
         self._counts["partitions"] = len(source.partitions) if source else 0
+        self._reported_at = time.monotonic()
+
+    def report_if_stuck(self, seconds: float) -> None:
+        """For another thread, which keeps the lag true while a handler holds up the app's own."""
+        source, since = self._reading[0], self._reported_at
+        if source and not self.is_finished and time.monotonic() > since + seconds:
+            with contextlib.suppress(Exception):  # the app's own thread will meet it too
+                lag = sum(source.lag(source.find_ends().result().written).values())
+                if self._reported_at == since:
+                    self._counts["lag"] = lag
 
     def _is_checkpoint_due(self, interval_seconds: float) -> bool:
         wait = max(interval_seconds, _WORK_PER_CHECKPOINT * min(self._saving_seconds))
         is_time = time.monotonic() >= self._saved_at + wait
         return is_time or self._output.waiting_bytes > _MOST_HELD_BYTES
+
+
+def _read_to(source: Source, ends: Offsets) -> set[int]:
+    return {partition for partition, behind in source.lag(ends).items() if not behind}

@@ -10,17 +10,43 @@ from turbine.errors import (
     TurbineError,
 )
 from turbine.streaming.messages import OFFSET
+from turbine.streaming.outages import StoppedError, is_caused_by
 from turbine.streaming.subscription import Subscription
-from turbine.windowing.open_windows import ChangedError
+from turbine.windowing.stored import ChangedError
 
 
 class UnwritableError(TurbineError):
     """Some row of a batch cannot be a message. None of the batch has been written."""
 
 
-def is_the_data(error: Exception) -> bool:
+class NotTheRowsError(TurbineError):
+    """So many rows have failed alike that the fault is not theirs."""
+
+
+def is_outage(error: Exception, subscription: Subscription) -> bool:
+    return is_caused_by(error, (ConnectionError, TimeoutError, *subscription.retry_on))
+
+
+def is_the_data(error: Exception, subscription: Subscription) -> bool:
     """Whether other rows might fare better, so that setting these aside makes sense."""
-    return not isinstance(error, ExpressionError | ChangedError)
+    stops = isinstance(error, ExpressionError | ChangedError | NotTheRowsError | StoppedError)
+    return not (stops or isinstance(error, MemoryError) or is_outage(error, subscription))
+
+
+def all_alike(error: Exception, count: int) -> TurbineError:
+    kind = HandlerError if isinstance(error, HandlerError) else NotTheRowsError
+    return kind(
+        f"{error}\n  All {count:,} rows of the batch failed alike, so none was rejected. If that "
+        "was an outage, name its type in retry_on=; if the rows are bad, a batch_size below 100 "
+        "sets them aside"
+    )
+
+
+def no_usable_time(window: str, count: int, reason: str) -> TurbineError:
+    return NotTheRowsError(
+        f"none of the first {count:,} rows for the window {window!r} has a usable time, so none "
+        f"was rejected: {reason}. Check its time_column and this machine's clock"
+    )
 
 
 def describe(error: Exception) -> str:
@@ -33,8 +59,8 @@ def place(subscription: Subscription, partition: int, first: int, last: int) -> 
     return f"in {subscription.name}, at {topic}, {offsets}"
 
 
-def located(error: Exception, where: str) -> TurbineError:
-    if isinstance(error, ChangedError):
+def located(error: Exception, where: str) -> Exception:
+    if isinstance(error, ChangedError | StoppedError):
         return error
     if isinstance(error, ComputeError):
         return ComputeError(f"{error.problem}\n  {where}", error.row)
@@ -46,14 +72,14 @@ def located(error: Exception, where: str) -> TurbineError:
 
 def on_closing(
     error: Exception, subscription: Subscription, name: str, window: object = None
-) -> TurbineError:
+) -> Exception:
     which = "" if window is None else f" at {window}"
     return located(error, f"in {subscription}, closing {name!r}{which}")
 
 
 def on_batch(
     error: Exception, subscription: Subscription, partition: int, batch: pa.RecordBatch
-) -> TurbineError:
+) -> Exception:
     """The error with the offset of the row that failed if that is known, or else the batch's."""
     row = error.input if isinstance(error, ComputeError) else None
     offsets = (row if row is not None and OFFSET in row.schema.names else batch)[OFFSET]

@@ -2,62 +2,65 @@
 
 import contextlib
 import time
-from collections import Counter
+from collections.abc import Mapping
 
 from turbine.streaming import checkpoint
 from turbine.streaming.checkpoint import Checkpoint
-from turbine.streaming.consumer import Consumer
+from turbine.streaming.consumer import Consumer, Setting
 from turbine.streaming.file_topics import FileTransport
 from turbine.streaming.output import Output
 from turbine.streaming.processor import Processor
-from turbine.streaming.store import Folder, Store
+from turbine.streaming.store import Store
 from turbine.streaming.subscription import Subscription
-from turbine.windowing.open_windows import ChangedError
+from turbine.streaming.transport import Source
+from turbine.windowing.stored import ChangedError
 
 _HELD_OUTPUT_SECONDS = 0.1
 
 
 class FileConsumer(Consumer):
     def __init__(
-        self,
-        subscription: Subscription,
-        transport: FileTransport,
-        folder: Folder,
-        counts: Counter[str],
-        interval_seconds: float,
-        cleanup: contextlib.ExitStack,
+        self, subscription: Subscription, transport: FileTransport, setting: Setting
     ) -> None:
-        super().__init__(subscription, Output(subscription, transport.sink, folder), counts)
-        self._interval = interval_seconds
-        self._store = Store(folder, subscription.topic, subscription.name)
-        cleanup.enter_context(self._store.claim())
+        output = Output(subscription, transport.sink, setting.folder, setting.origin)
+        super().__init__(subscription, output, setting.counts)
+        self._interval = setting.interval_seconds
+        self._store = Store(setting.folder, subscription.topic, subscription.name)
+        setting.cleanup.enter_context(self._store.claim())
         with checkpoint.going_on(subscription, self._store.path):
             data = self._store.load()
             stored = None if data is None else checkpoint.decode(data, transport.name)
             self._processor = Processor(
-                subscription, stored and stored.handler, self._output, counts
+                subscription, stored and stored.handler, output, setting.counts, setting.patience
             )
-            cleanup.callback(self._processor.close)
-            self._source = transport.source(subscription.topic, stored and stored.position)
+            setting.cleanup.callback(self._processor.close)
+            position = stored and stored.position
+            self._source = transport.source(subscription.topic, position, self._on_gap)
         self._processor.partitions = self._source.partitions
+        if not (ends := self._source.find_ends()).exception():
+            self._ends = ends.result()
         self._saved, self._holds_lines = stored and (stored.position, 0), False
         if stored and stored.undelivered:
             for name, undelivered in stored.undelivered.items():
                 self._output.open(name).recover(undelivered)
             self._checkpoint()
 
-    def step(self) -> bool:
+    @property
+    def _reading(self) -> tuple[Source, Mapping[int, Processor]]:
+        return self._source, {0: self._processor}
+
+    def step(self, *, may_read: bool) -> bool:
         has_read = False
         try:
-            for messages in self._source.poll(self.subscription.batch_size):
+            for messages in self._source.poll(self.subscription.batch_size) if may_read else ():
                 has_read = True
-                self._processor.feed(messages)
+                self._processor.feed(messages, self._backlog(self._source).get(0, 0))
         except ChangedError as error:
             raise checkpoint.unusable(self.subscription, self._store.path, error) from None
-        if self._last is not None and not any(self._source.lag(self._last).values()):
-            self._processor.finish()
+        if may_read and self._source.is_at_last:
+            self._finish(self._source, self._processor)
             self.is_finished = True
-        else:
+        elif self._last is None:
             self._watch_ends(self._source, [self._processor])
         interval = self._interval
         if self._output.waiting_bytes:
@@ -69,7 +72,8 @@ class FileConsumer(Consumer):
 
     def stop_at_end(self, *, is_fed: bool) -> None:
         if self._last is None:
-            self._last = self._ends = self._source.find_ends().result()
+            self._ends = self._source.find_ends().result()
+            self._last = self._ends.readable
             self._source.stop_at(self._last)
 
     def _has_news(self) -> bool:

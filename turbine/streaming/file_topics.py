@@ -1,35 +1,33 @@
 """Topics as JSON Lines files, with no server."""
 
 import codecs
-import contextlib
 import io
 import logging
 import math
 import os
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO
+from typing import Any, BinaryIO
 
-import filelock
 import msgspec
 import numpy as np
 
 from turbine.errors import TurbineError
 from turbine.formats.json.parsing import is_object
-from turbine.formats.json.writing import as_lines
-from turbine.streaming.checkpoint import Undelivered, position_as
+from turbine.streaming import file_rotation, origins
+from turbine.streaming.checkpoint import position_as
+from turbine.streaming.file_rotation import Position
+from turbine.streaming.file_sinks import FileSink
 from turbine.streaming.messages import Messages
-from turbine.streaming.store import LONGEST_STEM, Folder, sync, writing
-from turbine.streaming.transport import Ends
+from turbine.streaming.store import LONGEST_STEM, writing
+from turbine.streaming.transport import Ends, Offsets
 from turbine.windowing.times import wall_clock
 
 _log = logging.getLogger("turbine")
 MOST_LINE_BYTES = 1 << 24
 
-_WITNESS_BYTES, _BLOCK_BYTES, _MOST_BATCH_BYTES = 1024, 1 << 16, 1 << 26
-_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
+_SHOWN_BYTES, _BLOCK_BYTES, _MOST_BATCH_BYTES = 1024, 1 << 16, 1 << 26
 
 
 class FileTransport:
@@ -37,83 +35,120 @@ class FileTransport:
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
+        self._written: set[str] = set()  # by this app, so their lines may name their origins
 
     def _path(self, topic: str) -> Path:
         if len(topic.encode()) > LONGEST_STEM:
             raise TurbineError(f"{topic!r} is too long; a file's topic has {LONGEST_STEM} bytes")
         return self._directory / f"{topic}.jsonl"
 
-    def source(self, topic: str, position: Any) -> "FileSource":
-        return FileSource(self._path(topic), position)
+    def source(self, topic: str, position: Any, on_gap: Callable[[str], None]) -> "FileSource":
+        return FileSource(self._path(topic), position, on_gap, has_origins=topic in self._written)
 
-    def sink(self, topic: str) -> "FileSink":
+    def sink(self, topic: str) -> FileSink:
         with writing(path := self._path(topic)):
             self._directory.mkdir(parents=True, exist_ok=True)
             path.touch()
+        self._written.add(topic)
         return FileSink(path)
 
     def close(self) -> None:
         pass
 
 
-class _Position(msgspec.Struct):
-    line: _Count = 0
-    byte: _Count = 0
-    witness: int = 0  # a checksum of the bytes just before, which shows if the file is another now
-
-
 class FileSource:
+    """It reads the rest of a file that has been rotated away, and then those that came after it.
+
+    Its ends count the bytes of all those files in turn, from the one that it began in.
+    """
+
     partitions = (0,)
 
-    def __init__(self, path: Path, position: Any) -> None:
-        self._path = path
-        self._at = position_as(position or {}, _Position)
+    def __init__(
+        self, path: Path, position: Any, on_gap: Callable[[str], None], *, has_origins: bool
+    ) -> None:
+        self._topic_path, self._on_gap, self._has_origins = path, on_gap, has_origins
+        self._path = path  # of the file that is being read
+        self._at = position_as(position or {}, Position)
         self._seen = self._at.byte  # which also covers a last line that is not whole yet
-        self._limit = math.inf
+        # The mean of the latest lines, by which the lag is estimated.
+        self._line_bytes = max(1, self._at.byte / self._at.line) if self._at.line else 100
+        self._passed = 0  # the bytes of the files that it has left behind
+        self._last = math.inf
 
     @property
     def position(self) -> Any:
+        """As JSON."""
         return msgspec.to_builtins(self._at)
 
+    @property
+    def _limit(self) -> float:
+        return self._last - self._passed
+
     def poll(self, most: int) -> Iterator[Messages]:
-        if not self._at.byte and not self._path.exists():
+        if not (file := self._open()):
             return
-        with self._open() as file:
-            before = self._check_past(file)
-            if not before.endswith(b"\n"):
-                self._skip_preamble(file, is_first=not before)
-            lines, refusal = self._whole_lines(file, most), None
+        with file:
+            is_over = self._path != self._topic_path and self._has_successor()
+            if not file_rotation.bytes_before(file, self._at.byte).endswith(b"\n"):
+                self._skip_preamble(file, is_first=not self._at.byte)
+            lines, refusal = self._whole_lines(file, most, is_over=is_over), None
             if lines and len(lines[0]) > MOST_LINE_BYTES:
-                lines = [lines[0][:_WITNESS_BYTES]] if self._pass_line(file) else []
+                lines = [lines[0][:_SHOWN_BYTES]] if self._pass_line(file) or is_over else []
                 refusal = f"the line has more than {MOST_LINE_BYTES:,} bytes"
-            end = file.tell()
-            file.seek(max(0, end - _WITNESS_BYTES))
-            witness = zlib.crc32(file.read(min(end, _WITNESS_BYTES)))
+            status = os.fstat(file.fileno())
+            after = Position.of(
+                file, self._at.line + len(lines), file.tell() if lines else self._at.byte
+            )
         if lines:
-            offsets = np.arange(self._at.line, self._at.line + len(lines))
-            yield Messages(0, offsets, lines, refusal=refusal)
-            self._at = _Position(self._at.line + len(lines), end, witness)
+            self._line_bytes = max(1, (after.byte - self._at.byte) / len(lines))
+            offsets = np.arange(self._at.line, after.line)
+            lines, found = (
+                origins.split_lines(lines, offsets) if self._has_origins else (lines, None)
+            )
+            yield Messages(0, offsets, lines, refusal=refusal, origins=found)
+        self._at = after
+        if is_over and not lines and self._seen >= status.st_size:
+            self._go_on_after(self._path)
+        elif status.st_size < self._limit < math.inf and self._path == self._topic_path:
+            self._on_gap(f"{self._path} has been cut short while it was read")
+            self._last = self._passed + status.st_size
 
-    def _open(self) -> BinaryIO:
-        try:
-            return self._path.open("rb", buffering=1 << 16)
-        except FileNotFoundError:
-            raise self._replaced("is gone") from None
+    def _open(self) -> BinaryIO | None:
+        """The file that the position is in, wherever it now is."""
+        if not (found := file_rotation.find(self._topic_path, self._at, self._path)):
+            if self._at.byte:
+                self._go_past_gap()
+            else:
+                self._path, self._at = self._topic_path, Position(self._at.line)
+            return None
+        self._path, file = found
+        return file
 
-    def _check_past(self, file: BinaryIO) -> bytes:
-        """Go to the position, by way of the last bytes that were read."""
-        file.seek(max(0, self._at.byte - _WITNESS_BYTES))
-        before = file.read(min(self._at.byte, _WITNESS_BYTES))
-        is_short = os.fstat(file.fileno()).st_size < self._limit < math.inf
-        if is_short or zlib.crc32(before) != self._at.witness:
-            raise self._replaced("has been cut short or replaced")
-        return before
+    def _go_past_gap(self) -> None:
+        how = "has been cut short or replaced" if self._topic_path.exists() else "is gone"
+        self._on_gap(f"{self._topic_path} {how} since {self._at.line:,} lines of it were read")
+        # The copy that was made before it was cut may still hold the lines that came next.
+        if copy := file_rotation.find_copy(self._topic_path, self._at):
+            self._path, self._at = copy
+        else:
+            self._path, self._at, self._seen = self._topic_path, Position(self._at.line), 0
+        if self._last < math.inf:
+            self._last = self._end()
 
-    def _replaced(self, how: str) -> TurbineError:
-        return TurbineError(
-            f"{self._path} {how} since {self._at.line:,} lines of it were read. A topic may only "
-            "grow: put the file back, or give the app a new app_id to start from its first line"
-        )
+    def _has_successor(self) -> bool:
+        """Until one has lines, the writer may not have noticed the rotation."""
+        return any(map(file_rotation.size_of, file_rotation.later(self._topic_path, self._path)))
+
+    def _go_on_after(self, finished: Path) -> None:
+        for path in file_rotation.later(self._topic_path, finished):
+            if file_rotation.is_compressed(path):
+                self._on_gap(f"{path} was rotated and compressed before it was read")
+                continue
+            with path.open("rb") as file:
+                self._path, self._at = path, Position.of(file, self._at.line, 0)
+            self._passed, self._seen = self._passed + self._seen, 0
+            return
 
     def _skip_preamble(self, file: BinaryIO, *, is_first: bool) -> None:
         """Pass a byte order mark, or the end of a line that was read before it had one."""
@@ -123,8 +158,11 @@ class FileSource:
         marks = [codecs.BOM_UTF8] if is_first else [b"\n", b"\r\n"]
         file.seek(start + next((len(mark) for mark in marks if ahead.startswith(mark)), 0))
 
-    def _whole_lines(self, file: BinaryIO, most: int) -> list[bytes]:
-        """A line that is too long comes alone, and perhaps only its start."""
+    def _whole_lines(self, file: BinaryIO, most: int, *, is_over: bool) -> list[bytes]:
+        """A line that is too long comes alone, and perhaps only its start.
+
+        In a file that `is_over`, nothing more will come of an unfinished last line.
+        """
         lines: list[bytes] = []
         end = start = file.tell()
         while len(lines) < most and end - start < _MOST_BATCH_BYTES:
@@ -144,7 +182,7 @@ class FileSource:
             file.seek(end - 1)
             return lines
         self._seen = end
-        if lines and not lines[-1].endswith(b"\n") and not is_object(lines[-1]):
+        if lines and not (is_over or lines[-1].endswith(b"\n") or is_object(lines[-1])):
             end -= len(unfinished := lines.pop())
             if self._limit < math.inf and not unfinished.isspace():
                 line = self._at.line + len(lines) + 1
@@ -164,106 +202,38 @@ class FileSource:
             _log.warning("line %d of %s is left unread: %s", self._at.line + 1, self._path, why)
         return bool(part)
 
+    def _end(self) -> int:
+        path = self._topic_path
+        if found := file_rotation.find(path, self._at, self._path):
+            path, file = found
+            file.close()
+        elif not (self._at.line or path.exists()):
+            raise TurbineError(f"the topic's file {path} does not exist")
+        elif self._at.byte:  # the next poll will meet the gap
+            return self._passed + self._seen + 1
+        later = file_rotation.later(self._topic_path, path)
+        files = [path, *(each for each in later if not file_rotation.is_compressed(each))]
+        return self._passed + sum(map(file_rotation.size_of, files))
+
     def find_ends(self) -> Future[Ends]:
         ends: Future[Ends] = Future()
         try:
-            ends.set_result({0: self._path.stat().st_size})
-        except FileNotFoundError:
-            ends.set_exception(TurbineError(f"the topic's file {self._path} does not exist"))
+            offsets = {0: self._end()}
+            ends.set_result(Ends(offsets, offsets, wall_clock()))
+        except TurbineError as error:
+            ends.set_exception(error)
         return ends
 
-    def lag(self, ends: Ends) -> dict[int, int]:
-        line_bytes = self._at.byte / self._at.line if self._at.line else 100
-        return {0: math.ceil(max(0, ends[0] - self._seen) / line_bytes)}
+    def lag(self, ends: Offsets) -> dict[int, int]:
+        unread = {p: min(end, self._last) - self._passed - self._seen for p, end in ends.items()}
+        return {
+            partition: math.ceil(max(0, n) / self._line_bytes) for partition, n in unread.items()
+        }
 
-    def stop_at(self, ends: Ends) -> None:
-        self._limit = ends[0]
-
-
-class _HeldLines:
-    """Lines go into the checkpoint first and to their file after, so each gets there once."""
-
-    most_bytes: int | None = None
-
-    def __init__(self) -> None:
-        self._held = bytearray()
+    def stop_at(self, ends: Offsets) -> None:
+        self._last = ends[0]
 
     @property
-    def waiting_bytes(self) -> int:
-        return len(self._held)
-
-    def write(self, values: Sequence[bytes], keys: Sequence[bytes | None] | None = None) -> None:
-        self._held += as_lines(values)
-
-    def around_checkpoint(self) -> contextlib.AbstractContextManager[Undelivered | None]:
-        raise NotImplementedError
-
-    def flush(self) -> None:
-        with self.around_checkpoint():
-            pass
-
-
-class FileSink(_HeldLines):
-    def __init__(self, path: Path) -> None:
-        super().__init__()
-        self._path = path
-        self._lock = filelock.FileLock(path.with_name(f".{path.name}.lock"))  # others may append
-
-    @contextlib.contextmanager
-    def _appending(self) -> Iterator[BinaryIO]:
-        with writing(self._path):
-            with self._lock, self._path.open("a+b") as file:
-                yield file
-            sync(self._path)
-
-    @contextlib.contextmanager
-    def around_checkpoint(self) -> Iterator[Undelivered | None]:
-        if not self._held:
-            yield None
-            return
-        with self._appending() as file:
-            _end_line(file)
-            yield Undelivered(file.tell(), bytes(self._held))
-            file.write(self._held)
-            self._held.clear()
-
-    def recover(self, undelivered: Undelivered) -> None:
-        start, lines = undelivered
-        with self._appending() as file:
-            file.seek(start)
-            found = file.read(len(lines))
-            if lines.startswith(found) and (found or file.seek(0, 2) == start):
-                file.write(lines[len(found) :])
-                return
-            # Someone else has written since, perhaps after half a line of ours.
-            same = np.frombuffer(found, np.uint8) == np.frombuffer(lines, np.uint8, len(found))
-            _end_line(file)
-            file.write(lines[lines.rfind(b"\n", 0, int(np.argmin([*same, False]))) + 1 :])
-
-
-def _end_line(file: BinaryIO) -> None:
-    """Go to the end of a file, and see that a new line can start there."""
-    file.seek(max(0, file.seek(0, 2) - 1))
-    if file.read(1) not in (b"", b"\n"):
-        file.write(b"\n")
-        file.flush()
-
-
-class ObjectSink(_HeldLines):
-    """For a file system that cannot append: a new file at each checkpoint."""
-
-    def __init__(self, folder: Folder, stem: str) -> None:
-        super().__init__()
-        self._folder, self._stem = folder, stem
-
-    @contextlib.contextmanager
-    def around_checkpoint(self) -> Iterator[Undelivered | None]:
-        undelivered = Undelivered(wall_clock(), bytes(self._held)) if self._held else None
-        yield undelivered
-        if undelivered:
-            self.recover(undelivered)
-            self._held.clear()
-
-    def recover(self, undelivered: Undelivered) -> None:
-        name = f"{self._stem}-{undelivered.start}-{zlib.crc32(undelivered.lines):08x}.jsonl"
-        self._folder.write(name, undelivered.lines)
+    def is_at_last(self) -> bool:
+        """Whether it has read as far as it was told to."""
+        return self._seen >= self._limit

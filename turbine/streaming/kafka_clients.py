@@ -34,27 +34,35 @@ _OURS = {
     "transactional.id": 'each worker has its own, with processing_guarantee="exactly_once"',
     "on_delivery": "Turbine checks deliveries itself",
 }
-# What an outage, a rebalance or a transaction that timed out looks like. librdkafka marks an error
-# as retriable only in its calls for transactions.
-_PASSING = {
+# librdkafka marks an error as retriable only in its calls for transactions. First come those that
+# Kafka's protocol marks so, and then what an outage, a rebalance or a timeout looks like.
+_RETRIABLE = {
     getattr(KafkaError, name)
     for name in """
+        INVALID_MSG UNKNOWN_TOPIC_OR_PART LEADER_NOT_AVAILABLE NOT_LEADER_FOR_PARTITION
+        REQUEST_TIMED_OUT REPLICA_NOT_AVAILABLE NETWORK_EXCEPTION COORDINATOR_LOAD_IN_PROGRESS
+        COORDINATOR_NOT_AVAILABLE NOT_COORDINATOR NOT_ENOUGH_REPLICAS NOT_CONTROLLER
+        NOT_ENOUGH_REPLICAS_AFTER_APPEND CONCURRENT_TRANSACTIONS KAFKA_STORAGE_ERROR
+        FETCH_SESSION_ID_NOT_FOUND INVALID_FETCH_SESSION_EPOCH LISTENER_NOT_FOUND
+        FENCED_LEADER_EPOCH UNKNOWN_LEADER_EPOCH OFFSET_NOT_AVAILABLE ELECTION_NOT_NEEDED
+        PREFERRED_LEADER_NOT_AVAILABLE ELIGIBLE_LEADERS_NOT_AVAILABLE UNSTABLE_OFFSET_COMMIT
+        THROTTLING_QUOTA_EXCEEDED UNKNOWN_TOPIC_ID
+
         _TRANSPORT _RESOLVE _ALL_BROKERS_DOWN _TIMED_OUT _TIMED_OUT_QUEUE _MSG_TIMED_OUT _WAIT_COORD
-        REQUEST_TIMED_OUT NETWORK_EXCEPTION LEADER_NOT_AVAILABLE NOT_LEADER_FOR_PARTITION
-        OFFSET_NOT_AVAILABLE NOT_COORDINATOR COORDINATOR_NOT_AVAILABLE COORDINATOR_LOAD_IN_PROGRESS
-        REBALANCE_IN_PROGRESS ILLEGAL_GENERATION UNKNOWN_MEMBER_ID _ASSIGNMENT_LOST
-        _MAX_POLL_EXCEEDED UNSTABLE_OFFSET_COMMIT _FENCED PRODUCER_FENCED INVALID_PRODUCER_EPOCH
-        INVALID_TXN_STATE INVALID_PRODUCER_ID_MAPPING UNKNOWN_PRODUCER_ID _PURGE_QUEUE _STATE
+        _UNKNOWN_TOPIC _UNKNOWN_PARTITION _NOENT BROKER_NOT_AVAILABLE REBALANCE_IN_PROGRESS
+        ILLEGAL_GENERATION UNKNOWN_MEMBER_ID _ASSIGNMENT_LOST _MAX_POLL_EXCEEDED _FENCED
+        PRODUCER_FENCED INVALID_PRODUCER_EPOCH INVALID_TXN_STATE INVALID_PRODUCER_ID_MAPPING
+        UNKNOWN_PRODUCER_ID _PURGE_QUEUE _STATE
     """.split()  # noqa: SIM905
-}
+} | {103, 106}  # INCONSISTENT_TOPIC_ID and FETCH_SESSION_TOPIC_ID_ERROR, unnamed in some versions
 
 
 class UnreachableError(TurbineError):
     """The cluster did not answer. An app that has started waits for it."""
 
 
-def is_passing(error: KafkaError) -> bool:
-    return bool(error.retriable()) or error.code() in _PASSING
+def is_retriable(error: KafkaError) -> bool:
+    return bool(error.retriable()) or error.code() in _RETRIABLE
 
 
 class Clients:
@@ -84,6 +92,11 @@ class Clients:
         return TurbineError(
             self._redact(f"{problem}: {cause if isinstance(cause, str) else cause.str()}")
         )
+
+    def failure(self, problem: str, cause: KafkaError) -> TurbineError:
+        """An error that is waited out if it is retriable."""
+        error = self.error(problem, cause)
+        return UnreachableError(error) if is_retriable(cause) else error
 
     def _redact(self, text: str) -> str:
         for secret in self._secrets:

@@ -1,57 +1,59 @@
 """A subscription on Kafka, as one worker of a consumer group."""
 
-import contextlib
 import logging
 import time
-from collections import Counter
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from turbine.dtypes import DType
+from turbine.errors import TurbineError
 from turbine.streaming import checkpoint
 from turbine.streaming.checkpoint import HandlerState
-from turbine.streaming.consumer import SECONDS_BETWEEN_PROBES, Consumer
-from turbine.streaming.kafka import KafkaSource, KafkaTransport
+from turbine.streaming.consumer import SECONDS_BETWEEN_PROBES, Consumer, Setting
+from turbine.streaming.kafka import KafkaTransport
 from turbine.streaming.kafka_clients import UnreachableError
 from turbine.streaming.kafka_group import Commit, Member, Scope
 from turbine.streaming.kafka_output import Transactions
+from turbine.streaming.kafka_pace import Pace
+from turbine.streaming.kafka_source import KafkaSource, TopicReplacedError
 from turbine.streaming.key_owners import SharedKeyOwners
+from turbine.streaming.messages import Messages
 from turbine.streaming.output import Output
 from turbine.streaming.processor import Processor
-from turbine.streaming.store import DiscardedError, Folder, Store
+from turbine.streaming.store import DiscardedError, group_folder
 from turbine.streaming.subscription import Subscription
-from turbine.streaming.task import MissingStateError, Task
-from turbine.windowing.open_windows import ChangedError
+from turbine.streaming.task import MissingStateError, Task, checkpoints_of
+from turbine.streaming.transport import Ends, Source
+from turbine.windowing.stored import ChangedError
 
 _log = logging.getLogger("turbine")
+_FILES_AT_A_TIME = 32
 
 
 class KafkaConsumer(Consumer):
     """It has a source only while it holds partitions, and commits only then."""
 
     def __init__(
-        self,
-        subscription: Subscription,
-        transport: KafkaTransport,
-        folder: Folder,
-        counts: Counter[str],
-        interval_seconds: float,
-        cleanup: contextlib.ExitStack,
+        self, subscription: Subscription, transport: KafkaTransport, setting: Setting
     ) -> None:
-        self._transport, self._folder, self._interval = transport, folder, interval_seconds
+        self._transport, self._setting = transport, setting
+        folder, cleanup = setting.folder, setting.cleanup
         group = f"{folder.app_id}.{subscription.topic}.{subscription.name}"
         self._transactions: Transactions | None = None
         if subscription.processing_guarantee == "exactly_once":
             self._transactions = Transactions(transport.clients, group, transport.stopping)
             cleanup.callback(self._transactions.discard)
-        output = Output(subscription, (self._transactions or transport).sink, folder)
-        super().__init__(subscription, output, counts)
+        output = Output(
+            subscription, (self._transactions or transport).sink, folder, setting.origin
+        )
+        super().__init__(subscription, output, setting.counts)
         self._owners: SharedKeyOwners | None = None
         if subscription.partition_key is not None:
-            home = Store(folder, subscription.topic, subscription.name).home()
+            home = group_folder(folder, subscription.topic, subscription.name)
             self._owners = SharedKeyOwners(subscription.partition_key, home.child("keys"))
 
         # A handler is made now, so that its mistakes show even on a worker that stands by.
-        first = Processor(subscription, None, output, counts)
+        first = Processor(subscription, None, output, setting.counts, setting.patience)
         first.close()
         self._spare_handler = first.handler
         is_split = first.is_stateless or subscription.partition_key is not None
@@ -63,24 +65,56 @@ class KafkaConsumer(Consumer):
         self._is_whole = True  # false for good once a checkpoint has raised
         self._types: DType | None = None
         self._asked_at = 0.0
-        self._first_partitions = len(transport.find_partitions(subscription.topic))
+        self._pace = Pace(subscription, transport.clients.config)
+        self._writers = cleanup.enter_context(ThreadPoolExecutor(_FILES_AT_A_TIME, "turbine-state"))
+        partitions = transport.find_partitions(subscription.topic)
+        self._first_partitions = len(partitions)
+        # Those whose commits have yet to show that the group is this app's own.
+        self._unchecked = set() if setting.has_own_id else set(partitions)
         self._member = Member(transport.clients, subscription.topic, group, self._give_up)
         cleanup.callback(self._leave)
 
-    def step(self) -> bool:
+    @property
+    def _reading(self) -> tuple[Source | None, Mapping[int, Processor]]:
+        return self._source, {p: task.processor for p, task in list(self._tasks.items())}
+
+    def step(self, *, may_read: bool) -> bool:
         self._member.poll()
         has_read = False
         try:
+            if not self._member.has_joined:
+                self._check_group()
+                self._member.join()
             if not self._is_settled and self._member.granted is not None and self._may_ask():
                 self._take_up(self._member.granted)
+            elif self._unchecked and self._last is None and self._may_ask():
+                self._check_group()
             if self._source:
-                has_read = self._read(self._source)
+                has_read = self._read(self._source, may_read=may_read)
             if self._last is not None and self._is_settled:
                 self._finish_if_done(self._last)
         except UnreachableError as error:
             self._wait_out(error)
+        except TopicReplacedError:
+            self._give_up(can_commit=True)  # the next source will meet the gap
         self._report(self._source)
         return has_read
+
+    def _check_group(self) -> None:
+        """With the default id, refuse a group whose checkpoints are in another state folder."""
+        for partition, (_, note) in self._member.committed(self._unchecked).items():
+            self._unchecked.remove(partition)
+            folder = self._setting.folder
+            if (
+                note.scope
+                and not checkpoints_of(self.subscription, folder, note.scope, partition).names()
+            ):
+                raise TurbineError(
+                    f"the group {self._member.group!r} was made by an app whose state is not in "
+                    f"{folder.path}, and sharing it would give each app only some of the messages. "
+                    "Give this app an app_id of its own, or if it is a worker of the same app, "
+                    f"Turbine(app_id={folder.app_id!r})"
+                )
 
     def _may_ask(self) -> bool:
         """Whether it is time to put a question to the group again."""
@@ -92,30 +126,51 @@ class KafkaConsumer(Consumer):
     def _each_task(self) -> list[Task]:
         return list(dict.fromkeys(self._tasks.values()))
 
-    def _read(self, source: KafkaSource) -> bool:
+    def _read(self, source: KafkaSource, *, may_read: bool) -> bool:
         has_read = False
-        for messages in source.poll(self.subscription.batch_size):
-            task, has_read = self._tasks[messages.partition], True
-            task.processor.start_from(self._types)
-            try:
-                task.processor.feed(messages)
-            except ChangedError as error:
-                raise checkpoint.unusable(self.subscription, task.path, error) from None
-            self._types = task.processor.types
+        for messages in source.poll(self._pace.batch_size) if may_read else ():
+            has_read = True
+            self._feed(messages, self._backlog(source).get(messages.partition, 0))
         if self._last is not None:
             behind = source.lag(self._last)
             for task in self._each_task:
                 if not task.is_finished and not any(map(behind.get, task.processor.partitions)):
-                    task.processor.finish()
+                    self._finish(source, task.processor)
                     task.is_finished = True
         self._watch_ends(source, [t.processor for t in self._each_task if not t.is_finished])
-        if self._is_checkpoint_due(self._interval):
+        if self._is_checkpoint_due(self._setting.interval_seconds):
             self._checkpoint()
         if self._owners and self._owners.is_exchange_due(self._first_partitions):
             self._owners.exchange(self._tasks)
-        if self._scope == "topic" and self._last is None and len(self._ends) > len(self._tasks):
+        has_grown = len(self._ends.readable) > len(self._tasks)
+        if self._scope == "topic" and self._last is None and has_grown:
             self._give_up(can_commit=True)  # in order to take the new partitions too
         return has_read
+
+    def _feed(self, messages: Messages, backlog: int) -> None:
+        task = self._tasks[messages.partition]
+        processor = task.processor
+        processor.start_from(self._types)
+        started = time.monotonic() - processor.waited_seconds
+        try:
+            processor.feed(messages, backlog)
+        except ChangedError as error:
+            raise checkpoint.unusable(self.subscription, task.path, error) from None
+        self._types = processor.types
+        self._pace.note(messages, time.monotonic() - processor.waited_seconds - started)
+
+    def _note_ends(self, ends: Ends) -> None:
+        super()._note_ends(ends)
+        for task in self._each_task:
+            task.processor.partition_count = len(ends.readable)
+            if self._scope == "topic":  # its windows wait for a partition from when it is added
+                task.processor.partitions = list(ends.readable)
+                task.processor.know_partitions_until(ends.asked_at)
+
+    def _wait_out(self, problem: BaseException) -> None:
+        if isinstance(problem, TopicReplacedError):
+            raise problem
+        super()._wait_out(problem)
 
     def _take_up(self, granted: list[int]) -> None:
         """Go on from the committed checkpoints. A task that nobody else has run stays as it is."""
@@ -125,12 +180,13 @@ class KafkaConsumer(Consumer):
             shares = [everything] if 0 in granted else []
         if self._transactions:
             self._transactions.connect()
+        self._check_group()
         commits = self._member.committed(everything) if shares else {}
         counted = [commit.note.first_partitions or max(commits) + 1 for commit in commits.values()]
         self._first_partitions = min(counted, default=len(everything))
         leads = [share[0] for share in shares]
         self._drop([t for t in self._each_task if t.lead not in leads])
-        self._drop([t for t in self._each_task if t.committed != commits.get(t.lead)])
+        self._drop([t for t in self._each_task if commits.get(t.lead) not in (t.committed, None)])
         try:
             for share in shares:
                 self._restore(share, commits)
@@ -150,18 +206,26 @@ class KafkaConsumer(Consumer):
 
     def _restore(self, share: list[int], commits: Mapping[int, Commit]) -> None:
         task = self._tasks.get(share[0]) or Task(
-            self.subscription, self._folder, self._scope, share, commits, self._start
+            self.subscription, self._setting.folder, self._scope, share[0], commits, self._start
         )
+        for partition in task.positions.keys() - share:
+            self._on_gap(
+                f"the topic {self.subscription.topic!r} no longer has partition {partition}"
+            )
         task.processor.partitions = share
+        self._tasks = {p: each for p, each in self._tasks.items() if each is not task}
         self._tasks |= dict.fromkeys(share, task)
-        while task.undelivered:
-            name, lines = task.undelivered.popitem()
-            self._output.open(name).recover(lines)
 
     def _start(self, stored: HandlerState | None) -> Processor:
         """Each task has a handler of its own, unless the handler takes no state."""
         processor = Processor(
-            self.subscription, stored, self._output, self._counts, self._spare_handler, self._owners
+            self.subscription,
+            stored,
+            self._output,
+            self._counts,
+            self._setting.patience,
+            self._spare_handler,
+            self._owners,
         )
         self._spare_handler = processor.handler if processor.is_stateless else None
         return processor
@@ -169,17 +233,17 @@ class KafkaConsumer(Consumer):
     def _open_source(self) -> None:
         if self._owners:
             self._owners.exchange(())
-        stored = {p: offset for task in self._each_task for p, offset in task.position.items()}
         self._source = KafkaSource(
             self._transport,
-            self.subscription.topic,
+            self.subscription,
             self._member.group,
-            {partition: stored.get(partition) for partition in self._tasks},
+            {partition: task.positions.get(partition) for partition, task in self._tasks.items()},
             self._first_partitions,
-            is_whole=self._scope == "topic",
-            keeps_headers=self.subscription.input_format == "avro",
+            self._on_gap,
+            lambda partition: self._tasks[partition].processor.event_time(partition),
         )
-        self._probe, self._ends = None, {}
+        self._probe = None
+        self._note_ends(self._source.ends)
         if self._last is not None:
             self._source.stop_at(self._last)
 
@@ -190,7 +254,7 @@ class KafkaConsumer(Consumer):
             self._start_over(self._transactions)
 
     def _pause(self) -> None:
-        self._is_settled, self._ends = False, {}
+        self._is_settled = False
         if self._source:
             self._note_positions(self._source)
             self._source.close()
@@ -209,7 +273,7 @@ class KafkaConsumer(Consumer):
 
     def _note_positions(self, source: KafkaSource) -> None:
         for task in self._each_task:
-            task.move_to(source.position)
+            task.positions = {p: at for p, at in source.positions.items() if self._tasks[p] is task}
 
     def _checkpoint(self, *, is_last: bool = False) -> bool:
         """Returns whether all the work so far is committed."""
@@ -219,14 +283,15 @@ class KafkaConsumer(Consumer):
         if self._owners and is_last:
             self._owners.publish(self._tasks)
         tasks = [task for task in self._each_task if task.has_news(is_last=is_last)]
-        if not tasks:
-            return True
         self._is_whole = False
-        is_committed = self._commit(tasks, is_last=is_last)
-        self._saved_at = time.monotonic()
-        self._counts["checkpoints"] += is_committed
+        is_committed = not tasks or self._commit(tasks, is_last=is_last)
+        if tasks:
+            self._saved_at = time.monotonic()
+            self._counts["checkpoints"] += is_committed
         if self._transactions and not is_committed:
             self._start_over(self._transactions)
+        for task in self._each_task if is_committed else ():
+            task.tidy(is_last=is_last)
         self._is_whole = True
         return is_committed
 
@@ -234,10 +299,13 @@ class KafkaConsumer(Consumer):
         for sink in self._output.sinks.values():
             sink.flush()
         started = time.monotonic()
-        commits: dict[int, Commit] = {}
+        writes = [
+            self._writers.submit(task.write, task.encode(is_last=is_last), self._first_partitions)
+            for task in tasks
+        ]
+        wait(writes)
         try:
-            for task in tasks:
-                commits |= task.prepare(self._first_partitions, is_last=is_last)
+            commits = {p: commit for write in writes for p, commit in write.result().items()}
         except DiscardedError:
             return False
         self._saving_seconds.append(time.monotonic() - started)
@@ -253,7 +321,12 @@ class KafkaConsumer(Consumer):
     def stop_at_end(self, *, is_fed: bool) -> None:
         if self._last is None:
             # A transaction's marks are written a moment after its commit has returned.
-            self._last = self._transport.find_ends(self.subscription.topic, is_stable=not is_fed)
+            try:
+                ends = self._transport.find_ends(self.subscription.topic)
+            except UnreachableError as error:
+                self._wait_out(error)
+                return
+            self._last = ends.written if is_fed else ends.readable
             if self._source:
                 self._source.stop_at(self._last)
 
@@ -264,7 +337,8 @@ class KafkaConsumer(Consumer):
         others = [p for p, end in last.items() if end and p not in self._tasks]
         if not self._may_ask() or not self._checkpoint(is_last=True):
             return
-        commits = self._member.committed(others) if others else {}
+        self._check_group()
+        commits = self._member.committed(others)
         if all(p in commits and commits[p].offset >= last[p] for p in others):
             if self._owners:
                 self._owners.exchange(self._tasks)

@@ -17,8 +17,7 @@ from turbine.streaming.kafka_clients import (
     CONSUMING,
     PATIENCE_SECONDS,
     Clients,
-    UnreachableError,
-    is_passing,
+    is_retriable,
 )
 from turbine.streaming.store import NUMBERED
 
@@ -28,7 +27,6 @@ _DEFAULTS = {
     "heartbeat.interval.ms": 1000,
     "topic.metadata.refresh.interval.ms": 5000,  # which finds new partitions
 }
-_HAS_STATE = "turbine: has state"  # the whole of a note, before notes named checkpoints
 
 Scope = Literal["topic", "partition"]
 
@@ -41,6 +39,9 @@ class Note(msgspec.Struct, frozen=True):
     has_state: bool = False  # whether the offset would give wrong results without it
     first_partitions: int | None = None  # how many the topic had when the group began
     app: int | None = None  # a checksum of its id, as two apps' groups could have one name
+    sequence: int = 0  # of the checkpoint, among the task's
+    epoch: int | None = None  # as in the partition's position
+    topic_id: str | None = None
 
 
 class Commit(NamedTuple):
@@ -52,7 +53,7 @@ def _note(metadata: str | None) -> Note:
     try:
         return msgspec.json.decode(metadata or "", type=Note)
     except msgspec.DecodeError:
-        return Note(has_state=metadata == _HAS_STATE)
+        return Note()
 
 
 class Member:
@@ -70,8 +71,12 @@ class Member:
         defaults = _DEFAULTS | {"client.id": f"turbine-{time.time_ns() // 10**6}"}
         fixed = CONSUMING | {"group.id": group, "partition.assignment.strategy": "range"}
         self._client = clients.make(Consumer, defaults, fixed)
+        self.has_joined = False
+
+    def join(self) -> None:
+        self.has_joined = True
         self._client.subscribe(
-            [topic],
+            [self._topic],
             on_assign=self._assigned,
             on_revoke=lambda *_: self._revoked(can_commit=True),
             on_lost=lambda *_: self._revoked(can_commit=False),
@@ -98,21 +103,22 @@ class Member:
             self._failure = None
             raise failure
         if event is not None and (error := event.error()):
-            self._heed(f"cannot stay in the group {self.group!r}", error)
+            self._handle(f"cannot stay in the group {self.group!r}", error)
 
-    def _heed(self, problem: str, error: KafkaError) -> None:
-        if not is_passing(error):
+    def _handle(self, problem: str, error: KafkaError) -> None:
+        if not is_retriable(error):
             raise self._clients.error(problem, error) from None
         _log.warning("%s", self._clients.error(f"{problem} for now", error))
 
     def committed(self, partitions: Collection[int]) -> dict[int, Commit]:
         """It waits for any transaction that holds offsets to be decided."""
-        asked = [TopicPartition(self._topic, partition) for partition in partitions]
+        if not (asked := [TopicPartition(self._topic, partition) for partition in partitions]):
+            return {}
         try:
             found = _checked(self._client.committed(asked, timeout=PATIENCE_SECONDS))
         except KafkaException as error:
-            failure = self._clients.error(f"cannot read the offsets of {self.group!r}", error)
-            raise UnreachableError(failure) if is_passing(error.args[0]) else failure from None
+            problem = f"cannot read the offsets of {self.group!r}"
+            raise self._clients.failure(problem, error.args[0]) from None
         return {p.partition: Commit(p.offset, _note(p.metadata)) for p in found if p.offset >= 0}
 
     def as_offsets(self, commits: Mapping[int, Commit]) -> list[Any]:
@@ -126,7 +132,7 @@ class Member:
         try:
             _checked(self._client.commit(offsets=self.as_offsets(commits), asynchronous=False))
         except KafkaException as error:
-            self._heed(f"cannot commit to the group {self.group!r}", error.args[0])
+            self._handle(f"cannot commit to the group {self.group!r}", error.args[0])
             return False
         return True
 

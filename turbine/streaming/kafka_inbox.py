@@ -1,21 +1,26 @@
 """Gathering one partition's Kafka messages into batches."""
 
+import itertools
 import time
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from confluent_kafka import Message
 
 from turbine.arrow.arrays import from_numbers
-from turbine.streaming.messages import Messages
+from turbine.runtime.group_state import Numbers
+from turbine.streaming.messages import Headers, Messages
+from turbine.streaming.origins import HEADER, LABEL_EVERY, Labels
 
 _NO_TIMESTAMP = -1
 
 
+def _label(headers: Headers | None) -> bytes | None:
+    return dict(headers).get(HEADER) if headers else None
+
+
 class Inbox:
     def __init__(self, partition: int, limit: int | None, *, keeps_headers: bool) -> None:
-        self._headers: list[Any] | None = [] if keeps_headers else None
         self._partition, self._limit = partition, limit
         self.opened_at = time.monotonic()
         self.end = 0  # no message before this offset is still to come
@@ -23,6 +28,9 @@ class Inbox:
         self._times = [np.empty(0, np.int64)]
         self._keys: list[bytes | None] = []
         self._values: list[bytes | None] = []
+        self._headers: list[Headers | None] | None = [] if keeps_headers else None
+        self._labels = Labels()
+        self._epochs: list[tuple[int, int | None]] = []  # each leader's, from an offset on
 
     def __len__(self) -> int:
         return len(self._values)
@@ -34,34 +42,63 @@ class Inbox:
             np.array(list(map(Message.offset, run))) if has_gaps else np.arange(first, last + 1)
         )
         self.pass_to(last + 1)
-        run = run[: offsets.searchsorted(self.end)]
+        if not (run := run[: offsets.searchsorted(self.end)]):
+            return
         self._offsets.append(offsets[: len(run)])
         self._times.append(np.fromiter([each.timestamp()[1] for each in run], np.int64, len(run)))
         self._keys += map(Message.key, run)
         self._values += map(Message.value, run)
+        self._add_headers(run, offsets)
+        if not self._epochs or self._epochs[-1][1] != run[-1].leader_epoch():
+            by_epoch = itertools.groupby(run, Message.leader_epoch)
+            self._epochs += ((next(same).offset(), epoch) for epoch, same in by_epoch)
+
+    def _add_headers(self, run: list[Message], offsets: Numbers) -> None:
+        """Headers are costly to read, so a few messages show whether Turbine wrote these."""
+        some = map(Message.headers, [*run[:LABEL_EVERY], run[-1]])
+        is_labelled = any(map(_label, filter(None, some)))
+        if not is_labelled and self._headers is None:
+            return
+        headers = list(map(Message.headers, run))
         if self._headers is not None:
-            self._headers += map(Message.headers, run)
+            self._headers += headers
+        if is_labelled:
+            self._labels.add(offsets, headers, _label)
 
     def pass_to(self, offset: int) -> None:
         self.end = max(self.end, offset if self._limit is None else min(offset, self._limit))
 
+    def first_time(self) -> int:
+        """The least of the first few, so that a fast clock does not put the partition last."""
+        return int(next(times for times in self._times if len(times))[:16].min())
+
+    def epoch_of(self, offset: int) -> int | None:
+        return next(epoch for start, epoch in reversed(self._epochs) if start <= offset)
+
     def take(self, most: int) -> Messages:
-        offsets, times = np.concatenate(self._offsets), np.concatenate(self._times)
+        offsets, times = (
+            np.concatenate(parts) if parts[1:] else parts[0]
+            for parts in (self._offsets, self._times)
+        )
         self._offsets, self._times = [offsets[most:]], [times[most:]]
-        values, keys, times = self._values, self._keys, times[:most]
-        self._values, self._keys = values[most:], keys[most:]
-        del values[most:], keys[most:]
-        self.opened_at = time.monotonic()
-        stamps = from_numbers(times, times != _NO_TIMESTAMP)
+        offsets, times = offsets[:most], times[:most]
+        if 2 * most < len(self):
+            values, keys = self._values[:most], self._keys[:most]
+            del self._values[:most], self._keys[:most]
+        else:  # the shorter part is copied
+            values, keys = self._values, self._keys
+            self._values, self._keys = values[most:], keys[most:]
+            del values[most:], keys[most:]
         headers = None
         if self._headers is not None:
             headers, self._headers = self._headers[:most], self._headers[most:]
+        self.opened_at = time.monotonic()
         return Messages(
             self._partition,
-            offsets[:most],
+            offsets,
             values,
-            stamps,
+            from_numbers(times, times != _NO_TIMESTAMP),
             pa.array(keys, pa.binary()),
-            None,
-            headers,
+            headers=headers,
+            origins=self._labels.take(offsets),
         )

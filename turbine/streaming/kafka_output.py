@@ -5,20 +5,23 @@ import itertools
 import logging
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from turbine.errors import TurbineError
+from turbine.streaming import origins
 from turbine.streaming.checkpoint import Undelivered
-from turbine.streaming.kafka_clients import PATIENCE_SECONDS, Clients, UnreachableError, is_passing
-
-Keys: TypeAlias = Sequence[bytes | None] | None
+from turbine.streaming.kafka_clients import PATIENCE_SECONDS, Clients, is_retriable
+from turbine.streaming.messages import Headers
+from turbine.streaming.origins import Run
+from turbine.streaming.transport import Outgoing
 
 _log = logging.getLogger("turbine.kafka")
 _DEFAULTS = {"partitioner": "murmur2_random", "linger.ms": 20}  # it partitions as Java's client
 _MOST_BYTES, _FRAMING_BYTES = 1_000_000, 200  # librdkafka's default, and what it adds to a message
+_ANY_PARTITION, _NOW = -1, 0
 
 
 def _with_advice(problem: TurbineError, cause: KafkaError) -> TurbineError:
@@ -30,7 +33,7 @@ def _with_advice(problem: TurbineError, cause: KafkaError) -> TurbineError:
 
 def _is_lasting(error: KafkaError) -> bool:
     """A fatal error ends only that producer. If it would end the next, that one cannot start."""
-    return not (is_passing(error) or error.fatal() or error.code() == KafkaError._FATAL)
+    return not (is_retriable(error) or error.fatal() or error.code() == KafkaError._FATAL)
 
 
 @contextlib.contextmanager
@@ -70,8 +73,44 @@ def _in_time(call: Callable[..., None], *args: Any) -> None:
         raise failures.pop()
 
 
+def _arguments(topic: str, messages: Outgoing) -> Iterator[tuple[Any, ...]]:
+    """Those of `produce` for each message, by position: by name they would double its cost."""
+    values, runs, keys, times, headers, is_null_a_key = messages
+    none = itertools.repeat(None)
+    partitions: Iterable[int] = itertools.repeat(_ANY_PARTITION)
+    if is_null_a_key and keys and None in keys:  # which the partitioner would scatter
+        partitions = (0 if key is None else _ANY_PARTITION for key in keys)
+    labels: Iterable[Headers | None] = none
+    if runs:
+        labels = itertools.chain.from_iterable(_labels(run, has_keys=bool(keys)) for run in runs)
+    if headers:
+        pairs = zip(headers, labels, strict=False)
+        labels = ([*(own or ()), *(label or ())] or None for own, label in pairs)
+    return zip(
+        itertools.repeat(topic),
+        values,
+        keys or none,
+        partitions,
+        none,  # two names for a callback
+        none,
+        [time or _NOW for time in times] if times else itertools.repeat(_NOW),
+        labels,
+    )
+
+
+def _labels(run: Run, *, has_keys: bool) -> list[Headers | None]:
+    label: Headers = [(origins.HEADER, origins.spell(run.origin))]
+    count = run.stop - run.start
+    if has_keys or count <= 2 * origins.LABEL_EVERY or origins.is_revised(run.origin):
+        return [label] * count
+    labels: list[Headers | None] = [None] * count
+    labels[:: origins.LABEL_EVERY] = [label] * -(-count // origins.LABEL_EVERY)
+    labels[-1] = label
+    return labels
+
+
 class Writer:
-    """A producer that heeds what becomes of its messages."""
+    """A producer that checks what becomes of its messages."""
 
     def __init__(
         self, clients: Clients, stopping: threading.Event, transactional_id: str | None = None
@@ -98,15 +137,15 @@ class Writer:
             self._failure, self.cause = _with_advice(problem, cause), cause
         return self._failure
 
-    def write(self, topic: str, values: Sequence[bytes], keys: Keys) -> None:
+    def write(self, topic: str, messages: Outgoing) -> None:
         produce = self.producer.produce
         try:
-            for value, key in zip(values, keys or itertools.repeat(None), strict=False):
+            for arguments in _arguments(topic, messages):
                 try:
-                    produce(topic, value, key)
+                    produce(*arguments)
                 except BufferError:
                     self.drain()
-                    produce(topic, value, key)
+                    produce(*arguments)
         except KafkaException as error:
             raise self._fail(topic, error.args[0]) from None
 
@@ -146,15 +185,15 @@ class Transactions:
         self._clients, self._stopping = clients, stopping
         self._id = f"{group}.{uuid.uuid4().hex}"
         self._writer: Writer | None = None
-        self._held: list[tuple[str, Sequence[bytes], Keys]] = []
+        self._held: list[tuple[str, Outgoing]] = []
         self.held_bytes: dict[str, int] = {}
 
     def sink(self, topic: str) -> "KafkaSink":
         return KafkaSink(self._clients, self, topic)
 
-    def write(self, topic: str, values: Sequence[bytes], keys: Keys) -> None:
-        self._held.append((topic, values, keys))
-        self.held_bytes[topic] = self.held_bytes.get(topic, 0) + sum(map(len, values))
+    def write(self, topic: str, messages: Outgoing) -> None:
+        self._held.append((topic, messages))
+        self.held_bytes[topic] = self.held_bytes.get(topic, 0) + sum(map(len, messages.values))
 
     def drain(self) -> None:
         """Nothing is sent before `commit`."""
@@ -167,8 +206,7 @@ class Transactions:
                 self._insist(self._writer.producer.init_transactions)
             except KafkaException as error:
                 self.discard()
-                failure = self._clients.error("cannot start transactions", error)
-                raise UnreachableError(failure) if is_passing(error.args[0]) else failure from None
+                raise self._clients.failure("cannot start transactions", error.args[0]) from None
 
     def _insist(self, call: Callable[..., None], *args: Any) -> None:
         """A call that timed out goes on where it was when it is made again."""
@@ -220,6 +258,8 @@ class Transactions:
 
 
 class KafkaSink:
+    has_envelope = True
+
     def __init__(self, clients: Clients, writer: Writer | Transactions, topic: str) -> None:
         self._writer, self._topic = writer, topic
         most = int(clients.config.get("message.max.bytes", _MOST_BYTES))
@@ -229,8 +269,8 @@ class KafkaSink:
     def waiting_bytes(self) -> int:
         return self._writer.held_bytes.get(self._topic, 0)
 
-    def write(self, values: Sequence[bytes], keys: Keys = None) -> None:
-        self._writer.write(self._topic, values, keys)
+    def write(self, messages: Outgoing) -> None:
+        self._writer.write(self._topic, messages)
 
     def flush(self) -> None:
         self._writer.drain()

@@ -2,15 +2,21 @@
 
 import contextlib
 import graphlib
+import logging
 import signal
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from turbine.errors import TurbineError
 from turbine.streaming.consumer import Consumer
+from turbine.streaming.outages import StoppedError
 
+_log = logging.getLogger("turbine")
 _NAP_SECONDS = 0.01
+_LONGEST_HOLD_SECONDS = 10.0  # steps downstream take a writer that is quiet for long to be idle
+_STUCK_SECONDS = 1.0
 
 
 def run(consumers: Sequence[Consumer], stopping: threading.Event, *, until_end: bool) -> None:
@@ -20,15 +26,51 @@ def run(consumers: Sequence[Consumer], stopping: threading.Event, *, until_end: 
     }
     if until_end:
         _refuse_cycles(feeders)
+    read_at = dict.fromkeys(consumers, time.monotonic())
     while not stopping.is_set() and (working := [c for c in consumers if not c.is_finished]):
         has_read = False
         for consumer in working:
             # A topic that the app itself writes has no end until its writers have finished.
             if until_end and all(feeder.is_finished for feeder in feeders[consumer]):
                 consumer.stop_at_end(is_fed=bool(feeders[consumer]))
-            has_read |= consumer.step()
+            is_overdue = time.monotonic() > read_at[consumer] + _LONGEST_HOLD_SECONDS
+            if may_read := is_overdue or not _is_ahead(consumer, working):
+                read_at[consumer] = time.monotonic()
+            try:
+                has_read |= consumer.step(may_read=may_read)
+            except StoppedError as error:
+                _log.warning("%s stopped during an outage: %s", consumer.subscription, error)
+                return
         if not has_read:
             stopping.wait(_NAP_SECONDS)
+
+
+def _is_ahead(consumer: Consumer, others: Sequence[Consumer]) -> bool:
+    """Whether its backlog is later in time than that of another which writes the same topic."""
+    topic = consumer.subscription.publish_to
+    rivals = [
+        c for c in others if topic and c is not consumer and c.subscription.publish_to == topic
+    ]
+    if not rivals or (own := consumer.backlog_time()) is None:
+        return False
+    return any(other is not None and other < own for other in (c.backlog_time() for c in rivals))
+
+
+@contextlib.contextmanager
+def watching_lag(consumers: Sequence[Consumer]) -> Iterator[None]:
+    """Keep the lag up to date while a handler is stuck."""
+
+    def watch() -> None:
+        while not is_over.wait(_STUCK_SECONDS):
+            for consumer in consumers:
+                consumer.report_if_stuck(_STUCK_SECONDS)
+
+    is_over = threading.Event()
+    threading.Thread(target=watch, name="turbine-lag", daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()
 
 
 def _refuse_cycles(feeders: dict[Consumer, list[Consumer]]) -> None:

@@ -1,7 +1,7 @@
 """Messages as they come from a topic, and the columns that say where each came from."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,13 @@ from turbine.errors import MissingColumnError
 from turbine.planner.columns import References
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.inputs import as_table, batches_of
+from turbine.streaming.origins import Origins
 
 TIME, PARTITION, OFFSET, KEY = "_kafka_ts_ms", "_kafka_partition", "_kafka_offset", "_kafka_key"
 METADATA = (TIME, PARTITION, OFFSET, KEY)
+HEADERS = "_kafka_headers"
+
+Headers: TypeAlias = list[tuple[str, bytes | None]]
 
 
 class Messages(NamedTuple):
@@ -27,7 +31,8 @@ class Messages(NamedTuple):
     times: pa.Array | None = None
     keys: pa.Array | None = None
     refusal: str | None = None  # why a lone one was not read whole
-    headers: Sequence[list[tuple[str, bytes | None]] | None] | None = None  # if they were read
+    headers: Sequence[Headers | None] | None = None  # if they were read
+    origins: Origins | None = None  # if Turbine wrote them
 
 
 def metadata_columns(

@@ -15,6 +15,7 @@ COUNTERS = {
     "rejected": "Messages and rows set aside",
     "skipped": "Tombstones and blank lines",
     "windows_closed": "Windows closed, one for each key",
+    "revisions": "Results emitted again, as more of their rows came",
     "checkpoints": "Checkpoints written",
 }
 GAUGES = {"lag": "Messages not read yet", "partitions": "Partitions that this process reads"}

@@ -1,32 +1,39 @@
 """Where a subscription's rows and rejections go."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import pyarrow as pa
 
-from turbine import dtypes
-from turbine import functions as fn
-from turbine.errors import TurbineError
+from turbine.errors import ExpressionError, MissingColumnError, TurbineError
 from turbine.formats.json.writing import json_rows
 from turbine.runtime.program import Program
-from turbine.streaming.failures import UnwritableError
-from turbine.streaming.file_topics import FileSink, ObjectSink
+from turbine.streaming import envelope
+from turbine.streaming.file_sinks import FileSink, ObjectSink
 from turbine.streaming.messages import with_keys_as_text
+from turbine.streaming.origins import REVISED, Run, is_revised
 from turbine.streaming.rejects import Rejection, RejectionLog
 from turbine.streaming.store import Folder
 from turbine.streaming.subscription import Subscription
-from turbine.streaming.transport import Sink
+from turbine.streaming.transport import Outgoing, Sink
+from turbine.windowing.watermark import Origin
 
 _REJECTED = ""  # stands for a topic's name, for the file that takes the place of `dead_letter`
-_AS_TEXT = Program(fn.cast("key", "str"))
 
 
 class Output:
+    """With an `origin`, each published message says where it came from. With an empty one, only
+    revisions do."""
+
     def __init__(
-        self, subscription: Subscription, open_topic: Callable[[str], Sink], folder: Folder
+        self,
+        subscription: Subscription,
+        open_topic: Callable[[str], Sink],
+        folder: Folder,
+        origin: Origin | None,
     ) -> None:
         self._subscription, self._open_topic, self._folder = subscription, open_topic, folder
+        self._origin = origin
         self._rejects = subscription.dead_letter or _REJECTED
         self.sinks = {
             name: self.open(name) for name in sorted({*subscription.outputs, self._rejects})
@@ -51,37 +58,37 @@ class Output:
     def waiting_bytes(self) -> int:
         return sum(sink.waiting_bytes for sink in self.sinks.values())
 
-    def publish(self, batch: pa.RecordBatch) -> None:
+    def publish(self, batch: pa.RecordBatch, runs: list[Run]) -> None:
         if self._subscription.publish_to is None:
             raise TurbineError(
                 f"{self._subscription} returned rows, but has nowhere to publish them; "
                 'add publish_to="topic" to subscribe(), or return None'
             )
         sink = self.sinks[self._subscription.publish_to]
-        keys = None if self._key_of is None else _as_bytes(self._key_of(batch))
-        values = self._encode(with_keys_as_text(batch))
+        keys, origin = self._keys(batch), self._origin
+        if origin:
+            runs = [run._replace(origin=origin + run.origin) for run in runs]
+        elif origin is None or not any(is_revised(run.origin) for run in runs):
+            runs = []
+        else:
+            runs = [run._replace(origin=REVISED if is_revised(run.origin) else ()) for run in runs]
+        payload = envelope.payload_of(batch) if sink.has_envelope else with_keys_as_text(batch)
+        messages = Outgoing(self._encode(payload), runs, keys, is_null_a_key=keys is not None)
+        if sink.has_envelope:
+            messages = envelope.with_envelope(messages, batch)
         if sink.most_bytes is not None:
-            _check_sizes(values, keys, sink.most_bytes)
-        sink.write(values, keys)
+            envelope.check_sizes(messages, sink.most_bytes)
+        sink.write(messages)
+
+    def _keys(self, batch: pa.RecordBatch) -> list[bytes | None] | None:
+        try:
+            return None if self._key_of is None else envelope.as_bytes(self._key_of(batch))
+        except MissingColumnError as error:
+            raise ExpressionError(
+                f"output_key needs a column that the output lacks, so return it too: {error}"
+            ) from None
 
     def reject(self, rejections: list[Rejection]) -> None:
         sink = self.sinks[self._rejects]
-        sink.write([rejection.encode(sink.most_bytes) for rejection in rejections])
+        sink.write(Outgoing([rejection.encode(sink.most_bytes) for rejection in rejections]))
         self.rejection_log.note(rejections)
-
-
-def _as_bytes(keys: pa.Array) -> list[bytes | None]:
-    if dtypes.logical(keys.type) != dtypes.BINARY:
-        keys = _AS_TEXT(pa.record_batch({"key": keys})).cast(pa.large_binary())
-    return list(keys.to_pylist())
-
-
-def _check_sizes(values: Sequence[bytes], keys: Sequence[bytes | None] | None, most: int) -> None:
-    longest = max(map(len, values)) + max(map(len, filter(None, keys or ())), default=0)
-    if longest > most and keys:
-        longest = max(len(value) + len(key or b"") for value, key in zip(values, keys, strict=True))
-    if longest > most:
-        raise UnwritableError(
-            f"a row of {longest:,} bytes is too large for a message, which holds {most:,}; if the "
-            "topic takes more, raise message.max.bytes in kafka_config"
-        )

@@ -1,9 +1,9 @@
 """A handler with its state and windows. Consumers and the test harness both drive one."""
 
-import itertools
 import logging
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import msgspec
@@ -13,17 +13,19 @@ from turbine.dtypes import DType
 from turbine.errors import ComputeError, TurbineError
 from turbine.formats.json.writing import NoJsonError
 from turbine.streaming import failures, results
+from turbine.streaming.calls import Caller, FromPartition
 from turbine.streaming.checkpoint import HandlerState
+from turbine.streaming.closing import Closer
 from turbine.streaming.decoding import Decoded, Decoder
 from turbine.streaming.key_owners import KeyOwners
-from turbine.streaming.messages import Messages, with_offsets
-from turbine.streaming.rejects import Rejection, origins
-from turbine.streaming.state import TurbineState
+from turbine.streaming.messages import OFFSET, TIME, Messages
+from turbine.streaming.origins import REVISED, Run
+from turbine.streaming.outages import Patience
+from turbine.streaming.rejects import Rejection, offsets_and_payloads
 from turbine.streaming.subscription import Subscription, entry_point
 from turbine.streaming.window_set import WindowSet
-from turbine.windowing.definitions import Windowing
-from turbine.windowing.layout import Closed
 from turbine.windowing.times import BEFORE_ALL
+from turbine.windowing.watermark import Origin, Probe
 
 _log = logging.getLogger("turbine")
 
@@ -31,7 +33,7 @@ _ROWS_BEFORE_A_REMINDER = 100_000
 
 
 class Outlet(Protocol):
-    def publish(self, batch: pa.RecordBatch) -> None: ...
+    def publish(self, batch: pa.RecordBatch, runs: list[Run]) -> None: ...
 
     def reject(self, rejections: list[Rejection]) -> None: ...
 
@@ -58,35 +60,67 @@ class Processor:
         stored: HandlerState | None,
         outlet: Outlet,
         counts: Counter[str],
+        patience: Patience,
         handler: Any = None,
         owners: KeyOwners | None = None,
     ) -> None:
         self._subscription, self._outlet, self._counts = subscription, outlet, counts
-        self._forgives = subscription.on_error == "dead_letter"
         handler, self._owners = subscription.handler if handler is None else handler, owners
         self.handler = handler() if isinstance(handler, type) else handler
         self._process, takes_state = entry_point(self.handler)
         self.is_stateless = not takes_state
         self._decoder = _decoder_for(subscription, stored and stored.types)
         self.types = self._decoder.types  # without what a batch that failed has added
-        self.closings = 0  # of windows, which may close with no new message
         self._windows = WindowSet(self.handler, stored, subscription.partition_key)
-        self.state = TurbineState(self._update_window, stored and stored.values)
-        self.partitions: Collection[int] = ()
+        self._caller = Caller(
+            subscription, self._windows, stored and stored.values, self._reject_rows, patience
+        )
+        self.state = self._caller.state
+        effects = stored.effects if stored else ()
+        self._closer = Closer(
+            subscription, self._windows, self._caller, effects, self._publish_results, counts
+        )
+        self.partitions: Collection[int] = ()  # that the windows wait for
+        self.partition_count = 1  # of the whole topic
         # False while a batch is half applied, and for good if it stays so. No checkpoint then.
         self.is_consistent = True
         self._partition: int | None = None  # of the batch in hand
         self._messages: Messages | None = None
+        self._message_times: dict[int, pa.Array] = {}  # of each partition's last few
         self._rows = 0  # that the handler has been given
-        self._depth = 0  # how many windows the rows in hand have come through
+        # Whether the rows that the handler makes can be traced to their messages, once known.
+        self._is_traceable: bool | None = None
+
+    @property
+    def closings(self) -> int:
+        """It changes when windows close, which they may with no new message."""
+        return self._closer.closings
+
+    @property
+    def waited_seconds(self) -> float:
+        return self._caller.waited_seconds
+
+    def time_reached(self, partition: int) -> int:
+        """About how far a partition has been read, in event time or else by its messages' times."""
+        time = self.event_time(partition)
+        if time is None and partition in self._message_times:
+            time = min(self._message_times[partition].drop_null().to_pylist(), default=None)
+        return BEFORE_ALL if time is None else time
+
+    def event_time(self, partition: int) -> int | None:
+        """About how far in event time a partition has been read, if the windows can tell."""
+        times = (windows.watermark.time_of(partition) for windows in self._windows)
+        return min((time for time in times if time is not None), default=None)
 
     def start_from(self, types: DType | None) -> None:
         """Take another partition's types if there are none, as a first batch may lack a field."""
         if types and self._decoder.infers and not self.types:
             self._decoder, self.types = _decoder_for(self._subscription, types), types
 
-    def feed(self, messages: Messages) -> None:
-        """Decode some messages, and process those that give rows."""
+    # Messages
+
+    def feed(self, messages: Messages, backlog: int = 0) -> None:
+        """Decode some messages, and process those that give rows. `backlog` more are waiting."""
         partition, offsets, values = messages[:3]
         place = self._subscription.topic, partition
         if messages.refusal:
@@ -99,7 +133,8 @@ class Processor:
         except TurbineError as error:
             where = failures.place(self._subscription, partition, offsets[0], offsets[-1])
             raise failures.located(error, where) from None
-        self._apply(batch, partition, messages)
+        self._messages, self._message_times[partition] = messages, batch[TIME][-16:]
+        self._apply(FromPartition(partition, backlog, messages.origins, batch))
         self.types = self._decoder.types
         self._reject(
             [Rejection.of(why, *place, int(offsets[n]), values[n]) for n, why in rejected.items()]
@@ -107,40 +142,54 @@ class Processor:
         self._counts.update(consumed=len(values), skipped=skipped)
         self.advance()
 
-    def process(self, batch: pa.RecordBatch, partition: int) -> None:
-        self._apply(batch, partition, None)
+    def process(self, batch: pa.RecordBatch, partition: int, backlog: int = 0) -> None:
+        self._messages = None
+        self._apply(FromPartition(partition, backlog, None, batch))
         self.advance()
 
-    def _apply(self, batch: pa.RecordBatch, partition: int, messages: Messages | None) -> None:
-        """Run the handler. If it may fail, find the rows that it fails on by halves."""
-        if self._owners and batch.num_rows:
-            try:
-                self._owners.claim(batch, partition)
-            except TurbineError as error:
-                raise failures.on_batch(error, self._subscription, partition, batch) from None
-        self._partition, self._messages, self.is_consistent = partition, messages, False
-        self._depth = 0
+    def _apply(self, source: FromPartition) -> None:
+        batch, caller = source.piece, self._caller
+        if not batch.num_rows:
+            return
+        is_untouched, rejected = True, self._counts["rejected"]
+
+        def attempt(start: int, stop: int) -> list[pa.RecordBatch]:
+            source.piece = batch if stop - start == len(batch) else batch[start:stop]
+            return caller.call(self._process, source.piece, self.state)
+
+        def locate(error: Exception, start: int, stop: int) -> Exception:
+            is_undone = is_untouched and rejected == self._counts["rejected"]
+            self.is_consistent = is_undone and not caller.has_left_rows
+            return failures.on_batch(error, self._subscription, source.partition, batch[start:stop])
+
+        try:
+            if self._owners:
+                self._owners.claim(batch, source.partition)
+        except TurbineError as error:
+            raise locate(error, 0, len(batch)) from None
+        self._partition, caller.source, self.is_consistent = source.partition, source, False
         self.state._commit()  # a test may have put something, which no failure should take back
-        pieces = [batch] if batch.num_rows else []
-        while pieces:
-            piece = pieces.pop()
+        pieces = self._pieces(source)
+        for start, stop, returned in caller.isolating_failures(batch, pieces, attempt, locate):
+            is_untouched = False
             try:
-                returned = results.as_batches(self._process(piece, self.state))
-            except Exception as error:
-                is_undone = self._undo()
-                if not self._may_set_aside(error):
-                    self.is_consistent = is_undone and piece is batch
-                    raise failures.on_batch(error, self._subscription, partition, piece) from error
-                pieces += reversed(self._narrow_down(piece, error))
-                continue
-            try:
-                self._commit()
-                self._publish(returned)
+                caller.commit()
+                self._publish(returned, lambda rows: self._origins_of_rows(rows, source))
             except TurbineError as error:
-                raise failures.on_batch(error, self._subscription, partition, piece) from error
+                raise locate(error, start, stop) from error
+        if source.origins is not None:
+            self._is_traceable = self._is_traceable is not False and all(source.traced)
         if self._rows < _ROWS_BEFORE_A_REMINDER <= self._rows + batch.num_rows:
             self._remind_to_update()
         self._rows += batch.num_rows
+
+    def _pieces(self, source: FromPartition) -> list[tuple[int, int]]:
+        """A handler that leaves no way to tell its rows' origins is given one origin at a time."""
+        has_use = self._subscription.publish_to is not None or any(True for _ in self._windows)
+        origins = source.origins
+        if origins is None or not has_use or (self._is_traceable and not origins.has_revisions):
+            return [(0, len(source.piece))]
+        return [run[1:] for run in origins.runs(source.piece[OFFSET].to_numpy())]
 
     def _remind_to_update(self) -> None:
         if self._windows.owned and all(windows.depth is None for windows in self._windows):
@@ -149,119 +198,95 @@ class Processor:
                 *(self._subscription, self._windows.owned[0]),
             )
 
-    def _update_window(self, window: Windowing, data: Any) -> None:
-        windows = self._windows.of(window)
-        windows.depth = max(self._depth, windows.depth or 0)
-        batch = with_offsets(data, window.references)
-        windows.update(batch, self._partition, staged=self._forgives)
+    # Windows
 
-    def _commit(self) -> None:
-        self.state._commit()
-        for windows in self._windows:
-            for rows, reasons in windows.commit(self.partitions) if windows.is_updated else ():
-                self._reject_rows(rows, [f"{r} (window {windows.window.name!r})" for r in reasons])
-
-    def _undo(self) -> bool:
-        """Take back what the user's code has done, and return whether that was all of it."""
-        is_undone = self._forgives or not any(windows.is_updated for windows in self._windows)
-        self.state._roll_back()
-        for windows in self._windows:
-            windows.discard()
-        return is_undone
-
-    def confirm(self, at_end: Collection[int], elapsed_ms: int) -> None:
-        """Take note of which partitions have nothing to read, which may close windows."""
-        for windows in self._windows:
-            windows.watermark.confirm(self.partitions, at_end, elapsed_ms)
-        self.advance()
-
-    def finish(self) -> None:
-        """Close every window."""
-        if 0 < self._rows < _ROWS_BEFORE_A_REMINDER:
-            self._remind_to_update()
-        while any(windows.pass_all() for windows in self._windows.feeders_first()):  # one at a time
-            self.advance()
-        for name in (name for name, stored in self._windows.unclaimed.items() if stored.cells):
-            why = "stays open until it is next updated, as the handler is not its owner"
-            _log.warning("the window %r of %s %s", name, self._subscription, why)
-
-    def advance(self, at_least: int = BEFORE_ALL) -> None:
-        """Move the watermarks, and close the windows that they have passed."""
+    @contextmanager
+    def _closing(self) -> Iterator[Closer]:
         self._partition, self._messages, self.is_consistent = None, None, False
-        for windows in self._windows.feeders_first():
-            self._depth = 1 + (windows.depth or 0)
-            windows.watermark.value = max(at_least, windows.watermark.value)
-            windows.watermark.advance(self.partitions)
-            for closed in windows.close():
-                self._emit(windows.window, closed)
+        self.state._commit()
+        yield self._closer
         self.is_consistent = True
 
-    def _emit(self, window: Windowing, closed: Closed) -> None:
-        if closed.failure:
-            batches = self._retry_closing(window, closed.rows, closed.failure)
-        else:
-            batches = self._call_back(window, closed.rows)
-        try:
-            self._publish(batches)
-        except TurbineError as error:
-            raise failures.on_closing(error, self._subscription, window.name) from error
-        self.closings += 1
-        self._counts["windows_closed"] += closed.rows.num_rows
+    def advance(self) -> None:
+        """Close the windows that confirmed times have passed."""
+        with self._closing() as closer:
+            closer.advance(self.partitions)
 
-    def _call_back(self, window: Windowing, closed: pa.RecordBatch) -> list[pa.RecordBatch]:
-        batches, calls = [], window.callback_arguments(closed)
-        try:
-            first = next(calls)  # which makes Python's values of all the rows
-        except (OverflowError, ValueError) as error:
-            return self._retry_closing(window, closed, error)
-        for row, args in enumerate(itertools.chain([first], calls)):
-            try:
-                batches += results.as_batches(window.callback(self.state, *args))
-            except Exception as error:
-                self._undo()
-                if window.takes_batches:
-                    return self._retry_closing(window, closed, error)
-                batches += self._retry_closing(window, closed.slice(row, 1), error, args[0])
-            else:
-                self._commit()
-        return batches
+    def probe(self, probe: Probe) -> None:
+        """Take note of which partitions have nothing to read, which may close windows."""
+        with self._closing() as closer:
+            closer.probe(self.partitions, probe)
 
-    def _retry_closing(
-        self, window: Windowing, rows: pa.RecordBatch, error: Exception, which: object = None
-    ) -> list[pa.RecordBatch]:
-        if not self._may_set_aside(error):
-            raise failures.on_closing(error, self._subscription, window.name, which) from error
-        halves = self._narrow_down(rows, error, f" (closing {window.name!r})")
-        return [batch for half in halves for batch in self._call_back(window, half)]
+    def settle(self, caught_up: Collection[int], silent: Collection[int]) -> None:
+        """Judge some partitions' newest rows now, as no more are waiting behind them."""
+        for _ in range(2):  # a probe speaks only of the rows that came before the last one
+            self.probe(Probe(caught_up, silent, elapsed_ms=0))
 
-    def _publish(self, batches: list[pa.RecordBatch]) -> None:
+    def know_partitions_until(self, ms: int) -> None:
+        """A partition that is added after a time is taken to have no rows from before it."""
+        self._closer.complete_until = ms
+
+    def trust_first_rows(self, count: int) -> None:
+        for windows in self._windows:
+            windows.watermark.trust_first_rows(count)
+        self.advance()
+
+    def force(self, watermark: int) -> None:
+        with self._closing() as closer:
+            closer.force(watermark)
+
+    def finish(self) -> None:
+        """Emit every open window."""
+        if 0 < self._rows < _ROWS_BEFORE_A_REMINDER:
+            self._remind_to_update()
+        with self._closing() as closer:
+            closer.finish()
+        for name, stored in self._windows.unclaimed.items():
+            if stored.has_unemitted_rows:
+                why = "stays open until it is next updated, as the handler is not its owner"
+                _log.warning("the window %r of %s %s", name, self._subscription, why)
+
+    # Output
+
+    def _origins_of_rows(self, rows: pa.RecordBatch, source: FromPartition) -> list[Run]:
+        step = (source.partition, self.partition_count)
+        return [run._replace(origin=(step, *run.origin)) for run in source.runs(rows)]
+
+    def _publish_results(self, batches: list[pa.RecordBatch], is_revised: bool) -> None:
+        """Windows' results are in order among those of the same processor."""
+        origin: Origin = ()
+        if self._subscription.partition_key is not None:
+            origin = tuple((partition, self.partition_count) for partition in self.partitions)
+        origin += REVISED if is_revised else ()
+        self._publish(batches, lambda rows: [Run(origin, 0, len(rows))])
+
+    def _publish(
+        self, batches: list[pa.RecordBatch], origins_of: Callable[[pa.RecordBatch], list[Run]]
+    ) -> None:
         for batch in results.joined(batches):
-            try:
-                self._outlet.publish(batch)
-            except (ComputeError, NoJsonError, failures.UnwritableError) as error:  # none wrote
-                if not self._may_set_aside(error):
-                    raise
-                for half in self._narrow_down(batch, error, " (publishing)"):
-                    self._publish([half])
-            else:
-                self._counts["published"] += batch.num_rows
+            self._publish_batch(batch, origins_of(batch))
 
-    def _may_set_aside(self, error: Exception) -> bool:
-        return self._forgives and failures.is_the_data(error)
+    def _publish_batch(self, batch: pa.RecordBatch, runs: list[Run]) -> None:
+        def attempt(start: int, stop: int) -> None:
+            cut = (
+                Run(origin, max(a, start) - start, min(b, stop) - start) for origin, a, b in runs
+            )
+            self._outlet.publish(batch[start:stop], [run for run in cut if run.start < run.stop])
 
-    def _narrow_down(
-        self, rows: pa.RecordBatch, error: Exception, doing: str = ""
-    ) -> list[pa.RecordBatch]:
-        """The halves of some rows that failed, to be tried again. A lone row is rejected."""
-        if len(rows) > 1:
-            return [rows[: len(rows) // 2], rows[len(rows) // 2 :]]
-        self._reject_rows(rows, [failures.describe(error) + doing])
-        return []
+        for start, stop, _ in self._caller.isolating_failures(
+            batch,
+            [(0, len(batch))],
+            attempt,
+            locate=lambda error, *_: error,  # the caller knows where
+            doing=" (publishing)",
+            tolerated=(ComputeError, NoJsonError, failures.UnwritableError),  # none has written
+        ):
+            self._counts["published"] += stop - start
 
     def _reject_rows(self, rows: pa.RecordBatch, reasons: list[str]) -> None:
         place = self._subscription.topic, self._partition
-        pairs = zip(reasons, origins(rows, self._messages), strict=True)
-        self._reject([Rejection.of(reason, *place, *origin) for reason, origin in pairs])
+        pairs = zip(reasons, offsets_and_payloads(rows, self._messages), strict=True)
+        self._reject([Rejection.of(reason, *place, *message) for reason, message in pairs])
 
     def _reject(self, rejections: list[Rejection]) -> None:
         if rejections:
@@ -275,4 +300,5 @@ class Processor:
 
     def store(self) -> HandlerState:
         types = self.types if self._decoder.infers else None
-        return HandlerState(types, self.state._store(), self._windows.store(), self._windows.owned)
+        windows, effects = self._windows.store(), list(self._closer.effects)
+        return HandlerState(types, self.state._store(), windows, self._windows.owned, effects)

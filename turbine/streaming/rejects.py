@@ -51,7 +51,9 @@ class Rejection(msgspec.Struct, omit_defaults=True):
         )
 
 
-def origins(rows: pa.RecordBatch, messages: Messages | None) -> Iterator[tuple[int | None, bytes]]:
+def offsets_and_payloads(
+    rows: pa.RecordBatch, messages: Messages | None
+) -> Iterator[tuple[int | None, bytes]]:
     """Each row's offset and message, or if those are not known, the row itself as JSON."""
     offsets: Any = rows[OFFSET].to_pylist() if OFFSET in rows.schema.names else [None] * len(rows)
     if messages is not None and all(type(offset) is int for offset in offsets):

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from turbine.packing import pack, unpack
+from turbine.streaming.effects import Change
 from turbine.windowing.definitions import Windowing
 
 
@@ -62,15 +63,27 @@ class TurbineState:
     def __contains__(self, key: Hashable) -> bool:
         return _as_key(key) in self._values
 
+    def _changes(self) -> list[Change]:
+        """Those since the last commit."""
+        changes = (Change(key, old, self._values.get(key)) for key, old in self._before.items())
+        return [change for change in changes if change.before != change.after]
+
+    def _undo(self, change: Change) -> None:
+        key = _as_key(change.key)
+        self._set(key, change.undone(self._values.get(key)))
+
+    def _set(self, key: Hashable, stored: bytes | None) -> None:
+        if stored is None:
+            self._values.pop(key, None)
+        else:
+            self._values[key] = stored
+
     def _commit(self) -> None:
         self._before.clear()
 
     def _roll_back(self) -> None:
         for key, stored in self._before.items():
-            if stored is None:
-                self._values.pop(key, None)
-            else:
-                self._values[key] = stored
+            self._set(key, stored)
         self._before.clear()
 
     def _store(self) -> pa.Table:

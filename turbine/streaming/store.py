@@ -8,21 +8,26 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 from urllib.parse import quote
 
 import filelock
 import pyarrow as pa
 from pyarrow import fs
 
-from turbine.errors import TurbineError
+from turbine.errors import TurbineError, without_secrets
+from turbine.streaming.outages import Patience, StoppedError
+
+T = TypeVar("T")
+StateDir: TypeAlias = str | os.PathLike[str] | fs.FileSystem
 
 LOCK_WAIT_SECONDS = 3.0  # for a process that is just stopping
 HEARTBEAT_SECONDS = 2.0  # of a lease, which lapses after three are missed
 LONGEST_STEM = 255 - len(".arrow.draft")
 NUMBERED = r"(\d{12})-[0-9a-f]{16}\.arrow"
+_OBJECT_STORES = ("s3", "gcs", "abfs")
 
 
 def _escaped(text: str) -> str:
@@ -47,75 +52,133 @@ def writing(path: str | Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise TurbineError(
-            f"cannot write {path}: {error}. Once that is put right, the next run goes on from "
-            "the last checkpoint"
+            f"cannot write {path}: {without_secrets(str(error))}. Once that is put right, the next "
+            "run goes on from the last checkpoint"
         ) from None
+
+
+def _open_state_dir(state_dir: StateDir) -> tuple[fs.FileSystem, str]:
+    if isinstance(state_dir, fs.FileSystem):
+        return state_dir, ""
+    if not (isinstance(state_dir, str) and "://" in state_dir):
+        return fs.LocalFileSystem(), Path(state_dir).expanduser().absolute().as_posix()
+    if re.match(r"s3://[^/@]*:[^@]*[/?#][^@]*@", state_dir):
+        raise pa.ArrowInvalid("its password has a /, ? or #; write that as %2F, %3F or %23")
+    if state_dir.startswith("s3://") and "allow_delayed_open" not in state_dir:
+        # A small file then takes one request instead of three.
+        state_dir += "&?"["?" not in state_dir] + "allow_delayed_open=true"
+    files, root = fs.FileSystem.from_uri(state_dir)
+    return files, root
 
 
 class Folder:
     """An app's folder, on any file system that pyarrow has."""
 
-    def __init__(self, state_dir: "str | os.PathLike[str] | fs.FileSystem", app_id: str) -> None:
-        try:
-            self._open(state_dir, app_id)
-        except (OSError, pa.ArrowException) as error:
-            raise TurbineError(f"cannot keep state in state_dir: {error}") from None
-
-    def _open(self, state_dir: "str | os.PathLike[str] | fs.FileSystem", app_id: str) -> None:
-        if isinstance(state_dir, fs.FileSystem):
-            self._files, root = state_dir, ""
-        elif isinstance(state_dir, str) and "://" in state_dir:
-            self._files, root = fs.FileSystem.from_uri(state_dir)
-        else:
-            self._files, root = (
-                fs.LocalFileSystem(),
-                Path(state_dir).expanduser().absolute().as_posix(),
-            )
-        self.path = f"{root.rstrip('/')}/" * bool(root) + file_name(app_id, longest=255)
+    def __init__(self, state_dir: StateDir, app_id: str, patience: Patience | None = None) -> None:
+        """With `patience`, the failures of a remote file system are waited out from then on."""
         self.app_id = app_id
+        try:
+            self._files, root = _open_state_dir(state_dir)
+            self.path = f"{root.rstrip('/')}/" * bool(root) + file_name(app_id, longest=255)
+            self._files.create_dir(self.path)
+        except (OSError, pa.ArrowException) as error:
+            problem = without_secrets(str(error), str(state_dir))
+            raise TurbineError(f"cannot keep state in state_dir: {problem}") from None
+        base = self._files
+        while isinstance(base, fs.SubTreeFileSystem):
+            base = base.base_fs
         self.is_local = isinstance(self._files, fs.LocalFileSystem)
-        self._files.create_dir(self.path)
+        self.holds_objects = base.type_name in _OBJECT_STORES
+        self._patience = None if isinstance(base, fs.LocalFileSystem) else patience
+
+    def _patiently(self, action: Callable[..., T], *args: Any) -> T:
+        wait = self._patience and self._patience.for_one_outage(f"the state in {self.path}")
+        while True:
+            try:
+                return action(*args)
+            except OSError as error:
+                if not wait or isinstance(error, FileNotFoundError):
+                    raise
+                try:
+                    wait(without_secrets(str(error)))
+                except StoppedError as stopped:
+                    raise TurbineError(
+                        f"stopped while {self.path} was out of reach: {stopped}. The next run goes "
+                        "on from the last checkpoint"
+                    ) from None
 
     def child(self, name: str) -> "Folder":
         child = copy.copy(self)
         child.path = f"{self.path}/{name}"
         with writing(child.path):
-            self._files.create_dir(child.path)
+            if not self.holds_objects:
+                self._patiently(self._files.create_dir, child.path)
             if self.is_local:
                 sync(self.path)
         return child
 
     def versions(self) -> dict[str, Any]:
         """For each file, something that differs once it is written again."""
-        found = self._files.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        selector = fs.FileSelector(self.path, allow_not_found=True)
+        found = self._patiently(self._files.get_file_info, selector)
         return {info.base_name: (info.mtime_ns, info.size) for info in found if info.is_file}
 
     def read(self, name: str) -> bytes | None:
-        try:
+        def whole_file() -> bytes:
             with self._files.open_input_file(f"{self.path}/{name}") as file:
                 return bytes(file.read())
+
+        try:
+            return self._patiently(whole_file)
         except FileNotFoundError:
             return None
 
-    def write(self, name: str, data: bytes | pa.Buffer, draft_suffix: str = "draft") -> None:
-        """Replace a file, whole or not at all."""
+    def write(self, name: str, data: bytes | pa.Buffer, temporary_suffix: str = "draft") -> None:
+        """Replace a file, whole or not at all. An object store sees to that by itself."""
         path = f"{self.path}/{name}"
-        draft = f"{path}.{draft_suffix}"
         with writing(path):
-            with self._files.open_output_stream(draft, compression=None) as file:
-                file.write(data)
-            try:
-                if self.is_local:
-                    sync(draft)
-                self._files.move(draft, path)
-            except FileNotFoundError:
-                raise DiscardedError(f"{draft} was removed while it was written") from None
+            if self.holds_objects:
+                self._patiently(self._write, path, data)
+            else:
+                self._patiently(self._write_and_rename, f"{path}.{temporary_suffix}", path, data)
+
+    def _write(self, path: str, data: bytes | pa.Buffer) -> None:
+        with self._files.open_output_stream(path, compression=None) as file:
+            file.write(data)
+
+    def _write_and_rename(self, temporary: str, path: str, data: bytes | pa.Buffer) -> None:
+        self._write(temporary, data)
+        try:
             if self.is_local:
-                sync(self.path)
+                sync(temporary)
+            self._files.move(temporary, path)
+        except FileNotFoundError:
+            raise DiscardedError(f"{temporary} was removed while it was written") from None
+        if self.is_local:
+            sync(self.path)
 
     def remove(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError):
-            self._files.delete_file(f"{self.path}/{name}")
+            self._patiently(self._files.delete_file, f"{self.path}/{name}")
+
+
+def group_folder(folder: Folder, topic: str, handler: str) -> Folder:
+    """Where the workers of a consumer group keep their files."""
+    return folder.child(file_name(topic, handler, longest=LONGEST_STEM) + ".group")
+
+
+def check_same_script(folder: Folder, topic: str, handler: str, script: Path) -> None:
+    """Two scripts of one name have the same default id, and each would skip what the other read."""
+    name = file_name(topic, handler, longest=LONGEST_STEM) + ".script"
+    known, own = folder.read(name), os.fsencode(script)
+    if known and os.path.exists(known) and not os.path.samefile(known, own):
+        raise TurbineError(
+            f"the state of {handler} on {topic!r} in {folder.path} is that of "
+            f"{os.fsdecode(known)}. Give this app an app_id of its own, or if it is the same app, "
+            f"Turbine(app_id={folder.app_id!r})"
+        )
+    if known != own:
+        folder.write(name, own, secrets.token_hex(2))
 
 
 def sync(path: str | Path) -> None:
@@ -156,49 +219,66 @@ class Store:
             f"another process is using {self.path}; stop it, or give this one its own app_id"
         )
 
-    def home(self) -> Folder:
-        """Where the workers of a consumer group keep their files instead."""
-        return self._folder.child(self._stem + ".group")
-
-    def remove(self) -> None:
-        self._folder.remove(f"{self._stem}.arrow")
-
     def load(self) -> bytes | None:
         return self._folder.read(f"{self._stem}.arrow")
 
     def save(self, checkpoint: pa.Buffer) -> None:
-        if self._lease and not self._lease.is_held():
+        if self._lease and not (self._lease.is_fresh() or self._lease.is_held()):
             raise self._in_use()
         self._folder.write(f"{self._stem}.arrow", checkpoint)
 
 
-class Shelf:
-    """Checkpoints that are never replaced. Each is numbered above the one that it follows."""
+class GroupCheckpoints:
+    """A task's checkpoints. Each new file is numbered above those of the workers before.
+
+    A worker writes only files that it has made, and never the one that may be committed. On an
+    object store it takes turns between two, since removing a file costs more than writing it.
+    """
 
     def __init__(self, folder: Folder) -> None:
         self._folder, self.path, self.read = folder, folder.path, folder.read
         self._number = max(self._numbers().values(), default=0)
+        self._committed: str | None = None
+        self._spare: str | None = None
+        self._unconfirmed = 0
 
     def _numbers(self) -> dict[str, int]:
-        """Of drafts too."""
+        """The number of each file, temporary ones included."""
         matches = (re.match(NUMBERED, name) for name in self._folder.versions())
         return {match.string: int(match[1]) for match in matches if match}
 
-    def oldest(self) -> bytes | None:
-        """Later ones may never have been committed."""
-        names = [name for name in self._numbers() if name.endswith(".arrow")]
-        return self.read(min(names)) if names else None
+    def names(self) -> list[str]:
+        return [name for name in self._numbers() if name.endswith(".arrow")]
 
     def add(self, checkpoint: pa.Buffer) -> str:
-        self._number += 1
-        name = f"{self._number:012}-{secrets.token_hex(8)}.arrow"
+        name, self._spare = self._spare, None
+        if name is None:
+            self._number += 1
+            name = f"{self._number:012}-{secrets.token_hex(8)}.arrow"
+        self._unconfirmed += 1
         self._folder.write(name, checkpoint)
         return name
 
-    def clear_up_to(self, kept: str) -> None:
-        """Remove what came before one. Those of a successor come after it, however late this is."""
+    def confirm(self, name: str) -> None:
+        """The last file that was added has been committed."""
+        if name == self._committed:
+            return
+        before, self._committed = self._committed, name
+        if before and self._unconfirmed == 1 and self._folder.holds_objects:
+            self._spare = before
+        else:
+            self._remove_others()
+        self._unconfirmed = 0
+
+    def remove_spare(self) -> None:
+        if self._spare:
+            self._spare = None
+            self._remove_others()
+
+    def _remove_others(self) -> None:
+        """A successor's files have higher numbers, however late this is."""
         for name, number in self._numbers().items():
-            if name != kept and number <= int(kept.partition("-")[0]):
+            if name != self._committed and number <= self._number:
                 self._folder.remove(name)
 
 
@@ -208,7 +288,7 @@ class _Lease:
     def __init__(self, folder: Folder, name: str) -> None:
         self._folder, self._name = folder, name
         self._token = secrets.token_hex(16).encode()
-        self._released = threading.Event()
+        self._released, self._renewed_at = threading.Event(), 0.0
         self._heart = threading.Thread(target=self._beat, name="turbine-lease", daemon=True)
 
     def acquire(self, timeout: float) -> None:
@@ -225,19 +305,26 @@ class _Lease:
     def is_held(self) -> bool:
         return (self._folder.read(self._name) or b"").startswith(self._token)
 
+    def is_fresh(self) -> bool:
+        """Whether it was renewed too lately for another process to have taken it."""
+        return time.monotonic() < self._renewed_at + 2 * HEARTBEAT_SECONDS
+
     def _renew(self) -> None:
+        started = time.monotonic()
         self._folder.write(self._name, self._token + secrets.token_hex(8).encode())
+        self._renewed_at = started
 
     def _beat(self) -> None:
         while not self._released.wait(HEARTBEAT_SECONDS):
             with contextlib.suppress(OSError, TurbineError):  # a checkpoint would report it
                 if not self.is_held():
+                    self._renewed_at = 0.0
                     return
                 self._renew()
 
     def release(self) -> None:
         self._released.set()
         self._heart.join()
-        with contextlib.suppress(OSError):  # it would lapse
+        with contextlib.suppress(OSError, TurbineError):  # it would lapse
             if self.is_held():
                 self._folder.remove(self._name)

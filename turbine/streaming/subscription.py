@@ -13,6 +13,7 @@ from turbine.expr import Expr
 
 OnError = Literal["raise", "dead_letter"]
 Guarantee = Literal["at_least_once", "exactly_once"]
+OnGap = Literal["raise", "continue"]
 Format = Literal["json", "avro"]
 
 
@@ -28,9 +29,11 @@ class Subscription:
     dead_letter: str | None = None
     on_error: OnError = "raise"
     partition_key: str | None = None
-    processing_guarantee: Guarantee = "at_least_once"
+    processing_guarantee: Guarantee | None = None
     input_format: Format = "json"
     output_format: Format = "json"
+    retry_on: tuple[type[Exception], ...] = ()
+    on_gap: OnGap = "raise"
     registry: Any = None  # of schemas, for Avro
 
     def __post_init__(self) -> None:
@@ -52,7 +55,15 @@ class Subscription:
             raise ExpressionError(f"partition_key is a column's name, not {self.partition_key!r}")
         check_name("name", self.name)
         check_choice("on_error", self.on_error, OnError)
-        check_choice("processing_guarantee", self.processing_guarantee, Guarantee)
+        check_choice("on_gap", self.on_gap, OnGap)
+        if not all(
+            isinstance(kind, type) and issubclass(kind, Exception) for kind in self.retry_on
+        ):
+            raise ExpressionError(
+                f"retry_on is a type of exception or several, not {self.retry_on}"
+            )
+        if self.processing_guarantee is not None:
+            check_choice("processing_guarantee", self.processing_guarantee, Guarantee)
         check_choice("input_format", self.input_format, Format)
         check_choice("output_format", self.output_format, Format)
         if isinstance(self.handler, type) and not hasattr(self.handler, "process"):

@@ -1,7 +1,7 @@
 """The unit of work that moves between workers: a processor, its partitions and its checkpoints.
 
-A checkpoint is a new file, and counts only once a committed offset names it. So a worker that has
-lost its partitions can leave a stray file, but cannot touch what its successor goes on from.
+A checkpoint counts only once a committed offset names it. So a worker that has lost its partitions
+can leave a stray file, but cannot touch what its successor goes on from.
 """
 
 import logging
@@ -9,23 +9,45 @@ import time
 import zlib
 from collections.abc import Callable, Mapping
 
+import msgspec
+import pyarrow as pa
+
 from turbine.errors import TurbineError
 from turbine.streaming import checkpoint
-from turbine.streaming.checkpoint import Checkpoint, HandlerState, Undelivered
-from turbine.streaming.kafka import START_OVER, KafkaTransport
+from turbine.streaming.checkpoint import Checkpoint, HandlerState
+from turbine.streaming.kafka import KafkaTransport
 from turbine.streaming.kafka_group import Commit, Note, Scope
+from turbine.streaming.kafka_source import Position
 from turbine.streaming.processor import Processor
-from turbine.streaming.store import Folder, Shelf, Store
+from turbine.streaming.store import Folder, GroupCheckpoints, group_folder
 from turbine.streaming.subscription import Subscription
-from turbine.streaming.transport import Ends
-from turbine.windowing.open_windows import ChangedError
+from turbine.windowing.stored import ChangedError
 
 _log = logging.getLogger("turbine")
 _STATELESS_SECONDS = 60.0  # between files that hold nothing new but an offset
+_QUIET_SECONDS = 60.0  # with no checkpoint, after which only the committed file is kept
 
 
 class MissingStateError(TurbineError):
     """Committed offsets rest on a checkpoint that is not there."""
+
+
+class _StoredPosition(msgspec.Struct):
+    offsets: dict[int, int]
+    epochs: dict[int, int | None] = {}
+    topic_id: str | None = None
+    sequence: int = 0  # it counts a task's checkpoints, whose files are used more than once
+
+
+def checkpoints_of(
+    subscription: Subscription, folder: Folder, scope: Scope, partition: int
+) -> GroupCheckpoints:
+    home = group_folder(folder, subscription.topic, subscription.name)
+    return GroupCheckpoints(home.child(str(partition) if scope == "partition" else "all"))
+
+
+def _position_in(stored: Checkpoint) -> _StoredPosition:
+    return checkpoint.position_as(stored.position, _StoredPosition)
 
 
 class Task:
@@ -36,42 +58,33 @@ class Task:
         subscription: Subscription,
         folder: Folder,
         scope: Scope,
-        partitions: list[int],
+        lead: int,
         commits: Mapping[int, Commit],
         start: Callable[[HandlerState | None], Processor],
     ) -> None:
-        self._subscription, self._scope, self.lead = subscription, scope, partitions[0]
+        self._subscription, self._scope, self.lead = subscription, scope, lead
         self._app = zlib.crc32(folder.app_id.encode())
-        self._single = Store(folder, subscription.topic, subscription.name)
-        self._shelf = Shelf(self._single.home().child(str(self.lead) if self._is_one else "all"))
-        self.path = self._shelf.path
-        own = {partition: commits[partition] for partition in partitions if partition in commits}
-        self.committed = own.get(self.lead)
+        self._files = checkpoints_of(subscription, folder, scope, lead)
+        self.path = self._files.path
+        own = {p: commit for p, commit in commits.items() if p == lead or scope == "topic"}
+        self.committed = own.get(lead)
         stored = self._find({commit.note for commit in own.values()})
         with checkpoint.going_on(subscription, self.path):
-            self.position = checkpoint.position_as(stored.position if stored else {}, Ends)
+            at = _position_in(stored) if stored else _StoredPosition({})
             self.processor = start(stored and stored.handler)
-        if self._is_one:
-            self.position = {p: offset for p, offset in self.position.items() if p == self.lead}
-        for partition in self.position.keys() - partitions:
-            why = ChangedError(f"the topic no longer has partition {partition}")
-            raise checkpoint.unusable(subscription, self.path, why)
-        offsets = {partition: commit.offset for partition, commit in own.items()}
+        self._sequence = at.sequence
+        self.positions = {
+            p: Position(offset, at.epochs.get(p), at.topic_id) for p, offset in at.offsets.items()
+        }
+        grouped = {p: Position(c.offset, c.note.epoch, c.note.topic_id) for p, c in own.items()}
         if not (stored and stored.handler.is_needed):
-            self.position |= offsets
-        elif offsets and offsets != self.position:
+            self.positions |= grouped
+        elif own and {p: commit.offset for p, commit in own.items()} != at.offsets:
             _log.warning("%s goes on from its checkpoint, not its group's offsets", subscription)
-        self.undelivered: dict[str, Undelivered] = {}
-        if stored and self.lead == 0:
-            self.undelivered = stored.undelivered
         self.is_finished = False
-        self._saved = (offsets, 0) if self._is_named else None
+        self._saved = (grouped, 0) if self._is_named else None
         self._note: Note | None = None  # of the last file that this task wrote
-        self._filed_at, self._filed = 0.0, (self.position, self.processor.types)
-
-    @property
-    def _is_one(self) -> bool:
-        return self._scope == "partition"
+        self._filed_at, self._filed = time.monotonic(), (self.positions, self.processor.types)
 
     @property
     def _is_named(self) -> bool:
@@ -87,59 +100,85 @@ class Task:
             if any(note.has_state for note in strangers):
                 raise self._other_scope()
             return None
-        is_single = False
-        if self.committed and (name := self.committed.note.checkpoint):
-            self.path, data = f"{self._shelf.path}/{name}", self._shelf.read(name)
-        elif (data := self._shelf.oldest()) is None:  # as when the group's offsets have expired
-            data, is_single = self._single.load(), True  # which earlier versions kept
-        if data is None:
-            if any(note.has_state for note in notes):
-                raise MissingStateError(
-                    f"{self._subscription} has committed offsets, but their checkpoint is missing "
-                    f"from {self._shelf.path}. Give every worker the same shared state_dir, with "
-                    f"the latest state in it, {START_OVER}"
-                )
-            return None
-        self.path = self._single.path if is_single else self.path
-        with checkpoint.going_on(self._subscription, self.path):
-            stored = checkpoint.decode(data, KafkaTransport.name)
-        if is_single and self._is_one and stored.handler.is_needed:
-            raise self._other_scope()
-        return stored
+        named = self.committed.note if self.committed and self.committed.note.checkpoint else None
+        found = self._load(
+            [named.checkpoint] if named and named.checkpoint else self._files.names()
+        )
+        # With no note, as when the group's offsets have expired, only the earliest is known to
+        # have been committed.
+        for sequence, name in sorted(found):
+            if named is None or sequence == named.sequence:
+                self.path = f"{self._files.path}/{name}"
+                return found[sequence, name]
+        if any(note.has_state for note in notes):
+            raise MissingStateError(
+                f"{self._subscription} has committed offsets, but their checkpoint is missing "
+                f"from {self._files.path}. Give every worker the same shared state_dir, with the "
+                "latest state in it, or give the app a new app_id to start from the earliest offset"
+            )
+        return None
+
+    def _load(self, names: list[str]) -> dict[tuple[int, str], Checkpoint]:
+        found = {}
+        for name in names:
+            if (data := self._files.read(name)) is not None:
+                with checkpoint.going_on(self._subscription, f"{self._files.path}/{name}"):
+                    stored = checkpoint.decode(data, KafkaTransport.name)
+                    found[_position_in(stored).sequence, name] = stored
+        return found
 
     def _other_scope(self) -> TurbineError:
-        was, now = ("the whole topic", "each partition")[:: 1 if self._is_one else -1]
+        was, now = ("the whole topic", "each partition")[:: 1 if self._scope == "partition" else -1]
         why = (
             f"state was kept for {was}, and this code needs it for {now}; it is split "
             "if there is a partition_key, or the handler takes no state"
         )
-        return checkpoint.unusable(self._subscription, self._single.home().path, ChangedError(why))
+        home = self._files.path.rpartition("/")[0]
+        return checkpoint.unusable(self._subscription, home, ChangedError(why))
 
     def has_news(self, *, is_last: bool) -> bool:
-        is_unfiled = is_last and self._filed[0] != self.position
-        return is_unfiled or self._saved != (self.position, self.processor.closings)
+        is_unfiled = is_last and self._filed[0] != self.positions
+        return is_unfiled or self._saved != (self.positions, self.processor.closings)
 
-    def prepare(self, first_partitions: int, *, is_last: bool) -> dict[int, Commit]:
-        """Write a checkpoint, and return the commit that would make it count."""
+    def encode(self, *, is_last: bool) -> tuple[pa.Buffer, bool] | None:
+        """A checkpoint and whether offsets need it, unless the last file will do."""
         is_fresh = time.monotonic() < self._filed_at + _STATELESS_SECONDS
         is_same = self.processor.is_stateless and self._filed[1] == self.processor.types
-        if self._note is None or is_last or not (is_fresh and is_same):
-            state = self.processor.store()
-            data = checkpoint.encode(Checkpoint(KafkaTransport.name, self.position, state, {}))
-            name = self._shelf.add(data)
-            self._note = Note(self._scope, name, state.is_needed, first_partitions, self._app)
-            self._filed_at, self._filed = time.monotonic(), (self.position, self.processor.types)
-        return {partition: Commit(at, self._note) for partition, at in self.position.items()}
+        if self._note and is_fresh and is_same and not is_last:
+            return None
+        self._sequence += 1
+        at = _StoredPosition(
+            {partition: each.offset for partition, each in self.positions.items()},
+            {partition: each.epoch for partition, each in self.positions.items()},
+            self.positions[self.lead].topic_id,
+            self._sequence,
+        )
+        state = self.processor.store()
+        return checkpoint.encode(Checkpoint(KafkaTransport.name, at, state, {})), state.is_needed
+
+    def write(
+        self, encoded: tuple[pa.Buffer, bool] | None, first_partitions: int
+    ) -> dict[int, Commit]:
+        """Write what `encode` gave, and return the commit that would make it count."""
+        if encoded is not None:
+            name = self._files.add(encoded[0])
+            self._note = Note(
+                self._scope, name, encoded[1], first_partitions, self._app, self._sequence
+            )
+            self._filed_at, self._filed = time.monotonic(), (self.positions, self.processor.types)
+        assert self._note is not None
+        return {
+            p: Commit(offset, msgspec.structs.replace(self._note, epoch=epoch, topic_id=topic_id))
+            for p, (offset, epoch, topic_id) in self.positions.items()
+        }
 
     def confirm(self, commits: Mapping[int, Commit]) -> None:
-        """What was prepared has been committed, so nothing earlier is needed."""
-        before, self.committed = self.committed, commits[self.lead]
-        name = self.committed.note.checkpoint
-        if name and not (before and before.note.checkpoint == name):
-            self._shelf.clear_up_to(name)
-        if self._saved is None and not self._is_one:
-            self._single.remove()
-        self._saved = self.position, self.processor.closings
+        """What was written has been committed, so nothing earlier is needed."""
+        self.committed = commits[self.lead]
+        assert self.committed.note.checkpoint is not None
+        self._files.confirm(self.committed.note.checkpoint)
+        self._saved = self.positions, self.processor.closings
 
-    def move_to(self, offsets: Ends) -> None:
-        self.position = {partition: offsets[partition] for partition in self.processor.partitions}
+    def tidy(self, *, is_last: bool) -> None:
+        if is_last or time.monotonic() > self._filed_at + _QUIET_SECONDS:
+            self._files.remove_spare()

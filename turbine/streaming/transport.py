@@ -3,49 +3,64 @@
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 from turbine.streaming.checkpoint import Undelivered
-from turbine.streaming.messages import Messages
+from turbine.streaming.messages import Headers, Messages
+from turbine.streaming.origins import Run
 
-Ends: TypeAlias = dict[int, int]  # by partition, in the source's own unit
+Offsets: TypeAlias = dict[int, int]  # by partition, in the source's own unit
+
+
+class Ends(NamedTuple):
+    """Where a topic's partitions ended, at a moment no earlier than `asked_at` by the clock."""
+
+    readable: Offsets
+    written: Offsets  # which is further where a transaction is open
+    asked_at: int
 
 
 class Source(Protocol):
-    """Reads one topic from a position."""
+    """Reads one topic from a position, which passes messages once the next are asked for."""
 
     @property
     def partitions(self) -> Collection[int]: ...
-
-    @property
-    def position(self) -> Any:
-        """As JSON. It passes messages only once the one who polled asks for the next."""
 
     def poll(self, most: int) -> Iterator[Messages]:
         """Whatever has come, without waiting."""
 
     def find_ends(self) -> Future[Ends]:
-        """Where the partitions end now. It fails if that cannot be confirmed."""
+        """It fails if they cannot be confirmed. Any thread may ask."""
 
-    def lag(self, ends: Ends) -> dict[int, int]:
+    def lag(self, ends: Offsets) -> dict[int, int]:
         """About how many messages each partition has left before those ends. Zero is exact."""
 
-    def stop_at(self, ends: Ends) -> None:
+    def stop_at(self, ends: Offsets) -> None:
         """Read no further than there."""
+
+
+class Outgoing(NamedTuple):
+    """Messages to write. What is None, no message has."""
+
+    values: Sequence[bytes]
+    runs: Sequence[Run] = ()  # their origins
+    keys: Sequence[bytes | None] | None = None
+    times: Sequence[int | None] | None = None
+    headers: Sequence[Headers | None] | None = None
+    is_null_a_key: bool = False  # if not, messages with no key may go to any partition
 
 
 class Sink(Protocol):
     """Writes one topic."""
 
     most_bytes: int | None  # in a message
+    has_envelope: bool  # whether a message has a key, a time and headers beside its value
 
     @property
     def waiting_bytes(self) -> int:
         """How much is held back until the next checkpoint."""
 
-    def write(
-        self, values: Sequence[bytes], keys: Sequence[bytes | None] | None = None
-    ) -> None: ...
+    def write(self, messages: Outgoing) -> None: ...
 
     def flush(self) -> None:
         """Deliver all that was written, unless it is for a transaction."""

@@ -8,7 +8,8 @@ from turbine.errors import ExpressionError
 from turbine.expr.node import COLUMN
 from turbine.streaming.checkpoint import HandlerState
 from turbine.windowing.definitions import Windowing, owned_by
-from turbine.windowing.open_windows import ChangedError, OpenWindows, StoredWindows
+from turbine.windowing.open_windows import OpenWindows
+from turbine.windowing.stored import ChangedError, StoredWindows
 
 
 class WindowSet:
@@ -24,8 +25,16 @@ class WindowSet:
             self.of(window)
         self.owned = sorted(self._open)
         for name in self.unclaimed.keys() & (stored.owned if stored else ()):
-            if self.unclaimed.pop(name).cells:
+            if self.unclaimed.pop(name).has_unemitted_rows:
                 raise ChangedError(f"the window {name!r} still has rows, but is no longer defined")
+
+    def get(self, name: str) -> OpenWindows | None:
+        return self._open.get(name)
+
+    def has_early_results(self, name: str) -> bool:
+        if name in self.unclaimed:
+            return self.unclaimed[name].emitted is not None
+        return name in self._open and self._open[name].has_early_results
 
     def of(self, window: Windowing) -> OpenWindows:
         if window.name not in self._open:

@@ -15,7 +15,7 @@ from turbine.runtime.group_state import GroupState, Numbers
 from turbine.runtime.records import Records
 
 STRETCH, ARRIVAL, ROWS = "_window_stretch", "_window_arrival", "_window_rows"
-START, END = "window_start_ms", "window_end_ms"
+START, END, REVISION = "window_start_ms", "window_end_ms", "window_revision"
 
 # A second key costs about 2 ns a row. Folding one stretch without it costs a merge afterwards.
 _ROWS_PER_MERGE, _ROWS_PER_MERGED_KEY = 40_000, 32
@@ -121,6 +121,12 @@ class Cells:
         for records in (self.table, self._staged, self._hot):
             records.close()
 
+    def become_copy(self, other: "Cells", cells: Numbers) -> None:
+        """Hold a copy of some cells of a table that is defined alike, and no others."""
+        self.table.copy_from(other.table, cells)
+        self.arrivals = other.arrivals
+        self._forget_keys()
+
     def stretches(self) -> Numbers:
         return self.table.state.key_word(len(self._key_names))
 
@@ -189,6 +195,5 @@ class Cells:
         spare = _SPARE_CELLS if len(live) and not self.table.has_blobs else 0
         if self.table.state.groups <= 2 * len(live) + spare:
             return False
-        self.table.retain(live)
-        self._forget_keys()
+        self.become_copy(self, live)
         return True

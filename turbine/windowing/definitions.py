@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, ClassVar, NamedTuple, Protocol, Required, TypedDict, Unpack
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Required, TypedDict, Unpack
 
 import pyarrow as pa
 
@@ -13,7 +13,7 @@ from turbine.expr import Expr
 from turbine.planner.grouping import Grouping
 from turbine.runtime.aggregator import Aggregator
 from turbine.runtime.program import as_expr
-from turbine.windowing.cells import END, START, Cells
+from turbine.windowing.cells import END, REVISION, START, Cells
 from turbine.windowing.layout import Layout
 from turbine.windowing.sessions import Sessions
 from turbine.windowing.slices import Slices
@@ -29,6 +29,7 @@ class Window(NamedTuple):
     group: dict[str, Any]
     start_ms: int
     end_ms: int
+    revision: int = 0  # how many results for it came before, each of which this one replaces
 
 
 class Values(SimpleNamespace):
@@ -60,6 +61,7 @@ class Options(TypedDict, total=False):
     allowed_lateness_ms: int
     idle_timeout_ms: int | None
     max_future_ms: int
+    on_late: Literal["revise", "reject"]
 
 
 class Windowing:
@@ -89,6 +91,9 @@ class Windowing:
         timeout = options.get("idle_timeout_ms", 30_000)
         self.idle_timeout_ms = None if timeout is None else _duration("idle_timeout_ms", timeout)
         self.time = as_expr(options.get("time_column", "_kafka_ts_ms"))
+        if (on_late := options.get("on_late", "revise")) not in ("revise", "reject"):
+            raise ExpressionError(f"on_late is 'revise' or 'reject', not {on_late!r}")
+        self.revises = on_late == "revise"
 
         on_close, on_close_batch = options.get("on_close"), options.get("on_close_batch")
         self.takes_batches = on_close is None
@@ -101,11 +106,10 @@ class Windowing:
         totals = Aggregator(options.get("value"), options.get("key"))
         self.keys, self.values = totals.keys, totals.values
         self._is_multi = isinstance(totals.value, Multi)
-        for name in {START, END} & {*self.keys, *self.values}:
+        for name in {START, END, REVISION} & {*self.keys, *self.values}:
             raise ExpressionError(f"{name!r} is a column of every window's result; rename yours")
-        timed = {name: expr.node for name, expr in {**self.keys, START: self.time}.items()}
-        grouping = Grouping(timed, self.values, None)
-        self.fingerprint, self.references = grouping.fingerprint, grouping.references
+        grouping = self.grouping_of(self.values)
+        self.references = grouping.references
         if self.lengths.get("size_ms", math.inf) > self.lengths.get("slide_ms", 0):
             grouping.require("merge", "sliding and session windows")
         if hasattr(owner, "__dict__") and not isinstance(owner, type):
@@ -120,22 +124,32 @@ class Windowing:
             )
         state._update_window(self, batch)
 
-    def lay_out(self) -> Layout:
+    def grouping_of(self, values: Mapping[str, Aggregate]) -> Grouping:
+        """Some of the values with the keys and the time, for the sake of their fingerprint."""
+        timed = {name: expr.node for name, expr in {**self.keys, START: self.time}.items()}
+        return Grouping(timed, values, None)
+
+    def lay_out(self, values: Mapping[str, Aggregate]) -> Layout:
         if "gap_ms" in self.lengths:
-            return Sessions(self.keys, self.values, self.lengths["gap_ms"])
-        cells = Cells(self.keys, self.values, {})
+            return Sessions(self.keys, values, self.lengths["gap_ms"])
+        cells = Cells(self.keys, values, {})
         return Slices(cells, self.lengths["size_ms"], self.lengths["slide_ms"])
 
     def callback_arguments(self, results: pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
-        """For each call of the callback, what follows the state."""
+        """For each call of the callback, what follows the state.
+
+        The results have the keys, the bounds and the values, and then perhaps the revision.
+        """
         if self.takes_batches:
             yield (results,)
             return
-        count = len(self.keys)
+        bounds = len(self.keys)
+        first, revision = bounds + 2, bounds + 2 + len(self.values)
         for row in zip(*(column.to_pylist() for column in results.columns), strict=True):
-            window = Window(dict(zip(self.keys, row, strict=False)), row[count], row[count + 1])
-            values = zip(self.values, row[count + 2 :], strict=True)
-            yield window, Values(**dict(values)) if self._is_multi else row[-1]
+            group = dict(zip(self.keys, row, strict=False))
+            window = Window(group, *row[bounds:first], *row[revision:])
+            values = zip(self.values, row[first:revision], strict=True)
+            yield window, Values(**dict(values)) if self._is_multi else row[first]
 
     def __repr__(self) -> str:
         lengths = "".join(f", {name}={ms}" for name, ms in self.lengths.items())

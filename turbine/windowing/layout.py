@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from turbine.errors import ComputeError
 from turbine.runtime.group_state import GroupState, Numbers
-from turbine.windowing.cells import END, START, Cells, SortedKeys
+from turbine.windowing.cells import END, ROWS, START, Cells, SortedKeys
 from turbine.windowing.times import BEFORE_ALL, Rows
 
 
@@ -15,6 +17,7 @@ class Closed(NamedTuple):
     """The results of some windows. Or, with the `failure` of its values, one's key and bounds."""
 
     rows: pa.RecordBatch
+    counts: Numbers  # of the rows in each window
     failure: ComputeError | None = None
 
 
@@ -27,7 +30,7 @@ class Layout:
         self._late: list[Rows] = []
 
     def resume(self, watermark: int) -> None:
-        """Start from where an earlier run had got to."""
+        """Go on from a watermark, with cells that are all in windows still open at it."""
         self.closed_until = watermark
 
     def add(self, rows: Rows, *, staged: bool) -> None:
@@ -62,12 +65,13 @@ class Layout:
     ) -> list[Closed]:
         """By halves if need be, so that a sum that overflows takes no other window with it."""
         starts, ends = bounds
+        counts = self.cells.table.words(ROWS, "count", state)[groups]
         try:
-            return [Closed(self.cells.results(state, groups, keys, places, bounds))]
+            return [Closed(self.cells.results(state, groups, keys, places, bounds), counts)]
         except ComputeError as error:
             if len(groups) == 1:
                 key = {name: values.take(places) for name, values in keys.columns.items()}
-                return [Closed(pa.record_batch({**key, START: starts, END: ends}), error)]
+                return [Closed(pa.record_batch({**key, START: starts, END: ends}), counts, error)]
         return [
             closed
             for half in (slice(len(groups) // 2), slice(len(groups) // 2, None))
@@ -83,3 +87,24 @@ class Layout:
     def last_end(self) -> int | None:
         """When the last open window ends, if any is open."""
         raise NotImplementedError
+
+    def first_start(self) -> int:
+        """No window that is still to close starts before this."""
+        raise NotImplementedError
+
+    def last_start(self) -> int | None:
+        """No window that starts after this has any of the rows so far."""
+        raise NotImplementedError
+
+    def cells_ending(self, after: int, until: int) -> Numbers:
+        """All the cells that are needed to close the windows that end between two times."""
+        raise NotImplementedError
+
+    def is_late(self, times: Numbers) -> NDArray[np.bool_]:
+        """Whether a window that rows with these times would have had to themselves has closed."""
+        raise NotImplementedError
+
+    def become_copy(self, other: "Layout", cells: Numbers, after: int) -> None:
+        """Hold just some of another's cells, to close its windows that end after a time."""
+        self.cells.become_copy(other.cells, cells)
+        self.resume(other.closed_until)

@@ -1,133 +1,265 @@
-"""The state of one window definition: its cells and its watermark."""
+"""The state of one window definition: its cells, its watermark and what it has emitted early."""
 
-from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple
+import functools
+import logging
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from turbine.errors import TurbineError
+from turbine.arrow.arrays import from_numbers
+from turbine.errors import ComputeError, TurbineError
+from turbine.runtime.group_state import Numbers
+from turbine.windowing import stored as storing
+from turbine.windowing.cells import END, REVISION, START
 from turbine.windowing.definitions import Windowing
-from turbine.windowing.layout import Closed
-from turbine.windowing.times import BEFORE_ALL, EventTime, Rejected
+from turbine.windowing.emitted import Emitted
+from turbine.windowing.layout import Closed, Layout
+from turbine.windowing.stored import ChangedError, StoredWindows, WindowHeader
+from turbine.windowing.times import AFTER_ALL, BEFORE_ALL, EventTime, Rejected, Rows, keep_rows
 from turbine.windowing.watermark import Watermark
 
-
-class StoredWindows(NamedTuple):
-    definition: dict[str, Any]
-    watermark: int
-    newest: dict[int, int]
-    arrivals: int
-    depth: int | None
-    cells: pa.Table | None
+_log = logging.getLogger("turbine")
+_NONE: Numbers = np.empty(0, np.int64)
 
 
-class ChangedError(TurbineError):
-    """Stored state was made by another definition, or is not as it was written."""
+class Results(NamedTuple):
+    """What there is to emit of some windows, and what that means for earlier results."""
+
+    rows: pa.RecordBatch | None  # with a last column of revisions, if any is one
+    failure: ComputeError | None = None  # of the values of a lone one, which then has none
+    ids: Numbers | None = None  # for early results, by which a later one names them
+    replaced: Numbers = _NONE
+    confirmed: Numbers = _NONE  # early results whose windows have closed for good, unchanged
 
 
 class OpenWindows:
-    """Updates take effect at `commit`. Only staged ones can be discarded instead."""
+    """Rows take effect at `commit`. Only staged ones can be discarded instead."""
 
     def __init__(self, window: Windowing, stored: StoredWindows | None) -> None:
         self.window = window
         self.watermark = Watermark(window.lateness_ms, window.idle_timeout_ms)
         self.depth: int | None = None  # how many windows its rows came through, once it has any
         self._time = EventTime(window.time, window.max_future_ms)
-        self._layout = window.lay_out()
-        self._seen: list[tuple[int | None, int]] = []
-        self._rejected: list[Rejected] = []
+        self._layout = window.lay_out(window.values)
+        self._copy: Layout | None = None  # in which windows are closed early
+        self._emitted = Emitted(list(window.keys), None, 0)
+        self._emitted_until = BEFORE_ALL
+        self._incomplete_until: dict[str, int] = {}
+        self._has_rows = False
         if stored is not None:
             self._restore(stored)
 
-    def update(self, batch: pa.RecordBatch, partition: int | None, *, staged: bool) -> None:
-        """Rows from no partition, as a callback's are, speak for them all."""
+    # Rows
+
+    def read(self, batch: pa.RecordBatch, *, is_fed: bool) -> tuple[Rows | None, Rejected | None]:
+        """The rows that have a usable time, and the others."""
         if not len(batch):
-            return
-        rows, unusable = self._time.read(batch)
-        if rows is not None:
-            self._layout.add(rows, staged=staged)
-            self._seen.append((partition, rows.latest))
-        if unusable is not None:
-            self._rejected.append(unusable)
+            return None, None
+        self._has_rows = self._has_rows or self.watermark.has_rows
+        checks_unit = not (self._has_rows or is_fed)
+        rows, unusable = self._time.read(batch, self.watermark.present(), checks_unit=checks_unit)
+        if rows is not None and not is_fed and self.watermark.follow_clock_back(rows):
+            self._reopen()
+        return rows, unusable
 
-    @property
-    def is_updated(self) -> bool:
-        return bool(self._seen or self._rejected)
+    def _reopen(self) -> None:
+        _log.warning(
+            "the clock has been put back, so the window %r goes back to %d ms; a window that the "
+            "wrong clock closed is emitted again, with only its later rows",
+            *(self.window.name, self.watermark.value),
+        )
+        self._layout.cells.flush()
+        self._layout.cells.become_copy(self._layout.cells, self._layout.live())
+        self._layout.resume(self.watermark.value)
 
-    def commit(self, partitions: Collection[int]) -> list[Rejected]:
-        """Returns the rows that were late, or had no usable time."""
-        for partition, time in self._seen:
-            for each in partitions if partition is None else [partition]:
-                self.watermark.saw(each, time)
-        rejected, self._seen, self._rejected = self._rejected, [], []
-        for late in self._layout.commit():
-            behind = f"ms, and windows had closed up to {self._layout.closed_until} ms"
-            reasons = [f"late: its time is {time} {behind}" for time in late.times.tolist()]
-            rejected.append(Rejected(late.batch, reasons))
-        return rejected
+    def add(self, rows: Rows, *, staged: bool) -> None:
+        self._layout.add(rows, staged=staged)
+        self.note_change(rows)
+
+    def note_change(self, rows: Rows) -> None:
+        """The windows of these rows may no longer be as they were emitted."""
+        self._emitted_until = min(self._emitted_until, rows.earliest)
+
+    def commit(self) -> list[Rejected]:
+        """Returns the rows that were late."""
+        return [self._as_late(rows) for rows in self._layout.commit()]
 
     def discard(self) -> None:
         self._layout.discard()
-        self._seen, self._rejected = [], []
 
-    def close(self) -> Iterator[Closed]:
-        """The results of the windows that the watermark has passed."""
-        return self._layout.close(self.watermark.value)
+    def late_among(self, rows: Rows) -> list[Rejected]:
+        """For rows that are held apart instead of added."""
+        is_late = self._layout.is_late(rows.times)
+        return [self._as_late(rows.where(is_late))] if is_late.any() else []
 
-    def pass_all(self) -> bool:
-        """Move the watermark to the end of the last open window. Returns whether there is one."""
-        if (end := self._layout.last_end()) is not None:
-            self.watermark.value = max(self.watermark.value, end)
-        return end is not None
-
-    def release(self) -> None:
-        self._layout.cells.close()
-
-    def _definition(self) -> dict[str, Any]:
-        """The parts of the definition that stored state must agree on. Expressions go by digest."""
-        window = self.window
-        return {
-            **window.lengths,
-            "time_column": window.time.name,
-            "key": list(window.keys),
-            "value": {name: value.kind for name, value in window.values.items()},
-            "expressions": window.fingerprint,
-        }
-
-    def store(self) -> StoredWindows:
-        cells, table = self._layout.cells, None
-        if self.window.is_persistent:
-            cells.flush()
-            table = cells.table.store(self._layout.live())
-        mark = self.watermark
-        return StoredWindows(
-            self._definition(),
-            mark.value,
-            dict(mark.newest),
-            int(cells.arrivals),
-            self.depth,
-            table,
+    def _as_late(self, rows: Rows) -> Rejected:
+        behind = f"ms, and windows had closed up to {self._layout.closed_until} ms"
+        return Rejected(
+            rows.batch, [f"late: its time is {t} {behind}" for t in rows.times.tolist()]
         )
 
-    def _restore(self, stored: StoredWindows) -> None:
-        if not stored.newest and not stored.cells and stored.watermark == BEFORE_ALL:
-            return  # it has had no row, as when a mistake in it stopped the first run
-        now, then = self._definition(), stored.definition
-        changed = [name for name in {**then, **now} if then.get(name) != now.get(name)]
-        if changed and stored.cells is None:
-            return  # it kept no rows, so it can start afresh
-        for name in changed:
-            change = f"its {name} was {then.get(name)!r} and is now {now.get(name)!r}"
-            raise ChangedError(
-                f"the window {self.window.name!r} has changed: "
-                + ("its expressions differ" if name == "expressions" else change)
-            )
-        self.watermark.value, self.watermark.newest = stored.watermark, dict(stored.newest)
-        self._layout.cells.arrivals, self.depth = stored.arrivals, stored.depth
-        self._layout.resume(stored.watermark)
-        if stored.cells is not None:
+    # Results
+
+    @property
+    def has_early_results(self) -> bool:
+        return self._emitted.table is not None
+
+    def first_start(self) -> int:
+        return self._layout.first_start()
+
+    def last_end(self) -> int:
+        end = self._layout.last_end()
+        return BEFORE_ALL if end is None else end
+
+    def close(self, watermark: int) -> Iterator[Results]:
+        """Move the watermark, and close the windows that it passes for good."""
+        if watermark <= self.watermark.value:
+            return
+        self.watermark.value = watermark
+        for closed in self._layout.close(watermark):
+            yield self._results(closed, is_final=True)
+        if self._emitted.table is not None:
+            yield Results(None, confirmed=self._emitted.forget_until(self._layout.first_start()))
+            self._emitted.tidy()
+
+    def close_early(self, horizon: int, held: Sequence[Rows]) -> Iterator[Results]:
+        """The results that have changed among the open windows that end by the horizon.
+
+        They are made in a copy of the cells. `held` rows count there without being kept, as they
+        come from another window's early results and may yet be taken back.
+        """
+        after = max(self._emitted_until, self.watermark.value)
+        if horizon <= after:
+            return
+        has_held, held = bool(held), [rows for rows in held if rows.earliest < horizon]
+        cells = self._layout.cells_ending(after, horizon)
+        if held and "gap_ms" in self.window.lengths:  # they may join any session
+            cells = self._layout.live()
+        self._emitted_until = horizon
+        if not len(cells) and not held:
+            return
+        copy = self._copy = self._copy or self.window.lay_out(self.window.values)
+        copy.become_copy(self._layout, cells, after)
+        for rows in held:
+            copy.add(rows, staged=False)
+        copy.commit()
+        for closed in copy.close(min(horizon, copy.last_end() or 0)):
+            yield self._results(closed, is_final=False)
+        self._emitted.tidy()
+        copy.become_copy(self._layout, _NONE, after)
+        if not has_held and self.last_end() <= horizon:
+            self._emitted_until = AFTER_ALL
+
+    def _results(self, closed: Closed, *, is_final: bool) -> Results:
+        rows = closed.rows if closed.failure else self._without_incomplete(closed.rows)
+        if is_final and self._emitted.table is None:
+            return Results(rows, closed.failure)
+        versions = self._versions(rows, closed.counts)
+        is_new, revisions, replaced, repeated = self._emitted.compare(
+            rows, versions, is_final=is_final
+        )
+        confirmed = repeated if is_final else _NONE
+        if not is_new.any():
+            return Results(None, confirmed=confirmed)
+        if not is_new.all():
+            rows, versions, revisions = keep_rows(rows, is_new), versions[is_new], revisions[is_new]
+        ids = None if is_final else self._emitted.add(rows, versions, revisions)
+        if revisions.any():
+            rows = rows.append_column(REVISION, from_numbers(revisions))
+        return Results(rows, closed.failure, ids, replaced, confirmed)
+
+    def _versions(self, rows: pa.RecordBatch, counts: Numbers) -> Numbers:
+        """A number that changes with a result. Only rows from callbacks are ever taken back."""
+        if not self.watermark.feeders:
+            return counts
+        values = rows.drop_columns([*self.window.keys, START, END]).columns
+        # Python's own times hold neither nanoseconds nor every year.
+        columns = (v.view(pa.int64()) if pa.types.is_timestamp(v.type) else v for v in values)
+        spelt = zip(counts.tolist(), *(column.to_pylist() for column in columns), strict=True)
+        return np.array([zlib.crc32(repr(row).encode()) for row in spelt], np.int64)
+
+    def _without_incomplete(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        """A value that was added while a window was open has missed rows, so it is null."""
+        for name, until in self._incomplete_until.items():
+            is_whole = rows[START].to_numpy() > until
+            if not is_whole.all():
+                values = rows[name].take(from_numbers(np.arange(len(rows)), is_whole))
+                rows = rows.set_column(rows.schema.get_field_index(name), name, values)
+        return rows
+
+    def release(self) -> None:
+        for layout in filter(None, (self._layout, self._copy)):
+            layout.cells.close()
+
+    # Checkpoints
+
+    @functools.cached_property
+    def _description(self) -> tuple[dict[str, object], storing.Members]:
+        window, grouping = self.window, self._layout.cells.table.grouping
+        return (
+            storing.definition_of(window, window.values),
+            storing.members_of(window, window.values, grouping),
+        )
+
+    def store(self) -> StoredWindows:
+        layout, emitted, watermark = self._layout, self._emitted.table, self.watermark.store()
+        cells = None
+        # What has been emitted early can only be revised from its rows, in memory or not.
+        if self.window.is_persistent or emitted is not None:
+            layout.cells.flush()
             try:
-                self._layout.cells.table.merge(stored.cells)
-            except (TurbineError, ValueError) as error:
-                why = f"the window {self.window.name!r} cannot be restored ({error})"
-                raise ChangedError(why) from error
+                cells = layout.cells.table.store(layout.live())
+            except TurbineError:
+                if self.window.is_persistent or emitted is None:
+                    raise
+                watermark.value = max(watermark.value, int(emitted[END].to_numpy().max()))
+                emitted = None
+        first_start = layout.first_start() if self._incomplete_until else BEFORE_ALL
+        header = WindowHeader(
+            *self._description,
+            watermark,
+            int(layout.cells.arrivals),
+            self.depth,
+            self.window.is_persistent,
+            self._emitted_until,
+            self._emitted.next_id,
+            {name: last for name, last in self._incomplete_until.items() if last >= first_start},
+        )
+        return StoredWindows(header, cells, emitted)
+
+    def _restore(self, stored: StoredWindows) -> None:
+        header, window = stored.header, self.window
+        watermark = Watermark(window.lateness_ms, window.idle_timeout_ms, header.watermark)
+        if not watermark.has_rows and not stored.cells and watermark.value == BEFORE_ALL:
+            return  # it has had no row, as when a mistake in it stopped the first run
+        try:
+            members = storing.check_fits(window, header)
+        except ChangedError:
+            if not header.is_persistent:
+                return  # its rows need not outlast a restart, so it can start afresh
+            raise
+        self.watermark, self.depth = watermark, header.depth
+        self._layout.cells.arrivals = header.arrivals
+        self._layout.resume(watermark.value)
+        self._emitted = Emitted(list(window.keys), stored.emitted, header.next_id)
+        self._emitted_until = header.emitted_until
+        if stored.cells is None:
+            return
+        table, cells = self._layout.cells.table, stored.cells
+        added = window.values.keys() - members.digests.keys()
+        try:
+            if members.digests.keys() != window.values.keys():
+                kept = table.values.keys() - added
+                cells = storing.with_new_members(cells, members, table.grouping, kept)
+            table.merge(cells)
+        except (TurbineError, ValueError, LookupError) as error:
+            raise ChangedError(
+                f"the window {window.name!r} cannot be restored ({error})"
+            ) from error
+        incomplete = header.incomplete_until.items()
+        self._incomplete_until = {name: last for name, last in incomplete if name in window.values}
+        if (last_start := self._layout.last_start()) is not None:
+            self._incomplete_until |= dict.fromkeys(added, last_start)

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from turbine import aggregates as agg
 from turbine.arrow.arrays import from_numbers
@@ -39,6 +40,10 @@ class Sessions(Layout):
         self._keys_of = Program(keys or {_TIME: 0})
         self._oldest = BEFORE_ALL  # no cell's last time is before it
 
+    def resume(self, watermark: int) -> None:
+        super().resume(watermark)
+        self._oldest = BEFORE_ALL
+
     def add(self, rows: Rows, *, staged: bool) -> None:
         stretch = rows.earliest // self._gap
         stretches = stretch if stretch == rows.latest // self._gap else rows.times // self._gap
@@ -46,7 +51,10 @@ class Sessions(Layout):
         self.cells.add(timed, stretches, staged=staged)
         self._oldest = min(self._oldest, rows.earliest)
         if rows.earliest + self._gap <= self.closed_until:  # late, unless they join an open one
-            self._late.append(rows.where(rows.times + self._gap <= self.closed_until))
+            self._late.append(rows.where(self.is_late(rows.times)))
+
+    def is_late(self, times: Numbers) -> NDArray[np.bool_]:
+        return times + self._gap <= self.closed_until
 
     def commit(self) -> list[Rows]:
         if not (suspects := super().commit()):
@@ -67,6 +75,21 @@ class Sessions(Layout):
         self.cells.flush()
         live = self.live()
         return int(self._last(live).max()) + self._gap if len(live) else None
+
+    def first_start(self) -> int:
+        self.cells.flush()
+        return int(self._first(self.live()).min(initial=self.closed_until - self._gap))
+
+    def last_start(self) -> int | None:
+        return None if (end := self.last_end()) is None else end - self._gap
+
+    def cells_ending(self, after: int, until: int) -> Numbers:
+        self.cells.flush()
+        live = self.live()
+        keys, ends = self.cells.key_numbers()[live], self._last(live) + self._gap
+        may_end = np.zeros(self.cells.key_count, np.bool_)
+        may_end[keys[(after < ends) & (ends <= until)]] = True
+        return live[may_end[keys]]
 
     def _first(self, cells: Numbers) -> Numbers:
         return ~self.cells.table.words(_FIRST, "rank")[cells] ^ _SIGN

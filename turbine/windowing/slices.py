@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from turbine.runtime.group_state import GroupState, Numbers
 from turbine.windowing.cells import ROWS, Cells
@@ -50,7 +51,11 @@ class Slices(Layout):
 
     def resume(self, watermark: int) -> None:
         super().resume(watermark)
-        self._next = self._first_open(watermark)
+        self._next, self._survey = self._first_open(watermark), None
+
+    def become_copy(self, other: Layout, cells: Numbers, after: int) -> None:
+        super().become_copy(other, cells, after)
+        self.resume(after)
 
     def _stretch(self, times: Any) -> Any:
         stretch = times // self._slide
@@ -75,7 +80,7 @@ class Slices(Layout):
             return
         stretches = self._stretch(rows.times)
         first, last = self._windows(stretches)
-        is_late = (first < self._next) & (first <= last)
+        is_late = self.is_late(rows.times)
         counts = last >= np.maximum(first, self._next)
         if counts.any():
             kept = rows.where(counts).batch
@@ -90,6 +95,25 @@ class Slices(Layout):
         self.cells.flush()
         stretches = self.cells.stretches()[self.live()]
         return (int(stretches.max()) >> 2) * self._slide + self._size if len(stretches) else None
+
+    def first_start(self) -> int:
+        return self._next * self._slide
+
+    def last_start(self) -> int | None:
+        return None if (end := self.last_end()) is None else end - self._size
+
+    def cells_ending(self, after: int, until: int) -> Numbers:
+        start, stop = self._first_open(after), self._first_open(until)
+        if start >= stop:
+            return np.empty(0, np.int64)
+        self.cells.flush()
+        first, last = self._windows(self.cells.stretches())
+        return np.flatnonzero((last >= start) & (first < stop))
+
+    def is_late(self, times: Numbers) -> NDArray[np.bool_]:
+        first, last = self._windows(self._stretch(times))
+        is_late: NDArray[np.bool_] = (first < self._next) & (first <= last)
+        return is_late
 
     def _close(self, watermark: int) -> Iterator[Closed]:
         end = self._first_open(watermark)

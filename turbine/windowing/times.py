@@ -1,5 +1,6 @@
 """Reading the time of each row, in epoch milliseconds."""
 
+import datetime as dt
 import functools
 import time
 from typing import Any, NamedTuple
@@ -18,7 +19,14 @@ from turbine.runtime.group_state import Numbers
 from turbine.runtime.program import Program
 
 YEAR_1 = -62_135_596_800_000
-BEFORE_ALL = -(2**60)  # a watermark that has not moved yet
+BEFORE_ALL, AFTER_ALL = -(2**60), 2**60
+_CENTURY_START, _CENTURY_END = 946_684_800, 4_102_444_800  # 2000 and 2100, in epoch seconds
+# How many of each unit make a second, and what turns it into milliseconds.
+_OTHER_UNITS = {
+    "seconds": (1, "* 1000"),
+    "microseconds": (10**6, "// 1000"),
+    "nanoseconds": (10**9, "// 1_000_000"),
+}
 
 _VALUE = fn.col("value")
 
@@ -54,46 +62,83 @@ def keep_rows(batch: pa.RecordBatch, mask: NDArray[np.bool_]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(columns, schema=batch.schema)
 
 
+def as_epoch_ms(given: pa.Array, what: str) -> pa.Array:
+    """Any column of times as 64-bit epoch milliseconds, with null for what is no time."""
+    if given.type in (dtypes.I64, dtypes.TS_MS):
+        return given
+    dtype = dtypes.logical(given.type)
+    if not (dtypes.is_number(dtype) or dtypes.is_time(dtype) or dtype in (dtypes.STR, dtypes.NULL)):
+        raise ExpressionError(
+            f"{what} is {dtypes.name(dtype)}, but needs epoch milliseconds, a timestamp or "
+            "ISO 8601 text"
+        )
+    return _converter(dtype)(pa.record_batch({"value": given}))
+
+
+def _other_unit(number: int) -> str | None:
+    """The unit in which a number that is no likely time in milliseconds falls in this century."""
+    for unit, (per_second, _) in _OTHER_UNITS.items():
+        if _CENTURY_START * per_second <= number < _CENTURY_END * per_second:
+            return unit
+    return None
+
+
 class EventTime:
     def __init__(self, expr: Expr, max_future_ms: int) -> None:
         self._expr, self._program, self._max_future_ms = expr, Program(expr), max_future_ms
         self._column = expr.node.options["name"] if expr.node.function == COLUMN else None
+        self._what = f"the time {expr!r}"
 
-    def read(self, batch: pa.RecordBatch) -> tuple[Rows | None, Rejected | None]:
+    def read(
+        self, batch: pa.RecordBatch, present: int, *, checks_unit: bool
+    ) -> tuple[Rows | None, Rejected | None]:
         """The rows that have a usable time, and those that have none."""
         position = batch.schema.get_field_index(self._column) if self._column else -1
         given = batch.column(position) if position >= 0 else self._program(batch)
-        values = given if given.type in (dtypes.I64, dtypes.TS_MS) else self._as_ms(given)
+        values = as_epoch_ms(given, self._what)
         rows, limit = (
             Rows.of(batch, arrays.numbers(values, np.int64)),
-            wall_clock() + self._max_future_ms,
+            present + self._max_future_ms,
         )
-        if not values.null_count and rows.earliest >= YEAR_1 and rows.latest <= limit:
+        if checks_unit and dtypes.is_number(dtypes.logical(given.type)):
+            self._check_unit(rows.times[arrays.is_valid(values)])
+        mixes_units = rows.earliest < _CENTURY_END and rows.latest >= 1000 * _CENTURY_START
+        if not (values.null_count or mixes_units or rows.earliest < YEAR_1 or rows.latest > limit):
             return rows, None
         is_read = arrays.is_valid(values)
         usable = is_read & (rows.times >= YEAR_1) & (rows.times <= limit)
+        if dtypes.is_number(dtypes.logical(given.type)):
+            is_seconds = (rows.times >= _CENTURY_START) & (rows.times < _CENTURY_END)
+            if (rows.times[usable] >= 1000 * _CENTURY_START).any():
+                usable &= ~is_seconds
+        if usable.all():
+            return rows, None
         bad = np.flatnonzero(~usable)
         reasons = [self._reason(int(rows.times[n]) if is_read[n] else None, given[n]) for n in bad]
-        return rows.where(usable) if usable.any() else None, Rejected(
-            keep_rows(batch, ~usable), reasons
-        )
+        kept = rows.where(usable) if usable.any() else None
+        return kept, Rejected(keep_rows(batch, ~usable), reasons)
 
-    def _as_ms(self, given: pa.Array) -> pa.Array:
-        dtype = dtypes.logical(given.type)
-        if not (
-            dtypes.is_number(dtype) or dtypes.is_time(dtype) or dtype in (dtypes.STR, dtypes.NULL)
+    def _check_unit(self, numbers: Numbers) -> None:
+        if len(numbers) and (
+            unit := _other_unit(typical := int(np.sort(numbers)[len(numbers) // 2]))
         ):
+            per_second, conversion = _OTHER_UNITS[unit]
+            meant = dt.datetime.fromtimestamp(typical // per_second, dt.UTC)
+            subject = f"fn.col({self._column!r})" if self._column else f"({self._expr!r})"
             raise ExpressionError(
-                f"the time {self._expr!r} is {dtypes.name(dtype)}; a window needs epoch "
-                "milliseconds, a timestamp or ISO 8601 text"
+                f"{self._what} holds {typical}, which looks like epoch {unit} "
+                f"({meant:%Y-%m-%d %H:%M:%S} UTC), but a window needs milliseconds; "
+                f"write time_column={subject} {conversion}, or if they are milliseconds, "
+                f'fn.cast({subject}, "ts_ms")'
             )
-        return _converter(dtype)(pa.record_batch({"value": given}))
 
     def _reason(self, ms: int | None, given: Any) -> str:
         if ms is None:
             return f"{self._expr!r} is {'no time' if given.is_valid else 'null'}"
         if ms < YEAR_1:
             return f"its time, {ms} ms, is before the year 1"
+        if unit := _other_unit(ms):
+            return f"its time, {ms}, looks like epoch {unit}, but a window needs milliseconds"
         return f"its time, {ms} ms, is more than {self._max_future_ms} ms in the future"
 
 

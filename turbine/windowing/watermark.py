@@ -1,53 +1,271 @@
-"""The watermark: the time up to which a window's input counts as complete."""
+"""The watermark: the time up to which a window's input counts as complete.
 
+Only confirmed event time moves it, and a window that it passes is closed for good. Silence, and
+times that too few rows have followed, give a *horizon* instead. A window that the horizon passes
+is emitted early and keeps its state, so a wrong guess costs a revision and loses no row.
+"""
+
+import copy
+import time
 from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
-from turbine.windowing.times import BEFORE_ALL, wall_clock
+import msgspec
+
+from turbine.runtime.group_state import Numbers
+from turbine.windowing import times
+from turbine.windowing.progress import RECENT_ROWS, Progress
+from turbine.windowing.times import AFTER_ALL, BEFORE_ALL, Rows
+
+# A stream of rows that are in order among themselves: a partition, followed by the indexes of an
+# origin if its rows have one; or else the name of a window whose callback feeds this one.
+Input: TypeAlias = tuple[int | str, ...]
+# Where a row was before it was written to its topic. Each step is an index among so many.
+Origin: TypeAlias = tuple[tuple[int, int], ...]
+UNKNOWN_ORIGIN: Origin = ((0, 0),)  # its rows are of one of the others, so they tell nothing new
+
+_CLOCK_STEP_MS = 60_000  # a smaller change of the host's clock is an ordinary correction
+_SECONDS_TO_TRUST_A_JUMP = 3600
+_CATCHING_UP_MS = 60_000
+_SILENCES_PER_TIMEOUT = 6
+
+
+class StoredWatermark(msgspec.Struct):
+    value: int = BEFORE_ALL
+    inputs: list[tuple[Input, Progress]] = []
+    latest_clock: int = BEFORE_ALL
+    drift_ms: int = 0
+
+
+class Probe(NamedTuple):
+    """What a consumer knows of its partitions, having asked where they end `elapsed_ms` ago."""
+
+    caught_up: Collection[int]  # read as far as they could be read then
+    silent: Collection[int]  # of these, the ones that had no open transaction either
+    elapsed_ms: int
+
+
+@dataclass
+class _AtLastProbe:
+    """An input as it was when the ends were last asked for.
+
+    The answer says nothing of what has come since, so only these times can be judged by it.
+    """
+
+    rows: int = 0
+    median: int = BEFORE_ALL
+    confirmed: int = BEFORE_ALL
+    quiet_ms: int | None = None  # None unless it was silent
+
+
+class _SteadyClock:
+    """The host's clock, which ignores a jump forward until it has stood for an hour."""
+
+    def __init__(self) -> None:
+        self._offset, self._checked_at = AFTER_ALL, 0.0
+
+    def __call__(self, now: int) -> int:
+        seconds = time.monotonic()
+        offset = now - int(1000 * seconds)
+        has_stood = seconds > self._checked_at + _SECONDS_TO_TRUST_A_JUMP
+        if offset < self._offset + _CLOCK_STEP_MS or has_stood:
+            self._offset, self._checked_at = offset, seconds
+        return now - offset + self._offset
 
 
 class Watermark:
-    def __init__(self, lateness_ms: int, idle_timeout_ms: int | None) -> None:
-        self._lateness, self._idle_timeout = lateness_ms, idle_timeout_ms
-        self.value = BEFORE_ALL
-        self.newest: dict[int, int] = {}  # by partition
-        self._newest_when_asked: dict[int, int] = {}
-        self._heard_from: set[int] = set()
-        self._quiet_ms: dict[int, int] = {}
-
-    def saw(self, partition: int, time: int) -> None:
-        self.newest[partition] = max(time, self.newest.get(partition, time))
-        self._heard_from.add(partition)
-
-    def advance(self, partitions: Collection[int]) -> None:
-        """Move as far as all the partitions allow."""
-        self._raise_to(self._least(self.newest, partitions))
-
-    def confirm(
-        self, partitions: Collection[int], at_end: Collection[int], elapsed_ms: int
+    def __init__(
+        self, lateness_ms: int, idle_timeout_ms: int | None, stored: StoredWatermark | None = None
     ) -> None:
-        """Move past idle partitions.
+        self._lateness, self._idle_timeout = lateness_ms, idle_timeout_ms
+        stored = copy.deepcopy(stored) or StoredWatermark()
+        self.value, self._inputs = stored.value, dict(stored.inputs)
+        self._latest_clock = stored.latest_clock
+        self._drift_ms = stored.drift_ms  # how far silence has carried the horizon
+        self._branches = {name[:depth] for name in self._inputs for depth in range(len(name))}
+        self._origins: set[tuple[int, Origin]] = set()  # whose siblings are known
+        self._probed = {name: _AtLastProbe(each.rows) for name, each in self._inputs.items()}
+        self._since_any_row_ms = AFTER_ALL
+        self._steady = _SteadyClock()
 
-        Those `at_end` have been read to where they ended just after the last call. That says
-        nothing of what has come since, so only the times seen before that call count.
-        """
-        quiet = (p for p in at_end if p not in self._heard_from)
-        self._quiet_ms = {p: self._quiet_ms.get(p, 0) + elapsed_ms for p in quiet}
-        newest, self._newest_when_asked = self._newest_when_asked, dict(self.newest)
-        self._heard_from.clear()
-        if self._idle_timeout is None or not newest:
+    def store(self) -> StoredWatermark:
+        inputs = list(self._inputs.items())
+        return StoredWatermark(self.value, inputs, self._latest_clock, self._drift_ms)
+
+    @property
+    def has_rows(self) -> bool:
+        return any(each.rows for each in self._inputs.values())
+
+    @property
+    def feeders(self) -> list[str]:
+        return [name[0] for name in self._inputs if isinstance(name[0], str)]
+
+    def present(self) -> int:
+        """What times are too far ahead of. Putting the host's clock back does not lower it."""
+        now = times.wall_clock()
+        self._latest_clock = max(self._latest_clock, now)
+        if now + _CLOCK_STEP_MS > self._latest_clock:
+            return now
+        return max([self._latest_clock, *(each.recent_median() for each in self._inputs.values())])
+
+    def time_of(self, partition: int) -> int | None:
+        """Roughly where a partition's reading has got to, if it has given rows."""
+        own = [each for name, each in self._inputs.items() if name[0] == partition and each.rows]
+        return min((min(each.recent[-RECENT_ROWS // 4 :]) for each in own), default=None)
+
+    # Rows
+
+    def add(self, partition: int, origin: Origin, row_times: Numbers, backlog: int) -> None:
+        """Take note of some rows, which `backlog` more messages are known to follow."""
+        if origin[-1:] == UNKNOWN_ORIGIN:
             return
-        active = [p for p in partitions if self._quiet_ms.get(p, -1) < self._idle_timeout]
-        if active:
-            self._raise_to(self._least(newest, active))
-        else:
-            self._raise_to(max(newest.values()) - self._lateness)
-            idle_ms = min(self._quiet_ms.values()) - self._idle_timeout
-            self._raise_to(self.value + min(elapsed_ms, idle_ms))
+        if origin and (partition, origin) not in self._origins:
+            self._expect_siblings(partition, origin)
+        progress = self._heard_from((partition, *(index for index, _ in origin)), row_times)
+        backlog = AFTER_ALL if origin else backlog  # an earlier step may have one
+        progress.confirm(min(progress.long_median(backlog), self._steady(times.wall_clock())))
 
-    def _least(self, newest: dict[int, int], partitions: Collection[int]) -> int:
-        times = (newest.get(partition, BEFORE_ALL) for partition in partitions)
-        return min(times, default=BEFORE_ALL) - self._lateness
+    def add_fed(self, feeder: str, row_times: Numbers) -> None:
+        """Take note of rows from another window's callback."""
+        self._heard_from((feeder,), row_times)
 
-    def _raise_to(self, value: int) -> None:
-        if value > self.value:
-            self.value = max(self.value, min(value, wall_clock() - self._lateness))
+    def confirm_fed(self, feeder: str, latest: int) -> None:
+        """Those of a window that has closed for good need no followers."""
+        self._inputs.setdefault((feeder,), Progress()).confirm(min(latest, times.wall_clock()))
+
+    def _heard_from(self, name: Input, row_times: Numbers) -> Progress:
+        if name not in self._inputs:
+            self._inputs[name] = Progress()
+        self._inputs[name].add(row_times)
+        self._drift_ms = 0
+        return self._inputs[name]
+
+    def _expect_siblings(self, partition: int, origin: Origin) -> None:
+        """Wait for the other origins that this one is counted among, though none has sent yet."""
+        self._origins.add((partition, origin))
+        branch: Input = (partition,)
+        for index, count in origin:
+            self._branches.add(branch)
+            if branch in self._inputs and not self._inputs[branch].rows:
+                del self._inputs[branch]
+            for sibling in range(count):
+                if (*branch, sibling) not in self._branches:
+                    self._inputs.setdefault((*branch, sibling), Progress())
+            branch = (*branch, index)
+
+    def _awaited(self, partitions: Collection[int]) -> dict[Input, Progress]:
+        """A window that only callbacks feed does not wait for the partitions."""
+        if any(isinstance(name[0], int) for name in self._inputs):
+            for partition in partitions:
+                if (partition,) not in self._inputs and (partition,) not in self._branches:
+                    self._inputs[partition,] = Progress()
+        inputs = self._inputs.items()
+        return {n: each for n, each in inputs if n[0] in partitions or isinstance(n[0], str)}
+
+    def follow_clock_back(self, rows: Rows) -> bool:
+        """Forget times that the host's clock was wrong about, once rows agree that it was.
+
+        Returns whether the watermark has gone back.
+        """
+        now = times.wall_clock()
+        if now + _CLOCK_STEP_MS > self._latest_clock or rows.earliest > now + self._lateness:
+            return False
+        self._latest_clock = now
+        for name, progress in self._inputs.items():
+            if progress.confirmed > now:
+                self._inputs[name] = Progress()
+                self._probed.pop(name, None)
+        if self.value <= now:
+            return False
+        self.value = int(rows.times[rows.times <= now + self._lateness][0]) - self._lateness
+        return True
+
+    # Moving
+
+    def reachable(self, partitions: Collection[int]) -> int:
+        """How far all the inputs allow the watermark to move."""
+        confirmed = (each.confirmed for each in self._awaited(partitions).values())
+        return min(confirmed, default=BEFORE_ALL) - self._lateness
+
+    def trust_first_rows(self, count: int) -> None:
+        """Confirm the newest time of each partition that has had fewer than so many rows."""
+        for name, progress in self._inputs.items():
+            if progress.rows < count and isinstance(name[0], int):
+                progress.confirm(progress.uncontradicted(self._lateness, most=times.wall_clock()))
+
+    def probe(
+        self, partitions: Collection[int], probe: Probe, *, is_binding: bool
+    ) -> tuple[int, int]:
+        """How far the watermark may move now, and the horizon.
+
+        A horizon that `is_binding` will close windows for good, so it trusts no future time.
+        """
+        now, inputs = times.wall_clock(), self._awaited(partitions)
+        probed = {name: self._probed.get(name) or _AtLastProbe() for name in inputs}
+        credit_ms = self._credit(any(inputs[n].rows > probed[n].rows for n in inputs), probe)
+        confirmed, likely, quiet_ms = {}, {}, {}
+        for name, progress in inputs.items():
+            before, is_fed = probed[name], isinstance(name[0], str)
+            sources = partitions if is_fed else [name[0]]
+            reached = guess = before.confirmed
+            if is_fed:
+                reached, guess = progress.confirmed, max(progress.recent, default=BEFORE_ALL)
+            elif name[0] in probe.caught_up:
+                reached, guess = self._at_the_end(name, before, now, is_binding=is_binding)
+                progress.confirm(reached)
+            likely[name] = max(reached, guess)
+            if progress.rows == before.rows and all(p in probe.silent for p in sources):
+                quiet_ms[name] = (before.quiet_ms or 0) + probe.elapsed_ms
+                progress.behind_ms += credit_ms
+            if name not in quiet_ms or not self._is_idle(progress.behind_ms):
+                confirmed[name] = reached
+            self._probed[name] = _AtLastProbe(
+                progress.rows, progress.recent_median(), progress.confirmed, quiet_ms.get(name)
+            )
+        horizon = self._horizon(likely, quiet_ms, probe.elapsed_ms)
+        horizon = min(horizon, self._steady(now) if is_binding else now) - self._lateness
+        return min(confirmed.values(), default=BEFORE_ALL) - self._lateness, horizon
+
+    def _at_the_end(
+        self, name: Input, before: _AtLastProbe, now: int, *, is_binding: bool
+    ) -> tuple[int, int]:
+        """The time that an input with no backlog has reached, and the one that it probably has."""
+        progress = self._inputs[name]
+        reached = guess = min(before.median, progress.recent_median())
+        if reached > now + self._lateness:  # a burst from a fast clock, unless ours is slow
+            reached = min(reached, progress.long_median(0))
+        elif name[1:] and reached < now - _CATCHING_UP_MS:  # its origin still has a backlog
+            reached = min(reached, progress.long_median(AFTER_ALL))
+        reached = max(before.confirmed, min(reached, self._steady(now)))
+        if (fresh := progress.rows - before.rows) <= RECENT_ROWS // 2:
+            most = now + self._lateness if is_binding else AFTER_ALL
+            guess = progress.uncontradicted(self._lateness, skipped=fresh, most=most)
+        elif is_binding:
+            guess = reached
+        return reached, guess
+
+    def _credit(self, has_rows: bool, probe: Probe) -> int:
+        """How much longer quiet inputs have been left behind by the others.
+
+        A silence that all share leaves none behind, so it counts for only a part of the timeout.
+        """
+        self._since_any_row_ms += probe.elapsed_ms
+        if not has_rows:
+            return 0
+        longest = max(probe.elapsed_ms, (self._idle_timeout or 0) // _SILENCES_PER_TIMEOUT)
+        credit, self._since_any_row_ms = min(self._since_any_row_ms, longest), 0
+        return credit
+
+    def _is_idle(self, ms: int | None) -> bool:
+        return ms is not None and self._idle_timeout is not None and ms >= self._idle_timeout
+
+    def _horizon(
+        self, likely: dict[Input, int], quiet_ms: dict[Input, int], elapsed_ms: int
+    ) -> int:
+        """When every input is idle, it goes on from the newest time at the clock's rate."""
+        active = [time for name, time in likely.items() if not self._is_idle(quiet_ms.get(name))]
+        if active or not likely:
+            return min(active, default=BEFORE_ALL)
+        self._drift_ms += min(elapsed_ms, min(quiet_ms.values()) - (self._idle_timeout or 0))
+        return max(likely.values()) + self._drift_ms

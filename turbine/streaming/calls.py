@@ -1,0 +1,258 @@
+"""Calling a handler or a callback, so that what it does counts whole or not at all."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from turbine.errors import TurbineError
+from turbine.runtime.group_state import Numbers
+from turbine.streaming import failures, results
+from turbine.streaming.effects import Feed
+from turbine.streaming.messages import OFFSET, with_offsets
+from turbine.streaming.origins import Origins, Run, is_revised
+from turbine.streaming.outages import ErrorTypes, Patience
+from turbine.streaming.state import TurbineState
+from turbine.streaming.subscription import Subscription
+from turbine.streaming.window_set import WindowSet
+from turbine.windowing.definitions import Windowing
+from turbine.windowing.open_windows import OpenWindows
+from turbine.windowing.times import Rejected, Rows, keep_rows
+from turbine.windowing.watermark import Origin
+
+LARGE_BATCH = 100  # rows. If so many all fail alike, it is not the rows that are at fault.
+
+Reject = Callable[[pa.RecordBatch, list[str]], None]
+
+
+@dataclass
+class FromPartition:
+    """The rows in hand are a batch of messages."""
+
+    partition: int
+    backlog: int  # about how many more messages are waiting
+    origins: Origins | None
+    piece: pa.RecordBatch  # that the handler was given
+    traced: list[bool] = field(default_factory=list)  # whether each call of `runs` succeeded
+
+    def runs(self, rows: pa.RecordBatch) -> list[Run]:
+        """The origins of rows that the handler has made. It may have kept no way to tell."""
+        if self.origins is None:
+            return [Run((), 0, len(rows))]
+        position = rows.schema.get_field_index(OFFSET)
+        offsets = rows.column(position) if position >= 0 else self.piece[OFFSET]
+        is_traced = len(offsets) == len(rows) and offsets.type == pa.int64()
+        self.traced.append(is_traced := is_traced and not offsets.null_count)
+        if is_traced:
+            return self.origins.runs(offsets.to_numpy())
+        first, *others = self.origins.runs(self.piece[OFFSET].to_numpy())
+        return [Run(() if others else first.origin, 0, len(rows))]
+
+    def without_revisions(self, rows: pa.RecordBatch) -> tuple[pa.RecordBatch, Rejected | None]:
+        """An earlier step's revision replaces a row that a window here cannot take back."""
+        if self.origins is None or not self.origins.has_revisions:
+            return rows, None
+        is_revision = np.zeros(len(rows), np.bool_)
+        for origin, start, stop in self.runs(rows):
+            is_revision[start:stop] = is_revised(origin)
+        reason = (
+            "it revises an earlier step's result, which would then count twice; roll that window "
+            "up in its own callback"
+        )
+        revisions = keep_rows(rows, is_revision)
+        return keep_rows(rows, ~is_revision), Rejected(revisions, [reason] * len(revisions))
+
+
+class FromWindow(NamedTuple):
+    """The rows in hand are a window's results."""
+
+    windows: OpenWindows
+    is_early: bool
+    is_replay: bool = False  # they were emitted before, and only their effects are wanted
+
+
+class _Update(NamedTuple):
+    windows: OpenWindows
+    size: int
+    rows: Rows | None
+    unusable: list[Rejected]
+
+
+class Caller:
+    """It owns the handler's state, through which the user's code reaches the windows."""
+
+    def __init__(
+        self,
+        subscription: Subscription,
+        windows: WindowSet,
+        values: pa.Table | None,
+        reject: Reject,
+        patience: Patience,
+    ) -> None:
+        self._subscription, self._windows = subscription, windows
+        self.reject, self._patience = reject, patience
+        self._tolerates = subscription.on_error == "dead_letter"
+        self.state = TurbineState(self._update_window, values)
+        self.source: FromPartition | FromWindow  # set before each call
+        self.waited_seconds = 0.0  # for outages
+        self.has_left_rows = False  # in a window, by a call that failed; staged ones are undone
+        self._updates: list[_Update] = []
+        self._next_update = 0
+
+    @property
+    def _is_held(self) -> bool:
+        return isinstance(self.source, FromWindow) and self.source.is_early
+
+    def _update_window(self, window: Windowing, data: Any) -> None:
+        windows, source = self._windows.of(window), self.source
+        depth = 1 + (source.windows.depth or 0) if isinstance(source, FromWindow) else 0
+        windows.depth = max(depth, windows.depth or 0)
+        batch = with_offsets(data, window.references)
+        if not len(batch):
+            return
+        if self._next_update < len(self._updates):  # an attempt before an outage has added them
+            earlier = self._updates[self._next_update]
+            if (earlier.windows, earlier.size) != (windows, len(batch)):
+                raise TurbineError(
+                    f"after an outage the window {window.name!r} was given other rows than before "
+                    "it, which cannot be taken back; run the app again, or subscribe with "
+                    'on_error="dead_letter"'
+                )
+        else:
+            size, revisions = len(batch), None
+            if isinstance(source, FromPartition):
+                batch, revisions = source.without_revisions(batch)
+            rows, unusable = windows.read(batch, is_fed=isinstance(source, FromWindow))
+            is_all = rows is None and len(batch) >= LARGE_BATCH
+            if unusable and is_all and not windows.watermark.has_rows:
+                raise failures.no_usable_time(window.name, len(batch), unusable.reasons[0])
+            # Rows that are only held are staged too, so that one that would fail does so now.
+            if rows is not None and (self._tolerates or not self._is_held):
+                windows.add(rows, staged=self._tolerates)
+            self._updates.append(
+                _Update(windows, size, rows, [*filter(None, [revisions, unusable])])
+            )
+        self._next_update += 1
+
+    def call(self, function: Callable[..., Any], *args: Any) -> list[pa.RecordBatch]:
+        """What the user's code returns, once no outage is in its way. `commit` has to follow."""
+        wait = None
+        try:
+            while True:
+                self._next_update = 0
+                try:
+                    return results.as_batches(function(*args))
+                except Exception as error:
+                    self._roll_back()
+                    wait = wait or self._patience.for_one_outage(self._subscription)
+                    if not (
+                        failures.is_outage(error, self._subscription) and self._wait(wait, error)
+                    ):
+                        raise
+        except Exception:
+            self.has_left_rows, self._updates = bool(self._updates), []
+            raise
+
+    def _wait(self, wait: Callable[[str], bool], error: Exception) -> bool:
+        started = time.monotonic()
+        may_retry = wait(failures.describe(error))
+        self.waited_seconds += time.monotonic() - started
+        return may_retry
+
+    def _roll_back(self) -> None:
+        self.state._roll_back()
+        if self._tolerates or self._is_held:
+            for windows in self._windows:
+                windows.discard()
+            self._updates = []
+
+    def commit(self) -> list[Feed]:
+        """Make the last call count. Returns the rows that it fed, if they are to be held apart."""
+        self.state._commit()
+        if not self._updates:
+            return []
+        updates, self._updates, held = self._updates, [], []
+        rejected = [(update.windows, each) for update in updates for each in update.unusable]
+        for windows, _, rows, _ in updates:
+            if rows is not None:
+                self._note_times(windows, rows)
+                if self._is_held:
+                    windows.note_change(rows)
+                    held.append(Feed(windows.window.name, rows))
+                    rejected += ((windows, late) for late in windows.late_among(rows))
+        for windows in dict.fromkeys(update.windows for update in updates):
+            if self._is_held:
+                windows.discard()
+            else:
+                rejected += ((windows, late) for late in windows.commit())
+        if not (isinstance(self.source, FromWindow) and self.source.is_replay):
+            for windows, (batch, reasons) in rejected:
+                self.reject(batch, [f"{r} (window {windows.window.name!r})" for r in reasons])
+        return held
+
+    def _note_times(self, windows: OpenWindows, rows: Rows) -> None:
+        source, watermark = self.source, windows.watermark
+        if isinstance(source, FromWindow):
+            watermark.add_fed(source.windows.window.name, rows.times)
+            if not source.is_early:
+                watermark.confirm_fed(source.windows.window.name, rows.latest)
+            return
+        by_origin: dict[Origin, list[Numbers]] = {}
+        for origin, start, stop in source.runs(rows.batch):
+            by_origin.setdefault(origin, []).append(rows.times[start:stop])
+        for origin, parts in by_origin.items():
+            times = np.concatenate(parts) if parts[1:] else parts[0]
+            watermark.add(source.partition, origin, times, source.backlog)
+
+    def isolating_failures(
+        self,
+        rows: pa.RecordBatch,
+        pieces: Sequence[tuple[int, int]],
+        attempt: Callable[[int, int], Any],
+        locate: Callable[[Exception, int, int], Exception],
+        doing: str = "",
+        tolerated: ErrorTypes = (Exception,),
+    ) -> Iterator[tuple[int, int, Any]]:
+        """The bounds and the result of each attempt on a piece of some rows that succeeds.
+
+        A piece that fails is tried again in halves, and a lone row is rejected, if that is allowed.
+        Rejections wait for a first success, as all the rows may turn out to fail alike.
+        """
+        stack, has_succeeded = list(reversed(pieces)), False
+        failed: list[tuple[int, str]] = []
+        kinds: set[type] = set()
+
+        def reject_failed() -> None:
+            for row, reason in failed:
+                self.reject(rows.slice(row, 1), [reason + doing])
+            failed.clear()
+
+        while stack:
+            start, stop = stack.pop()
+            try:
+                result = attempt(start, stop)
+            except Exception as error:
+                is_the_data = failures.is_the_data(error, self._subscription)
+                if not (self._tolerates and is_the_data and isinstance(error, tolerated)):
+                    if (located := locate(error, start, stop)) is error:
+                        raise
+                    raise located from error
+                if stop - start > 1:
+                    stack += [((start + stop) // 2, stop), (start, (start + stop) // 2)]
+                    continue
+                failed.append((start, failures.describe(error)))
+                kinds.add(type(error))
+                if (
+                    not has_succeeded
+                    and len(failed) == len(rows) >= LARGE_BATCH
+                    and len(kinds) == 1
+                ):
+                    raise failures.all_alike(locate(error, 0, len(rows)), len(rows)) from error
+            else:
+                has_succeeded = True
+                reject_failed()
+                yield start, stop, result
+        reject_failed()

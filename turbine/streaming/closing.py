@@ -1,0 +1,247 @@
+"""Closing a handler's windows, early or for good, and giving their results to the callbacks."""
+
+import itertools
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from turbine.errors import TurbineError
+from turbine.streaming import failures
+from turbine.streaming.calls import Caller, FromWindow
+from turbine.streaming.effects import Effect, Effects
+from turbine.streaming.subscription import Subscription
+from turbine.streaming.window_set import WindowSet
+from turbine.windowing.cells import END, REVISION
+from turbine.windowing.open_windows import OpenWindows, Results
+from turbine.windowing.times import AFTER_ALL, BEFORE_ALL
+from turbine.windowing.watermark import Probe
+
+_log = logging.getLogger("turbine")
+_SECONDS_BETWEEN_NOTES = 10
+
+
+class _Replay(NamedTuple):
+    """Results that still stand, but whose effects were taken back with those of a revised one."""
+
+    end: int
+    source: FromWindow
+    rows: pa.RecordBatch
+    ids: list[int]
+
+
+class Closer:
+    def __init__(
+        self,
+        subscription: Subscription,
+        windows: WindowSet,
+        caller: Caller,
+        effects: Iterable[Effect],
+        publish: Callable[[list[pa.RecordBatch], bool], None],
+        counts: Counter[str],
+    ) -> None:
+        self._subscription, self._windows, self._caller = subscription, windows, caller
+        self._publish, self._counts = publish, counts
+        self.effects = Effects(effects)
+        for effect in self.effects:  # its window may have been removed, or have lost its rows
+            if not windows.has_early_results(effect.window):
+                self.effects.confirm(effect.window, list(effect.open_ids))
+        self.closings = 0  # which may happen with no new message
+        self.complete_until = AFTER_ALL  # a partition that is not known yet has only later rows
+        self._noted_at = -float(_SECONDS_BETWEEN_NOTES)
+
+    def advance(self, partitions: Collection[int]) -> None:
+        """Close the windows that confirmed times have passed."""
+        for windows in self._windows.feeders_first():
+            self._close(windows, self._reachable(windows, partitions), BEFORE_ALL)
+
+    def probe(self, partitions: Collection[int], probe: Probe) -> None:
+        """Also go past idle partitions, and emit the windows that are probably complete."""
+        for windows in self._windows.feeders_first():
+            is_binding = not windows.window.revises
+            watermark, horizon = windows.watermark.probe(partitions, probe, is_binding=is_binding)
+            limit = self.complete_until - windows.window.lateness_ms
+            watermark = max(min(watermark, limit), self._reachable(windows, partitions))
+            self._close(windows, watermark, min(horizon, limit))
+
+    def finish(self) -> None:
+        """Emit every open window."""
+        for windows in self._windows.feeders_first():
+            self._close(windows, BEFORE_ALL, AFTER_ALL)
+
+    def force(self, watermark: int) -> None:
+        for windows in self._windows.feeders_first():
+            self._close(windows, watermark, watermark, is_forced=True)
+
+    def _reachable(self, windows: OpenWindows, partitions: Collection[int]) -> int:
+        limit = self.complete_until - windows.window.lateness_ms
+        return min(windows.watermark.reachable(partitions), limit)
+
+    def _close(
+        self, windows: OpenWindows, watermark: int, horizon: int, *, is_forced: bool = False
+    ) -> None:
+        if not windows.window.revises:
+            watermark = max(watermark, windows.last_end() if horizon == AFTER_ALL else horizon)
+        if max(watermark, horizon) <= windows.watermark.value:
+            return
+        self._settle()
+        held = self.effects.held_for(windows.window.name)
+        if watermark > windows.watermark.value:
+            # Rows may still come from, or be taken back by, the open windows that feed this one.
+            feeders = map(self._windows.get, () if is_forced else windows.watermark.feeders)
+            starts = (each.first_start() for each in feeders if each and each is not windows)
+            watermark = min([watermark, *starts, *(rows.earliest for rows in held)])
+        for results in itertools.chain(
+            windows.close(watermark), windows.close_early(horizon, held)
+        ):
+            self._emit(windows, results)
+        self._settle()
+
+    def _settle(self) -> None:
+        """Add the rows that were held for results that have turned out to be final."""
+        for effect in self.effects.take_closed(waiting=self._windows.unclaimed):
+            self.closings += 1
+            for name, rows in effect.feeds:
+                if windows := self._windows.get(name):
+                    windows.add(rows, staged=False)
+                    windows.commit()  # the late ones were rejected when they were fed
+                    windows.watermark.confirm_fed(effect.window, rows.latest)
+
+    def _emit(self, windows: OpenWindows, results: Results) -> None:
+        self.effects.confirm(windows.window.name, results.confirmed.tolist())
+        if (rows := results.rows) is None:
+            return
+        self.closings += 1
+        revised = self._count_revisions(windows, rows)
+        self._counts["windows_closed"] += len(rows) - revised
+        source = FromWindow(windows, is_early=results.ids is not None)
+        ids = [] if results.ids is None else results.ids.tolist()
+        if revised and not windows.window.revises:
+            self.effects.confirm(windows.window.name, results.replaced.tolist())
+            rows, ids = self._without_revisions(source, rows, ids)
+            replays = []
+        else:
+            replays = self._take_back(windows.window.name, results.replaced.tolist())
+        # In the order of their ends, as they would have come had there been no early result.
+        done, ends = 0, rows[END].to_numpy() if replays else None
+        for replay in replays:
+            assert ends is not None
+            due = max(done, int(ends.searchsorted(replay.end)))
+            self._call_back(source, rows[done:due], ids[done:due], results.failure)
+            self._call_back(replay.source, replay.rows, replay.ids)
+            done = due
+        self._call_back(source, rows[done:] if done else rows, ids[done:], results.failure)
+
+    def _count_revisions(self, windows: OpenWindows, rows: pa.RecordBatch) -> int:
+        if rows.schema.get_field_index(REVISION) < 0:
+            return 0
+        count = int((rows[REVISION].to_numpy() > 0).sum())
+        if windows.window.revises:
+            self._counts["revisions"] += count
+            if time.monotonic() >= self._noted_at + _SECONDS_BETWEEN_NOTES:
+                self._noted_at = time.monotonic()
+                _log.warning(
+                    "%s revised results of the window %r, %d so far, as more of their rows came",
+                    *(self._subscription, windows.window.name, self._counts["revisions"]),
+                )
+        return count
+
+    def _without_revisions(
+        self, source: FromWindow, rows: pa.RecordBatch, ids: list[int]
+    ) -> tuple[pa.RecordBatch, list[int]]:
+        """A window that gives one result has any only if a window that feeds it was revised."""
+        is_first = rows[REVISION].to_numpy() == 0
+        reason = f"late: it would revise a result (closing {source.windows.window.name!r})"
+        revisions = rows.filter(pa.array(~is_first))
+        self._caller.reject(revisions, [reason] * len(revisions))
+        firsts = rows.filter(pa.array(is_first)).drop_columns([REVISION])
+        return firsts, list(itertools.compress(ids, is_first))
+
+    def _take_back(self, name: str, ids: list[int]) -> list[_Replay]:
+        """Undo what was done with some results, and return the others that have to be redone."""
+        effects, revised, replays = self.effects.take_back(name, ids), set(ids), []
+        for effect in reversed(effects):
+            for change in effect.changes:
+                self._caller.state._undo(change)
+            for feed in effect.feeds:
+                if fed := self._windows.get(feed.window):
+                    fed.note_change(feed.rows)
+        for effect in effects:
+            windows, start = self._windows.get(effect.window), 0
+            if windows is None:  # it has no owner, and has not been fed since the restart
+                continue
+            kinds = [
+                (end, effect.window == name and each in revised, each in effect.open_ids)
+                for end, each in zip(effect.results[END].to_pylist(), effect.ids, strict=True)
+            ]
+            for (end, is_revised, is_open), run in itertools.groupby(kinds):
+                piece = slice(start, start := start + len(list(run)))
+                if not is_revised:
+                    source = FromWindow(windows, is_open, is_replay=True)
+                    replays.append(_Replay(end, source, effect.results[piece], effect.ids[piece]))
+        return sorted(replays, key=lambda replay: replay.end)
+
+    def _call_back(
+        self,
+        source: FromWindow,
+        rows: pa.RecordBatch,
+        ids: list[int],
+        failure: Exception | None = None,
+    ) -> None:
+        """First results and revisions go in separate calls, to tell their output apart."""
+        has_revisions = rows.schema.get_field_index(REVISION) >= 0
+        kinds = (rows[REVISION].to_numpy() > 0).tolist() if has_revisions else []
+        if len(set(kinds)) > 1:
+            stop = 0
+            for _, run in itertools.groupby(kinds):
+                start, stop = stop, stop + len(list(run))
+                self._call_back(source, rows[start:stop], ids[start:stop], failure)
+        elif len(rows):
+            returned = self._call(source, rows, ids, failure)
+            try:
+                self._publish([] if source.is_replay else returned, any(kinds))
+            except TurbineError as error:
+                name = source.windows.window.name
+                raise failures.on_closing(error, self._subscription, name) from error
+
+    def _call(
+        self, source: FromWindow, rows: pa.RecordBatch, ids: list[int], failure: Exception | None
+    ) -> list[pa.RecordBatch]:
+        window, caller, returned = source.windows.window, self._caller, []
+        try:
+            arguments = (
+                None if failure or window.takes_batches else list(window.callback_arguments(rows))
+            )
+        except (OverflowError, ValueError):  # Python cannot hold some row's values
+            arguments = None
+
+        def attempt(start: int, stop: int) -> list[pa.RecordBatch]:
+            if failure:
+                raise failure
+            args = (
+                arguments[start] if arguments else next(window.callback_arguments(rows[start:stop]))
+            )
+            return caller.call(window.callback, caller.state, *args)
+
+        def locate(error: Exception, start: int, stop: int) -> Exception:
+            which: Any = arguments[start][0] if arguments else None
+            return failures.on_closing(error, self._subscription, window.name, which)
+
+        caller.source = source
+        pieces = (
+            [(0, len(rows))] if window.takes_batches else [(n, n + 1) for n in range(len(rows))]
+        )
+        doing = f" (closing {window.name!r})"
+        for start, stop, batches in caller.isolating_failures(rows, pieces, attempt, locate, doing):
+            changes = caller.state._changes() if source.is_early else []
+            feeds = caller.commit()
+            if changes or feeds:
+                own = ids[start:stop]
+                self.effects.add(
+                    Effect(window.name, rows[start:stop], own, set(own), changes, feeds)
+                )
+            returned += batches
+        return returned

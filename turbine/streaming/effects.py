@@ -1,0 +1,140 @@
+"""What callbacks did with early results, kept so that a revision can take it back.
+
+A revision replaces a result, so it must count once in `state` and in the windows that its callback
+feeds. Changes to state are made at once and undone if need be. Fed rows are held apart, as an
+aggregate cannot give a row back, and are added for good when the result's window has closed.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from turbine.packing import pack, unpack
+from turbine.windowing.times import Rows
+
+
+class Change(NamedTuple):
+    """Of one key of the state. Values are packed, and None if the key is absent."""
+
+    key: Hashable
+    before: bytes | None
+    after: bytes | None
+
+    def undone(self, now: bytes | None) -> bytes | None:
+        """The key's value without this change, even if the handler has changed it since."""
+        if now == self.after:
+            return self.before
+        if self.after is None:
+            return now
+        values = (None if each is None else unpack(each) for each in (now, *self[1:]))
+        value = _without(*values)
+        return None if value is None and now is None else pack(value)
+
+
+def _without(now: Any, before: Any, after: Any) -> Any:
+    """Take back an addition to a total, a list, a set or a dict of those. All else stays."""
+    if now == after:
+        return before
+    if _is_number(after) and all(each is None or _is_number(each) for each in (now, before)):
+        try:
+            return (now or 0) - (after - (before or 0))
+        except TypeError:  # a float and a decimal
+            return now
+    if type(now) is not type(after) or not isinstance(before, type(after) | None):
+        return now
+    before = before or type(after)() if isinstance(after, dict | list | set) else before
+    if isinstance(after, dict):
+        changed = (key for key in after if key in now and after[key] != before.get(key))
+        undone = {key: _without(now[key], before.get(key), after[key]) for key in changed}
+        gone = {key for key, value in undone.items() if value is None and key not in before}
+        return {key: value for key, value in (now | undone).items() if key not in gone}
+    if isinstance(after, list) and after[: len(before)] == before and now[: len(after)] == after:
+        return before + now[len(after) :]
+    return now - (after - before) if isinstance(after, set) else now
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Number) and not isinstance(value, bool)
+
+
+class Feed(NamedTuple):
+    window: str
+    rows: Rows
+
+
+@dataclass(eq=False)
+class Effect:
+    """What one call of a callback did."""
+
+    window: str
+    results: pa.RecordBatch  # that it was given
+    ids: list[int]  # of those
+    open_ids: set[int]  # of the ones whose windows are still open
+    changes: list[Change]
+    feeds: list[Feed]
+
+
+class Effects:
+    """In the order in which they were made."""
+
+    def __init__(self, stored: Iterable[Effect] = ()) -> None:
+        self._effects: dict[Effect, None] = {}
+        self._by_result: dict[tuple[str, int], Effect] = {}
+        self._feeding: defaultdict[str, dict[Effect, None]] = defaultdict(dict)  # by window
+        self._closed: dict[Effect, None] = {}
+        for effect in stored:
+            self.add(effect)
+
+    def __iter__(self) -> Iterator[Effect]:
+        return iter(self._effects)
+
+    def add(self, effect: Effect) -> None:
+        self._effects[effect] = None
+        self._by_result |= {(effect.window, each): effect for each in effect.open_ids}
+        for feed in effect.feeds:
+            self._feeding[feed.window][effect] = None
+        if not effect.open_ids:
+            self._closed[effect] = None
+
+    def _remove(self, effect: Effect) -> None:
+        del self._effects[effect]
+        self._closed.pop(effect, None)
+        for each in effect.open_ids:
+            del self._by_result[effect.window, each]
+        for feed in effect.feeds:
+            self._feeding[feed.window].pop(effect, None)
+
+    def held_for(self, window: str) -> list[Rows]:
+        effects = self._feeding.get(window, ())
+        return [feed.rows for each in effects for feed in each.feeds if feed.window == window]
+
+    def confirm(self, window: str, ids: Iterable[int]) -> None:
+        """These early results have turned out to be final."""
+        for each in ids if self._by_result else ():
+            if effect := self._by_result.pop((window, each), None):
+                effect.open_ids.remove(each)
+                if not effect.open_ids:
+                    self._closed[effect] = None
+
+    def take_closed(self, waiting: Collection[str]) -> list[Effect]:
+        """Those that can no longer be taken back, unless they feed a window that is `waiting`."""
+        closed = [e for e in self._closed if not any(f.window in waiting for f in e.feeds)]
+        for effect in closed:
+            self._remove(effect)
+        return closed
+
+    def take_back(self, window: str, ids: Iterable[int]) -> list[Effect]:
+        """Those of some results, and later ones that built on the same keys of the state."""
+        direct = {self._by_result.get((window, each)) for each in ids} - {None}
+        taken, keys = [], set[Hashable]()
+        for effect in self._effects if direct else ():
+            if effect in direct or any(change.key in keys for change in effect.changes):
+                keys.update(change.key for change in effect.changes)
+                taken.append(effect)
+        for effect in taken:
+            self._remove(effect)
+        return taken

@@ -1,0 +1,95 @@
+"""The columns named `_kafka_*` of a returned batch, as a Kafka message's key, time and headers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine import functions as fn
+from turbine.errors import ExpressionError
+from turbine.runtime.program import Program
+from turbine.streaming.failures import UnwritableError
+from turbine.streaming.messages import HEADERS, KEY, TIME, Headers
+from turbine.streaming.origins import HEADER
+from turbine.streaming.transport import Outgoing
+from turbine.windowing.times import as_epoch_ms
+
+_PREFIX = "_kafka_"
+_AS_TEXT = Program(fn.cast("key", "str"))
+_BYTES_PER_HEADER = 10  # at most, for the lengths of its name and value
+
+
+def payload_of(batch: pa.RecordBatch) -> pa.RecordBatch:
+    kept = [n for n, name in enumerate(batch.schema.names) if not name.startswith(_PREFIX)]
+    if len(kept) == batch.num_columns:
+        return batch
+    if not kept:
+        raise ExpressionError(
+            f"cannot publish only {', '.join(batch.schema.names)}: they go beside a message's "
+            "value and not in it; return another column too, or give one of these another name"
+        )
+    return batch.select(kept)
+
+
+def with_envelope(messages: Outgoing, batch: pa.RecordBatch) -> Outgoing:
+    """Keys that the messages already have take precedence."""
+    names = batch.schema.names
+    if KEY in names and messages.keys is None and batch[KEY].null_count < len(batch):
+        messages = messages._replace(keys=as_bytes(batch[KEY]))
+    if TIME in names:
+        messages = messages._replace(times=_timestamps(batch[TIME]))
+    if HEADERS in names:
+        messages = messages._replace(headers=list(map(_headers, batch[HEADERS].to_pylist())))
+    return messages
+
+
+def as_bytes(keys: pa.Array) -> list[bytes | None]:
+    if dtypes.logical(keys.type) != dtypes.BINARY:
+        keys = _AS_TEXT(pa.record_batch({"key": keys})).cast(pa.large_binary())
+    return list(keys.to_pylist())
+
+
+def _timestamps(given: pa.Array) -> list[int | None]:
+    times = as_epoch_ms(given, TIME).view(pa.int64()).to_pylist()
+    if times.count(None) > given.null_count or min(filter(None, times), default=0) < 0:
+        raise UnwritableError(f"{TIME} is no time from 1970 on, which a Kafka message needs")
+    # To Kafka's client, zero means the present.
+    return [1 if time == 0 else time for time in times] if 0 in times else times
+
+
+def _headers(given: Any) -> Headers | None:
+    """A map or a struct, whose values are text or bytes."""
+    if given is None:
+        return None
+    # Rows that are dicts become a struct with all their names, so there a null means no header.
+    pairs = [p for p in given.items() if p[1] is not None] if isinstance(given, Mapping) else given
+    headers: Headers = []
+    for pair in pairs if isinstance(pairs, list) else [None]:
+        match pair:
+            case (str(name), str() | bytes() | None as value):
+                if name != HEADER:
+                    headers.append((name, value.encode() if isinstance(value, str) else value))
+            case _:
+                raise ExpressionError(
+                    f"{HEADERS} is a map of text to bytes or text, not {given!r:.200}"
+                )
+    return headers
+
+
+def check_sizes(messages: Outgoing, most: int) -> None:
+    values, keys, headers = messages.values, messages.keys, messages.headers
+    longest = max(map(len, values)) + max(map(len, filter(None, keys or ())), default=0)
+    if headers or (longest > most and keys):
+        sizes = list(map(len, values))
+        for row, key in enumerate(keys or ()):
+            sizes[row] += len(key or b"")
+        for row, pairs in enumerate(headers or ()):
+            for name, value in pairs or ():
+                sizes[row] += _BYTES_PER_HEADER + len(name.encode()) + len(value or b"")
+        longest = max(sizes)
+    if longest > most:
+        raise UnwritableError(
+            f"a row of {longest:,} bytes is too large for a message, which holds {most:,}; if the "
+            "topic takes more, raise message.max.bytes in kafka_config"
+        )

@@ -1,0 +1,119 @@
+"""Finding a topic's file again after it has been rotated."""
+
+import contextlib
+import itertools
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+import msgspec
+
+_CHECKED_BYTES = 1024
+_COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zip", ".lz4")
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
+
+
+class Position(msgspec.Struct, frozen=True):
+    line: _Count = 0  # among all the topic's lines, in this file and those before it
+    byte: _Count = 0
+    # Of the bytes just before, which shows whether a file is still the one that was read.
+    checksum: int = msgspec.field(default=0, name="witness")
+    inode: int | None = None
+
+    @classmethod
+    def of(cls, file: BinaryIO, line: int, byte: int) -> "Position":
+        checksum = zlib.crc32(bytes_before(file, byte))
+        return cls(line, byte, checksum, os.fstat(file.fileno()).st_ino)
+
+    def is_in(self, file: BinaryIO) -> bool:
+        before = bytes_before(file, self.byte)
+        return file.tell() == self.byte and zlib.crc32(before) == self.checksum
+
+
+def bytes_before(file: BinaryIO, byte: int) -> bytes:
+    """It leaves the file at that byte, if the file is so long."""
+    file.seek(max(0, byte - _CHECKED_BYTES))
+    return file.read(min(byte, _CHECKED_BYTES))
+
+
+def size_of(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def is_compressed(path: Path) -> bool:
+    return path.suffix in _COMPRESSIONS
+
+
+def _opened_at(path: Path, position: Position) -> BinaryIO | None:
+    with contextlib.suppress(FileNotFoundError, IsADirectoryError):
+        file = path.open("rb", buffering=1 << 16)
+        if position.is_in(file):
+            return file
+        file.close()
+    return None
+
+
+def find(topic: Path, position: Position, last_seen: Path) -> tuple[Path, BinaryIO] | None:
+    """The file that a position is in, opened: the topic's own, or the same one under a new name."""
+    own = _opened_at(topic, position)
+    if position.inode is None or (own and position.inode == os.fstat(own.fileno()).st_ino):
+        return (topic, own) if own else None
+    # A new file with the same lines has been saved over the old, unless that was plainly rotated.
+    others: Iterable[Path] = _rotated(topic) if own and position.byte else _nearby(topic)
+    if not position.byte:  # with no bytes to compare, an inode may have gone to any other file
+        others = (path for path in others if path.name.startswith(topic.name))
+    for path in itertools.chain([last_seen], others):
+        with contextlib.suppress(FileNotFoundError):
+            if path.stat().st_ino == position.inode and (file := _opened_at(path, position)):
+                if own:
+                    own.close()
+                return path, file
+    return (topic, own) if own else None
+
+
+def find_copy(topic: Path, position: Position) -> tuple[Path, Position] | None:
+    """The latest rotated file that has the lines which were read, and the position in it."""
+    for path in reversed(_rotated(topic)):
+        if file := _opened_at(path, position):
+            with file:
+                return path, Position.of(file, position.line, position.byte)
+    return None
+
+
+def later(topic: Path, path: Path) -> list[Path]:
+    """The files that came after one, in order. The last is the topic's own."""
+    if path == topic:
+        return []
+    rotated = _rotated(topic)
+    after = rotated[rotated.index(path) + 1 :] if path in rotated else []
+    return [*after, topic] if topic.exists() else after
+
+
+def _nearby(topic: Path) -> Iterator[Path]:
+    """The files in the topic's folder, and in the folders directly within that."""
+    yield from topic.parent.glob("*")
+    yield from topic.parent.glob("*/*")
+
+
+def _rotated(topic: Path) -> list[Path]:
+    """Those named with a number or a date, as in `in.jsonl.1`, oldest first.
+
+    A name that ends in `.jsonl` is that of another topic.
+    """
+    stem, mark = re.escape(topic.stem), r"[._-](\d[\d._:T-]*)"
+    compressed = "|".join(map(re.escape, _COMPRESSIONS))
+    name = re.compile(rf"{stem}\.jsonl{mark}(?:{compressed})?")
+    ages = {}
+    for path in topic.parent.glob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            if match := name.fullmatch(path.name):
+                # A small number counts how many rotations ago it was.
+                is_count = match[1].isdecimal() and len(match[1]) < 6
+                ages[path] = path.stat().st_mtime_ns, -int(match[1]) if is_count else 0, match[1]
+    return sorted(ages, key=ages.__getitem__)

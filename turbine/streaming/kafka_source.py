@@ -1,0 +1,261 @@
+"""Reading some partitions of a Kafka topic from given positions."""
+
+import itertools
+import logging
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+from confluent_kafka.admin import OffsetSpec
+
+from turbine.streaming.kafka import KafkaTransport
+from turbine.streaming.kafka_clients import CONSUMING, is_retriable
+from turbine.streaming.kafka_inbox import Inbox
+from turbine.streaming.kafka_order import TimeOrder
+from turbine.streaming.messages import Messages
+from turbine.streaming.subscription import Subscription
+from turbine.streaming.transport import Ends, Offsets
+
+_log = logging.getLogger("turbine.kafka")
+_AT_A_TIME = 500  # messages; their objects are gone again before they leave the cache
+_LINGER_SECONDS, _FETCH_SECONDS = 0.05, 0.005  # the wait for a batch to fill, and for one fetch
+_TURN_SECONDS = 0.05  # after which checkpoints, other subscriptions and a stop have theirs
+# A client takes longer than this to go from a topic to a new one of the same name.
+_TRUSTED_ID_SECONDS = 0.5
+_SPARE_MESSAGES, _LEAST_SPARE = 100_000, 5000  # that may wait beyond a batch: in all, and in each
+
+_READER = {
+    # Fetching only a little ahead keeps messages in the CPU's cache, which halves their cost.
+    "queued.min.messages": 10_000,
+    "max.partition.fetch.bytes": 1 << 18,
+    "fetch.queue.backoff.ms": 2,
+    "enable.auto.offset.store": False,
+    "session.timeout.ms": 6000,  # unused, but it may not exceed a user's max.poll.interval.ms
+}
+
+
+class Position(NamedTuple):
+    """The next offset of a partition, and what shows that its log is the one that was read."""
+
+    offset: int
+    epoch: int | None = None  # of the leader that wrote the message before
+    topic_id: str | None = None
+
+
+class TopicReplacedError(Exception):
+    """The topic is no longer the one that a source began to read. Another has to take over."""
+
+
+class KafkaSource:
+    """A partition with no position is new. `on_gap` is told of messages that are gone."""
+
+    def __init__(
+        self,
+        transport: KafkaTransport,
+        subscription: Subscription,
+        group: str,
+        stored: Mapping[int, Position | None],
+        first_partitions: int,
+        on_gap: Callable[[str], None],
+        event_time: Callable[[int], int | None],
+    ) -> None:
+        self._transport, self._clients = transport, transport.clients
+        self._topic, self._on_gap = subscription.topic, on_gap
+        self._keeps_headers = subscription.input_format == "avro"
+        self._limits: Offsets | None = None
+        self._inboxes: dict[int, Inbox] = {}
+        self._paused: set[int] = set()
+        self._resets: dict[int, KafkaError] = {}  # of the partitions that can fetch no further
+        self._order = TimeOrder(stored, event_time)
+        self._checked_at, self._topic_id = time.monotonic(), transport.find_id(self._topic)
+        self.ends = transport.find_ends(self._topic)  # the latest that are known
+        self.positions = self._start(stored, first_partitions)
+        # It joins no group, but librdkafka wants the name of one.
+        fixed = CONSUMING | {"group.id": group, "auto.offset.reset": "error"}
+        self._consumer = self._clients.make(Consumer, _READER, fixed)
+        self._consumer.incremental_assign(list(map(self._assignment, self.positions)))
+
+    def _assignment(self, partition: int) -> TopicPartition:
+        """Given the epoch, the client checks that the log has not been cut back and regrown."""
+        offset, epoch, _ = self.positions[partition]
+        known = {} if epoch is None else {"leader_epoch": epoch}
+        return TopicPartition(self._topic, partition, offset, **known)
+
+    def _start(
+        self, stored: Mapping[int, Position | None], first_partitions: int
+    ) -> dict[int, Position]:
+        """A partition that was added after the group began is always read from its start."""
+        first = self._transport.find_offsets(self._topic, stored, OffsetSpec.earliest())
+        skips_past = self._clients.config.get("auto.offset.reset") in ("latest", "largest", "end")
+        positions = {}
+        for partition, position in stored.items():
+            offset, epoch, end = first[partition], None, self.ends.written[partition]
+            if position is None:
+                if skips_past and partition < first_partitions:
+                    offset = self.ends.readable[partition]
+            elif self._topic_id and position.topic_id not in (None, self._topic_id):
+                self._gap(partition, position.offset, "the topic was deleted and made anew")
+            elif position.offset < offset:
+                self._gap(partition, position.offset, f"messages before {offset} have expired")
+            else:
+                if position.offset > end:
+                    self._gap(partition, position.offset, f"its log now ends at {end}")
+                offset, epoch = min(position.offset, end), position.epoch
+            positions[partition] = Position(offset, epoch, self._topic_id)
+        return positions
+
+    def _gap(self, partition: int, offset: int, why: str) -> None:
+        self._on_gap(
+            f"the app is to go on from offset {offset} of topic {self._topic!r}, partition "
+            f"{partition}, which the broker does not hold: {why}"
+        )
+
+    @property
+    def partitions(self) -> list[int]:
+        return list(self.positions)
+
+    def poll(self, most: int) -> Iterator[Messages]:
+        self._fill(most)
+        until = time.monotonic() + _TURN_SECONDS
+        while time.monotonic() < until and (partition := self._choose(most)) is not None:
+            self._check_id()
+            messages = self._inboxes[partition].take(most)
+            yield messages
+            last = int(messages.offsets[-1])
+            epoch = self._inboxes[partition].epoch_of(last)
+            self.positions[partition] = Position(last + 1, epoch, self._topic_id)
+            self._order.note_read(partition)
+            self._pass_empty_inboxes()
+        self._pass_empty_inboxes()
+        self._limit_fetching(most)
+        for partition in self._resets.keys() - self._inboxes.keys():
+            self._go_past_gap(partition)
+
+    def _choose(self, most: int, *, only_full: bool = False) -> int | None:
+        opened_by = -1.0 if only_full else time.monotonic() - _LINGER_SECONDS
+        ready = [
+            partition
+            for partition, inbox in self._inboxes.items()
+            if len(inbox) >= (1 if inbox.opened_at <= opened_by else most)
+        ]
+        if not ready:
+            return None
+        return self._order.choose(
+            self._inboxes, ready, self.lag(self._limits or self.ends.readable)
+        )
+
+    def _pass_empty_inboxes(self) -> None:
+        for partition in [p for p, inbox in self._inboxes.items() if not len(inbox)]:
+            position = self.positions[partition]
+            if (end := self._inboxes[partition].end) > position.offset:
+                self._check_id()
+                self.positions[partition] = position._replace(offset=end)
+            del self._inboxes[partition]
+
+    def _fill(self, most: int) -> None:
+        """Take messages until the partition that is next has a batch, or no more are coming."""
+        until, timeout = time.monotonic() + _LINGER_SECONDS, 0.0
+        while self._choose(most, only_full=True) is None:
+            if not self._take(timeout) or time.monotonic() >= until:
+                return
+            timeout = _FETCH_SECONDS
+
+    def _take(self, timeout: float) -> bool:
+        """Move a few messages to their inboxes. Returns whether more may be waiting."""
+        polled = self._consumer.consume(_AT_A_TIME, timeout)
+        has_events = any(map(Message.error, polled))
+        messages = [each for each in polled if not each.error()] if has_events else polled
+        for partition, run in itertools.groupby(messages, Message.partition):
+            self._inbox(partition).add(list(run))
+        for event in filter(Message.error, polled if has_events else ()):
+            self._handle(event)
+        return len(polled) == _AT_A_TIME
+
+    def _inbox(self, partition: int) -> Inbox:
+        if partition not in self._inboxes:
+            limit = None if self._limits is None else self._limits[partition]
+            self._inboxes[partition] = Inbox(partition, limit, keeps_headers=self._keeps_headers)
+        return self._inboxes[partition]
+
+    def _limit_fetching(self, most: int) -> None:
+        """Stop fetching the partitions that are ahead in time, while they have plenty waiting."""
+        spare = max(_LEAST_SPARE, _SPARE_MESSAGES // len(self.positions))
+        paused = {
+            partition
+            for partition, inbox in self._inboxes.items()
+            if len(inbox) >= most + (spare // 2 if partition in self._paused else spare)
+        }
+        for change, partitions in (
+            (self._consumer.pause, paused - self._paused),
+            (self._consumer.resume, self._paused - paused),
+        ):
+            if partitions:
+                change([TopicPartition(self._topic, partition) for partition in partitions])
+        self._paused = paused
+
+    def _handle(self, event: Any) -> None:
+        error = event.error()
+        if error.code() == KafkaError._PARTITION_EOF:  # which lies past the marks of transactions
+            self._inbox(event.partition()).pass_to(event.offset())
+            return
+        self._checked_at = 0.0
+        if error.code() == KafkaError._AUTO_OFFSET_RESET:
+            self._resets[event.partition()] = error
+        elif is_retriable(error):
+            problem = self._clients.error(f"reading {self._topic!r} will be retried", error)
+            _log.warning("%s", problem)
+        else:
+            raise self._clients.error(f"cannot read the topic {self._topic!r}", error)
+
+    def _go_past_gap(self, partition: int) -> None:
+        self._check_id()
+        offset, epoch, _ = self.positions[partition]
+        first = self._transport.find_offsets(self._topic, [partition], OffsetSpec.earliest())
+        end = self._transport.find_ends(self._topic).written[partition]
+        # The client names the offset at which the logs part only in its message.
+        if cut := re.search(r"broker end offset is (\d+)", self._resets.pop(partition).str()):
+            start, epoch = max(first[partition], int(cut[1])), None
+            if start < offset:
+                self._gap(partition, offset, f"its log was cut back to {start} by a new leader")
+            start = min(start, offset)
+        elif offset < first[partition]:
+            start, epoch = first[partition], None
+            self._gap(partition, offset, f"messages before {start} have expired")
+        elif (start := min(offset, end)) < offset:
+            self._gap(partition, offset, f"its log now ends at {end}")
+        self.positions[partition] = Position(start, epoch, self._topic_id)
+        self._consumer.incremental_unassign([TopicPartition(self._topic, partition)])
+        self._consumer.incremental_assign([self._assignment(partition)])
+
+    def _check_id(self) -> None:
+        """The client would go on in a new topic from the offsets of the old one, without a word."""
+        if time.monotonic() > self._checked_at + _TRUSTED_ID_SECONDS:
+            self._ask_for_id()
+
+    def _ask_for_id(self) -> None:
+        asked_at = time.monotonic()
+        if self._topic_id and self._transport.find_id(self._topic) != self._topic_id:
+            self._checked_at = 0.0
+            raise TopicReplacedError
+        self._checked_at = asked_at
+
+    def find_ends(self) -> Future[Ends]:
+        return self._transport.asker.submit(self._find_ends)
+
+    def _find_ends(self) -> Ends:
+        ends = self._transport.find_ends(self._topic)
+        self._ask_for_id()
+        self.ends = ends
+        return ends
+
+    def lag(self, ends: Offsets) -> dict[int, int]:
+        return {p: max(0, ends[p] - at.offset) for p, at in self.positions.items() if p in ends}
+
+    def stop_at(self, ends: Offsets) -> None:
+        self._limits = {partition: at.offset for partition, at in self.positions.items()} | ends
+
+    def close(self) -> None:
+        self._consumer.close()

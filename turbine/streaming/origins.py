@@ -1,0 +1,126 @@
+"""Where a published row came from, so that event time survives a hop through a topic.
+
+A topic that Turbine writes mixes the rows of its input's partitions. Each message therefore names
+its origin, and a window that reads the topic waits for every origin as it does for a partition.
+"""
+
+import functools
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from turbine.runtime.group_state import Numbers
+from turbine.windowing.watermark import UNKNOWN_ORIGIN, Origin
+
+T = TypeVar("T")
+
+HEADER = "turbine"  # of a Kafka message
+_FIELD = b',"_kafka_origin":"'  # the last of a line in a file, which has no headers
+# A header costs as much as the rest of writing a message. Messages with no key go to a partition
+# in long runs, so only every so many of them have one.
+LABEL_EVERY = 16
+# The last step of the origin of rows that a callback returned for a revised result.
+REVISED: Origin = ((1, 0),)
+
+_MOST_STEPS = 12  # topics may feed each other in a circle
+_MOST_SIBLINGS = 100_000
+_SPELLING = re.compile(rb"\d{1,10}/\d{1,6}(,\d{1,10}/\d{1,6})*")
+
+
+@functools.lru_cache(maxsize=4096)
+def spell(origin: Origin) -> bytes:
+    return ",".join(f"{index}/{count}" for index, count in origin[:_MOST_STEPS]).encode()
+
+
+@functools.lru_cache(maxsize=4096)
+def parse(text: bytes | None) -> Origin:
+    """Text that Turbine cannot have written names no origin."""
+    if not text or text.count(b",") >= _MOST_STEPS or not _SPELLING.fullmatch(text):
+        return ()
+    steps = (step.partition(b"/") for step in text.split(b","))
+    origin = tuple((int(index), int(count)) for index, _, count in steps)
+    return origin if sum(count for _, count in origin) <= _MOST_SIBLINGS else ()
+
+
+def is_revised(origin: Origin) -> bool:
+    return origin[-1:] == REVISED
+
+
+class Run(NamedTuple):
+    """Some neighbouring rows that share an origin."""
+
+    origin: Origin
+    start: int
+    stop: int
+
+
+class Origins(NamedTuple):
+    """Those of some messages: the first offset of each run of them, and its origin."""
+
+    offsets: Numbers
+    origins: list[Origin]
+
+    @property
+    def has_revisions(self) -> bool:
+        return any(map(is_revised, self.origins))
+
+    def runs(self, offsets: Numbers) -> list[Run]:
+        """For rows that came from the messages at these offsets."""
+        places = (self.offsets.searchsorted(offsets, "right") - 1).clip(0)
+        bounds = [0, *(np.flatnonzero(np.diff(places)) + 1).tolist(), len(places)]
+        return [Run(self.origins[places[a]], a, b) for a, b in itertools.pairwise(bounds)]
+
+
+class Labels:
+    """The origins that some of a partition's messages name, from which the others' follow."""
+
+    def __init__(self, every: int = LABEL_EVERY) -> None:
+        self._every = every
+        self._spans: list[tuple[int, int, Origin]] = []  # first and last offset
+
+    def add(
+        self, offsets: Numbers, carriers: Sequence[T], label: Callable[[T], bytes | None]
+    ) -> None:
+        """Each message has a carrier, such as its headers, that may hold a label."""
+        stop, numbers = 0, offsets.tolist()
+        for carrier, run in itertools.groupby(carriers):
+            start, stop = stop, stop + len(list(run))
+            if carrier and (origin := parse(label(carrier))):
+                first, before = numbers[start], self._spans[-1] if self._spans else None
+                if before and before[2] == origin and first - before[1] <= self._every:
+                    first = self._spans.pop()[0]
+                self._spans.append((first, numbers[stop - 1], origin))
+
+    def take(self, offsets: Numbers) -> Origins | None:
+        """The origins of the next messages. Those just beside a span may or may not be of it."""
+        if not self._spans:
+            return None
+        starts: dict[int, Origin] = {}
+        done, end = int(offsets[0]) - 1, int(offsets[-1])
+        for first, last, origin in [*self._spans, (end + 1, end + 1, ())]:
+            if done < min(first - 1, end):
+                starts[done + 1] = UNKNOWN_ORIGIN if first - done < 2 * self._every else ()
+            if first > end:
+                break
+            starts[first], done = origin, last
+        self._spans = [span for span in self._spans if span[1] > end]
+        return Origins(np.array(list(starts)), list(starts.values()))
+
+
+def labelled_lines(objects: Sequence[bytes], origin: Origin) -> list[bytes]:
+    ending = _FIELD + spell(origin) + b'"}'
+    return [each[:-1] + ending for each in objects]
+
+
+def split_lines(lines: list[bytes], offsets: Numbers) -> tuple[list[bytes], Origins | None]:
+    """Some lines without their origins, and those."""
+    if not any(_FIELD in line for line in lines):
+        return lines, None
+    found = [re.fullmatch(rb'(.*)%b([\d/,]+)"}\s*' % _FIELD, line) for line in lines]
+    labels = Labels(every=1)
+    labels.add(offsets, [match and match[2] for match in found], lambda label: label)
+    bare = [match[1] + b"}" if match else line for match, line in zip(found, lines, strict=True)]
+    return bare, labels.take(offsets)

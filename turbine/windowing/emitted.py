@@ -1,0 +1,115 @@
+"""Which open windows have been emitted early, so that each is emitted again only if it changes."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from turbine import aggregates as agg
+from turbine.arrow.arrays import from_numbers
+from turbine.runtime.group_state import Numbers
+from turbine.runtime.records import Records
+from turbine.windowing.cells import END, REVISION, ROWS, START
+
+_VERSION, _ID = "_window_version", "_window_id"
+_NONE: Numbers = np.empty(0, np.int64)
+
+
+class Comparison(NamedTuple):
+    """Some results, against the early ones. Those are named by their ids."""
+
+    is_new: NDArray[np.bool_]  # false if just this result has been emitted
+    revisions: Numbers
+    replaced: Numbers  # the early results that these revise
+    repeated: Numbers  # the early results that these repeat
+
+
+class Emitted:
+    """A row for each: its key and bounds, an id, its revision, and a version of its value.
+
+    A result takes the place of those of its key that lie within its bounds. That is one at most,
+    unless it is a session that has joined several.
+    """
+
+    def __init__(self, keys: Sequence[str], stored: pa.Table | None, next_id: int) -> None:
+        self._keys, self.table, self.next_id = list(keys), stored, next_id
+        self._added: list[pa.Table] = []
+        self._is_current = np.ones(len(stored or ()), np.bool_)
+
+    def compare(self, results: pa.RecordBatch, versions: Numbers, *, is_final: bool) -> Comparison:
+        """Forget the early results that these replace and, if they are final, those they repeat."""
+        is_new, revisions = np.ones(len(results), np.bool_), np.zeros(len(results), np.int64)
+        if self.table is None:
+            return Comparison(is_new, revisions, _NONE, _NONE)
+        early, later = self._pair(self.table, results)
+        found = self.table.take(early)
+        is_same = found[_VERSION].to_numpy() == versions[later]
+        for bound in (START, END):
+            is_same &= found[bound].to_numpy() == results[bound].to_numpy()[later]
+        is_new[later[is_same]] = False
+        np.maximum.at(revisions, later, found[REVISION].to_numpy() + 1)
+        self._is_current[early if is_final else early[~is_same]] = False
+        ids = found[_ID].to_numpy()
+        return Comparison(is_new, revisions, ids[~is_same], ids[is_same])
+
+    def _pair(self, table: pa.Table, results: pa.RecordBatch) -> tuple[Numbers, Numbers]:
+        """The positions of the early results that lie within some result, and of that result."""
+        starts, ends = results[START].to_numpy(), results[END].to_numpy()
+        early_starts, early_ends = table[START].to_numpy(), table[END].to_numpy()
+        near = np.flatnonzero(
+            self._is_current & (early_starts >= starts.min()) & (early_ends <= ends.max())
+        )
+        if not len(near):
+            return _NONE, _NONE
+        early_keys, keys = self._number_keys(table.take(near), results)
+        _, ranks = np.unique(np.concatenate([starts, early_starts[near]]), return_inverse=True)
+        places = np.concatenate([keys, early_keys]) * len(ranks) + ranks
+        order = np.argsort(places[: len(results)])
+        # For each early one, the last result that comes no later by key and start.
+        later = order[np.searchsorted(places[order], places[len(results) :], "right") - 1]
+        is_within = (keys[later] == early_keys) & (starts[later] <= early_starts[near])
+        is_within &= early_ends[near] <= ends[later]
+        return near[is_within], later[is_within]
+
+    @functools.cached_property
+    def _numbering(self) -> Records:
+        return Records(agg.Multi(agg.Count().alias(ROWS)), self._keys)
+
+    def _number_keys(self, early: pa.Table, results: pa.RecordBatch) -> list[Numbers]:
+        """Numbers that are equal where keys are, as an aggregator sees nulls and NaN."""
+        batches = [*early.combine_chunks().to_batches(), results]
+        if not self._keys:
+            return [np.zeros(len(early), np.int64), np.zeros(len(results), np.int64)]
+        *early_keys, keys = (self._numbering.number(each.select(self._keys)) for each in batches)
+        self._numbering.reset()
+        return [np.concatenate(early_keys), keys]
+
+    def add(self, results: pa.RecordBatch, versions: Numbers, revisions: Numbers) -> Numbers:
+        """Note some early results, and return their ids."""
+        ids, self.next_id = np.arange(len(results)) + self.next_id, self.next_id + len(results)
+        rows = results.select([*self._keys, START, END])
+        for name, values in ((_VERSION, versions), (REVISION, revisions), (_ID, ids)):
+            rows = rows.append_column(name, from_numbers(values))
+        self._added.append(pa.table(rows))
+        return ids
+
+    def forget_until(self, end: int) -> Numbers:
+        """Forget results whose windows are gone, as a revision took their rows. Returns the ids."""
+        if self.table is None:
+            return _NONE
+        is_gone = self._is_current & (self.table[END].to_numpy() <= end)
+        self._is_current &= ~is_gone
+        ids: Numbers = self.table[_ID].to_numpy()[is_gone]
+        return ids
+
+    def tidy(self) -> None:
+        """Bring `table` up to date, after a round of results."""
+        if not self._added and self._is_current.all():
+            return
+        kept = [] if self.table is None else [self.table.filter(self._is_current)]
+        table = pa.concat_tables([*kept, *self._added], promote_options="permissive")
+        self.table, self._added = table.combine_chunks() if len(table) else None, []
+        self._is_current = np.ones(len(table), np.bool_)

@@ -1,0 +1,63 @@
+"""How far one input has got in event time, when some of its rows come from fast clocks.
+
+No single time is trusted. The median of the latest rows is a time that most of the rows after it
+agree with, so a minority of fast clocks cannot move it. Fast rows also come in bursts, so while a
+backlog remains the median of a much longer stretch of rows has to agree too.
+"""
+
+import msgspec
+
+from turbine.runtime.group_state import Numbers
+from turbine.windowing.times import BEFORE_ALL
+
+RECENT_ROWS = 64
+# Every 61st time is a sample. It is a prime, so that senders who take turns are all sampled.
+SAMPLE_EVERY, MOST_SAMPLES = 61, 256
+
+
+def _median_of_last(times: list[int], count: int) -> int:
+    """The latest time that most of the last `count` rows have reached. Missing rows have not."""
+    last = sorted(times[-count:], reverse=True)
+    return last[count // 2] if count // 2 < len(last) else BEFORE_ALL
+
+
+class Progress(msgspec.Struct):
+    """It is part of a checkpoint, so a restart changes no decision."""
+
+    confirmed: int = BEFORE_ALL  # the input is known to have reached this time
+    rows: int = 0
+    recent: list[int] = []
+    samples: list[int] = []
+    behind_ms: int = 0  # how long it has been quiet while other inputs moved on
+
+    def add(self, times: Numbers) -> None:
+        first_sample = -self.rows % SAMPLE_EVERY
+        self.samples += times[first_sample::SAMPLE_EVERY].tolist()
+        self.recent += times[-RECENT_ROWS:].tolist()
+        del self.samples[:-MOST_SAMPLES], self.recent[:-RECENT_ROWS]
+        self.rows += len(times)
+        self.behind_ms = 0
+
+    def confirm(self, time: int) -> None:
+        self.confirmed = max(self.confirmed, time)
+
+    def recent_median(self) -> int:
+        return _median_of_last(self.recent, RECENT_ROWS)
+
+    def long_median(self, backlog: int) -> int:
+        """It looks back over a third of all the rows, which outvotes a burst of a tenth of them."""
+        samples = min(MOST_SAMPLES, (self.rows + backlog) // (3 * SAMPLE_EVERY))
+        return min(self.recent_median(), _median_of_last(self.samples, max(samples, 3)))
+
+    def uncontradicted(self, lateness_ms: int, *, skipped: int = 0, most: int = -BEFORE_ALL) -> int:
+        """The newest recent time that most of the rows after it are not too far behind.
+
+        The last `skipped` rows, and times above `most`, are only witnesses against others.
+        """
+        candidates = enumerate(self.recent[: len(self.recent) - skipped])
+        for position, time in sorted(candidates, key=lambda pair: pair[1], reverse=True):
+            followers = self.recent[position + 1 :]
+            behind = sum(follower < time - lateness_ms for follower in followers)
+            if time <= most and (not behind or 2 * behind < len(followers)):
+                return time
+        return BEFORE_ALL

@@ -1,0 +1,101 @@
+"""What a checkpoint holds of a window, and fitting that to a definition that may have changed."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+import pyarrow as pa
+
+from turbine.aggregates import Aggregate
+from turbine.errors import TurbineError
+from turbine.planner.grouping import Grouping
+from turbine.runtime import merging
+from turbine.windowing.definitions import Windowing
+from turbine.windowing.times import AFTER_ALL, BEFORE_ALL
+from turbine.windowing.watermark import StoredWatermark
+
+
+class ChangedError(TurbineError):
+    """Stored state was made by another definition, or is not as it was written."""
+
+
+class Members(msgspec.Struct):
+    """Which value each of the cells' partial aggregates belongs to, so that some can be kept."""
+
+    digests: dict[str, str]  # of each value, with the keys and the time
+    partials: dict[str, list[int]]  # the numbers of each value's
+    arguments: list[int]  # how many each partial has
+
+
+class WindowHeader(msgspec.Struct):
+    definition: dict[str, Any]
+    members: Members | None
+    watermark: StoredWatermark
+    arrivals: int
+    depth: int | None
+    is_persistent: bool
+    emitted_until: int = BEFORE_ALL  # windows that end by then were emitted as they now are
+    next_id: int = 0  # for an early result
+    # For a value that was added later, the last start of a window whose rows it may have missed.
+    incomplete_until: dict[str, int] = {}
+
+
+class StoredWindows(NamedTuple):
+    header: WindowHeader
+    cells: pa.Table | None
+    emitted: pa.Table | None
+
+    @property
+    def has_unemitted_rows(self) -> bool:
+        header = self.header
+        return header.is_persistent and bool(self.cells) and header.emitted_until < AFTER_ALL
+
+
+def definition_of(window: Windowing, values: Mapping[str, Aggregate]) -> dict[str, Any]:
+    """The parts of the definition that stored state must agree on. Expressions go by digest."""
+    return {
+        **window.lengths,
+        "time_column": window.time.name,
+        "key": list(window.keys),
+        "value": {name: value.kind for name, value in values.items()},
+        "expressions": window.grouping_of(values).fingerprint,
+    }
+
+
+def members_of(window: Windowing, values: Mapping[str, Aggregate], cells: Grouping) -> Members:
+    digests = {name: window.grouping_of({name: v}).fingerprint for name, v in values.items()}
+    return Members(digests, cells.uses, [len(need.args) for need in cells.needs])
+
+
+def check_fits(window: Windowing, header: WindowHeader) -> Members:
+    """The stored members. It raises unless whole aggregates are all that was added or removed."""
+    then, members = header.definition, header.members
+    kept = {name: value for name, value in window.values.items() if name in then.get("value", ())}
+    now = definition_of(window, kept or window.values)
+    if members and kept:
+        then = then | {"value": {name: then["value"][name] for name in kept}}
+        digests = (window.grouping_of({name: v}).fingerprint for name, v in kept.items())
+        if list(digests) == [members.digests.get(name) for name in kept]:
+            then["expressions"] = now["expressions"]
+    for name in then | now:
+        if then.get(name) == now.get(name):
+            continue
+        change = f"its {name} was {then.get(name)!r} and is now {now.get(name)!r}"
+        if name == "expressions":
+            change = "its expressions differ"
+        elif name == "value" and not members and kept and kept.keys() < then["value"].keys():
+            change += ", and this state is in format 1; run the app once before removing any"
+        raise ChangedError(f"the window {window.name!r} has changed: {change}")
+    return members or members_of(window, kept, window.lay_out(kept).cells.table.grouping)
+
+
+def with_new_members(
+    cells: pa.Table, then: Members, now: Grouping, kept: Collection[str]
+) -> pa.Table:
+    """Stored cells as they would be with other aggregates. Those that are new have had no rows."""
+    sources = {
+        new: old
+        for name in kept
+        for new, old in zip(now.uses[name], then.partials[name], strict=True)
+    }
+    return merging.rearranged(now, cells, sources, then.arguments)
