@@ -142,8 +142,8 @@ class Days:
             parts[start // ROLL_UP_MS * ROLL_UP_MS].append(count)
         outer = last_results([row for row in world.results if "k" not in row])
         found = {start: (row["rows"], row["peak"]) for (_, start, _), row in outer.items()}
-        if "gap_ms" in self.lengths:  # a session that is revised may leave a window with no rows
-            found = {start: found[start] for start in parts}
+        # A session that is revised may leave a window with no rows.
+        found = {start: values for start, values in found.items() if values != (None, None)}
         assert found == {start: (sum(each), max(each)) for start, each in parts.items()}
         uncounted = len(world.sent) - sum(counts.values())
         assert dict(world.processor.state.items()) == {

@@ -66,6 +66,14 @@ class References:
             positions.setdefault(name, []).append(position)
         return [_only(reference, positions) for reference in self.columns]
 
+    def missing_from(self, names: Sequence[str]) -> set[str]:
+        folded = {name.casefold() for name in names}
+        return {
+            name
+            for name, any_case in self.columns
+            if name not in names and not (any_case and name.casefold() in folded)
+        }
+
     def fields(self, signature: Signature) -> dict[Reference, pa.Field]:
         return dict(zip(self.columns, signature.fields, strict=True))
 

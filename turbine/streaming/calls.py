@@ -72,6 +72,7 @@ class FromWindow(NamedTuple):
     windows: OpenWindows
     is_early: bool
     is_replay: bool = False  # they were emitted before, and only their effects are wanted
+    is_emptied: bool = False  # their windows have lost all their rows, so no effect is wanted
 
 
 class _Update(NamedTuple):
@@ -146,7 +147,7 @@ class Caller:
                 try:
                     return results.as_batches(function(*args))
                 except Exception as error:
-                    self._roll_back()
+                    self.roll_back()
                     wait = wait or self._patience.for_one_outage(self._subscription)
                     if not (
                         failures.is_outage(error, self._subscription) and self._wait(wait, error)
@@ -162,7 +163,7 @@ class Caller:
         self.waited_seconds += time.monotonic() - started
         return may_retry
 
-    def _roll_back(self) -> None:
+    def roll_back(self) -> None:
         self.state._roll_back()
         if self._tolerates or self._is_held:
             for windows in self._windows:

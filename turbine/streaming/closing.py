@@ -12,10 +12,11 @@ import pyarrow as pa
 from turbine.errors import TurbineError
 from turbine.streaming import failures
 from turbine.streaming.calls import Caller, FromWindow
-from turbine.streaming.effects import Effect, Effects
+from turbine.streaming.effects import Effect, Effects, Feed
 from turbine.streaming.subscription import Subscription
 from turbine.streaming.window_set import WindowSet
 from turbine.windowing.cells import END, REVISION
+from turbine.windowing.definitions import Windowing
 from turbine.windowing.open_windows import OpenWindows, Results
 from turbine.windowing.times import AFTER_ALL, BEFORE_ALL
 from turbine.windowing.watermark import Probe
@@ -46,9 +47,14 @@ class Closer:
         self._subscription, self._windows, self._caller = subscription, windows, caller
         self._publish, self._counts = publish, counts
         self.effects = Effects(effects)
+        self._last_effect: Effect | None = None  # of the results in hand
         for effect in self.effects:  # its window may have been removed, or have lost its rows
             if not windows.has_early_results(effect.window):
                 self.effects.confirm(effect.window, list(effect.open_ids))
+            effect.feeds = [
+                Feed(name, fed.with_new_columns(rows) if (fed := windows.get(name)) else rows)
+                for name, rows in effect.feeds
+            ]
         self.closings = 0  # which may happen with no new message
         self.complete_until = AFTER_ALL  # a partition that is not known yet has only later rows
         self._noted_at = -float(_SECONDS_BETWEEN_NOTES)
@@ -103,21 +109,25 @@ class Closer:
     def _settle(self) -> None:
         """Add the rows that were held for results that have turned out to be final."""
         for effect in self.effects.take_closed(waiting=self._windows.unclaimed):
-            self.closings += 1
-            for name, rows in effect.feeds:
-                if windows := self._windows.get(name):
-                    windows.add(rows, staged=False)
-                    windows.commit()  # the late ones were rejected when they were fed
-                    windows.watermark.confirm_fed(effect.window, rows.latest)
+            self._add_held(effect)
+
+    def _add_held(self, effect: Effect) -> None:
+        self.closings += 1
+        for name, rows in effect.feeds:
+            if windows := self._windows.get(name):
+                windows.add(rows, staged=False)
+                windows.commit()  # the late ones were rejected when they were fed
+                windows.watermark.confirm_fed(effect.window, rows.latest)
 
     def _emit(self, windows: OpenWindows, results: Results) -> None:
         self.effects.confirm(windows.window.name, results.confirmed.tolist())
         if (rows := results.rows) is None:
             return
-        self.closings += 1
+        self.closings, self._last_effect = self.closings + 1, None
         revised = self._count_revisions(windows, rows)
         self._counts["windows_closed"] += len(rows) - revised
-        source = FromWindow(windows, is_early=results.ids is not None)
+        is_early = results.ids is not None or results.is_emptied
+        source = FromWindow(windows, is_early, is_emptied=results.is_emptied)
         ids = [] if results.ids is None else results.ids.tolist()
         if revised and not windows.window.revises:
             self.effects.confirm(windows.window.name, results.replaced.tolist())
@@ -125,14 +135,20 @@ class Closer:
             replays = []
         else:
             replays = self._take_back(windows.window.name, results.replaced.tolist())
+        others: list[_Replay | Effect] = [*replays]
+        if not is_early:
+            others += self.effects.take_closed(self._windows.unclaimed, only_feeding=True)
         # In the order of their ends, as they would have come had there been no early result.
-        done, ends = 0, rows[END].to_numpy() if replays else None
-        for replay in replays:
+        done, ends = 0, rows[END].to_numpy() if others else None
+        for other in sorted(others, key=lambda each: each.end):
             assert ends is not None
-            due = max(done, int(ends.searchsorted(replay.end)))
-            self._call_back(source, rows[done:due], ids[done:due], results.failure)
-            self._call_back(replay.source, replay.rows, replay.ids)
-            done = due
+            if (due := int(ends.searchsorted(other.end))) > done:
+                self._call_back(source, rows[done:due], ids[done:due], results.failure)
+                done = due
+            if isinstance(other, Effect):
+                self._add_held(other)
+            else:
+                self._call_back(other.source, other.rows, other.ids)
         self._call_back(source, rows[done:] if done else rows, ids[done:], results.failure)
 
     def _count_revisions(self, windows: OpenWindows, rows: pa.RecordBatch) -> int:
@@ -173,6 +189,7 @@ class Closer:
             windows, start = self._windows.get(effect.window), 0
             if windows is None:  # it has no owner, and has not been fed since the restart
                 continue
+            results = windows.with_present_values(effect.results)
             kinds = [
                 (end, effect.window == name and each in revised, each in effect.open_ids)
                 for end, each in zip(effect.results[END].to_pylist(), effect.ids, strict=True)
@@ -181,8 +198,8 @@ class Closer:
                 piece = slice(start, start := start + len(list(run)))
                 if not is_revised:
                     source = FromWindow(windows, is_open, is_replay=True)
-                    replays.append(_Replay(end, source, effect.results[piece], effect.ids[piece]))
-        return sorted(replays, key=lambda replay: replay.end)
+                    replays.append(_Replay(end, source, results[piece], effect.ids[piece]))
+        return replays
 
     def _call_back(
         self,
@@ -224,6 +241,8 @@ class Closer:
             args = (
                 arguments[start] if arguments else next(window.callback_arguments(rows[start:stop]))
             )
+            if source.is_emptied:
+                return self._call_for_output(window, rows[start:stop], args)
             return caller.call(window.callback, caller.state, *args)
 
         def locate(error: Exception, start: int, stop: int) -> Exception:
@@ -236,12 +255,29 @@ class Closer:
         )
         doing = f" (closing {window.name!r})"
         for start, stop, batches in caller.isolating_failures(rows, pieces, attempt, locate, doing):
-            changes = caller.state._changes() if source.is_early else []
+            changes = caller.state._changes(self.effects.have_changed) if source.is_early else []
             feeds = caller.commit()
             if changes or feeds:
                 own = ids[start:stop]
-                self.effects.add(
-                    Effect(window.name, rows[start:stop], own, set(own), changes, feeds)
-                )
+                effect = Effect(window.name, rows[start:stop], own, set(own), changes, feeds)
+                self._last_effect = self.effects.add(effect, self._last_effect)
             returned += batches
         return returned
+
+    def _call_for_output(
+        self, window: Windowing, rows: pa.RecordBatch, args: tuple[Any, ...]
+    ) -> list[pa.RecordBatch]:
+        """Tell readers that windows have lost all their rows, which few callbacks expect."""
+        try:
+            return self._caller.call(window.callback, self._caller.state, *args)
+        except Exception as error:
+            if not failures.is_the_data(error, self._subscription):
+                raise
+            reason = (
+                "a revision took all its rows, so its earlier result is void, and the callback "
+                f"failed on that: {failures.describe(error)} (closing {window.name!r})"
+            )
+            self._caller.reject(rows, [reason] * len(rows))
+            return []
+        finally:
+            self._caller.roll_back()

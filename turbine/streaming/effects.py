@@ -5,7 +5,8 @@ feeds. Changes to state are made at once and undone if need be. Fed rows are hel
 aggregate cannot give a row back, and are added for good when the result's window has closed.
 """
 
-from collections import defaultdict
+import functools
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Number
@@ -14,15 +15,22 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from turbine.packing import pack, unpack
+from turbine.windowing.cells import END
 from turbine.windowing.times import Rows
+
+_LARGE_VALUE_BYTES = 256
 
 
 class Change(NamedTuple):
     """Of one key of the state. Values are packed, and None if the key is absent."""
 
     key: Hashable
-    before: bytes | None
-    after: bytes | None
+    before: bytes | None = None
+    after: bytes | None = None
+
+    @property
+    def is_only_read(self) -> bool:
+        return self.before is None and self.after is None
 
     def undone(self, now: bytes | None) -> bytes | None:
         """The key's value without this change, even if the handler has changed it since."""
@@ -77,6 +85,21 @@ class Effect:
     changes: list[Change]
     feeds: list[Feed]
 
+    @functools.cached_property
+    def end(self) -> int:
+        """That of its first result."""
+        return int(self.results[END][0].as_py())
+
+    def shares_a_large_value(self, later: "Effect") -> bool:
+        """Whether the next call built on a value that costs more to keep than joining does."""
+        if self.window != later.window or self.results.schema != later.results.schema:
+            return False
+        written = {each.key: each.before for each in later.changes if not each.is_only_read}
+        shared = [each for each in self.changes if each.key in written and not each.is_only_read]
+        size = sum(len(each.after or b"") for each in shared)
+        is_next = all(each.after == written[each.key] for each in shared)
+        return is_next and size > max(_LARGE_VALUE_BYTES, len(self.ids))
+
 
 class Effects:
     """In the order in which they were made."""
@@ -86,22 +109,58 @@ class Effects:
         self._by_result: dict[tuple[str, int], Effect] = {}
         self._feeding: defaultdict[str, dict[Effect, None]] = defaultdict(dict)  # by window
         self._closed: dict[Effect, None] = {}
+        self._writers: Counter[Hashable] = Counter()  # of each key of the state
         for effect in stored:
             self.add(effect)
 
     def __iter__(self) -> Iterator[Effect]:
         return iter(self._effects)
 
-    def add(self, effect: Effect) -> None:
-        self._effects[effect] = None
-        self._by_result |= {(effect.window, each): effect for each in effect.open_ids}
+    def have_changed(self, key: Hashable) -> bool:
+        return key in self._writers
+
+    def add(self, effect: Effect, previous: Effect | None = None) -> Effect:
+        """It may become part of the `previous` one. Returns the one that holds it.
+
+        Otherwise a dict with an entry for each result would be kept once for each result.
+        """
+        holder = effect
+        self._count_writers(effect.changes, 1)
+        if previous and previous.shares_a_large_value(effect):
+            holder = previous
+            self._join(previous, effect)
+        self._effects[holder] = None
+        self._by_result |= {(effect.window, each): holder for each in effect.open_ids}
         for feed in effect.feeds:
-            self._feeding[feed.window][effect] = None
-        if not effect.open_ids:
-            self._closed[effect] = None
+            self._feeding[feed.window][holder] = None
+        if not holder.open_ids:
+            self._closed[holder] = None
+        return holder
+
+    def _join(self, first: Effect, later: Effect) -> None:
+        changes = {each.key: each for each in first.changes}
+        for each in later.changes:
+            if (earlier := changes.get(each.key)) is None or earlier.is_only_read:
+                changes[each.key] = each
+            elif not each.is_only_read:
+                changes[each.key] = joined = earlier._replace(after=each.after)
+                self._count_writers([earlier, each], -1)
+                self._count_writers([joined], 1)
+        first.results = pa.concat_batches([first.results, later.results])
+        first.ids += later.ids
+        first.open_ids |= later.open_ids
+        first.feeds += later.feeds
+        first.changes = list(changes.values())
+
+    def _count_writers(self, changes: list[Change], more: int) -> None:
+        for key in (each.key for each in changes if not each.is_only_read):
+            self._writers[key] += more
+            if not self._writers[key]:
+                del self._writers[key]
 
     def _remove(self, effect: Effect) -> None:
         del self._effects[effect]
+        self._count_writers(effect.changes, -1)
         self._closed.pop(effect, None)
         for each in effect.open_ids:
             del self._by_result[effect.window, each]
@@ -109,7 +168,8 @@ class Effects:
             self._feeding[feed.window].pop(effect, None)
 
     def held_for(self, window: str) -> list[Rows]:
-        effects = self._feeding.get(window, ())
+        """In the order of their results' ends, on which `First` and `Last` depend."""
+        effects = sorted(self._feeding.get(window, ()), key=lambda effect: effect.end)
         return [feed.rows for each in effects for feed in each.feeds if feed.window == window]
 
     def confirm(self, window: str, ids: Iterable[int]) -> None:
@@ -120,12 +180,13 @@ class Effects:
                 if not effect.open_ids:
                     self._closed[effect] = None
 
-    def take_closed(self, waiting: Collection[str]) -> list[Effect]:
+    def take_closed(self, waiting: Collection[str], *, only_feeding: bool = False) -> list[Effect]:
         """Those that can no longer be taken back, unless they feed a window that is `waiting`."""
-        closed = [e for e in self._closed if not any(f.window in waiting for f in e.feeds)]
+        wanted = (each for each in self._closed if each.feeds or not only_feeding)
+        closed = [each for each in wanted if not any(f.window in waiting for f in each.feeds)]
         for effect in closed:
             self._remove(effect)
-        return closed
+        return sorted(closed, key=lambda effect: effect.end)
 
     def take_back(self, window: str, ids: Iterable[int]) -> list[Effect]:
         """Those of some results, and later ones that built on the same keys of the state."""
@@ -133,7 +194,7 @@ class Effects:
         taken, keys = [], set[Hashable]()
         for effect in self._effects if direct else ():
             if effect in direct or any(change.key in keys for change in effect.changes):
-                keys.update(change.key for change in effect.changes)
+                keys.update(each.key for each in effect.changes if not each.is_only_read)
                 taken.append(effect)
         for effect in taken:
             self._remove(effect)

@@ -33,12 +33,14 @@ class TurbineState:
         self._update_window = update_window
         self._values: dict[Hashable, bytes] = {}
         self._before: dict[Hashable, bytes | None] = {}  # of the keys changed since `_commit`
+        self._read: set[Hashable] = set()  # since then
         if stored is not None:
             keys, values = (column.to_pylist() for column in stored.columns)
             self._values = dict(zip(map(_as_key, map(unpack, keys)), values, strict=True))
 
     def get(self, key: Hashable, default: Any = None) -> Any:
-        stored = self._values.get(_as_key(key))
+        self._read.add(key := _as_key(key))
+        stored = self._values.get(key)
         return default if stored is None else unpack(stored)
 
     def put(self, key: Hashable, value: Any) -> None:
@@ -54,19 +56,24 @@ class TurbineState:
     def items(self, prefix: str | bytes | tuple[Any, ...] | None = None) -> list[tuple[Any, Any]]:
         """The keys that start with some text, bytes or items of a tuple, with their values."""
         prefix = _as_key(prefix)
-        return [
+        items = [
             (key, unpack(stored))
             for key, stored in self._values.items()
             if not prefix or (isinstance(key, type(prefix)) and key[: len(prefix)] == prefix)
         ]
+        self._read.update(key for key, _ in items)
+        return items
 
     def __contains__(self, key: Hashable) -> bool:
-        return _as_key(key) in self._values
+        self._read.add(key := _as_key(key))
+        return key in self._values
 
-    def _changes(self) -> list[Change]:
-        """Those since the last commit."""
+    def _changes(self, may_be_undone: Callable[[Hashable], bool]) -> list[Change]:
+        """Those since the last commit, and the use of any other key whose value may be undone."""
         changes = (Change(key, old, self._values.get(key)) for key, old in self._before.items())
-        return [change for change in changes if change.before != change.after]
+        changed = {change.key: change for change in changes if change.before != change.after}
+        used = self._read.union(self._before).difference(changed)
+        return [*changed.values(), *map(Change, filter(may_be_undone, used))]
 
     def _undo(self, change: Change) -> None:
         key = _as_key(change.key)
@@ -80,11 +87,12 @@ class TurbineState:
 
     def _commit(self) -> None:
         self._before.clear()
+        self._read.clear()
 
     def _roll_back(self) -> None:
         for key, stored in self._before.items():
             self._set(key, stored)
-        self._before.clear()
+        self._commit()
 
     def _store(self) -> pa.Table:
         columns = {"key": list(map(pack, self._values)), "value": list(self._values.values())}

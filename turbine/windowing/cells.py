@@ -190,6 +190,9 @@ class Cells:
         columns = self.table.finish(labels, state, groups, self._value_names)
         return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
+    def values_of_no_rows(self, count: int) -> dict[str, pa.Array]:
+        return self.table.finish({}, self.scratch(count), np.arange(count), self._value_names)
+
     def compact(self, live: Numbers) -> bool:
         """Free the other cells and their keys once they outnumber these. Returns whether it did."""
         spare = _SPARE_CELLS if len(live) and not self.table.has_blobs else 0

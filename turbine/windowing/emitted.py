@@ -38,6 +38,7 @@ class Emitted:
         self._keys, self.table, self.next_id = list(keys), stored, next_id
         self._added: list[pa.Table] = []
         self._is_current = np.ones(len(stored or ()), np.bool_)
+        self._compared: list[Numbers] = []  # the positions of those, in this round
 
     def compare(self, results: pa.RecordBatch, versions: Numbers, *, is_final: bool) -> Comparison:
         """Forget the early results that these replace and, if they are final, those they repeat."""
@@ -46,6 +47,7 @@ class Emitted:
             return Comparison(is_new, revisions, _NONE, _NONE)
         early, later = self._pair(self.table, results)
         found = self.table.take(early)
+        self._compared.append(early)
         is_same = found[_VERSION].to_numpy() == versions[later]
         for bound in (START, END):
             is_same &= found[bound].to_numpy() == results[bound].to_numpy()[later]
@@ -96,6 +98,18 @@ class Emitted:
         self._added.append(pa.table(rows))
         return ids
 
+    def left_out(self, after: int, until: int) -> pa.RecordBatch | None:
+        """The keys and bounds of those that end between two times, but had no result this round."""
+        if self.table is None:
+            return None
+        ends = self.table[END].to_numpy()
+        is_left_out = self._is_current & (after < ends) & (ends <= until)
+        is_left_out[np.concatenate([_NONE, *self._compared])] = False
+        if not is_left_out.any():
+            return None
+        rows = self.table.select([*self._keys, START, END]).filter(is_left_out)
+        return pa.concat_batches(rows.sort_by(END).to_batches())
+
     def forget_until(self, end: int) -> Numbers:
         """Forget results whose windows are gone, as a revision took their rows. Returns the ids."""
         if self.table is None:
@@ -107,6 +121,7 @@ class Emitted:
 
     def tidy(self) -> None:
         """Bring `table` up to date, after a round of results."""
+        self._compared = []
         if not self._added and self._is_current.all():
             return
         kept = [] if self.table is None else [self.table.filter(self._is_current)]

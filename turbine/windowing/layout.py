@@ -96,6 +96,10 @@ class Layout:
         """No window that starts after this has any of the rows so far."""
         raise NotImplementedError
 
+    def times_ending(self, after: int, until: int) -> range:
+        """A window that ends between two times has a row with one of these."""
+        raise NotImplementedError
+
     def cells_ending(self, after: int, until: int) -> Numbers:
         """All the cells that are needed to close the windows that end between two times."""
         raise NotImplementedError

@@ -33,6 +33,7 @@ class Results(NamedTuple):
     ids: Numbers | None = None  # for early results, by which a later one names them
     replaced: Numbers = _NONE
     confirmed: Numbers = _NONE  # early results whose windows have closed for good, unchanged
+    is_emptied: bool = False  # revisions have taken back all the rows of these windows
 
 
 class OpenWindows:
@@ -42,6 +43,7 @@ class OpenWindows:
         self.window = window
         self.watermark = Watermark(window.lateness_ms, window.idle_timeout_ms)
         self.depth: int | None = None  # how many windows its rows came through, once it has any
+        self._is_session = "gap_ms" in window.lengths
         self._time = EventTime(window.time, window.max_future_ms)
         self._layout = window.lay_out(window.values)
         self._copy: Layout | None = None  # in which windows are closed early
@@ -122,6 +124,7 @@ class OpenWindows:
         for closed in self._layout.close(watermark):
             yield self._results(closed, is_final=True)
         if self._emitted.table is not None:
+            yield from self._emptied(BEFORE_ALL, watermark, is_final=True)
             yield Results(None, confirmed=self._emitted.forget_until(self._layout.first_start()))
             self._emitted.tidy()
 
@@ -134,24 +137,36 @@ class OpenWindows:
         after = max(self._emitted_until, self.watermark.value)
         if horizon <= after:
             return
-        has_held, held = bool(held), [rows for rows in held if rows.earliest < horizon]
-        cells = self._layout.cells_ending(after, horizon)
-        if held and "gap_ms" in self.window.lengths:  # they may join any session
-            cells = self._layout.live()
         self._emitted_until = horizon
-        if not len(cells) and not held:
+        if not (times := self._layout.times_ending(after, horizon)):
             return
-        copy = self._copy = self._copy or self.window.lay_out(self.window.values)
-        copy.become_copy(self._layout, cells, after)
-        for rows in held:
-            copy.add(rows, staged=False)
-        copy.commit()
-        for closed in copy.close(min(horizon, copy.last_end() or 0)):
-            yield self._results(closed, is_final=False)
+        cells = self._layout.cells_ending(after, horizon)
+        due = [rows for rows in held if rows.earliest < times.stop and rows.latest >= times.start]
+        if held and self._is_session and (len(cells) or due):  # they may join any session
+            cells, due = self._layout.live(), [rows for rows in held if rows.earliest < horizon]
+        if len(cells) or due:
+            copy = self._copy = self._copy or self.window.lay_out(self.window.values)
+            copy.become_copy(self._layout, cells, after)
+            for rows in due:
+                copy.add(rows, staged=False)
+            copy.commit()
+            for closed in copy.close(min(horizon, copy.last_end() or 0)):
+                yield self._results(closed, is_final=False)
+            copy.become_copy(self._layout, _NONE, after)
+            if not held and self.last_end() <= horizon:
+                self._emitted_until = AFTER_ALL
+        yield from self._emptied(after, horizon, is_final=False)
         self._emitted.tidy()
-        copy.become_copy(self._layout, _NONE, after)
-        if not has_held and self.last_end() <= horizon:
-            self._emitted_until = AFTER_ALL
+
+    def _emptied(self, after: int, until: int, *, is_final: bool) -> Iterator[Results]:
+        """Revisions of early results whose rows have all been taken back by the feeding windows."""
+        if self._is_session or not self.watermark.feeders:
+            return
+        if (rows := self._emitted.left_out(after, until)) is not None:
+            for name, values in self._layout.cells.values_of_no_rows(len(rows)).items():
+                rows = rows.append_column(name, values)
+            closed = Closed(rows, np.zeros(len(rows), np.int64))
+            yield self._results(closed, is_final=is_final)._replace(is_emptied=True)
 
     def _results(self, closed: Closed, *, is_final: bool) -> Results:
         rows = closed.rows if closed.failure else self._without_incomplete(closed.rows)
@@ -189,6 +204,33 @@ class OpenWindows:
                 values = rows[name].take(from_numbers(np.arange(len(rows)), is_whole))
                 rows = rows.set_column(rows.schema.get_field_index(name), name, values)
         return rows
+
+    def with_present_values(self, results: pa.RecordBatch) -> pa.RecordBatch:
+        """Results from before a restart, which may have added values or removed some."""
+        columns = dict(zip(results.schema.names, results.columns, strict=True))
+        names = [*self.window.keys, START, END, *self.window.values, *columns.keys() & {REVISION}]
+        return pa.record_batch({name: columns.get(name, pa.nulls(len(results))) for name in names})
+
+    def with_new_columns(self, rows: Rows) -> Rows:
+        """Rows that were held before a restart, which lack the columns of a value that it added."""
+        batch = rows.batch
+        if not (missing := self.window.references.missing_from(batch.schema.names)):
+            return rows
+        for name, columns in self._columns_of_values.items():
+            if not columns.isdisjoint(missing):
+                last = self._incomplete_until.get(name, BEFORE_ALL)
+                self._incomplete_until[name] = max(last, rows.latest)
+        for name in missing:
+            batch = batch.append_column(name, pa.nulls(len(batch)))
+        return rows._replace(batch=batch)
+
+    @functools.cached_property
+    def _columns_of_values(self) -> dict[str, set[str]]:
+        window = self.window
+        return {
+            name: {column.name for column in window.grouping_of({name: value}).references.columns}
+            for name, value in window.values.items()
+        }
 
     def release(self) -> None:
         for layout in filter(None, (self._layout, self._copy)):

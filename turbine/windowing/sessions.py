@@ -83,6 +83,9 @@ class Sessions(Layout):
     def last_start(self) -> int | None:
         return None if (end := self.last_end()) is None else end - self._gap
 
+    def times_ending(self, after: int, until: int) -> range:
+        return range(after + 1 - self._gap, until + 1 - self._gap)
+
     def cells_ending(self, after: int, until: int) -> Numbers:
         self.cells.flush()
         live = self.live()

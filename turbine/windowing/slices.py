@@ -102,6 +102,12 @@ class Slices(Layout):
     def last_start(self) -> int | None:
         return None if (end := self.last_end()) is None else end - self._size
 
+    def times_ending(self, after: int, until: int) -> range:
+        start, stop = self._first_open(after), self._first_open(until)
+        if start >= stop:
+            return range(0)
+        return range(start * self._slide, (stop - 1) * self._slide + self._size)
+
     def cells_ending(self, after: int, until: int) -> Numbers:
         start, stop = self._first_open(after), self._first_open(until)
         if start >= stop:
