@@ -4,6 +4,7 @@ from datetime import date
 from pathlib import Path
 
 import duckdb
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -85,6 +86,24 @@ def test_partitions_of_encoded_columns():
     table = pa.table({"v": views, "l": lists, "d": NULL_ENTRY, "k": NULL_ENTRY})
     tdf.from_stream(table.to_batches(3)).write_parquet("d", partition_by="k")
     assert tdf.read_parquet("d").sort("v").collect().to_pylist() == table.to_pylist()
+
+
+@pytest.mark.parametrize("partition_by", [None, "n"])
+def test_the_categories_of_polars(partition_by):
+    level = pl.Enum(["low", "mid", "high"])
+    given = pl.DataFrame(
+        {"e": ["high", None, "low"], "l": [["mid"], [], None], "c": list("xyx"), "n": [1, 2, 3]},
+        {"e": level, "l": pl.List(level), "c": pl.Categorical, "n": pl.Int64},
+    )
+    tdf.from_arrow(given).write_parquet("d", partition_by=partition_by)
+    assert pl.read_parquet("d").sort("n").to_dicts() == given.to_dicts()
+    assert tdf.read_parquet("d").sort("e").collect()["e"].to_pylist() == ["low", "high", None]
+
+
+def test_a_null_among_categories_that_are_views():
+    views = pa.array(["z", None, "a"], pa.string_view())
+    tdf.from_arrow({"d": pa.DictionaryArray.from_arrays([2, 1, 0], views)}).write_ipc("a")
+    assert tdf.read_ipc("a").collect()["d"].to_pylist() == ["a", None, "z"]
 
 
 def test_partitions_of_no_rows():

@@ -1,7 +1,31 @@
 """Dictionary columns in the form that Arrow's writers take."""
 
+from collections.abc import Iterable
+
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from turbine import dtypes
+from turbine.arrow import arrays
+
+
+def without_views(
+    schema: pa.Schema, batches: Iterable[pa.RecordBatch], *, in_dictionaries_only: bool
+) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
+    """Arrow cannot take the rows of a view, such as the categories of a Polars `Enum`."""
+
+    def changed(dtype: pa.DataType) -> pa.DataType:
+        if pa.types.is_dictionary(dtype):
+            return pa.dictionary(dtype.index_type, _without_view(dtype.value_type), dtype.ordered)
+        return dtype if in_dictionaries_only else _without_view(dtype)
+
+    fields = (field.with_type(arrays.with_leaves(field.type, changed)) for field in schema)
+    plain = pa.schema(fields, schema.metadata)
+    return plain, batches if plain == schema else (batch.cast(plain) for batch in batches)
+
+
+def _without_view(dtype: pa.DataType) -> pa.DataType:
+    return arrays.wide_type(dtypes.logical(dtype)) if arrays.is_view(dtype) else dtype
 
 
 def without_null_entries(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -13,7 +37,7 @@ def without_null_entries(batch: pa.RecordBatch) -> pa.RecordBatch:
             indices = pc.if_else(is_kept, moved_to, None).take(column.indices)
             column = pa.DictionaryArray.from_arrays(
                 indices.cast(column.type.index_type),
-                column.dictionary.drop_null(),
+                arrays.keep_rows(column.dictionary, is_kept),
                 ordered=column.type.ordered,
             )
             batch = batch.set_column(position, batch.field(position), column)

@@ -8,10 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from turbine import dtypes
-from turbine.arrow import arrays
 from turbine.errors import suggest
 from turbine.formats.csv.writing import as_text
-from turbine.formats.dictionaries import without_null_entries
+from turbine.formats.dictionaries import without_null_entries, without_views
 from turbine.formats.files import FileError
 from turbine.formats.folder_keys import folder_name
 from turbine.formats.spool import gathered
@@ -31,6 +30,7 @@ def codec_of(compression: str | None) -> str:
 def write_parquet(
     path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], codec: str
 ) -> None:
+    schema, batches = without_views(schema, batches, in_dictionaries_only=True)
     with pa.OSFile(str(path), "wb") as sink, _writer(sink, schema, codec) as writer:
         for group in gathered(map(without_null_entries, batches), _GROUP_ROWS, _GROUP_BYTES):
             writer.write_table(pa.Table.from_batches(group, schema))
@@ -64,12 +64,8 @@ def write_partitions(
 ) -> None:
     """Each load of rows gives a file to each partition that it has, so only one is ever open."""
     _check_keys(schema, keys)
-    # Arrow cannot take rows of a view, and Parquet stores it as any other text.
-    stored = pa.schema(
-        field.with_type(arrays.with_leaves(field.type, _without_view))
-        for field in schema
-        if field.name not in keys
-    )
+    schema, batches = without_views(schema, batches, in_dictionaries_only=False)
+    stored = pa.schema(field for field in schema if field.name not in keys)
     loads = gathered(batches, _PARTITIONED_ROWS, _PARTITIONED_BYTES)
     for number, load in enumerate(loads):
         table = pa.Table.from_batches(map(without_null_entries, load), schema)
@@ -82,10 +78,6 @@ def write_partitions(
     if not folder.exists():  # there were no rows, but a reader still needs the columns
         folder.mkdir()
         write_parquet(folder / "part-00000.parquet", schema, [], codec)
-
-
-def _without_view(dtype: pa.DataType) -> pa.DataType:
-    return arrays.wide_type(dtypes.logical(dtype)) if arrays.is_view(dtype) else dtype
 
 
 def _partitions(keys: pa.Table) -> Iterator[tuple[list[str | None], pa.Array]]:
