@@ -5,10 +5,13 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from turbine.arrow import arrays
+from turbine import dtypes
+from turbine.arrow import arrays, tables
+from turbine.arrow.inferred import ConversionError
 from turbine.errors import suggest
 from turbine.formats.files import FileError
 from turbine.formats.source import ReadOptions, Source, Wanted
+from turbine.functions.support import encodings
 
 
 def all_names(schemas: Sequence[pa.Schema]) -> list[str]:
@@ -44,12 +47,20 @@ def combined_schema(
 
 def _common_field(name: str, schemas: Sequence[pa.Schema]) -> pa.Field:
     fields = [schema.field(n) for schema in schemas for n in schema.get_all_field_indices(name)]
+    if len({field.type for field in fields}) > 1:
+        fields = [field.with_type(_decoded(field.type)) for field in fields]
     alone = [pa.schema([field.with_nullable(True)]) for field in fields]
     try:
-        return pa.unify_schemas(alone, promote_options="permissive").field(0)
-    except pa.ArrowException:
+        return tables.concatenated([pa.Table.from_batches([], each) for each in alone]).field(0)
+    except (ConversionError, pa.ArrowException):
         types = " and ".join(dict.fromkeys(str(field.type) for field in fields))
         raise FileError(f"column {name!r} is {types} in different files") from None
+
+
+def _decoded(dtype: pa.DataType) -> pa.DataType:
+    """Writers differ in how they encode text. Ordered categories keep theirs, for their order."""
+    is_unordered = pa.types.is_dictionary(dtype) and not dtype.ordered
+    return dtypes.logical(dtype) if is_unordered or arrays.is_view(dtype) else dtype
 
 
 def _key_fields(wanted: Wanted, stored: Sequence[str]) -> list[pa.Field]:
@@ -77,6 +88,8 @@ def conformed(
             values = arrays.repeat(keys[field.name], len(batch))
         else:
             values = pa.nulls(len(batch), field.type)
+        if values.type != field.type and values.type != _decoded(values.type):
+            values = encodings.plain(values)  # Arrow cannot decode a dictionary of views
         columns.append(values if values.type == field.type else values.cast(field.type))
     return pa.RecordBatch.from_arrays(columns, schema=schema)
 
