@@ -66,6 +66,12 @@ def test_one_column_keeps_every_line(save, lines, line_end):
         ("a,b\tc/1,x\t2", {"a,b": ["1,x"], "c": [2]}),
         ("a, b, c/x, , 1/, , /y, z, 2", {"a": ["x", "y"], "b": [None, "z"], "c": [1, 2]}),
         ('"a","b"/"x","1"/"",""', {"a": ["x"], "b": [1]}),
+        ('id, name/1, "x, y"/2, z', {"id": [1, 2], "name": ["x, y", "z"]}),
+        ('id,name/1, "x, y"/2,z', {"id": [1, 2], "name": ["x, y", "z"]}),
+        ('"a", "b, c"/1, "6"", 7"/2, " p " ', {"a": [1, 2], "b, c": ['6", 7', " p "]}),
+        ('a; b/1; "x/y"/2; ""/3; 5" z', {"a": [1, 2, 3], "b": ["x\ny", "", '5" z']}),
+        ('a,b,c/1, "x, y"', {"a": [1], "b": [' "x'], "c": [' y"']}),
+        ("t,heat/s,K/1,290", {"t": ["s", "1"], "heat": ["K", "290"]}),
         ("price/1,5/2,25", {"price": [1.5, 2.25]}),
         ('n/1/""/3', {"n": [1, None, 3]}),
         ("n/1//3", {"n": [1, None, 3]}),
@@ -141,6 +147,8 @@ def test_other_titles(save, text, rows):
         ('a,b/1,2/3,"x/4,5', 3),
         ('a,b/1,2/"x,3/4,5', 3),
         ('a/1/"x/4', 3),
+        ('a, b/1, 2/3, "x/4, 5', 3),
+        ('a, b/1, "x/y"/3, "z", 4', 4),
         ('a,b/1,"x/2,y/3,"z"/4,w', 2),
         ('a,"b/1,2/3,4', 1),
         ('"a,b/1,2', 1),
@@ -204,6 +212,19 @@ def test_decimal_commas_in_one_column_cast_doubt_on_the_others(save):
     with pytest.raises(FileError, match=r"could be 3\.0 or 3000; give decimal="):
         tdf.read_csv(path).select("n").collect()
     assert tdf.read_csv(path, decimal=",").collect().to_pydict() == {"x": [1.5], "n": [3000]}
+
+
+def test_a_quote_after_a_space_far_below_the_header(save):
+    table = tdf.read_csv(save("a, b/" + "1, x/" * 200 + '2, "y, z"')).collect()
+    assert table["b"].to_pylist() == ["x"] * 200 + ["y, z"]
+
+
+@pytest.mark.parametrize(
+    ("text", "warns"), [("n/1/2/", True), ("n/1//2", False), ("a,b/,2/", False)]
+)
+def test_null_rows_at_the_end_of_one_column_give_a_warning(save, caplog, text, warns):
+    tdf.read_csv(save(text)).collect()
+    assert ("each empty line at its end is a null row" in caplog.text) == warns
 
 
 def test_counting_needs_no_types(save):

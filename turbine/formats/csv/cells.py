@@ -23,15 +23,23 @@ def read_cells(text: TextIO, layout: Layout) -> Iterator[pa.RecordBatch]:
     for _ in itertools.islice(text, layout.lines_above_rows):
         pass
     for line, piece in _pieces(text, layout):
+        if layout.is_padded and b'"' in piece:
+            piece = _quoted_again(piece, layout.separator)
         for batch in _parse(piece, line, layout).to_batches():
             if layout.is_padded:
                 batch = pa.record_batch(list(map(_unpadded, batch.columns)), schema=batch.schema)
             yield batch if batch.num_columns == 1 else _without_empty_rows(batch, layout)
 
 
+def _quoted_again(piece: bytes, separator: str) -> bytes:
+    """Move each opening quote to its cell's start for Arrow, and keep a pair for `_unpadded`."""
+    quoted = rf'(?<![^{re.escape(separator)}\r\n]) *+("(?:[^"]++|"")*+")'
+    return re.sub(quoted.encode(), rb'""\1""', piece)
+
+
 def _unpadded(cells: pa.Array) -> pa.Array:
     trimmed = pc.ascii_trim_whitespace(cells)
-    unquoted = pc.replace_substring_regex(trimmed, '^"(.*)"$', r"\1")
+    unquoted = pc.replace_substring_regex(trimmed, '(?s)^"(.*)"$', r"\1")
     return pc.if_else(pc.equal(trimmed, ""), None, unquoted)
 
 
@@ -59,6 +67,9 @@ def _pieces(text: TextIO, layout: Layout) -> Iterator[tuple[int, bytes]]:
     # quote of several lines shows that a stray quote has swallowed rows.
     bare = rf'([^"{separator}\r\n][^{separator}\r\n]*)?'
     cell = rf'("([^"]|"")*"|("([^"\r\n]|"")*")?{bare})'
+    if layout.is_padded:
+        bare = rf'([^" {separator}\r\n][^{separator}\r\n]*)?'
+        cell = rf' *("([^"]|"")*" *|"([^"\r\n]|"")*" *{bare}|{bare})'
     options = re2.Options()
     options.never_capture = True
     rows = re2.compile(rf"(({cell}{separator})*{cell}[\r\n])*".encode(), options)

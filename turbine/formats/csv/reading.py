@@ -95,6 +95,8 @@ def _without_totals(file: File, layout: Layout, options: ReadOptions) -> Iterato
     if _TOTAL.fullmatch(last[0][-1].as_py() or "") and _adds_up(file, layout, options):
         _log.warning("left out the last row of %s, which holds its totals", file.name)
         last = last[:-1]
+    elif last.num_columns == 1 and not last[0][-1].is_valid:
+        _log.warning("%s has one column, so each empty line at its end is a null row", file.name)
     yield last
 
 

@@ -2,12 +2,12 @@
 
 import contextlib
 import csv
-import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from turbine.forking import cached_property
 from turbine.formats.spellings import MISSING
 
 _VALUE = re.compile(
@@ -25,6 +25,7 @@ class Row(NamedTuple):
     names: list[str]  # the cells without spaces round them
     start: int  # the number of lines above it
     end: int
+    has_lost_padding: bool  # whether the spaces at the start of its cells were skipped
 
     @property
     def width(self) -> int:
@@ -49,13 +50,24 @@ class Row(NamedTuple):
 
 
 def split_rows(lines: Sequence[str], separator: str, *, is_whole_file: bool) -> list[Row]:
-    """The rows that are not empty."""
-    reader, start = csv.reader(lines, delimiter=separator), 0
+    """The rows that are not empty. A quote after a space opens a cell if that evens them out."""
+    rows = _split(lines, separator, is_whole_file, skips_padding=False)
+    if separator != " " and any(f'{separator} "' in row.text for row in rows):
+        unpadded = _split(lines, separator, is_whole_file, skips_padding=True)
+        return min(rows, unpadded, key=lambda some: len({row.width for row in some}))
+    return rows
+
+
+def _split(
+    lines: Sequence[str], separator: str, is_whole_file: bool, *, skips_padding: bool
+) -> list[Row]:
+    reader, start = csv.reader(lines, delimiter=separator, skipinitialspace=skips_padding), 0
     rows = []
     with contextlib.suppress(csv.Error):  # a very long cell ends the sample
         for cells in reader:
             text = "".join(lines[start : reader.line_num]).rstrip("\r\n")
-            rows.append(Row(text, cells, list(map(str.strip, cells)), start, reader.line_num))
+            names = list(map(str.strip, cells))
+            rows.append(Row(text, cells, names, start, reader.line_num, skips_padding))
             start = reader.line_num
     if not is_whole_file and len(rows) > 1:
         rows.pop()  # which the sample's end may have cut short
@@ -77,7 +89,7 @@ class Sample:
     def header(self) -> Row:
         return self.rows[0]
 
-    @functools.cached_property
+    @cached_property
     def body(self) -> list[Row]:
         """The rows below the header that have its width."""
         return [row for row in self.rows[1:] if row.width == self.header.width]
@@ -104,7 +116,7 @@ class Sample:
         names = self.header.names
         return next((names[position] for position, alike in self._likeness.items() if alike), None)
 
-    @functools.cached_property
+    @cached_property
     def _likeness(self) -> dict[int, bool]:
         """For each column that has no text below the header, whether its header is like it."""
         names, likeness = self.header.names, {}
