@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from turbine import dataframe as tdf
+from turbine.formats import FileError
 
 
 @pytest.fixture
@@ -82,3 +83,22 @@ def test_the_user_has_the_last_word(column):
     assert column(["10.120.130.140"], decimal=",").to_pylist() == [10_120_130_140]
     assert column(["+4722334455"], types="v:i64").to_pylist() == [4_722_334_455]
     assert column(["12E3"], types="v:f64").to_pylist() == [12_000.0]
+
+
+@pytest.mark.parametrize("zeros", [0, 3, 6, 9])
+@pytest.mark.parametrize(("unit", "own"), [("s", 0), ("ms", 3), ("us", 6), ("ns", 9)])
+def test_an_integer_counts_the_unit_of_a_declared_timestamp(tmp_path, unit, own, zeros):
+    (tmp_path / "a.csv").write_text(f"t,n\n1700000000{'0' * zeros},1\nNA,2\n")
+    frame = tdf.read_csv(tmp_path / "a.csv", types=f"t:ts_{unit}")
+    if zeros == own:
+        assert frame.collect()["t"].to_pylist() == [datetime(2023, 11, 14, 22, 13, 20), None]
+    else:
+        with pytest.raises(FileError, match=r"in column 't', .* this one looks like"):
+            frame.collect()
+
+
+@pytest.mark.parametrize("dtype", ["date", "json", "list[i64]"])
+def test_a_declared_type_that_the_cells_cannot_have(tmp_path, dtype):
+    (tmp_path / "a.csv").write_text("t\n45323\n")
+    with pytest.raises(FileError, match="of column 't' cannot be read as"):
+        tdf.read_csv(tmp_path / "a.csv", types=f"t:{dtype}").collect()

@@ -3,9 +3,12 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from turbine.dtypes import DATE, TICKS_PER_SECOND, DType
+from turbine import dtypes
+from turbine.arrow import arrays
+from turbine.dtypes import DATE, I64, TICKS_PER_SECOND, DType
 
 DAYS_OF_YEARS_1_TO_9999 = range(-719_162, 2_932_897)
 
@@ -15,6 +18,18 @@ _THIS_CENTURY = {  # the counts, in each unit, from 2000 to 2099
     unit: range(946_684_800 * ticks, 4_102_444_800 * ticks)
     for unit, ticks in TICKS_PER_SECOND.items()
 }
+
+
+def as_times(counts: pa.Array, dtype: DType) -> pa.Array:
+    """Integers that count a temporal type's own unit. It raises `ValueError` if one cannot."""
+    counts = counts.cast(I64)
+    if dtypes.is_time(dtype):
+        wrong = first_in_another_unit(arrays.numbers(counts.drop_null(), np.int64), dtype)
+        if wrong is not None:
+            raise ValueError(f"{wrong} is no {dtypes.name(dtype)}: {why_not_a_count(wrong, dtype)}")
+    times = counts.cast(dtypes.SIGNED[min(dtype.bit_width, 64)]).cast(dtype)
+    times.validate(full=True)
+    return times
 
 
 def likely_unit(count: int) -> str | None:

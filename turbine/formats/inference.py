@@ -11,8 +11,10 @@ import pyarrow.compute as pc
 from turbine import dtypes
 from turbine import functions as fn
 from turbine.dtypes import STR, DType
+from turbine.errors import ExpressionError
 from turbine.expr import Expr
-from turbine.formats import spellings
+from turbine.forking import cached_property
+from turbine.formats import epochs, spellings
 from turbine.formats.files import FileError
 from turbine.formats.source import ReadOptions, Source
 from turbine.formats.spellings import CELL, MISSING, Reading
@@ -133,15 +135,35 @@ def _as_declared(name: str, values: Column, dtype: DType, options: ReadOptions) 
         if found is None and options.decimal == "," and dtypes.is_number(dtype):
             raise FileError(f"column {name!r} has {text.odd_one or 'text'!r}, which is no number")
         values = text.cells if found is None else found
+    if dtypes.is_integer(values.dtype) and dtypes.is_timestamp(dtype):
+        return _as_counts(name, values, dtype)
     cell = fn.cast_or_null(CELL, dtype)
     if dtypes.is_float(values.dtype) and dtypes.is_integer(dtype):
         cell = fn.when(cell == CELL).then(cell)  # a fraction is not cut off
-    result = values.evaluate(cell)
+    try:
+        result = values.evaluate(cell)
+    except ExpressionError:
+        held = "text" if values.dtype == STR else "numbers"
+        raise FileError(
+            f"the {held} of column {name!r} cannot be read as {dtypes.name(dtype)}; "
+            "read it as str, and convert it"
+        ) from None
     if mismatch := _first_row(
         lambda _, before, after: _is_lost(before, after), given, values, result
     ):
         raise FileError(f"{mismatch[0].as_py()!r} in column {name!r} is no {dtypes.name(dtype)}")
     return result
+
+
+def _as_counts(name: str, counts: Column, dtype: DType) -> Column:
+    """As in JSON, an integer counts the timestamp's own unit."""
+    times = counts.map(functools.partial(epochs.as_times, dtype=dtype))
+    try:
+        for _ in times.chunks():
+            pass
+    except ValueError as error:
+        raise FileError(f"in column {name!r}, {error}") from None
+    return times
 
 
 class _Text:
@@ -173,7 +195,7 @@ class _Text:
             return None
         return found or self.as_time()
 
-    @functools.cached_property
+    @cached_property
     def _has_plain_numbers(self) -> bool:
         """Most columns of numbers do, and this one pass spares them all the other checks."""
         return not self._find(f",|{spellings.UNUSUAL_NUMBER}")

@@ -310,3 +310,9 @@ def test_the_id_may_be_in_a_header(registry):
     batch, rejected = decoder(registry)(values, [*headers, None, headers[0]])
     assert batch["x"].to_pylist() == [7] * 4
     assert list(rejected) == [2]
+
+
+@pytest.mark.parametrize("dtype", ["json", "list[json]"])
+def test_a_declared_type_that_avro_cannot_give(registry, dtype):
+    with pytest.raises(turbine.ExpressionError, match=r"Avro cannot be decoded as .*json.* 'a'"):
+        decoder(registry, f"a:{dtype}")

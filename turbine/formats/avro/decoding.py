@@ -12,6 +12,7 @@ import fastavro
 import numpy as np
 import pyarrow as pa
 
+from turbine import dtypes
 from turbine.dtypes import DType
 from turbine.errors import ExpressionError
 from turbine.formats.avro import reading, scalars
@@ -52,6 +53,7 @@ class Decoder:
         infers: bool,
         ignored: Collection[str] = (),
     ) -> None:
+        _refuse_unreadable(types)
         self._registry, self._subject = registry, subject
         self.types, self._infers, self._ignored = types, infers, ignored
         self._writers: dict[SchemaId, Registered] = {}  # that have been met
@@ -163,6 +165,17 @@ class Decoder:
                 yield from self._convert(half, writer, reader, rejected)
         else:
             yield [position for position, _ in records], rows
+
+
+def _refuse_unreadable(types: DType) -> None:
+    for field in types:
+        try:
+            pa.array([], pa.struct([field]))
+        except pa.ArrowNotImplementedError:
+            raise ExpressionError(
+                f"Avro cannot be decoded as {dtypes.name(field.type)}; "
+                f"declare {field.name!r} as the type that it is written in"
+            ) from None
 
 
 def _age_order(writer: Registered) -> tuple[int, int]:

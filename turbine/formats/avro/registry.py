@@ -14,6 +14,7 @@ from urllib.parse import unquote
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
 
 from turbine.errors import ExpressionError, TurbineError, without_secrets
+from turbine.forking import cached_property
 from turbine.formats.avro import schema
 from turbine.formats.avro.schema import AvroType
 
@@ -34,7 +35,7 @@ class Registered:
     type: AvroType
     referenced: dict[str, AvroType]  # the types that other subjects define for it
 
-    @functools.cached_property
+    @cached_property
     def for_fastavro(self) -> Any:
         return schema.for_fastavro(self.type)
 

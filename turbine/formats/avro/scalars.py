@@ -10,7 +10,6 @@ import pyarrow as pa
 from pyarrow import types as pat
 
 from turbine import dtypes
-from turbine.arrow import arrays
 from turbine.arrow.declared import unchecked_array
 from turbine.dtypes import BINARY, BOOL, DATE, F32, F64, I32, I64, NULL, STR, DType
 from turbine.formats import epochs
@@ -175,7 +174,7 @@ def exactly(values: pa.Array, dtype: DType) -> pa.Array:
     if dtypes.is_integer(values.type) and pat.is_decimal(dtype):
         values = values.cast(pa.decimal128(20))  # Arrow wants room for any integer
     elif dtypes.is_integer(values.type) and pat.is_temporal(dtype):
-        return _counted(values.cast(I64), dtype)
+        return epochs.as_times(values, dtype)
     cast = values.cast(dtype)
     # Arrow rounds a double to a float even in a safe cast. NaN equals itself only as text.
     back = cast.cast(values.type)
@@ -184,17 +183,6 @@ def exactly(values: pa.Array, dtype: DType) -> pa.Array:
             if old != new and str(old) != str(new):
                 raise ValueError(f"{old} would change as {dtypes.name(dtype)}")
     return cast
-
-
-def _counted(counts: pa.Array, dtype: DType) -> pa.Array:
-    if dtypes.is_time(dtype):
-        wrong = epochs.first_in_another_unit(arrays.numbers(counts.drop_null(), np.int64), dtype)
-        if wrong is not None:
-            reason = epochs.why_not_a_count(wrong, dtype)
-            raise ValueError(f"{wrong} is no {dtypes.name(dtype)}: {reason}")
-    times = counts.cast(dtypes.SIGNED[min(dtype.bit_width, 64)]).cast(dtype)
-    times.validate(full=True)
-    return times
 
 
 def _each(values: list[Any], convert: Any) -> list[Any]:

@@ -7,7 +7,6 @@ takes other spellings of a value. The second step, `to_array`, makes a column of
 
 import contextlib
 import decimal
-import functools
 import re
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -20,6 +19,7 @@ from turbine import dtypes
 from turbine.arrow import arrays
 from turbine.dtypes import BOOL, F32, JSON, STR, DType
 from turbine.expr.printer import shorten
+from turbine.forking import cached_property
 
 LARGEST_EXACT = 2**53  # f64 holds every integer up to this one
 
@@ -56,7 +56,7 @@ class Converter:
         """The annotation, allowing null too."""
         return self.annotation and self.annotation | None
 
-    @functools.cached_property
+    @cached_property
     def decode(self) -> Callable[[bytes | str], Any]:
         return msgspec.json.Decoder(self.annotation).decode
 
