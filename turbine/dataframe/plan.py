@@ -2,6 +2,7 @@
 
 import contextlib
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pyarrow as pa
@@ -25,8 +26,9 @@ class Plan:
                 refuse_on_changes(step)
             if any(isinstance(step, Group) for step in steps):  # a row is known by all its columns
                 self.opened = source.open(wanted._replace(is_everything=True))
-        for name in {n for n in self.opened.schema.names if self.opened.schema.names.count(n) > 1}:
-            raise ExpressionError(f"more than one column is named {name!r}; rename all but one")
+        for name, count in Counter(self.opened.schema.names).items():
+            if count > 1:
+                raise ExpressionError(f"more than one column is named {name!r}; rename all but one")
         self.stages = fuse(self.opened.schema.names, self.steps, is_stream=source.is_stream)
 
     @cached_property
