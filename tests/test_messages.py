@@ -82,7 +82,8 @@ def test_nested_types_widen_too():
         {"o": None, "l": None},
     ]
     decode({"l": [{"n": "text"}]}, {})
-    assert decode.rejected == {4: "the field 'l.n' is \"text\", which does not fit f64"}
+    advice = "a schema= can declare its type, or leave it out"
+    assert decode.rejected == {4: f"the field 'l.n' is \"text\", which does not fit f64; {advice}"}
 
 
 @pytest.mark.parametrize(

@@ -99,3 +99,11 @@ def test_maps_and_json_pass_through_an_app_and_its_restart(tmp_path, schema):
         app.subscribe("in", "out", name="copy", schema=schema)(lambda b: b.select(["m", "l"]))
         app.run(until_end=True)
     assert list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())) == rows
+
+
+@pytest.mark.parametrize("odd", [5, "\ud800"])
+def test_a_misfit_in_a_field_that_a_schema_could_leave_out(odd):
+    rows = [{"n": 1, "x": "a"}, {"n": 2, "x": "b"}, {"n": 3, "x": odd}]
+    with pytest.raises(RefusedError, match=r"the field 'x' .* a schema= can .* leave it out"):
+        Topic().send(rows)
+    assert Topic("n:i64").send(rows)["n"].to_pylist() == [1, 2, 3]

@@ -56,8 +56,14 @@ class Decoder:
         self._check_mismatches(rows)
         left_out = len(messages.values) - len(rows.kept)
         batch = with_metadata(rows.columns, messages, rows.kept if left_out else None)
-        rejected = {position: str(error) for position, error in rows.errors.items()}
+        rejected = {position: self._reason(error) for position, error in rows.errors.items()}
         return Decoded(batch, rejected, left_out - len(rejected))
+
+    def _reason(self, error: ValueError) -> str:
+        """Only a schema can tell which fields a handler does not use."""
+        if self.infers and isinstance(error, MismatchError):
+            return f"{error}; a schema= can declare its type, or leave it out"
+        return str(error)
 
     def _check_mismatches(self, rows: Rows) -> None:
         """Stop rather than reject a whole topic for a type that Turbine chose, or for a unit."""
