@@ -1,5 +1,7 @@
 """What callbacks do with early results counts once, and in order, whatever comes after."""
 
+import datetime as dt
+
 import pytest
 
 from tests.streams import windowed
@@ -167,3 +169,27 @@ def test_a_callback_that_cannot_take_a_window_with_no_rows_does_not_stop_the_app
     run(harness, t=[HOUR - 30_000])
     assert harness.state.get("total") == 2
     assert ["is void" in reason for reason in harness.rejected["reason"].to_pylist()] == [True]
+
+
+@pytest.mark.parametrize("was_early", [False, True])
+def test_a_session_that_goes_on_leaves_a_maximum_of_others_as_it_is(was_early):
+    def keep_the_longest(state, window, n):
+        state.put("longest", max(n, state.get("longest", 0)))
+
+    handler = windowed(win.PersistentSession, gap_ms=100, key="k", on_close=keep_the_longest)
+    harness = Harness(handler)
+    run(harness, t=[0] * 5, k=["a"] * 5)
+    harness.send({"t": [1] * 500, "k": ["b"] * 500})
+    if was_early:
+        harness.finish()
+    for start in range(10, 3000, 1000):
+        harness.send({"t": range(start, start + 1000, 10), "k": ["a"] * 100}, backlog=1)
+    harness.finish()
+    assert harness.state.get("longest") == 500
+
+
+def test_a_key_of_early_results_widens_from_dates_to_timestamps():
+    harness, day = Harness(windowed(size_ms=HOUR, key="k")), dt.date(2024, 1, 1)
+    for key in (day, dt.datetime(2024, 1, 1, 5), day):
+        run(harness, t=[0], k=[key])
+    assert [batch["value"].to_pylist() for batch in harness._collected.batches] == [[1], [1], [2]]

@@ -121,9 +121,12 @@ class Closer:
 
     def _emit(self, windows: OpenWindows, results: Results) -> None:
         self.effects.confirm(windows.window.name, results.confirmed.tolist())
+        self._last_effect = None
+        if len(results.outgrown):
+            self._undo_outgrown(windows.window.name, results.outgrown.tolist())
         if (rows := results.rows) is None:
             return
-        self.closings, self._last_effect = self.closings + 1, None
+        self.closings += 1
         revised = self._count_revisions(windows, rows)
         self._counts["windows_closed"] += len(rows) - revised
         is_early = results.ids is not None or results.is_emptied
@@ -150,6 +153,13 @@ class Closer:
             else:
                 self._call_back(other.source, other.rows, other.ids)
         self._call_back(source, rows[done:] if done else rows, ids[done:], results.failure)
+
+    def _undo_outgrown(self, name: str, ids: list[int]) -> None:
+        """Otherwise final results would build on their state before their revisions came."""
+        if ids := self.effects.changing_state(name, ids):
+            self.closings += 1
+            for replay in sorted(self._take_back(name, ids), key=lambda each: each.end):
+                self._call_back(replay.source, replay.rows, replay.ids)
 
     def _count_revisions(self, windows: OpenWindows, rows: pa.RecordBatch) -> int:
         if rows.schema.get_field_index(REVISION) < 0:

@@ -188,6 +188,10 @@ class Effects:
             self._remove(effect)
         return sorted(closed, key=lambda effect: effect.end)
 
+    def changing_state(self, window: str, ids: Iterable[int]) -> list[int]:
+        effects = ((each, self._by_result.get((window, each))) for each in ids)
+        return [each for each, effect in effects if effect and effect.changes]
+
     def take_back(self, window: str, ids: Iterable[int]) -> list[Effect]:
         """Those of some results, and later ones that built on the same keys of the state."""
         direct = {self._by_result.get((window, each)) for each in ids} - {None}

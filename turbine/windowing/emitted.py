@@ -110,6 +110,14 @@ class Emitted:
         rows = self.table.select([*self._keys, START, END]).filter(is_left_out)
         return pa.concat_batches(rows.sort_by(END).to_batches())
 
+    def ids_ending(self, after: int, until: int) -> Numbers:
+        if self.table is None:
+            return _NONE
+        ends = self.table[END].to_numpy()
+        is_within = self._is_current & (after < ends) & (ends <= until)
+        ids: Numbers = self.table[_ID].to_numpy()[is_within]
+        return ids
+
     def forget_until(self, end: int) -> Numbers:
         """Forget results whose windows are gone, as a revision took their rows. Returns the ids."""
         if self.table is None:
@@ -125,6 +133,19 @@ class Emitted:
         if not self._added and self._is_current.all():
             return
         kept = [] if self.table is None else [self.table.filter(self._is_current)]
-        table = pa.concat_tables([*kept, *self._added], promote_options="permissive")
+        table = _joined([*kept, *self._added])
         self.table, self._added = table.combine_chunks() if len(table) else None, []
         self._is_current = np.ones(len(table), np.bool_)
+
+
+def _joined(tables: list[pa.Table]) -> pa.Table:
+    """Keys may have widened. Arrow does that for all but dates that have become timestamps."""
+    fields = (field for table in tables for field in table.schema)
+    timestamps = {field.name: field for field in fields if pa.types.is_timestamp(field.type)}
+
+    def widened(field: pa.Field) -> pa.Field:
+        return timestamps.get(field.name, field) if pa.types.is_date(field.type) else field
+
+    if timestamps:
+        tables = [table.cast(pa.schema(map(widened, table.schema))) for table in tables]
+    return pa.concat_tables(tables, promote_options="permissive")

@@ -33,6 +33,7 @@ class Results(NamedTuple):
     ids: Numbers | None = None  # for early results, by which a later one names them
     replaced: Numbers = _NONE
     confirmed: Numbers = _NONE  # early results whose windows have closed for good, unchanged
+    outgrown: Numbers = _NONE  # early results of sessions that are known to go on
     is_emptied: bool = False  # revisions have taken back all the rows of these windows
 
 
@@ -120,9 +121,13 @@ class OpenWindows:
         """Move the watermark, and close the windows that it passes for good."""
         if watermark <= self.watermark.value:
             return
-        self.watermark.value = watermark
-        for closed in self._layout.close(watermark):
-            yield self._results(closed, is_final=True)
+        before, self.watermark.value = self.watermark.value, watermark
+        finals = (self._results(closed, is_final=True) for closed in self._layout.close(watermark))
+        if self._is_session and self._emitted.table is not None:
+            ended = list(finals)  # which leaves only the early results that did not end there
+            yield Results(None, outgrown=self._emitted.ids_ending(before, watermark))
+            yield from ended
+        yield from finals
         if self._emitted.table is not None:
             yield from self._emptied(BEFORE_ALL, watermark, is_final=True)
             yield Results(None, confirmed=self._emitted.forget_until(self._layout.first_start()))
