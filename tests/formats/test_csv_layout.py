@@ -214,6 +214,13 @@ def test_decimal_commas_in_one_column_cast_doubt_on_the_others(save):
     assert tdf.read_csv(path, decimal=",").collect().to_pydict() == {"x": [1.5], "n": [3000]}
 
 
+def test_spaces_that_are_no_padding(save):
+    commented = tdf.read_csv(save('# by Al, "a, b"/# in May/k,n/ x ,1'))
+    assert commented.collect().to_pydict() == {"k": [" x "], "n": [1]}
+    spaced = tdf.read_csv(save('a " b" " c"/x  "y"'), separator=" ")
+    assert list(spaced.collect().to_pydict().values()) == [["x"], [None], ["y"]]
+
+
 def test_a_quote_after_a_space_far_below_the_header(save):
     table = tdf.read_csv(save("a, b/" + "1, x/" * 200 + '2, "y, z"')).collect()
     assert table["b"].to_pylist() == ["x"] * 200 + ["y, z"]

@@ -33,6 +33,10 @@ def read_cells(text: TextIO, layout: Layout) -> Iterator[pa.RecordBatch]:
 
 def _quoted_again(piece: bytes, separator: str) -> bytes:
     """Move each opening quote to its cell's start for Arrow, and keep a pair for `_unpadded`."""
+    special = rf'"\x{ord(separator):02x}\r\n'
+    needless = rf'"[^{special}\s](?:[^{special}]*[^{special}\s])?"'
+    if re2.fullmatch(rf'(?:[^"]|{needless}[^"])*'.encode(), piece):
+        return piece  # whose cells are the same without their quotes
     quoted = rf'(?<![^{re.escape(separator)}\r\n]) *+("(?:[^"]++|"")*+")'
     return re.sub(quoted.encode(), rb'""\1""', piece)
 

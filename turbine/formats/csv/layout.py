@@ -55,7 +55,7 @@ def find_layout(text: TextIO, options: ReadOptions) -> Layout | None:
     has_decimal_commas = table.separator == ";" or any(
         _DECIMAL_COMMA.fullmatch(cell) for row in table.rows for cell in row.names if "," in cell
     )
-    is_padded = header.is_padded or header.has_lost_padding
+    is_padded = (header.is_padded or header.has_lost_padding) and table.separator != " "
     layout = Layout(table.separator, [], skipped, is_padded, has_decimal_commas)
     if options.header is False:
         return layout._replace(names=_unique([""] * header.width))

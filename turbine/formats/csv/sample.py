@@ -52,7 +52,7 @@ class Row(NamedTuple):
 def split_rows(lines: Sequence[str], separator: str, *, is_whole_file: bool) -> list[Row]:
     """The rows that are not empty. A quote after a space opens a cell if that evens them out."""
     rows = _split(lines, separator, is_whole_file, skips_padding=False)
-    if separator != " " and any(f'{separator} "' in row.text for row in rows):
+    if separator != " " and any(f'{separator} "' in r.text and not r.is_comment for r in rows):
         unpadded = _split(lines, separator, is_whole_file, skips_padding=True)
         return min(rows, unpadded, key=lambda some: len({row.width for row in some}))
     return rows
