@@ -56,6 +56,20 @@ def test_a_file_in_utf_16_is_named_as_such(tmp_path, encoding):
     assert copy(tmp_path) == ([1], [])
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('[{"x": 1}, {"x": 2}]', "one JSON array"),
+        ('[\n  {"x": 1},\n  {"x": 2}\n]\n', "one JSON array"),
+        ('{"x": 1}\r{"x": 2}\r', "CR alone"),
+    ],
+)
+def test_a_file_that_is_not_lines_of_json_is_named_as_such(tmp_path, text, message):
+    (tmp_path / "in.jsonl").write_bytes(text.encode())
+    with pytest.raises(turbine.TurbineError, match=message):
+        copy(tmp_path)
+
+
 @pytest.mark.parametrize("schema", [None, {"x": "f64"}])
 @pytest.mark.parametrize(
     ("line", "reason"),

@@ -263,7 +263,8 @@ class World:
         run = origins.Run(((7, 0), (partition, len(self.inputs))), 0, len(rows))
         keys = [b"k"] * len(rows) if self.case.hop == "keyed" else None
         produced = kafka_output._arguments("topic", Outgoing(rows, [run], keys))
-        for n, (_, (key, time, _), *_, headers) in enumerate(produced):
+        for n, (_, (key, time, _), *rest) in enumerate(produced):
+            headers = rest[-1] if rest else None
             # Messages with no key stick to a partition for a while.
             target = key if keys else (n * 2 >= len(rows))
             self.logs[target % 2].append((key, time, headers))

@@ -23,7 +23,7 @@ from tests.streams import (
 )
 from turbine import aggregates as agg
 from turbine import functions as fn
-from turbine.streaming import kafka_order, kafka_source
+from turbine.streaming import kafka_order
 from turbine.streaming.task import Task
 
 LONG_AGO, MINUTE, HOUR = 1_700_006_400_000, 60_000, 3_600_000
@@ -97,8 +97,6 @@ def test_time_survives_two_hops_with_a_filter_between(job, key, middle):
 
 
 def test_a_skewed_backlog_is_read_in_the_order_of_time(job, monkeypatch):
-    monkeypatch.setattr(kafka_source, "_SPARE_MESSAGES", 0)
-    monkeypatch.setattr(kafka_source, "_LEAST_SPARE", 200)  # so that partitions are paused
     for name in ("_LONGEST_WAIT_SECONDS", "_LONGEST_HOLD_SECONDS"):
         monkeypatch.setattr(kafka_order, name, 60)
     job.create(partitions=3)
@@ -107,7 +105,7 @@ def test_a_skewed_backlog_is_read_in_the_order_of_time(job, monkeypatch):
     config = {"max.partition.fetch.bytes": 2000, "queued.min.messages": 100}
     job.run(batches.append, config=config, batch_size=100)
     starts = [batch["_kafka_ts_ms"][0].as_py() for batch in batches]
-    assert starts == sorted(starts)
+    assert max(max(starts[:n]) - starts[n] for n in range(1, len(starts))) <= MINUTE
     read = pa.Table.from_batches(batches).to_pydict()
     for partition, count in enumerate(counts):
         pairs = zip(read["_kafka_partition"], read["_kafka_offset"], strict=True)

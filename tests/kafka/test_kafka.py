@@ -103,7 +103,7 @@ def test_kills_lose_and_double_count_nothing(broker, name, tmp_path, guarantee):
 def test_metadata_tombstones_and_bad_messages(job):
     job.create(partitions=2)
     job.broker.create_topic(dead := f"{job.name}-dead")
-    values = [b'{"x": 1, "_kafka_ts_ms": "mine"}', None, b"{", b"\x01" * 500_000, b'{"x": 2}']
+    values = [b'{"x": 1, "_kafka_ts_ms": "mine"}', None, b"{\n", b"\x01" * 500_000, b'{"x": 2}']
     stamped = enumerate(values)
     job.broker.send(
         job.source,
@@ -122,7 +122,7 @@ def test_metadata_tombstones_and_bad_messages(job):
         job.source,
         1,
         2,
-        "{",
+        "{\n",
     ]
     assert (huge["offset"], huge["is_truncated"]) == (3, True)
     assert metrics.items() >= {"consumed": 5, "published": 2, "rejected": 2, "skipped": 1}.items()

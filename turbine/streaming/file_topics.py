@@ -5,6 +5,7 @@ import io
 import logging
 import math
 import os
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
@@ -155,6 +156,16 @@ class FileSource:
         start, ahead = file.tell(), file.read(3)
         if is_first and ahead.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise TurbineError(f"{self._path} is in UTF-16; save it as UTF-8")
+        first_line = ahead + file.readline(_BLOCK_BYTES) if is_first else b""
+        if re.match(rb"(\xef\xbb\xbf)?\s*\[\s*(\{|$)", first_line):
+            raise TurbineError(
+                f"{self._path} is one JSON array, and a topic has an object on each line; "
+                "convert it with dataframe.read_json(...).write_json(...)"
+            )
+        if re.search(rb"\}\r+\{", first_line):
+            raise TurbineError(
+                f"{self._path} ends its lines with CR alone; save it with LF or CRLF"
+            )
         marks = [codecs.BOM_UTF8] if is_first else [b"\n", b"\r\n"]
         file.seek(start + next((len(mark) for mark in marks if ahead.startswith(mark)), 0))
 

@@ -89,7 +89,7 @@ class Inbox:
             values, keys = self._values, self._keys
             self._values, self._keys = values[most:], keys[most:]
             del values[most:], keys[most:]
-        headers = None
+        headers, has_keys = None, keys[0] is not None or keys.count(None) < len(keys)
         if self._headers is not None:
             headers, self._headers = self._headers[:most], self._headers[most:]
         self.opened_at = time.monotonic()
@@ -98,7 +98,7 @@ class Inbox:
             offsets,
             values,
             from_numbers(times, times != _NO_TIMESTAMP),
-            pa.array(keys, pa.binary()),
+            pa.array(keys, pa.binary()) if has_keys else pa.nulls(len(keys), pa.binary()),
             headers=headers,
             origins=self._labels.take(offsets),
         )

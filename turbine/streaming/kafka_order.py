@@ -7,14 +7,17 @@ from turbine.streaming.kafka_inbox import Inbox
 from turbine.windowing.times import BEFORE_ALL, wall_clock
 
 _MARKS = 8  # so few offsets may hold nothing but the marks of transactions
+# Partitions are never fetched quite evenly, and each pause discards what was fetched ahead.
+_LEAD_MS = 60_000
 _LONGEST_WAIT_SECONDS = 1.0  # for a partition whose messages do not come
 # Steps downstream take a partition that has been held back for long to be idle.
 _LONGEST_HOLD_SECONDS = 10.0
 
 
 class TimeOrder:
-    """The partition that is furthest behind goes first, and the others wait for its messages.
+    """The partition that is furthest behind goes first.
 
+    One that gets too far ahead of another with a backlog is `held` until that has caught up.
     `event_time` tells how far a partition has got, where windows know. Otherwise it goes by the
     messages' timestamps.
     """
@@ -28,32 +31,33 @@ class TimeOrder:
         self._read_at = dict.fromkeys(partitions, wall_clock())
         self._waiting_since: float | None = None
         self._stalled: set[int] = set()
+        self.held: set[int] = set()
 
-    def _in_order(self, inboxes: Mapping[int, Inbox]) -> list[int]:
+    def _times(self, inboxes: Mapping[int, Inbox]) -> dict[int, int]:
         times = self._message_times
         if any(each is not None for each in self._event_times.values()):
             times = {p: BEFORE_ALL if t is None else t for p, t in self._event_times.items()}
         else:
             times |= {p: inbox.first_time() for p, inbox in inboxes.items() if len(inbox)}
         # A time in the future would keep a partition last for as long as others have messages.
-        return sorted(times, key=lambda p: min(times[p], self._read_at[p]))
+        return {partition: min(time, self._read_at[partition]) for partition, time in times.items()}
 
     def choose(
         self, inboxes: Mapping[int, Inbox], ready: Collection[int], lag: Mapping[int, int]
     ) -> int | None:
         """One of the partitions that have a batch `ready`, or None to wait."""
-        now = time.monotonic()
-        for partition in ready:
-            if now > inboxes[partition].opened_at + _LONGEST_HOLD_SECONDS:
-                return partition
-        for partition in self._in_order(inboxes) if ready else ():
-            if partition in ready:
-                return partition
-            if lag.get(partition, 0) > _MARKS and partition not in self._stalled:
-                self._waiting_since = self._waiting_since or now
-                if now < self._waiting_since + _LONGEST_WAIT_SECONDS:
-                    return None
-                self._stalled.add(partition)
+        now, times = time.monotonic(), self._times(inboxes)
+        awaited = [
+            p for p in times if p in ready or (lag.get(p, 0) > _MARKS and p not in self._stalled)
+        ]
+        least = min(times[partition] for partition in awaited)
+        self.held = {p for p, own in times.items() if own > least + _LEAD_MS * (p not in self.held)}
+        overdue = [p for p in ready if now > inboxes[p].opened_at + _LONGEST_HOLD_SECONDS]
+        if free := overdue or [partition for partition in ready if partition not in self.held]:
+            return min(free, key=times.__getitem__)
+        self._waiting_since = self._waiting_since or now
+        if now > self._waiting_since + _LONGEST_WAIT_SECONDS:
+            self._stalled.update(set(awaited) - self.held)
         return None
 
     def note_read(self, partition: int) -> None:

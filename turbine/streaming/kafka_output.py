@@ -3,10 +3,11 @@
 import contextlib
 import itertools
 import logging
+import operator
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
@@ -17,6 +18,8 @@ from turbine.streaming.kafka_clients import PATIENCE_SECONDS, Clients, is_retria
 from turbine.streaming.messages import Headers
 from turbine.streaming.origins import Run
 from turbine.streaming.transport import Outgoing
+
+T = TypeVar("T")
 
 _log = logging.getLogger("turbine.kafka")
 _DEFAULTS = {"partitioner": "murmur2_random", "linger.ms": 20}  # it partitions as Java's client
@@ -74,38 +77,44 @@ def _in_time(call: Callable[..., None], *args: Any) -> None:
 
 
 def _arguments(topic: str, messages: Outgoing) -> Iterator[tuple[Any, ...]]:
-    """Those of `produce` for each message, by position: by name they would double its cost."""
+    """Those of `produce` for each message, by position: by name they would double its cost.
+
+    They are the topic, value, key, partition, two names for a callback, time and headers.
+    """
     values, runs, keys, times, headers, is_null_a_key = messages
-    none = itertools.repeat(None)
+    topics, none = itertools.repeat(topic), itertools.repeat(None)
+    if runs and not (keys or times or headers):  # even an argument that is None has a cost
+        rests = (
+            _labels(run, (None, _ANY_PARTITION, None, None, _NOW, _label(run)), ()) for run in runs
+        )
+        return map(operator.add, zip(topics, values, strict=False), itertools.chain(*rests))
     partitions: Iterable[int] = itertools.repeat(_ANY_PARTITION)
     if is_null_a_key and keys and None in keys:  # which the partitioner would scatter
         partitions = (0 if key is None else _ANY_PARTITION for key in keys)
     labels: Iterable[Headers | None] = none
     if runs:
-        labels = itertools.chain.from_iterable(_labels(run, has_keys=bool(keys)) for run in runs)
+        labels = itertools.chain(
+            *(_labels(run, _label(run), None, to_all=bool(keys)) for run in runs)
+        )
     if headers:
         pairs = zip(headers, labels, strict=False)
         labels = ([*(own or ()), *(label or ())] or None for own, label in pairs)
-    return zip(
-        itertools.repeat(topic),
-        values,
-        keys or none,
-        partitions,
-        none,  # two names for a callback
-        none,
-        [time or _NOW for time in times] if times else itertools.repeat(_NOW),
-        labels,
-    )
+    stamps = (time or _NOW for time in times) if times else itertools.repeat(_NOW)
+    return zip(topics, values, keys or none, partitions, none, none, stamps, labels, strict=False)
 
 
-def _labels(run: Run, *, has_keys: bool) -> list[Headers | None]:
-    label: Headers = [(origins.HEADER, origins.spell(run.origin))]
-    count = run.stop - run.start
-    if has_keys or count <= 2 * origins.LABEL_EVERY or origins.is_revised(run.origin):
-        return [label] * count
-    labels: list[Headers | None] = [None] * count
-    labels[:: origins.LABEL_EVERY] = [label] * -(-count // origins.LABEL_EVERY)
-    labels[-1] = label
+def _label(run: Run) -> Headers:
+    return [(origins.HEADER, origins.spell(run.origin))]
+
+
+def _labels(run: Run, labelled: T, unlabelled: T, *, to_all: bool = False) -> list[T]:
+    """For each message of a run, one of two values, by whether it is to name its origin."""
+    count, every = run.stop - run.start, origins.LABEL_EVERY
+    if to_all or count <= 2 * every or origins.is_revised(run.origin):
+        return [labelled] * count
+    labels = [unlabelled] * count
+    labels[::every] = [labelled] * -(-count // every)
+    labels[-1] = labelled
     return labels
 
 

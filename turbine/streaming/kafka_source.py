@@ -25,7 +25,6 @@ _LINGER_SECONDS, _FETCH_SECONDS = 0.05, 0.005  # the wait for a batch to fill, a
 _TURN_SECONDS = 0.05  # after which checkpoints, other subscriptions and a stop have theirs
 # A client takes longer than this to go from a topic to a new one of the same name.
 _TRUSTED_ID_SECONDS = 0.5
-_SPARE_MESSAGES, _LEAST_SPARE = 100_000, 5000  # that may wait beyond a batch: in all, and in each
 
 _READER = {
     # Fetching only a little ahead keeps messages in the CPU's cache, which halves their cost.
@@ -130,22 +129,20 @@ class KafkaSource:
             self._order.note_read(partition)
             self._pass_empty_inboxes()
         self._pass_empty_inboxes()
-        self._limit_fetching(most)
         for partition in self._resets.keys() - self._inboxes.keys():
             self._go_past_gap(partition)
 
-    def _choose(self, most: int, *, only_full: bool = False) -> int | None:
-        opened_by = -1.0 if only_full else time.monotonic() - _LINGER_SECONDS
+    def _choose(self, most: int) -> int | None:
+        opened_by = time.monotonic() - _LINGER_SECONDS
         ready = [
             partition
             for partition, inbox in self._inboxes.items()
             if len(inbox) >= (1 if inbox.opened_at <= opened_by else most)
         ]
-        if not ready:
-            return None
-        return self._order.choose(
-            self._inboxes, ready, self.lag(self._limits or self.ends.readable)
-        )
+        lag = self.lag(self._limits or self.ends.readable)
+        chosen = self._order.choose(self._inboxes, ready, lag) if ready else None
+        self._pause({p for p in ready if p in self._order.held and len(self._inboxes[p]) >= most})
+        return chosen
 
     def _pass_empty_inboxes(self) -> None:
         for partition in [p for p, inbox in self._inboxes.items() if not len(inbox)]:
@@ -156,9 +153,9 @@ class KafkaSource:
             del self._inboxes[partition]
 
     def _fill(self, most: int) -> None:
-        """Take messages until the partition that is next has a batch, or no more are coming."""
+        """Take messages until a partition that is being fetched has a batch, or none are coming."""
         until, timeout = time.monotonic() + _LINGER_SECONDS, 0.0
-        while self._choose(most, only_full=True) is None:
+        while all(len(inbox) < most or p in self._paused for p, inbox in self._inboxes.items()):
             if not self._take(timeout) or time.monotonic() >= until:
                 return
             timeout = _FETCH_SECONDS
@@ -180,14 +177,8 @@ class KafkaSource:
             self._inboxes[partition] = Inbox(partition, limit, keeps_headers=self._keeps_headers)
         return self._inboxes[partition]
 
-    def _limit_fetching(self, most: int) -> None:
-        """Stop fetching the partitions that are ahead in time, while they have plenty waiting."""
-        spare = max(_LEAST_SPARE, _SPARE_MESSAGES // len(self.positions))
-        paused = {
-            partition
-            for partition, inbox in self._inboxes.items()
-            if len(inbox) >= most + (spare // 2 if partition in self._paused else spare)
-        }
+    def _pause(self, paused: set[int]) -> None:
+        """Stop fetching these partitions, and fetch all the others."""
         for change, partitions in (
             (self._consumer.pause, paused - self._paused),
             (self._consumer.resume, self._paused - paused),

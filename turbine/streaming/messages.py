@@ -34,6 +34,11 @@ class Messages(NamedTuple):
     headers: Sequence[Headers | None] | None = None  # if they were read
     origins: Origins | None = None  # if Turbine wrote them
 
+    def payload(self, position: int) -> bytes:
+        """A message exactly, or a line without its end."""
+        value: bytes = self.values[position] or b""
+        return value.rstrip(b"\r\n") if self.times is None else value
+
 
 def metadata_columns(
     partition: int, offsets: Numbers, times: pa.Array, keys: pa.Array

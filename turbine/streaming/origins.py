@@ -21,7 +21,7 @@ HEADER = "turbine"  # of a Kafka message
 _FIELD = b',"_kafka_origin":"'  # the last of a line in a file, which has no headers
 # A header costs as much as the rest of writing a message. Messages with no key go to a partition
 # in long runs, so only every so many of them have one.
-LABEL_EVERY = 16
+LABEL_EVERY = 32
 # The last step of the origin of rows that a callback returned for a revised result.
 REVISED: Origin = ((1, 0),)
 

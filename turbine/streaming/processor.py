@@ -124,7 +124,7 @@ class Processor:
         partition, offsets, values = messages[:3]
         place = self._subscription.topic, partition
         if messages.refusal:
-            start = Rejection.of(messages.refusal, *place, int(offsets[0]), values[0])
+            start = Rejection.of(messages.refusal, *place, int(offsets[0]), messages.payload(0))
             self._reject([msgspec.structs.replace(start, is_truncated=True)])
             self._counts.update(consumed=1)
             return
@@ -137,7 +137,10 @@ class Processor:
         self._apply(FromPartition(partition, backlog, messages.origins, batch))
         self.types = self._decoder.types
         self._reject(
-            [Rejection.of(why, *place, int(offsets[n]), values[n]) for n, why in rejected.items()]
+            [
+                Rejection.of(why, *place, int(offsets[n]), messages.payload(n))
+                for n, why in rejected.items()
+            ]
         )
         self._counts.update(consumed=len(values), skipped=skipped)
         self.advance()

@@ -32,8 +32,6 @@ class Rejection(msgspec.Struct, omit_defaults=True):
     def of(
         cls, reason: str, topic: str, partition: int | None, offset: int | None, payload: bytes
     ) -> "Rejection":
-        if not payload.startswith(b"\0"):  # as Avro does, whose last byte may be any
-            payload = payload.rstrip(b"\r\n")
         text = payload.decode(errors="replace")
         exact = None if text.encode() == payload else base64.b64encode(payload).decode()
         reason = reason.encode(errors="backslashreplace").decode()
@@ -59,7 +57,7 @@ def offsets_and_payloads(
     if messages is not None and all(type(offset) is int for offset in offsets):
         positions = np.searchsorted(messages.offsets, offsets).clip(max=len(messages.offsets) - 1)
         if np.array_equal(messages.offsets[positions], offsets):
-            return zip(offsets, (messages.values[n] or b"" for n in positions), strict=True)
+            return zip(offsets, map(messages.payload, positions), strict=True)
     own = rows.select([n for n, name in enumerate(rows.schema.names) if name not in METADATA])
     with contextlib.suppress(TurbineError):
         return zip(offsets, json_rows(own) if own.num_columns else [b"{}"] * len(rows), strict=True)
