@@ -221,6 +221,40 @@ def test_several_rotations_between_runs(files):
     assert files.xs() == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.parametrize("name", ["in-2024010{}.jsonl", "archive/in.jsonl-2024010{}"])
+def test_several_rotations_to_another_folder_or_kind_of_name(files, name):
+    (files.folder / "archive").mkdir()
+    files.send(0)
+    files.run()
+    for x in (1, 2, 3):
+        files.send(x)
+        files.path.rename(files.folder / name.format(x))
+    files.send(4)
+    files.run()
+    assert files.xs() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("is_compressed", [False, True])
+def test_a_file_that_was_empty_is_filled_and_rotated_between_runs(files, is_compressed):
+    files.send(0, to=files.folder / "in.jsonl.2")  # from before the app's time
+    files.path.touch()
+    for path in files.folder.glob("in*"):
+        os.utime(path, (1, 1))
+    files.run()
+    files.send(1)
+    if is_compressed:
+        (files.folder / "in.jsonl.1.gz").write_bytes(gzip.compress(files.path.read_bytes()))
+        files.path.unlink()
+    else:
+        shutil.copy(files.path, files.folder / "in.jsonl.1")
+        os.truncate(files.path, 0)
+    files.send(2)
+    with pytest.raises(turbine.TurbineError, match=r"filled and rotated.*on_gap"):
+        files.run()
+    files.run(on_gap="continue")
+    assert files.xs() == ([2] if is_compressed else [1, 2])
+
+
 def test_a_file_that_was_compressed_before_it_was_read_is_a_gap(files):
     files.send(0)
     files.run()

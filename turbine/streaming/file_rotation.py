@@ -22,11 +22,13 @@ class Position(msgspec.Struct, frozen=True):
     # Of the bytes just before, which shows whether a file is still the one that was read.
     checksum: int = msgspec.field(default=0, name="witness")
     inode: int | None = None
+    empty_at_ns: int | None = None  # an empty file has no bytes to compare, so this is its time
 
     @classmethod
     def of(cls, file: BinaryIO, line: int, byte: int) -> "Position":
-        checksum = zlib.crc32(bytes_before(file, byte))
-        return cls(line, byte, checksum, os.fstat(file.fileno()).st_ino)
+        checksum, status = zlib.crc32(bytes_before(file, byte)), os.fstat(file.fileno())
+        empty_at_ns = None if byte or status.st_size else status.st_mtime_ns
+        return cls(line, byte, checksum, status.st_ino, empty_at_ns)
 
     def is_in(self, file: BinaryIO) -> bool:
         before = bytes_before(file, self.byte)
@@ -86,11 +88,25 @@ def find_copy(topic: Path, position: Position) -> tuple[Path, Position] | None:
     return None
 
 
+def filled_since(topic: Path, position: Position) -> list[Path]:
+    """The rotated files that have got lines since the topic's file was empty, in order."""
+    if position.empty_at_ns is None or _modified_ns(topic) == position.empty_at_ns:
+        return []
+    return [p for p in _rotated(topic) if size_of(p) and _modified_ns(p) > position.empty_at_ns]
+
+
+def _modified_ns(path: Path) -> int:
+    try:
+        return path.stat().st_mtime_ns
+    except FileNotFoundError:
+        return 0
+
+
 def later(topic: Path, path: Path) -> list[Path]:
     """The files that came after one, in order. The last is the topic's own."""
     if path == topic:
         return []
-    rotated = _rotated(topic)
+    rotated = _rotated(topic, like=path)
     after = rotated[rotated.index(path) + 1 :] if path in rotated else []
     return [*after, topic] if topic.exists() else after
 
@@ -101,16 +117,19 @@ def _nearby(topic: Path) -> Iterator[Path]:
     yield from topic.parent.glob("*/*")
 
 
-def _rotated(topic: Path) -> list[Path]:
+def _rotated(topic: Path, like: Path | None = None) -> list[Path]:
     """Those named with a number or a date, as in `in.jsonl.1`, oldest first.
 
-    A name that ends in `.jsonl` is that of another topic.
+    A name that ends in `.jsonl` is that of another topic, unless the file was renamed `like` that.
+    Those in the folder that it was moved to count too.
     """
     stem, mark = re.escape(topic.stem), r"[._-](\d[\d._:T-]*)"
     compressed = "|".join(map(re.escape, _COMPRESSIONS))
-    name = re.compile(rf"{stem}\.jsonl{mark}(?:{compressed})?")
-    ages = {}
-    for path in topic.parent.glob("*"):
+    is_marked_within = like is not None and re.fullmatch(rf"{stem}{mark}\.jsonl", like.name)
+    marked = rf"{stem}{mark}\.jsonl" if is_marked_within else rf"{stem}\.jsonl{mark}"
+    name, ages = re.compile(rf"{marked}(?:{compressed})?"), {}
+    folders = {topic.parent, (like or topic).parent}
+    for path in (path for folder in folders for path in folder.glob("*")):
         with contextlib.suppress(FileNotFoundError):
             if match := name.fullmatch(path.name):
                 # A small number counts how many rotations ago it was.

@@ -110,14 +110,21 @@ class FileSource:
             yield Messages(0, offsets, lines, refusal=refusal, origins=found)
         self._at = after
         if is_over and not lines and self._seen >= status.st_size:
-            self._go_on_after(self._path)
+            self._go_on_to(file_rotation.later(self._topic_path, self._path))
         elif status.st_size < self._limit < math.inf and self._path == self._topic_path:
             self._on_gap(f"{self._path} has been cut short while it was read")
             self._last = self._passed + status.st_size
 
     def _open(self) -> BinaryIO | None:
         """The file that the position is in, wherever it now is."""
-        if not (found := file_rotation.find(self._topic_path, self._at, self._path)):
+        found = file_rotation.find(self._topic_path, self._at, self._path)
+        is_renamed = found and found[0] != self._topic_path
+        if not is_renamed and (missed := file_rotation.filled_since(self._topic_path, self._at)):
+            if found:
+                found[1].close()
+            self._go_back_to(missed)
+            return None
+        if not found:
             if self._at.byte:
                 self._go_past_gap()
             else:
@@ -137,12 +144,20 @@ class FileSource:
         if self._last < math.inf:
             self._last = self._end()
 
+    def _go_back_to(self, missed: list[Path]) -> None:
+        self._on_gap(f"{self._topic_path} has been filled and rotated since it was found empty")
+        self._path, self._at, self._seen = self._topic_path, Position(self._at.line), 0
+        self._go_on_to(missed)
+        if self._last < math.inf:
+            self._last = self._end()
+
     def _has_successor(self) -> bool:
         """Until one has lines, the writer may not have noticed the rotation."""
         return any(map(file_rotation.size_of, file_rotation.later(self._topic_path, self._path)))
 
-    def _go_on_after(self, finished: Path) -> None:
-        for path in file_rotation.later(self._topic_path, finished):
+    def _go_on_to(self, paths: list[Path]) -> None:
+        """The start of the first that can be read."""
+        for path in paths:
             if file_rotation.is_compressed(path):
                 self._on_gap(f"{path} was rotated and compressed before it was read")
                 continue
