@@ -105,6 +105,23 @@ def test_a_stop_during_an_outage_leaves_the_batch_for_the_next_run(files, caplog
     assert files.xs() == [0, 1]
 
 
+def test_a_closed_stdout_is_no_outage(files):
+    files.send(1)
+    script = (
+        "import turbine\napp = turbine.Turbine(app_id='app')\n"
+        "app.subscribe('in', name='job')(lambda batch: print(batch, flush=True))\n"
+        "app.run(until_end=True)"
+    )
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer) as stdout:
+        command = [sys.executable, "-c", script]
+        ended = subprocess.run(
+            command, cwd=files.folder, stdout=stdout, stderr=subprocess.PIPE, text=True, timeout=60
+        )
+    assert "HandlerError: BrokenPipeError" in ended.stderr
+
+
 def test_a_retry_that_feeds_a_window_other_rows_stops_the_app():
     class Handler(windowed(size_ms=10)):
         def process(self, batch, state):

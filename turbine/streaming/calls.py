@@ -14,7 +14,7 @@ from turbine.streaming import failures, results
 from turbine.streaming.effects import Feed
 from turbine.streaming.messages import OFFSET, with_offsets
 from turbine.streaming.origins import Origins, Run, is_revised
-from turbine.streaming.outages import ErrorTypes, Patience
+from turbine.streaming.outages import ErrorTypes, Patience, is_closed_stdout
 from turbine.streaming.state import TurbineState
 from turbine.streaming.subscription import Subscription
 from turbine.streaming.window_set import WindowSet
@@ -159,7 +159,7 @@ class Caller:
 
     def _wait(self, wait: Callable[[str], bool], error: Exception) -> bool:
         started = time.monotonic()
-        may_retry = wait(failures.describe(error))
+        may_retry = not is_closed_stdout(error) and wait(failures.describe(error))
         self.waited_seconds += time.monotonic() - started
         return may_retry
 

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import select
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -19,6 +20,14 @@ class StoppedError(Exception):
 def is_caused_by(error: BaseException, kinds: ErrorTypes) -> bool:
     """Clients wrap the errors of their sockets in types of their own, so causes count too."""
     return any(isinstance(each, kinds) for each in _chain(error))
+
+
+def is_closed_stdout(error: BaseException) -> bool:
+    """In `app.py | head`, `print` raises a kind of `ConnectionError` that never passes."""
+    if not (is_caused_by(error, (BrokenPipeError,)) and hasattr(select, "poll")):
+        return False
+    (stdout := select.poll()).register(1, select.POLLERR | select.POLLHUP)
+    return bool(stdout.poll(0))
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
