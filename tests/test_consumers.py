@@ -19,8 +19,9 @@ from tests.kafka.brokers import free_port
 from tests.streams import append, lines, running, values_by_start, wait_until, windowed
 from turbine import aggregates as agg
 from turbine import functions as fn
-from turbine.streaming import file_sinks, store
-from turbine.streaming.checkpoint import Undelivered
+from turbine.streaming.checkpoints import store
+from turbine.streaming.checkpoints.checkpoint import Undelivered
+from turbine.streaming.files import sinks as file_sinks
 from turbine.streaming.transport import Outgoing
 
 KILLS = streams.kills(default=20)

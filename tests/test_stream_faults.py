@@ -15,8 +15,10 @@ from tests.streams import append, lines, running, wait_until, windowed
 from turbine import functions as fn
 from turbine import windowing as win
 from turbine.formats.json import inference
-from turbine.streaming import consumer, file_consumer, file_topics, key_owners
-from turbine.streaming.store import Folder, GroupCheckpoints, Store
+from turbine.streaming import consumer, key_owners
+from turbine.streaming.checkpoints.store import Folder, GroupCheckpoints, Store
+from turbine.streaming.files import consumer as file_consumer
+from turbine.streaming.files import topics as file_topics
 from turbine.testing import Harness
 
 

@@ -16,8 +16,9 @@ from turbine.arrow.inferred import ConversionError
 from turbine.arrow.tables import concatenated
 from turbine.dtypes import SchemaLike
 from turbine.errors import TurbineError
-from turbine.streaming import checkpoint, results
+from turbine.streaming import results
 from turbine.streaming.app import OPTIONS
+from turbine.streaming.checkpoints import checkpoint
 from turbine.streaming.key_owners import KeyOwners
 from turbine.streaming.messages import METADATA, TIME, Messages, metadata_columns
 from turbine.streaming.origins import Run

@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from turbine import TurbineError
-from turbine.streaming import checkpoint
+from turbine.streaming.checkpoints import checkpoint
 
 
 def damaged(whole, draw):

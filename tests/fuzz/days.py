@@ -18,8 +18,10 @@ import pytest
 from tests.fuzz.search import shorter
 from turbine import aggregates as agg
 from turbine import windowing as win
-from turbine.streaming import checkpoint, kafka_output, origins
+from turbine.streaming import origins
 from turbine.streaming.calls import FromPartition
+from turbine.streaming.checkpoints import checkpoint
+from turbine.streaming.kafka import output as kafka_output
 from turbine.streaming.outages import Patience
 from turbine.streaming.processor import Processor
 from turbine.streaming.subscription import Subscription

@@ -15,7 +15,7 @@ from tests.kafka.brokers import USER
 from tests.kafka.conftest import needs_real_kafka, needs_the_mock
 from tests.kafka.jobs import copy_x, counting, ranked
 from tests.streams import ranking, running, wait_until, windowed
-from turbine.streaming.store import Folder
+from turbine.streaming.checkpoints.store import Folder
 
 GUARANTEES = ["at_least_once", "exactly_once"]
 

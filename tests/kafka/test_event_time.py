@@ -23,8 +23,8 @@ from tests.streams import (
 )
 from turbine import aggregates as agg
 from turbine import functions as fn
-from turbine.streaming import kafka_order
-from turbine.streaming.task import Task
+from turbine.streaming.kafka import order as kafka_order
+from turbine.streaming.kafka.task import Task
 
 LONG_AGO, MINUTE, HOUR = 1_700_006_400_000, 60_000, 3_600_000
 ONCE = {"processing_guarantee": "exactly_once"}

@@ -11,7 +11,7 @@ import turbine
 from tests.kafka.conftest import needs_real_kafka, needs_the_mock
 from tests.kafka.jobs import copy_x, counting, ranked
 from tests.streams import lines, ranking, running, wait_until
-from turbine.streaming import kafka_output
+from turbine.streaming.kafka import output as kafka_output
 
 
 @needs_real_kafka

@@ -18,7 +18,7 @@ from tests.kafka.conftest import needs_real_kafka
 from tests.kafka.jobs import copy_x
 from tests.streams import last_values, lines, running, values_by_start, wait_until, windowed
 from turbine import functions as fn
-from turbine.streaming import kafka
+from turbine.streaming.kafka import topics as kafka
 
 
 def send_requests(broker, topic, timed):

@@ -16,8 +16,8 @@ import time
 import turbine
 from turbine import aggregates as agg
 from turbine import windowing as win
-from turbine.streaming.kafka_output import Transactions
-from turbine.streaming.store import GroupCheckpoints
+from turbine.streaming.checkpoints.store import GroupCheckpoints
+from turbine.streaming.kafka.output import Transactions
 
 folder, name, brokers, settings, layout, guarantee, pause = sys.argv[1:]
 app = turbine.Turbine(

@@ -13,7 +13,7 @@ import pytest
 import turbine
 from tests.streams import append, lines, ranking, running, values_by_start, wait_until, windowed
 from turbine.errors import without_secrets
-from turbine.streaming import store
+from turbine.streaming.checkpoints import store
 from turbine.testing import Harness
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests.streams import windowed
 from turbine import aggregates as agg
 from turbine import windowing as win
-from turbine.streaming import checkpoint
+from turbine.streaming.checkpoints import checkpoint
 from turbine.testing import Harness
 from turbine.windowing.cells import Cells
 from turbine.windowing.watermark import Probe

@@ -160,8 +160,8 @@ class Turbine:
             loop.run(consumers, self._stopping, until_end=until_end)
 
     def _start(self, cleanup: contextlib.ExitStack) -> "list[Consumer]":
+        from turbine.streaming.checkpoints.store import Folder, check_same_script
         from turbine.streaming.consumer import Setting
-        from turbine.streaming.store import Folder, check_same_script
 
         (transport, kind), consumers = self._connect(), []
         cleanup.callback(transport.close)
@@ -215,12 +215,12 @@ class Turbine:
     def _connect(self) -> "tuple[Any, Callable[..., Consumer]]":
         """A transport, and the kind of consumer that works with it."""
         if self.brokers is None:
-            from turbine.streaming.file_consumer import FileConsumer
-            from turbine.streaming.file_topics import FileTransport
+            from turbine.streaming.files.consumer import FileConsumer
+            from turbine.streaming.files.topics import FileTransport
 
             return FileTransport(self.directory), FileConsumer
-        from turbine.streaming.kafka import KafkaTransport
-        from turbine.streaming.kafka_consumer import KafkaConsumer
+        from turbine.streaming.kafka.consumer import KafkaConsumer
+        from turbine.streaming.kafka.topics import KafkaTransport
 
         return KafkaTransport(self.brokers, self._kafka_config, self._stopping), KafkaConsumer
 

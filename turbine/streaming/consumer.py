@@ -9,10 +9,10 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from turbine.errors import TurbineError
+from turbine.streaming.checkpoints.store import Folder
 from turbine.streaming.outages import Patience
 from turbine.streaming.output import Output
 from turbine.streaming.processor import Processor
-from turbine.streaming.store import Folder
 from turbine.streaming.subscription import Subscription
 from turbine.streaming.transport import Ends, Offsets, Source
 from turbine.windowing.watermark import Origin, Probe

@@ -14,7 +14,7 @@ from turbine.arrow import arrays
 from turbine.errors import TurbineError
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.program import Program
-from turbine.streaming.store import Folder
+from turbine.streaming.checkpoints.store import Folder
 
 MOST_KEYS = 100_000
 

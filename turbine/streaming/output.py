@@ -9,11 +9,11 @@ from turbine.errors import ExpressionError, MissingColumnError, TurbineError
 from turbine.formats.json.writing import json_rows
 from turbine.runtime.program import Program
 from turbine.streaming import envelope
-from turbine.streaming.file_sinks import FileSink, ObjectSink
+from turbine.streaming.checkpoints.store import Folder
+from turbine.streaming.files.sinks import FileSink, ObjectSink
 from turbine.streaming.messages import with_keys_as_text
 from turbine.streaming.origins import REVISED, Run, is_revised
 from turbine.streaming.rejects import Rejection, RejectionLog
-from turbine.streaming.store import Folder
 from turbine.streaming.subscription import Subscription
 from turbine.streaming.transport import Outgoing, Sink
 from turbine.windowing.watermark import Origin

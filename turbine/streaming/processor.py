@@ -14,7 +14,7 @@ from turbine.errors import ComputeError, TurbineError
 from turbine.formats.json.writing import NoJsonError
 from turbine.streaming import failures, results
 from turbine.streaming.calls import Caller, FromPartition
-from turbine.streaming.checkpoint import HandlerState
+from turbine.streaming.checkpoints.checkpoint import HandlerState
 from turbine.streaming.closing import Closer
 from turbine.streaming.decoding import Decoded, Decoder
 from turbine.streaming.key_owners import KeyOwners

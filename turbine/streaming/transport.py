@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol, TypeAlias
 
-from turbine.streaming.checkpoint import Undelivered
+from turbine.streaming.checkpoints.checkpoint import Undelivered
 from turbine.streaming.messages import Headers, Messages
 from turbine.streaming.origins import Run
 

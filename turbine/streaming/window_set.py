@@ -6,7 +6,7 @@ from typing import Any
 
 from turbine.errors import ExpressionError
 from turbine.expr.node import COLUMN
-from turbine.streaming.checkpoint import HandlerState
+from turbine.streaming.checkpoints.checkpoint import HandlerState
 from turbine.windowing.definitions import Windowing, owned_by
 from turbine.windowing.open_windows import OpenWindows
 from turbine.windowing.stored import ChangedError, StoredWindows

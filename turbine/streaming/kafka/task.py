@@ -13,13 +13,13 @@ import msgspec
 import pyarrow as pa
 
 from turbine.errors import TurbineError
-from turbine.streaming import checkpoint
-from turbine.streaming.checkpoint import Checkpoint, HandlerState
-from turbine.streaming.kafka import KafkaTransport
-from turbine.streaming.kafka_group import Commit, Note, Scope
-from turbine.streaming.kafka_source import Position
+from turbine.streaming.checkpoints import checkpoint
+from turbine.streaming.checkpoints.checkpoint import Checkpoint, HandlerState
+from turbine.streaming.checkpoints.store import Folder, GroupCheckpoints, group_folder
+from turbine.streaming.kafka.group import Commit, Note, Scope
+from turbine.streaming.kafka.source import Position
+from turbine.streaming.kafka.topics import KafkaTransport
 from turbine.streaming.processor import Processor
-from turbine.streaming.store import Folder, GroupCheckpoints, group_folder
 from turbine.streaming.subscription import Subscription
 from turbine.windowing.stored import ChangedError
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
-from turbine.streaming.kafka import KafkaTransport
-from turbine.streaming.kafka_clients import CONSUMING, is_retriable
-from turbine.streaming.kafka_inbox import Inbox
-from turbine.streaming.kafka_order import TimeOrder
+from turbine.streaming.kafka.clients import CONSUMING, is_retriable
+from turbine.streaming.kafka.inbox import Inbox
+from turbine.streaming.kafka.order import TimeOrder
+from turbine.streaming.kafka.topics import KafkaTransport
 from turbine.streaming.messages import Messages
 from turbine.streaming.subscription import Subscription
 from turbine.streaming.transport import Ends, Offsets

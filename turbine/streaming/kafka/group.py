@@ -13,13 +13,13 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
-from turbine.streaming.kafka_clients import (
+from turbine.streaming.checkpoints.store import NUMBERED
+from turbine.streaming.kafka.clients import (
     CONSUMING,
     PATIENCE_SECONDS,
     Clients,
     is_retriable,
 )
-from turbine.streaming.store import NUMBERED
 
 _log = logging.getLogger("turbine.kafka")
 _DEFAULTS = {

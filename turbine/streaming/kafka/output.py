@@ -13,8 +13,8 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from turbine.errors import TurbineError
 from turbine.streaming import origins
-from turbine.streaming.checkpoint import Undelivered
-from turbine.streaming.kafka_clients import PATIENCE_SECONDS, Clients, is_retriable
+from turbine.streaming.checkpoints.checkpoint import Undelivered
+from turbine.streaming.kafka.clients import PATIENCE_SECONDS, Clients, is_retriable
 from turbine.streaming.messages import Headers
 from turbine.streaming.origins import Run
 from turbine.streaming.transport import Outgoing

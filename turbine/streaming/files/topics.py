@@ -16,12 +16,13 @@ import numpy as np
 
 from turbine.errors import TurbineError
 from turbine.formats.json.parsing import is_object
-from turbine.streaming import file_rotation, origins
-from turbine.streaming.checkpoint import position_as
-from turbine.streaming.file_rotation import Position
-from turbine.streaming.file_sinks import FileSink
+from turbine.streaming import origins
+from turbine.streaming.checkpoints.checkpoint import position_as
+from turbine.streaming.checkpoints.store import LONGEST_STEM, writing
+from turbine.streaming.files import rotation
+from turbine.streaming.files.rotation import Position
+from turbine.streaming.files.sinks import FileSink
 from turbine.streaming.messages import Messages
-from turbine.streaming.store import LONGEST_STEM, writing
 from turbine.streaming.transport import Ends, Offsets
 from turbine.windowing.times import wall_clock
 
@@ -91,7 +92,7 @@ class FileSource:
             return
         with file:
             is_over = self._path != self._topic_path and self._has_successor()
-            if not file_rotation.bytes_before(file, self._at.byte).endswith(b"\n"):
+            if not rotation.bytes_before(file, self._at.byte).endswith(b"\n"):
                 self._skip_preamble(file, is_first=not self._at.byte)
             lines, refusal = self._whole_lines(file, most, is_over=is_over), None
             if lines and len(lines[0]) > MOST_LINE_BYTES:
@@ -110,16 +111,16 @@ class FileSource:
             yield Messages(0, offsets, lines, refusal=refusal, origins=found)
         self._at = after
         if is_over and not lines and self._seen >= status.st_size:
-            self._go_on_to(file_rotation.later(self._topic_path, self._path))
+            self._go_on_to(rotation.later(self._topic_path, self._path))
         elif status.st_size < self._limit < math.inf and self._path == self._topic_path:
             self._on_gap(f"{self._path} has been cut short while it was read")
             self._last = self._passed + status.st_size
 
     def _open(self) -> BinaryIO | None:
         """The file that the position is in, wherever it now is."""
-        found = file_rotation.find(self._topic_path, self._at, self._path)
+        found = rotation.find(self._topic_path, self._at, self._path)
         is_renamed = found and found[0] != self._topic_path
-        if not is_renamed and (missed := file_rotation.filled_since(self._topic_path, self._at)):
+        if not is_renamed and (missed := rotation.filled_since(self._topic_path, self._at)):
             if found:
                 found[1].close()
             self._go_back_to(missed)
@@ -137,7 +138,7 @@ class FileSource:
         how = "has been cut short or replaced" if self._topic_path.exists() else "is gone"
         self._on_gap(f"{self._topic_path} {how} since {self._at.line:,} lines of it were read")
         # The copy that was made before it was cut may still hold the lines that came next.
-        if copy := file_rotation.find_copy(self._topic_path, self._at):
+        if copy := rotation.find_copy(self._topic_path, self._at):
             self._path, self._at = copy
         else:
             self._path, self._at, self._seen = self._topic_path, Position(self._at.line), 0
@@ -153,12 +154,12 @@ class FileSource:
 
     def _has_successor(self) -> bool:
         """Until one has lines, the writer may not have noticed the rotation."""
-        return any(map(file_rotation.size_of, file_rotation.later(self._topic_path, self._path)))
+        return any(map(rotation.size_of, rotation.later(self._topic_path, self._path)))
 
     def _go_on_to(self, paths: list[Path]) -> None:
         """The start of the first that can be read."""
         for path in paths:
-            if file_rotation.is_compressed(path):
+            if rotation.is_compressed(path):
                 self._on_gap(f"{path} was rotated and compressed before it was read")
                 continue
             with path.open("rb") as file:
@@ -230,16 +231,16 @@ class FileSource:
 
     def _end(self) -> int:
         path = self._topic_path
-        if found := file_rotation.find(path, self._at, self._path):
+        if found := rotation.find(path, self._at, self._path):
             path, file = found
             file.close()
         elif not (self._at.line or path.exists()):
             raise TurbineError(f"the topic's file {path} does not exist")
         elif self._at.byte:  # the next poll will meet the gap
             return self._passed + self._seen + 1
-        later = file_rotation.later(self._topic_path, path)
-        files = [path, *(each for each in later if not file_rotation.is_compressed(each))]
-        return self._passed + sum(map(file_rotation.size_of, files))
+        later = rotation.later(self._topic_path, path)
+        files = [path, *(each for each in later if not rotation.is_compressed(each))]
+        return self._passed + sum(map(rotation.size_of, files))
 
     def find_ends(self) -> Future[Ends]:
         ends: Future[Ends] = Future()

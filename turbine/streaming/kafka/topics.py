@@ -16,13 +16,13 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
-from turbine.streaming.kafka_clients import (
+from turbine.streaming.kafka.clients import (
     PATIENCE_SECONDS,
     Clients,
     UnreachableError,
     is_retriable,
 )
-from turbine.streaming.kafka_output import KafkaSink, Writer
+from turbine.streaming.kafka.output import KafkaSink, Writer
 from turbine.streaming.transport import Ends, Offsets
 from turbine.windowing.times import wall_clock
 

@@ -4,13 +4,13 @@ import contextlib
 import time
 from collections.abc import Mapping
 
-from turbine.streaming import checkpoint
-from turbine.streaming.checkpoint import Checkpoint
+from turbine.streaming.checkpoints import checkpoint
+from turbine.streaming.checkpoints.checkpoint import Checkpoint
+from turbine.streaming.checkpoints.store import Store
 from turbine.streaming.consumer import Consumer, Setting
-from turbine.streaming.file_topics import FileTransport
+from turbine.streaming.files.topics import FileTransport
 from turbine.streaming.output import Output
 from turbine.streaming.processor import Processor
-from turbine.streaming.store import Store
 from turbine.streaming.subscription import Subscription
 from turbine.streaming.transport import Source
 from turbine.windowing.stored import ChangedError

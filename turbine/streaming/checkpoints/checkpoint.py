@@ -6,29 +6,28 @@ part "header" is JSON, and tables are IPC streams. Nothing in it is ever unpickl
 
 import contextlib
 import zlib
-from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import pyarrow as pa
 
-from turbine.arrow.arrays import from_numbers
 from turbine.dtypes import DType
 from turbine.errors import TurbineError
-from turbine.packing import pack, unpack
-from turbine.streaming import results
-from turbine.streaming.effects import Change, Effect, Feed
-from turbine.windowing.progress import Progress
+from turbine.streaming.checkpoints.migrations import from_format_1
+from turbine.streaming.checkpoints.parts import (
+    as_stream,
+    decode_effects,
+    encode_effects,
+    from_stream,
+)
+from turbine.streaming.effects import Effect
 from turbine.windowing.stored import ChangedError, StoredWindows, WindowHeader
-from turbine.windowing.times import BEFORE_ALL, Rows
-from turbine.windowing.watermark import Input, StoredWatermark
 
 T = TypeVar("T")
 
 FORMAT_VERSION = 2
 _VERSION_KEY = b"turbine.checkpoint"
-_TIMES = "_window_times"
 
 
 class HandlerState(NamedTuple):
@@ -66,84 +65,6 @@ class _Header(msgspec.Struct):
     undelivered: dict[str, int]
 
 
-class _Effect(msgspec.Struct, array_like=True):
-    """Its batches follow those of the effects before it: its results, and then each that it fed."""
-
-    window: str
-    ids: list[int]
-    open_ids: list[int]
-    changes: list[tuple[bytes, bytes | None, bytes | None]]
-    feeds: list[tuple[str, int]]  # the window, and the number of rows
-
-
-def _as_stream(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return bytes(sink.getvalue().to_pybytes())
-
-
-def _from_stream(data: bytes) -> pa.Table:
-    (table := pa.ipc.open_stream(data).read_all()).validate(full=True)
-    return table
-
-
-def _encode_effects(effects: list[Effect]) -> bytes:
-    """There may be one for each key, so their batches are joined wherever they are alike."""
-    entries = [
-        _Effect(
-            each.window,
-            each.ids,
-            sorted(each.open_ids),
-            [(pack(key), before, after) for key, before, after in each.changes],
-            [(name, len(rows.batch)) for name, rows in each.feeds],
-        )
-        for each in effects
-    ]
-    fed = [
-        rows.batch.append_column(_TIMES, from_numbers(rows.times))
-        for each in effects
-        for _, rows in each.feeds
-    ]
-    streams = (
-        [_as_stream(pa.table(batch)) for batch in results.joined(batches)]
-        for batches in ([each.results for each in effects], fed)
-    )
-    return msgspec.msgpack.encode([entries, *streams])
-
-
-def _decode_effects(data: bytes) -> list[Effect]:
-    entries, *streams = msgspec.msgpack.decode(
-        data, type=tuple[list[_Effect], list[bytes], list[bytes]]
-    )
-    given, fed = (
-        deque(batch for stream in each for batch in _from_stream(stream).to_batches())
-        for each in streams
-    )
-
-    def take(batches: deque[pa.RecordBatch], count: int) -> pa.RecordBatch:
-        batch = batches.popleft()
-        if count < len(batch):
-            batches.appendleft(batch[count:])
-        return batch[:count]
-
-    def feed(window: str, count: int) -> Feed:
-        batch = take(fed, count)
-        return Feed(window, Rows.of(batch.drop_columns([_TIMES]), batch[_TIMES].to_numpy()))
-
-    return [
-        Effect(
-            each.window,
-            take(given, len(each.ids)),
-            each.ids,
-            set(each.open_ids),
-            [Change(unpack(key), before, after) for key, before, after in each.changes],
-            [feed(*pair) for pair in each.feeds],
-        )
-        for each in entries
-    ]
-
-
 def encode(checkpoint: Checkpoint) -> pa.Buffer:
     source, position, (types, values, windows, owned, effects), undelivered = checkpoint
     header = _Header(
@@ -157,8 +78,8 @@ def encode(checkpoint: Checkpoint) -> pa.Buffer:
     tables |= {f"emitted:{name}": stored.emitted for name, stored in windows.items()}
     no_rows = None if types is None else pa.Table.from_batches([], pa.schema(types))
     tables |= {"values": values, "types": no_rows}
-    parts = {"header": msgspec.json.encode(header), "effects": _encode_effects(effects)}
-    parts |= {name: _as_stream(table) for name, table in tables.items() if table is not None}
+    parts = {"header": msgspec.json.encode(header), "effects": encode_effects(effects)}
+    parts |= {name: as_stream(table) for name, table in tables.items() if table is not None}
     parts |= {f"lines:{topic}": each.lines for topic, each in undelivered.items()}
     table = pa.table(
         {
@@ -219,7 +140,7 @@ def _decode(stored: bytes | pa.Buffer) -> Checkpoint:
             if _checksum(row["name"], row["data"]) != row["crc32"]:
                 raise ValueError(f"the part {row['name']!r} fails its checksum")
             parts[row["name"]] = row["data"]
-        return _assemble(parts if version == FORMAT_VERSION else _from_format_1(parts))
+        return _assemble(parts if version == FORMAT_VERSION else from_format_1(parts))
     except (
         pa.ArrowException,
         AttributeError,
@@ -233,7 +154,7 @@ def _decode(stored: bytes | pa.Buffer) -> Checkpoint:
 
 def _assemble(parts: dict[str, bytes]) -> Checkpoint:
     def table(name: str) -> pa.Table | None:
-        return _from_stream(parts[name]) if name in parts else None
+        return from_stream(parts[name]) if name in parts else None
 
     header, types = msgspec.json.decode(parts["header"], type=_Header), table("types")
     windows = {
@@ -242,33 +163,13 @@ def _assemble(parts: dict[str, bytes]) -> Checkpoint:
     }
     handler = HandlerState(
         None if types is None else pa.struct(types.schema),
-        _from_stream(parts["values"]),
+        from_stream(parts["values"]),
         windows,
         header.owned,
-        _decode_effects(parts["effects"]),
+        decode_effects(parts["effects"]),
     )
     undelivered = {
         topic: Undelivered(start, parts[f"lines:{topic}"])
         for topic, start in header.undelivered.items()
     }
     return Checkpoint(header.source, header.position, handler, undelivered)
-
-
-def _from_format_1(parts: dict[str, bytes]) -> dict[str, bytes]:
-    """It had no early results, and knew only the newest time of each partition."""
-    header = msgspec.json.decode(parts["header"])
-    if header["source"] == "kafka":
-        header["position"] = {"offsets": header["position"]}
-    for name, old in header["windows"].items():
-        newest, depth = old["newest"], old["depth"]
-        # Rows from callbacks were put down to every partition, which gives such a window none.
-        inputs: list[tuple[Input, Progress]] = [
-            ((int(p),), Progress(rows=1, recent=[time])) for p, time in newest.items() if not depth
-        ]
-        # A time was usable up to an hour ahead of the clock, unless the window allowed more.
-        latest_clock = max(newest.values(), default=BEFORE_ALL) - 3_600_000
-        watermark = StoredWatermark(old["watermark"], inputs, latest_clock)
-        header["windows"][name] = WindowHeader(
-            old["definition"], None, watermark, old["arrivals"], depth, f"window:{name}" in parts
-        )
-    return parts | {"header": msgspec.json.encode(header), "effects": _encode_effects([])}

@@ -7,22 +7,22 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 from turbine.dtypes import DType
 from turbine.errors import TurbineError
-from turbine.streaming import checkpoint
-from turbine.streaming.checkpoint import HandlerState
+from turbine.streaming.checkpoints import checkpoint
+from turbine.streaming.checkpoints.checkpoint import HandlerState
+from turbine.streaming.checkpoints.store import DiscardedError, group_folder
 from turbine.streaming.consumer import SECONDS_BETWEEN_PROBES, Consumer, Setting
-from turbine.streaming.kafka import KafkaTransport
-from turbine.streaming.kafka_clients import UnreachableError
-from turbine.streaming.kafka_group import Commit, Member, Scope
-from turbine.streaming.kafka_output import Transactions
-from turbine.streaming.kafka_pace import Pace
-from turbine.streaming.kafka_source import KafkaSource, TopicReplacedError
+from turbine.streaming.kafka.clients import UnreachableError
+from turbine.streaming.kafka.group import Commit, Member, Scope
+from turbine.streaming.kafka.output import Transactions
+from turbine.streaming.kafka.pace import Pace
+from turbine.streaming.kafka.source import KafkaSource, TopicReplacedError
+from turbine.streaming.kafka.task import MissingStateError, Task, checkpoints_of
+from turbine.streaming.kafka.topics import KafkaTransport
 from turbine.streaming.key_owners import SharedKeyOwners
 from turbine.streaming.messages import Messages
 from turbine.streaming.output import Output
 from turbine.streaming.processor import Processor
-from turbine.streaming.store import DiscardedError, group_folder
 from turbine.streaming.subscription import Subscription
-from turbine.streaming.task import MissingStateError, Task, checkpoints_of
 from turbine.streaming.transport import Ends, Source
 from turbine.windowing.stored import ChangedError
 

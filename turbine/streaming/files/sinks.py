@@ -11,8 +11,8 @@ import numpy as np
 
 from turbine.formats.json.writing import as_lines
 from turbine.streaming import origins
-from turbine.streaming.checkpoint import Undelivered
-from turbine.streaming.store import Folder, sync, writing
+from turbine.streaming.checkpoints.checkpoint import Undelivered
+from turbine.streaming.checkpoints.store import Folder, sync, writing
 from turbine.streaming.transport import Outgoing
 from turbine.windowing.times import wall_clock
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Mapping
 
-from turbine.streaming.kafka_inbox import Inbox
+from turbine.streaming.kafka.inbox import Inbox
 from turbine.windowing.times import BEFORE_ALL, wall_clock
 
 _MARKS = 8  # so few offsets may hold nothing but the marks of transactions

@@ -1,0 +1,1 @@
+"""Topics as JSON Lines files, with no server."""

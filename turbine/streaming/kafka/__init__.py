@@ -1,0 +1,1 @@
+"""Topics on Kafka: clients, groups, reading and writing."""
