@@ -7,7 +7,6 @@ import os
 import sys
 import threading
 import weakref
-import zlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -18,7 +17,7 @@ from turbine.dtypes import SchemaLike
 from turbine.errors import ExpressionError, TurbineError
 from turbine.expr import Expr
 from turbine.runtime.program import as_expr
-from turbine.streaming import monitoring
+from turbine.streaming import monitoring, origins
 from turbine.streaming.outages import Patience
 from turbine.streaming.subscription import (
     Format,
@@ -208,9 +207,8 @@ class Turbine:
         if self.brokers is None and len(writers) == 1:
             return ()
         if len(writers) == 1:
-            return ((zlib.crc32("\0".join([app_id, *identity]).encode()) % 10**6, 0),)
-        app = zlib.crc32((self.app_id or "").encode()) % 10**6
-        return (app, 0), (writers.index(identity), len(writers))
+            return origins.of_writer(app_id, *identity)
+        return *origins.of_writer(self.app_id or ""), (writers.index(identity), len(writers))
 
     def _connect(self) -> "tuple[Any, Callable[..., Consumer]]":
         """A transport, and the kind of consumer that works with it."""

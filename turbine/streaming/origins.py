@@ -7,6 +7,7 @@ its origin, and a window that reads the topic waits for every origin as it does 
 import functools
 import itertools
 import re
+import zlib
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -43,6 +44,11 @@ def parse(text: bytes | None) -> Origin:
     steps = (step.partition(b"/") for step in text.split(b","))
     origin = tuple((int(index), int(count)) for index, _, count in steps)
     return origin if sum(count for _, count in origin) <= _MOST_SIBLINGS else ()
+
+
+def of_writer(*names: str) -> Origin:
+    """A first step, with no siblings to wait for. Its index is never that of a special step."""
+    return ((2 + zlib.crc32("\0".join(names).encode()) % 10**6, 0),)
 
 
 def is_revised(origin: Origin) -> bool:
