@@ -337,8 +337,8 @@ def test_input_is_read_committed(job):
         producer.produce(job.source, json.dumps({"x": x}))
         producer.flush(30)
         end()
-    job.run(lambda batch: batch.select(["x", "_kafka_offset"]))
-    assert job.output() == [{"x": 0, "_kafka_offset": 0}, {"x": 2, "_kafka_offset": 4}]
+    job.run(lambda batch: {"x": batch["x"], "offset": batch["_kafka_offset"]})
+    assert job.output() == [{"x": 0, "offset": 0}, {"x": 2, "offset": 4}]
     producer.commit_transaction()
     wait_until(lambda: job.run(copy_x)["consumed"])
     assert job.xs() == [0, 2, 4]
