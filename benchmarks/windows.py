@@ -40,7 +40,7 @@ def through_window(kind: type, batches, value: agg.Multi, key: str, **lengths: i
     window = kind(handler, name="w", key=key, value=value, on_close_batch=note, **lengths)
     harness = Harness(handler)
     for batch in batches:
-        harness.send(batch)
+        harness.send(batch, backlog=ROWS)  # as in a catch-up, where speed counts
         totals[:] = (
             [pa.array([pc.sum(pa.chunked_array(totals)).as_py()])] if len(totals) > 50 else totals
         )

@@ -183,10 +183,12 @@ def test_in_overlapping_windows(lengths, on_error):
             harness.restart()
     harness.finish()
     model.finish()
-    expected = ((*window, [row["x"] for row in rows]) for *window, rows in model.closed)
-    assert sorted(tuple(row.values()) for row in harness.output.to_pylist()) == sorted(
-        (*window, sum(xs) / len(xs), sum(xs) / len(xs), xs) for *window, xs in expected
-    )
+    expected = []
+    for *window, rows, revision in model.results:
+        xs = [row["x"] for row in rows]
+        expected.append((revision, *window, sum(xs) / len(xs), sum(xs) / len(xs), xs))
+    found = harness.output.to_pylist()
+    assert [(row.pop("window_revision") or 0, *row.values()) for row in found] == expected
 
 
 def test_a_missing_method_is_refused_where_it_is_needed():
