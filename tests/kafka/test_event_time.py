@@ -97,7 +97,7 @@ def test_time_survives_two_hops_with_a_filter_between(job, key, middle):
 
 
 def test_a_skewed_backlog_is_read_in_the_order_of_time(job, monkeypatch):
-    for name in ("_LONGEST_WAIT_SECONDS", "_LONGEST_HOLD_SECONDS"):
+    for name in ("_LONGEST_WAIT_SECONDS", "LONGEST_HOLD_SECONDS"):
         monkeypatch.setattr(kafka_order, name, 60)
     job.create(partitions=3)
     counts, batches = [30_000, 3000, 300], []

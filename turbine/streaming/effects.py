@@ -5,7 +5,6 @@ feeds. Changes to state are made at once and undone if need be. Fed rows are hel
 aggregate cannot give a row back, and are added for good when the result's window has closed.
 """
 
-import functools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from turbine.forking import cached_property
 from turbine.packing import pack, unpack
 from turbine.windowing.cells import END
 from turbine.windowing.times import Rows
@@ -85,7 +85,7 @@ class Effect:
     changes: list[Change]
     feeds: list[Feed]
 
-    @functools.cached_property
+    @cached_property
     def end(self) -> int:
         """That of its first result."""
         return int(self.results[END][0].as_py())

@@ -11,11 +11,11 @@ from typing import Any
 
 from turbine.errors import TurbineError
 from turbine.streaming.consumer import Consumer
+from turbine.streaming.origins import LONGEST_HOLD_SECONDS
 from turbine.streaming.outages import StoppedError
 
 _log = logging.getLogger("turbine")
 _NAP_SECONDS = 0.01
-_LONGEST_HOLD_SECONDS = 10.0  # steps downstream take a writer that is quiet for long to be idle
 _STUCK_SECONDS = 1.0
 
 
@@ -33,7 +33,7 @@ def run(consumers: Sequence[Consumer], stopping: threading.Event, *, until_end: 
             # A topic that the app itself writes has no end until its writers have finished.
             if until_end and all(feeder.is_finished for feeder in feeders[consumer]):
                 consumer.stop_at_end(is_fed=bool(feeders[consumer]))
-            is_overdue = time.monotonic() > read_at[consumer] + _LONGEST_HOLD_SECONDS
+            is_overdue = time.monotonic() > read_at[consumer] + LONGEST_HOLD_SECONDS
             if may_read := is_overdue or not _is_ahead(consumer, working):
                 read_at[consumer] = time.monotonic()
             try:

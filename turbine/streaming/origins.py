@@ -23,6 +23,8 @@ _FIELD = b',"_kafka_origin":"'  # the last of a line in a file, which has no hea
 # A header costs as much as the rest of writing a message. Messages with no key go to a partition
 # in long runs, so only every so many of them have one.
 LABEL_EVERY = 32
+# For reading in the order of time. Later steps take an origin that is quiet for long to be idle.
+LONGEST_HOLD_SECONDS = 10.0
 # The last step of the origin of rows that a callback returned for a revised result.
 REVISED: Origin = ((1, 0),)
 

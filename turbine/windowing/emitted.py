@@ -1,6 +1,5 @@
 """Which open windows have been emitted early, so that each is emitted again only if it changes."""
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from turbine import aggregates as agg
 from turbine.arrow.arrays import from_numbers
+from turbine.forking import cached_property
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.records import Records
 from turbine.windowing.cells import END, REVISION, ROWS, START
@@ -76,7 +76,7 @@ class Emitted:
         is_within &= early_ends[near] <= ends[later]
         return near[is_within], later[is_within]
 
-    @functools.cached_property
+    @cached_property
     def _numbering(self) -> Records:
         return Records(agg.Multi(agg.Count().alias(ROWS)), self._keys)
 

@@ -1,6 +1,5 @@
 """The state of one window definition: its cells, its watermark and what it has emitted early."""
 
-import functools
 import logging
 import zlib
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ import pyarrow as pa
 
 from turbine.arrow.arrays import from_numbers
 from turbine.errors import ComputeError, TurbineError
+from turbine.forking import cached_property
 from turbine.runtime.group_state import Numbers
 from turbine.windowing import stored as storing
 from turbine.windowing.cells import END, REVISION, START
@@ -229,7 +229,7 @@ class OpenWindows:
             batch = batch.append_column(name, pa.nulls(len(batch)))
         return rows._replace(batch=batch)
 
-    @functools.cached_property
+    @cached_property
     def _columns_of_values(self) -> dict[str, set[str]]:
         window = self.window
         return {
@@ -243,7 +243,7 @@ class OpenWindows:
 
     # Checkpoints
 
-    @functools.cached_property
+    @cached_property
     def _description(self) -> tuple[dict[str, object], storing.Members]:
         window, grouping = self.window, self._layout.cells.table.grouping
         return (

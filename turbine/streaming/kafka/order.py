@@ -4,14 +4,13 @@ import time
 from collections.abc import Callable, Collection, Mapping
 
 from turbine.streaming.kafka.inbox import Inbox
+from turbine.streaming.origins import LONGEST_HOLD_SECONDS
 from turbine.windowing.times import BEFORE_ALL, wall_clock
 
 _MARKS = 8  # so few offsets may hold nothing but the marks of transactions
 # Partitions are never fetched quite evenly, and each pause discards what was fetched ahead.
 _LEAD_MS = 60_000
 _LONGEST_WAIT_SECONDS = 1.0  # for a partition whose messages do not come
-# Steps downstream take a partition that has been held back for long to be idle.
-_LONGEST_HOLD_SECONDS = 10.0
 
 
 class TimeOrder:
@@ -52,7 +51,7 @@ class TimeOrder:
         ]
         least = min(times[partition] for partition in awaited)
         self.held = {p for p, own in times.items() if own > least + _LEAD_MS * (p not in self.held)}
-        overdue = [p for p in ready if now > inboxes[p].opened_at + _LONGEST_HOLD_SECONDS]
+        overdue = [p for p in ready if now > inboxes[p].opened_at + LONGEST_HOLD_SECONDS]
         if free := overdue or [partition for partition in ready if partition not in self.held]:
             return min(free, key=times.__getitem__)
         self._waiting_since = self._waiting_since or now
