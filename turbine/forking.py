@@ -1,13 +1,17 @@
 """Keeps Turbine usable after a fork, where the child inherits locks but not their threads."""
 
+from __future__ import annotations
+
 import concurrent.futures.thread  # noqa: F401
 import contextlib
 import functools
+import importlib
 import logging  # noqa: F401
 import os
 import sys
 import threading
 import weakref
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING or sys.version_info >= (3, 12):
@@ -42,8 +46,22 @@ class StateLocks:
 compiler_lock = threading.RLock()  # a fork waits for it, so no child inherits a half-run compiler
 
 _all_locks: set[weakref.ref[StateLocks]] = set()
+_running_imports: set[threading.RLock] = set()  # each is held by a thread that is importing
 _this_fork = threading.local()
 _one_fork_at_a_time = threading.Lock()
+
+
+def import_module(name: str) -> ModuleType:
+    """Import a module when it is first needed, and make a fork in another thread wait for that.
+
+    A child that inherited a half-imported module would hang as soon as it imported it too.
+    """
+    with (running := threading.RLock()):
+        _running_imports.add(running)
+        try:
+            return importlib.import_module(name)
+        finally:
+            _running_imports.discard(running)
 
 
 def _live_locks() -> list[StateLocks]:
@@ -53,6 +71,8 @@ def _live_locks() -> list[StateLocks]:
 def _before_fork() -> None:
     _this_fork.held = held = contextlib.ExitStack()
     held.enter_context(_one_fork_at_a_time)
+    for running in _running_imports.copy():
+        held.enter_context(running)
     for locks in _live_locks():
         held.enter_context(locks.change)
     held.enter_context(compiler_lock)  # last, since a change may have to compile

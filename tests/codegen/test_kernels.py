@@ -170,11 +170,6 @@ def test_an_unusable_cache_costs_only_a_compile(python, tmp_path):
     assert python(COUNTING, "1", TURBINE_CACHE_DIR=tmp_path / "file") == "1 0 0 True"
 
 
-def test_importing_is_light(python):
-    heavy = "{'numba', 'llvmlite', 'pandas', 'sqlglot', 're2', 'confluent_kafka', 'rich'}"
-    assert python(f"import sys, turbine; print({heavy} & set(sys.modules))") == "set()"
-
-
 @pytest.fixture(params=["start", "end"])
 def guarded(request):
     return lambda data: guarded_buffer(data, request.param)

@@ -343,3 +343,13 @@ def test_a_change_of_sign_at_zero_is_a_change():
     batches = [{"x": [value]} for value in (0.0, -0.0, math.nan, -math.nan)]
     changes = tdf.from_stream(batches).agg(x=agg.Last("x")).collect()
     assert repr(changes["x"].to_pylist()) == "[0.0, 0.0, -0.0, -0.0, nan]"
+
+
+def test_an_attribute_error_while_planning_is_not_taken_for_a_missing_method():
+    def batches():
+        yield {"a": [None.value]}
+
+    with pytest.raises(AttributeError, match="'NoneType' object has no attribute 'value'"):
+        _ = tdf.from_stream(batches()).schema
+    with pytest.raises(AttributeError, match="a frame has no 'schem'"):
+        _ = tdf.from_stream(batches()).schem

@@ -301,10 +301,14 @@ class DataFrame:
         return self.to_reader().__arrow_c_stream__(requested_schema)
 
     if not TYPE_CHECKING:  # hidden, so that type checkers still report these uses as errors
-
-        def __getattr__(self, name: str) -> NoReturn:
-            if name.startswith("_"):
-                raise AttributeError(name)
+        # Not `__getattr__`, which Python also calls when a property raises AttributeError, after
+        # dropping that error. Planning runs in properties, and calls users' code.
+        def __getattribute__(self, name: str) -> Any:
+            try:
+                return object.__getattribute__(self, name)
+            except AttributeError:
+                if name.startswith("_") or hasattr(type(self), name):
+                    raise
             advice = suggest(name, (own for own in dir(self) if own[0] != "_"), "methods")
             if hasattr(pa.Table, name):
                 advice = f"collect() gives a pyarrow.Table, which does: collect().{name}"
@@ -315,6 +319,11 @@ class DataFrame:
             raise ExpressionError(
                 f"a frame has no rows to index yet; use col({shown}), select, filter or collect"
             )
+
+    def _repr_html_(self) -> str:
+        from turbine.notebook import frames
+
+        return frames.frame_html(self)
 
     def __repr__(self) -> str:
         names = list(map(repr, self._names.known))

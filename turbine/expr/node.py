@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from turbine import forking
 from turbine.errors import ExpressionError
 from turbine.graph import postorder
 
@@ -75,6 +76,10 @@ class Node:
 
 
 def _rebuild(rows: list[tuple[str, list[int], dict[str, Any]]]) -> Node:
+    # A process that has only unpickled an expression has not declared any functions yet.
+    forking.import_module("turbine.functions")
+    if any(function.startswith("sql_") for function, _, _ in rows):
+        forking.import_module("turbine.sql.typed")
     nodes: list[Node] = []
     for function, args, options in rows:
         nodes.append(Node(function, tuple(nodes[position] for position in args), options))

@@ -137,6 +137,11 @@ class Expr:
                 "an expression", name, ["alias", "cast", "asc", "desc", *CATALOG], repr(self)
             )
 
+    def _repr_html_(self) -> str | None:
+        from turbine.notebook import plans
+
+        return plans.expression_html(self)
+
     def __repr__(self) -> str:
         alias = "" if self._alias is None else f".alias({quote(self._alias)})"
         methods = alias + (".desc()" if self.descending else "")

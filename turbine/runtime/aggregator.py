@@ -348,6 +348,11 @@ class Aggregator:
     def __setstate__(self, state: tuple[pa.Table]) -> None:
         self.merge(*state)
 
+    def _repr_html_(self) -> str | None:
+        from turbine.notebook import plans
+
+        return plans.plan_html(self)
+
     def __repr__(self) -> str:
         keys = f", key={list(self.keys.values())!r}" * bool(self.keys)
         where = "" if self.where is None else f", where={self.where!r}"

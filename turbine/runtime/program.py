@@ -138,6 +138,11 @@ class Program:
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.exprs, self.where, self._latest and self._latest.projection.schema)
 
+    def _repr_html_(self) -> str | None:
+        from turbine.notebook import plans
+
+        return plans.plan_html(self)
+
     def __repr__(self) -> str:
         where = "" if self.where is None else f", where={self.where!r}"
         return f"turbine.compile({self.exprs!r}{where})"

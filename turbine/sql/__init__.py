@@ -3,7 +3,6 @@
 from turbine.aggregates import Aggregate
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
-from turbine.sql import typed as typed  # pickled expressions may name these functions
 
 
 def parse(text: str) -> Expr:
