@@ -263,9 +263,10 @@ class World:
         rows = self.inputs[partition][self.passed[partition] :][:count]
         self.passed[partition] += len(rows)
         run = origins.OriginRun(((7, 0), (partition, len(self.inputs))), 0, len(rows))
-        keys = [b"k"] * len(rows) if self.case.hop == "keyed" else None
-        produced = output._arguments("topic", OutgoingMessages(rows, [run], keys))
-        for n, (_, (key, time, _), *rest) in enumerate(produced):
+        values = pa.array([b"k"] * len(rows), pa.large_binary())
+        keys = values if self.case.hop == "keyed" else None
+        produced = output._arguments("topic", OutgoingMessages(values, [run], keys))
+        for n, ((key, time, _), (_, _, *rest)) in enumerate(zip(rows, produced, strict=True)):
             headers = rest[-1] if rest else None
             # Messages with no key stick to a partition for a while.
             target = key if keys else (n * 2 >= len(rows))

@@ -291,7 +291,7 @@ def test_output_is_completed_once_after_a_crash(here, written, then):
     ours, sink = b'{"x":1}\n{"x":2}\n', FileSink(here / OUT)
     (here / OUT).write_bytes(b'{"x":0}\n' + ours[:written])
     if then:  # another writer came first
-        sink.write(OutgoingMessages([then.strip()]))
+        sink.write(OutgoingMessages(pa.array([then.strip()], pa.large_binary())))
         with sink.around_checkpoint():
             pass
     sink.recover(Undelivered(8, ours))

@@ -15,7 +15,7 @@ from turbine.errors import without_secrets
 from turbine.formats.csv.writing import write_csv
 from turbine.formats.files import FileError, compression_of
 from turbine.formats.ipc import write_ipc
-from turbine.formats.json.writing import as_lines, json_rows
+from turbine.formats.json.writing import as_lines, json_messages
 from turbine.formats.parquet.writing import codec_of, write_parquet, write_partitions
 from turbine.formats.paths import TEXT_FORMATS, Location, PathLike, extension, format_of, locate
 from turbine.formats.source import check_separator
@@ -68,7 +68,7 @@ def write_file(
         else:
             with pa.output_stream(temporary, compression) as sink:
                 for batch in batches:
-                    sink.write(as_lines(json_rows(batch)))
+                    sink.write(as_lines(json_messages(batch)))
 
 
 def write_text(path: PathLike, text: str) -> None:

@@ -35,7 +35,7 @@ class AvroDecoder:
 class AvroEncoder(avro.Encoder):
     """Encodes rows as Avro, and reports a row that does not fit as an `UnwritableError`."""
 
-    def __call__(self, batch: pa.RecordBatch) -> list[bytes]:
+    def __call__(self, batch: pa.RecordBatch) -> pa.LargeBinaryArray:
         try:
             return super().__call__(batch)
         except avro.UnwritableRowError as error:

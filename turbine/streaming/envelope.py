@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from turbine import dtypes
 from turbine import functions as fn
+from turbine.arrow import arrays, encodings
 from turbine.errors import ExpressionError
 from turbine.runtime.program import Program
 from turbine.streaming.failures import UnwritableError
@@ -45,11 +48,11 @@ def with_envelope(messages: OutgoingMessages, batch: pa.RecordBatch) -> Outgoing
     return messages
 
 
-def as_bytes(keys: pa.Array) -> list[bytes | None]:
+def as_bytes(keys: pa.Array) -> pa.LargeBinaryArray:
     """Convert a column to message keys. Any type other than binary is first cast to text."""
     if dtypes.logical(keys.type) != dtypes.BINARY:
-        keys = _AS_TEXT(pa.record_batch({"key": keys})).cast(pa.large_binary())
-    return list(keys.to_pylist())
+        keys = _AS_TEXT(pa.record_batch({"key": keys}))
+    return encodings.plain(keys).cast(pa.large_binary())
 
 
 def _timestamps(given: pa.Array) -> list[int | None]:
@@ -82,16 +85,13 @@ def _headers(given: Any) -> Headers | None:
 
 def check_sizes(messages: OutgoingMessages, max_bytes: int) -> None:
     """Raise `UnwritableError` if a message, with its key and headers, exceeds `max_bytes`."""
-    values, keys, headers = messages.values, messages.keys, messages.headers
-    longest = max(map(len, values)) + max(map(len, filter(None, keys or ())), default=0)
-    if headers or (longest > max_bytes and keys):
-        sizes = list(map(len, values))
-        for row, key in enumerate(keys or ()):
-            sizes[row] += len(key or b"")
-        for row, pairs in enumerate(headers or ()):
-            for name, value in pairs or ():
-                sizes[row] += _BYTES_PER_HEADER + len(name.encode()) + len(value or b"")
-        longest = max(sizes)
+    sizes = np.diff(arrays.offsets(messages.values))
+    if messages.keys is not None:
+        sizes += pc.binary_length(messages.keys).fill_null(0).to_numpy()
+    for row, pairs in enumerate(messages.headers or ()):
+        for name, value in pairs or ():
+            sizes[row] += _BYTES_PER_HEADER + len(name.encode()) + len(value or b"")
+    longest = sizes.max(initial=0)
     if longest > max_bytes:
         raise UnwritableError(
             f"a row of {longest:,} bytes is too large for a message, which holds {max_bytes:,}; "

@@ -14,7 +14,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from turbine.formats.json.writing import as_lines
 from turbine.runtime.group_state import Numbers
 from turbine.windowing.watermark import UNKNOWN_ORIGIN, Origin
 
@@ -145,10 +148,9 @@ class OriginLabels:
         return Origins(np.array(list(starts)), list(starts.values()))
 
 
-def labelled_lines(objects: Sequence[bytes], origin: Origin) -> list[bytes]:
-    """Add the origin to each JSON object as its last field."""
-    ending = _FIELD + encode(origin) + b'"}'
-    return [each[:-1] + ending for each in objects]
+def labelled_lines(objects: pa.LargeBinaryArray, origin: Origin) -> pa.Buffer:
+    """Return JSON objects as lines, each with the origin as its last field."""
+    return as_lines(pc.binary_slice(objects, 0, -1), _FIELD + encode(origin) + b'"}\n')
 
 
 def split_lines(lines: list[bytes], offsets: Numbers) -> tuple[list[bytes], Origins | None]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from turbine.errors import ExpressionError, MissingColumnError, TurbineError
-from turbine.formats.json.writing import json_rows
+from turbine.formats.json.writing import json_messages
 from turbine.runtime.program import Program
 from turbine.streaming import envelope
 from turbine.streaming.checkpoints.store import StateFolder
@@ -46,7 +46,7 @@ class Output:
         destination = subscription.dead_letter or f"{folder.path}/rejected.jsonl"
         self.rejection_log = RejectionLog(str(subscription), destination)
         self._key_of = None if subscription.output_key is None else Program(subscription.output_key)
-        self._encode: Callable[[pa.RecordBatch], list[bytes]] = json_rows
+        self._encode: Callable[[pa.RecordBatch], pa.LargeBinaryArray] = json_messages
         if subscription.output_format == "avro":
             from turbine.streaming.avro import AvroEncoder
 
@@ -89,7 +89,7 @@ class Output:
             envelope.check_sizes(messages, sink.max_bytes)
         sink.write(messages)
 
-    def _keys(self, batch: pa.RecordBatch) -> list[bytes | None] | None:
+    def _keys(self, batch: pa.RecordBatch) -> pa.LargeBinaryArray | None:
         try:
             return None if self._key_of is None else envelope.as_bytes(self._key_of(batch))
         except MissingColumnError as error:
@@ -99,5 +99,6 @@ class Output:
 
     def reject(self, rejections: list[Rejection]) -> None:
         sink = self.sinks[self._rejects_sink_name]
-        sink.write(OutgoingMessages([rejection.encode(sink.max_bytes) for rejection in rejections]))
+        values = [rejection.encode(sink.max_bytes) for rejection in rejections]
+        sink.write(OutgoingMessages(pa.array(values, pa.large_binary())))
         self.rejection_log.add(rejections)

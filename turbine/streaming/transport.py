@@ -5,6 +5,8 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol, TypeAlias
 
+import pyarrow as pa
+
 from turbine.streaming.checkpoints.checkpoint import Undelivered
 from turbine.streaming.messages import Headers, Messages
 from turbine.streaming.origins import OriginRun
@@ -45,9 +47,9 @@ class TopicSource(Protocol):
 class OutgoingMessages(NamedTuple):
     """Messages to write, as columns. A column is None if no message has a value for it."""
 
-    values: Sequence[bytes]
+    values: pa.LargeBinaryArray  # never null
     runs: Sequence[OriginRun] = ()  # the messages' origins
-    keys: Sequence[bytes | None] | None = None
+    keys: pa.LargeBinaryArray | None = None
     times: Sequence[int | None] | None = None
     headers: Sequence[Headers | None] | None = None
     # If true, messages with a null key all go to one partition, as those with any other key do. If

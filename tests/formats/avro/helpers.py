@@ -74,4 +74,5 @@ def read_back(registry, values):
 
 
 def encoder(registry):
-    return AvroEncoder(avro.Registry({"url": registry.url}), "out-value")
+    encode = AvroEncoder(avro.Registry({"url": registry.url}), "out-value")
+    return lambda batch: encode(batch).to_pylist()

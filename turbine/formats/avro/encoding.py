@@ -25,7 +25,7 @@ class Encoder:
         # The columns that the writer's schema was last chosen for.
         self._columns: pa.Schema | None = None
 
-    def __call__(self, batch: pa.RecordBatch) -> list[bytes]:
+    def __call__(self, batch: pa.RecordBatch) -> pa.LargeBinaryArray:
         if len(set(batch.schema.names)) < max(1, batch.num_columns):
             raise ExpressionError(f"a record needs distinct columns, not {batch.schema.names}")
         if self._writer is None or batch.schema != self._columns:
@@ -39,7 +39,8 @@ class Encoder:
                 + scalars.describe(error)
             ) from None
         prefix = PREFIX.pack(0, writer.id)
-        return [prefix + _body(record, writer.for_fastavro) for record in records]
+        messages = [prefix + _body(record, writer.for_fastavro) for record in records]
+        return pa.array(messages, pa.large_binary())
 
     def _writer_for(self, columns: pa.Schema) -> RegisteredSchema:
         """Return a schema that holds the columns, registering a new version if none does."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import types as pat
 
 from turbine import dtypes
@@ -94,5 +95,13 @@ def json_rows(batch: pa.RecordBatch) -> list[bytes]:
         raise NoJsonError(f"cannot write these rows as JSON: {error}") from None
 
 
-def as_lines(rows: Sequence[bytes]) -> bytes:
-    return b"\n".join([*rows, b""])
+def json_messages(batch: pa.RecordBatch) -> pa.LargeBinaryArray:
+    """Encode each row of a batch as a JSON object, and return them as one array."""
+    return pa.array(json_rows(batch), pa.large_binary())
+
+
+def as_lines(messages: pa.LargeBinaryArray, ending: bytes = b"\n") -> pa.Buffer:
+    """Return the bytes of some messages, with `ending` after each."""
+    suffix, separator = (pa.scalar(each, messages.type) for each in (ending, b""))
+    lines = pc.binary_join_element_wise(messages, suffix, separator)
+    return lines.buffers()[2][: arrays.byte_count(lines)]

@@ -32,10 +32,10 @@ class _HeldLines:
 
     def write(self, messages: OutgoingMessages) -> None:
         if not messages.runs:
-            self._held += as_lines(messages.values)
+            self._held.extend(as_lines(messages.values))
         for origin, start, stop in messages.runs:
             lines = messages.values[start:stop]
-            self._held += as_lines(origins.labelled_lines(lines, origin) if origin else lines)
+            self._held.extend(origins.labelled_lines(lines, origin) if origin else as_lines(lines))
 
     def around_checkpoint(self) -> contextlib.AbstractContextManager[Undelivered | None]:
         raise NotImplementedError

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
+from turbine.arrow.arrays import byte_count
 from turbine.errors import TurbineError
 from turbine.streaming import origins
 from turbine.streaming.checkpoints.checkpoint import Undelivered
@@ -91,7 +92,9 @@ def _arguments(topic: str, messages: OutgoingMessages) -> Iterator[tuple[Any, ..
 
     They are the topic, value, key, partition, two aliases of the callback, timestamp and headers.
     """
-    values, runs, keys, times, headers, is_null_a_key = messages
+    _, runs, _, times, headers, is_null_a_key = messages
+    values = messages.values.to_pylist()
+    keys = None if messages.keys is None else messages.keys.to_pylist()
     topics, none = itertools.repeat(topic), itertools.repeat(None)
     # Leave out unused arguments, as even a None has a cost.
     if runs and not (keys or times or headers):
@@ -225,7 +228,7 @@ class Transactions:
 
     def write(self, topic: str, messages: OutgoingMessages) -> None:
         self._held.append((topic, messages))
-        self.held_bytes[topic] = self.held_bytes.get(topic, 0) + sum(map(len, messages.values))
+        self.held_bytes[topic] = self.held_bytes.get(topic, 0) + byte_count(messages.values)
 
     def drain(self) -> None:
         """Do nothing, since nothing is sent before `commit`."""
