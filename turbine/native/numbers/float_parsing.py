@@ -57,7 +57,7 @@ _MAX_EXPONENT = 9999  # beyond it, any such digits overflow or round to zero
 
 
 @inline
-def _nearest_float(number: int, exponent: int, powers: Words, width: int) -> int:
+def nearest_float(number: int, exponent: int, powers: Words, width: int) -> int:
     """Return the bits of the float nearest to `number * 10**exponent`.
 
     Return -1 if the result is too close to a tie to tell, or is not a normal float.
@@ -77,7 +77,7 @@ def _nearest_float(number: int, exponent: int, powers: Words, width: int) -> int
 
 
 @inline
-def _parse_decimal(start: Address, end: Address, powers: Words, width: int) -> tuple[int, bool]:
+def parse_decimal(start: Address, end: Address, powers: Words, width: int) -> tuple[int, bool]:
     """Return the bits of a decimal's magnitude, or -1 if unsure, and whether it is negative."""
     start, negative = skip_sign(start, end)
     (stop, number), exponent = append_digits(start, end, 0), 0
@@ -91,7 +91,7 @@ def _parse_decimal(start: Address, end: Address, powers: Words, width: int) -> t
         stop, power = append_digits(start, end, 0)
         exponent += -power if is_negative_power else power
         is_plain &= stop > start
-    bits = _nearest_float(number, exponent, powers, width) if is_plain and stop == end else -1
+    bits = nearest_float(number, exponent, powers, width) if is_plain and stop == end else -1
     return bits, negative
 
 
@@ -234,7 +234,7 @@ def parse_floats(out: Numbers, rows: int, text: Spans, kind: FloatKind) -> None:
     while rows:
         row, rows = next_row(rows)
         start, end = strip_spaces(starts[row], starts[row] + sizes[row])
-        bits, negative = _parse_decimal(start, end, powers, width)
+        bits, negative = parse_decimal(start, end, powers, width)
         if unlikely(bits < 0):
             bits = parse_any_float(start, end, width)
             found ^= (bits < 0) << row

@@ -92,7 +92,7 @@ def skip_sign(start: Address, end: Address) -> tuple[Address, bool]:
 
 
 @inline
-def _parse_any_integer(start: Address, end: Address, is_signed: bool) -> tuple[int, bool]:
+def parse_any_integer(start: Address, end: Address, is_signed: bool) -> tuple[int, bool]:
     """Parse an integer with spaces or near a limit. Return it, and whether the text is valid."""
     start, end = strip_spaces(start, end)
     start, negative = skip_sign(start, end)
@@ -129,7 +129,7 @@ def parse_integers(out: Numbers, rows: int, text: Spans, is_signed: bool) -> Non
         stop, number = append_digits(start, end, 0)
         number = choose(negative, -number, number)
         if unlikely((stop != end) | (stop == start) | (negative > is_signed)):
-            number, fits = _parse_any_integer(starts[row], end, is_signed)
+            number, fits = parse_any_integer(starts[row], end, is_signed)
             found ^= (not fits) << row
         numbers[row] = number
     out.found = found
