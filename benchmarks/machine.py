@@ -10,6 +10,7 @@ import llvmlite.binding as llvm
 
 import turbine
 from benchmarks import THREADS
+from turbine.native import targets
 
 # LLVM's name for a feature, and the name of its vector level. The widest come first.
 _VECTOR_LEVELS = {
@@ -26,8 +27,7 @@ def cpu() -> str:
     """Return the CPU's model and the vector level that kernels are compiled for."""
     info = Path("/proc/cpuinfo")
     model = re.search(r"^model name\s*: (.+)", info.read_text(), re.M) if info.exists() else None
-    features = os.environ.get("NUMBA_CPU_FEATURES", llvm.get_host_cpu_features().flatten())
-    levels = (name for flag, name in _VECTOR_LEVELS.items() if f"+{flag}" in features.split(","))
+    levels = (name for flag, name in _VECTOR_LEVELS.items() if flag in targets.host().features)
     return f"{model[1] if model else llvm.get_host_cpu_name()} with {next(levels, 'no vectors')}"
 
 

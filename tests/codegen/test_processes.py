@@ -33,8 +33,9 @@ def test_numbas_switch_for_debugging_does_not_stop_kernels(python, tmp_path):
 
 
 KEY = """
-from turbine.codegen.kernels import KernelSource, cache, key_of
-print(cache._digest(key_of(KernelSource("", {}))))
+from turbine.codegen.kernels import KernelSource, key_of
+from turbine.native import stores, targets
+print(stores.file_name(key_of(KernelSource("", {})), targets.host()))
 """
 OTHER_CPU = "import llvmlite.binding as llvm; llvm.get_host_cpu_name = lambda: 'another'; "
 

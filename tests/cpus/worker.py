@@ -13,7 +13,7 @@ from pathlib import Path
 import cloudpickle
 
 from tests.cpus.levels import LEVELS
-from turbine.native import cache
+from turbine.native import cache, targets
 
 TESTS = [
     "tests/runtime/test_where.py",
@@ -38,26 +38,14 @@ def run_tests(recording=None):
 
 
 def compile_recording(level, recording):
-    _make_numba_target(level.machine)
+    target = targets.host()._replace(triple=f"{level.machine}-unknown-linux-gnu")
     needed = pickle.loads(Path(recording).read_bytes())
     for key, build in needed.items():
-        cache.store(key, build())
+        cache.store(key, build, target)
     print(f"{len(needed)} kernels and routines compiled")
-
-
-def _make_numba_target(machine):
-    """Make Numba generate code for another machine, by changing what LLVM tells it."""
-    import llvmlite.binding as llvm
-
-    triple = f"{machine}-unknown-linux-gnu"
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    llvm.get_process_triple = lambda: triple
-    llvm.Target.from_default_triple = lambda: llvm.Target.from_triple(triple)
 
 
 if __name__ == "__main__":
     name, step, *args = sys.argv[1:]
     os.environ.update(LEVELS[name].numba_settings)
-    cache._environment = name.encode  # the usual key has the host's CPU, which differs by step
     sys.exit(run_tests(*args) if step == "test" else compile_recording(LEVELS[name], *args))

@@ -34,7 +34,7 @@ def add(totals: Words | Floats, group: int, value: Any) -> None:
     totals[group] += value
 
 
-@functools.partial(inline, fastmath={"reassoc"})
+@functools.partial(inline, reassociates=True)
 def sum_of_chunk(values: Words | Floats, count: int) -> Any:
     """Add up integers or floats. Floats may be added in any order, which lets LLVM use vectors."""
     total: Any = 0

@@ -1,5 +1,6 @@
 """Writing LLVM instructions. Only the compiler imports this module, as it imports llvmlite."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -69,8 +70,7 @@ class Emitter:
 
     def target_has(self, feature: str) -> bool:
         """Return whether the CPU being compiled for has a feature, by LLVM's name for it."""
-        _, _, features = self._context.codegen().magic_tuple()
-        return f"+{feature}" in features.split(",")
+        return feature in self._context.cpu.features
 
     def pointer_to(self, type_: ir.Type, address: ir.Value) -> ir.Value:
         return self.builder.inttoptr(address, type_.as_pointer())
@@ -87,6 +87,14 @@ class Emitter:
             space = self.builder.alloca(ir.ArrayType(self.i8, size))
             space.align = 64
         return self.builder.ptrtoint(space, self.i64)
+
+    def constant_table(self, type_: ir.Type, values: Sequence[int]) -> ir.Value:
+        """Return a pointer to the first of some constants, which are stored with the code."""
+        module, contents = self.builder.module, ir.ArrayType(type_, len(values))(list(values))
+        table = ir.GlobalVariable(module, contents.type, module.get_unique_name("table"))
+        table.initializer, table.global_constant, table.align = contents, True, 64
+        table.linkage, table.unnamed_addr = "private", True
+        return table.bitcast(type_.as_pointer())
 
     def call_named(self, name: str, returns: ir.Type, *args: ir.Value) -> ir.Value:
         return call(self.builder, name, returns, *args)

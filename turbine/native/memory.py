@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import mmap
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from turbine.native.routines import intrinsic
@@ -46,6 +46,11 @@ def _emit_list(code: Emitter, *structs: Value) -> Value:
 
 
 list_of = intrinsic(_emit_list, Words)  # the addresses of some structs, in an array on the stack
+
+
+def constant_words(values: Sequence[int]) -> Callable[[], Words]:
+    """Return a native function that gives a pointer to a table of these words."""
+    return intrinsic(lambda code: code.constant_table(code.i64, values), Words)
 
 
 @intrinsic

@@ -7,12 +7,14 @@ caller. That is why declaring one does not import Numba.
 import hashlib
 import importlib
 import inspect
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, cast
 
 from turbine.forking import cached_property
-from turbine.native import cache
-from turbine.native.sources import digest_of_module
+from turbine.native import cache, sources, targets
+from turbine.native.linker import MachineCode
+from turbine.native.targets import Target
 
 if TYPE_CHECKING:
     from turbine.native.compiler import Compiled
@@ -24,7 +26,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Routine(Generic[P, R]):
-    """A function that is compiled on first use, and whose machine code is cached on disk."""
+    """A function that is compiled with the package, or else on first use and then cached."""
 
     def __init__(self, function: Callable[P, R], name: str | None = None) -> None:
         assert name or "<locals>" not in function.__qualname__, "give the name that it is bound to"
@@ -44,18 +46,23 @@ class Routine(Generic[P, R]):
         return self.code.as_function(self._parameters)
 
     @cached_property
-    def code(self) -> cache.MachineCode:
+    def code(self) -> MachineCode:
         return cache.load(self.key, self.compile, linked_routine)
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether a call would not wait for the compiler, or the cache is being warmed."""
+        return cache.is_ready(self.key)
 
     @property
     def key(self) -> str:
         """The name of its machine code in the cache. It changes with any source that it imports."""
-        return f"{self.name} {digest_of_module(self.function.__module__)}"
+        return f"{self.name} {sources.digest_of_module(self.function.__module__)}"
 
-    def compile(self) -> "Compiled":
+    def compile(self, target: Target | None = None) -> "Compiled":
         from turbine.native import compiler
 
-        return compiler.compile_routine(self.function)
+        return compiler.compile_routine(self.function, target or targets.host())
 
     @cached_property
     def _parameters(self) -> list[Any]:
@@ -86,13 +93,16 @@ def routine(function: Callable[P, R], name: str | None = None) -> Routine[P, R]:
     A routine is found by its module and name, so one that a factory makes needs the `name` that the
     module gives it.
     """
+    if (name or function.__name__) in vars(sys.modules[function.__module__]):
+        sources.forget()  # the module is being reloaded, perhaps after an edit
     return Routine(function, name)
 
 
 class GeneratedRoutine(Routine[..., Any]):
     """A routine that is made from source text, which may use the names of a `library` module.
 
-    The source defines the function `name`. It must hold no text of the user's.
+    The source defines the function `name`. It must hold no text of the user's. Its machine code is
+    freed with this object.
     """
 
     def __init__(self, source: str, name: str, library: str) -> None:
@@ -100,25 +110,19 @@ class GeneratedRoutine(Routine[..., Any]):
         exec(compile(source, f"<{name}>", "exec"), namespace)
         super().__init__(namespace[name], f"{name} {hashlib.sha256(source.encode()).hexdigest()}")
         self.source, self._arguments = source, (source, name, library)
-        _generated[self.name] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return GeneratedRoutine, self._arguments
 
 
-_generated: dict[str, GeneratedRoutine] = {}  # these stay loaded, as their machine code does
-
-
 def routine_named(name: str) -> Routine[..., Any]:
     """Return the routine whose `Routine.name` this is, importing its module if necessary."""
-    if name in _generated:
-        return _generated[name]
     module, _, attribute = name.partition(":")
     return cast(Routine[..., Any], getattr(importlib.import_module(module), attribute))
 
 
-def linked_routine(name: str) -> cache.MachineCode:
-    """Load a routine that some machine code calls."""
+def linked_routine(name: str) -> MachineCode:
+    """Load a fixed routine that some machine code calls."""
     return routine_named(name).code
 
 
@@ -143,13 +147,13 @@ class _NativeOnly:
         return _NativeOnly, (self.__wrapped__, self._define)
 
 
-def inline(function: F, **options: Any) -> F:
+def inline(function: F, *, reassociates: bool = False) -> F:
     """Declare a function that is compiled into each routine or kernel that calls it.
 
     Numba infers its types at each call, so it may take and return anything that native code can.
-    The options are those of `numba.njit`.
+    If it `reassociates`, LLVM may reorder its arithmetic on floats.
     """
-    return cast(F, _NativeOnly(function, lambda jit: jit.type_of_inlined(function, options)))
+    return cast(F, _NativeOnly(function, lambda jit: jit.type_of_inlined(function, reassociates)))
 
 
 def intrinsic(

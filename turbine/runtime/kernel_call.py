@@ -90,7 +90,8 @@ class CompiledKernel:
         self.stage = stage
         inputs = stage.inputs.values()
         self.job = new_job([*map(_argument_for, inputs), *outputs])
-        self.job.kernel, self.job.block_rows = load_kernel(stage.source).address, stage.source.width
+        self._code = load_kernel(stage.source)
+        self.job.kernel, self.job.block_rows = self._code.address, stage.source.width
         self.job.has_buffers = any(a.role in (SCRATCH, TEXT_OUTPUT) for a in self.job.arguments)
         self.job.inputs_end = self.job.outputs_end = len(inputs)
         # For each input that is not a constant: its argument, its array, and which buffer of that.
@@ -216,7 +217,7 @@ class KernelCall(CompiledKernel):
         if parts < 2:
             jobs = [self._run(job, (0, rows))]
         else:
-            alive: list[object] = [dict(arrays_by_op), buffers, job]
+            alive: list[object] = [dict(arrays_by_op), buffers, job, self]
             try:
                 jobs = map_in_threads(
                     lambda part: self._run(job.copy(), part, alive), ranges(rows, parts), parts

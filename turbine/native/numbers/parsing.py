@@ -3,8 +3,6 @@
 Eight digits are converted at once, as the bytes of one word.
 """
 
-import numpy as np
-
 from turbine.native import Address, inline, memory, routine, simd
 from turbine.native.bits import (
     choose,
@@ -15,7 +13,7 @@ from turbine.native.bits import (
     wrapping_add,
     wrapping_multiply,
 )
-from turbine.native.memory import address_of, byte_at, load_word, words_at
+from turbine.native.memory import address_of, byte_at, constant_words, load_word, words_at
 from turbine.native.numbers.digit_vectors import parse_short_integers
 from turbine.native.simd import readable
 from turbine.native.text.chunks import Numbers, Spans, read_words
@@ -26,7 +24,7 @@ _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"true", b"false"))
 _EACH_BYTE = 0x0101_0101_0101_0101
 ZEROS = _ZERO * _EACH_BYTE  # an xor with this turns ASCII digits into their values
 _I64_MAX = 2**63 - 1
-_TENS = 10 ** np.arange(19)
+_tens = constant_words([10**power for power in range(19)])
 
 
 @inline
@@ -77,9 +75,9 @@ def append_digits(start: Address, end: Address, number: int) -> tuple[Address, i
     while True:
         word = load_word(readable(start, end - start, 8)) ^ ZEROS
         count = min(trailing_zeros(non_digits(word)) >> 3, end - start) & 15
-        if number >= _TENS[18 - count]:
+        if number >= _tens()[18 - count]:
             return start, number
-        start, number = start + count, number * _TENS[count] + value_of_digits(word, count)
+        start, number = start + count, number * _tens()[count] + value_of_digits(word, count)
         if count < 8:
             return start, number
 
