@@ -3,6 +3,8 @@
 import ast
 import pickle
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import turbine
@@ -31,6 +33,46 @@ def test_importing_the_package_loads_nothing(imported):
 
 def test_importing_every_name_is_light(imported):
     assert not imported("from turbine import *; Turbine, dataframe.sql") & NEVER_AT_IMPORT
+
+
+# These are left out even when the kernel cache is empty, and Numba has to be imported.
+UNUSED_BY_KERNELS = {
+    *("pandas", "pyarrow.compute", "pyarrow.dataset", "msgspec", "confluent_kafka", "rich"),
+    *("turbine.streaming", "turbine.windowing", "turbine.notebook"),
+    *("turbine.udfs.translation.translator", "turbine.functions.text.matchers"),
+}
+FIRST_RESULT = """
+import sys, pyarrow as pa, turbine
+from turbine import functions as fn
+batch = pa.ipc.open_file(sys.argv[1]).get_batch(0)
+program = turbine.compile(fn.col("a") * 2 + 1, where=fn.lower("s") == "bot")
+assert program(batch).to_pylist() == [3.0]
+"""
+ROWS = pa.table({"a": [1.0, 2.0], "s": ["Bot", "x"]})
+
+
+def test_a_first_result_imports_only_what_it_uses(imported, tmp_path):
+    with pa.ipc.new_file(tmp_path / "rows", ROWS.schema) as file:
+        file.write(ROWS)
+    unused = {"sqlglot", "re2", "pyarrow.fs", "turbine.dataframe", "turbine.formats"}
+    assert not imported(FIRST_RESULT, tmp_path / "rows") & (UNUSED_BY_KERNELS | unused)
+
+
+COMMAND = "import turbine.cli; assert turbine.cli.main() == 0"
+
+
+def test_the_command_imports_only_what_it_uses(imported, tmp_path):
+    source, result = tmp_path / "rows.parquet", tmp_path / "result.parquet"
+    pq.write_table(ROWS, source)
+    query = "SELECT a * 2 + 1 AS b FROM t WHERE lower(s) = 'bot'"
+    modules = imported(COMMAND, query, "--input", source, "--output", result)
+    assert pq.read_table(result).to_pydict() == {"b": [3.0]}
+    assert not modules & (UNUSED_BY_KERNELS | {"turbine.formats.csv", "turbine.formats.json"})
+
+
+def test_the_command_leaves_pandas_to_a_users_code(python, tmp_path):
+    (tmp_path / "rules.py").write_text("import pandas, turbine; rule = turbine.parse('a > 1')")
+    assert "a" in python(COMMAND, "a", f"--where={tmp_path}/rules.py:rule", "--schema", "a:f64")
 
 
 def test_type_checkers_see_the_names_that_programs_get():

@@ -1,6 +1,5 @@
 """The exceptions that Turbine raises, and helpers for writing their messages."""
 
-import difflib
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -61,6 +60,8 @@ class ComputeError(TurbineError, ValueError):
 
 def suggest(name: str, known: Iterable[str], plural: str) -> str:
     """Return a hint for an unknown name: the closest known names, or else a list of them."""
+    import difflib
+
     names = list(known)
     folded = [other.strip().lower() for other in names]
     close = difflib.get_close_matches(name.lower(), folded, n=3)

@@ -1,7 +1,5 @@
 """Keeps Turbine usable after a fork, where the child inherits locks but not their threads."""
 
-from __future__ import annotations
-
 import concurrent.futures.thread  # noqa: F401
 import contextlib
 import functools
@@ -46,7 +44,8 @@ class StateLocks:
 compiler_lock = threading.RLock()  # a fork waits for it, so no child inherits a half-run compiler
 
 _all_locks: set[weakref.ref[StateLocks]] = set()
-_running_imports: set[threading.RLock] = set()  # each is held by a thread that is importing
+_importing_threads: list[int] = []  # a thread is listed once for each import that it is inside
+_imports_changed = threading.Condition()
 _this_fork = threading.local()
 _one_fork_at_a_time = threading.Lock()
 
@@ -56,12 +55,14 @@ def import_module(name: str) -> ModuleType:
 
     A child that inherited a half-imported module would hang as soon as it imported it too.
     """
-    with (running := threading.RLock()):
-        _running_imports.add(running)
-        try:
-            return importlib.import_module(name)
-        finally:
-            _running_imports.discard(running)
+    with _imports_changed:
+        _importing_threads.append(threading.get_ident())
+    try:
+        return importlib.import_module(name)
+    finally:
+        with _imports_changed:
+            _importing_threads.remove(threading.get_ident())
+            _imports_changed.notify_all()
 
 
 def _live_locks() -> list[StateLocks]:
@@ -71,11 +72,11 @@ def _live_locks() -> list[StateLocks]:
 def _before_fork() -> None:
     _this_fork.held = held = contextlib.ExitStack()
     held.enter_context(_one_fork_at_a_time)
-    for running in _running_imports.copy():
-        held.enter_context(running)
     for locks in _live_locks():
         held.enter_context(locks.change)
-    held.enter_context(compiler_lock)  # last, since a change may have to compile
+    held.enter_context(compiler_lock)  # only now, since a change may have to compile
+    held.enter_context(_imports_changed)  # last, since both of those may have to import
+    _imports_changed.wait_for(lambda: set(_importing_threads) <= {threading.get_ident()})
 
 
 def _after_fork_in_parent() -> None:

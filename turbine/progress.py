@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import AbstractContextManager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from html import escape
 from typing import TypeVar
 
 T = TypeVar("T", bound=Sized)
@@ -108,6 +107,8 @@ def _terminal_bar() -> Iterator[_Draw]:
 
 @contextlib.contextmanager
 def _notebook_bar() -> Iterator[_Draw]:
+    from html import escape
+
     from IPython.display import HTML, display
 
     place = display(HTML(""), display_id=True)

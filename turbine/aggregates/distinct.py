@@ -17,6 +17,7 @@ from turbine.arrow import arrays
 from turbine.dtypes import I64, U64
 from turbine.ir.folds import Fold, FoldStep
 from turbine.ir.ops import Op, primitive
+from turbine.ir.text import is_text
 from turbine.ir.values import Value
 from turbine.native.sketches import distinct, hyperloglog
 from turbine.native.table import SEED
@@ -35,7 +36,7 @@ class DistinctSet(BlobPartial):
 
     def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
         (x,) = args
-        if texts.is_text(x.type):
+        if is_text(x.type):
             return [Fold(FoldStep(distinct.add_text_to_set), ("blob",), (texts.as_input(x),), rows)]
         return [Fold(FoldStep(distinct.add_number_to_set), ("blob",), words.identity(x), rows)]
 
@@ -71,7 +72,7 @@ class DistinctSketch(BlobPartial):
 
     def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
         (x,) = args
-        if texts.is_text(x.type):
+        if is_text(x.type):
             step = FoldStep(hyperloglog.add_text_to_sketch)
             return [Fold(step, ("blob",), (texts.as_input(x),), rows)]
         hashed = _stable_hash(*words.identity(x))

@@ -22,6 +22,7 @@ from turbine.expr import Subject
 from turbine.functions.types import promotion
 from turbine.ir import ops
 from turbine.ir.folds import Fold, FoldStep, Slot
+from turbine.ir.text import is_text
 from turbine.ir.values import Value, constant
 from turbine.native import Words, inline
 from turbine.native.blobs import offer_text
@@ -59,7 +60,7 @@ class Extreme(Partial):
     skips_nan: ClassVar = True
 
     def slots(self, types: Types) -> dict[str, Slot]:
-        if texts.is_text(types[0]):
+        if is_text(types[0]):
             return {"text": Slot.BLOB}
         return {"rank": Slot.WORD, "seen": Slot.WORD}
 
@@ -77,7 +78,7 @@ class Extreme(Partial):
 
     def load(self, columns: Values) -> Values:
         x = columns["value"]
-        if texts.is_text(x.type):
+        if is_text(x.type):
             return {"text": x}
         # A skipped NaN leaves the rank at zero, which reads back as NaN if nothing raises it.
         skips_nan = self.skips_nan and dtypes.is_float(x.type)

@@ -17,6 +17,7 @@ from turbine.expr import Expr, Subject
 from turbine.expr.node import Node
 from turbine.ir import ops
 from turbine.ir.folds import Fold, FoldStep, Slot
+from turbine.ir.text import is_text
 from turbine.ir.values import Value, constant
 from turbine.native import Words, inline
 from turbine.native.blobs import ALWAYS, offer_text
@@ -63,20 +64,20 @@ class Pick(Partial):
         slots: dict[str, Slot] = {}
         with_by = types if len(types) > 1 else [*types, I64]  # without `by`, all rows tie on 1
         for name, dtype in zip(self.typed_columns, with_by, strict=False):
-            is_text = texts.is_text(dtype)
-            slots |= {name: Slot.BLOB} if is_text else {name: Slot.WORD, f"has_{name}": Slot.WORD}
+            is_blob = is_text(dtype)
+            slots |= {name: Slot.BLOB} if is_blob else {name: Slot.WORD, f"has_{name}": Slot.WORD}
         return slots
 
     def merge(self, other: Values) -> list[Fold]:
         def store(name: str) -> Fold:
-            if texts.is_text(other[name].type):
+            if is_text(other[name].type):
                 return Fold(FoldStep(offer_text), (name,), (texts.as_input(other[name]), ALWAYS))
             return Fold(FoldStep(store_value), (name, f"has_{name}"), (other[name].data,))
 
         def offer(name: str, then: Fold, *, wins_ties: bool) -> Fold:
             """Return the fold that compares a sort key, and runs `then` if the new row wins."""
             by = other[name]
-            if texts.is_text(by.type):
+            if is_text(by.type):
                 when = IF_LESS if self._prefers_least(name) else IF_MORE
                 inputs = texts.as_input(by), (when | IF_SAME) if wins_ties else when
                 return Fold(FoldStep(offer_text), (name,), inputs, by.valid, then)
@@ -95,7 +96,7 @@ class Pick(Partial):
     def export(self, slots: Mapping[str, Any], types: Types) -> Columns:
         columns = {}
         for name, dtype in zip(self.typed_columns, types, strict=False):
-            if texts.is_text(dtype):
+            if is_text(dtype):
                 columns[name] = texts.from_bytes(slots[name], dtype)
             elif name == "value":
                 columns[name] = words.from_words(slots[name], slots["has_value"] != 0, dtype)
@@ -107,7 +108,7 @@ class Pick(Partial):
     def load(self, columns: Values) -> Values:
         slots = {"by": replace(_ONE, valid=columns["value"].valid), "has_by": _ONE}
         for name, x in columns.items():
-            if texts.is_text(x.type):
+            if is_text(x.type):
                 slots[name] = x
             elif name == "value":
                 slots[name] = Value(I64, words.word(x), x.valid)

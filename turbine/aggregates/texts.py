@@ -7,18 +7,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from turbine.arrow import arrays, encodings
-from turbine.dtypes import BINARY, STR, DType
+from turbine.dtypes import BINARY, DType
 from turbine.functions.types import decoding
 from turbine.ir.folds import TextInput
 from turbine.ir.values import Value
 from turbine.native import Address, interop
 from turbine.native.blobs import HEADER, SIZE_OFFSET
 from turbine.native.text.columns import BLOBS, TextColumn
-
-
-def is_text(dtype: DType) -> bool:
-    """Return whether a type is text or bytes, which state holds in the same way."""
-    return dtype in (STR, BINARY)
 
 
 def as_input(value: Value) -> TextInput:
@@ -40,7 +35,7 @@ def describe(values: pa.Array) -> TextColumn:
 
 def _readable(values: pa.Array) -> pa.Array:
     """Return the array in a layout that routines can read, decoding it if necessary."""
-    return values if interop.is_text(values.type) else encodings.plain(values)
+    return values if interop.is_flat_text(values.type) else encodings.plain(values)
 
 
 def describe_blobs(slot: Address) -> TextColumn:

@@ -14,7 +14,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from turbine import dtypes
-from turbine.aggregates.texts import is_text
 from turbine.arrow import arrays
 from turbine.dtypes import BOOL, F64, I64, NULL, U64, DType, is_float
 from turbine.errors import ExpressionError
@@ -23,6 +22,7 @@ from turbine.functions.types.conversion import convert
 from turbine.functions.types.promotion import number
 from turbine.ir import ops
 from turbine.ir.ops import Op, primitive
+from turbine.ir.text import is_text
 from turbine.ir.values import Value
 from turbine.native.groups import NULL_KEY
 

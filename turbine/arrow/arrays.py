@@ -3,6 +3,9 @@
 An array of text or bytes is *narrow* if it has 32-bit offsets (`string`), and *wide* if it has
 64-bit ones (`large_string`). Text moves between stages as whichever it already is. A call that can
 make text longer works on wide arrays, and its results are made narrow again on the way out.
+
+`pa.array`, `pa.scalar` and `to_numpy` import pandas if it is installed, which takes longer than
+all the rest of a short script. The conversions here use buffers instead.
 """
 
 import decimal
@@ -93,10 +96,33 @@ def from_numbers(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -
     return pa.Array.from_buffers(_arrow_type(values.dtype), len(values), buffers)
 
 
+def from_bytes(values: Sequence[bytes]) -> pa.Array:
+    """Join some byte strings into an array of `large_binary`."""
+    bounds = np.zeros(len(values) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, values), np.int64, len(values)), out=bounds[1:])
+    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(b"".join(values))]
+    return pa.Array.from_buffers(pa.large_binary(), len(values), buffers)
+
+
+def flags(mask: pa.Array) -> NDArray[np.bool_]:
+    """Unpack an array of booleans into NumPy flags. Null rows hold arbitrary flags."""
+    if not len(mask):
+        return np.empty(0, np.bool_)
+    first_byte, first_bit = divmod(mask.offset, 8)
+    packed = np.frombuffer(mask.buffers()[1], np.uint8, offset=first_byte)
+    return np.unpackbits(packed, count=first_bit + len(mask), bitorder="little")[first_bit:].view(
+        bool
+    )
+
+
+def null(dtype: DType) -> pa.Scalar:
+    return pa.nulls(1, dtype)[0]
+
+
 def is_valid(values: pa.Array) -> NDArray[np.bool_]:
     if not values.null_count:
         return np.ones(len(values), np.bool_)
-    return np.asarray(values.is_valid().to_numpy(zero_copy_only=False))
+    return flags(values.is_valid())
 
 
 def rescale_decimal(value: decimal.Decimal | int, dtype: DType) -> decimal.Decimal:
@@ -155,8 +181,8 @@ def keep_rows(values: pa.Array, mask: pa.Array) -> pa.Array:
     try:
         return values.filter(mask)
     except pa.ArrowNotImplementedError:  # such as views inside a list; every type can be sliced
-        flags = mask.to_numpy(zero_copy_only=False)
-        runs = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+        is_kept = mask.to_numpy(zero_copy_only=False)
+        runs = np.flatnonzero(np.diff(is_kept, prepend=False, append=False)).reshape(-1, 2)
         return pa.concat_arrays([values[:0], *(values[start:stop] for start, stop in runs)])
 
 

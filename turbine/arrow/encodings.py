@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import types as pat
 
 from turbine import dtypes
 from turbine.arrow import arrays
 from turbine.dtypes import DATE, DType
+from turbine.lazy import pc
 from turbine.native import interop
 
 
@@ -48,7 +48,7 @@ def take(values: pa.Array, indices: pa.Array) -> pa.Array:
     Repeated indices may make text far longer than it was, so it gets 64-bit offsets if it needs
     them.
     """
-    if interop.is_text(values.type) and len(values) < 2**31:
+    if interop.is_flat_text(values.type) and len(values) < 2**31:
         return interop.copy_text(interop.describe(values, indices))
     values = arrays.wide(plain(values))
     if interop.can_gather(values.type) and len(values) < 2**31:

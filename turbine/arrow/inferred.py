@@ -12,9 +12,8 @@ import reprlib
 import uuid
 from collections.abc import Iterable, Mapping, Sequence, Set, ValuesView
 from types import NoneType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -22,6 +21,12 @@ from turbine import dtypes
 from turbine.arrow import arrays, declared, nested
 from turbine.dtypes import BINARY, BOOL, DATE, F64, I64, STR, U64, DType
 from turbine.errors import TurbineError
+from turbine.lazy import LazyModule
+
+if TYPE_CHECKING:
+    import msgspec
+else:
+    msgspec = LazyModule("msgspec")
 
 # The name that messages give to each kind of value. A subclass comes before its base class.
 _KINDS: dict[str, Any] = {

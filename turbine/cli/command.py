@@ -114,9 +114,9 @@ def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     return args
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str]) -> int:
     """Run the command, and return its exit status."""
-    args = _parse_arguments(sys.argv[1:] if argv is None else argv)
+    args = _parse_arguments(argv)
     try:
         with (
             Profile() if args.profile else contextlib.nullcontext() as profile,

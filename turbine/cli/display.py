@@ -6,11 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
-import pygments
-from pygments.formatters import TerminalFormatter
-from pygments.lexers import get_lexer_by_name
 
-from turbine import dtypes, formats
+from turbine import dtypes
 from turbine.expr.printer import shorten
 from turbine.planner.explain import ExplainStage
 
@@ -27,6 +24,10 @@ def join_dumps(dumps: Mapping[ExplainStage, str]) -> str:
 
 def print_dumps(dumps: Mapping[ExplainStage, str]) -> None:
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        import pygments
+        from pygments.formatters import TerminalFormatter
+        from pygments.lexers import get_lexer_by_name
+
         formatter: Any = TerminalFormatter()
         dumps = {
             stage: pygments.highlight(text, get_lexer_by_name(_LEXERS[stage]), formatter)
@@ -37,14 +38,16 @@ def print_dumps(dumps: Mapping[ExplainStage, str]) -> None:
 
 def print_rows(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     """Print the first rows as a table on a terminal, or all the rows as CSV in a pipe."""
+    from turbine.formats.csv.writing import as_text, write_csv
+
     if not sys.stdout.isatty():
-        formats.write_csv(sys.stdout.buffer, schema, batches)
+        write_csv(sys.stdout.buffer, schema, batches)
         return
     rows: list[Iterable[str | None]] = [schema.names, map(dtypes.name, schema.types)]
     total = 0
     for batch in batches:
         shown = batch[: max(0, _ROWS_SHOWN - total)]
-        rows += zip(*(formats.as_text(column).to_pylist() for column in shown.columns), strict=True)
+        rows += zip(*(as_text(column).to_pylist() for column in shown.columns), strict=True)
         total += len(batch)
     cells = [[_printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

@@ -10,14 +10,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from turbine.aggregates import Aggregate, Multi
+from turbine.cli.process import PYTHON_OBJECT
 from turbine.dataframe import DataFrame, sql
 from turbine.errors import ExpressionError, suggest
 from turbine.expr import Expr
 from turbine.runtime.aggregator import Aggregator
 from turbine.runtime.program import Program, named
 from turbine.sql import parse_output
-
-_PYTHON_OBJECT = re.compile(r"(.+\.py|[\w.]+):(\w+)")  # file.py:name or module:name
 
 
 def is_query(text: str) -> bool:
@@ -93,7 +92,7 @@ def _expressions(text: str, name: str, found: object) -> list[Expr]:
 def _load(text: str) -> tuple[str, object]:
     """Parse or import what an argument stands for. Return a default name, and the object."""
     text = text.strip()
-    match = _PYTHON_OBJECT.fullmatch(text)
+    match = PYTHON_OBJECT.fullmatch(text)
     if match is None:
         return text, parse_output(text)
     place, name = match.groups()

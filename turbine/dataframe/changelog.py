@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine import aggregates as agg
 from turbine import functions as fn
@@ -19,6 +18,7 @@ from turbine.dataframe.steps import FrameStep, Join, Limit, Project, spare_names
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import Node, column
+from turbine.lazy import pc
 from turbine.planner.columns import References
 from turbine.planner.explain import ExplainStage
 from turbine.runtime.group_state import Numbers

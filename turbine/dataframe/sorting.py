@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine import dtypes
 from turbine.arrow import encodings
@@ -14,6 +13,7 @@ from turbine.dataframe.sources import Piece
 from turbine.dataframe.stages import Stage, as_one_array, concat_pieces, take_rows
 from turbine.errors import ExpressionError
 from turbine.functions.types import categories
+from turbine.lazy import pc
 
 _ROWS_AT_A_TIME = 1 << 20
 _SPARE_ROWS = 1 << 16  # rows held beyond twice the limit, so that small pieces are sorted together

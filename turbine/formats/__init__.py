@@ -9,7 +9,6 @@ Each format has a package or a module of its own. The other modules serve them a
 - `spool` stores the text meanwhile, so that it can be scanned more than once.
 """
 
-from turbine.formats.csv.writing import as_text, write_csv
 from turbine.formats.files import FileError
 from turbine.formats.paths import TEXT_FORMATS, find_format, listed, shown
 from turbine.formats.reading import column_names, open_source, opens_quickly
@@ -22,14 +21,12 @@ __all__ = [
     "OpenedFiles",
     "ReadOptions",
     "WriteOptions",
-    "as_text",
     "column_names",
     "find_format",
     "listed",
     "open_source",
     "opens_quickly",
     "shown",
-    "write_csv",
     "write_file",
     "write_text",
 ]

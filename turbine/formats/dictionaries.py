@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine import dtypes
 from turbine.arrow import arrays
+from turbine.lazy import pc
 
 
 def without_views(

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine import dtypes
 from turbine import functions as fn
@@ -20,6 +19,7 @@ from turbine.formats.files import FileError
 from turbine.formats.source import OpenedFiles, ReadOptions
 from turbine.formats.spellings import CELL, MISSING, CellFormat
 from turbine.formats.spool import SpooledTable
+from turbine.lazy import pc
 from turbine.runtime.program import Program
 
 _SAMPLE_CELLS = 100  # a format is tried on this many cells before the whole column is scanned

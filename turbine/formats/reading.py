@@ -1,30 +1,42 @@
 """The entry points for reading files of any format."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from turbine.errors import suggest
 from turbine.formats.combining import with_keys
-from turbine.formats.csv.reading import csv_names, read_csv
 from turbine.formats.files import FileError, wrapping_read_errors
 from turbine.formats.folder_keys import folder_keys
 from turbine.formats.ipc import ipc_names, read_ipc
-from turbine.formats.json.files import field_names, read_json
 from turbine.formats.parquet.reading import parquet_names, read_parquet
 from turbine.formats.paths import TEXT_FORMATS, Paths, find_files, find_format, shown
 from turbine.formats.source import OpenedFiles, ReadOptions, WantedColumns
+from turbine.lazy import LazyModule
 from turbine.planner.columns import References
 from turbine.profiling import READING, time_batches, timing
 from turbine.progress import count_rows
 
-_READERS = {"parquet": read_parquet, "arrow": read_ipc, "csv": read_csv, "jsonl": read_json}
-_NAME_READERS = {
+if TYPE_CHECKING:
+    from turbine.formats.csv import reading as csv
+    from turbine.formats.json import files as json
+else:
+    csv = LazyModule("turbine.formats.csv.reading")
+    json = LazyModule("turbine.formats.json.files")
+
+_READERS: dict[str, Callable[..., OpenedFiles]] = {
+    "parquet": read_parquet,
+    "arrow": read_ipc,
+    "csv": lambda *args: csv.read_csv(*args),
+    "jsonl": lambda *args: json.read_json(*args),
+}
+_NAME_READERS: dict[str, Callable[..., list[str]]] = {
     "parquet": parquet_names,
     "arrow": ipc_names,
-    "csv": csv_names,
-    "jsonl": field_names,
+    "csv": lambda *args: csv.csv_names(*args),
+    "jsonl": lambda *args: json.field_names(*args),
 }
 _QUICK_BYTES = 16 << 20  # the most uncompressed text that counts as quick to scan
 _USUAL_COMPRESSION_RATIO = 16

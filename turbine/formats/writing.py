@@ -7,18 +7,25 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 from pyarrow import fs
 
 from turbine.errors import without_secrets
-from turbine.formats.csv.writing import write_csv
 from turbine.formats.files import FileError, compression_of
 from turbine.formats.ipc import write_ipc
-from turbine.formats.json.writing import as_lines, json_messages
 from turbine.formats.parquet.writing import codec_of, write_parquet, write_partitions
 from turbine.formats.paths import TEXT_FORMATS, Location, PathLike, extension, format_of, locate
 from turbine.formats.source import check_separator
+from turbine.lazy import LazyModule
+
+if TYPE_CHECKING:
+    from turbine.formats.csv import writing as csv
+    from turbine.formats.json import writing as json
+else:
+    csv = LazyModule("turbine.formats.csv.writing")
+    json = LazyModule("turbine.formats.json.writing")
 
 _OBJECT_STORES = ("s3", "gcs")  # on these, an object appears only when its upload is complete
 
@@ -64,11 +71,11 @@ def write_file(
         elif format == "csv":
             separator = options.separator or ("\t" if suffix == ".tsv" else ",")
             with pa.output_stream(temporary, compression) as sink:
-                write_csv(sink, schema, batches, separator, options.header)
+                csv.write_csv(sink, schema, batches, separator, options.header)
         else:
             with pa.output_stream(temporary, compression) as sink:
                 for batch in batches:
-                    sink.write(as_lines(json_messages(batch)))
+                    sink.write(json.as_lines(json.json_messages(batch)))
 
 
 def write_text(path: PathLike, text: str) -> None:

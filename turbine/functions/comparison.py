@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import types as pat
 
 from turbine import dtypes
@@ -26,6 +25,7 @@ from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, Op, Primitive, array_function, primitive
 from turbine.ir.text import Fused, integer, routine_call
 from turbine.ir.values import Value, attempt, constant, strict, vector
+from turbine.lazy import pc
 from turbine.native.text import comparing
 from turbine.native.text.comparing import IF_LESS, IF_MORE, IF_SAME
 

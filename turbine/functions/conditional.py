@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine import dtypes
 from turbine.arrow import arrays, encodings
@@ -32,6 +31,7 @@ from turbine.ir.text import (
     text_table,
 )
 from turbine.ir.values import NEVER, Failure, Value, constant, from_array, to_array
+from turbine.lazy import pc
 
 __all__ = ["coalesce", "if_null", "is_not_null", "is_null", "null_if", "when"]
 

@@ -5,7 +5,6 @@ import functools
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import types as pat
 
 from turbine import dtypes
@@ -18,6 +17,7 @@ from turbine.functions.types.conversion import convert
 from turbine.functions.types.promotion import integer
 from turbine.ir.ops import array_function
 from turbine.ir.values import Value, vector
+from turbine.lazy import pc
 from turbine.native import interop
 from turbine.native.lists import gather_items, locate_items
 from turbine.native.text.columns import SPANS, TextColumn
@@ -27,8 +27,8 @@ __all__ = ["field", "list_get", "list_length"]
 _NO_INDEX = 2**63 - 1  # replaces a null index, as it is outside every list and so gives null
 
 # Looking these up once saves microseconds on each batch.
-_LIST_LENGTH, _STRUCT_FIELD = map(pc.get_function, ("list_value_length", "struct_field"))
-_field_options = functools.cache(pc.StructFieldOptions)
+_arrow_function = functools.cache(lambda name: pc.get_function(name))
+_field_options = functools.cache(lambda position: pc.StructFieldOptions(position))
 
 
 @array_function(cost=0)
@@ -36,7 +36,7 @@ def _plain_field(structs: pa.Array, position: int) -> pa.Array:
     """Return a field of numbers, times or text that needs no decoding."""
     if not structs.null_count:
         return structs.field(position)
-    return _STRUCT_FIELD.call([structs], _field_options(position))
+    return _arrow_function("struct_field").call([structs], _field_options(position))
 
 
 @array_function(cost=0)
@@ -144,7 +144,7 @@ def list_get(a: Subject, index: Subject) -> Expr:
 
 @array_function(cost=1, keeps_nulls=True)
 def _size(lists: pa.Array) -> pa.Array:
-    sizes = _LIST_LENGTH.call([lists])
+    sizes = _arrow_function("list_value_length").call([lists])
     return sizes if sizes.type == I32 else sizes.cast(I32)
 
 

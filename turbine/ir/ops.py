@@ -8,7 +8,7 @@ computed only once.
 import enum
 import functools
 import operator
-import secrets
+import os
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -118,7 +118,7 @@ def origin(value: Any) -> str:
     if not isinstance(value, FunctionType):
         return repr(value)
     if not (value.__module__ or "").startswith("turbine."):
-        return secrets.token_hex()
+        return os.urandom(32).hex()
     captured = [
         *(cell.cell_contents for cell in value.__closure__ or ()),
         *(value.__defaults__ or ()),

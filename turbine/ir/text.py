@@ -30,6 +30,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from turbine import dtypes
+from turbine.arrow import arrays
 from turbine.dtypes import BINARY, BOOL, STR, DType
 from turbine.forking import cached_property
 from turbine.ir import ops
@@ -185,8 +186,8 @@ def constant_text(value: str | bytes | None) -> Op:
 
 def text_table(*constants: str | bytes | None) -> TextColumn:
     """Return the table of constants that `text_at_index` reads."""
-    values = [*(each or b"" for each in constants), bytes(SLACK)]
-    return interop.describe(pa.array(values, pa.large_binary()))
+    values = [each.encode() if isinstance(each, str) else each or b"" for each in constants]
+    return interop.describe(arrays.from_bytes([*values, bytes(SLACK)]))
 
 
 text_at_index = routine_call(chunks.text_at_index, STR, cost=1)  # takes indices and a `text_table`

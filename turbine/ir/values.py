@@ -12,15 +12,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine import dtypes
+from turbine.arrow import arrays
 from turbine.dtypes import BOOL, DType
 from turbine.expr.node import LITERAL, Node
 from turbine.expr.printer import call_text, shorten, show, to_python
 from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, ArrayFunction, Kind, Op, array_function
 from turbine.ir.text import Fused, is_text
+from turbine.lazy import pc
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -127,7 +128,7 @@ def from_array(array: Op) -> Value:
     return Value(array.type, array, ops.validity(array))
 
 
-_has_value = array_function(cost=0)(pc.is_valid)
+_has_value = array_function(cost=0)(lambda values: values.is_valid())
 
 
 def to_array(value: Value) -> Op:
@@ -160,7 +161,7 @@ def keep_where(mask: pa.Array, values: pa.Array | pa.Scalar) -> pa.Array:
         mask = pc.and_(mask, values.is_valid()) if values.null_count or mask.offset else mask
         entries = entries[values.offset * _ENTRY_BYTES[values.type.id] :]
         return pa.Array.from_buffers(values.type, len(values), [mask.buffers()[1], entries, *data])
-    return pc.if_else(mask, values, pa.scalar(None, values.type))
+    return pc.if_else(mask, values, arrays.null(values.type))
 
 
 _keep_text = replace(keep_where, fuse=lambda mask, text: Fused(text.data, mask.data & text.valid))

@@ -14,7 +14,6 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine.dtypes import (
     BINARY,
@@ -28,6 +27,7 @@ from turbine.dtypes import (
     WIDE,
     DType,
 )
+from turbine.lazy import pc
 from turbine.native import Address, lists
 from turbine.native.lists import FixedColumn
 from turbine.native.routines import Routine
@@ -49,14 +49,14 @@ _FORMS = {  # by the type's id: the form, and the bytes in one offset or view
 }
 
 
-def is_text(dtype: DType) -> bool:
-    """Return whether a type is text or bytes, with offsets or with views."""
+def is_flat_text(dtype: DType) -> bool:
+    """Return whether a type is text or bytes with offsets or views, and so not a dictionary."""
     return dtype.id in _FORMS and not dtype.num_fields
 
 
 def has_offsets(dtype: DType) -> bool:
     """Return whether a type is text or bytes with offsets, which a kernel can write."""
-    return is_text(dtype) and form_of(dtype) != VIEWS
+    return is_flat_text(dtype) and form_of(dtype) != VIEWS
 
 
 def form_of(dtype: DType) -> int:
@@ -83,7 +83,7 @@ def describe(values: pa.Array, indices: pa.Array | None = None) -> TextColumn:
     if indices is not None:
         rows = _as_int32(indices)
         if values.null_count:  # routines read only the validity of the rows, not of the entries
-            rows = pc.if_else(gather(values.is_valid(), rows), rows, pa.scalar(None, rows.type))
+            rows = pc.if_else(gather(values.is_valid(), rows), rows, pa.nulls(1, rows.type)[0])
         validity, index_buffer = rows.buffers()
         first_index = index_buffer.address + 4 * rows.offset if index_buffer else 0
     # Positional arguments, because ctypes takes far longer over keywords.

@@ -9,7 +9,7 @@ entry's number plus one. The bits above that may hold a *tag* from the hash, whi
 other keys without reading them.
 """
 
-import secrets
+import os
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -23,7 +23,7 @@ Key = TypeVar("Key")
 
 # Python passes this to each table for its hash, so that no input can be chosen to collide. Native
 # code must not read it as a constant, as machine code outlives the process.
-SEED = secrets.randbits(63)
+SEED = int.from_bytes(os.urandom(8)) >> 1
 
 MISSING = -1  # the entry of a key that is not in the table
 UNTAGGED = 2**31 - 1  # the `entry_mask` of a table without tags

@@ -4,11 +4,12 @@ import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.aggregates import texts, words
+from turbine.aggregates import words
 from turbine.aggregates.definitions import Aggregate, PartialCall
 from turbine.codegen.fold_source import FoldPass
 from turbine.dtypes import BOOL, I64, NULL, U64, DType
@@ -21,7 +22,9 @@ from turbine.functions.types.conversion import convert
 from turbine.ir import ops
 from turbine.ir.folds import Fold, Slot, TextInput
 from turbine.ir.ops import FALSE, TRUE, Op
+from turbine.ir.text import is_text
 from turbine.ir.values import Failure, Value, constant, strict
+from turbine.lazy import LazyModule
 from turbine.native.groups import NULL_KEY
 from turbine.planner.bind import Binding
 from turbine.planner.columns import Reference
@@ -29,7 +32,11 @@ from turbine.planner.grouping import Grouping, InputId, StateTypes, column_name,
 from turbine.planner.plan import Plan
 from turbine.planner.schedule import schedule, schedule_fold
 from turbine.udfs.aggregate import UserAggregate
-from turbine.udfs.translation.accumulate import obstacle_of
+
+if TYPE_CHECKING:
+    from turbine.udfs.translation import accumulate
+else:
+    accumulate = LazyModule("turbine.udfs.translation.accumulate")
 
 
 class Aggregation(Binding):
@@ -140,7 +147,7 @@ class Aggregation(Binding):
         yield from super().describe_functions()
         for number, udaf in self._grouping.udafs.items():
             types = [self.values[node].type for node in self._grouping.partial_calls[number].args]
-            yield udaf.function.name, obstacle_of(udaf.function, udaf.keywords, types)
+            yield udaf.function.name, accumulate.obstacle_of(udaf.function, udaf.keywords, types)
 
     def _accept(self, accept: Callable[[Value], Value], node: Node, context: str) -> Value:
         """Check a node's value with `accept`, and add the context to any error."""
@@ -254,7 +261,7 @@ def _key_words(keys: list[Value], types: StateTypes) -> list[Op | TextInput | No
     key_words: list[Op | TextInput | None] = []
     escapes: list[Op] = []
     for number, key in enumerate(keys):
-        if texts.is_text(key.type):
+        if is_text(key.type):
             key_words.append(TextInput(decoding.before_decoding(decoding.materialise(key))))
             continue
         key_words.append(words.key_word(key))
@@ -262,5 +269,5 @@ def _key_words(keys: list[Value], types: StateTypes) -> list[Op | TextInput | No
             clashes = key.valid & ops.EQUAL(words.word(key), ops.literal(NULL_KEY, I64))
             escapes.append(ops.select(clashes, ops.literal(1 << number, I64), ops.literal(0, I64)))
     # A key of text takes a second word, for which there is no op.
-    key_words += [None for key in keys if texts.is_text(key.type)]
+    key_words += [None for key in keys if is_text(key.type)]
     return key_words + ([functools.reduce(ops.ADD, escapes)] if has_escapes(types) else [])

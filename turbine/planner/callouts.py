@@ -8,12 +8,14 @@ Compiled code may bail out of a row that it cannot compute as Python would. The 
 computes just those rows.
 """
 
+from __future__ import annotations
+
 import functools
 import inspect
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from turbine import dtypes
 from turbine.dtypes import BOOL
@@ -23,12 +25,17 @@ from turbine.functions.types import decoding
 from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, Op
 from turbine.ir.values import NEVER, Failure, Value, all_of
+from turbine.lazy import LazyModule
 from turbine.planner.plan import Plan
 from turbine.planner.schedule import schedule
 from turbine.udfs.arguments import parameters_for, plain_positions
 from turbine.udfs.scalar import Udf
 from turbine.udfs.translation.dynamic import NotCompilableError
-from turbine.udfs.translation.scalar import CallArgument, Translated, translate
+
+if TYPE_CHECKING:
+    from turbine.udfs.translation import scalar as translation
+else:
+    translation = LazyModule("turbine.udfs.translation.scalar")
 
 
 @dataclass(frozen=True)
@@ -96,7 +103,9 @@ class UdfCalls:
         )
 
         compiled = self._compile(
-            node, list(map(CallArgument, keywords, args, takes_nulls)), needed & has_good_args
+            node,
+            list(map(translation.CallArgument, keywords, args, takes_nulls)),
+            needed & has_good_args,
         )
         if compiled is None:
             value = self._call_out(node, args, needed & has_good_args)
@@ -113,10 +122,12 @@ class UdfCalls:
         encoding = None if function.dtype == dtypes.logical(function.dtype) else function.dtype
         return replace(value, failure=inherited | value.failure, encoding=encoding)
 
-    def _compile(self, node: Node, args: list[CallArgument], wanted: Op) -> Translated | None:
+    def _compile(
+        self, node: Node, args: list[translation.CallArgument], wanted: Op
+    ) -> translation.Translated | None:
         self.obstacles[node] = None
         try:
-            return translate(node.options["function"], args, wanted)
+            return translation.translate(node.options["function"], args, wanted)
         except NotCompilableError as obstacle:
             self.obstacles[node] = str(obstacle)
             return None

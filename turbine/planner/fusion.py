@@ -67,7 +67,7 @@ class Fusion:
             op: GATE(origin.type, origin, options=(cost,))
             for origin, steps in stages.items()
             if (cost := sum(op.detail.cost for op in steps)) >= _MIN_GATED_COST
-            and interop.is_text(origin.type)
+            and interop.is_flat_text(origin.type)
             for op in steps
             if origin in op.args
         }

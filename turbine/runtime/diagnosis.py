@@ -9,7 +9,6 @@ from collections.abc import Iterable, Mapping
 from typing import NoReturn
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine import dtypes
 from turbine.dtypes import BOOL
@@ -22,6 +21,7 @@ from turbine.graph import postorder
 from turbine.ir import ops
 from turbine.ir.ops import TRUE, Op
 from turbine.ir.values import Failure
+from turbine.lazy import pc
 from turbine.planner.bind import Binding
 from turbine.planner.schedule import schedule
 from turbine.runtime.executor import Executor

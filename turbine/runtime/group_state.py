@@ -14,6 +14,7 @@ from turbine.aggregates import texts, words
 from turbine.arrow import arrays
 from turbine.errors import TurbineError
 from turbine.ir.folds import Slot
+from turbine.ir.text import is_text
 from turbine.native.blobs import export_blobs, free_blobs
 from turbine.native.groups import NULL_KEY, GroupTable, free_index, renumber_groups
 from turbine.native.table import MISSING
@@ -309,7 +310,7 @@ class GroupState:
 
     def _decode_key(self, key_words: list[Numbers], number: int) -> pa.Array:
         column, dtype = key_words[number], self.types.keys[number]
-        if texts.is_text(dtype):
+        if is_text(dtype):
             tails = key_words[self._layout.tail_words[number]]
             source = self._table.long_keys, column.ctypes.data, tails.ctypes.data, len(column)
             return texts.from_bytes(texts.written_by(decode_text, source, column != 0), dtype)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from turbine.aggregates import texts
 from turbine.ir.folds import Slot
+from turbine.ir.text import is_text
 from turbine.native.blobs import BlobHeap
 from turbine.native.groups import RECORDS_BEFORE_FIRST, GroupTable
 from turbine.native.interning import TextTable
@@ -35,7 +35,7 @@ class RecordLayout:
 
     def __init__(self, grouping: Grouping, types: StateTypes) -> None:
         self.slots = grouping.slots(types)
-        text_keys = [number for number, dtype in enumerate(types.keys) if texts.is_text(dtype)]
+        text_keys = [number for number, dtype in enumerate(types.keys) if is_text(dtype)]
         # A text key has a second word, its tail. This has the position of each, by key number.
         self.tail_words = {key: word for word, key in enumerate(text_keys, len(types.keys))}
         self.has_escapes = has_escapes(types)

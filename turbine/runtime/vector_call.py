@@ -8,7 +8,7 @@ from pyarrow import types as pat
 from turbine.arrow import encodings
 from turbine.ir import ops
 from turbine.ir.ops import Kind, Op
-from turbine.native.interop import is_text
+from turbine.native.interop import is_flat_text
 from turbine.planner.plan import VectorStage, is_worth_a_memo
 from turbine.runtime.memo import Memoized
 
@@ -52,7 +52,9 @@ class VectorCall:
         return lambda values: call(values, *constants)
 
     def _from_source(self, values: pa.Array) -> list[pa.Array]:
-        return self._on_text(values) if is_text(values.type) else self._steps.from_source(values)
+        return (
+            self._on_text(values) if is_flat_text(values.type) else self._steps.from_source(values)
+        )
 
 
 class _Steps:

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine import dtypes
 from turbine.dtypes import I64, STR, DType
@@ -25,6 +24,7 @@ from turbine.functions.types.promotion import numbers, on_text, time
 from turbine.ir import ops
 from turbine.ir.ops import Op
 from turbine.ir.values import Value, or_null
+from turbine.lazy import pc
 
 
 def _divide(a: Value, b: Value) -> Value:

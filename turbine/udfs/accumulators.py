@@ -1,7 +1,9 @@
 """Holds the accumulators of a user-defined aggregate, and updates them all or not at all."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +11,17 @@ import pyarrow as pa
 from turbine.arrow import arrays, encodings
 from turbine.codegen.row_source import ABSENT, IN_PYTHON, PACKED
 from turbine.errors import ComputeError
+from turbine.lazy import LazyModule
 from turbine.udfs.aggregate import Hosted
 from turbine.udfs.methods import EMPTY, RowFailedError
 from turbine.udfs.results import Problem
-from turbine.udfs.translation import accumulate
-from turbine.udfs.translation.accumulate import CompiledAccumulate, Kinds, Packing
 from turbine.udfs.translation.dynamic import NotCompilableError
+
+if TYPE_CHECKING:
+    from turbine.udfs.translation import accumulate
+    from turbine.udfs.translation.accumulate import CompiledAccumulate, Kinds, Packing
+else:
+    accumulate = LazyModule("turbine.udfs.translation.accumulate")
 
 
 class Accumulators:
@@ -58,7 +65,7 @@ class Accumulators:
                 other = self.methods.copy(other) if copies else other
                 self.put({group: self._merge_pair(self._objects.get(group, EMPTY), other)})
 
-    def merge_from(self, into: Sequence[int], source: "Accumulators", of: Sequence[int]) -> None:
+    def merge_from(self, into: Sequence[int], source: Accumulators, of: Sequence[int]) -> None:
         """Merge the source's group `of[n]` into group `into[n]`. The source may be `self`."""
         source._unpack(of)
         self.merge(into, (source._objects.get(group, EMPTY) for group in of))

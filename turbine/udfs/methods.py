@@ -15,17 +15,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from turbine import packing
 from turbine.arrow import arrays, encodings
 from turbine.errors import ComputeError, TurbineError
+from turbine.lazy import LazyModule, pc
 from turbine.udfs import arguments, results
 from turbine.udfs.bases import defines
 from turbine.udfs.declaration import calls_for_rows, deep_copy
 
 if TYPE_CHECKING:
+    from turbine import packing
     from turbine.udfs.aggregate import Udaf
+else:
+    packing = LazyModule("turbine.packing")
 
 _IMMUTABLE = (int, float, str, bytes, tuple, frozenset, type(None), np.generic, date, Number)
 EMPTY: Any = ...  # the accumulator of a group with no rows; it survives being copied

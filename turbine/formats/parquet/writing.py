@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +10,16 @@ import pyarrow.parquet as pq
 
 from turbine import dtypes
 from turbine.errors import suggest
-from turbine.formats.csv.writing import as_text
 from turbine.formats.dictionaries import without_null_entries, without_views
 from turbine.formats.files import FileError
 from turbine.formats.folder_keys import folder_name
 from turbine.formats.spool import group_batches
+from turbine.lazy import LazyModule
+
+if TYPE_CHECKING:
+    from turbine.formats.csv import writing as csv
+else:
+    csv = LazyModule("turbine.formats.csv.writing")
 
 _CODECS = ("snappy", "zstd", "gzip", "brotli", "lz4", "none")
 _GROUP_ROWS, _GROUP_BYTES = 1 << 16, 64 << 20  # a row group ends at either limit
@@ -86,7 +92,7 @@ def write_partitions(
 def _partitions(keys: pa.Table) -> Iterator[tuple[list[str | None], pa.Array]]:
     """Yield the keys of each partition as text, and the positions of its rows."""
     names = [str(position) for position in range(keys.num_columns)]
-    texts = [pa.chunked_array(map(as_text, column.chunks)) for column in keys.columns]
+    texts = [pa.chunked_array(map(csv.as_text, column.chunks)) for column in keys.columns]
     numbered = pa.table([*texts, np.arange(len(keys))], names=[*names, "row"])
     groups = numbered.group_by(names, use_threads=False).aggregate([("row", "list")])
     for *values, rows in zip(*groups.select([*names, "row_list"]).columns, strict=True):

@@ -3,7 +3,6 @@
 import re
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine import dtypes
 from turbine.arrow import arrays
@@ -21,6 +20,7 @@ from turbine.ir.text import (
     prepared,
     routine_call,
 )
+from turbine.lazy import pc
 from turbine.native.numbers import float_parsing, formatting, parsing
 from turbine.native.numbers.floats import float_kind
 

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine import dtypes
 from turbine.arrow import arrays
@@ -24,6 +23,7 @@ from turbine.functions.types.promotion import number, numbers, unify
 from turbine.ir import ops
 from turbine.ir.ops import Primitive, array_function, primitive
 from turbine.ir.values import NEVER, Value, strict, vector
+from turbine.lazy import pc
 
 if TYPE_CHECKING:
     from turbine.codegen.lanes import Lanes
@@ -82,10 +82,8 @@ def _greatest(a: Lanes, b: Lanes) -> Lanes:
 
 @array_function(cost=20)
 def _extreme_text(a: pa.Array, b: pa.Array, name: str) -> pa.Array:
-    return pc.call_function(name, [arrays.wide(a), arrays.wide(b)], _KEEP_NULLS)
-
-
-_KEEP_NULLS = pc.ElementWiseAggregateOptions(skip_nulls=False)
+    keep_nulls = pc.ElementWiseAggregateOptions(skip_nulls=False)
+    return pc.call_function(name, [arrays.wide(a), arrays.wide(b)], keep_nulls)
 
 
 def _extreme_rule(pick: Primitive, arrow_name: str) -> Callable[[Value, Value], Value]:

@@ -1,15 +1,15 @@
 """Conversion to lower and upper case, with the same results as Arrow's functions."""
 
 import functools
-from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from turbine.dtypes import STR
+from turbine.arrow import arrays
+from turbine.dtypes import STR, WIDE
 from turbine.ir.ops import ArrayFunction
 from turbine.ir.text import Fused, prepared, routine_call
+from turbine.lazy import pc
 from turbine.native.text import casing
 from turbine.native.text.casing import CaseMapping
 
@@ -24,8 +24,8 @@ def _mapping(case: str) -> CaseMapping:
     """Tabulate what Arrow's function for "lower" or "upper" does to each code point."""
     points = np.arange(CASED_CODE_POINTS, dtype="<u4")
     points[0xD800:0xE000] = 0  # surrogates
-    everything = pa.array([points.tobytes().decode("utf-32-le")])
-    (changed,) = pc.call_function(f"utf8_{case}", [everything]).to_pylist()
+    everything = arrays.from_bytes([points.tobytes().decode("utf-32-le").encode()])
+    (changed,) = pc.call_function(f"utf8_{case}", [everything.view(WIDE[STR])]).to_pylist()
     table = np.zeros(CASED_CODE_POINTS, np.uint32)
     for point in np.flatnonzero(points != np.frombuffer(changed.encode("utf-32-le"), "<u4")):
         table[point] = int.from_bytes(changed[point].encode(), "little")
@@ -33,8 +33,11 @@ def _mapping(case: str) -> CaseMapping:
     return CaseMapping(first_letter, table.ctypes.data, len(table), _owners=table)
 
 
-def _function(case: str, call: Callable[[pa.Array], pa.Array]) -> ArrayFunction:
-    """Return the array function for "lower" or "upper", given Arrow's function for it."""
+def _function(case: str) -> ArrayFunction:
+    """Return the array function for "lower" or "upper"."""
+
+    def call(values: pa.Array) -> pa.Array:
+        return pc.call_function(f"utf8_{case}", [values])
 
     def fuse(text: Fused) -> Fused:
         return Fused(_CHANGE_CASE(text.data, prepared(_mapping, case)), text.valid)
@@ -42,4 +45,4 @@ def _function(case: str, call: Callable[[pa.Array], pa.Array]) -> ArrayFunction:
     return ArrayFunction(call, cost=5, keeps_nulls=True, reads_encoded=True, fuse=fuse)
 
 
-LOWER, UPPER = _function("lower", pc.utf8_lower), _function("upper", pc.utf8_upper)
+LOWER, UPPER = _function("lower"), _function("upper")

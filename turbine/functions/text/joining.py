@@ -1,12 +1,12 @@
 """Concatenation of text, for `concat` and for formats of times."""
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine.dtypes import STR
 from turbine.ir.ops import array_function
 from turbine.ir.text import Fused, routine_call
 from turbine.ir.values import all_of
+from turbine.lazy import pc
 from turbine.native.text import joining
 
 _CONCAT = routine_call(joining.concat, STR, cost=6, is_variadic=True)

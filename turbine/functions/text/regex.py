@@ -3,24 +3,29 @@
 import itertools
 import re
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine.arrow import arrays
 from turbine.dtypes import BOOL, I64, STR
 from turbine.errors import ExpressionError, suggest
 from turbine.expr import Expr, Subject, function
-from turbine.functions.text import literals, matchers, patterns
+from turbine.functions.text import literals, patterns
 from turbine.functions.text.strings import replace_rule
 from turbine.functions.text.tokens import CLASS
 from turbine.functions.types.promotion import on_text, text
 from turbine.ir.ops import array_function
 from turbine.ir.text import Fused, found, nth_text
 from turbine.ir.values import Value, constant, keep_where, strict, vector
+from turbine.lazy import LazyModule, pc
 from turbine.native import interop
 from turbine.native.text.joining import excerpt
+
+if TYPE_CHECKING:
+    from turbine.functions.text import matchers
+else:
+    matchers = LazyModule("turbine.functions.text.matchers")
 
 __all__ = ["regex_extract", "regex_match", "regex_replace"]
 

@@ -3,7 +3,6 @@
 import dataclasses
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine.arrow import arrays, encodings
 from turbine.dtypes import STR
@@ -13,6 +12,7 @@ from turbine.ir import ops
 from turbine.ir.ops import array_function
 from turbine.ir.text import Fused, constant_text, found, integer, prepared, routine_call
 from turbine.ir.values import Value, vector
+from turbine.lazy import pc
 from turbine.native import interop
 from turbine.native.text import separators
 

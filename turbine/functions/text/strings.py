@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine.arrow import arrays
 from turbine.dtypes import BOOL, I32, I64, STR
@@ -19,6 +18,7 @@ from turbine.functions.types.promotion import on_text, text
 from turbine.ir import ops
 from turbine.ir.text import STRUCT, Fused, integer, numbers, prepared, routine_call
 from turbine.ir.values import Value, constant, vector
+from turbine.lazy import pc
 from turbine.native.text import characters as routines
 from turbine.native.text.prefilter import AT_END, AT_START
 
@@ -62,7 +62,9 @@ def _fuse_length(a: Fused) -> Fused:
     return Fused(ops.to(numbers(I64)(_LENGTH(a.data)), I32), a.valid)
 
 
-_length = on_text(I32, cost=2, reads_encoded=True, fuse=_fuse_length)(pc.utf8_length)
+_length = on_text(I32, cost=2, reads_encoded=True, fuse=_fuse_length)(
+    lambda values: pc.utf8_length(values)
+)
 
 
 @function(_length, sql_names=("len", "char_length"))
@@ -148,7 +150,7 @@ def ends_with(a: Subject, suffix: str) -> Expr:
     """
 
 
-_contains_long = on_text(BOOL, cost=60)(pc.match_substring)
+_contains_long = on_text(BOOL, cost=60)(lambda values, part: pc.match_substring(values, part))
 
 
 def _contains(a: Value, part: str) -> Value:

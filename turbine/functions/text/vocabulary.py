@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine.arrow import arrays
 from turbine.dtypes import BINARY, BOOL, I32, I64, DType
 from turbine.ir.ops import array_function
 from turbine.ir.text import Fused, prepared, routine_call
+from turbine.lazy import pc
 from turbine.native import interning, interop, lists
 from turbine.native.interning import TextSet, TextTable
 from turbine.native.lists import WordSet

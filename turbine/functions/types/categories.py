@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine import dtypes
 from turbine.arrow import arrays, encodings
@@ -24,6 +23,7 @@ from turbine.functions.types.promotion import unify
 from turbine.ir import ops
 from turbine.ir.ops import FALSE, Op, Primitive, array_function
 from turbine.ir.values import Failure, Value, from_array, strict, to_array
+from turbine.lazy import pc
 
 ADVICE = 'for plain values, use cast(..., "str")'
 _NOT_A_CATEGORY = f"the value is not one of the categories, so it has no rank; {ADVICE}"

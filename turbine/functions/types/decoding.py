@@ -28,7 +28,7 @@ def load(array: Op) -> Value:
     if array.type in (dtype, arrays.wide_type(dtype)):
         return replace(from_array(array), type=dtype)
     if pat.is_dictionary(array.type) or pat.is_run_end_encoded(array.type):
-        of_text = pat.is_dictionary(array.type) and interop.is_text(array.type.value_type)
+        of_text = pat.is_dictionary(array.type) and interop.is_flat_text(array.type.value_type)
         # The dictionary or the runs may hold nulls that the array's own bitmap does not show.
         return from_array((_decode_text if of_text else _decode)(dtype, array))
     return from_array((_copy_views if arrays.is_view(array.type) else _recode)(dtype, array))

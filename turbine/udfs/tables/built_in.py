@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import types as pat
 
 from turbine import dtypes
@@ -16,6 +15,7 @@ from turbine.dtypes import I64, NULL, STR, DType
 from turbine.errors import ComputeError, ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import LITERAL
+from turbine.lazy import pc
 from turbine.native import interop
 from turbine.udfs.tables.call import REGISTRY, BaseTableFunction
 from turbine.udfs.tables.emitting import EmittedBatch

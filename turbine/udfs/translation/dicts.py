@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine.arrow import arrays
 from turbine.dtypes import BOOL, I64, NULL, STR, DType
 from turbine.ir.ops import Op, array_function
 from turbine.ir.values import vector
+from turbine.lazy import pc
 from turbine.udfs.translation.dynamic import Dynamic, NotCompilableError, as_value, lift
 
 _MAX_COMPARED_KEYS = 16  # a longer dict is searched by hashing, between kernels

@@ -12,7 +12,6 @@ from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turbine.arrow import arrays, encodings
 from turbine.dtypes import BOOL, I64, NULL, STR
@@ -26,6 +25,7 @@ from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, Op, Primitive
 from turbine.ir.text import Fused, integer, prepared, routine_call
 from turbine.ir.values import Failure, Value, constant
+from turbine.lazy import pc
 from turbine.native.text import characters
 from turbine.native.text.prefilter import AT_END, AT_START
 from turbine.udfs.translation.dynamic import (

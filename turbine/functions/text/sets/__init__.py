@@ -14,17 +14,20 @@ from typing import TYPE_CHECKING, NoReturn
 
 from turbine.dtypes import BOOL, I64
 from turbine.functions.text import literals, regex
-from turbine.functions.text.sets import trees
-from turbine.functions.text.sets.nfa import build_automaton
 from turbine.ir import ops
 from turbine.ir.ops import ArrayFunction, Kind, Op, array_function
 from turbine.ir.text import STRUCT, Fused, RoutineCall, nth_numbers, prepared, routine_call
+from turbine.lazy import LazyModule
 from turbine.native.text import lazy_dfa
 from turbine.native.text.lazy_dfa import PATTERNS_PER_WORD, Automaton
 from turbine.native.text.prefilter import AT_START
 
 if TYPE_CHECKING:
     from turbine.codegen.lanes import Lanes
+    from turbine.functions.text.sets import nfa, trees
+else:
+    nfa = LazyModule("turbine.functions.text.sets.nfa")
+    trees = LazyModule("turbine.functions.text.sets.trees")
 
 # Costs are in rough nanoseconds a row. That of a set hardly depends on its size.
 PASS_COST = 200
@@ -73,7 +76,7 @@ class _PatternSet:
 
 
 def _automaton(patterns: _PatternSet) -> Automaton:
-    return build_automaton(patterns.trees)
+    return nfa.build_automaton(patterns.trees)
 
 
 @functools.cache  # equal calls must be one object, so that all the words share one pass
