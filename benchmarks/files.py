@@ -37,7 +37,9 @@ def table_of(shape: str, rows: int) -> pa.Table:
     for n in range(table.num_columns, 100 if shape == "wide" else 0):
         numbers = pa.array(draw.integers(0, 10 ** (1 + n % 6), rows))
         words = pa.array(["new", "paid", "on its way", "returned"]).take(draw.integers(0, 4, rows))
-        table = table.append_column(f"field_{n}", [numbers, draw.random(rows).round(3), words][n % 3])
+        table = table.append_column(
+            f"field_{n}", [numbers, pa.array(draw.random(rows).round(3)), words][n % 3]
+        )
     return table
 
 

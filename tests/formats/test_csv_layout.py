@@ -6,7 +6,7 @@ from turbine import aggregates as agg
 from turbine import dataframe as tdf
 from turbine.cli import main
 from turbine.formats import FileError
-from turbine.formats.csv import cells
+from turbine.formats.csv import pieces
 
 
 @pytest.fixture
@@ -155,7 +155,7 @@ def test_other_titles(save, text, rows):
     ],
 )
 def test_a_bad_row_is_an_error_with_its_line(save, monkeypatch, text, line, line_end, piece):
-    monkeypatch.setattr(cells, "_PIECE_CHARACTERS", piece)
+    monkeypatch.setattr(pieces, "_PIECE_BYTES", piece)
     with pytest.raises(FileError, match=rf"a\.csv: line {line}: "):
         count(tdf.read_csv(save(text, line_end)))
 

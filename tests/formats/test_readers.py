@@ -16,8 +16,8 @@ import pytest
 
 from turbine import formats
 from turbine.cli import main
-from turbine.formats import FileError, ReadOptions, spool
-from turbine.formats.csv import cells
+from turbine.formats import FileError, ReadOptions, combining, spool
+from turbine.formats.csv import pieces
 from turbine.formats.json import documents
 from turbine.functions import col
 from turbine.planner.columns import References
@@ -36,9 +36,9 @@ def table_of(source):
 
 
 def shrink(patch, characters, rows):
-    patch.setattr(cells, "_PIECE_CHARACTERS", characters)
+    patch.setattr(pieces, "_PIECE_BYTES", characters)
     patch.setattr(documents, "_PIECE_CHARACTERS", characters)
-    patch.setattr(spool, "_CHUNK_ROWS", rows)
+    patch.setattr(combining, "_BATCH_ROWS", rows)
     patch.setattr(spool, "_MEMORY_BYTES", 1)
 
 
@@ -49,10 +49,11 @@ def read(tmp_path):
     def outcome(path, names, options):
         try:
             source = source_of(path, *names, options=ReadOptions(**options))
+            table = table_of(source)
         except FileError as error:
             return str(error), {}
-        assert table_of(source) == table_of(source)
-        return table_of(source), source.notes
+        assert table_of(source) == table
+        return table, source.notes
 
     def run(name, text, *names, **options):
         path = tmp_path / name
@@ -137,7 +138,7 @@ def test_quotes_count_only_at_the_start_of_a_cell(read):
 
 def test_an_open_quote_does_not_pull_in_the_file(tmp_path, monkeypatch):
     shrink(monkeypatch, 50, 5)
-    monkeypatch.setattr(cells, "_MAX_ROW_BYTES", 200)
+    monkeypatch.setattr(pieces, "_MAX_ROW_BYTES", 200)
     (tmp_path / "a.csv").write_text('a,b\n1,2\n3,"x\n' + "4,5\n" * 200)
     with pytest.raises(FileError, match=r"quote is left open, or a row is over .* at '3,\"x"):
         source_of(tmp_path / "a.csv")
@@ -220,10 +221,8 @@ def test_a_partition_key_that_the_files_hold_too(tmp_path):
 
 def test_passes_are_independent_and_files_go_with_the_source(tmp_path, monkeypatch):
     shrink(monkeypatch, 10, 2)
-    opened, make = [], tempfile.SpooledTemporaryFile
-    monkeypatch.setattr(
-        tempfile, "SpooledTemporaryFile", lambda size: opened.append(make(size)) or opened[-1]
-    )
+    opened, make = [], tempfile.TemporaryFile
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda: opened.append(make()) or opened[-1])
     (tmp_path / "a.jsonl").write_text(as_lines({"n": n} for n in range(20)))
     source = source_of(tmp_path / "a.jsonl")
     assert all(a == b for a, b in zip(source.batches(), source.batches(), strict=True))

@@ -10,7 +10,7 @@ import pytest
 
 from turbine import dataframe as tdf
 from turbine.formats import FileError
-from turbine.formats.csv import cells
+from turbine.formats.csv import pieces
 
 
 def words(draw):
@@ -64,7 +64,7 @@ def in_batches(table, draw):
 def test_csv_reads_back_equal(tmp_path, monkeypatch):
     draw, path = random.Random(0), tmp_path / "a.csv"
     for _ in range(40):
-        monkeypatch.setattr(cells, "_PIECE_CHARACTERS", draw.choice([5, 1000]))
+        monkeypatch.setattr(pieces, "_PIECE_BYTES", draw.choice([5, 1000]))
         table = random_table(draw, INFERRED, least_rows=1)
         separator = draw.choice(",;\t|")
         in_batches(table, draw).write_csv(path, separator=separator)

@@ -5,8 +5,9 @@ Each format has a package or a module of its own. The other modules serve them a
 - `reading` and `writing` are the entry points for files, and `source` is a reader's interface.
 - `paths` finds the `files` that a folder, glob or URL stands for.
 - `combining` makes one table of several files and their `folder_keys`.
-- `inference` finds the types of text columns, using the patterns in `spellings`.
-- `spool` stores the text meanwhile, so that it can be scanned more than once.
+- `blocks` reads the bytes of text files.
+- `inference` finds the types of text columns from their `spellings`, and `plain` is its fast path.
+- `spool` stores the columns meanwhile, so that a file need not be read again.
 """
 
 from turbine.formats.files import FileError

@@ -1,7 +1,6 @@
 """Combines files that carry their own schemas, and their folders' keys, into one table."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 
@@ -11,6 +10,13 @@ from turbine.arrow.inferred import ConversionError
 from turbine.errors import suggest
 from turbine.formats.files import FileError
 from turbine.formats.source import OpenedFiles, ReadOptions, WantedColumns
+from turbine.formats.spool import group_batches
+
+# Some rows of a text file: the position of the file among the files, and the columns.
+FileChunk = tuple[int, list[pa.Array]]
+
+# Chunks are joined until they reach either of these sizes, as each batch has a fixed cost.
+_BATCH_ROWS, _BATCH_BYTES = 1 << 12, 1 << 20
 
 
 def all_names(schemas: Sequence[pa.Schema]) -> list[str]:
@@ -100,22 +106,18 @@ def conform_batch(
     return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
-def with_keys(source: OpenedFiles, wanted: WantedColumns) -> OpenedFiles:
-    """Add the wanted folder keys to a source whose batches may hold rows of several files."""
-    fields = _key_fields(wanted, source.schema.names)
-    if not fields:
-        return source
-    schema = pa.schema([*source.schema, *fields])
+def with_keys(
+    stored: pa.Schema, chunks: Callable[[], Iterable[FileChunk]], wanted: WantedColumns
+) -> OpenedFiles:
+    """Return the chunks of some text files as one table, with the wanted folder keys added."""
+    schema = pa.schema([*stored, *_key_fields(wanted, stored.names)])
 
     def batches() -> Iterator[pa.RecordBatch]:
-        file, rows_left = -1, 0
-        for batch in source.batches():
-            while len(batch):
-                while not rows_left:
-                    file += 1
-                    rows_left = source.file_rows[file]
-                part, batch = batch[:rows_left], batch[rows_left:]
-                rows_left -= len(part)
-                yield conform_batch(part, schema, wanted.keys_of(file))
+        each = (
+            conform_batch(pa.record_batch(columns, schema=stored), schema, wanted.keys_of(file))
+            for file, columns in chunks()
+        )
+        for group in group_batches(each, _BATCH_ROWS, _BATCH_BYTES):
+            yield pa.concat_batches(group) if len(group) > 1 else group[0]
 
-    return replace(source, schema=schema, batches=batches)
+    return OpenedFiles(schema, batches)

@@ -65,9 +65,11 @@ class File:
                 codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
                 yield io.TextIOWrapper(stream, codec, newline="")
             except UnicodeError:
-                raise FileError(
-                    f"it is not {encoding} text; name its encoding, such as cp1252 or utf-16"
-                ) from None
+                raise wrong_encoding_error(encoding) from None
+
+
+def wrong_encoding_error(encoding: str) -> FileError:
+    return FileError(f"it is not {encoding} text; name its encoding, such as cp1252 or utf-16")
 
 
 def compression_of(path: str) -> str | None:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -14,15 +15,17 @@ from turbine.dtypes import STR, DType
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.forking import cached_property
-from turbine.formats import spellings
+from turbine.formats import plain, spellings
+from turbine.formats.combining import FileChunk, with_keys
 from turbine.formats.files import FileError
-from turbine.formats.source import OpenedFiles, ReadOptions
+from turbine.formats.source import OpenedFiles, ReadOptions, WantedColumns
 from turbine.formats.spellings import CELL, MISSING, CellFormat
-from turbine.formats.spool import SpooledTable
+from turbine.formats.spool import Spool
 from turbine.lazy import pc
 from turbine.runtime.program import Program
 
 _SAMPLE_CELLS = 100  # a format is tried on this many cells before the whole column is scanned
+_SLICE_CELLS = 1024
 
 
 class LazyColumn(NamedTuple):
@@ -42,29 +45,41 @@ class LazyColumn(NamedTuple):
         return self.map(lambda cells: program(pa.record_batch({"cell": cells})))
 
 
-def typed_source(
-    table: SpooledTable, typed: Callable[[str, LazyColumn], LazyColumn]
+def spooled_source(
+    spool: Spool, columns: dict[str, LazyColumn], wanted: WantedColumns
 ) -> OpenedFiles:
-    """Return the table as a source, with each column and its name passed through `typed`."""
-    names = table.schema.names
-    columns = [typed(name, spooled_column(table, n)) for n, name in enumerate(names)]
-    schema = pa.schema(zip(names, (column.dtype for column in columns), strict=True))
-    notes = {
+    """Return columns that have the spool's chunks as a source."""
+    schema = pa.schema((name, column.dtype) for name, column in columns.items())
+
+    def chunks() -> Iterator[FileChunk]:
+        return zip(spool.files, map(list, _zip_chunks(*columns.values())), strict=True)
+
+    source = with_keys(schema, chunks, wanted)
+    return replace(source, notes=notes_on(columns), num_rows=sum(spool.sizes))
+
+
+def notes_on(columns: dict[str, LazyColumn]) -> dict[str, str]:
+    """Return, by name, why each column that nearly has another type was left as text."""
+    return {
         name: f"column {name!r} was read as text because it has {column.outlier!r}; "
         "types= (--types) gives it another type"
-        for name, column in zip(names, columns, strict=True)
+        for name, column in columns.items()
         if column.outlier
     }
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        for arrays in _zip_chunks(*columns):
-            yield pa.record_batch(list(arrays), schema=schema)
 
-    return OpenedFiles(schema, batches, notes)
+def spooled_column(spool: Spool, name: str, dtype: DType) -> LazyColumn:
+    return LazyColumn(dtype, functools.partial(spool.chunks, name, dtype))
 
 
-def spooled_column(table: SpooledTable, position: int) -> LazyColumn:
-    return LazyColumn(table.schema.field(position).type, functools.partial(table.chunks, position))
+def column_of(values: pa.Array) -> LazyColumn:
+    """Return an array as a column of one chunk."""
+    return LazyColumn(values.type, lambda: iter([values]))
+
+
+def stays_text(start: pa.Array, missing: tuple[str, ...]) -> bool:
+    """Return whether a column that starts with these cells is text, whatever cells follow."""
+    return not all(_UntypedColumn("", column_of(start), missing).may_have_formats())
 
 
 def typed_cells(
@@ -75,8 +90,8 @@ def typed_cells(
         return _as_declared(name, cells, dtype, options)
     text = _UntypedColumn(name, cells, MISSING)
     found = text.infer(options, has_decimal_commas)
-    if found and name.lower() in options.times:
-        _refuse_day_numbers(name, found)
+    if found:
+        refuse_day_numbers(name, found, options)
     return found or cells._replace(outlier=text.outlier)
 
 
@@ -84,16 +99,30 @@ def typed_times(name: str, values: LazyColumn, *, options: ReadOptions) -> LazyC
     """Convert a JSON text column to dates or timestamps, if all its values are such."""
     if values.dtype != STR or not options.infer_dates or options.type_of(name) is not None:
         return values
+    if found := _plain_times(values):
+        return found
     text = _UntypedColumn(name, values, missing=())
     return text.as_time() or values._replace(outlier=text.outlier)
 
 
-def _refuse_day_numbers(name: str, values: LazyColumn) -> None:
+def _plain_times(texts: LazyColumn) -> LazyColumn | None:
+    """Return the column as dates or timestamps if it is all in ISO 8601's usual forms."""
+    shapes, has_values = plain.TIMES, False
+    for chunk in texts.chunks():
+        _, shapes, values = plain.convert(chunk, shapes, missing=())
+        has_values |= values is not None
+        if not shapes:
+            break
+    dtype = plain.type_for(shapes)
+    return texts.map(lambda chunk: chunk.cast(dtype)) if dtype and has_values else None
+
+
+def refuse_day_numbers(name: str, values: LazyColumn, options: ReadOptions) -> None:
     """Raise if a time column seems to hold a spreadsheet's day numbers.
 
     As epoch milliseconds, they would all lie in the first 80 seconds of 1970.
     """
-    if dtypes.is_integer(values.dtype):
+    if name.lower() in options.times and dtypes.is_integer(values.dtype):
         ends = [end for chunk in values.chunks() for end in pc.min_max(chunk).as_py().values()]
         ends = [end for end in ends if end is not None]
         if min(ends) >= 20_000 and max(ends) < 80_000:
@@ -128,7 +157,13 @@ def _is_lost(cells: pa.Array, values: pa.Array) -> pa.Array:
 
 def as_declared(name: str, texts: pa.Array, dtype: DType, options: ReadOptions) -> pa.Array:
     """Convert a few texts to a declared type, as the cells of a CSV file would be."""
-    return next(_as_declared(name, LazyColumn(STR, lambda: iter([texts])), dtype, options).chunks())
+    return next(_as_declared(name, column_of(texts), dtype, options).chunks())
+
+
+def cast_cells(name: str, cells: pa.Array, dtype: DType) -> pa.Array:
+    """Cast cells to a declared type, each on its own, and raise if any does not fit."""
+    given = column_of(cells)
+    return next(_cast(name, given, _UntypedColumn(name, given, MISSING).cells, dtype).chunks())
 
 
 def _as_declared(name: str, values: LazyColumn, dtype: DType, options: ReadOptions) -> LazyColumn:
@@ -148,6 +183,11 @@ def _as_declared(name: str, values: LazyColumn, dtype: DType, options: ReadOptio
         values = text.cells if found is None else found
     if dtypes.is_integer(values.dtype) and dtypes.is_timestamp(dtype):
         return _integers_as_timestamps(name, values, dtype)
+    return _cast(name, given, values, dtype)
+
+
+def _cast(name: str, given: LazyColumn, values: LazyColumn, dtype: DType) -> LazyColumn:
+    """Cast the `values` that were read from the `given` cells, and raise if any does not fit."""
     cell = fn.cast_or_null(CELL, dtype)
     if dtypes.is_float(values.dtype) and dtypes.is_integer(dtype):
         cell = fn.when(cell == CELL).then(cell)  # a fraction becomes null, and is not truncated
@@ -181,26 +221,48 @@ class _UntypedColumn:
     """A column of text, with the passes over it that find which type it has."""
 
     def __init__(self, name: str, values: LazyColumn, missing: tuple[str, ...]) -> None:
-        self.name = name
-        self._trimmed = values.map(pc.utf8_trim_whitespace)
-        nulls = pa.array(missing, STR)
-        self.cells = self._trimmed.map(
-            lambda cells: pc.if_else(pc.is_in(cells, nulls), None, cells)
+        self.name, self._values, self._missing = name, values, pa.array(missing, STR)
+        self.cells = LazyColumn(STR, lambda: map(self._clean, values.chunks()))
+        self.outlier: str | None = None  # a cell that ruled out a format which most cells had
+
+    @cached_property
+    def _sample(self) -> pa.Array:
+        """The first cells that are not missing. It is read in slices, as it rarely needs many."""
+        slices = (
+            chunk.slice(start, _SLICE_CELLS)
+            for chunk in self._values.chunks()
+            for start in range(0, len(chunk) if chunk.null_count < len(chunk) else 0, _SLICE_CELLS)
         )
         present = (
             cell
-            for chunk in self.cells.chunks()
-            for cell in chunk.drop_null()[:_SAMPLE_CELLS].to_pylist()
+            for cells in slices
+            for cell in self._clean(cells).drop_null()[:_SAMPLE_CELLS].to_pylist()
         )
-        self._sample = pa.array(list(itertools.islice(present, _SAMPLE_CELLS)), STR)
-        self.outlier: str | None = None  # a cell that ruled out a format which most cells had
+        return pa.array(list(itertools.islice(present, _SAMPLE_CELLS)), STR)
+
+    def _clean(self, cells: pa.Array) -> pa.Array:
+        """Trim cells, and make those null that mark a missing value."""
+        trimmed = pc.utf8_trim_whitespace(cells)
+        return pc.if_else(pc.is_in(trimmed, self._missing), pa.scalar(None, STR), trimmed)
+
+    def may_have_formats(self) -> Iterator[bool]:
+        """Yield for each cell of the sample whether it matches the pattern of any format."""
+        return map(spellings.matches_a_format, self._sample.to_pylist())
+
+    @cached_property
+    def _is_mostly_text(self) -> bool:
+        """Whether most of the sample has no format, which spares trying each format in turn."""
+        texts = (None for has_format in self.may_have_formats() if not has_format)
+        return any(True for _ in itertools.islice(texts, len(self._sample) // 2, None))
 
     def infer(self, options: ReadOptions, has_decimal_commas: bool) -> LazyColumn | None:
         """Return the column as booleans, numbers or times, or None if it has to stay text."""
         if not len(self._sample):
-            has_text = _first_row(lambda cells: pc.not_equal(cells, ""), self._trimmed)
+            has_text = _first_row(
+                lambda cells: pc.not_equal(pc.utf8_trim_whitespace(cells), ""), self._values
+            )
             return None if has_text else self.cells.map(lambda cells: pa.nulls(len(cells)))
-        found = self._first_matching([CellFormat("true|false", fn.cast_or_null(CELL, "bool"))])
+        found = self._first_matching([spellings.boolean_format()])
         found = found or self._as_any_number(options, has_decimal_commas)
         if found and dtypes.is_number(found.dtype) and (lossy := self._lossy_cell(found, options)):
             self.outlier = lossy
@@ -274,7 +336,7 @@ class _UntypedColumn:
 
     def _first_matching(self, formats: Iterable[CellFormat]) -> LazyColumn | None:
         """Return the column converted by the first format that every cell has, if any."""
-        if not len(self._sample):
+        if not len(self._sample) or self._is_mostly_text:
             return None
         for regex, value in formats:
             pattern = f"(?i)^({regex})$"

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from turbine.errors import suggest
-from turbine.formats.combining import with_keys
 from turbine.formats.files import FileError, wrapping_read_errors
 from turbine.formats.folder_keys import folder_keys
 from turbine.formats.ipc import ipc_names, read_ipc
@@ -61,13 +60,13 @@ def open_source(
         files = find_files(paths, format)
         with wrapping_read_errors(name):
             wanted = WantedColumns(references, everything, folder_keys(files, options))
-            source = with_keys(_READERS[format](files, wanted, options), wanted)
+            source = _READERS[format](files, wanted, options)
 
     def with_wrapped_errors() -> Iterator[pa.RecordBatch]:
         with wrapping_read_errors(name):
             yield from source.batches()
 
-    rows = sum(source.file_rows) or None
+    rows = source.num_rows
     return replace(
         source,
         batches=lambda: count_rows(READING, time_batches(READING, with_wrapped_errors()), rows),

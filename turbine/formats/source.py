@@ -122,5 +122,4 @@ class OpenedFiles:
     notes: Mapping[str, str] = field(default_factory=dict)  # why a column was left as text
     # Splits the rows into about the given number of parts, each of which can be pickled.
     split: Callable[[int], Sequence[Reader]] | None = None
-    # The number of rows in each file, which a reader of text must set.
-    file_rows: Sequence[int] = ()
+    num_rows: int | None = None  # None if only reading the batches would tell

@@ -3,9 +3,10 @@
 import functools
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
+import re2
 
 from turbine import functions as fn
 from turbine.expr import Expr
@@ -70,6 +71,24 @@ def _without_grouping(decimal: str) -> Expr:
     """Return an expression for the cell with no thousands separators, and a decimal point."""
     other = "," if decimal == "." else "."
     return fn.replace(fn.regex_replace(CELL, f"[{other}{_THOUSANDS_SEPARATORS}]", ""), decimal, ".")
+
+
+def matches_a_format(cell: str) -> bool:
+    """Return whether a cell matches the regex of any format, and so might not be text."""
+    return _any_format().fullmatch(cell.encode()) is not None
+
+
+@functools.cache
+def _any_format() -> Any:
+    formats = [[boolean_format()], number_formats("."), number_formats(","), *time_formats()]
+    regexes = dict.fromkeys(each.regex for some in formats for each in some)
+    options = re2.Options()
+    options.never_capture, options.case_sensitive = True, False
+    return re2.compile("|".join(f"({regex})" for regex in regexes).encode(), options)
+
+
+def boolean_format() -> CellFormat:
+    return CellFormat("true|false", fn.cast_or_null(CELL, "bool"))
 
 
 @functools.cache

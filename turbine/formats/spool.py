@@ -1,61 +1,72 @@
-"""Keeps what was read for further passes, in memory while it is small and then on disk."""
+"""Keeps what was read for further passes: its start in memory, and the rest on disk."""
 
-import array
 import io
 import pickle
 import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import Generic, TypeVar
+from typing import IO
 
 import pyarrow as pa
 
-T = TypeVar("T")
+from turbine.formats.files import FileError
 
-_MEMORY_BYTES = 16 << 20  # a spool moves to disk when it grows past this size
-# A chunk of a `SpooledTable` ends once it reaches either of these sizes.
-_CHUNK_ROWS = 1 << 16
-_CHUNK_BYTES = 16 << 20
+_MEMORY_BYTES = 64 << 20  # a spool writes to disk what does not fit in this size
 
 
-class Spool(Generic[T]):
-    """An append-only list. Its file has no name, so it is deleted even if the process is killed."""
+class Spool:
+    """Named columns that can be read one at a time, any number of times, all in the same chunks.
+
+    Its file has no name, so it is deleted even if the process is killed.
+    """
 
     def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._offsets = array.array("q")
+        self.files: list[int] = []  # for each chunk, the position of the file that it came from
+        self.sizes: list[int] = []  # for each chunk, the number of rows
+        # For each column and chunk, the array or else its offset in the file.
+        self._columns: dict[str, dict[int, pa.Array | int]] = {}
+        self._room = _MEMORY_BYTES
+        self._file: IO[bytes] | None = None
         self._lock = threading.Lock()  # readers share the file's position
 
-    def append(self, item: T) -> None:
-        self._offsets.append(self._file.seek(0, io.SEEK_END))
-        pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+    def append(self, file: int, rows: int, columns: dict[str, pa.Array]) -> None:
+        """Add a chunk. A column that it lacks is null."""
+        self.files.append(file)
+        self.sizes.append(rows)
+        self.replace(len(self.sizes) - 1, columns)
 
-    def read(self, start: int = 0, step: int = 1) -> Iterator[T]:
-        for offset in self._offsets[start::step]:
-            with self._lock:
-                self._file.seek(offset)
-                item = pickle.load(self._file)
-            yield item
+    def replace(self, chunk: int, columns: dict[str, pa.Array]) -> None:
+        """Set some columns of the chunk with this number."""
+        for name, values in columns.items():
+            self._room -= values.get_total_buffer_size()
+            stored = values if self._room >= 0 else self._write(values)
+            self._columns.setdefault(name, {})[chunk] = stored
 
+    def check_unchanged(self, chunk: int, found: tuple[int, int] | None) -> None:
+        """Raise unless a chunk that was read again has the same file and number of rows."""
+        if found != (self.files[chunk], self.sizes[chunk]):
+            raise FileError("it changed while it was being read")
 
-class SpooledTable:
-    """Columns that can be read one at a time, any number of times, all in the same chunks."""
+    def _write(self, values: pa.Array) -> int:
+        if self._file is None:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        offset = self._file.seek(0, io.SEEK_END)
+        pickle.dump(values, self._file, pickle.HIGHEST_PROTOCOL)
+        return offset
 
-    def __init__(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-        self.schema = schema
-        self.num_rows = 0
-        self._arrays: Spool[pa.Array] = Spool()
-        for some in group_batches(batches, _CHUNK_ROWS, _CHUNK_BYTES):
-            chunk = pa.concat_batches(some)
-            self.num_rows += chunk.num_rows
-            for column in chunk.columns:
-                self._arrays.append(column)
-
-    def chunks(self, position: int) -> Iterator[pa.Array]:
-        """Return the chunks of the column at this position."""
-        return self._arrays.read(position, len(self.schema))
+    def chunks(self, name: str, dtype: pa.DataType) -> Iterator[pa.Array]:
+        """Yield a column's chunks as they were stored, and nulls of `dtype` where none was."""
+        column = self._columns.get(name, {})
+        for chunk, rows in enumerate(self.sizes):
+            stored = column.get(chunk)
+            if isinstance(stored, int):
+                assert self._file
+                with self._lock:
+                    self._file.seek(stored)
+                    stored = pickle.load(self._file)
+            yield pa.nulls(rows, dtype) if stored is None else stored
 
 
 def group_batches(
@@ -65,8 +76,8 @@ def group_batches(
     held, rows, size = [], 0, 0
     for batch in filter(len, batches):
         held.append(batch)
-        rows, size = rows + batch.num_rows, size + batch.nbytes
-        if rows >= enough_rows or size >= enough_bytes:
+        rows += batch.num_rows
+        if rows >= enough_rows or (size := size + batch.nbytes) >= enough_bytes:
             yield held
             held, rows, size = [], 0, 0
     if held:

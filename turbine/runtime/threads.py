@@ -1,9 +1,11 @@
 """Spreading work over a plain pool. Numba's own parallel layers are unsafe with fork."""
 
+import collections
 import functools
+import itertools
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from turbine import profiling
@@ -48,6 +50,31 @@ def map_in_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> 
     for helper in started:
         helper.result()
     return [results[index] for index in range(len(items))]
+
+
+def map_ahead(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+    """Yield the result of `work` for each item in order, while threads work on the next few.
+
+    An error comes in its turn, even if `items` raised it.
+    """
+    items, pending = iter(items), collections.deque[Future[R]]()
+    is_alone = threads < 2 or profiling.current.get()
+    yield from map(work, items if is_alone else itertools.islice(items, 1))
+    try:
+        while True:
+            try:
+                pending.append(_pool().submit(work, next(items)))
+            except Exception as error:
+                while pending:
+                    yield pending.popleft().result()
+                if isinstance(error, StopIteration):
+                    return
+                raise
+            if len(pending) > threads:
+                yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
 
 
 def ranges(rows: int, parts: int) -> list[tuple[int, int]]:

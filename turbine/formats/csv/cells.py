@@ -1,36 +1,74 @@
-"""Splits the rows of a CSV file into cells, one piece of the file at a time."""
+"""Splits a piece of a CSV file into cells.
+
+Routines split the usual piece, and copy only the wanted columns. A piece that they decline takes
+the general route through Arrow's parser, which alone skips rows and words errors.
+"""
 
 import functools
-import itertools
 import re
-from collections.abc import Iterator
-from typing import TextIO
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import re2
 
+from turbine.formats.blocks import check_utf8
 from turbine.formats.csv.layout import CsvLayout
+from turbine.formats.csv.pieces import CsvPiece, line_breaks
 from turbine.formats.files import FileError
+from turbine.native import interop
+from turbine.native.files import csv as native
+from turbine.native.files.csv import CsvRows
+from turbine.native.text.columns import SLACK, TextOutput
 
-_PIECE_CHARACTERS = 2 << 20
-_MAX_ROW_BYTES = 64 << 20  # without a limit, an unclosed quote would pull in the rest of the file
+
+def split_cells(
+    piece: CsvPiece, layout: CsvLayout, positions: Sequence[int]
+) -> tuple[list[pa.Array], pa.Array]:
+    """Return the columns at these positions as text, and the first cell of the last row, if any.
+
+    An empty row is skipped, or is a null if there is one column.
+    """
+    check_utf8(piece.data)
+    if piece.regular and (found := _split_regular(piece.regular, positions)):
+        return found
+    data = piece.data.to_pybytes()
+    if layout.is_padded and b'"' in data:
+        data = _requote(data, layout.separator)
+    table = _parse(data, piece.line, layout)
+    columns = [column.combine_chunks() for column in table.columns]
+    batch = pa.record_batch(
+        list(map(_strip_padding, columns)) if layout.is_padded else columns, schema=table.schema
+    )
+    if batch.num_columns > 1:
+        batch = _without_empty_rows(batch, layout)
+    return [batch[position] for position in positions], batch[0][-1:]
 
 
-def read_cells(text: TextIO, layout: CsvLayout) -> Iterator[pa.RecordBatch]:
-    """Yield a file's rows as text. An empty row is skipped, or is a null if there is one column."""
-    for _ in itertools.islice(text, layout.lines_above_rows):
-        pass
-    for line, piece in _pieces(text, layout):
-        if layout.is_padded and b'"' in piece:
-            piece = _requote(piece, layout.separator)
-        for batch in _parse(piece, line, layout).to_batches():
-            if layout.is_padded:
-                batch = pa.record_batch(
-                    list(map(_strip_padding, batch.columns)), schema=batch.schema
-                )
-            yield batch if batch.num_columns == 1 else _without_empty_rows(batch, layout)
+def _split_regular(
+    csv: CsvRows, positions: Sequence[int]
+) -> tuple[list[pa.Array], pa.Array] | None:
+    """Do what `split_cells` does with routines, or return None if they decline."""
+    cells = csv.rows * csv.width
+    if cells > csv.size:
+        return None
+    ends = pa.allocate_buffer(4 * (cells + 73))
+    csv.ends = ends.address
+    if not native.find_cells(csv):
+        return None
+    last_row = csv.copy()
+    last_row.rows, last_row.ends = 1, ends.address + 4 * (cells - csv.width)
+    return [_column(csv, position) for position in positions], _column(last_row, 0)
+
+
+def _column(csv: CsvRows, position: int) -> pa.Array:
+    validity, offsets = interop.allocate(csv.rows, 1), interop.allocate(csv.rows, 32)
+    data = pa.allocate_buffer(native.column_bytes(csv, position) + SLACK)
+    out = TextOutput(offsets.address, data.address, validity.address, is_wide=False)
+    nulls = native.copy_column(out, csv, position)
+    buffers = [validity if nulls else None, offsets, data]
+    return pa.Array.from_buffers(pa.string(), csv.rows, buffers, nulls)
 
 
 def _requote(piece: bytes, separator: str) -> bytes:
@@ -67,56 +105,6 @@ def _without_empty_rows(batch: pa.RecordBatch, layout: CsvLayout) -> pa.RecordBa
     # The writer marks a row of nulls with a pair of quotes in its first cell.
     cells = pc.if_else(pc.or_(has_others, pc.not_equal(first, "")), first, None)
     return batch.set_column(0, batch.field(0), cells).filter(pc.or_(has_others, first.is_valid()))
-
-
-def _pieces(text: TextIO, layout: CsvLayout) -> Iterator[tuple[int, bytes]]:
-    """Yield pieces that hold whole rows, each with the number of its first line.
-
-    Arrow's own streaming reads far ahead, and fails on a row that is longer than a block.
-    """
-    separator = rf"\x{ord(layout.separator):02x}"
-    # As in Arrow, a quote is special only at the start of a cell. But text after the closing quote
-    # of a multi-line cell shows that a stray quote has swallowed rows.
-    bare = rf'([^"{separator}\r\n][^{separator}\r\n]*)?'
-    cell = rf'("([^"]|"")*"|("([^"\r\n]|"")*")?{bare})'
-    if layout.is_padded:
-        bare = rf'([^" {separator}\r\n][^{separator}\r\n]*)?'
-        cell = rf' *("([^"]|"")*" *|"([^"\r\n]|"")*" *{bare}|{bare})'
-    options = re2.Options()
-    options.never_capture = True
-    rows = re2.compile(rf"(({cell}{separator})*{cell}[\r\n])*".encode(), options)
-    rest, line = b"", layout.lines_above_rows + 1
-    while more := text.read(_PIECE_CHARACTERS):
-        rest += more.encode()
-        known = rest.removesuffix(b"\r")  # a final CR may be the first half of a CRLF
-        if b'"' in known:
-            end = rows.match(known).end()
-        else:
-            end = max(known.rfind(b"\n"), known.rfind(b"\r")) + 1
-        if end:
-            piece, rest = rest[:end], rest[end:]
-            yield line, piece
-            line += _line_breaks(piece)
-        elif len(rest) > _MAX_ROW_BYTES:
-            problem = f"a quote is left open, or a row is over {_MAX_ROW_BYTES >> 20} MB long"
-            raise FileError(f"line {line}: {problem}, at {_start_of(rest)!r}")
-    if rest:
-        rest += b"\n"
-        end = rows.match(rest).end()
-        yield line, rest[:end]
-        if end < len(rest):
-            line += _line_breaks(rest[:end])
-            raise FileError(f"line {line}: a quote is left open, at {_start_of(rest[end:])!r}")
-
-
-def _start_of(rows: bytes) -> str:
-    return rows[:60].decode(errors="ignore").strip()
-
-
-def _line_breaks(piece: bytes) -> int:
-    """Return the number of line breaks, each of which is LF, CRLF or CR."""
-    lone_returns = piece.count(b"\r") - piece.count(b"\r\n") if b"\r" in piece else 0
-    return piece.count(b"\n") + lone_returns
 
 
 def _parse(piece: bytes, line: int, layout: CsvLayout) -> pa.Table:
@@ -159,7 +147,7 @@ def _parse(piece: bytes, line: int, layout: CsvLayout) -> pa.Table:
 def _ragged_row_error(row: pyarrow.csv.InvalidRow, piece: bytes, line: int) -> FileError:
     """Return the error for a row with the wrong number of cells, in a piece starting at `line`."""
     found = re.search(rb"(?<![^\r\n])%b[\r\n]" % re.escape(row.text.encode()), piece)
-    line += _line_breaks(piece[: found.start() if found else 0])
+    line += line_breaks(piece[: found.start() if found else 0])
     fields = f"{row.actual_columns} field{'' if row.actual_columns == 1 else 's'}"
     return FileError(
         f"line {line}: the row {row.text[:100]!r} has {fields}, but the header has "

@@ -1,26 +1,41 @@
 """Reads CSV files.
 
-They are scanned in full, so that every value counts toward its column's type.
+Every value counts toward its column's type, so the wanted columns are usually read to their end and
+kept in a spool. If the first rows already settle all the types, the files are streamed instead.
 """
 
 import contextlib
 import functools
+import itertools
 import logging
 import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.formats.csv.cells import read_cells
+from turbine.formats import plain
+from turbine.formats.combining import FileChunk, with_keys
+from turbine.formats.csv.cells import split_cells
+from turbine.formats.csv.columns import CsvColumn
 from turbine.formats.csv.layout import CsvLayout, find_layout
-from turbine.formats.files import File, FileError
-from turbine.formats.inference import spooled_column, typed_cells, typed_source
+from turbine.formats.csv.pieces import CsvPiece, read_pieces
+from turbine.formats.files import File, FileError, wrapping_read_errors
+from turbine.formats.inference import (
+    LazyColumn,
+    notes_on,
+    spooled_column,
+    spooled_source,
+    typed_cells,
+)
+from turbine.formats.plain import PlainChunk
 from turbine.formats.source import OpenedFiles, ReadOptions, WantedColumns, unknown_column_error
-from turbine.formats.spool import SpooledTable
+from turbine.formats.spellings import MISSING
+from turbine.formats.spool import Spool
 from turbine.progress import SCANNING, count_rows
+from turbine.runtime.threads import map_ahead
 
 # The label in the first cell of a row of totals.
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
@@ -28,31 +43,70 @@ _TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 _log = logging.getLogger("turbine")
 
 
+@dataclass
+class _Chunk:
+    """The rows of one piece of a file."""
+
+    file: int  # the file's position among the files
+    rows: int
+    columns: dict[str, PlainChunk]
+    label: str | None  # the first cell of the last row
+
+    def __len__(self) -> int:
+        return self.rows
+
+
 def read_csv(files: Sequence[File], wanted: WantedColumns, options: ReadOptions) -> OpenedFiles:
-    """Scan the files into a spool, and then give each wanted column its type."""
+    """Open the files, reading as much of them as it takes to know the wanted columns' types."""
     layouts = _layouts(files, options)
     all_names = _all_names(layouts)
     names = list(wanted.select(all_names).values())
-    if unknown := options.types_not_among(columns := [*all_names, *wanted.keys]):
-        raise unknown_column_error(unknown[0], columns)
+    if unknown := options.types_not_among(known := [*all_names, *wanted.keys]):
+        raise unknown_column_error(unknown[0], known)
     if not wanted.mentioned(all_names):  # the column only counts the rows, so it needs no type
         options = replace(options, types={names[0]: dtypes.STR})
-    schema = pa.schema((name, dtypes.STR) for name in names)
-    file_rows = [0] * len(files)
-
-    def wanted_cells() -> Iterator[pa.RecordBatch]:
-        for number, layout in layouts.items():
-            positions = {name: position for position, name in enumerate(layout.names)}
-            for batch in _without_totals(files[number], layout, options):
-                file_rows[number] += len(batch)
-                absent = pa.nulls(len(batch), dtypes.STR)
-                columns = [batch[positions[n]] if n in positions else absent for n in names]
-                yield pa.record_batch(columns, schema=schema)
-
-    table = SpooledTable(schema, count_rows(SCANNING, wanted_cells()))
     has_decimal_commas = any(layout.has_decimal_commas for layout in layouts.values())
-    typed = functools.partial(typed_cells, options=options, has_decimal_commas=has_decimal_commas)
-    return replace(typed_source(table, typed), file_rows=file_rows)
+    columns = [CsvColumn(name, options, has_decimal_commas) for name in names]
+    scanner = _Scanner(files, layouts, options, {each.name: each.shapes for each in columns})
+    with contextlib.closing(scanner.chunks()) as chunks:
+        start = list(itertools.islice(chunks, 2))
+        for chunk, column in itertools.product(start[:1], columns):
+            column.look_at(chunk.columns[column.name])
+        if len(start) == 2 and all(column.is_settled for column in columns):
+            return _streamed(scanner, columns, wanted)
+        return _spooled(scanner, itertools.chain(start, chunks), columns, wanted)
+
+
+def _streamed(scanner: "_Scanner", columns: list[CsvColumn], wanted: WantedColumns) -> OpenedFiles:
+    """Return a source that reads the files as its rows are asked for."""
+
+    def chunks() -> Iterator[FileChunk]:
+        for chunk in scanner.chunks():
+            yield chunk.file, [each.convert(chunk.columns[each.name]) for each in columns]
+
+    starts = {column.name: column.typed_start() for column in columns}
+    schema = pa.schema((name, start.dtype) for name, start in starts.items())
+    return replace(with_keys(schema, chunks, wanted), notes=notes_on(starts))
+
+
+def _spooled(
+    scanner: "_Scanner", chunks: Iterable[_Chunk], columns: list[CsvColumn], wanted: WantedColumns
+) -> OpenedFiles:
+    """Read all the chunks into a spool, and return that as a source."""
+    spool = Spool()
+    for chunk in count_rows(SCANNING, chunks):
+        spool.append(
+            chunk.file, chunk.rows, {c.name: c.add(chunk.columns[c.name]) for c in columns}
+        )
+    # If a late cell was not plain, the text of the chunks that were converted is needed after all.
+    stale = {column.name: column.stale_chunks for column in columns}
+    with contextlib.closing(scanner.chunks()) as again:
+        for number in range(max(stale.values())):
+            same = next(again, None)
+            spool.check_unchanged(number, same and (same.file, same.rows))
+            assert same
+            spool.replace(number, {n: same.columns[n].text for n in stale if number < stale[n]})
+    return spooled_source(spool, {each.name: each.typed(spool) for each in columns}, wanted)
 
 
 def csv_names(files: Sequence[File], options: ReadOptions) -> list[str]:
@@ -91,45 +145,94 @@ def _layouts(files: Sequence[File], options: ReadOptions) -> dict[int, CsvLayout
     return layouts
 
 
-def _rows(file: File, layout: CsvLayout, options: ReadOptions) -> Iterator[pa.RecordBatch]:
-    with file.open_text(options.encoding) as text:
-        yield from filter(len, read_cells(text, layout))
+class _Scanner:
+    """Reads some columns of the files in chunks, of which several threads each convert one."""
 
+    def __init__(
+        self,
+        files: Sequence[File],
+        layouts: dict[int, CsvLayout],
+        options: ReadOptions,
+        shapes: dict[str, int],
+    ) -> None:
+        """`shapes` names the columns to read, with the shapes that each may be converted from."""
+        self._files, self._layouts, self._options, self._shapes = files, layouts, options, shapes
+        self._warn = functools.cache(_log.warning)  # a file may be read more than once
 
-def _without_totals(
-    file: File, layout: CsvLayout, options: ReadOptions
-) -> Iterator[pa.RecordBatch]:
-    """Yield a file's rows, without a last row that is labelled as a total and holds the sums."""
-    batches = _rows(file, layout, options)
-    if (last := next(batches, None)) is None:
-        return
-    for batch in batches:
-        yield last
-        last = batch
-    if _TOTAL.fullmatch(last[0][-1].as_py() or "") and _adds_up(file, layout, options):
-        _log.warning("left out the last row of %s, which holds its totals", file.name)
-        last = last[:-1]
-    elif last.num_columns == 1 and not last[0][-1].is_valid:
-        _log.warning("%s has one column, so each empty line at its end is a null row", file.name)
-    yield last
+    def chunks(self) -> Generator[_Chunk, None, None]:
+        """Yield the rows, without any last row that is labelled as a total and holds the sums."""
+        for _, chunks in itertools.groupby(self._all_chunks(), lambda chunk: chunk.file):
+            held = None  # a chunk whose last row needs another look if it is the file's last
+            for chunk in chunks:
+                if held:
+                    yield held
+                is_ordinary = chunk.label is not None and not _TOTAL.fullmatch(chunk.label)
+                held = None if is_ordinary else chunk
+                if is_ordinary:
+                    yield chunk
+            if held and (last := self._without_total(held)):
+                yield last
 
+    def _all_chunks(self) -> Iterator[_Chunk]:
+        chunks = map_ahead(self._split, self._pieces(), pa.cpu_count())
+        return (chunk for chunk in chunks if chunk.rows)
 
-def _adds_up(file: File, layout: CsvLayout, options: ReadOptions) -> bool:
-    """Return whether the last row holds the sum of some column. This reads the file again."""
-    schema = pa.schema([("", dtypes.STR)] * len(layout.names))
-    table = SpooledTable(schema, _rows(file, layout, options))
-    if table.num_rows < 3:
-        return False
-    for position in range(1, len(schema)):
-        cells = spooled_column(table, position)
-        with contextlib.suppress(FileError):
-            column = typed_cells(
-                "", cells, options=options, has_decimal_commas=layout.has_decimal_commas
+    def _pieces(self) -> Iterator[tuple[int, dict[str, int], CsvPiece]]:
+        """Yield each piece, with its file and the positions of the columns that the file has."""
+        for number, layout in self._layouts.items():
+            positions = {name: n for n, name in enumerate(layout.names) if name in self._shapes}
+            file, encoding = self._files[number], self._options.encoding
+            for piece in read_pieces(file, layout, encoding, len(self._shapes)):
+                yield number, positions, piece
+
+    def _split(self, work: tuple[int, dict[str, int], CsvPiece]) -> _Chunk:
+        file, positions, piece = work
+        with wrapping_read_errors(self._files[file].name):
+            found, label = split_cells(piece, self._layouts[file], list(positions.values()) or [0])
+        rows, cells = len(found[0]), dict(zip(positions, found, strict=False))
+        columns = self._convert(cells, rows)
+        return _Chunk(file, rows, columns, label[0].as_py() if rows else None)
+
+    def _convert(self, cells: dict[str, pa.Array], rows: int) -> dict[str, PlainChunk]:
+        return {
+            name: plain.convert(
+                cells[name] if name in cells else pa.nulls(rows, dtypes.STR), shapes, MISSING
             )
-            if dtypes.is_number(column.dtype):
-                total = last = 0
-                for value in (value for chunk in column.chunks() for value in chunk.to_pylist()):
-                    total, last = total + last, value or 0
-                if last and math.isclose(total, last, abs_tol=0.005):
+            for name, shapes in self._shapes.items()
+        }
+
+    def _without_total(self, last: _Chunk) -> _Chunk:
+        name = self._files[last.file].name
+        if last.label is None:
+            if len(self._layouts[last.file].names) == 1:
+                self._warn("%s has one column, so each empty line at its end is a null row", name)
+        elif self._adds_up(last.file):
+            self._warn("left out the last row of %s, which holds its totals", name)
+            cells = {name: column.text[:-1] for name, column in last.columns.items()}
+            return replace(last, rows=last.rows - 1, columns=self._convert(cells, last.rows - 1))
+        return last
+
+    def _adds_up(self, file: int) -> bool:
+        """Return whether a file's last row holds the sum of some column. It is read again."""
+        layout, options, spool = self._layouts[file], self._options, Spool()
+        names = dict.fromkeys(layout.names[1:], 0)
+        for chunk in _Scanner(self._files, {file: layout}, options, names)._all_chunks():
+            spool.append(file, chunk.rows, {name: chunk.columns[name].text for name in names})
+        if sum(spool.sizes) < 3:
+            return False
+        for name in names:
+            cells = spooled_column(spool, name, dtypes.STR)
+            with contextlib.suppress(FileError):
+                column = typed_cells(
+                    "", cells, options=options, has_decimal_commas=layout.has_decimal_commas
+                )
+                if dtypes.is_number(column.dtype) and _ends_in_its_sum(column):
                     return True
-    return False
+        return False
+
+
+def _ends_in_its_sum(numbers: LazyColumn) -> bool:
+    total = last = 0
+    for value in (value for chunk in numbers.chunks() for value in chunk.to_pylist()):
+        total, last = total + last, value or 0
+    return bool(last) and math.isclose(total, last, abs_tol=0.005)

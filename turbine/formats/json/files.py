@@ -1,61 +1,40 @@
 """Reads files of JSON objects, with one row for each object."""
 
 import difflib
-import functools
-import itertools
 import logging
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from typing import NamedTuple
-
-import pyarrow as pa
+from collections.abc import Iterator, Sequence
 
 from turbine.dtypes import NULL
 from turbine.formats.files import File, FileError, wrapping_read_errors
-from turbine.formats.inference import typed_source, typed_times
+from turbine.formats.inference import spooled_column, spooled_source, typed_times
 from turbine.formats.json import documents, inference, parsing
 from turbine.formats.json.documents import JsonPiece
 from turbine.formats.json.file_reader import FileReader
+from turbine.formats.json.reader import JsonRows
 from turbine.formats.source import OpenedFiles, ReadOptions, WantedColumns, unknown_column_error
-from turbine.formats.spool import Spool, SpooledTable
+from turbine.formats.spool import Spool
 from turbine.progress import SCANNING, count_rows
 
 _log = logging.getLogger("turbine")
 
 
-class _ParsedPiece(NamedTuple):
-    """The columns that one piece of a file gave."""
-
-    file: int  # the file's position among the files
-    rows: int
-    columns: dict[str, pa.Array]
-
-
 def read_json(files: Sequence[File], wanted: WantedColumns, options: ReadOptions) -> OpenedFiles:
     """Scan the files into a spool, and then look for times in their text columns."""
     reader = FileReader(wanted, options)
-    pieces = _read_all(files, options, reader)
+    spool = _read_all(files, options, reader)
     names = _found_or_declared_names(reader.names, options)
     # The reader has no type for a column that is selected only to count the rows. If the files are
     # empty it has no types at all, so the declared ones are used.
     types = reader.types if reader.names else options.types
-    schema = pa.schema((name, types.get(name, NULL)) for name in wanted.select(names).values())
+    selected = wanted.select(names).values()
     _refuse_misspelt_types([*names, *wanted.keys], options)
-    file_rows = [0] * len(files)
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        for file, rows, columns in pieces:
-            file_rows[file] += rows
-            arrays = [
-                columns[f.name] if f.name in columns else pa.nulls(rows, f.type) for f in schema
-            ]
-            yield pa.record_batch(arrays, schema=schema)
-
-    table = SpooledTable(schema, batches())
     for path in inference.mixed_fields(reader.inferred):
         _log.warning("no one type holds the field %r, so it is kept as JSON text", ".".join(path))
-    source = typed_source(table, functools.partial(typed_times, options=options))
-    return replace(source, file_rows=file_rows)
+    columns = {
+        name: typed_times(name, spooled_column(spool, name, types.get(name, NULL)), options=options)
+        for name in selected
+    }
+    return spooled_source(spool, columns, wanted)
 
 
 def field_names(files: Sequence[File], options: ReadOptions) -> list[str]:
@@ -90,42 +69,26 @@ def _pieces(files: Sequence[File], options: ReadOptions) -> Iterator[tuple[int, 
             yield from ((position, piece) for piece in documents.split(text))
 
 
-def _read_all(
-    files: Sequence[File], options: ReadOptions, reader: FileReader
-) -> Iterator[_ParsedPiece]:
+def _read_all(files: Sequence[File], options: ReadOptions, reader: FileReader) -> Spool:
     """Read all the pieces, and then read again those from before the types last widened."""
 
-    def read(count: int | None) -> tuple[Spool[_ParsedPiece], list[tuple[int, int]]]:
-        """Read the first `count` pieces, or all of them.
-
-        Return those read since the types last changed, and the file and row count of the others.
-        """
-        spool: Spool[_ParsedPiece] = Spool()
-        sizes: list[tuple[int, int]] = []
-        stale = 0
-        for file, piece in count_rows(SCANNING, itertools.islice(_pieces(files, options), count)):
-            before = reader.inferred
+    def read() -> Iterator[tuple[int, JsonRows]]:
+        for file, piece in _pieces(files, options):
             with wrapping_read_errors(files[file].name):
                 rows = reader.read(piece)
-            if reader.inferred != before:
-                spool, stale = Spool(), len(sizes)
-            spool.append(_ParsedPiece(file, len(rows.kept), rows.columns))
-            sizes.append((file, len(rows.kept)))
-        return spool, sizes[:stale]
+            yield file, rows
 
     while True:
-        later, stale = read(None)
-        types = reader.inferred
-        earlier, _ = read(len(stale))
+        spool, stale, types = Spool(), 0, reader.inferred
+        for file, rows in count_rows(SCANNING, read()):
+            if reader.inferred != types:
+                stale, types = len(spool.sizes), reader.inferred
+            spool.append(file, len(rows.kept), rows.columns)
+        again = read()
+        for number in range(stale):
+            same = next(again, None)
+            spool.check_unchanged(number, same and (same[0], len(same[1].kept)))
+            assert same
+            spool.replace(number, same[1].columns)
         if reader.inferred == types:
-            return itertools.chain(_checked(earlier.read(), stale), later.read())
-
-
-def _checked(
-    pieces: Iterable[_ParsedPiece], sizes: list[tuple[int, int]]
-) -> Iterator[_ParsedPiece]:
-    """Yield the pieces that were read again, and raise if they differ in size from before."""
-    for piece, size in itertools.zip_longest(pieces, sizes):
-        if piece is None or (piece.file, piece.rows) != size:
-            raise FileError("it changed while it was being read")
-        yield piece
+            return spool

@@ -107,7 +107,7 @@ def read_parquet(files: Sequence[File], wanted: WantedColumns, options: ReadOpti
         schema,
         lambda: (batch for part, footer in parts for batch in part.batches(schema, footer)),
         split=functools.partial(_split, parts, schema),
-        file_rows=[footer.num_rows for footer in footers],
+        num_rows=sum(footer.num_rows for footer in footers),
     )
 
 
