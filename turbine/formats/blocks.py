@@ -74,7 +74,7 @@ def open_blocks(file: File, encoding: str, size: int) -> Iterator[BlockReader]:
         try:
             reader = BlockReader(pa.transcoding_input_stream(stream, encoding, "utf-8"))
             reader.fill(max(size, len(codecs.BOM_UTF8)))
-            if view_of(reader.block)[:3] == codecs.BOM_UTF8:
+            if reader.block[:3].to_pybytes() == codecs.BOM_UTF8:
                 reader.take(3)
             yield reader
         except UnicodeError:

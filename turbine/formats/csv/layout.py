@@ -59,7 +59,10 @@ def find_layout(text: TextIO, options: ReadOptions) -> CsvLayout | None:
     if header.end > header.start + 1 and table.has_stray_quotes:
         raise FileError(f"line {skipped + header.start + 1}: a quote is left open")
     has_decimal_commas = table.separator == ";" or any(
-        _DECIMAL_COMMA.fullmatch(cell) for row in table.rows for cell in row.names if "," in cell
+        _DECIMAL_COMMA.fullmatch(cell)
+        for row in table.rows
+        if "," in "".join(row.names)
+        for cell in row.names
     )
     is_padded = (header.is_padded or header.is_padding_skipped) and table.separator != " "
     layout = CsvLayout(table.separator, [], skipped, is_padded, has_decimal_commas)

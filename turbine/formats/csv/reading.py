@@ -103,7 +103,7 @@ def _spooled(
     with contextlib.closing(scanner.chunks()) as again:
         for number in range(max(stale.values())):
             same = next(again, None)
-            spool.check_unchanged(number, same and (same.file, same.rows))
+            spool.check_unchanged(number, (same.file, same.rows) if same else None)
             assert same
             spool.replace(number, {n: same.columns[n].text for n in stale if number < stale[n]})
     return spooled_source(spool, {each.name: each.typed(spool) for each in columns}, wanted)

@@ -114,34 +114,31 @@ class Sample:
         cell = f'("([^"]|"")*+"|[^"{separator}]*)'
         return not re.fullmatch(f"{cell}({separator}{cell})*", self.header.text)
 
-    @property
+    @cached_property
     def named_columns(self) -> list[int]:
         """The columns of numbers, times or booleans whose header cell is not such a value."""
-        return [position for position, is_alike in self._header_matches.items() if not is_alike]
+        return [n for n in range(self.header.width) if self._is_header_alike(n) is False]
 
     @property
     def value_in_header(self) -> str | None:
         """A header cell that is the same kind of value as the cells below it, if there is one."""
-        names = self.header.names
-        return next(
-            (names[position] for position, alike in self._header_matches.items() if alike), None
-        )
+        names = enumerate(self.header.names)
+        return next((name for n, name in names if _kind(name) and self._is_header_alike(n)), None)
 
     @cached_property
-    def _header_matches(self) -> dict[int, bool]:
-        """For each column with no text below the header, whether the header is like its values."""
-        names, matches = self.header.names, {}
-        has_years_as_names = sum(bool(_YEAR.fullmatch(name)) for name in names) > 1
-        for position, name in enumerate(names):
-            below = [row.names[position] for row in self.body if row.names[position] not in MISSING]
-            cells = below if self.body else [name]
-            if name in MISSING or not cells or not all(map(_kind, cells)):
-                continue
-            if has_years_as_names and _YEAR.fullmatch(name):
-                matches[position] = bool(below) and all(map(_YEAR.fullmatch, below))
-            else:
-                matches[position] = _kind(name) in map(_kind, cells)
-        return matches
+    def _has_years_as_names(self) -> bool:
+        return sum(bool(_YEAR.fullmatch(name)) for name in self.header.names) > 1
+
+    def _is_header_alike(self, position: int) -> bool | None:
+        """Return whether a column's header is like its values, or None if it has text below it."""
+        name = self.header.names[position]
+        below = [row.names[position] for row in self.body if row.names[position] not in MISSING]
+        cells = below if self.body else [name]
+        if name in MISSING or not cells or not all(map(_kind, cells)):
+            return None
+        if _YEAR.fullmatch(name) and self._has_years_as_names:
+            return bool(below) and all(map(_YEAR.fullmatch, below))
+        return _kind(name) in map(_kind, cells)
 
 
 def _kind(cell: str) -> str | None:
