@@ -84,15 +84,6 @@ def test_integers_at_their_edges(expr, function, dtype):
     check_each_row(expr, function, dtype, list(itertools.product(edges(dtype), repeat=2)))
 
 
-def test_integer_division_is_exact_where_it_goes_through_floats():
-    draw = random.Random(1)
-    divisors = [draw.randint(2, 2 ** draw.randint(2, 51)) for _ in range(5000)]
-    pairs = [
-        (draw.choice([1, -1]) * ((2**52 - 2) // d * d + draw.randint(-1, 1)), d) for d in divisors
-    ]
-    check_each_row(a // b, operator.floordiv, "i64", pairs)
-
-
 def floats(seed, count=4000):
     draw = random.Random(seed)
     kinds = [

@@ -7,15 +7,25 @@ import pytest
 import turbine
 from turbine import functions as fn
 
-ROWS = 1000
+ROWS = 3000
+TYPES = ["bool", "int8", "int16", "int32", "int64", "float32", "float64"]
 
 
-@pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "int64", "float32", "float64"])
-def test_the_kept_rows_are_right_for_every_width_and_share(dtype):
-    x, rank = fn.col("x"), fn.col("rank")
-    draw = np.random.default_rng(0)
-    values, ranks = draw.integers(0, 100, ROWS).astype(dtype), draw.integers(0, 100, ROWS)
-    batch = pa.record_batch({"x": values, "rank": ranks})
-    for least in (0, 3, 20, 50, 97, 100):
-        found = turbine.compile(x + 1, where=rank >= least)(batch)
-        assert found.to_pylist() == (values[ranks >= least] + 1).tolist()
+def masks(draw):
+    """Yield masks that keep various shares, and one with each byte at each place in a word."""
+    yield from (draw.random(ROWS) < share for share in (0, 0.002, 0.03, 0.1, 0.5, 0.97, 1))
+    octets = (np.arange(256)[:, None] + 37 * np.arange(8)).astype(np.uint8)
+    yield np.unpackbits(octets).astype(bool)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_the_kept_rows_are_right_for_every_width_and_mask(dtype):
+    x, draw = fn.col("x"), np.random.default_rng(0)
+    program = turbine.compile(~x if dtype == "bool" else x + 1, where=fn.col("keep"))
+    for keep in masks(draw):
+        for nulls in (0, 0.002, 0.5):
+            numbers = draw.integers(0, 2 if dtype == "bool" else 100, len(keep)).astype(dtype)
+            is_null = draw.random(len(keep)) < nulls
+            found = program(pa.record_batch({"x": pa.array(numbers, mask=is_null), "keep": keep}))
+            expected = ~numbers if dtype == "bool" else numbers + 1
+            assert found.equals(pa.array(expected[keep], mask=is_null[keep]))

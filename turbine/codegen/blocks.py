@@ -13,8 +13,9 @@ from numba.extending import lower_builtin, models, register_model
 from turbine import dtypes
 from turbine.codegen.lanes import Lanes, element_type, vector_type
 from turbine.dtypes import BOOL, I64, DType
-from turbine.ir.ops import Primitive
-from turbine.native.emitter import bits_as_lanes, prefetch, splat
+from turbine.ir.ops import SELECT, Primitive
+from turbine.native.emitter import Emitter, prefetch, splat
+from turbine.native.masks import bits_as_lanes, lanes_as_bits
 
 _READ_AHEAD = 2048  # bytes; the CPU's own prefetching stops at the end of each page
 
@@ -53,21 +54,21 @@ def _to_block(lanes: Lanes, word: ir.Value | None = None) -> ir.Value:
     if lanes.type != BOOL:
         return lanes.value
     builder, width = lanes.builder, lanes.value.type.count
-    word = builder.bitcast(lanes.value, ir.IntType(width)) if word is None else word
+    word = lanes_as_bits(builder, lanes.value) if word is None else word
     mask = builder.insert_value(_mask_type(width)(None), lanes.value, 0)
     return builder.insert_value(mask, word, 1)
 
 
-def _mask_of(builder: ir.IRBuilder, word: ir.Value) -> ir.Value:
+def _mask_of(builder: Emitter, word: ir.Value) -> ir.Value:
     """Return the boolean block whose lanes are the bits of a word."""
     return _to_block(Lanes(builder, bits_as_lanes(builder, word), BOOL), word)
 
 
-def to_lanes(builder: ir.IRBuilder, block: ir.Value, element: DType) -> Lanes:
+def to_lanes(builder: Emitter, block: ir.Value, element: DType) -> Lanes:
     return Lanes(builder, builder.extract_value(block, 0) if element == BOOL else block, element)
 
 
-def as_stored(builder: ir.IRBuilder, block: ir.Value, element: DType) -> ir.Value:
+def as_stored(builder: Emitter, block: ir.Value, element: DType) -> ir.Value:
     """Return a block in the form that it has in memory, where booleans are a word of bits."""
     return builder.extract_value(block, 1) if element == BOOL else block
 
@@ -107,12 +108,12 @@ def _define(
 
     templates.infer_global(callee, types.Function(Typing))
     lower_builtin(callee, *accepts)(
-        lambda context, builder, signature, args: emit(builder, signature.args, *args)
+        lambda context, builder, call, args: emit(Emitter(context, builder), call.args, *args)
     )
     return callee
 
 
-def _load(builder: ir.IRBuilder, kinds: Sequence[Any], buffer: Any, index: Any) -> ir.Value:
+def _load(builder: Emitter, kinds: Sequence[Any], buffer: Any, index: Any) -> ir.Value:
     block, address = kinds[0].block, builder.gep(buffer, [index])
     for line in range(block.width * block.element.bit_width // 8 // 64):
         prefetch(builder, address, _READ_AHEAD + 64 * line)
@@ -120,9 +121,7 @@ def _load(builder: ir.IRBuilder, kinds: Sequence[Any], buffer: Any, index: Any) 
     return _mask_of(builder, stored) if block.element == BOOL else stored
 
 
-def _store(
-    builder: ir.IRBuilder, kinds: Sequence[Any], buffer: Any, index: Any, block: Any
-) -> None:
+def _store(builder: Emitter, kinds: Sequence[Any], buffer: Any, index: Any, block: Any) -> None:
     blocks = builder.bitcast(buffer, _in_memory(kinds[2]).as_pointer())
     assert isinstance(kinds[0], types.CPointer) or kinds[0].block == kinds[2], kinds
     stored = as_stored(builder, block, kinds[2].element)
@@ -147,18 +146,18 @@ def _readers(element: DType, width: int) -> dict[str, Callable[..., Any]]:
     """
     block = Block(element, width)
 
-    def blocks(builder: ir.IRBuilder, kinds: Sequence[Any], word: ir.Value) -> ir.Value:
+    def blocks(builder: Emitter, kinds: Sequence[Any], word: ir.Value) -> ir.Value:
         return builder.inttoptr(word, _in_memory(block).as_pointer())
 
-    def single(builder: ir.IRBuilder, kinds: Sequence[Any], word: ir.Value) -> ir.Value:
+    def single(builder: Emitter, kinds: Sequence[Any], word: ir.Value) -> ir.Value:
         bits = builder.trunc(word, ir.IntType(element.bit_width))
         return builder.bitcast(bits, element_type(element))
 
-    def constant(builder: ir.IRBuilder, kinds: Sequence[Any], word: ir.Value) -> ir.Value:
+    def constant(builder: Emitter, kinds: Sequence[Any], word: ir.Value) -> ir.Value:
         values = splat(builder, single(builder, kinds, word), width)
         return _to_block(Lanes(builder, values, element))
 
-    def load(builder: ir.IRBuilder, kinds: Sequence[Any], words: ir.Value) -> ir.Value:
+    def load(builder: Emitter, kinds: Sequence[Any], words: ir.Value) -> ir.Value:
         return builder.load(builder.bitcast(words, _in_memory(block).as_pointer()), align=8)
 
     name, word = dtypes.name(element), [types.Integer]
@@ -170,7 +169,7 @@ def _readers(element: DType, width: int) -> dict[str, Callable[..., Any]]:
     }
 
 
-def _any_lane(builder: ir.IRBuilder, kinds: Sequence[Block], mask: ir.Value) -> ir.Value:
+def _any_lane(builder: Emitter, kinds: Sequence[Block], mask: ir.Value) -> ir.Value:
     if kinds[0].width == 1:
         return mask
     word = builder.bitcast(to_lanes(builder, mask, BOOL).value, ir.IntType(kinds[0].width))
@@ -182,7 +181,7 @@ def built_ins(width: int) -> dict[str, Callable[..., Any]]:
     """Return the functions that the source of any kernel with blocks of this width may call."""
     mask, word = Block(BOOL, width), [types.Integer]
 
-    def first_lanes(builder: ir.IRBuilder, kinds: Sequence[Any], count: ir.Value) -> ir.Value:
+    def first_lanes(builder: Emitter, kinds: Sequence[Any], count: ir.Value) -> ir.Value:
         lanes = Lanes(builder, vector_type(I64, width)(list(range(width))), I64)
         return _to_block(lanes < Lanes(builder, splat(builder, count, width), I64))
 
@@ -199,6 +198,21 @@ def built_ins(width: int) -> dict[str, Callable[..., Any]]:
     }
 
 
+def _condition(builder: Emitter, mask: ir.Value, chosen: DType) -> Lanes:
+    """Return a boolean block as the lanes that are quickest for selecting values of a type."""
+    if builder.target_has("avx512f") or chosen.bit_width < 64:
+        return to_lanes(builder, mask, BOOL)
+    return Lanes(builder, bits_as_lanes(builder, as_stored(builder, mask, BOOL), 64), BOOL)
+
+
+def _select_bits(condition: Lanes, yes: Lanes, no: Lanes) -> Lanes:
+    chosen: Lanes = (condition & yes) | (~condition & no)
+    return chosen
+
+
+_BITWISE = (operator.and_, operator.or_, operator.invert, _select_bits)
+
+
 @functools.cache
 def intrinsic(primitive: Primitive, arity: int) -> Callable[..., Any]:
     """Return what kernel source calls for a primitive: a Python operator, or a new function."""
@@ -206,17 +220,21 @@ def intrinsic(primitive: Primitive, arity: int) -> Callable[..., Any]:
     def result(*args: Block) -> Block:
         return args[-1] if primitive.returns is None else Block(primitive.returns, args[-1].width)
 
-    def emit(builder: ir.IRBuilder, kinds: Sequence[Block], *args: ir.Value) -> ir.Value:
+    def emit(builder: Emitter, kinds: Sequence[Block], *args: ir.Value) -> ir.Value:
         pairs, width = list(zip(args, kinds, strict=True)), kinds[-1].width
         if width == 1:
             return primitive.body(*(Lanes(builder, a, kind.element) for a, kind in pairs)).value
-        computed = primitive.body(*(to_lanes(builder, a, kind.element) for a, kind in pairs))
+        lanes = [to_lanes(builder, arg, kind.element) for arg, kind in pairs]
+        if primitive is SELECT:
+            lanes[0] = _condition(builder, args[0], kinds[-1].element)
+        computed = primitive.body(*lanes)
         assert computed.type == result(*kinds).element, primitive.name
-        if computed.type != BOOL or primitive.symbol not in ("&", "|", "~"):
+        logic = _select_bits if primitive is SELECT else primitive.body
+        if computed.type != BOOL or logic not in _BITWISE:
             return _to_block(computed)
         word_type = dtypes.UNSIGNED[width]
         words = (Lanes(builder, as_stored(builder, arg, BOOL), word_type) for arg in args)
-        return _to_block(computed, primitive.body(*words).value)
+        return _to_block(computed, logic(*words).value)
 
     callee = primitive.body if primitive.symbol else lambda *args: None
     return _define(callee, [Block] * arity, result, emit)

@@ -7,15 +7,17 @@ own arithmetic. LLVM fits the vectors to whatever registers the CPU has.
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable
 from typing import TypeAlias
 
 from llvmlite import ir
 
 from turbine import dtypes
-from turbine.dtypes import BOOL, F32, F64, DType, is_float, is_signed
-from turbine.native.emitter import call, mangle
+from turbine.dtypes import BOOL, F32, F64, I32, I64, U32, U64, DType, is_float, is_signed
+from turbine.native.emitter import Emitter, call, mangle
 from turbine.native.job import BLOCK_ROWS
+from turbine.native.masks import joined, lanes_from
 
 Other: TypeAlias = "Lanes | float"
 
@@ -28,6 +30,18 @@ def element_type(dtype: DType) -> ir.Type:
 
 def vector_type(dtype: DType, width: int = BLOCK_ROWS) -> ir.VectorType:
     return ir.VectorType(element_type(dtype), width)
+
+
+def _bits_of(number: float) -> int:
+    return int.from_bytes(struct.pack("<d", number), "little")
+
+
+def _forbid_unrolling(back_edge: ir.Instruction) -> None:
+    """Keep LLVM from copying a loop's slow body for each lane, which only costs compile time."""
+    module = back_edge.module
+    hints = ir.MDValue(module, [], name=str(len(module.metadata)))
+    hints.operands = hints, module.add_metadata(["llvm.loop.unroll.disable"])
+    back_edge.set_metadata("llvm.loop", hints)
 
 
 def _arithmetic(signed: str, unsigned: str, floating: str = "") -> Callable[[Lanes, Other], Lanes]:
@@ -55,7 +69,7 @@ def _comparison(symbol: str) -> Callable[[Lanes, Other], Lanes]:
 class Lanes:
     """An LLVM vector of one machine type, with a lane for each row. Scalar code has one lane."""
 
-    def __init__(self, builder: ir.IRBuilder, value: ir.Value, dtype: DType) -> None:
+    def __init__(self, builder: Emitter, value: ir.Value, dtype: DType) -> None:
         self.builder = builder
         self.value = value
         self.type = dtype
@@ -64,16 +78,27 @@ class Lanes:
         return Lanes(self.builder, value, self.type if dtype is None else dtype)
 
     @property
-    def _is_vector(self) -> bool:
+    def is_vector(self) -> bool:
         return isinstance(self.value.type, ir.VectorType)
 
     @property
     def _width(self) -> int:
-        return int(self.value.type.count) if self._is_vector else 1
+        return int(self.value.type.count) if self.is_vector else 1
+
+    @property
+    def has_fma(self) -> bool:
+        """Whether `fma` is one instruction on the target CPU, and not a call of the C library."""
+        return self.builder.target_has("fma") or self.builder.target_has("neon")
+
+    @property
+    def _lacks_wide_conversions(self) -> bool:
+        """Whether the CPU would convert between floats and 64-bit integers one lane at a time."""
+        has = self.builder.target_has
+        return self.is_vector and not (has("avx512dq") or has("neon"))
 
     def _shaped(self, dtype: DType) -> ir.Type:
         """Return the LLVM type with as many lanes as this value has, each of type `dtype`."""
-        return vector_type(dtype, self._width) if self._is_vector else element_type(dtype)
+        return vector_type(dtype, self._width) if self.is_vector else element_type(dtype)
 
     def like(self, other: Other) -> Lanes:
         """Return a Python number as a constant of this type. `Lanes` are returned unchanged."""
@@ -133,7 +158,7 @@ class Lanes:
 
     def libm(self, name: str, *others: Lanes) -> Lanes:
         """Call a function of the C library on each lane in turn."""
-        if self._is_vector:
+        if self.is_vector:
             return self.each(lambda first, *rest: first.libm(name, *rest), *others)
         args = (arg.value for arg in (self, *others))
         return self._new(call(self.builder, name, self.value.type, *args))
@@ -156,6 +181,9 @@ class Lanes:
             low, high = dtypes.bounds(dtype)
             safe = ((self >= low) & (self < high + 1)).select(self, 0)
             return safe.to_fitting(dtype)
+        elif (source, dtype) == (I64, F64) and self._lacks_wide_conversions:
+            upper, lower = self.halves_as_floats()
+            return upper + lower
         elif is_float(dtype):
             convert = builder.sitofp if is_signed(source) else builder.uitofp
         elif dtype.bit_width < source.bit_width:
@@ -166,12 +194,78 @@ class Lanes:
 
     def to_fitting(self, dtype: DType) -> Lanes:
         """Truncate floats that are known to fit an integer type."""
+        if dtype.bit_width == 64 and self._lacks_wide_conversions:
+            return self.to(F64).math("trunc").to_wrapped(dtype)
         convert = self.builder.fptosi if is_signed(dtype) else self.builder.fptoui
         return self._new(convert(self.value, self._shaped(dtype)), dtype)
+
+    # The next two convert by moving bits. In a float near 2**52 the last bit is worth 1, and in one
+    # near 2**84 it is worth 2**32.
+
+    def halves_as_floats(self) -> tuple[Lanes, Lanes]:
+        """Split 64-bit integers into two exact floats: a multiple of 2**32, and the rest."""
+        bias = 1 << 63 if is_signed(self.type) else 0
+        word = self.bits_as(U64)
+        high = ((word >> 32) ^ (_bits_of(2**84) | (bias >> 32))).bits_as(F64) - (2**84 + bias)
+        return high, ((word & 0xFFFF_FFFF) | _bits_of(2**52)).bits_as(F64) - 2**52
+
+    def to_wrapped(self, dtype: DType) -> Lanes:
+        """Convert whole f64s of up to 82 bits to a 64-bit integer type, wrapping around."""
+        high = self + 1.5 * 2**84
+        low = self - (high - 1.5 * 2**84) + 1.5 * 2**52
+        return (high.bits_as(dtype) << 32) + low.bits_as(dtype) - _bits_of(1.5 * 2**52)
 
     def bits_as(self, dtype: DType) -> Lanes:
         """Reinterpret the bits of each lane as another type of the same width."""
         return self._new(self.builder.bitcast(self.value, self._shaped(dtype)), dtype)
+
+    def union(self) -> Lanes:
+        """Return the bitwise or of all the lanes, as a scalar."""
+        if not self.is_vector:
+            return self
+        name = f"llvm.vector.reduce.or.{mangle(self.value.type)}"
+        return self._new(call(self.builder, name, element_type(self.type), self.value))
+
+    def bit_length(self) -> Lanes:
+        """Return the number of bits up to and including the highest that is set."""
+        shape = self.value.type
+        name, zero_is_poison = f"llvm.ctlz.{mangle(shape)}", self.builder.i1(0)
+        zeros = self._new(call(self.builder, name, shape, self.value, zero_is_poison))
+        return zeros.like(self.type.bit_width) - zeros
+
+    def all_fit(self, bits: int, *others: Lanes) -> Lanes:
+        """Return one boolean: whether these integers and the others all fit in so many bits.
+
+        For a signed type that includes the sign. This is quicker than a mask of the lanes that fit.
+        """
+        bias = 1 << (bits - 1) if is_signed(self.type) else 0
+        biased = (self + bias)._folded()
+        for other in others:
+            biased |= (other + bias)._folded()
+        return (biased & -(1 << bits)).union() == 0
+
+    def _folded(self) -> Lanes:
+        """Combine the lanes with a bitwise or until four are left, which AVX2 tests at once."""
+        if self._width <= 4:
+            return self
+        half = self._width // 2
+        low, high = (self._new(lanes_from(self.builder, self.value, at, half)) for at in (0, half))
+        return (low | high)._folded()
+
+    def times_narrow(self, other: Other) -> Lanes:
+        """Multiply 64-bit integers that fit in 32 bits, which takes one instruction."""
+        code = self.builder
+        half, name = (I32, "smull") if is_signed(self.type) else (U32, "umull")
+        factors = self.to(half), self.like(other).to(half)
+        if not (self.is_vector and code.target_has("neon")):
+            return factors[0].to(self.type) * factors[1].to(self.type)
+        # Left to itself, LLVM narrows each factor for NEON with two shifts.
+        name, shape = f"llvm.aarch64.neon.{name}.v2i64", vector_type(self.type, 2)
+        parts = [
+            call(code, name, shape, *(lanes_from(code, each.value, first, 2) for each in factors))
+            for first in range(0, self._width, 2)
+        ]
+        return self._new(joined(code, parts))
 
     def if_all(self, quick: Callable[[], Lanes], general: Callable[[], Lanes]) -> Lanes:
         """Return `quick()` if this mask is set in every lane, and `general()` if it is not."""
@@ -193,7 +287,7 @@ class Lanes:
 
         The result has the type of this vector.
         """
-        if not self._is_vector:
+        if not self.is_vector:
             return body(self, *others)
         builder, index_type = self.builder, ir.IntType(32)
         args = (self, *others)
@@ -215,6 +309,7 @@ class Lanes:
         following = builder.add(lane, index_type(1))
         lane.add_incoming(index_type(0), before)
         lane.add_incoming(following, builder.block)
-        builder.cbranch(builder.icmp_signed("<", following, index_type(self._width)), loop, after)
+        has_more = builder.icmp_signed("<", following, index_type(self._width))
+        _forbid_unrolling(builder.cbranch(has_more, loop, after))
         builder.position_at_end(after)
         return self._new(builder.load(slots[0]))

@@ -6,8 +6,9 @@ Arrow layout without reading past a buffer, notices failed rows, and compacts th
 
 from turbine.dtypes import NARROW_LIMIT
 from turbine.native import job as jobs
-from turbine.native import memory, simd
-from turbine.native.bits import count_ones, low_bits, shift_right, trailing_zeros
+from turbine.native import memory
+from turbine.native.bits import shift_right
+from turbine.native.compaction import append_kept, count_set_bits
 from turbine.native.job import (
     OK,
     OUT_OF_MEMORY,
@@ -38,14 +39,6 @@ def argument_of(job: Job, index: int) -> Argument:
 
 
 @inline
-def _count_set_bits(bitmap: Address, count: int) -> int:
-    words, total = words_at(bitmap), 0
-    for index in range(count >> 6):
-        total += count_ones(words[index])
-    return total + count_ones(words[count >> 6] & low_bits(count & 63)) if count & 63 else total
-
-
-@inline
 def _input_for(argument: Argument, row: int, count: int, scratch: Address) -> int:
     """Return what the kernel gets for some rows of an input: their address, or that of a copy."""
     bits = argument.bits
@@ -64,42 +57,6 @@ def _input_for(argument: Argument, row: int, count: int, scratch: Address) -> in
         for index in range((count + 63) >> 6):
             words[index] = shift_right(words[index], shift) | (words[index + 1] << (64 - shift))
     return scratch
-
-
-@inline
-def _append_kept_bits(bitmap: Address, position: int, word: int, keep: int) -> None:
-    """Write the bits of `word` that `keep` selects to a bitmap, from the bit `position` on."""
-    kept, zeros = -1, keep & ~word  # a validity bitmap has few zeros, so the loop is over those
-    while zeros:
-        kept ^= 1 << count_ones(keep & ~(-1 << trailing_zeros(zeros)))
-        zeros ^= 1 << trailing_zeros(zeros)
-    words, used = words_at(bitmap + (position >> 6) * 8), position & 63
-    words[0] = (words[0] & low_bits(used)) | (kept << used)
-    words[1] = shift_right(shift_right(kept, 1), 63 - used)
-
-
-@inline
-def _append_kept(
-    output: Argument, position: int, source: Address, keep: Address, count: int
-) -> None:
-    """Copy the kept rows of a slab to an output, from a row `position` on."""
-    bits = output.bits
-    for group in range((count + 63) >> 6):
-        mask = words_at(keep)[group] & low_bits(count - 64 * group)
-        if mask == 0:
-            continue
-        target, values = output.data + position * (bits >> 3), source + group * 8 * bits
-        if bits == 64:
-            simd.compress_64(target, values, mask)
-        elif bits == 32:
-            simd.compress_32(target, values, mask)
-        elif bits == 16:
-            simd.compress_16(target, values, mask)
-        elif bits == 8:
-            simd.compress_8(target, values, mask)
-        else:
-            _append_kept_bits(output.data, position, words_at(values)[0], mask)
-        position += count_ones(mask)
 
 
 @inline
@@ -129,7 +86,10 @@ def run_rows(job: Job, start: int, stop: int) -> int:
     inputs_end, outputs_end, total = job.inputs_end, job.outputs_end, job.argument_count
     failed, keep, clock, block_rows = job.failed, job.keep, job.clock, job.block_rows
     is_staged = keep != 0 or job.bypasses_cache != 0
-    slab, room = (STAGED_SLAB, 8 * STAGED_SLAB + 64) if is_staged else (SLAB, SLAB // 8 + 64)
+    slab = STAGED_SLAB if is_staged else SLAB
+    if keep:  # each slab has a fixed cost, so a filter with few arguments takes more rows
+        slab *= max(1, min(4, 48 // total))
+    room = 8 * slab + 64 if is_staged else slab // 8 + 64
     if clock:  # a loop may be very slow, and the clock is read only between slabs
         slab = 64
     args_size = 8 * (total + job.extra_count)
@@ -167,7 +127,7 @@ def run_rows(job: Job, start: int, stop: int) -> int:
                 args[index] = argument.data + (row >> 3) * argument.bits
         memory.call_procedure(job.kernel, block, (count + block_rows - 1) // block_rows, row, count)
         status = _status_of_text(job) if job.has_buffers else OK
-        if status == OK and failed and _count_set_bits(args[failed], count):
+        if status == OK and failed and count_set_bits(args[failed], count):
             status = ROW_FAILED
         if status != OK:
             break
@@ -176,12 +136,12 @@ def run_rows(job: Job, start: int, stop: int) -> int:
             if output.role != VALUES:
                 continue
             if keep and output.data:
-                _append_kept(output, kept, args[index], args[keep], count)
+                append_kept(output.data, kept, args[index], output.bits, args[keep], count)
             elif output.bits > 1:
                 target = output.data + (row >> 3) * output.bits
                 for line in range(0, (count * output.bits) >> 3, 64):
                     memory.copy_line_past_cache(target + line, args[index] + line)
-        kept += _count_set_bits(args[keep], count) if keep else count
+        kept += count_set_bits(args[keep], count) if keep else count
         row += count
     memory.free(block)
     if job.has_buffers:
@@ -194,5 +154,5 @@ def run_rows(job: Job, start: int, stop: int) -> int:
     for index in range(inputs_end, outputs_end):
         output = argument_of(job, index)
         if output.bits == 1 and output.data:
-            output.ones = _count_set_bits(output.data + (start >> 3), kept)
+            output.ones = count_set_bits(output.data + (start >> 3), kept)
     return status

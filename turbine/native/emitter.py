@@ -36,20 +36,6 @@ def splat(builder: ir.IRBuilder, value: ir.Value, count: int) -> ir.Value:
     return builder.shuffle_vector(first, empty, ir.VectorType(index, count)(None))
 
 
-def bits_as_lanes(builder: ir.IRBuilder, word: ir.Value) -> ir.Value:
-    """Return a vector with a boolean for each bit of a word of 16 or 64 bits.
-
-    A bitcast would say the same, but Arm's back end does that one bit at a time.
-    """
-    count, index = word.type.width, ir.IntType(32)
-    lane = ir.IntType(16 if count == 16 else 8)
-    parts = builder.bitcast(word, ir.VectorType(lane, count // lane.width))
-    owners = ir.VectorType(index, count)([bit // lane.width for bit in range(count)])
-    spread = builder.shuffle_vector(parts, parts, owners)
-    places = spread.type([1 << (bit % lane.width) for bit in range(count)])
-    return builder.icmp_unsigned("!=", builder.and_(spread, places), spread.type(None))
-
-
 class Emitter:
     """The builder that an intrinsic emits code with: llvmlite's `IRBuilder`, plus LLVM's types.
 
@@ -105,9 +91,6 @@ class Emitter:
 
     def splat(self, value: ir.Value, count: int) -> ir.Value:
         return splat(self.builder, value, count)
-
-    def bits_as_lanes(self, word: ir.Value) -> ir.Value:
-        return bits_as_lanes(self.builder, word)
 
     def prefetch(self, address: ir.Value) -> None:
         prefetch(self.builder, self.pointer_to(self.i8, address))

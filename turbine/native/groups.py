@@ -13,7 +13,7 @@ takes so little time that calls would show. The larger parts are routines, which
 
 import numpy as np
 
-from turbine.native import memory, simd, table
+from turbine.native import memory, table
 from turbine.native.bits import (
     count_ones,
     leading_zeros,
@@ -24,6 +24,7 @@ from turbine.native.bits import (
     wrapping_multiply,
 )
 from turbine.native.blobs import BlobHeap
+from turbine.native.compaction import compress_64
 from turbine.native.interning import TextTable
 from turbine.native.memory import int32s_at, words_at
 from turbine.native.routines import inline, routine
@@ -255,7 +256,7 @@ def _append_to_trace(groups: GroupTable, kept: int, offsets: Words) -> None:
     if kept == -1:
         memory.copy(groups.trace, memory.address_of(offsets), 8 * CHUNK)
     else:
-        simd.compress_64(groups.trace, memory.address_of(offsets), kept)
+        compress_64(groups.trace, memory.address_of(offsets), kept)
     groups.trace += 8 * count_ones(kept)
 
 

@@ -7,11 +7,10 @@ into as many registers as the CPU needs.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from turbine.native.masks import bits_as_lanes, lanes_as_bits
 from turbine.native.routines import intrinsic
-from turbine.native.structs import Address
 
 if TYPE_CHECKING:
     from llvmlite.ir import Value
@@ -35,7 +34,7 @@ def _repeat_byte(code: Emitter, word: Value | int) -> Value:
 
 
 def _mask(code: Emitter, test: str, a: Value, b: Value) -> Value:
-    return code.bitcast(code.icmp_unsigned(test, a, b), code.i64)
+    return lanes_as_bits(code, code.icmp_unsigned(test, a, b))
 
 
 @intrinsic
@@ -115,7 +114,7 @@ def words_below(code: Emitter, a: Value, b: Value) -> Value:
 
 def _words_or_zero(code: Emitter, address: Value, mask: Value) -> Value:
     words = _words(code, address)
-    return code.select(code.bits_as_lanes(mask), words, words.type(None))
+    return code.select(bits_as_lanes(code, mask, 64), words, words.type(None))
 
 
 @intrinsic
@@ -137,7 +136,7 @@ def copy_words_or_zero(code: Emitter, target: Value, source: Value, mask: Value)
 @intrinsic
 def select_words(code: Emitter, target: Value, mask: Value, yes: Value, no: Value) -> None:
     """Copy each word from `yes` if its bit in a mask is set, and else from `no`."""
-    chosen = code.select(code.bits_as_lanes(mask), _words(code, yes), _words(code, no))
+    chosen = code.select(bits_as_lanes(code, mask, 64), _words(code, yes), _words(code, no))
     code.store_at(target, chosen)
 
 
@@ -238,44 +237,3 @@ def squares_overflow(code: Emitter, address: Value) -> Value:
         total = code.call_named(f"llvm.fmuladd.{code.mangle(shape)}", shape, values, values, total)
     not_finite = code.fcmp_unordered("==", total, shape([math.inf] * 8))
     return code.zext(code.bitcast(not_finite, code.i8), code.i64)
-
-
-def _compress_in_vectors(
-    code: Emitter, element: Any, target: Value, source: Value, mask: Value
-) -> None:
-    """Copy the values whose bit in the mask is set, with LLVM's `vector.compress`."""
-    shape = code.vector(element, min(16, 512 // element.width))
-    name = f"llvm.experimental.vector.compress.{code.mangle(shape)}"
-    for first in range(0, 64, shape.count):
-        bits = code.trunc(code.lshr(mask, code.i64(first)), code.integer(shape.count))
-        keep = code.bitcast(bits, code.vector(code.i1, shape.count))
-        block = code.bitcast(code.gep(source, [code.i64(first)]), shape.as_pointer())
-        kept = code.call_named(name, shape, code.load(block, align=1), keep, shape(code.undefined))
-        code.store(kept, code.bitcast(target, shape.as_pointer()), align=1)
-        target = code.gep(target, [code.zext(code.ctpop(bits), code.i64)])
-
-
-def _compress_one_by_one(
-    code: Emitter, element: Any, target: Value, source: Value, mask: Value
-) -> None:
-    """Store every value, and let the next one overwrite it unless it is kept."""
-    for row in range(64):
-        code.store(code.load(code.gep(source, [code.i64(row)]), align=1), target, align=1)
-        target = code.gep(target, [code.and_(code.lshr(mask, code.i64(row)), code.i64(1))])
-
-
-def _compressor(bits: int) -> Callable[[Address, Address, int], None]:
-    """Make an intrinsic that copies those of 64 values whose bit is set. It may write all 64."""
-
-    def compress(code: Emitter, target: Value, source: Value, mask: Value) -> None:
-        # Only AVX-512 has an instruction that fits LLVM's `vector.compress`. For other CPUs LLVM
-        # goes through the stack, which is slow, and for Arm's SVE it generates wrong code.
-        emit = _compress_in_vectors if code.target_has("avx512f") else _compress_one_by_one
-        element = code.integer(bits)
-        target, source = (code.pointer_to(element, at) for at in (target, source))
-        emit(code, element, target, source, mask)
-
-    return intrinsic(compress)
-
-
-compress_8, compress_16, compress_32, compress_64 = map(_compressor, (8, 16, 32, 64))

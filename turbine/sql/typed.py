@@ -14,7 +14,7 @@ from turbine.dtypes import I64, STR, DType
 from turbine.errors import ExpressionError
 from turbine.expr import DTypeLike, Expr, Subject, function
 from turbine.expr.node import CATALOG
-from turbine.functions.numbers import integers
+from turbine.functions.numbers import division, integers
 from turbine.functions.numbers.arithmetic import integer_quotient
 from turbine.functions.numbers.numeric import round_value
 from turbine.functions.times import clock, formatting, parsing
@@ -32,7 +32,7 @@ def _divide(a: Value, b: Value) -> Value:
     if dtypes.is_float(a.type):
         quotient: Value = CATALOG["divide"].rule(a, b)
         return quotient
-    return integer_quotient(integers.truncated_quotient, a, b)
+    return integer_quotient(division.truncated_quotient, a, b)
 
 
 @function(_divide)

@@ -10,7 +10,7 @@ from turbine import dtypes
 from turbine.dtypes import F64, STR, is_float
 from turbine.errors import ExpressionError
 from turbine.expr import Expr, Subject, function
-from turbine.functions.numbers import integers
+from turbine.functions.numbers import division, integers
 from turbine.functions.types.conversion import convert
 from turbine.functions.types.promotion import number, numbers
 from turbine.ir import ops
@@ -176,7 +176,7 @@ def _float_remainder(a: Lanes, b: Lanes) -> Lanes:
 
 def _wrong_sign(rest: Lanes, b: Lanes) -> Lanes:
     """Return where a remainder is not zero and its sign differs from the divisor's."""
-    return (rest != 0) & ((rest < 0) ^ (b < 0))
+    return rest * b.like(1).math("copysign", b) < 0
 
 
 @primitive()
@@ -202,7 +202,7 @@ def integer_quotient(quotient: Primitive, a: Value, b: Value) -> Value:
     """Divide two integers of one type, failing on a zero divisor and on overflow."""
     fails = _zero_divisor(b, _ZERO_DIVISOR_ADVICE)
     if dtypes.is_signed(a.type) and not (b.is_constant and b.data.detail != -1):
-        fails |= integers.overflow(integers.quotient_overflows(a.data, b.data), a.type)
+        fails |= integers.overflow(division.quotient_overflows(a.data, b.data), a.type)
     return strict(a.type, quotient(a.data, b.data), a, b, fails=fails)
 
 
@@ -210,7 +210,7 @@ def _floor_divide(a: Value, b: Value) -> Value:
     a, b = numbers(a, b)
     if is_float(a.type):
         return strict(a.type, _float_floor_quotient(a.data, b.data), a, b)
-    return integer_quotient(integers.floor_quotient, a, b)
+    return integer_quotient(division.floor_quotient, a, b)
 
 
 @function(_floor_divide, symbol="//")
@@ -222,20 +222,20 @@ def floor_divide(a: Subject, b: Subject) -> Expr:
     """
 
 
-def _remainder_rule(of_floats: Primitive, quotient: Primitive) -> Rule:
+def _remainder_rule(of_floats: Primitive, of_integers: Primitive) -> Rule:
     """Return the rule for the remainder that goes with one way of rounding a quotient."""
 
     def rule(a: Value, b: Value) -> Value:
         a, b = numbers(a, b)
         if is_float(a.type):
             return strict(a.type, of_floats(a.data, b.data), a, b)
-        rest = ops.SUBTRACT(a.data, ops.MULTIPLY(quotient(a.data, b.data), b.data))
+        rest = of_integers(a.data, b.data)
         return strict(a.type, rest, a, b, fails=_zero_divisor(b, _ZERO_DIVISOR_ADVICE))
 
     return rule
 
 
-@function(_remainder_rule(_float_modulo, integers.floor_quotient), symbol="%")
+@function(_remainder_rule(_float_modulo, division.floor_remainder), symbol="%")
 def modulo(a: Subject, b: Subject) -> Expr:
     """Return the remainder of `a // b`, which has the divisor's sign, as in Python.
 
@@ -244,7 +244,7 @@ def modulo(a: Subject, b: Subject) -> Expr:
     """
 
 
-@function(_remainder_rule(_float_remainder, integers.truncated_quotient), sql_names=("mod",))
+@function(_remainder_rule(_float_remainder, division.truncated_remainder), sql_names=("mod",))
 def remainder(a: Subject, b: Subject) -> Expr:
     """Return the remainder of `a / b` with the dividend's sign, as in SQL.
 

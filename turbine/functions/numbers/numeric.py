@@ -16,7 +16,7 @@ from turbine import dtypes
 from turbine.arrow import arrays
 from turbine.dtypes import F64, U64, is_float, is_signed
 from turbine.expr import Expr, Subject, function
-from turbine.functions.numbers import integers
+from turbine.functions.numbers import division, integers
 from turbine.functions.types import categories
 from turbine.functions.types.conversion import convert
 from turbine.functions.types.promotion import number, numbers, unify
@@ -243,7 +243,7 @@ def _round_integer(a: Value, ndigits: int, ties: str) -> Value:
     max_count = ops.select(
         is_negative, ops.like(step, -low // step.detail), ops.like(step, high // step.detail)
     )
-    rounded = ops.to(ops.MULTIPLY(count, step), a.type)
+    rounded = ops.to(integers.product(count, step), a.type)
     data = ops.select(is_negative, ops.NEGATE(rounded), rounded)
     return strict(a.type, data, a, fails=integers.overflow(ops.GREATER(count, max_count), a.type))
 
@@ -251,15 +251,17 @@ def _round_integer(a: Value, ndigits: int, ties: str) -> Value:
 @primitive()
 def _nearest_steps_away(size: Lanes, step: Lanes) -> Lanes:
     """Return `size / step` rounded to the nearest integer, with ties away from zero."""
-    count: Lanes = integers.floor_quotient.body(size, step)
-    return count + (size - count * step >= (step >> 1)).to(U64)
+    count: Lanes = division.floor_quotient.body(size, step)
+    rest: Lanes = size - integers.product.body(count, step)
+    return count + (rest >= (step >> 1)).to(U64)
 
 
 @primitive()
 def _nearest_steps_even(size: Lanes, step: Lanes) -> Lanes:
     """Return `size / step` rounded to the nearest integer, with ties to even."""
-    count: Lanes = integers.floor_quotient.body(size, step)
-    return count + (size - count * step + (count & 1) > (step >> 1)).to(U64)
+    count: Lanes = division.floor_quotient.body(size, step)
+    rest: Lanes = size - integers.product.body(count, step)
+    return count + (rest + (count & 1) > (step >> 1)).to(U64)
 
 
 _NEAREST_STEPS = {"even": _nearest_steps_even, "away": _nearest_steps_away}

@@ -13,6 +13,7 @@ from turbine import dtypes
 from turbine.dtypes import BOOL, F64, I64, is_float
 from turbine.expr import Expr, Subject, function
 from turbine.functions.numbers import integers
+from turbine.functions.numbers.division import ROUNDER
 from turbine.functions.types.promotion import floating, numbers
 from turbine.ir import ops
 from turbine.ir.ops import Primitive, primitive
@@ -48,7 +49,6 @@ def sqrt(a: Subject) -> Expr:
 # and are accurate to one unit in the last place.
 _LN2_HIGH = round(math.log(2) * 2**32) / 2**32  # it has only 32 bits, so its multiples are exact
 _LN2_LOW = -4.2009150726810846e-11  # ln 2 minus _LN2_HIGH
-_ROUNDER = 1.5 * 2**52  # adding it leaves a small whole number in a float's low bits
 
 
 def _polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
@@ -61,7 +61,7 @@ def _polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
 
 def _power_of_two(whole: Lanes) -> Lanes:
     """Return 2.0 to the power of a whole float, by writing the exponent's bits."""
-    return ((whole + (_ROUNDER + 1023)).bits_as(I64) << 52).bits_as(F64)
+    return ((whole + (ROUNDER + 1023)).bits_as(I64) << 52).bits_as(F64)
 
 
 def _exp(x: Lanes) -> Lanes:
@@ -98,7 +98,7 @@ def _log(x: Lanes, base: int | None = None) -> Lanes:
     bits = is_subnormal.select(x * 2.0**54, x).bits_as(I64)
     exponent = (bits - x.like(math.sqrt(0.5)).bits_as(I64)) >> 52
     f = (bits - (exponent << 52)).bits_as(F64) - 1
-    rounder = x.like(_ROUNDER)
+    rounder = x.like(ROUNDER)
     k = (rounder.bits_as(I64) + exponent).bits_as(F64) - is_subnormal.select(rounder + 54, rounder)
     # log(1 + f) is 2 atanh(s), arranged so that the large terms are exact.
     s, half_square = f / (2 + f), 0.5 * f * f

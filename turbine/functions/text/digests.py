@@ -119,7 +119,7 @@ def _to_hex(word: Lanes) -> Lanes:
 def _as_lanes(code: Emitter, vector: ir.Value, dtype: DType) -> Lanes:
     from turbine.codegen.lanes import Lanes  # it imports LLVM, which only compiling needs
 
-    return Lanes(code.builder, vector, dtype)
+    return Lanes(code, vector, dtype)
 
 
 def _pointers(code: Emitter, address: ir.Value, dtype: DType, count: int) -> list[ir.Value]:

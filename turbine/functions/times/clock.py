@@ -1,6 +1,7 @@
 """Calendar arithmetic: the year, month, hour and other fields of a date or timestamp.
 
-Most primitives take days since 1970. `Clock` builds the ops for a value in its own time zone.
+Most primitives take days since 1970, of which even 2**63 seconds are fewer than 2**47. `Clock`
+builds the ops for a value in its own time zone.
 """
 
 from __future__ import annotations
@@ -9,14 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from turbine.dtypes import DATE, I64, TICKS_PER_SECOND, U32, DType
 from turbine.forking import cached_property
-from turbine.functions.numbers.integers import (
-    checked,
-    divmod_by,
-    floor_by,
-    floor_lanes,
-    scaled,
-    times,
-)
+from turbine.functions.numbers.division import divide_small, floor_by, modulo_by
+from turbine.functions.numbers.integers import checked, scaled, times
 from turbine.functions.times import zones
 from turbine.ir import ops
 from turbine.ir.ops import Op, primitive
@@ -49,10 +44,9 @@ class _MarchYear(NamedTuple):
 
 def _march_year(days: Lanes) -> _MarchYear:
     """Convert days since 1970 to a date in the calendar whose years start in March."""
-    shifted = days - MARCH_OF_YEAR_0
-    era = floor_lanes(shifted, ERA)
+    era, day_of_era = divide_small(days - MARCH_OF_YEAR_0, days.like(ERA))
     # Within an era all fits 32 bits, where dividing by constants vectorises.
-    quarters = 4 * (shifted - era * ERA).to(U32) + 3
+    quarters = 4 * day_of_era.to(U32) + 3
     century, quarters = quarters // ERA, (quarters % ERA) | 3
     return _MarchYear(era, 100 * century + quarters // 1461, (quarters % 1461) >> 2)
 
@@ -60,7 +54,7 @@ def _march_year(days: Lanes) -> _MarchYear:
 @primitive()
 def year_of(days: Lanes) -> Lanes:
     date = _march_year(days)
-    return 400 * date.era + (date.year_of_era + date.is_after_new_year.to(U32)).to(I64)
+    return date.era.times_narrow(400) + (date.year_of_era + date.is_after_new_year.to(U32)).to(I64)
 
 
 @primitive()
@@ -96,8 +90,7 @@ def days_into_quarter(days: Lanes) -> Lanes:
 @primitive()
 def weekday_of(days: Lanes) -> Lanes:
     """Return the day of the week, where Monday is 0."""
-    since_monday = days + 3
-    return since_monday - 7 * floor_lanes(since_monday, 7)
+    return divide_small(days + 3, days.like(7))[1]
 
 
 @primitive()
@@ -132,7 +125,7 @@ class Clock:
     @cached_property
     def nanos(self) -> Op:
         """The nanoseconds since the last whole second."""
-        return times(divmod_by(self._ticks, self._per_second)[1], NANOS // self._per_second)
+        return times(modulo_by(self._ticks, self._per_second), NANOS // self._per_second)
 
     @cached_property
     def offset(self) -> Op:
@@ -144,13 +137,20 @@ class Clock:
         """The local date, in days since 1970."""
         if zones.fixed_offset(self.zone) == 0:
             return self._ticks if self._is_date else floor_by(self._ticks, DAY * self._per_second)
-        days, seconds = divmod_by(self.seconds, DAY)  # adding the offset first could overflow
-        return ops.ADD(days, floor_by(ops.ADD(seconds, self.offset), DAY))
+        # Adding the offset to the seconds since the epoch could overflow.
+        return ops.ADD(floor_by(self.seconds, DAY), floor_by(self._since_utc_midnight, DAY))
 
     @cached_property
     def second_of_day(self) -> Op:
-        seconds = ops.SUBTRACT(self.seconds, times(self.days, DAY))
-        return seconds if zones.fixed_offset(self.zone) == 0 else ops.ADD(seconds, self.offset)
+        if zones.fixed_offset(self.zone) != 0:
+            return modulo_by(self._since_utc_midnight, DAY)
+        per_day = 1 if self._is_date else DAY * self._per_second
+        return floor_by(modulo_by(self._ticks, per_day), self._per_second)
+
+    @cached_property
+    def _since_utc_midnight(self) -> Op:
+        """The local time of day on the date in UTC. It may be negative, or more than a day."""
+        return ops.ADD(modulo_by(self.seconds, DAY), self.offset)
 
     @property
     def hour(self) -> Op:

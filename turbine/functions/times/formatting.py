@@ -14,7 +14,8 @@ import numpy as np
 
 from turbine.dtypes import DATE, I64, STR
 from turbine.errors import ExpressionError
-from turbine.functions.numbers.integers import divmod_by, floor_by, outside, plus
+from turbine.functions.numbers.division import divmod_by, floor_by, modulo_by
+from turbine.functions.numbers.integers import outside, plus
 from turbine.functions.text.joining import join_text
 from turbine.functions.times import zones
 from turbine.functions.times.clock import (
@@ -101,14 +102,14 @@ def _thursday(time: Clock) -> Op:
 
 _NUMBERS: dict[str, tuple[int, Callable[[Clock], Op]]] = {  # the width and the value
     "Y": (4, lambda time: year_of(time.days)),
-    "y": (2, lambda time: divmod_by(year_of(time.days), 100)[1]),
+    "y": (2, lambda time: modulo_by(year_of(time.days), 100)),
     "C": (2, lambda time: floor_by(year_of(time.days), 100)),
     "m": (2, lambda time: month_of(time.days)),
     "d": (2, lambda time: day_of(time.days)),
     "e": (2, lambda time: day_of(time.days)),
     "j": (3, lambda time: plus(days_into_year(time.days), 1)),
     "H": (2, lambda time: time.hour),
-    "I": (2, lambda time: plus(divmod_by(plus(time.hour, 11), 12)[1], 1)),
+    "I": (2, lambda time: plus(modulo_by(plus(time.hour, 11), 12), 1)),
     "M": (2, lambda time: time.minute),
     "S": (2, lambda time: time.second),
     "w": (1, _since_sunday),

@@ -15,7 +15,7 @@ import pyarrow as pa
 from turbine.arrow import arrays
 from turbine.dtypes import DATE, I32, I64, TICKS_PER_SECOND, DType
 from turbine.errors import ExpressionError
-from turbine.functions.numbers import integers
+from turbine.functions.numbers import division, integers
 from turbine.functions.times import clock, zones
 from turbine.functions.times.fixed_times import fixed_formats
 from turbine.functions.times.formats import MONTHS, WEEKDAYS, abbreviated, tokens
@@ -246,7 +246,7 @@ def parse_time(
     fields = _scanner(fmt).fields
     written = strict(I64, seconds.data, text, fails=Failure(~seconds.valid, reason))
     if dtype == DATE:
-        return strict(DATE, ops.to(integers.floor_by(written.data, DAY), I32), written)
+        return strict(DATE, ops.to(division.floor_by(written.data, DAY), I32), written)
     local = zones.offset_at(written.data, dtype.tz, wall_clock=True)
     if TimeField.OFFSET in fields and not as_written:
         local = ops.select(ops.EQUAL(offset.data, ops.literal(UNSET, I64)), local, offset.data)
@@ -254,7 +254,7 @@ def parse_time(
     per_second = TICKS_PER_SECOND[dtype.unit]
     part = ops.literal(0, I64)
     if TimeField.NANOS in fields:
-        part = integers.floor_by(nanos.data, clock.NANOS // per_second)
+        part = division.floor_by(nanos.data, clock.NANOS // per_second)
     if dtype.unit != "ns":  # four-digit years fit every other unit
         return strict(dtype, ops.ADD(integers.times(utc, per_second), part), written)
     return integers.compose(strict(I64, utc, written), per_second, part, dtype)

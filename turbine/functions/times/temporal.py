@@ -12,7 +12,7 @@ import pyarrow as pa
 from turbine.dtypes import DATE, I32, I64, TICKS_PER_SECOND, TS_MS
 from turbine.errors import ExpressionError
 from turbine.expr import Expr, Subject, function
-from turbine.functions.numbers import integers
+from turbine.functions.numbers import division, integers
 from turbine.functions.times import clock, formatting, parsing, zones
 from turbine.functions.times.clock import Clock
 from turbine.functions.types.conversion import convert
@@ -152,13 +152,13 @@ def _date_trunc(a: Value, unit: str) -> Value:
     if unit in _SECONDS_IN:
         return clock.rescale(_start_of_period(a, _SECONDS_IN[unit]), "s", a.type)
     step = max(1, TICKS_PER_SECOND[a.type.unit] // TICKS_PER_SECOND[_SHORT_UNITS.get(unit, unit)])
-    return integers.scaled(strict(I64, integers.floor_by(a.data, step), a), step, a.type)
+    return integers.scaled(strict(I64, division.floor_by(a.data, step), a), step, a.type)
 
 
 def _start_of_period(a: Value, seconds: int) -> Value:
     """Return the start of the local hour or minute, in seconds since the epoch."""
     local = Clock(a)
-    elapsed = Value(I64, integers.divmod_by(local.second_of_day, seconds)[1])
+    elapsed = Value(I64, division.modulo_by(local.second_of_day, seconds))
     start = integers.checked(ops.SUBTRACT, strict(a.type, local.seconds, a), elapsed)
     if zones.fixed_offset(local.zone) is not None:
         return start
@@ -206,14 +206,14 @@ def _date_diff(a: Value, b: Value, unit: str) -> Value:
         return integers.scaled(ticks, per_second // TICKS_PER_SECOND[a.type.unit], I64)
     # Subtract seconds and fractions separately, so that no intermediate result overflows.
     left, right = Clock(a), Clock(b)
-    carry, nanos = integers.divmod_by(ops.SUBTRACT(left.nanos, right.nanos), clock.NANOS)
+    carry, nanos = division.divmod_by(ops.SUBTRACT(left.nanos, right.nanos), clock.NANOS)
     seconds = integers.checked(
         ops.SUBTRACT, strict(I64, left.seconds, a), strict(I64, right.seconds, b)
     )
     seconds = integers.checked(ops.ADD, seconds, Value(I64, carry))
     step = clock.NANOS // per_second
     is_negative = ops.LESS(seconds.data, ops.like(nanos, 0))
-    part = integers.floor_by(ops.select(is_negative, integers.plus(nanos, step - 1), nanos), step)
+    part = division.floor_by(ops.select(is_negative, integers.plus(nanos, step - 1), nanos), step)
     return integers.compose(seconds, per_second, part, I64)
 
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from turbine.native import Address
+from turbine.native.masks import lanes_as_bits
 from turbine.native.routines import intrinsic
 
 if TYPE_CHECKING:
@@ -56,8 +57,8 @@ def _mark_members(code: Emitter, at: Value, ranges: Ranges) -> Value:
         return mask(-1 if members else 0)
     is_inverted = len(others) < len(ranges)
     lanes = code.load_at(at, code.vector(code.i8, _STRIDE))
-    marks = code.bitcast(
-        _lanes_in(code, lanes, [others if is_inverted else ranges] * _STRIDE), mask
+    marks = lanes_as_bits(
+        code, _lanes_in(code, lanes, [others if is_inverted else ranges] * _STRIDE)
     )
     return code.not_(marks) if is_inverted else marks
 
