@@ -17,7 +17,7 @@ ROWS = [{"n": n, "s": '],{"é\n😀', "l": [n, -1.5e300], "ok": n < 2} for n in 
 
 @pytest.fixture(params=[1, 40, 1 << 20], ids=lambda size: f"pieces of {size}")
 def pieces(request, monkeypatch):
-    monkeypatch.setattr(documents, "_PIECE_CHARACTERS", request.param)
+    monkeypatch.setattr(documents, "_PIECE_BYTES", request.param)
 
 
 def read_text(folder, text, **options):
@@ -43,7 +43,7 @@ def test_each_layout_gives_the_same_rows(tmp_path, pieces, layout):
 
 
 def test_a_long_array_on_one_line_is_cut_anywhere(tmp_path, monkeypatch):
-    monkeypatch.setattr(documents, "_PIECE_CHARACTERS", 1000)
+    monkeypatch.setattr(documents, "_PIECE_BYTES", 1000)
     for cut in range(1, 90):
         monkeypatch.setattr(documents, "_MAX_FIRST_LINE", cut)
         assert read_text(tmp_path, json.dumps(ROWS), infer_dates=False).to_pylist() == ROWS
@@ -154,11 +154,11 @@ def test_memory_for_ever_new_keys_grows_in_proportion(tmp_path, way_in):
 
 
 def test_a_file_that_changes_between_its_two_readings(tmp_path, monkeypatch):
-    monkeypatch.setattr(documents, "_PIECE_CHARACTERS", 1)
+    monkeypatch.setattr(documents, "_PIECE_BYTES", 1)
     frame, split = json_file(tmp_path, [{"x": 1}] * 5 + [{"x": 0.5}]), documents.split
 
-    def split_and_then_empty(text):
-        yield from split(text)
+    def split_and_then_empty(*args):
+        yield from split(*args)
         (tmp_path / "rows.jsonl").write_text("")
 
     monkeypatch.setattr(documents, "split", split_and_then_empty)

@@ -98,7 +98,7 @@ def test_a_table_written_as_json_lines_reads_back_equal(tmp_path, seed):
 def test_a_file_and_a_topic_infer_the_same_rows(tmp_path, monkeypatch, seed):
     draw = random.Random(seed)
     _, rows = random_rows(draw, INFERRED)
-    monkeypatch.setattr(documents, "_PIECE_CHARACTERS", draw.choice([1, 500, 1 << 20]))
+    monkeypatch.setattr(documents, "_PIECE_BYTES", draw.choice([1, 500, 1 << 20]))
     from_file = json_file(tmp_path, rows).collect()
     assert without_nulls(from_file.to_pylist()) == without_nulls(rows)
     assert Topic().send(rows) == from_file

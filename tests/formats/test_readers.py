@@ -37,7 +37,7 @@ def table_of(source):
 
 def shrink(patch, characters, rows):
     patch.setattr(pieces, "_PIECE_BYTES", characters)
-    patch.setattr(documents, "_PIECE_CHARACTERS", characters)
+    patch.setattr(documents, "_PIECE_BYTES", characters)
     patch.setattr(combining, "_BATCH_ROWS", rows)
     patch.setattr(spool, "_MEMORY_BYTES", 1)
 

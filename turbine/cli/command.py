@@ -232,7 +232,7 @@ def _read_options(args: argparse.Namespace, references: References) -> formats.R
         return options
     used = {reference.name.lower() for reference in references.columns}
     if unused := [name for name in options.types if name.lower() not in used]:
-        names = formats.column_names(args.input, options, format)
+        names = formats.column_names(args.input, options, format, enough=unused)
         for name in unused:
             if name.lower() not in map(str.lower, names):
                 hint = suggest(name, names, "columns")

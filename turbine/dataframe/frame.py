@@ -332,6 +332,17 @@ class DataFrame:
         return f"<DataFrame [{', '.join(names)}] from {self._source}>"
 
 
+def columns_including(frame: DataFrame, names: set[str]) -> list[str]:
+    """Return a frame's columns, or just some of them if those include all these names.
+
+    That spares reading a file with no header to its end.
+    """
+    known, is_complete = frame._names
+    if is_complete or not isinstance(frame._source, FileScanSource):
+        return frame.columns
+    return list(dict.fromkeys([*frame._source.find_names(names - set(known)), *known]))
+
+
 def _batches(pieces: Iterator[Piece]) -> Iterator[pa.RecordBatch]:
     with contextlib.closing(pieces):  # type: ignore[type-var]
         for piece in pieces:

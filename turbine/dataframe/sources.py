@@ -1,7 +1,7 @@
 """The sources of a frame's rows: a table in memory, files, or a stream of batches."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -52,8 +52,11 @@ class FrameSource:
         """Return whether its types can be found without consuming a stream or a long file."""
         return self.names is not None
 
-    def find_names(self) -> list[str]:
-        """Return the names of all the columns, reading the source if that is needed."""
+    def find_names(self, enough: Collection[str] | None = None) -> list[str]:
+        """Return the names of the columns, reading the source if that is needed.
+
+        Once the names that are `enough` have been found, any others may be left out.
+        """
         return list(self.open(RequiredColumns([], is_everything=True)).schema.names)
 
 
@@ -92,10 +95,10 @@ class FileScanSource(FrameSource):
 
         return formats.opens_quickly(self._paths, self._format)
 
-    def find_names(self) -> list[str]:
+    def find_names(self, enough: Collection[str] | None = None) -> list[str]:
         from turbine import formats
 
-        return formats.column_names(self._paths, self._options, self._format)
+        return formats.column_names(self._paths, self._options, self._format, enough)
 
     def open(self, wanted: RequiredColumns) -> OpenedSource:
         from turbine import formats

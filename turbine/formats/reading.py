@@ -1,6 +1,6 @@
 """The entry points for reading files of any format."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -35,7 +35,6 @@ _NAME_READERS: dict[str, Callable[..., list[str]]] = {
     "parquet": parquet_names,
     "arrow": ipc_names,
     "csv": lambda *args: csv.csv_names(*args),
-    "jsonl": lambda *args: json.field_names(*args),
 }
 _QUICK_BYTES = 16 << 20  # the most uncompressed text that counts as quick to scan
 _USUAL_COMPRESSION_RATIO = 16
@@ -73,11 +72,19 @@ def open_source(
     )
 
 
-def column_names(paths: Paths, options: ReadOptions, format: str) -> list[str]:
-    """Return the names of all the columns, without inferring their types."""
+def column_names(
+    paths: Paths, options: ReadOptions, format: str, enough: Collection[str] | None = None
+) -> list[str]:
+    """Return the names of the columns, without inferring their types.
+
+    JSON has no header, so it is read to its end, or until the names that are `enough` are found.
+    """
     files = find_files(paths, format)
     with wrapping_read_errors(shown(paths)):
-        names = _NAME_READERS[format](files, options)
+        if format == "jsonl":
+            names = json.field_names(files, options, enough)
+        else:
+            names = _NAME_READERS[format](files, options)
         return [*names, *(key for key in folder_keys(files, options) if key not in names)]
 
 

@@ -6,13 +6,28 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import IO
+from dataclasses import dataclass
+from typing import IO, TypeVar
 
 import pyarrow as pa
 
 from turbine.formats.files import FileError
 
 _MEMORY_BYTES = 64 << 20  # a spool writes to disk what does not fit in this size
+
+
+@dataclass
+class Chunk:
+    """The rows that one piece of a text file gave. Each format adds its columns."""
+
+    file: int  # the file's position among the files
+    rows: int
+
+    def __len__(self) -> int:
+        return self.rows
+
+
+C = TypeVar("C", bound=Chunk)
 
 
 class Spool:
@@ -43,10 +58,13 @@ class Spool:
             stored = values if self._room >= 0 else self._write(values)
             self._columns.setdefault(name, {})[chunk] = stored
 
-    def check_unchanged(self, chunk: int, found: tuple[int, int] | None) -> None:
-        """Raise unless a chunk that was read again has the same file and number of rows."""
-        if found != (self.files[chunk], self.sizes[chunk]):
-            raise FileError("it changed while it was being read")
+    def pair_with(self, again: Iterator[C], count: int) -> Iterator[tuple[int, C]]:
+        """Number the first chunks of a second reading, and raise if they differ from the first."""
+        for number in range(count):
+            same = next(again, None)
+            if same is None or (same.file, same.rows) != (self.files[number], self.sizes[number]):
+                raise FileError("it changed while it was being read")
+            yield number, same
 
     def _write(self, values: pa.Array) -> int:
         if self._file is None:

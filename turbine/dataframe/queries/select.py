@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from turbine import aggregates as agg
 from turbine import functions as fn
-from turbine.dataframe.frame import DataFrame, from_arrow, from_table_function
+from turbine.dataframe.frame import DataFrame, columns_including, from_arrow, from_table_function
 from turbine.dataframe.queries.scope import Scope, ScopeColumn, find_matches, look_up
 from turbine.dataframe.sources import OP
 from turbine.dataframe.steps import spare_names
@@ -136,11 +136,29 @@ class _Select:
             self.frame = self._bound_table(require_only(source, ("this", "alias")).name)
         else:
             self.frame = translate(source, self._bindings)
-        stored = self.frame.columns
         table = source.alias or (call.name if call else source.name)
+        if source.alias_column_names or any(item.is_star for item in self._clauses["expressions"]):
+            stored = self.frame.columns
+        else:
+            stored = columns_including(self.frame, self._names_used(table))
         self._scope.columns += map(
             ScopeColumn, itertools.repeat(table), self._aliased_names(stored, source), stored
         )
+
+    def _names_used(self, table: str) -> set[str]:
+        """Return the names that would stand for columns of the table, if it had such columns."""
+        aliases, names = {item.alias for item in self._clauses["expressions"]}, set()
+        for clause, nodes in self._clauses.items():
+            if not nodes or clause in ("with_", "from_"):
+                continue
+            for node in nodes if isinstance(nodes, list) else [nodes]:
+                for column in node.find_all(exp.Column):
+                    first, *others = (part.name for part in column.parts)
+                    if others and first.casefold() == table.casefold():
+                        names.add(others[0])
+                    elif others or first not in aliases or type(column.parent) is not exp.Ordered:
+                        names.add(first)
+        return names
 
     def _bound_table(self, name: str) -> DataFrame:
         found = look_up(name, self._bindings)

@@ -33,7 +33,7 @@ from turbine.formats.inference import (
 from turbine.formats.plain import PlainChunk
 from turbine.formats.source import OpenedFiles, ReadOptions, WantedColumns, unknown_column_error
 from turbine.formats.spellings import MISSING
-from turbine.formats.spool import Spool
+from turbine.formats.spool import Chunk, Spool
 from turbine.progress import SCANNING, count_rows
 from turbine.runtime.threads import map_ahead
 
@@ -44,16 +44,9 @@ _log = logging.getLogger("turbine")
 
 
 @dataclass
-class _Chunk:
-    """The rows of one piece of a file."""
-
-    file: int  # the file's position among the files
-    rows: int
+class _CsvChunk(Chunk):
     columns: dict[str, PlainChunk]
     label: str | None  # the first cell of the last row
-
-    def __len__(self) -> int:
-        return self.rows
 
 
 def read_csv(files: Sequence[File], wanted: WantedColumns, options: ReadOptions) -> OpenedFiles:
@@ -90,7 +83,10 @@ def _streamed(scanner: "_Scanner", columns: list[CsvColumn], wanted: WantedColum
 
 
 def _spooled(
-    scanner: "_Scanner", chunks: Iterable[_Chunk], columns: list[CsvColumn], wanted: WantedColumns
+    scanner: "_Scanner",
+    chunks: Iterable[_CsvChunk],
+    columns: list[CsvColumn],
+    wanted: WantedColumns,
 ) -> OpenedFiles:
     """Read all the chunks into a spool, and return that as a source."""
     spool = Spool()
@@ -100,12 +96,8 @@ def _spooled(
         )
     # If a late cell was not plain, the text of the chunks that were converted is needed after all.
     stale = {column.name: column.stale_chunks for column in columns}
-    with contextlib.closing(scanner.chunks()) as again:
-        for number in range(max(stale.values())):
-            same = next(again, None)
-            spool.check_unchanged(number, (same.file, same.rows) if same else None)
-            assert same
-            spool.replace(number, {n: same.columns[n].text for n in stale if number < stale[n]})
+    for number, same in spool.pair_with(scanner.chunks(), max(stale.values())):
+        spool.replace(number, {n: same.columns[n].text for n in stale if number < stale[n]})
     return spooled_source(spool, {each.name: each.typed(spool) for each in columns}, wanted)
 
 
@@ -159,7 +151,7 @@ class _Scanner:
         self._files, self._layouts, self._options, self._shapes = files, layouts, options, shapes
         self._warn = functools.cache(_log.warning)  # a file may be read more than once
 
-    def chunks(self) -> Generator[_Chunk, None, None]:
+    def chunks(self) -> Generator[_CsvChunk, None, None]:
         """Yield the rows, without any last row that is labelled as a total and holds the sums."""
         for _, chunks in itertools.groupby(self._all_chunks(), lambda chunk: chunk.file):
             held = None  # a chunk whose last row needs another look if it is the file's last
@@ -173,7 +165,7 @@ class _Scanner:
             if held and (last := self._without_total(held)):
                 yield last
 
-    def _all_chunks(self) -> Iterator[_Chunk]:
+    def _all_chunks(self) -> Iterator[_CsvChunk]:
         chunks = map_ahead(self._split, self._pieces(), pa.cpu_count())
         return (chunk for chunk in chunks if chunk.rows)
 
@@ -185,13 +177,13 @@ class _Scanner:
             for piece in read_pieces(file, layout, encoding, len(self._shapes)):
                 yield number, positions, piece
 
-    def _split(self, work: tuple[int, dict[str, int], CsvPiece]) -> _Chunk:
+    def _split(self, work: tuple[int, dict[str, int], CsvPiece]) -> _CsvChunk:
         file, positions, piece = work
         with wrapping_read_errors(self._files[file].name):
             found, label = split_cells(piece, self._layouts[file], list(positions.values()) or [0])
         rows, cells = len(found[0]), dict(zip(positions, found, strict=False))
         columns = self._convert(cells, rows)
-        return _Chunk(file, rows, columns, label[0].as_py() if rows else None)
+        return _CsvChunk(file, rows, columns, label[0].as_py() if rows else None)
 
     def _convert(self, cells: dict[str, pa.Array], rows: int) -> dict[str, PlainChunk]:
         return {
@@ -201,7 +193,7 @@ class _Scanner:
             for name, shapes in self._shapes.items()
         }
 
-    def _without_total(self, last: _Chunk) -> _Chunk:
+    def _without_total(self, last: _CsvChunk) -> _CsvChunk:
         name = self._files[last.file].name
         if last.label is None:
             if len(self._layouts[last.file].names) == 1:

@@ -6,46 +6,71 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TextIO
 
-from turbine.formats.files import FileError
-from turbine.formats.json import parsing
+import pyarrow as pa
 
-_PIECE_CHARACTERS = 1 << 20
-# The first piece is small, because it takes the slow route that infers the types.
-_FIRST_PIECE_CHARACTERS = 1 << 14
-_MAX_FIRST_LINE = 1 << 20  # in characters; a longer line is not read just to detect the layout
+from turbine.arrow import arrays
+from turbine.formats.blocks import BlockReader, open_blocks
+from turbine.formats.files import File, FileError
+from turbine.formats.json import parsing
+from turbine.formats.json.lines import split_lines
+
+_PIECE_BYTES = 2 << 20
+# The first pieces are small, because they are likely to take the slow route that widens the types.
+_FIRST_PIECE_BYTES = (1 << 13, 1 << 18)
+_MAX_FIRST_LINE = 1 << 20  # in bytes; a longer line is not read just to detect the layout
+_FIRST_LINE = re.compile(rb"\s*+([^\n]*\n?)")
 _SEPARATORS = re.compile(r"[ \t\r\n,\ufeff]*")
 
 
 class JsonPiece(NamedTuple):
     """Consecutive documents of a file, which are decoded together."""
 
-    documents: list[str]
+    documents: pa.Array  # of bytes
     lines: Sequence[int]  # the line on which each document starts
 
+    @property
+    def data(self) -> pa.Buffer:
+        """The bytes of all the documents."""
+        return self.documents.buffers()[2][: arrays.byte_count(self.documents)]
 
-def split(text: TextIO) -> Iterator[JsonPiece]:
+
+def split(file: File, encoding: str) -> Iterator[JsonPiece]:
     """Split a file into pieces. It is JSON Lines if its first line is a whole object."""
-    first, number = text.readline(_MAX_FIRST_LINE), 1
-    while first.isspace():
-        first, number = text.readline(_MAX_FIRST_LINE), number + 1
-    if len(first) < _MAX_FIRST_LINE and parsing.is_object(first):
-        return _lines(text, first, number)
-    return _in_pieces(_objects(text, first, number))
+    with open_blocks(file, encoding, next(_piece_sizes())) as reader:
+        if _starts_with_object_line(reader):
+            yield from _lines(reader)
+            return
+    with file.open_text(encoding) as text:
+        yield from _in_pieces(_objects(text))
+
+
+def _starts_with_object_line(reader: BlockReader) -> bool:
+    """Return whether the first line that is not blank is one whole object."""
+    while (found := _FIRST_LINE.match(reader.block)) and len(found[1]) < _MAX_FIRST_LINE:
+        if found[1].endswith(b"\n") or reader.is_at_end:
+            return parsing.is_object(found[1])
+        reader.fill(2 * len(reader.block) + 1)
+    return False
 
 
 def _piece_sizes() -> Iterator[int]:
-    first = min(_FIRST_PIECE_CHARACTERS, _PIECE_CHARACTERS)
-    return itertools.chain([first], itertools.repeat(_PIECE_CHARACTERS))
+    first = (min(size, _PIECE_BYTES) for size in _FIRST_PIECE_BYTES)
+    return itertools.chain(first, itertools.repeat(_PIECE_BYTES))
 
 
-def _lines(text: TextIO, first: str, number: int) -> Iterator[JsonPiece]:
-    """Yield the pieces of a JSON Lines file, starting with the line `first`, number `number`."""
-    sizes = _piece_sizes()
-    lines = [first, *text.readlines(next(sizes))]
-    while lines:
-        yield JsonPiece(lines, range(number, number + len(lines)))
-        number += len(lines)
-        lines = text.readlines(next(sizes))
+def _lines(reader: BlockReader) -> Iterator[JsonPiece]:
+    """Yield the pieces of a JSON Lines file."""
+    number = 1
+    for size in _piece_sizes():
+        reader.fill(max(size, 2 * len(reader.block)) if number > 1 else size)
+        lines = split_lines(reader.block)
+        if reader.is_at_end and not lines:
+            return
+        if not reader.is_at_end and reader.block[-1] != ord("\n"):
+            lines = lines[:-1]
+        if lines:
+            reader.take(arrays.byte_count(lines))
+            yield JsonPiece(lines, range(number, number := number + len(lines)))
 
 
 def _in_pieces(objects: Iterator[tuple[str, int]]) -> Iterator[JsonPiece]:
@@ -59,12 +84,12 @@ def _in_pieces(objects: Iterator[tuple[str, int]]) -> Iterator[JsonPiece]:
                 break
         if not documents:
             return
-        yield JsonPiece(documents, lines)
+        yield JsonPiece(pa.array(documents, pa.large_binary()), lines)
 
 
-def _objects(text: TextIO, buffer: str, line: int) -> Iterator[tuple[str, int]]:
+def _objects(text: TextIO) -> Iterator[tuple[str, int]]:
     """Yield each top-level value, or each item of a top-level array, with its line number."""
-    position, is_in_array = 0, False
+    buffer, line, position, is_in_array = "", 1, 0, False
     while True:
         gap = _SEPARATORS.match(buffer, position)
         start = gap.end() if gap else position
@@ -76,9 +101,7 @@ def _objects(text: TextIO, buffer: str, line: int) -> Iterator[tuple[str, int]]:
             position = parsing.end_of_value(buffer, start)
         except json.JSONDecodeError as error:
             # Doubling the buffer keeps the time proportional to the length of a value.
-            more = _may_be_cut_short(error) and text.read(
-                max(_PIECE_CHARACTERS, len(buffer) - start)
-            )
+            more = _may_be_cut_short(error) and text.read(max(_PIECE_BYTES, len(buffer) - start))
             if more:
                 buffer, position = buffer[start:] + more, 0
                 continue

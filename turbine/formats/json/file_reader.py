@@ -1,64 +1,139 @@
 """Adapts `JsonReader` to files: it reads only the wanted fields, and raises at the first error."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 import pyarrow as pa
 
+from turbine.arrow import arrays
 from turbine.dtypes import NULL, DType
-from turbine.formats.files import FileError
+from turbine.formats.blocks import check_utf8
+from turbine.formats.files import File, FileError, wrapping_read_errors
 from turbine.formats.json import inference, parsing
 from turbine.formats.json.documents import JsonPiece
 from turbine.formats.json.nested import PastLimitsError
 from turbine.formats.json.parsing import MalformedError
-from turbine.formats.json.reader import JsonReader, JsonRows
+from turbine.formats.json.reader import NO_FIELDS, JsonReader, JsonRows
 from turbine.formats.json.scalars import MismatchError
 from turbine.formats.json.writing import is_valid_struct_field
 from turbine.formats.source import ReadOptions, WantedColumns
+from turbine.formats.spool import Chunk
+from turbine.runtime.threads import map_ahead
 
 # A wide file may have this many times the fields of its longest row. Any more would be nearly all
 # nulls, which take memory that grows as the square of the file.
 _MAX_SPARSENESS = 20
-# msgspec searches a record's names one by one. With more ignored fields than this, it is faster to
-# skip unknown fields and to list each row's names separately.
-_MAX_IGNORED = 64
+
+
+@dataclass
+class JsonChunk(Chunk):
+    columns: dict[str, pa.Array]
+
+
+@dataclass(frozen=True, eq=False)
+class _Fields:
+    """The fields that are being read, with `JsonReader`s for them, one for each thread at work."""
+
+    declared: DType = NO_FIELDS
+    inferred: DType = NO_FIELDS
+    # The only other fields that a row may have, so that a new name is noticed as a mismatch. With
+    # None, any other field is skipped.
+    ignored: tuple[str, ...] | None = ()
+    used: frozenset[str] = frozenset()  # the inferred fields that the query names
+    max_fields: int = inference.MAX_FIELDS
+    _idle: list[JsonReader] = field(default_factory=list, init=False)
+
+    def take_reader(self) -> JsonReader:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return JsonReader(
+                self.declared,
+                self.inferred,
+                others="skip" if self.ignored is None else "refuse",
+                ignored=self.ignored or (),
+                max_fields=self.max_fields,
+                used=self.used,
+            )
+
+    def read(self, documents: pa.Array) -> tuple[JsonRows, "_Fields"]:
+        """Return the rows, and the fields in whose types they are, which are wider if need be."""
+        reader = self.take_reader()
+        rows = reader.read(documents)
+        is_same = reader.inferred.equals(self.inferred, check_metadata=True)
+        fields = self if is_same else replace(self, inferred=reader.inferred)
+        fields._idle.append(reader)
+        return rows, fields
 
 
 class FileReader:
     """Reads pieces of files.
 
-    Names match in any letter case, so fields are chosen as they appear.
+    Names match in any letter case, so fields are chosen as they appear. New names are looked for
+    until every wanted one has appeared, or to the end if the reader `lists_names`.
     """
 
-    def __init__(self, wanted: WantedColumns, options: ReadOptions) -> None:
+    def __init__(
+        self, wanted: WantedColumns, options: ReadOptions, *, lists_names: bool = False
+    ) -> None:
         self._wants_all, self._mentioned = wanted.everything, wanted.folded_names()
-        self._options = options
-        self.names: dict[str, None] = {}  # the names of all the fields so far, wanted or not
-        self._declared: dict[str, DType] = {}
-        self._ignored: list[str] = []
-        # While this is true, an unknown field is a mismatch, which is how new names are noticed.
-        # Otherwise the names in every piece have to be listed first.
-        self._refuses_new_names = True
-        self._max_fields = inference.MAX_FIELDS
-        self._reader = JsonReader(others="refuse")
+        self._awaited = {reference.name for reference in wanted.references.columns}
+        self._options, self._lists_names = options, lists_names or wanted.everything
+        self.names: dict[str, None] = {}  # the names of the fields so far, wanted or not
+        self.has_all_names = False  # whether no later name can matter
+        self._fields = _Fields()
 
     @property
     def inferred(self) -> DType:
-        return self._reader.inferred
+        return self._fields.inferred
 
     @property
     def types(self) -> dict[str, DType]:
-        return self._reader.types
+        return self._fields.take_reader().types
 
-    def read(self, piece: JsonPiece) -> JsonRows:
+    def read_all(
+        self, files: Sequence[File], pieces: Iterable[tuple[int, JsonPiece]]
+    ) -> Iterator[JsonChunk]:
+        """Yield the rows of each piece, which comes with the position of its file.
+
+        Threads read ahead in the fields as they then are. Their work is used only if those did not
+        change, so the result is the same as with one thread.
+        """
+
+        def attempt(work: tuple[int, JsonPiece]) -> tuple[int, JsonPiece, _Fields, JsonRows | None]:
+            file, piece = work
+            fields, may_read = self._fields, self._notices_new_names
+            with wrapping_read_errors(files[file].name):
+                check_utf8(piece.data)
+                if not may_read:
+                    return file, piece, fields, None
+                rows, wider = fields.read(piece.documents)
+            return file, piece, fields, rows if wider is fields and not rows.errors else None
+
+        for file, piece, fields, rows in map_ahead(attempt, pieces, pa.cpu_count()):
+            if rows is None or fields is not self._fields:
+                with wrapping_read_errors(files[file].name):
+                    rows = self._read(piece)
+            yield JsonChunk(file, len(rows.kept), rows.columns)
+
+    @property
+    def _notices_new_names(self) -> bool:
+        """Whether any new name that matters would be a mismatch, so that none need be listed."""
+        return self.has_all_names or bool(self.names and self._fields.ignored is not None)
+
+    def _read(self, piece: JsonPiece) -> JsonRows:
         """Return the rows of a piece, or raise a `FileError` that names the first bad line."""
         # The number of colons is an upper bound on the number of fields in the longest row.
-        colons = max(piece.documents, key=len).count(":")
-        if _MAX_SPARSENESS * colons > self._max_fields:
-            self._max_fields = _MAX_SPARSENESS * colons
-            self._rebuild_reader(list(self.inferred))
-        if not (self.names and self._refuses_new_names):
+        longest = piece.documents[int(np.diff(arrays.offsets(piece.documents)).argmax())]
+        max_fields = _MAX_SPARSENESS * longest.as_py().count(b":")
+        if max_fields > self._fields.max_fields:
+            self._fields = replace(self._fields, max_fields=max_fields)
+        if not self._notices_new_names:
             self._add_fields(piece)
-        rows = self._reader.read(piece.documents)
-        if rows.errors and self._add_fields(piece):
-            rows = self._reader.read(piece.documents)
+        rows, self._fields = self._fields.read(piece.documents)
+        if rows.errors and not self.has_all_names and self._add_fields(piece):
+            rows, self._fields = self._fields.read(piece.documents)
         if rows.errors:
             position, error = next(iter(rows.errors.items()))
             raise self._as_file_error(error, piece, position)
@@ -66,52 +141,50 @@ class FileReader:
 
     def _add_fields(self, piece: JsonPiece) -> bool:
         """Register the names that first appear in this piece, and return whether there are any."""
-        new = [name for name in parsing.member_names(piece.documents) if name not in self.names]
+        found = parsing.member_names(piece.documents.to_pylist())
+        if not (new := [name for name in found if name not in self.names]):
+            return False
         self.names |= dict.fromkeys(new)
-        inferred = []
-        for name in new:
-            if not self._wants_all and name.casefold() not in self._mentioned:
-                self._ignore(name)
-            elif not inference.is_unicode(name):
+        declared, inferred = list(self._fields.declared), list(self.inferred)
+        for name in filter(self._is_wanted, new):
+            if not inference.is_unicode(name):
                 raise FileError(f"the name of the field {name!r} has half of a surrogate pair")
-            elif (dtype := self._options.type_of(name)) is None:
-                inferred.append(pa.field(name, NULL))
-            else:
-                self._declared[name] = dtype
-        if new:
-            self._rebuild_reader([*self.inferred, *inferred])
-        return bool(new)
-
-    def _ignore(self, name: str) -> None:
-        """Skip an unwanted field by name or, if that cannot be done, skip all unknown fields."""
-        is_plain = is_valid_struct_field(name) and inference.is_unicode(name)
-        if self._refuses_new_names and is_plain and len(self._ignored) < _MAX_IGNORED:
-            self._ignored.append(name)
-        else:
-            self._refuses_new_names, self._ignored = False, []
-
-    def _rebuild_reader(self, inferred: list[pa.Field]) -> None:
-        if len(inferred) > self._max_fields:
+            dtype = self._options.type_of(name)
+            (inferred if dtype is None else declared).append(pa.field(name, dtype or NULL))
+        if len(inferred) > self._fields.max_fields:
             raise FileError(
-                f"its rows have over {self._max_fields:,} different fields, and each has few of "
-                "them; select the columns that you need"
+                f"its rows have over {self._fields.max_fields:,} different fields, and each has "
+                "few of them; select the columns that you need"
             )
-        self._reader = JsonReader(
-            pa.struct(self._declared),
-            pa.struct(inferred),
-            others="refuse" if self._refuses_new_names else "skip",
-            ignored=tuple(self._ignored),
-            max_fields=self._max_fields,
-            used={field.name for field in inferred if field.name.casefold() in self._mentioned},
+        is_missing = self._awaited - self.names.keys() or self._options.types_not_among(self.names)
+        has_all_names = not (self._lists_names or is_missing)
+        self._fields = replace(
+            self._fields,
+            declared=pa.struct(declared),
+            inferred=pa.struct(inferred),
+            ignored=None if has_all_names else self._names_to_ignore(),
+            used=frozenset(f.name for f in inferred if f.name.casefold() in self._mentioned),
         )
+        self.has_all_names = has_all_names
+        return True
+
+    def _is_wanted(self, name: str) -> bool:
+        return self._wants_all or name.casefold() in self._mentioned
+
+    def _names_to_ignore(self) -> tuple[str, ...] | None:
+        """Return the unwanted names, or None if a reader cannot be given them all."""
+        names = tuple(name for name in self.names if not self._is_wanted(name))
+        are_plain = all(is_valid_struct_field(n) and inference.is_unicode(n) for n in names)
+        return names if are_plain and len(names) <= inference.MAX_FIELDS else None
 
     def _as_file_error(
         self, error: MalformedError | MismatchError, piece: JsonPiece, position: int
     ) -> FileError:
         line = f"line {piece.lines[position]}"
         if isinstance(error, MalformedError):
-            return FileError(f"{line} is {error}: {piece.documents[position].strip()[:100]}")
-        if error.path[0] in self._declared:
+            text = piece.documents[position].as_py().decode()
+            return FileError(f"{line} is {error}: {text.strip()[:100]}")
+        if error.path[0] in self._fields.declared.names:
             return FileError(f"{line}: {error}")
         choices = "json" if isinstance(error, PastLimitsError) else "str or json"
         advice = f"give {error.path[0]!r} a type, such as {choices}, with types= (--types)"

@@ -1,27 +1,50 @@
-"""Reads files of JSON objects, with one row for each object."""
+"""Reads files of JSON objects, with one row for each object.
+
+As with CSV, the wanted fields are kept in a spool unless the first rows settle all their types.
+"""
 
 import difflib
+import itertools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
-from turbine.dtypes import NULL
-from turbine.formats.files import File, FileError, wrapping_read_errors
-from turbine.formats.inference import spooled_column, spooled_source, typed_times
+import pyarrow as pa
+
+from turbine.dtypes import BOOL, F64, NULL, STR, DType
+from turbine.formats.combining import FileChunk, with_keys
+from turbine.formats.files import File, FileError
+from turbine.formats.inference import (
+    LazyColumn,
+    column_of,
+    notes_on,
+    spooled_column,
+    spooled_source,
+    stays_text,
+    typed_times,
+)
 from turbine.formats.json import documents, inference, parsing
 from turbine.formats.json.documents import JsonPiece
-from turbine.formats.json.file_reader import FileReader
-from turbine.formats.json.reader import JsonRows
+from turbine.formats.json.file_reader import FileReader, JsonChunk
 from turbine.formats.source import OpenedFiles, ReadOptions, WantedColumns, unknown_column_error
 from turbine.formats.spool import Spool
+from turbine.planner.columns import References
 from turbine.progress import SCANNING, count_rows
 
 _log = logging.getLogger("turbine")
 
 
 def read_json(files: Sequence[File], wanted: WantedColumns, options: ReadOptions) -> OpenedFiles:
-    """Scan the files into a spool, and then look for times in their text columns."""
+    """Open the files, reading as much of them as it takes to know the wanted fields' types."""
     reader = FileReader(wanted, options)
-    spool = _read_all(files, options, reader)
+
+    def read() -> Iterator[JsonChunk]:
+        return reader.read_all(files, _pieces(files, options))
+
+    start = list(itertools.islice(chunks := read(), 2))
+    if len(start) == 2 and (settled := _settled(start[1], reader, wanted, options)):
+        return _streamed(read, settled, wanted)
+    spool = _spool_all(itertools.chain(start, chunks), read, reader)
     names = _found_or_declared_names(reader.names, options)
     # The reader has no type for a column that is selected only to count the rows. If the files are
     # empty it has no types at all, so the declared ones are used.
@@ -37,12 +60,76 @@ def read_json(files: Sequence[File], wanted: WantedColumns, options: ReadOptions
     return spooled_source(spool, columns, wanted)
 
 
-def field_names(files: Sequence[File], options: ReadOptions) -> list[str]:
-    """Return the names of the top-level fields of all the files, which are read in full."""
-    names: dict[str, None] = {}
-    for _, piece in _pieces(files, options):
-        names |= parsing.member_names(piece.documents)
-    return _found_or_declared_names(names, options)
+def _settled(
+    last: JsonChunk, reader: FileReader, wanted: WantedColumns, options: ReadOptions
+) -> dict[str, LazyColumn] | None:
+    """Return the wanted columns of the last chunk read, if no later row can change their types.
+
+    A later value of another type is then an error, since the query names each of these fields.
+    """
+    if not reader.has_all_names:
+        return None
+    columns = {}
+    for name in wanted.select(list(reader.names)).values():
+        values = last.columns.get(name, pa.nulls(0))
+        is_text = values.type == STR and (not options.infer_dates or stays_text(values, ()))
+        if name in reader.inferred.names and not (is_text or values.type in (BOOL, F64)):
+            return None
+        columns[name] = column_of(values)
+    return {name: typed_times(name, column, options=options) for name, column in columns.items()}
+
+
+def _streamed(
+    read: Callable[[], Iterator[JsonChunk]], settled: dict[str, LazyColumn], wanted: WantedColumns
+) -> OpenedFiles:
+    """Return a source that reads the files as its rows are asked for."""
+    schema = pa.schema((name, column.dtype) for name, column in settled.items())
+
+    def chunks() -> Iterator[FileChunk]:
+        for chunk in read():
+            yield chunk.file, [chunk.columns.get(name, pa.nulls(chunk.rows)) for name in settled]
+
+    return replace(with_keys(schema, chunks, wanted), notes=notes_on(settled))
+
+
+def _spool_all(
+    chunks: Iterable[JsonChunk], read: Callable[[], Iterator[JsonChunk]], reader: FileReader
+) -> Spool:
+    """Spool the chunks, and then `read` again those from before a type last widened."""
+    while True:
+        spool, stale, types = Spool(), 0, dict[str, DType]()
+        for chunk in count_rows(SCANNING, chunks):
+            # The spool fills a column with nulls until it appears, so that is no change of type.
+            columns = {n: values for n, values in chunk.columns.items() if values.type != NULL}
+            if any(types.get(name, new.type) != new.type for name, new in columns.items()):
+                stale = len(spool.sizes)
+            types = {name: values.type for name, values in columns.items()}
+            spool.append(chunk.file, chunk.rows, columns)
+        inferred = reader.inferred
+        for number, chunk in spool.pair_with(read(), stale):
+            spool.replace(number, chunk.columns)
+        if reader.inferred == inferred:
+            return spool
+        chunks = read()
+
+
+def field_names(
+    files: Sequence[File], options: ReadOptions, enough: Collection[str] | None
+) -> list[str]:
+    """Return the names of the top-level fields, reading until those that are `enough` are found."""
+    pieces = _pieces(files, options)
+    first = list(itertools.islice(pieces, 1))
+
+    def are_enough(names: dict[str, None]) -> bool:
+        return enough is not None and bool(names) and names.keys() >= set(enough)
+
+    if first and are_enough(names := parsing.member_names(first[0][1].documents.to_pylist())):
+        return list(names)
+    reader = FileReader(WantedColumns(References([]), False), options, lists_names=True)
+    for _ in reader.read_all(files, itertools.chain(first, pieces)):
+        if are_enough(reader.names):
+            break
+    return _found_or_declared_names(reader.names, options)
 
 
 def _refuse_misspelt_types(columns: list[str], options: ReadOptions) -> None:
@@ -65,30 +152,4 @@ def _found_or_declared_names(names: dict[str, None], options: ReadOptions) -> li
 
 def _pieces(files: Sequence[File], options: ReadOptions) -> Iterator[tuple[int, JsonPiece]]:
     for position, file in enumerate(files):
-        with file.open_text(options.encoding) as text:
-            yield from ((position, piece) for piece in documents.split(text))
-
-
-def _read_all(files: Sequence[File], options: ReadOptions, reader: FileReader) -> Spool:
-    """Read all the pieces, and then read again those from before the types last widened."""
-
-    def read() -> Iterator[tuple[int, JsonRows]]:
-        for file, piece in _pieces(files, options):
-            with wrapping_read_errors(files[file].name):
-                rows = reader.read(piece)
-            yield file, rows
-
-    while True:
-        spool, stale, types = Spool(), 0, reader.inferred
-        for file, rows in count_rows(SCANNING, read()):
-            if reader.inferred != types:
-                stale, types = len(spool.sizes), reader.inferred
-            spool.append(file, len(rows.kept), rows.columns)
-        again = read()
-        for number in range(stale):
-            same = next(again, None)
-            spool.check_unchanged(number, same and (same[0], len(same[1].kept)))
-            assert same
-            spool.replace(number, same[1].columns)
-        if reader.inferred == types:
-            return spool
+        yield from ((position, piece) for piece in documents.split(file, options.encoding))

@@ -1,0 +1,95 @@
+"""Text files are read once, and only as far as a query needs them where no type can change."""
+
+import json
+
+import pyarrow as pa
+import pytest
+
+from turbine import dataframe as tdf
+from turbine.cli import main
+from turbine.formats import FileError, blocks
+from turbine.formats.csv import pieces
+from turbine.formats.json import documents
+
+ROWS = [{"id": n, "name": f"n{n}", "share": n + 0.5} for n in range(3000)]
+each_format = pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
+
+
+@pytest.fixture
+def bytes_read(monkeypatch):
+    """A list of the sizes that were read, in pieces of 500 bytes."""
+    sizes, fill = [], blocks.BlockReader.fill
+
+    def counting(reader, size):
+        before = len(reader.block)
+        fill(reader, size)
+        sizes.append(len(reader.block) - before)
+
+    monkeypatch.setattr(blocks.BlockReader, "fill", counting)
+    monkeypatch.setattr(pieces, "_PIECE_BYTES", 500)
+    monkeypatch.setattr(documents, "_PIECE_BYTES", 500)
+    monkeypatch.setattr(pa, "cpu_count", lambda: 2)
+    return sizes
+
+
+def save(path, rows):
+    if path.suffix == ".csv":
+        lines = [",".join(map(str, cells)) for cells in (rows[0], *(r.values() for r in rows))]
+    else:
+        lines = map(json.dumps, rows)
+    path.write_text("\n".join(lines))
+    return path
+
+
+def run(query, path, **options):
+    read = tdf.read_csv if path.suffix == ".csv" else tdf.read_json
+    return tdf.sql(query, t=read(path, **options)).collect().to_pylist()
+
+
+@each_format
+def test_a_query_reads_a_file_once(tmp_path, bytes_read, suffix):
+    path = save(tmp_path / f"a{suffix}", ROWS)
+    query = "SELECT sum(t.id) AS total, max(name) AS last FROM t ORDER BY total"
+    assert run(query, path) == [{"total": 2999 * 1500, "last": "n999"}]
+    assert 1 <= sum(bytes_read) / path.stat().st_size < 1.05
+
+
+@each_format
+def test_a_limit_reads_only_the_start_if_the_types_are_settled(
+    tmp_path, bytes_read, suffix, monkeypatch, capsys
+):
+    monkeypatch.setattr("turbine.formats.combining._BATCH_ROWS", 1)
+    path = save(tmp_path / f"a{suffix}", ROWS)
+    found = run("SELECT id, name FROM t LIMIT 2", path, types="id:i32")
+    assert found == [{"id": 0, "name": "n0"}, {"id": 1, "name": "n1"}]
+    assert main(["SELECT name FROM t LIMIT 1", "--input", str(path), "--run"]) == 0
+    assert capsys.readouterr().out == "name\nn0\n"
+    assert sum(bytes_read) < path.stat().st_size / 3
+
+
+@each_format
+def test_a_limit_does_not_change_a_type(tmp_path, bytes_read, suffix):
+    path = save(tmp_path / f"a{suffix}", [*ROWS, {"id": 0.5, "name": "x", "share": 1}])
+    assert repr(run("SELECT id FROM t LIMIT 1", path)) == "[{'id': 0.0}]"
+
+
+@each_format
+def test_a_streamed_file_still_refuses_a_late_value(tmp_path, bytes_read, suffix):
+    path = save(tmp_path / f"a{suffix}", [*ROWS, {"id": 2**40, "name": "x", "share": 1}])
+    with pytest.raises(FileError, match=rf"a\{suffix}: .*1099511627776"):
+        run("SELECT sum(id) FROM t", path, types="id:i32")
+
+
+@each_format
+def test_streamed_files_have_their_folder_keys(tmp_path, bytes_read, suffix):
+    for key, rows in enumerate([ROWS[:200], ROWS[200:300]]):
+        (tmp_path / f"k={key}").mkdir()
+        save(tmp_path / f"k={key}" / f"a{suffix}", rows)
+    found = run("SELECT k, name FROM t", tmp_path / "*" / f"a{suffix}")
+    assert found == [{"k": n // 200, "name": f"n{n}"} for n in range(300)]
+
+
+def test_a_late_field_comes_before_an_alias_as_an_early_one_does(tmp_path, bytes_read):
+    path = save(tmp_path / "a.jsonl", [*ROWS[:100], {"id": -1, "late": 7}])
+    assert run("SELECT id AS late FROM t WHERE late = 7", path) == [{"late": -1}]
+    assert run("SELECT * FROM t WHERE id < 0", path)[0]["late"] == 7
