@@ -21,11 +21,9 @@ from turbine import windowing as win
 from turbine.streaming import origins
 from turbine.streaming.checkpoints import checkpoint
 from turbine.streaming.invoker import FromPartition
-from turbine.streaming.kafka import output
 from turbine.streaming.outages import Backoff
 from turbine.streaming.processor import Processor
 from turbine.streaming.subscription import Subscription
-from turbine.streaming.transport import OutgoingMessages
 from turbine.windowing import times, watermark
 from turbine.windowing.watermark import Probe
 
@@ -263,20 +261,21 @@ class World:
         rows = self.inputs[partition][self.passed[partition] :][:count]
         self.passed[partition] += len(rows)
         run = origins.OriginRun(((7, 0), (partition, len(self.inputs))), 0, len(rows))
-        values = pa.array([b"k"] * len(rows), pa.large_binary())
-        keys = values if self.case.hop == "keyed" else None
-        produced = output._arguments("topic", OutgoingMessages(values, [run], keys))
-        for n, ((key, time, _), (_, _, *rest)) in enumerate(zip(rows, produced, strict=True)):
-            headers = rest[-1] if rest else None
+        has_keys = self.case.hop == "keyed"
+        every = origins.label_interval(run, has_keys=has_keys)
+        for n, (key, time, _) in enumerate(rows):
+            is_labelled = n % every == 0 or n == len(rows) - 1
             # Messages with no key stick to a partition for a while.
-            target = key if keys else (n * 2 >= len(rows))
-            self.logs[target % 2].append((key, time, headers))
+            target = key if has_keys else (n * 2 >= len(rows))
+            self.logs[target % 2].append((key, time, is_labelled and origins.encode(run.origin)))
 
     def _read(self, partition, count, draw):
         log, start = self.logs[partition], self.read[partition]
-        keys, row_times, headers = zip(*log[start : start + count], strict=True)
+        keys, row_times, found = zip(*log[start : start + count], strict=True)
         offsets, labels = np.arange(start, start + len(keys)), origins.OriginLabels()
-        labels.add(offsets, headers, lambda pairs: pairs[0][1])
+        for offset, label in enumerate(found, start):
+            if label:
+                labels.add(offset, offset, label)
         batch = pa.record_batch({"k": keys, "t": row_times, "_kafka_offset": offsets})
         self.processor._apply(
             FromPartition(partition, len(log) - start, labels.take(offsets), batch)

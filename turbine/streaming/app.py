@@ -155,21 +155,26 @@ class Turbine:
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(self._end_run)
             cleanup.enter_context(loop.stopping_on_signals(self._stopping))
-            consumers = self._start(cleanup)
+            transport, consumer_class = self._connect()
+            cleanup.callback(transport.close)
+            consumers = self._start(transport, consumer_class, cleanup)
             if self._endpoint:
                 cleanup.enter_context(monitoring.prometheus_endpoint(*self._endpoint, self._counts))
             cleanup.enter_context(monitoring.status_line(self.metrics))
             cleanup.enter_context(loop.watching_lag(consumers))
-            loop.run(consumers, self._stopping, until_end=until_end)
+            loop.run(consumers, self._stopping, transport.wait, until_end=until_end)
 
-    def _start(self, cleanup: contextlib.ExitStack) -> "list[Consumer]":
+    def _start(
+        self,
+        transport: Any,
+        consumer_class: "Callable[..., Consumer]",
+        cleanup: contextlib.ExitStack,
+    ) -> "list[Consumer]":
         """Make a consumer for each subscription, and register its closing with `cleanup`."""
         from turbine.streaming.checkpoints.store import StateFolder, check_same_script
         from turbine.streaming.consumer import ConsumerContext
 
-        (transport, consumer_class), consumers = self._connect(), []
-        cleanup.callback(transport.close)
-        backoff = Backoff(self._stopping)
+        consumers, backoff = [], Backoff(self._stopping)
         for topic in {topic for each in self._subscriptions.values() for topic in each.outputs}:
             transport.sink(topic)  # this may create a topic that another subscription reads
         for identity, subscription in self._subscriptions.items():

@@ -26,7 +26,13 @@ class AvroDecoder:
         )
 
     def decode(self, messages: Messages) -> DecodedBatch:
-        columns, kept, rejected = self._decoder.decode(messages.values, messages.headers)
+        headers = messages.headers and [
+            [(name.decode(errors="replace"), value) for name, value in pairs or ()]
+            for pairs in messages.headers.to_pylist()
+        ]
+        columns, kept, rejected = self._decoder.decode(
+            pa.array(messages.values, pa.large_binary()).to_pylist(), headers
+        )
         self.types = self._decoder.types
         skipped = len(messages.values) - len(kept) - len(rejected)
         return DecodedBatch(with_metadata(columns, messages, kept), rejected, skipped)

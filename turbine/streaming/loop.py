@@ -6,7 +6,7 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from turbine.errors import TurbineError
@@ -15,12 +15,20 @@ from turbine.streaming.origins import MAX_HOLD_SECONDS
 from turbine.streaming.outages import StoppedError
 
 _log = logging.getLogger("turbine")
-_IDLE_SECONDS = 0.01  # how long to sleep after a round in which nothing was read
 _STUCK_SECONDS = 1.0  # after the loop is blocked for this long, another thread updates the lag
 
 
-def run(consumers: Sequence[Consumer], stopping: threading.Event, *, until_end: bool) -> None:
-    """Step the consumers until `stopping` is set or, with `until_end`, until all have finished."""
+def run(
+    consumers: Sequence[Consumer],
+    stopping: threading.Event,
+    wait: Callable[[], None],
+    *,
+    until_end: bool,
+) -> None:
+    """Step the consumers until `stopping` is set or, with `until_end`, until all have finished.
+
+    `wait` sleeps briefly, and is called after a round in which nothing was read.
+    """
     # For each consumer, the consumers that write the topic which it reads.
     feeders = {
         consumer: [c for c in consumers if consumer.subscription.topic in c.subscription.outputs]
@@ -44,7 +52,7 @@ def run(consumers: Sequence[Consumer], stopping: threading.Event, *, until_end: 
                 _log.warning("%s stopped during an outage: %s", consumer.subscription, error)
                 return
         if not has_read:
-            stopping.wait(_IDLE_SECONDS)
+            wait()
 
 
 def _is_ahead(consumer: Consumer, others: Sequence[Consumer]) -> bool:

@@ -1,7 +1,7 @@
 """Messages as they are read from a topic, and the `_kafka_` columns that describe them."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,27 +18,26 @@ TIME, PARTITION, OFFSET, KEY = "_kafka_ts_ms", "_kafka_partition", "_kafka_offse
 METADATA = (TIME, PARTITION, OFFSET, KEY)
 HEADERS = "_kafka_headers"
 
-Headers: TypeAlias = list[tuple[str, bytes | None]]
-
 
 class Messages(NamedTuple):
     """Consecutive messages of one partition."""
 
     partition: int
     offsets: Numbers
-    values: Sequence[Any]  # bytes, or None for a tombstone
+    values: pa.Array | Sequence[Any]  # bytes, with a null for a tombstone
     # These two are None for a file, whose lines carry the time and the key as fields.
     times: pa.Array | None = None
     keys: pa.Array | None = None
     # If set, this holds one message, which is too long to read whole, and this is the reason to
     # reject it with.
     refusal: str | None = None
-    headers: Sequence[Headers | None] | None = None  # None unless headers were read
+    headers: pa.MapArray | None = None  # of `large_binary` names and values, if they were read
     origins: Origins | None = None  # None unless Turbine wrote the messages
 
     def payload(self, position: int) -> bytes:
         """Return the bytes of a message, without the line ending if it came from a file."""
-        value: bytes = self.values[position] or b""
+        found = self.values[position]
+        value: bytes = (found.as_py() if isinstance(found, pa.Scalar) else found) or b""
         return value.rstrip(b"\r\n") if self.times is None else value
 
 

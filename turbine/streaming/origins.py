@@ -10,8 +10,7 @@ import functools
 import itertools
 import re
 import zlib
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +19,6 @@ import pyarrow.compute as pc
 from turbine.formats.json.writing import as_lines
 from turbine.runtime.group_state import Numbers
 from turbine.windowing.watermark import UNKNOWN_ORIGIN, Origin
-
-T = TypeVar("T")
 
 HEADER = "turbine"  # the name of the Kafka header that holds the origin
 # A file has no headers, so there the origin is the last field of the line.
@@ -77,6 +74,16 @@ class OriginRun(NamedTuple):
     stop: int
 
 
+def label_interval(run: OriginRun, *, has_keys: bool) -> int:
+    """Return n, where one in n of a run's messages is labelled, as well as the last.
+
+    Messages with keys are scattered over the partitions, so each needs its own label. So do
+    revisions, which a reader must never mistake for other messages.
+    """
+    is_short = run.stop - run.start <= 2 * LABEL_EVERY
+    return 1 if has_keys or is_short or is_revised(run.origin) else LABEL_EVERY
+
+
 class Origins(NamedTuple):
     """The origins of some messages, as the first offset and the origin of each run of them."""
 
@@ -112,22 +119,13 @@ class OriginLabels:
         self._every = every
         self._spans: list[_Span] = []
 
-    def add(
-        self, offsets: Numbers, carriers: Sequence[T], label: Callable[[T], bytes | None]
-    ) -> None:
-        """Record the labels of some messages.
-
-        `carriers` has an item for each message, such as its headers, and `label` extracts the
-        label from an item.
-        """
-        stop, numbers = 0, offsets.tolist()
-        for carrier, run in itertools.groupby(carriers):
-            start, stop = stop, stop + len(list(run))
-            if carrier and (origin := parse(label(carrier))):
-                first, before = numbers[start], self._spans[-1] if self._spans else None
-                if before and before.origin == origin and first - before.last <= self._every:
-                    first = self._spans.pop().first
-                self._spans.append(_Span(first, numbers[stop - 1], origin))
+    def add(self, first: int, last: int, label: bytes) -> None:
+        """Record that the messages from one offset to another have the origin in this label."""
+        if origin := parse(label):
+            before = self._spans[-1] if self._spans else None
+            if before and before.origin == origin and first - before.last <= self._every:
+                first = self._spans.pop().first
+            self._spans.append(_Span(first, last, origin))
 
     def take(self, offsets: Numbers) -> Origins | None:
         """Return the origins of the messages at these offsets, and forget their labels.
@@ -159,6 +157,8 @@ def split_lines(lines: list[bytes], offsets: Numbers) -> tuple[list[bytes], Orig
         return lines, None
     found = [re.fullmatch(rb'(.*)%b([\d/,]+)"}\s*' % _FIELD, line) for line in lines]
     labels = OriginLabels(every=1)
-    labels.add(offsets, [match and match[2] for match in found], lambda label: label)
+    for offset, match in zip(offsets.tolist(), found, strict=True):
+        if match:
+            labels.add(offset, offset, match[2])
     bare = [match[1] + b"}" if match else line for match, line in zip(found, lines, strict=True)]
     return bare, labels.take(offsets)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 import pyarrow as pa
 
 from turbine.streaming.checkpoints.checkpoint import Undelivered
-from turbine.streaming.messages import Headers, Messages
+from turbine.streaming.messages import Messages
 from turbine.streaming.origins import OriginRun
 
 Offsets: TypeAlias = dict[int, int]  # by partition; a file counts bytes, and Kafka counts messages
@@ -47,11 +47,11 @@ class TopicSource(Protocol):
 class OutgoingMessages(NamedTuple):
     """Messages to write, as columns. A column is None if no message has a value for it."""
 
-    values: pa.LargeBinaryArray  # never null
+    values: pa.LargeBinaryArray  # on Kafka, a null is a tombstone
     runs: Sequence[OriginRun] = ()  # the messages' origins
     keys: pa.LargeBinaryArray | None = None
-    times: Sequence[int | None] | None = None
-    headers: Sequence[Headers | None] | None = None
+    times: pa.Int64Array | None = None  # never null; 0 stands for the time of sending
+    headers: pa.MapArray | None = None  # of `large_binary` names and values
     # If true, messages with a null key all go to one partition, as those with any other key do. If
     # false, they may go to any partition.
     is_null_a_key: bool = False

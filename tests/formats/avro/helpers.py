@@ -56,6 +56,7 @@ def decoder(registry, schema=None, types=None, topic="in"):
 
     def decode(values, headers=None):
         times, keys = pa.nulls(len(values), pa.int64()), pa.nulls(len(values), pa.binary())
+        headers = headers and pa.array(headers, pa.map_(pa.large_binary(), pa.large_binary()))
         messages = Messages(0, np.arange(len(values)), values, times, keys, headers=headers)
         batch, rejected, _ = inner.decode(messages)
         batch.validate(full=True)

@@ -5,13 +5,13 @@ import threading
 import time
 
 import pytest
-from confluent_kafka import KafkaError, Producer, TopicPartition
+from confluent_kafka import KafkaError, TopicPartition
 
 import turbine
 from tests.streaming.helpers import lines, ranking, running, wait_until
 from tests.streaming.kafka.conftest import needs_real_kafka, needs_the_mock
 from tests.streaming.kafka.jobs import copy_x, counting, ranked
-from turbine.streaming.kafka import output
+from turbine.streaming.kafka.librdkafka import library
 
 
 @needs_real_kafka
@@ -43,13 +43,13 @@ def test_a_broker_that_is_killed_at_work(job):
 def before_the_first(call, fault, monkeypatch):
     """Has a fault strike an app's producer just before it first makes a call."""
 
-    def faulty(self, *args):
+    def faulty(*args):
         if faults:
             faults.pop()()
-        return getattr(Producer, call)(self, *args)
+        return original(*args)
 
-    faults = [fault]
-    monkeypatch.setattr(output, "Producer", type("Faulty", (Producer,), {call: faulty}))
+    faults, original = [fault], getattr(library.load(), call)
+    monkeypatch.setattr(library.load(), call, faulty)
     return faults
 
 

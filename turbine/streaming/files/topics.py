@@ -6,6 +6,7 @@ import logging
 import math
 import os
 import re
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
@@ -30,6 +31,7 @@ _log = logging.getLogger("turbine")
 MAX_LINE_BYTES = 1 << 24
 
 _SHOWN_BYTES = 1024  # how much of a line that is too long is kept in its rejection
+_IDLE_SECONDS = 0.01
 _BLOCK_BYTES, _MAX_BATCH_BYTES = 1 << 16, 1 << 26
 
 
@@ -59,6 +61,10 @@ class FileTransport:
             path.touch()
         self._written.add(topic)
         return FileSink(path)
+
+    def wait(self) -> None:
+        """Sleep until it is time to look for new lines."""
+        time.sleep(_IDLE_SECONDS)
 
     def close(self) -> None:
         pass

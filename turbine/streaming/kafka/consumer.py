@@ -87,6 +87,9 @@ class KafkaConsumer(Consumer):
 
     def step(self, *, may_read: bool) -> bool:
         self._member.poll()
+        self._transport.run_callbacks()
+        if self._transactions:
+            self._transactions.run_callbacks()
         has_read = False
         try:
             if not self._member.has_joined:

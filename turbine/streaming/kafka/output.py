@@ -3,32 +3,25 @@
 import contextlib
 import itertools
 import logging
-import operator
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Message, Producer
+from confluent_kafka import KafkaError, KafkaException
 
 from turbine.arrow.arrays import byte_count
 from turbine.errors import TurbineError
-from turbine.streaming import origins
 from turbine.streaming.checkpoints.checkpoint import Undelivered
 from turbine.streaming.kafka.clients import TIMEOUT_SECONDS, Clients, is_retriable
-from turbine.streaming.messages import Headers
-from turbine.streaming.origins import OriginRun
+from turbine.streaming.kafka.librdkafka.producer import LibraryProducer
 from turbine.streaming.transport import OutgoingMessages
-
-T = TypeVar("T")
 
 _log = logging.getLogger("turbine.kafka")
 # This partitioner matches that of the Java client.
-_DEFAULTS = {"partitioner": "murmur2_random", "linger.ms": 20}
+_DEFAULTS = {"partitioner": "murmur2_random", "linger.ms": 5}
 # librdkafka's default size limit, and the overhead that it adds to a message.
 _MAX_BYTES, _FRAMING_BYTES = 1_000_000, 200
-# With these arguments, `produce` chooses the partition and the timestamp itself.
-_ANY_PARTITION, _NOW = -1, 0
 
 
 def _with_advice(problem: TurbineError, cause: KafkaError) -> TurbineError:
@@ -46,99 +39,6 @@ def _is_permanent(error: KafkaError) -> bool:
     return not (is_retriable(error) or error.fatal() or error.code() == KafkaError._FATAL)
 
 
-@contextlib.contextmanager
-def _serving_callbacks() -> Iterator[None]:
-    """Recover the `KafkaException` that is hidden in a `SystemError`.
-
-    confluent-kafka goes on running callbacks after it has raised a fatal error, and Python reports
-    that as a `SystemError`.
-    """
-    try:
-        yield
-    except SystemError as error:
-        first: BaseException = error
-        while first.__cause__:
-            first = first.__cause__
-        if isinstance(first, KafkaException):
-            raise KafkaException(*first.args) from None
-        raise KafkaException(KafkaError(KafkaError._FATAL, str(first), fatal=True)) from None
-
-
-def _call_with_timeout(call: Callable[..., None], *args: Any) -> None:
-    """Make a transactional call on a thread, and abandon it if it overruns its timeout.
-
-    librdkafka can wait for ever for a coordinator that has gone. The next producer fences this one.
-    """
-
-    def run() -> None:
-        try:
-            with _serving_callbacks():
-                call(*args, TIMEOUT_SECONDS)
-        except BaseException as error:
-            failures.append(error)
-
-    failures: list[BaseException] = []
-    thread = threading.Thread(target=run, name="turbine-transaction", daemon=True)
-    thread.start()
-    thread.join(2 * TIMEOUT_SECONDS)
-    if thread.is_alive():
-        raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the coordinator did not answer"))
-    if failures:
-        raise failures.pop()
-
-
-def _arguments(topic: str, messages: OutgoingMessages) -> Iterator[tuple[Any, ...]]:
-    """Return each message's arguments for `produce`, by position, as keywords double its cost.
-
-    They are the topic, value, key, partition, two aliases of the callback, timestamp and headers.
-    """
-    _, runs, _, times, headers, is_null_a_key = messages
-    values = messages.values.to_pylist()
-    keys = None if messages.keys is None else messages.keys.to_pylist()
-    topics, none = itertools.repeat(topic), itertools.repeat(None)
-    # Leave out unused arguments, as even a None has a cost.
-    if runs and not (keys or times or headers):
-        other_arguments = (
-            _labels(run, (None, _ANY_PARTITION, None, None, _NOW, _label(run)), ()) for run in runs
-        )
-        return map(
-            operator.add, zip(topics, values, strict=False), itertools.chain(*other_arguments)
-        )
-    partitions: Iterable[int] = itertools.repeat(_ANY_PARTITION)
-    if is_null_a_key and keys and None in keys:  # the partitioner would scatter null keys
-        partitions = (0 if key is None else _ANY_PARTITION for key in keys)
-    labels: Iterable[Headers | None] = none
-    if runs:
-        labels = itertools.chain(
-            *(_labels(run, _label(run), None, to_all=bool(keys)) for run in runs)
-        )
-    if headers:
-        pairs = zip(headers, labels, strict=False)
-        labels = ([*(own or ()), *(label or ())] or None for own, label in pairs)
-    stamps = (time or _NOW for time in times) if times else itertools.repeat(_NOW)
-    return zip(topics, values, keys or none, partitions, none, none, stamps, labels, strict=False)
-
-
-def _label(run: OriginRun) -> Headers:
-    """Return the header that labels a message with the origin of its run."""
-    return [(origins.HEADER, origins.encode(run.origin))]
-
-
-def _labels(run: OriginRun, labelled: T, unlabelled: T, *, to_all: bool = False) -> list[T]:
-    """Return an item for each message: `labelled` if it carries its origin, else `unlabelled`.
-
-    In a long run, only one in `LABEL_EVERY` messages and the last carry it, unless `to_all` is set
-    or the messages are revisions.
-    """
-    count, every = run.stop - run.start, origins.LABEL_EVERY
-    if to_all or count <= 2 * every or origins.is_revised(run.origin):
-        return [labelled] * count
-    labels = [unlabelled] * count
-    labels[::every] = [labelled] * -(-count // every)
-    labels[-1] = labelled
-    return labels
-
-
 class CheckedProducer:
     """A Kafka producer that raises if any of its messages could not be delivered."""
 
@@ -150,18 +50,13 @@ class CheckedProducer:
         self.cause: KafkaError | None = None  # the error behind the first failure
         # Always empty, as only `Transactions` holds messages back.
         self.held_bytes: dict[str, int] = {}
-        fixed: dict[str, Any] = {"enable.idempotence": True, "delivery.report.only.error": True}
+        fixed: dict[str, Any] = {"enable.idempotence": True}
         # No timeout, so that messages wait for an outage to end.
         waiting = {"message.timeout.ms": 0}
         if transactional_id:
             fixed["transactional.id"] = transactional_id
             waiting = {"transaction.timeout.ms": 30_000}
-        self.producer = clients.make(
-            Producer, _DEFAULTS | waiting, fixed | {"on_delivery": self._on_delivery_error}
-        )
-
-    def _on_delivery_error(self, error: KafkaError, message: Message) -> None:
-        self._fail(message.topic(), error)
+        self.producer = clients.make(LibraryProducer, _DEFAULTS | waiting, fixed)
 
     def _fail(self, topic: str | None, cause: KafkaError) -> TurbineError:
         """Record a failure to write unless one came before it, and return the first."""
@@ -171,27 +66,27 @@ class CheckedProducer:
         return self._failure
 
     def write(self, topic: str, messages: OutgoingMessages) -> None:
-        produce = self.producer.produce
         try:
-            for arguments in _arguments(topic, messages):
-                try:
-                    produce(*arguments)
-                except BufferError:
-                    self.drain()
-                    produce(*arguments)
+            self.producer.produce(topic, messages, make_room=self.drain)
         except KafkaException as error:
+            self._note_failed_delivery()
             raise self._fail(topic, error.args[0]) from None
+
+    def _note_failed_delivery(self) -> None:
+        if failed := self.producer.failed_delivery:
+            self._fail(*failed)
 
     def drain(self) -> None:
         """Wait until every message is acknowledged. Raise if one fails or the app stops first."""
         for attempt in itertools.count(1):
             try:
-                with _serving_callbacks():
-                    waiting = 0 if self._failure else self.producer.flush(TIMEOUT_SECONDS)
+                waiting = 0 if self._failure else self.producer.flush(TIMEOUT_SECONDS)
             except KafkaException as error:  # `flush` raises only for fatal errors
+                self._note_failed_delivery()
                 self.cause = self.cause or error.args[0]
                 raise self._failure or self._clients.error("cannot write", error) from None
-            if waiting and self._stopping.is_set():
+            self._note_failed_delivery()
+            if waiting and self._stopping.is_set() and not self._failure:
                 self._failure = TurbineError(
                     f"stopped with {waiting:,} messages unsent; the next run sends them"
                 )
@@ -203,10 +98,7 @@ class CheckedProducer:
                 _log.warning("waiting for Kafka to acknowledge %d messages", waiting)
 
     def close(self) -> None:
-        self.producer.purge()
-        # The producer's callback refers to this object. Breaking the cycle ends its threads at
-        # once.
-        del self.producer
+        self.producer.close()
 
 
 class Transactions:
@@ -233,6 +125,11 @@ class Transactions:
     def drain(self) -> None:
         """Do nothing, since nothing is sent before `commit`."""
 
+    def run_callbacks(self) -> None:
+        """Serve the producer's logs and statistics, which would otherwise pile up."""
+        if self._writer:
+            self._writer.producer.poll()
+
     def connect(self) -> None:
         """Start a producer, which ends any transaction that this worker's last one left open."""
         if self._writer is None:
@@ -247,7 +144,7 @@ class Transactions:
         """Make a transactional call, and repeat it after a retriable error to resume its work."""
         while True:
             try:
-                return _call_with_timeout(call, *args)
+                return call(*args, TIMEOUT_SECONDS)
             except KafkaException as error:
                 if not error.args[0].retriable() or self._stopping.is_set():
                     raise
@@ -279,7 +176,7 @@ class Transactions:
         except (KafkaException, TurbineError) as error:
             # Abort at once, as an open transaction blocks every reader of committed output.
             with contextlib.suppress(KafkaException):
-                _call_with_timeout(producer.abort_transaction)
+                producer.abort_transaction(TIMEOUT_SECONDS)
             if isinstance(error, TurbineError):
                 raise
             if _is_permanent(error.args[0]):

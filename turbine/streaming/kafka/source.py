@@ -1,18 +1,17 @@
 """Reads some partitions of a Kafka topic from given positions."""
 
-import itertools
 import logging
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+from confluent_kafka import KafkaError, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
-from turbine.streaming.kafka.buffer import PartitionBuffer
-from turbine.streaming.kafka.clients import CONSUMER_SETTINGS, is_retriable
+from turbine.streaming.kafka.clients import is_retriable
+from turbine.streaming.kafka.librdkafka.consumer import FetchEvent
 from turbine.streaming.kafka.order import TimeOrder
 from turbine.streaming.kafka.topics import KafkaTransport
 from turbine.streaming.messages import Messages
@@ -20,22 +19,14 @@ from turbine.streaming.subscription import Subscription
 from turbine.streaming.transport import EndOffsets, Offsets
 
 _log = logging.getLogger("turbine.kafka")
-_MESSAGES_PER_CALL = 500  # few enough that their objects are freed while still in the CPU's cache
-# How long to wait for a batch to fill, and for one fetch.
-_LINGER_SECONDS, _FETCH_SECONDS = 0.05, 0.005
+_LINGER_SECONDS = 0.05  # the longest that a batch waits to fill
+# Within that limit, batches that are not full are spaced so that they take a tenth of the time. So
+# a few messages are processed at once, while a steady stream makes batches of a useful size.
+_REST_TO_WORK_RATIO = 9
 _TURN_SECONDS = 0.05  # the longest that `poll` keeps checkpoints and other subscriptions waiting
 # How long a check of the topic's id stays valid. A client takes longer than this to switch from a
 # deleted topic to a new one of the same name.
 _TRUSTED_ID_SECONDS = 0.5
-
-_FETCH_SETTINGS = {
-    # Fetching only a little ahead keeps messages in the CPU's cache, which halves their cost.
-    "queued.min.messages": 10_000,
-    "max.partition.fetch.bytes": 1 << 18,
-    "fetch.queue.backoff.ms": 2,
-    "enable.auto.offset.store": False,
-    "session.timeout.ms": 6000,  # unused, but it may not exceed a user's max.poll.interval.ms
-}
 
 
 class PartitionPosition(NamedTuple):
@@ -51,7 +42,7 @@ class TopicReplacedError(Exception):
 
 
 class KafkaSource:
-    """Fetches messages with a client that belongs to no group, and yields them in time order.
+    """Keeps the positions of some partitions, and yields their messages in time order.
 
     A partition whose `stored` position is None is new. `on_gap` is called when messages are gone.
     """
@@ -68,21 +59,18 @@ class KafkaSource:
     ) -> None:
         self._transport, self._clients = transport, transport.clients
         self._topic, self._on_gap = subscription.topic, on_gap
-        self._keeps_headers = subscription.input_format == "avro"
         # The offsets at which to stop reading, once `stop_at` has been called.
         self._limits: Offsets | None = None
-        self._buffers: dict[int, PartitionBuffer] = {}
-        self._paused: set[int] = set()
+        self._rested_at = 0.0  # from when a batch that is not full may be yielded
         # The partitions whose offset the broker has refused.
         self._resets: dict[int, KafkaError] = {}
         self._order = TimeOrder(stored, event_time)
         self._checked_at, self._topic_id = time.monotonic(), transport.find_id(self._topic)
         self.ends = transport.find_ends(self._topic)  # the latest known end offsets
         self.positions = self._start(stored, initial_partitions)
-        # This client joins no group, but librdkafka requires a group's name.
-        fixed = CONSUMER_SETTINGS | {"group.id": group, "auto.offset.reset": "error"}
-        self._consumer = self._clients.make(Consumer, _FETCH_SETTINGS, fixed)
-        self._consumer.incremental_assign(list(map(self._assignment, self.positions)))
+        self._feed = transport.fetchers.open(subscription, self._topic_id, group)
+        self._buffers = self._feed.buffers
+        self._feed.assign(list(map(self._assignment, self.positions)))
 
     def _assignment(self, partition: int) -> TopicPartition:
         """Return where to fetch from. With the epoch, the client detects a truncated log."""
@@ -132,8 +120,18 @@ class KafkaSource:
         return list(self.positions)
 
     def poll(self, batch_size: int) -> Iterator[Messages]:
-        self._fill(batch_size)
-        until = time.monotonic() + _TURN_SECONDS
+        self._feed.fill(batch_size, _TURN_SECONDS)
+        while self._feed.errors:
+            self._handle(self._feed.errors.pop(0))
+        if self._buffers:
+            yield from self._take_batches(batch_size)
+        for partition in self._resets.keys() - self._buffers.keys():
+            self._go_past_gap(partition)
+
+    def _take_batches(self, batch_size: int) -> Iterator[Messages]:
+        """Yield the batches that are ready, for one turn."""
+        started, messages = time.monotonic(), None
+        until = started + _TURN_SECONDS
         while time.monotonic() < until and (partition := self._choose(batch_size)) is not None:
             self._check_id()
             messages = self._buffers[partition].take(batch_size)
@@ -144,22 +142,26 @@ class KafkaSource:
             self._order.note_read(partition)
             self._drop_empty_buffers()
         self._drop_empty_buffers()
-        for partition in self._resets.keys() - self._buffers.keys():
-            self._go_past_gap(partition)
+        if messages:
+            worked = time.monotonic() - started
+            self._rested_at = started + worked + _REST_TO_WORK_RATIO * worked
 
     def _choose(self, batch_size: int) -> int | None:
         """Return the partition to yield a batch from, and pause those that are too far ahead."""
-        opened_by = time.monotonic() - _LINGER_SECONDS
-        ready = [
-            partition
-            for partition, buffer in self._buffers.items()
-            if len(buffer) >= (1 if buffer.opened_at <= opened_by else batch_size)
-        ]
-        lag = self.lag(self._limits or self.ends.readable)
-        chosen = self._order.choose(self._buffers, ready, lag) if ready else None
-        self._pause(
-            {p for p in ready if p in self._order.held and len(self._buffers[p]) >= batch_size}
-        )
+        now, ends = time.monotonic(), self._limits or self.ends.readable
+        ready, full, self._feed.has_backlog = [], set(), False
+        for partition, buffer in self._buffers.items():
+            has_backlog = buffer.end < ends.get(partition, 0)
+            self._feed.has_backlog |= has_backlog
+            is_due = now >= buffer.opened_at + _LINGER_SECONDS
+            if buffer.has_batch(batch_size):
+                full.add(partition)
+            if partition in full or (
+                buffer and (is_due or (now >= self._rested_at and not has_backlog))
+            ):
+                ready.append(partition)
+        chosen = self._order.choose(self._buffers, ready, self.lag(ends)) if ready else None
+        self._feed.hold(full & self._order.held)
         return chosen
 
     def _drop_empty_buffers(self) -> None:
@@ -171,55 +173,12 @@ class KafkaSource:
                 self.positions[partition] = position._replace(offset=end)
             del self._buffers[partition]
 
-    def _fill(self, batch_size: int) -> None:
-        """Fetch until an unpaused partition has a full batch, or no more messages are coming."""
-        until, timeout = time.monotonic() + _LINGER_SECONDS, 0.0
-        while all(
-            len(buffer) < batch_size or p in self._paused for p, buffer in self._buffers.items()
-        ):
-            if not self._fetch(timeout) or time.monotonic() >= until:
-                return
-            timeout = _FETCH_SECONDS
-
-    def _fetch(self, timeout: float) -> bool:
-        """Move a few messages to their buffers, and return whether more may be waiting."""
-        polled = self._consumer.consume(_MESSAGES_PER_CALL, timeout)
-        has_events = any(map(Message.error, polled))
-        messages = [each for each in polled if not each.error()] if has_events else polled
-        for partition, run in itertools.groupby(messages, Message.partition):
-            self._buffer(partition).add(list(run))
-        if has_events:
-            for event in filter(Message.error, polled):
-                self._handle(event)
-        return len(polled) == _MESSAGES_PER_CALL
-
-    def _buffer(self, partition: int) -> PartitionBuffer:
-        if partition not in self._buffers:
-            limit = None if self._limits is None else self._limits[partition]
-            self._buffers[partition] = PartitionBuffer(
-                partition, limit, keeps_headers=self._keeps_headers
-            )
-        return self._buffers[partition]
-
-    def _pause(self, paused: set[int]) -> None:
-        """Stop fetching these partitions, and fetch all the others."""
-        for change, partitions in (
-            (self._consumer.pause, paused - self._paused),
-            (self._consumer.resume, self._paused - paused),
-        ):
-            if partitions:
-                change([TopicPartition(self._topic, partition) for partition in partitions])
-        self._paused = paused
-
-    def _handle(self, event: Any) -> None:
-        """Handle an event from the client: the end of a partition, or an error."""
-        error = event.error()
-        if error.code() == KafkaError._PARTITION_EOF:  # this offset is past any transaction markers
-            self._buffer(event.partition()).mark_fetched_to(event.offset())
-            return
+    def _handle(self, event: FetchEvent) -> None:
+        """Handle an error from the client."""
+        error = event.error
         self._checked_at = 0.0
         if error.code() == KafkaError._AUTO_OFFSET_RESET:
-            self._resets[event.partition()] = error
+            self._resets[event.partition] = error
         elif is_retriable(error):
             problem = self._clients.error(f"reading {self._topic!r} will be retried", error)
             _log.warning("%s", problem)
@@ -244,8 +203,7 @@ class KafkaSource:
         elif (start := min(offset, end)) < offset:
             self._gap(partition, offset, f"its log now ends at {end}")
         self.positions[partition] = PartitionPosition(start, epoch, self._topic_id)
-        self._consumer.incremental_unassign([TopicPartition(self._topic, partition)])
-        self._consumer.incremental_assign([self._assignment(partition)])
+        self._feed.assign([self._assignment(partition)])
 
     def _check_id(self) -> None:
         """Raise if the topic was replaced, as the client would silently keep the old offsets."""
@@ -273,6 +231,7 @@ class KafkaSource:
 
     def stop_at(self, ends: Offsets) -> None:
         self._limits = {partition: at.offset for partition, at in self.positions.items()} | ends
+        self._feed.stop_at(self._limits)
 
     def close(self) -> None:
-        self._consumer.close()
+        self._feed.close()

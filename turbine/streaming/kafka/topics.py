@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -22,39 +22,56 @@ from turbine.streaming.kafka.clients import (
     UnreachableError,
     is_retriable,
 )
+from turbine.streaming.kafka.fetcher import FetcherPool
+from turbine.streaming.kafka.librdkafka import library
 from turbine.streaming.kafka.output import CheckedProducer, KafkaSink
 from turbine.streaming.transport import EndOffsets, Offsets
 from turbine.windowing.times import wall_clock
 
 
 class KafkaTransport:
-    """An app's connection to a cluster: its admin client and its shared producer."""
+    """An app's connection to a cluster: the clients that its subscriptions share."""
 
     name = "kafka"
 
     def __init__(self, brokers: str, config: Mapping[str, Any], stopping: threading.Event) -> None:
+        library.check_version()
         self.clients, self.stopping = Clients(brokers, config), stopping
         self._admin = self.clients.make(AdminClient, {}, {"allow.auto.create.topics": False})
+        self.fetchers = FetcherPool(self.clients)
         self.executor = ThreadPoolExecutor(1, "turbine-kafka")
         self._writer: CheckedProducer | None = None  # all the app's sinks share one producer
         self._has_ids = False  # whether a controller has been seen, which `find_id` needs
 
     def sink(self, topic: str) -> KafkaSink:
         self._writer = self._writer or CheckedProducer(self.clients, self.stopping)
-        # This creates the topic, if the brokers allow that.
-        self.find_partitions(topic, self._writer.producer)
+        self.find_partitions(topic, self._writer.producer.request_topic)
         return KafkaSink(self.clients, self._writer, topic)
 
-    def find_partitions(self, topic: str, client: Any = None) -> list[int]:
-        """Return a topic's partitions, after waiting briefly if it does not exist yet."""
-        client, deadline = client or self._admin, time.monotonic() + TIMEOUT_SECONDS
+    def wait(self) -> None:
+        """Sleep until the consumers may have something to do."""
+        self.fetchers.wait()
+
+    def run_callbacks(self) -> None:
+        """Serve the shared producer's logs and statistics, which would otherwise pile up."""
+        if self._writer:
+            self._writer.producer.poll()
+
+    def find_partitions(
+        self, topic: str, create: Callable[[str, float], None] | None = None
+    ) -> list[int]:
+        """Return a topic's partitions. If it does not exist, call `create` and wait briefly."""
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while True:
-            with self._requesting(client):
-                cluster = client.list_topics(topic, timeout=TIMEOUT_SECONDS)
+            with self._requesting():
+                cluster = self._admin.list_topics(topic, timeout=TIMEOUT_SECONDS)
             found = cluster.topics[topic]
             self._has_ids = self._has_ids or cluster.controller_id in cluster.brokers
             if found.error is None and found.partitions:
                 return sorted(found.partitions)
+            if create:
+                create(topic, TIMEOUT_SECONDS)
+                create, deadline = None, time.monotonic() + TIMEOUT_SECONDS
             # A new topic takes a moment to appear.
             if time.monotonic() > deadline - TIMEOUT_SECONDS / 2:
                 problem = f"cannot use the topic {topic!r} at {self.clients.brokers}"
@@ -70,7 +87,7 @@ class KafkaTransport:
         """
         if not self._has_ids:
             return None
-        with self._requesting(self._admin):
+        with self._requesting():
             asked = TopicCollection([topic])
             answers = self._admin.describe_topics(asked, request_timeout=TIMEOUT_SECONDS)
             return str(answers[topic].result().topic_id)
@@ -83,7 +100,7 @@ class KafkaTransport:
         With `is_stable`, the latest is the last stable offset, where any open transaction starts.
         """
         level = IsolationLevel.READ_COMMITTED if is_stable else IsolationLevel.READ_UNCOMMITTED
-        with self._requesting(self._admin):
+        with self._requesting():
             answers = self._admin.list_offsets(
                 {TopicPartition(topic, partition): which for partition in partitions},
                 isolation_level=level,
@@ -100,19 +117,20 @@ class KafkaTransport:
         return EndOffsets(readable, written, asked_at)
 
     @contextlib.contextmanager
-    def _requesting(self, client: Any) -> Iterator[None]:
+    def _requesting(self) -> Iterator[None]:
         """Turn a `KafkaException` in the block into one of Turbine's errors."""
         try:
             yield
         except KafkaException as error:
-            client.poll(0)  # this runs the error callback, which learns the cause
+            self._admin.poll(0)  # this runs the error callback, which learns the cause
             problem = f"cannot reach Kafka at {self.clients.brokers}"
             failure = self.clients.error(problem, self.clients.last_problem or error)
             raise UnreachableError(failure) if is_retriable(error.args[0]) else failure from None
-        client.poll(0)
+        self._admin.poll(0)
         self.clients.last_problem = ""
 
     def close(self) -> None:
         self.executor.shutdown(wait=False, cancel_futures=True)
+        self.fetchers.close()
         if self._writer:
             self._writer.close()

@@ -1,0 +1,190 @@
+"""A librdkafka producer that takes its messages from Arrow arrays."""
+
+import ctypes
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
+from turbine.arrow import arrays
+from turbine.native import interop
+from turbine.streaming import origins
+from turbine.streaming.kafka.librdkafka import library
+from turbine.streaming.kafka.librdkafka.client import PRODUCER, LibraryClient
+from turbine.streaming.kafka.librdkafka.library import ERROR_TEXT_BYTES, LABEL_NAME, decode
+from turbine.streaming.kafka.librdkafka.producing import (
+    DeliveryFailure,
+    LabelledRows,
+    OutgoingColumns,
+    produce_rows,
+    record_failure,
+)
+from turbine.streaming.transport import OutgoingMessages
+
+_PURGE_EVERYTHING = 3  # `RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT`
+
+
+class LibraryProducer(LibraryClient):
+    """A producer that remembers its first failed delivery. Methods raise `KafkaException`."""
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self._failure = DeliveryFailure()
+        self._topics: dict[str, int] = {}  # each `rd_kafka_topic_t *`, by name
+        self._abandoned_calls: list[threading.Thread] = []
+        super().__init__(PRODUCER, {**settings, "delivery.report.only.error": True})
+
+    def _configure(self, config: int) -> None:
+        super()._configure(config)
+        self._library.conf_set_opaque(config, self._failure.address)
+        self._library.conf_set_dr_msg_cb(config, record_failure.releasing_gil)
+
+    def _topic(self, name: str) -> int:
+        if name not in self._topics:
+            if not (topic := self._library.topic_new(self._handle, name.encode(), None)):
+                library.check_code(self._library.last_error())
+            self._topics[name] = topic
+        return self._topics[name]
+
+    def request_topic(self, topic: str, seconds: float) -> None:
+        """Ask for a topic's metadata, which creates the topic if the brokers allow that."""
+        answer, asked = ctypes.c_void_p(), self._topic(topic)
+        timeout = int(1000 * seconds)
+        if not self._library.metadata(self._handle, False, asked, ctypes.byref(answer), timeout):
+            self._library.metadata_destroy(answer)
+
+    def produce(
+        self, topic: str, messages: OutgoingMessages, make_room: Callable[[], None]
+    ) -> None:
+        """Queue messages in order, and call `make_room` whenever the queue is full."""
+        columns = self._describe(topic, messages)
+        for run in messages.runs or [origins.OriginRun((), 0, len(messages.values))]:
+            label = ctypes.create_string_buffer(origins.encode(run.origin))
+            every = origins.label_interval(run, has_keys=messages.keys is not None)
+            name, text = map(ctypes.addressof, (LABEL_NAME, label))
+            rows = LabelledRows(run.start, run.stop, every if run.origin else 0, name, text)
+            row, waited_at = run.start, None
+            while (row := produce_rows(columns, rows, row)) < run.stop:
+                if columns.error != KafkaError._QUEUE_FULL or row == waited_at:
+                    raise KafkaException(self._fatal_error() or KafkaError(columns.error))
+                make_room()
+                waited_at = row
+
+    def _describe(self, topic: str, messages: OutgoingMessages) -> OutgoingColumns:
+        """Describe messages to `produce_rows`. They own the memory that the result points to."""
+        columns = OutgoingColumns(
+            self._library.for_routines,
+            self._handle,
+            self._topic(topic),
+            interop.describe(messages.values),
+            messages.is_null_a_key,
+        )
+        if messages.keys is not None:
+            columns.keys = interop.describe(messages.keys)
+        if messages.times is not None:
+            columns.times = arrays.address(messages.times)
+        if messages.headers is not None:
+            columns.header_offsets = arrays.address(messages.headers.offsets)
+            columns.header_names = interop.describe(messages.headers.keys)
+            columns.header_values = interop.describe(messages.headers.items)
+        return columns
+
+    def poll(self) -> None:
+        """Run the callbacks that are due."""
+        self._library.poll(self._handle, 0)
+        self.raise_callback_error()
+
+    def flush(self, seconds: float) -> int:
+        """Wait for every message to be delivered or to fail, and return about how many are left."""
+        has_timed_out = self._library.flush(self._handle, int(1000 * seconds))
+        self.raise_callback_error()
+        if error := self._fatal_error():
+            raise KafkaException(error)
+        return max(1, self._library.outq_len(self._handle)) if has_timed_out else 0
+
+    @property
+    def failed_delivery(self) -> tuple[str, KafkaError] | None:
+        """The topic and the error of the first message that was reported as undelivered."""
+        if not self._failure.error:
+            return None
+        topic = decode(self._library.topic_name(self._failure.topic))
+        return topic, KafkaError(self._failure.error)
+
+    def _fatal_error(self) -> KafkaError | None:
+        reason = ctypes.create_string_buffer(ERROR_TEXT_BYTES)
+        code = self._library.fatal_error(self._handle, reason, len(reason))
+        return KafkaError(code, decode(reason.value), fatal=True) if code else None
+
+    # Transactions
+
+    def init_transactions(self, seconds: float) -> None:
+        self._call_on_thread(self._library.init_transactions, seconds)
+
+    def begin_transaction(self) -> None:
+        library.check_error(self._library.begin_transaction(self._handle))
+
+    def send_offsets_to_transaction(
+        self, offsets: Iterable[TopicPartition], generation: bytes, seconds: float
+    ) -> None:
+        """Add offsets to the transaction. `generation` is a consumer's group metadata, as bytes."""
+
+        def send(handle: int, timeout: int) -> Any:
+            group = ctypes.c_void_p()
+            read = self._library.consumer_group_metadata_read
+            library.check_error(read(ctypes.byref(group), generation, len(generation)))
+            try:
+                with library.partition_list(offsets) as entries:
+                    return self._library.send_offsets_to_transaction(
+                        handle, entries, group, timeout
+                    )
+            finally:
+                self._library.consumer_group_metadata_destroy(group)
+
+        self._call_on_thread(send, seconds)
+
+    def commit_transaction(self, seconds: float) -> None:
+        self._call_on_thread(self._library.commit_transaction, seconds)
+
+    def abort_transaction(self, seconds: float) -> None:
+        self._call_on_thread(self._library.abort_transaction, seconds)
+
+    def _call_on_thread(self, call: Callable[[int, int], Any], seconds: float) -> None:
+        """Make a transactional call on a thread, and abandon it if it overruns its timeout.
+
+        librdkafka can wait for ever for a coordinator that has gone. The next producer fences this.
+        """
+
+        def run() -> None:
+            try:
+                library.check_error(call(self._handle, int(1000 * seconds)))
+            except BaseException as error:
+                failures.append(error)
+
+        failures: list[BaseException] = []
+        thread = threading.Thread(target=run, name="turbine-transaction", daemon=True)
+        self._abandoned_calls.append(thread)  # an interrupt may abandon it too
+        thread.start()
+        thread.join(2 * seconds)
+        if thread.is_alive():
+            raise KafkaException(
+                KafkaError(KafkaError._TIMED_OUT, "the coordinator did not answer")
+            )
+        self._abandoned_calls.pop()
+        if failures:
+            raise failures.pop()
+
+    def close(self) -> None:
+        """Drop any unsent messages, and free the client once no abandoned call is using it."""
+        self._library.purge(self._handle, _PURGE_EVERYTHING)
+        if self._abandoned_calls:
+            threading.Thread(target=self._free, name="turbine-transaction", daemon=True).start()
+        else:
+            self._free()
+
+    def _free(self) -> None:
+        for thread in self._abandoned_calls:
+            if thread.is_alive():
+                thread.join()
+        while self._topics:
+            self._library.topic_destroy(self._topics.popitem()[1])
+        super().close()
