@@ -26,6 +26,7 @@ from turbine.ir.ops import FALSE, TRUE, Op
 from turbine.ir.values import Value
 from turbine.udfs.declaration import Declaration
 from turbine.udfs.methods import attribute_names
+from turbine.udfs.translation.containers import Fields
 from turbine.udfs.translation.dynamic import (
     KINDS,
     Case,
@@ -35,7 +36,7 @@ from turbine.udfs.translation.dynamic import (
     choose,
     has_text,
 )
-from turbine.udfs.translation.translator import Fields, Translator
+from turbine.udfs.translation.translator import Translator
 
 Kinds = tuple[frozenset[DType], ...]  # the types that each field, or each argument, may have
 

@@ -8,24 +8,30 @@ import enum
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType, MethodType, ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
-from turbine.dtypes import BOOL, F64, NULL, STR
+from turbine.dtypes import BOOL, NULL, STR
 from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, Op
 from turbine.ir.values import Value
 from turbine.udfs.translation import text
 from turbine.udfs.translation.assumptions import MISSING, Assumptions
 from turbine.udfs.translation.code import ParsedFunction, parse_function, without_wrapping
+from turbine.udfs.translation.containers import (
+    ContainerReader,
+    Fields,
+    SetLiteral,
+    describe,
+    is_dict,
+)
 from turbine.udfs.translation.dicts import ConstantDict
 from turbine.udfs.translation.dynamic import (
     PATH_DEPENDENT,
     Dynamic,
     NotCompilableError,
     as_constant,
-    choose,
     each_case,
     has_text,
     lift,
@@ -34,32 +40,13 @@ from turbine.udfs.translation.flow import RETURN, Exits, Flow, Path, Scope
 from turbine.udfs.translation.library import IN_PYTHON, RULES, Rule
 
 MAX_STATEMENTS = 50_000  # a helper's statements count again at each call
-MAX_ITEMS = 512  # in a container, as each item may need its own code
 
 _NOT_FINITE = ("inf", "+inf", "-inf", "nan", "+nan", "-nan")
-
-_Container = TypeVar("_Container", bound=Collection[Any])
-
-
-class Fields:
-    """A mutable accumulator. The scope holds each of its fields under the key `(self, name)`."""
-
-    def __init__(self, names: Sequence[Hashable], by: str) -> None:
-        self.names = names
-        # How code reaches a field: by "item", by "attribute", or "itself" for a bare number.
-        self.by = by
 
 
 class _Range:
     def __init__(self, start: Dynamic, stop: Dynamic, step: Dynamic) -> None:
         self.start, self.stop, self.step = start, stop, step
-
-
-class _Set:
-    """A set literal. It supports only `in`, as its order and its size are not known."""
-
-    def __init__(self, items: tuple[Any, ...]) -> None:
-        self.items = items
 
 
 class _Iterator:
@@ -76,7 +63,17 @@ class _Method:
         self.translate = translate
 
 
-_WITHOUT_ATTRIBUTES = (Dynamic, _Range, _Set, _Method, ConstantDict, text.Parts, dict, list, set)
+_WITHOUT_ATTRIBUTES = (
+    Dynamic,
+    _Range,
+    SetLiteral,
+    _Method,
+    ConstantDict,
+    text.Parts,
+    dict,
+    list,
+    set,
+)
 
 
 class Translator:
@@ -85,6 +82,7 @@ class Translator:
     def __init__(self, wanted: Op, assumptions: Assumptions) -> None:
         """`wanted` is the mask of the rows whose results are needed."""
         self.flow, self._assume = Flow(wanted), assumptions
+        self._containers = ContainerReader(self, assumptions)
         self._stack: list[FunctionType] = []
         self._statements = 0
         self.has_lists = False  # lists are treated as tuples
@@ -98,13 +96,13 @@ class Translator:
         """Make the rows that are in a mask, and on the current path, bail out to Python."""
         self.flow.bails_out |= self._path.rows & rows
 
-    def _checked(self, outcome: text.Outcome) -> Any:
+    def checked(self, outcome: text.Outcome) -> Any:
         """Return the value of an outcome, after making its other rows bail out."""
         value, bails_out = outcome
         self.bail_out(bails_out)
         return value
 
-    def _text_of(self, value: Dynamic) -> Value:
+    def text_of(self, value: Dynamic) -> Value:
         """Return the text of a value. The rows in which it has another type bail out."""
         self.bail_out(~value.rows_of(STR))
         return value.text
@@ -122,7 +120,7 @@ class Translator:
             # `startswith` raises an error for a list, which looks like a tuple here.
             if self.has_lists and any(type(arg) is tuple for arg in args):
                 raise NotCompilableError("may pass a list to a method")
-            return self._checked(callee.translate(*args, **named))
+            return self.checked(callee.translate(*args, **named))
         if isinstance(callee, MethodType):
             return self.call(callee.__func__, callee.__self__, *args, **named)
         if isinstance(callee, FunctionType):
@@ -182,7 +180,7 @@ class Translator:
             return {RETURN: [Path(rows, scope | {RETURN: self._read(last.value)})]}
         if ending == "Jump":
             return {last.target: [self._path]}
-        taken = self._truth(self._read(last.cond))
+        taken = self.truth(self._read(last.cond))
         if last.truebr == last.falsebr:
             return {last.truebr: [self._path]}
         return {
@@ -199,9 +197,13 @@ class Translator:
                 self.scope[statement.target.name] = self._evaluate(statement.value, args)
             case "SetItem":
                 target, index = self._read(statement.target), self._read(statement.index)
-                self.scope[self._field(target, "item", index)] = self._read(statement.value)
+                self.scope[self._containers.field(target, "item", index)] = self._read(
+                    statement.value
+                )
             case "SetAttr":
-                field = self._field(self._read(statement.target), "attribute", statement.attr)
+                field = self._containers.field(
+                    self._read(statement.target), "attribute", statement.attr
+                )
                 self.scope[field] = self._read(statement.value)
             case "Del" | "PopBlock":
                 pass
@@ -234,24 +236,24 @@ class Translator:
             case "unary":
                 return self.apply(node.fn, self._read(node.value))
             case "call" if not node.varkwarg:
-                rest = self._items(self._read(node.vararg)) if node.vararg else ()
+                rest = self._containers.items(self._read(node.vararg)) if node.vararg else ()
                 named = {name: self._read(value) for name, value in dict(node.kws).items()}
                 return self.call(self._read(node.func), *map(self._read, node.args), *rest, **named)
             case "getattr":
                 return self.attribute(self._read(node.value), node.attr)
             case "getitem":
-                return self._item(self._read(node.value), self._read(node.index))
+                return self._containers.item(self._read(node.value), self._read(node.index))
             case "static_getitem":
-                return self._item(self._read(node.value), lift(node.index))
+                return self._containers.item(self._read(node.value), lift(node.index))
             case "build_tuple" | "build_list":  # a list that is changed does not compile
                 self.has_lists |= node.op == "build_list"
                 return tuple(map(self._read, node.items))
             case "build_set":
-                return _Set(tuple(map(self._read, node.items)))
+                return SetLiteral(tuple(map(self._read, node.items)))
             case "build_map":
                 return ConstantDict([(self._read(k), self._read(v)) for k, v in node.items])
             case "exhaust_iter":
-                return self._unpack(self._read(node.value), node.count)
+                return self._containers.unpack(self._read(node.value), node.count)
             case "getiter":
                 return self._iterate(self._read(node.value))
             case "iternext":
@@ -262,19 +264,12 @@ class Translator:
                 return PATH_DEPENDENT
         raise NotCompilableError("makes or uses something other than numbers and text")
 
-    def _unpack(self, value: Any, count: int) -> Any:
-        if isinstance(value, text.Parts):
-            return self._checked(value.unpack(count))
-        if len(items := self._items(value)) != count:
-            raise NotCompilableError("unpacks the wrong number of values")
-        return items
-
     def apply(self, function: Callable[..., Any], *args: Any) -> Any:
         """Translate an operator, or a function that has a rule in `library` or `text`."""
         if function is operator.not_:
-            return Dynamic.of(~self._truth(*args))
+            return Dynamic.of(~self.truth(*args))
         if function is operator.contains:
-            return Dynamic.of(self._contains(*args))
+            return Dynamic.of(self._containers.contains(*args))
         if function in (operator.is_, operator.is_not):
             return Dynamic.of(_is(*args) if function is operator.is_ else ~_is(*args))
         constants = list(map(as_constant, args))
@@ -282,7 +277,7 @@ class Translator:
             return lift(function(*constants))
         for arg in args:
             if not isinstance(arg, Dynamic):
-                raise NotCompilableError(f"works with {_describe(arg)}")
+                raise NotCompilableError(f"works with {describe(arg)}")
         rule = _rule_for(function, args)
         if function in (operator.eq, operator.ne) and any(NULL in arg.cases for arg in args):
             return self._equal_or_none(function, *args)
@@ -295,35 +290,7 @@ class Translator:
                 return lift(function(*constants))
             except (ArithmeticError, TypeError, ValueError):
                 pass  # any rows that get here bail out through the rule
-        return self._checked(each_case(rule, *args))
-
-    def _contains(self, container: Any, value: Any) -> Op:
-        if has_text(container):
-            return text.contains(self._text_of(container), value)
-        if _is_dict(container):
-            items = tuple(key for key, _ in self._dict(container).items)
-        elif type(container) in (list, set):
-            items = lift(tuple(self._assume.members_of(_within_limit(container))))
-        else:
-            items = self._items(container.items if isinstance(container, _Set) else container)
-        tests = []
-        if isinstance(value, Dynamic):  # one search covers all the constant texts
-            texts = [item.constant for item in items if _is_constant_text(item)]
-            tests.append(text.is_in(value, texts))
-            items = tuple(item for item in items if not _is_constant_text(item))
-        if type(container) in (dict, list, set):  # hashing keeps a growing one from recompiling
-            matches = self._look_up(ConstantDict([(item, lift(True)) for item in items]), value)
-            tests += [rows for rows, _ in matches]
-        else:
-            tests += [self._matches(value, item) for item in items]
-        return functools.reduce(operator.or_, tests, FALSE)
-
-    def _matches(self, a: Any, b: Any) -> Op:
-        """Compare as `in` does. Two NaNs bail out, since they match if they are the same object."""
-        if all(isinstance(each, Dynamic) and F64 in each.cases for each in (a, b)):
-            a_is_nan, b_is_nan = (self.apply(operator.ne, each, each).truth() for each in (a, b))
-            self.bail_out(a_is_nan & b_is_nan)
-        return self._truth(self.apply(operator.eq, a, b))
+        return self.checked(each_case(rule, *args))
 
     def _equal_or_none(self, function: Callable[..., Any], a: Dynamic, b: Dynamic) -> Dynamic:
         of_values, has_none = each_case(_rule_for(operator.eq, (a, b)), a, b)
@@ -333,7 +300,7 @@ class Translator:
     def _built_in(self, callee: Any, args: Sequence[Any]) -> Any:
         """Translate a call of a built-in function or type, or return `NotImplemented`."""
         if callee is bool and len(args) == 1:
-            return Dynamic.of(self._truth(*args))
+            return Dynamic.of(self.truth(*args))
         if callee is float and len(args) == 1 and has_text(args[0]):
             spelling = as_constant(args[0])
             return lift(float(spelling)) if spelling in _NOT_FINITE else self.apply(float, *args)
@@ -347,7 +314,11 @@ class Translator:
         if callee is len and len(args) == 1:
             if isinstance(args[0], text.Parts):
                 return args[0].length()
-            return self.apply(len, *args) if has_text(*args) else lift(len(self._items(*args)))
+            return (
+                self.apply(len, *args)
+                if has_text(*args)
+                else lift(len(self._containers.items(*args)))
+            )
         if callee is divmod and len(args) == 2:
             return self.apply(operator.floordiv, *args), self.apply(operator.mod, *args)
         if callee is range and 1 <= len(args) <= 3:
@@ -357,25 +328,27 @@ class Translator:
             self.bail_out(~step.truth())
             return _Range(start, stop, step)
         if callee in IN_PYTHON:
-            items = self._items(*args) if len(args) == 1 and callee in (min, max) else args
+            items = (
+                self._containers.items(*args) if len(args) == 1 and callee in (min, max) else args
+            )
             if len(items) >= 2:
                 return functools.reduce(functools.partial(self.call, IN_PYTHON[callee]), items)
         return self.apply(callee, *args) if (callee, len(args)) in RULES else NotImplemented
 
-    def _truth(self, value: Any) -> Op:
+    def truth(self, value: Any) -> Op:
         if type(value) in (str, bytes, tuple):
             return TRUE if value else FALSE
         if not isinstance(value, Dynamic):
-            raise NotCompilableError(f"tests {_describe(value)}")
+            raise NotCompilableError(f"tests {describe(value)}")
         return value.truth()
 
     def attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, Fields):
-            return self.scope[self._field(owner, "attribute", name)]
+            return self.scope[self._containers.field(owner, "attribute", name)]
         if has_text(owner):
-            return _Method(text.method_of(self._text_of(owner), name))
-        if _is_dict(owner) and name == "get":
-            return _Method(functools.partial(self._get, owner))
+            return _Method(text.method_of(self.text_of(owner), name))
+        if is_dict(owner) and name == "get":
+            return _Method(functools.partial(self._containers.get, owner))
         if isinstance(owner, _WITHOUT_ATTRIBUTES) or type(owner) is tuple:
             raise NotCompilableError(f"uses the method or attribute {name}")
         found = self._assume.attribute_of(owner, name)
@@ -390,71 +363,13 @@ class Translator:
             raise NotCompilableError(f"reads {name}, which is not a plain attribute")
         return lift(found)
 
-    def _field(self, owner: Any, by: str, name: Any) -> Hashable:
-        """Return the scope's key for a field of an accumulator. `by` is as in `Fields`."""
-        if not isinstance(owner, Fields):
-            raise NotCompilableError("changes an object")
-        name = as_constant(name)
-        if owner.by != by or name not in owner.names:
-            raise NotCompilableError("uses its accumulator other than by fixed fields")
-        return owner, name
-
-    def _items(self, value: Any) -> tuple[Any, ...]:
-        """Return the items of a tuple, a frozenset, or an accumulator that is a list."""
-        if isinstance(value, Fields) and value.names == range(len(value.names)):
-            return tuple(self.scope[value, name] for name in value.names)
-        if type(value) not in (tuple, frozenset):
-            raise NotCompilableError(f"reads the items of {_describe(value)}")
-        _within_limit(value)
-        return value if type(value) is tuple else tuple(map(lift, value))
-
-    def _dict(self, value: Any) -> ConstantDict:
-        if isinstance(value, ConstantDict):
-            return value
-        return ConstantDict(lift(tuple(self._assume.items_of(_within_limit(value)).items())))
-
-    def _look_up(self, mapping: Any, key: Any) -> list[tuple[Op, Any]]:
-        if not isinstance(key, Dynamic):
-            raise NotCompilableError(f"looks up {_describe(key)}")
-        return self._dict(mapping).matches(key, self._matches)
-
-    def _get(self, mapping: Any, /, *args: Any, **named: Any) -> text.Outcome:
-        if named or len(args) not in (1, 2):
-            raise NotCompilableError("calls get() wrongly")
-        key, default, *_ = *args, lift(None)
-        return choose([*self._look_up(mapping, key), (TRUE, default)]), FALSE
-
-    def _one_of(self, options: list[tuple[Op, Any]]) -> Any:
-        """Select the value whose mask holds. The rows in which none does bail out."""
-        self.bail_out(~functools.reduce(operator.or_, (rows for rows, _ in options), FALSE))
-        return choose(options) if options else lift(None)
-
-    def _item(self, container: Any, index: Any) -> Any:
-        if isinstance(container, Fields):
-            return self.scope[self._field(container, "item", index)]
-        if has_text(container):
-            return self._checked(text.item(self._text_of(container), index))
-        if isinstance(container, text.Parts):
-            return self._checked(container.item(index))
-        if _is_dict(container):
-            return self._one_of(self._look_up(container, index))
-        if type(container) is frozenset:
-            raise NotCompilableError("indexes a set")
-        # The `| 0` refuses floats, as indexing does.
-        items, index = self._items(container), self.apply(operator.or_, index, lift(0))
-        if index.is_constant and index.constant in range(-len(items), len(items)):
-            return items[index.constant]
-        tests = [
-            self.apply(operator.contains, (lift(n), lift(n - len(items))), index).truth()
-            for n in range(len(items))
-        ]
-        return self._one_of(list(zip(tests, items, strict=True)))
-
     def _iterate(self, source: Any) -> _Iterator:
         if isinstance(source, _Range):
             iterator = _Iterator(source)
         else:
-            iterator = _Iterator(_Range(lift(0), lift(len(self._items(source))), lift(1)), source)
+            iterator = _Iterator(
+                _Range(lift(0), lift(len(self._containers.items(source))), lift(1)), source
+            )
         self.scope[iterator] = iterator.positions.start
         return iterator
 
@@ -472,7 +387,7 @@ class Translator:
         item = (
             position
             if iterator.source is None
-            else self._item(self._items(iterator.source), position)
+            else self._containers.item(self._containers.items(iterator.source), position)
         )
         self._path = Path(rows, scope)
         return item, Dynamic.of(has_more)
@@ -484,28 +399,6 @@ def _rule_for(function: Callable[..., Any], args: Sequence[Dynamic]) -> Rule:
     if (function, len(args)) not in RULES:
         raise NotCompilableError(f"uses {function.__name__}")
     return RULES[function, len(args)]
-
-
-def _is_constant_text(value: Any) -> bool:
-    return has_text(value) and bool(value.is_constant)
-
-
-def _is_dict(value: Any) -> bool:
-    return type(value) in (dict, ConstantDict)
-
-
-def _within_limit(container: _Container) -> _Container:
-    if len(container) > MAX_ITEMS:
-        raise NotCompilableError(f"reads more than {MAX_ITEMS} items")
-    return container
-
-
-def _describe(value: Any) -> str:
-    """Return what to call a value of the translator in a message."""
-    if isinstance(value, Dynamic):
-        return "text" if has_text(value) else "a number"
-    names = {ConstantDict: "a dict", _Set: "a set", text.Parts: "the list from split()"}
-    return names.get(type(value), f"a {type(value).__name__}")
 
 
 def _is_plain_symbol(value: Any) -> bool:
