@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import turbine
@@ -22,14 +23,19 @@ from benchmarks.peers import USUAL_PEERS
 from benchmarks.report import Headline, print_paragraph, race, ratios_to_fastest
 from benchmarks.text import bots, samples
 from turbine import dataframe as tdf
+from turbine import functions as fn
 from turbine import windowing as win
 from turbine.testing import Harness
 
 ROWS, ROWS_IN_FILE = 1 << 20, 1 << 22
+MEMBERS = 200_000
 COMMAND_LINE = "command line, Parquet input"
 NOTE = """
 Each is timed from its input to its result, and the command line as a whole process. A `Program`
 only flags each row.
+"""
+LISTS_NOTE = """
+Each run builds the set, and then tests 100 rows. Times are for each member.
 """
 
 CONVERSIONS: dict[str, Callable[[pa.Table], Any]] = {
@@ -118,12 +124,40 @@ def command_line(wanted: CaseFilter) -> Iterator[Contest]:
         yield Contest(COMMAND_LINE, ROWS_IN_FILE, ours, lambda: peers, bots.sorted_by_host)
 
 
+def long_lists(wanted: CaseFilter) -> Iterator[Contest]:
+    """Yield contests in which each run sets up `is_in` for a long list, and tests a few rows."""
+    numbers = np.random.default_rng(0).integers(0, 1 << 50, MEMBERS)
+    arrays = {
+        "texts": pa.array([f"host-{number:x}.example.com" for number in numbers.tolist()]),
+        "integers": pa.array(numbers),
+        "times": pa.array(numbers, pa.timestamp("us")),
+    }
+    for (kind, array), form in itertools.product(arrays.items(), ("a list", "Arrow")):
+        if wanted(name := f"is_in, {kind} from {form}", MEMBERS):
+            members = array[50:] if form == "Arrow" else array[50:].to_pylist()
+            yield _set_up_contest(name, pa.record_batch({"a": array[:100]}), members)
+
+
+def _set_up_contest(name: str, batch: pa.RecordBatch, members: list[Any] | pa.Array) -> Contest:
+    def in_pyarrow() -> pa.Array:
+        return pc.is_in(batch["a"], pa.array(members) if isinstance(members, list) else members)
+
+    return Contest(
+        name,
+        MEMBERS,
+        lambda: turbine.compile(fn.is_in("a", members))(batch),
+        lambda: {"pyarrow": [in_pyarrow]},
+    )
+
+
 def contests(wanted: CaseFilter) -> Iterator[Contest]:
-    return itertools.chain(in_process(wanted), command_line(wanted))
+    return itertools.chain(in_process(wanted), command_line(wanted), long_lists(wanted))
 
 
 def run(wanted: CaseFilter) -> list[Headline]:
     print_paragraph(samples.LOG_NOTE)
-    measured = race("The share of bots through each interface", USUAL_PEERS, contests(wanted), NOTE)
+    jobs = itertools.chain(in_process(wanted), command_line(wanted))
+    measured = race("The share of bots through each interface", USUAL_PEERS, jobs, NOTE)
+    race("Setting up a long list", ["pyarrow"], long_lists(wanted), LISTS_NOTE)
     ratios = ratios_to_fastest((m for m in measured if m.name == COMMAND_LINE), USUAL_PEERS)
     return [Headline("The command line, as a whole process", ratios)]

@@ -1,14 +1,17 @@
 """Calendars, zones and formats on many times, against `datetime`."""
 
 import random
+import zoneinfo
 from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
 import turbine
 from turbine import functions as fn
+from turbine.functions.times import zone_history
 
 t = fn.col("t")
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -157,3 +160,19 @@ def test_am_and_pm_count_beside_an_hour_of_the_day():
 def test_only_a_leap_year_has_a_day_366():
     days = turbine.evaluate(fn.parse_ts_or_null("t", "%Y %j"), t=["2024 366", "2023 366"])
     assert days == [datetime(2024, 12, 31), None]
+
+
+@pytest.mark.parametrize("name", ["Europe/Dublin", "America/Nuuk", "Asia/Gaza", "Pacific/Apia"])
+@pytest.mark.parametrize("folders", [None, []], ids=["system", "tzdata"])
+def test_a_zones_history_has_each_transition(name, folders, request):
+    zoneinfo.reset_tzpath(folders)
+    request.addfinalizer(zoneinfo.reset_tzpath)
+    request.addfinalizer(zoneinfo.ZoneInfo.clear_cache)
+    zoneinfo.ZoneInfo.clear_cache()
+    transitions, offsets, names = zone_history.history_of.__wrapped__(name)
+    times = np.concatenate([transitions - 1, transitions, np.arange(-5 * 10**9, 16 * 10**9, 10**7)])
+    local = [datetime.fromtimestamp(time, zoneinfo.ZoneInfo(name)) for time in times.tolist()]
+    found = np.searchsorted(transitions, times, side="right")
+    assert [(offsets[at], names[at]) for at in found] == [
+        (time.utcoffset().total_seconds(), time.tzname()) for time in local
+    ]

@@ -176,3 +176,35 @@ def test_but_such_aggregators_share_no_plan():
         totals = turbine.Aggregator(agg.Count(), key.alias("year"))
         totals.update(DATA.slice(0, 1))
         assert totals.result()["year"].to_pylist() == [expected]
+
+
+NUMBERS = ", ".join(map(str, range(-40, 4)))
+TEXTS = ",".join(f"'{letter}'" for letter in ["a", "it''s", "c,d", "é", *range(40)])
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        f"i IN ({NUMBERS})",
+        f"i NOT IN ( {NUMBERS}, NULL )",
+        f"f in(0.5,\n-2.5, {NUMBERS})",
+        f"i IN ({NUMBERS}, 1e1)",
+        f"i IN ({NUMBERS}, 5 + 5)",
+        f"s IN ({TEXTS}) OR 'it''s' NOT IN ({TEXTS})",
+        f"s IN ('{',' * 40}')",
+        f"length('x IN ({NUMBERS})') > 100 AND i IN ({NUMBERS})",
+        f"i > 3 -- IN ({NUMBERS})\n",
+    ],
+    ids=range(9),
+)
+def test_long_lists(test):
+    query = f"SELECT {test} AS found FROM data"
+    assert ours(query).to_pydict() == pa.table(duckdbs(query)).to_pydict()
+
+
+def test_a_long_list_is_in_its_columns_name_and_outside_the_limit_on_length():
+    counts = ours(f"SELECT max(s IN ({TEXTS})), max(s IN ({TEXTS[4:]})) AS other FROM data")
+    name = "max(s IN ({}))".format(TEXTS.replace("','", "', '"))
+    assert counts.to_pylist() == [{name: True, "other": False}]
+    many = ", ".join(map(str, range(10**7, 10**7 + 120_000)))
+    assert ours(f"SELECT i FROM data WHERE i IN ({many}, 3)").to_pydict() == {"i": [3]}

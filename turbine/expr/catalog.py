@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar, cast, get_args, get_origin
 
 from turbine import dtypes
@@ -22,12 +22,6 @@ def constant(value: object) -> Any:
     return value.node.options["value"]
 
 
-def _constants(values: object) -> tuple[Any, ...]:
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        raise ExpressionError(f"expected a list of values, not {values!r}")
-    return tuple(map(constant, values))
-
-
 def _dtype(dtype: Any) -> dtypes.DType:
     return dtypes.resolve(constant(dtype) if isinstance(dtype, Expr) else dtype)
 
@@ -38,7 +32,6 @@ Subject: TypeAlias = Annotated[Expr | Plain, as_subject]
 Operand: TypeAlias = Annotated[Expr | Plain, as_operand]
 Comparand: TypeAlias = Annotated[Expr | Plain, lambda value: as_operand(not_none(value))]
 DTypeLike: TypeAlias = Annotated[str | dtypes.DType, _dtype]
-Constants: TypeAlias = Annotated[Iterable[Plain], _constants]
 
 
 def bind_arguments(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,17 +14,20 @@ import pyarrow as pa
 from pyarrow import types as pat
 
 from turbine import dtypes
+from turbine.arrow import arrays
 from turbine.dtypes import BINARY, BOOL, F64, I64, NULL, STR, U64, DType
-from turbine.expr import Comparand, Constants, Expr, Subject, function
+from turbine.expr import Comparand, Expr, Subject, function
 from turbine.expr.node import literal
+from turbine.functions import membership
 from turbine.functions.text import literals, vocabulary
 from turbine.functions.text.literals import Literal
 from turbine.functions.types import categories
 from turbine.functions.types.conversion import convert, literal_value
 from turbine.functions.types.promotion import coerce_literals, common_type, number
+from turbine.functions.value_list import MAX_SHORT_LIST, Constants, ValueList
 from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, Op, Primitive, array_function, primitive
-from turbine.ir.text import Fused, integer, routine_call
+from turbine.ir.text import Fused, integer, is_text, routine_call
 from turbine.ir.values import Value, attempt, constant, strict, vector
 from turbine.lazy import pc
 from turbine.native.text import comparing
@@ -198,12 +202,47 @@ def between(a: Subject, lo: Comparand, hi: Comparand) -> Expr:
 
 
 # `is_in` compares with each member of a short list, and uses a hash table for a longer one.
-_MAX_COMPARED_NUMBERS = 16
+_MAX_COMPARED_NUMBERS = MAX_SHORT_LIST
 _MAX_COMPARED_TEXTS = 6
 
 
-def _is_in(a: Value, values: tuple[Any, ...]) -> Value:
-    members = [replace(literal_value(v), node=literal(v), weak=True) for v in values]
+def _is_in(a: Value, values: tuple[Any, ...] | ValueList) -> Value:
+    if isinstance(values, ValueList) and len(values) > MAX_SHORT_LIST:
+        found, has_null = _search_in_bulk(a, values)
+    else:
+        found, has_null = _search_each(a, values)
+    result = strict(BOOL, found, a)
+    return replace(result, valid=result.valid & found) if has_null else result
+
+
+def _search_in_bulk(a: Value, values: ValueList) -> tuple[Op, bool]:
+    """Return what `_search_each` would, but convert whole arrays of members where that is known."""
+    found, others = FALSE, list(values.others)
+    for column in values.columns:
+        compare(ops.EQUAL, a, _as_member(*_listed(column[:1])))  # raises if the types clash
+        if a.type == NULL:
+            continue
+        if (stored := membership.as_stored(column, a.type)) is None:
+            others += _listed(column)
+        elif len(stored):
+            found |= _is_member(a, stored).data
+    found_other, has_null = _search_each(a, others)
+    return found | found_other, has_null or values.has_null
+
+
+def _listed(column: pa.Array) -> list[Any]:
+    """Return a column's members, as Python's own values where those are exact and read better."""
+    is_plain = is_text(column.type) or column.type in dtypes.MACHINE_TYPES
+    return list(column.to_pylist() if is_plain else column)
+
+
+def _as_member(value: Any) -> Value:
+    return replace(literal_value(value), node=literal(value), weak=True)
+
+
+def _search_each(a: Value, values: Iterable[Any]) -> tuple[Op, bool]:
+    """Return the mask of the rows that equal some member, and whether any member is null."""
+    members = list(map(_as_member, values))
     non_null = [member for member in members if member.valid is TRUE]
     exact: list[Any] = []
     others = non_null
@@ -211,11 +250,14 @@ def _is_in(a: Value, values: tuple[Any, ...]) -> Value:
     if a.type in (STR, BINARY) or (is_fixed_width and len(non_null) > _MAX_COMPARED_NUMBERS):
         exact, others = _partition_members(a, non_null)
     tests = [compare(ops.EQUAL, a, member).data for member in others]
-    if exact:
-        tests.append(_is_member(a, exact).data)
-    found = functools.reduce(operator.or_, tests, FALSE)
-    result = strict(BOOL, found, a)
-    return result if len(non_null) == len(members) else replace(result, valid=result.valid & found)
+    if exact and is_fixed_width:
+        tests.append(_is_member(a, np.array(exact, membership.numpy_type(a.type))).data)
+    elif len(exact) > _MAX_COMPARED_TEXTS:
+        encoded = [text.encode() for text in exact] if a.type == STR else exact
+        tests.append(_is_member(a, arrays.from_bytes(encoded)).data)
+    elif exact:
+        tests.append(literals.match(a, list(map(Literal.whole, exact))).data)
+    return functools.reduce(operator.or_, tests, FALSE), len(non_null) < len(members)
 
 
 def _partition_members(a: Value, members: list[Value]) -> tuple[list[Any], list[Value]]:
@@ -237,24 +279,20 @@ def _partition_members(a: Value, members: list[Value]) -> tuple[list[Any], list[
     return exact, others
 
 
-def _is_member(a: Value, members: list[Any]) -> Value:
-    """Test whether `a` is among some stored values of its own type."""
-    if a.type in (STR, BINARY):
-        if len(members) <= _MAX_COMPARED_TEXTS:
-            return literals.match(a, list(map(Literal.whole, members)))
-        return vector(vocabulary.has_text, BOOL, a, options=(frozenset(members),))
+def _is_member(a: Value, members: pa.Array | np.ndarray) -> Value:
+    """Test whether `a` is in an array of texts, or of the numbers in which its type is stored."""
+    if isinstance(members, pa.Array):
+        return vector(vocabulary.has_text, BOOL, a, options=(vocabulary.TextMembers.of(members),))
     storage = dtypes.storage(a.type)
-    if dtypes.is_float(storage):
-        # The lookup compares bits, by which NaN would equal NaN and -0.0 would differ from 0.0.
-        members = [v for v in members if not math.isnan(v)] + [0.0, -0.0] * (0 in members)
-        members = np.array(members, f"f{storage.byte_width}").tolist()
     wide = F64 if dtypes.is_float(storage) else U64 if storage == U64 else I64
-    words = frozenset(np.array(members, str(wide)).view(np.int64).tolist())
-    widened = convert(replace(a, type=storage), wide)
-    return (
-        vector(vocabulary.has_word, BOOL, widened, options=(words,))
-        if words
-        else constant(False, BOOL)
+    if wide == F64:
+        # The lookup compares bits, by which NaN would equal NaN and -0.0 would differ from 0.0.
+        members = np.concatenate([members[~np.isnan(members)], -members[members == 0]])
+    if not len(members):
+        return constant(False, BOOL)
+    words = vocabulary.WordMembers.of(members.astype(str(wide), copy=False).view(np.int64))
+    return vector(
+        vocabulary.has_word, BOOL, convert(replace(a, type=storage), wide), options=(words,)
     )
 
 
@@ -262,10 +300,15 @@ def _is_member(a: Value, members: list[Any]) -> Value:
 def is_in(a: Subject, values: Constants) -> Expr:
     """Return whether a value is in a list of constants.
 
+    `values` may be any iterable, such as a set, or an array from NumPy or Arrow. A long list is
+    built into a hash table in bulk, so it may have millions of members.
+
     As in SQL, if the list contains None, a value that is not found gives null instead of false.
 
     >>> evaluate(fn.is_in("status", [301, 302]), status=[200, 301, None])
     [False, True, None]
+    >>> evaluate(fn.is_in("host", {"a.com", None}), host=["a.com", "b.com"])
+    [True, None]
     """
 
 

@@ -2,16 +2,28 @@
 
 import datetime as dt
 import hashlib
+import weakref
 from collections.abc import Iterable
 
 import pyarrow as pa
 
 from turbine import dtypes
+from turbine.arrow import arrays
 from turbine.expr.node import CALL, CATALOG, Node
 from turbine.functions.types.conversion import literal_value
+from turbine.functions.value_list import ValueList
 from turbine.ir.ops import TRUE
 
 _SPELLING = ("bare", "any_case")  # options that only say how a name was written
+
+
+class _Verbatim(str):
+    """Text that is its own `repr`."""
+
+    __repr__ = str.__str__
+
+
+_spelled_lists = weakref.WeakKeyDictionary[ValueList, _Verbatim]()
 
 
 def digest(*parts: object) -> str:
@@ -19,10 +31,11 @@ def digest(*parts: object) -> str:
 
 
 def fingerprints_of(nodes: Iterable[Node], *, for_storage: bool = False) -> dict[Node | None, str]:
-    """Return a digest of each node that is the same in every process.
+    """Return a digest of each node that is equal for nodes that are written alike.
 
-    Arguments must come before the nodes that use them. Digests `for_storage` leave out adjustments
-    (see `is_adjustment`), so that a program that gains one can still open its stored state.
+    Arguments must come before the nodes that use them. Digests `for_storage` are the same in every
+    process and release. They leave out adjustments (see `is_adjustment`), so that a program that
+    gains one can still open its stored state.
     """
     fingerprints: dict[Node | None, str] = {None: ""}
     namesakes: dict[str, dict[object, int]] = {}
@@ -30,7 +43,11 @@ def fingerprints_of(nodes: Iterable[Node], *, for_storage: bool = False) -> dict
         if for_storage and is_adjustment(node):
             fingerprints[node] = fingerprints[node.args[0]]
             continue
-        options = {name: _exact(v) for name, v in node.options.items() if name not in _SPELLING}
+        options = {
+            name: _of_list(value, for_storage) if isinstance(value, ValueList) else _exact(value)
+            for name, value in node.options.items()
+            if name not in _SPELLING
+        }
         if node.function == CALL:  # functions that share a name are told apart by a number
             function = node.options["function"]
             others = namesakes.setdefault(function.name, {})
@@ -43,6 +60,11 @@ def fingerprints_of(nodes: Iterable[Node], *, for_storage: bool = False) -> dict
             node.function, [fingerprints[arg] for arg in node.args], options
         )
     return fingerprints
+
+
+def differs_in_storage(node: Node) -> bool:
+    """Return whether `for_storage` may change how a node is digested."""
+    return is_adjustment(node) or isinstance(node.options.get("values"), ValueList)
 
 
 def is_adjustment(node: Node) -> bool:
@@ -58,3 +80,40 @@ def _exact(option: object) -> object:
         value = literal_value(option)
         return str(value.type), value.weak, value.valid is TRUE, value.data.detail
     return dtypes.name(option) if isinstance(option, pa.DataType) else option
+
+
+def _of_list(values: ValueList, for_storage: bool) -> object:
+    """Return a list in a form for `digest`. Its bytes are far quicker to hash than its spelling."""
+    if not for_storage and values.checksum:
+        return values.checksum
+    if values not in _spelled_lists:
+        _spelled_lists[values] = _Verbatim(_spell_list(values))
+    return _spelled_lists[values]
+
+
+def _spell_list(values: ValueList) -> str:
+    """Return the `repr` of what `_exact` gives for a tuple of the same members, but in bulk.
+
+    Stored state has fingerprints that were made from such tuples.
+    """
+    members, times = values.members, [c for c in values.columns if dtypes.is_time(c.type)]
+    if isinstance(members, pa.Array):
+        texts = _spell_typed(members, null=repr(_exact(arrays.null(members.type))), is_weak=False)
+    elif not (times or values.others):
+        if not values.has_random_order:
+            return repr(list(values))
+        texts = list(map(repr, values))
+    elif len(values.columns) == 1 and not values.others:
+        present = iter(_spell_typed(times[0], null="None", is_weak=True))
+        texts = ["None" if member is None else next(present) for member in members]
+    else:
+        texts = [repr(_exact(member)) for member in values]
+    return f"[{', '.join(sorted(texts) if values.has_random_order else texts)}]"
+
+
+def _spell_typed(array: pa.Array, null: str, is_weak: bool) -> list[str]:
+    """Return the `repr` of what `_exact` gives for each scalar or time in a plain array."""
+    dtype = dtypes.logical(array.type)
+    stored = array.view(dtypes.storage(dtype)) if dtypes.is_native(dtype) else array
+    prefix = f"({str(dtype)!r}, {is_weak}, True, "
+    return [null if value is None else f"{prefix}{value!r})" for value in stored.to_pylist()]

@@ -10,11 +10,12 @@ from turbine.dtypes import NULL, DType
 from turbine.errors import ExpressionError
 from turbine.expr.node import Node
 from turbine.expr.printer import to_python
+from turbine.forking import cached_property
 from turbine.functions.types.categories import ADVICE, Categories
 from turbine.functions.types.promotion import promote
 from turbine.ir.folds import Slot
 from turbine.planner.columns import References
-from turbine.planner.fingerprints import digest, fingerprints_of, is_adjustment
+from turbine.planner.fingerprints import differs_in_storage, digest, fingerprints_of
 from turbine.udfs.aggregate import Hosted
 
 MAX_KEYS = 63  # each key has a bit in one extra word; see `has_escapes`
@@ -81,16 +82,19 @@ class Grouping:
                 self.uses[name].append(number)
         self.partial_calls = [call for _, call in unique.values()]
 
-        self.fingerprint = exact = self._digest(fingerprints)
-        # Stored state ignores adjustments, which are calls that change only edge cases such as NaN.
-        if any(map(is_adjustment, self.references.nodes)):
-            stored_fingerprints = fingerprints_of(self.references.nodes, for_storage=True)
-            self.fingerprint = self._digest(stored_fingerprints)
+        self._exact = self._digest(fingerprints)
         partials = enumerate(call.partial for call in self.partial_calls)
         self.udafs = {number: each for number, each in partials if isinstance(each, Hosted)}
         self.functions = [*self.references.functions, *(u.function for u in self.udafs.values())]
-        self._identity = (exact, self.references.columns, repr(values), self.functions)
+        self._identity = (self._exact, self.references.columns, repr(values), self.functions)
         self.null_types = self.unflatten([NULL] * len(list(self._input_nodes())))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The digest that stored state has, which ignores calls that change only edge cases."""
+        if not any(map(differs_in_storage, self.references.nodes)):
+            return self._exact
+        return self._digest(fingerprints_of(self.references.nodes, for_storage=True))
 
     def _digest(self, fingerprints: Mapping[Node | None, str]) -> str:
         keys = [(name, fingerprints[node]) for name, node in self.keys.items()]
@@ -98,7 +102,7 @@ class Grouping:
         return digest(keys, fingerprints[self.where], calls)
 
     def __hash__(self) -> int:
-        return hash(self.fingerprint)
+        return hash(self._exact)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Grouping) and self._identity == other._identity

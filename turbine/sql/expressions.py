@@ -17,7 +17,7 @@ from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import column
 from turbine.functions.times import parsing
-from turbine.sql import aggregates, calls, constants, syntax, typed
+from turbine.sql import aggregates, calls, constants, in_lists, syntax, typed
 from turbine.sql.constants import EXACT, Interval, Term, expression, is_exact
 from turbine.sql.syntax import require_only
 
@@ -198,6 +198,8 @@ def _is(node: exp.Is) -> Term:
 
 
 def _in(node: exp.In) -> Term:
+    if (in_bulk := in_lists.constants_of(node.expressions)) is not None:
+        return fn.is_in(_expr(node.this), in_bulk)
     subject, members = _expr(node.this), [translate(member) for member in node.expressions]
     tests = [subject == member for member in members if isinstance(member, Expr)]
     listed: list[Any] = [expression(member) for member in members if not isinstance(member, Expr)]

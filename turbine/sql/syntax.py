@@ -14,6 +14,7 @@ from sqlglot.dialects.duckdb import DuckDB
 
 from turbine.errors import ExpressionError
 from turbine.expr.printer import shorten
+from turbine.sql import in_lists
 
 _DIALECT = DuckDB()
 _DIALECT.INDEX_OFFSET = 0  # otherwise some versions of sqlglot rewrite xs[1] as xs[0]
@@ -57,6 +58,14 @@ def _allow_frames(more: int) -> None:
         sys.setrecursionlimit(sys.getrecursionlimit() + more)
 
 
+def _tokenize(text: str) -> list[Token]:
+    if len(text) > MAX_LENGTH:
+        raise ExpressionError(
+            f"the SQL has {len(text):,} characters, and the limit is {MAX_LENGTH:,}"
+        )
+    return _DIALECT.tokenize(text)
+
+
 def _parse(tokens: list[Token], text: str) -> list[Any]:
     for name, following in itertools.pairwise(tokens):
         is_name = name.token_type in _PARSER.FUNC_TOKENS and name.text.upper() in _KNOWN
@@ -78,14 +87,10 @@ def read(text: str) -> exp.Expression:
     """Parse one expression or query."""
     if not isinstance(text, str):
         raise ExpressionError(f"SQL is text, not {type(text).__name__}")
-    if len(text) > MAX_LENGTH:
-        raise ExpressionError(
-            f"the SQL has {len(text):,} characters, and the limit is {MAX_LENGTH:,}"
-        )
     shown = repr(shorten(text, 200))
     try:
-        tokens = _DIALECT.tokenize(text)
-        trees = _parse(tokens, text)
+        tokens, tokenized = in_lists.tokenize(text, _tokenize)
+        trees = _parse(tokens, tokenized)
     except sqlglot.ParseError as error:
         if isinstance(error.__cause__, RecursionError):
             raise error.__cause__ from None

@@ -1,0 +1,57 @@
+"""Takes long lists of plain constants after IN out of sqlglot's way, as it is slow on each token.
+
+Such a list passes through the parser as a single number, whose text is the whole list. So it still
+prints as it was written, and `constants_of` reads it in bulk.
+"""
+
+import re
+from collections.abc import Callable
+
+from sqlglot import Token, TokenType, exp
+
+from turbine.expr.wrapper import Plain
+from turbine.sql import constants
+
+# These constants are printed by sqlglot just as they are spelled.
+_CONSTANT = re.compile(
+    r"'(?:[^'\\\x00-\x1f]++|'')*+'|-?[0-9]{1,14}\.[0-9]{1,14}+|-?[0-9]{1,20}+|NULL"
+)
+_LIST = re.compile(
+    rf"\b(?i:IN)\s*+\(\s*+((?:{_CONSTANT.pattern})(?:\s*+,\s*+(?:{_CONSTANT.pattern}))*+)(\s*+\))?",
+    re.ASCII,
+)
+_MIN_COMMAS = 32  # a shorter list is left to sqlglot
+
+
+def tokenize(text: str, split: Callable[[str], list[Token]]) -> tuple[list[Token], str]:
+    """Tokenize with `split`, and return the tokens and the text that their positions are in."""
+    pieces, lists, end, length = [], {}, 0, 0
+    for match in _LIST.finditer(text):
+        if match[2] and match[1].count(",") >= _MIN_COMMAS:
+            pieces.append(text[end : match.start(1)] + "0")
+            end, length = match.end(1), length + len(pieces[-1])
+            lists[length - 1] = match[1]
+    if lists:
+        shortened = "".join([*pieces, text[end:]])
+        tokens = split(shortened)
+        stand_ins = [t for t in tokens if t.start in lists and t.token_type == TokenType.NUMBER]
+        if len(stand_ins) == len(lists):  # otherwise a match was inside a string or a comment
+            for token in stand_ins:
+                token.text = ", ".join(_CONSTANT.findall(lists[token.start]))
+            return tokens, shortened
+    return split(text), text
+
+
+def constants_of(members: list[exp.Expression]) -> list[Plain] | None:
+    """Return the constants if the members of an IN are a list that `tokenize` took, else None."""
+    if len(members) != 1 or not isinstance(only := members[0], exp.Literal) or only.is_string:
+        return None
+    return list(map(_read, _CONSTANT.findall(only.this))) if "," in only.this else None
+
+
+def _read(text: str) -> Plain:
+    if text[0] == "'":
+        return text[1:-1].replace("''", "'")
+    if text == "NULL":
+        return None
+    return -constants.number(text[1:]) if text[0] == "-" else constants.number(text)
