@@ -22,10 +22,10 @@ from turbine.lazy import LazyModule
 
 if TYPE_CHECKING:
     from turbine.formats.csv import writing as csv
-    from turbine.formats.json import writing as json
+    from turbine.formats.json import encoder as json
 else:
     csv = LazyModule("turbine.formats.csv.writing")
-    json = LazyModule("turbine.formats.json.writing")
+    json = LazyModule("turbine.formats.json.encoder")
 
 _OBJECT_STORES = ("s3", "gcs")  # on these, an object appears only when its upload is complete
 
@@ -75,7 +75,7 @@ def write_file(
         else:
             with pa.output_stream(temporary, compression) as sink:
                 for batch in batches:
-                    sink.write(json.as_lines(json.json_messages(batch)))
+                    sink.write(json.json_lines(batch))
 
 
 def write_text(path: PathLike, text: str) -> None:

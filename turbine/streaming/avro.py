@@ -4,6 +4,7 @@ import pyarrow as pa
 
 from turbine.dtypes import DType
 from turbine.formats import avro
+from turbine.lazy import pc
 from turbine.streaming.decoding import DecodedBatch, with_metadata
 from turbine.streaming.failures import UnwritableError
 from turbine.streaming.messages import METADATA, Messages
@@ -26,16 +27,14 @@ class AvroDecoder:
         )
 
     def decode(self, messages: Messages) -> DecodedBatch:
-        headers = messages.headers and [
-            [(name.decode(errors="replace"), value) for name, value in pairs or ()]
-            for pairs in messages.headers.to_pylist()
-        ]
-        columns, kept, rejected = self._decoder.decode(
-            pa.array(messages.values, pa.large_binary()).to_pylist(), headers
-        )
+        values, ids = pa.array(messages.values, pa.large_binary()), None
+        if (headers := messages.headers) is not None:
+            ids = pc.map_lookup(headers, pa.scalar(avro.ID_HEADER, headers.type.key_type), "last")
+        columns, kept, rejected = self._decoder.decode(values, ids)
         self.types = self._decoder.types
-        skipped = len(messages.values) - len(kept) - len(rejected)
-        return DecodedBatch(with_metadata(columns, messages, kept), rejected, skipped)
+        left_out = len(values) - len(kept)
+        batch = with_metadata(columns, messages, kept.tolist() if left_out else None)
+        return DecodedBatch(batch, rejected, left_out - len(rejected))
 
 
 class AvroEncoder(avro.Encoder):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from turbine.errors import ExpressionError, MissingColumnError, TurbineError
-from turbine.formats.json.writing import json_messages
+from turbine.formats.json.encoder import json_messages
 from turbine.runtime.program import Program
 from turbine.streaming import envelope
 from turbine.streaming.checkpoints.store import StateFolder

@@ -221,7 +221,7 @@ def test_any_table_reads_back_equal(registry):
             n: pa.array([random_value(draw, t) for _ in range(rows)], t) for n, t in types.items()
         }
         batch = pa.record_batch(columns).slice(1)
-        values = avro.Encoder(client, f"s{number}")(batch).to_pylist()
+        values = avro.Encoder(client, f"s{number}")(batch)
         read = avro.Decoder(client, f"s{number}", pa.struct([]), infers=True).decode(values)
         assert read.rejected == {}
         assert pa.record_batch(read.columns).equals(batch), batch.schema

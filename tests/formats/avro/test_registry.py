@@ -35,8 +35,8 @@ def test_a_registry_that_fails_rejects_no_message(registry, path, refusal):
     client = avro.Registry({"url": registry.url, "max.retries": 0})
     decode = avro.Decoder(client, "in-value", pa.struct([]), infers=True).decode
     with pytest.raises(turbine.TurbineError, match="registry cannot give"):
-        decode([value])
-    assert decode([value]).kept == [0]
+        decode(pa.array([value]))
+    assert decode(pa.array([value])).kept == [0]
 
 
 def test_a_wrong_path_to_the_registry_rejects_no_message(registry):

@@ -3,22 +3,21 @@
 import io
 import struct
 import time
-import uuid
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 import fastavro
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from turbine import dtypes
 from turbine.dtypes import DType
 from turbine.errors import ExpressionError
-from turbine.formats.avro import reading, scalars
+from turbine.formats.avro import framing, reading, scalars
+from turbine.formats.avro.generated_decoder import Bodies, GeneratedAvroDecoder, generate_decoder
 from turbine.formats.avro.registry import (
     MAX_SCHEMAS,
-    PREFIX,
     RegisteredSchema,
     Registry,
     SchemaId,
@@ -26,20 +25,21 @@ from turbine.formats.avro.registry import (
 )
 from turbine.formats.avro.scalars import NoColumnTypeError
 from turbine.formats.avro.schema import AvroType
+from turbine.native.codecs.avro_decoder import decode_messages
+from turbine.native.switchover import Switchover
 
-Headers = Sequence[tuple[str, bytes | None]] | None
-
-_ID_HEADER = "__value_schema_id"  # the Kafka header that may hold the id, in place of a prefix
-_GUID_MARK, _GUID_SIZE = b"\1", 16  # in that header, this byte comes before a GUID of 16 bytes
 _SECONDS_FOR_A_NEW_ID = 0.5  # the time that a new schema may take to reach every node of a registry
-_UNDECODABLE = (ArithmeticError, EOFError, LookupError, MemoryError, RecursionError, ValueError)
+_UNDECODABLE = (ArithmeticError, LookupError, MemoryError, RecursionError, ValueError)
+_SWITCHOVER = Switchover(decode_messages, threshold=1_000_000)  # values
+
+_Part: TypeAlias = tuple[NDArray[np.int64], pa.Array]  # some rows, after their messages' positions
 
 
 class AvroRows(NamedTuple):
     """The decoded columns, and what became of each message."""
 
     columns: dict[str, pa.Array]
-    kept: list[int]  # the position of each row's message
+    kept: NDArray[np.int64]  # the position of each row's message
     rejected: dict[int, str]  # the reason for each rejection, by the message's position
 
 
@@ -69,42 +69,84 @@ class Decoder:
         # The writers that `types` covers, since their readers last changed.
         self._widened_for: set[RegisteredSchema] = set()
         self._waited_for: set[SchemaId] = set()  # the unknown ids that were already retried
+        # The native decoders, for the current readers and types.
+        self._generated: dict[RegisteredSchema, GeneratedAvroDecoder | None] = {}
 
-    def decode(
-        self, messages: Sequence[bytes | None], headers: Sequence[Headers] | None = None
-    ) -> AvroRows:
-        """Decode some messages. A tombstone is neither kept nor rejected."""
+    def decode(self, messages: pa.Array, id_headers: pa.Array | None = None) -> AvroRows:
+        """Decode a binary array of messages. A tombstone is neither kept nor rejected.
+
+        `id_headers` has each message's header `framing.ID_HEADER`, or null.
+        """
         rejected: dict[int, str] = {}
-        records = self._records_by_writer(_bodies_by_id(messages, headers, rejected), rejected)
-        self._note_writers(records)
-        readers = {writer: self._reader_for(writer) for writer in records}
+        groups = self._by_writer(framing.bodies_by_id(messages, id_headers, rejected), rejected)
+        self._note_writers(groups)
+        readers = {writer: self._reader_for(writer) for writer in groups}
         for writer, reader in readers.items():
             if self._infers and writer not in self._widened_for:
                 self._widen(writer, reader)
                 self._widened_for.add(writer)
-        kept, parts = [], [pa.array([], self.types)]
-        for writer, own in records.items():
-            for positions, part in self._convert(own, writer, readers[writer], rejected):
-                kept += positions
-                parts.append(part)
-        rows = pa.concat_arrays(parts)
-        if len(records) > 1:
-            rows, kept = rows.take(np.argsort(np.array(kept, np.int64))), sorted(kept)
+        parts = [
+            part
+            for writer, bodies in groups.items()
+            for part in self._decode_group(bodies, writer, readers[writer], rejected)
+        ]
+        kept, rows = parts[0] if len(parts) == 1 else _in_order(parts, self.types)
         columns = dict(zip(self.types.names, rows.flatten(), strict=True))
         return AvroRows(columns, kept, dict(sorted(rejected.items())))
 
-    def _records_by_writer(
-        self, bodies: dict[SchemaId, dict[int, bytes]], rejected: dict[int, str]
-    ) -> dict[RegisteredSchema, list[tuple[int, Any]]]:
-        """Decode the bodies, and return each record with its position, by its writer's schema."""
-        writers, records = self._writers_of(bodies), {}
-        for schema_id, own in bodies.items():
-            if schema_id not in writers:
+    def _by_writer(
+        self, by_id: dict[SchemaId, Bodies], rejected: dict[int, str]
+    ) -> dict[RegisteredSchema, Bodies]:
+        """Return the records by their writer's schema, for each writer that has a readable one.
+
+        A stray message that only seems to have an id must not add its schema's columns.
+        """
+        writers, groups = self._writers_of(by_id), {}
+        for schema_id, bodies in by_id.items():
+            writer = writers.get(schema_id)
+            if writer is None:
                 why = f"not an Avro record: the registry has none with the id {schema_id}"
-                rejected |= dict.fromkeys(own, why)
-            elif readable := _read(own, writers[schema_id], rejected):
-                records[writers[schema_id]] = readable
-        return records
+                rejected |= dict.fromkeys(bodies.positions.tolist(), why)
+            elif writer in self._generated:
+                groups[writer] = bodies
+            else:
+                for number, (position, _, problem) in enumerate(_read(bodies, writer)):
+                    if problem is None:
+                        groups[writer] = bodies.select(slice(number, None))
+                        break
+                    rejected[position] = problem
+        return groups
+
+    def _decode_group(
+        self, bodies: Bodies, writer: RegisteredSchema, reader: AvroType, rejected: dict[int, str]
+    ) -> Iterator[_Part]:
+        """Decode one writer's records natively, and any that are declined with fastavro."""
+        if generated := self._generated_for(writer, reader, len(bodies.positions)):
+            rows, is_accepted = generated.decode(bodies)
+            if len(rows) == len(is_accepted):
+                yield bodies.positions, rows
+                return
+            yield bodies.positions[is_accepted], rows
+            bodies = bodies.select(~is_accepted)
+        records = []
+        for position, record, problem in _read(bodies, writer):
+            if problem is None:
+                records.append((position, record))
+            else:
+                rejected[position] = problem
+        yield from self._convert(records, writer, reader, rejected)
+
+    def _generated_for(
+        self, writer: RegisteredSchema, reader: AvroType, count: int
+    ) -> GeneratedAvroDecoder | None:
+        """Return the native decoder for `count` records, unless they would wait for a compiler."""
+        if not _SWITCHOVER.should_run(count * len(writer.type.fields)):
+            return None
+        if writer not in self._generated:
+            if len(self._generated) >= MAX_SCHEMAS:
+                self._generated.clear()
+            self._generated[writer] = generate_decoder(writer.type, reader, self.types)
+        return self._generated[writer]
 
     def _writers_of(self, ids: Collection[SchemaId]) -> dict[SchemaId, RegisteredSchema]:
         """Look up the ids, and return the schemas that are records.
@@ -131,6 +173,7 @@ class Decoder:
             self._latest = self._registry.latest(self._subject, is_optional=True)
             self._writers = dict([*self._writers.items(), *new.items()][-MAX_SCHEMAS:])
             self._widened_for.clear()
+            self._generated.clear()
 
     def _reader_for(self, writer: RegisteredSchema) -> AvroType:
         """Return the reader's schema: the subject's latest version, or else the newest one seen."""
@@ -152,6 +195,7 @@ class Decoder:
         try:
             both = [pa.schema(self.types), written]
             self.types = pa.struct(pa.unify_schemas(both, promote_options="permissive"))
+            self._generated.clear()
         except pa.ArrowException as error:
             raise ExpressionError(
                 f"Avro schema {writer.id} does not fit those before it ({error}); give "
@@ -164,7 +208,7 @@ class Decoder:
         writer: RegisteredSchema,
         reader: AvroType,
         rejected: dict[int, str],
-    ) -> Iterator[tuple[list[int], pa.Array]]:
+    ) -> Iterator[_Part]:
         """Convert records to arrays.
 
         After a mismatch, retry in halves to reject only the bad record.
@@ -181,7 +225,15 @@ class Decoder:
             for half in (records[: len(records) // 2], records[len(records) // 2 :]):
                 yield from self._convert(half, writer, reader, rejected)
         else:
-            yield [position for position, _ in records], rows
+            yield np.array([position for position, _ in records], np.int64), rows
+
+
+def _in_order(parts: list[_Part], dtype: DType) -> _Part:
+    """Merge parts, and put their rows in the order of their messages."""
+    positions = np.concatenate([np.empty(0, np.int64), *(each for each, _ in parts)])
+    rows = pa.concat_arrays([pa.array([], dtype), *(each for _, each in parts)])
+    order = np.argsort(positions, kind="stable")
+    return positions[order], rows.take(order) if len(rows) else rows
 
 
 def _refuse_unreadable(types: DType) -> None:
@@ -210,55 +262,19 @@ def _no_column_type_error(name: str, writer: RegisteredSchema, error: Exception)
     )
 
 
-def _bodies_by_id(
-    messages: Sequence[bytes | None], headers: Sequence[Headers] | None, rejected: dict[int, str]
-) -> dict[SchemaId, dict[int, bytes]]:
-    """Return the bytes of each record, grouped by schema id and keyed by the message's position."""
-    bodies: dict[SchemaId, dict[int, bytes]] = defaultdict(dict)
-    for position, message in enumerate(messages):
-        own_headers = headers[position] if headers else None
-        header = dict(own_headers).get(_ID_HEADER) if own_headers else None
-        try:
-            if header is not None and message is not None:
-                bodies[_id_in_header(header)][position] = message
-            elif message:
-                bodies[_id_in_prefix(message[: PREFIX.size])][position] = message[PREFIX.size :]
-        except ValueError as error:
-            rejected[position] = f"not an Avro record: {error}"
-    return bodies
-
-
-def _id_in_prefix(prefix: bytes) -> int:
-    mark, number = PREFIX.unpack(prefix) if len(prefix) == PREFIX.size else (None, 0)
-    if mark != 0 or number < 0:
-        raise ValueError("it does not start with a zero and a schema's id")
-    return int(number)
-
-
-def _id_in_header(header: bytes) -> SchemaId:
-    if header[:1] == _GUID_MARK and len(header) == 1 + _GUID_SIZE:
-        return uuid.UUID(bytes=header[1:])
-    try:
-        return _id_in_prefix(header)
-    except ValueError:
-        raise ValueError(f"its header {_ID_HEADER} holds no schema's id") from None
-
-
-def _read(
-    bodies: dict[int, bytes], writer: RegisteredSchema, rejected: dict[int, str]
-) -> list[tuple[int, Any]]:
-    """Return the position and plain value of each readable record, and reject the others."""
-    records, parsed = [], writer.for_fastavro_reader
-    for position, body in bodies.items():
-        stream = io.BytesIO(body)
+def _read(bodies: Bodies, writer: RegisteredSchema) -> Iterator[tuple[int, Any, str | None]]:
+    """Read records with fastavro. Yield the position, plain value and any problem of each."""
+    data, parsed = memoryview(bodies.data), writer.for_fastavro_reader
+    for start, end, position in zip(*(each.tolist() for each in bodies[1:]), strict=True):
+        stream, record, problem = io.BytesIO(data[start:end]), None, None
         try:
             record = fastavro.schemaless_reader(stream, parsed)
-            if stream.tell() != len(body):
+            if stream.tell() != end - start:
                 raise ValueError("there are bytes after its end")
         except KeyError as error:
-            rejected[position] = f"not an Avro record: an enum or union has no index {error}"
+            problem = f"not an Avro record: an enum or union has no index {error}"
+        except EOFError:
+            problem = "not an Avro record: it ends too soon"
         except (*_UNDECODABLE, struct.error) as error:
-            rejected[position] = f"not an Avro record: {str(error) or 'it ends too soon'}"
-        else:
-            records.append((position, record))
-    return records
+            problem = f"not an Avro record: {str(error) or 'it ends too soon'}"
+        yield position, record, problem

@@ -1,15 +1,18 @@
 """Encodes rows as Avro messages, in the latest schema of a subject."""
 
-import io
+import functools
 import json
 from typing import Any
 
-import fastavro
 import pyarrow as pa
 
 from turbine.errors import ExpressionError, TurbineError
 from turbine.formats.avro import evolution, scalars, writing
+from turbine.formats.avro.generated_encoder import generate_encoder, plain_bytes
 from turbine.formats.avro.registry import PREFIX, RegisteredSchema, Registry, refuse_rules
+from turbine.formats.encoding import RowEncoder, is_worthwhile
+
+_MAX_ENCODERS = 64  # a handler that returns dicts may alternate among many sets of columns
 
 
 class UnwritableRowError(TurbineError):
@@ -24,13 +27,24 @@ class Encoder:
         self._writer: RegisteredSchema | None = None
         # The columns that the writer's schema was last chosen for.
         self._columns: pa.Schema | None = None
+        self._generated = functools.lru_cache(maxsize=_MAX_ENCODERS)(_generate)
+        self._current: RowEncoder | None = None  # the encoder for those columns, once it is needed
 
     def __call__(self, batch: pa.RecordBatch) -> pa.LargeBinaryArray:
-        if len(set(batch.schema.names)) < max(1, batch.num_columns):
-            raise ExpressionError(f"a record needs distinct columns, not {batch.schema.names}")
-        if self._writer is None or batch.schema != self._columns:
-            self._writer, self._columns = self._writer_for(batch.schema), batch.schema
-        writer, columns = self._writer, dict(zip(batch.schema.names, batch.columns, strict=True))
+        columns = batch.schema
+        if self._writer is None or columns != self._columns:
+            if len(set(columns.names)) < max(1, len(columns)):
+                raise ExpressionError(f"a record needs distinct columns, not {columns.names}")
+            self._writer, self._columns, self._current = self._writer_for(columns), columns, None
+        if self._current is None and is_worthwhile(batch):
+            self._current = self._generated(columns, self._writer)
+        messages = self._current and self._current(batch)
+        return self._encode_generally(batch, self._writer) if messages is None else messages
+
+    def _encode_generally(
+        self, batch: pa.RecordBatch, writer: RegisteredSchema
+    ) -> pa.LargeBinaryArray:
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         try:
             records = writing.to_records(columns, len(batch), writer.type)
         except scalars.MISMATCHES as error:
@@ -39,7 +53,7 @@ class Encoder:
                 + scalars.describe(error)
             ) from None
         prefix = PREFIX.pack(0, writer.id)
-        messages = [prefix + _body(record, writer.for_fastavro) for record in records]
+        messages = [prefix + plain_bytes(record, writer.for_fastavro) for record in records]
         return pa.array(messages, pa.large_binary())
 
     def _writer_for(self, columns: pa.Schema) -> RegisteredSchema:
@@ -66,7 +80,5 @@ def _next_version(current: RegisteredSchema | None, columns: pa.Schema) -> Any:
     return None if after == before else after
 
 
-def _body(record: dict[str, Any], parsed: Any) -> bytes:
-    stream = io.BytesIO()
-    fastavro.schemaless_writer(stream, parsed, record)
-    return stream.getvalue()
+def _generate(columns: pa.Schema, writer: RegisteredSchema) -> RowEncoder | None:
+    return generate_encoder(columns, writer.type, PREFIX.pack(0, writer.id))

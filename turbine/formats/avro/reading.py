@@ -25,12 +25,12 @@ from turbine.formats.avro.schema import NO_DEFAULT, AvroType, tag
 _MAY_STAY_PLAIN = ("uuid", "duration", "timestamp-nanos", "local-timestamp-nanos")
 
 
-def _counterpart(written: AvroType, reader: AvroType) -> AvroType:
+def counterpart(written: AvroType, reader: AvroType) -> AvroType:
     """Return the reader's version of one of the writer's types."""
     return next((branch for branch in reader.branches if branch.is_version_of(written)), written)
 
 
-def _written_name(name: str, written: AvroType, reader: AvroType) -> str | None:
+def written_name(name: str, written: AvroType, reader: AvroType) -> str | None:
     """Return the writer's name for a field, or None if the writer lacks it."""
     aliases = reader.fields[name].definition.get("aliases", ()) if name in reader.fields else ()
     return next((each for each in (name, *aliases) if each in written.fields), None)
@@ -41,7 +41,7 @@ def field_names(written: AvroType, reader: AvroType, in_use: Collection[str]) ->
 
     A renamed field also keeps its old name while that is in use.
     """
-    sources = {name: _written_name(name, written, reader) for name in reader.fields}
+    sources = {name: written_name(name, written, reader) for name in reader.fields}
     renamed = {old for name, old in sources.items() if old != name and old not in reader.fields}
     kept = [name for name in written.fields if name not in renamed or name in in_use]
     added = [
@@ -59,7 +59,7 @@ def field_type(
 
     `current` is the type that the record has had so far, and `within` names the enclosing records.
     """
-    source, before = _written_name(name, written, reader), _inner(current, name)
+    source, before = written_name(name, written, reader), inner_type(current, name)
     if source is not None:
         own = written.fields[source].type
         newer = reader.fields[name].type if name in reader.fields else own
@@ -79,7 +79,7 @@ def _column_type(
         if len(types) > 1:
             raise NoColumnTypeError("a union of several types")
         return types.pop() if types else NULL
-    reader = _counterpart(written, reader)
+    reader = counterpart(written, reader)
     if written.kind == "record":
         if written.name in within:
             raise NoColumnTypeError("a record that contains itself")
@@ -87,14 +87,14 @@ def _column_type(
         found = {name: field_type(name, written, reader, current, within) for name in names}
         return pa.struct((name, dtype) for name, dtype in found.items() if dtype is not None)
     if written.children:
-        inner = _column_type(written.children[0], reader.children[0], _inner(current), within)
+        inner = _column_type(written.children[0], reader.children[0], inner_type(current), within)
         return pa.list_(inner) if written.kind == "array" else pa.map_(STR, inner)
     if written.logical in _MAY_STAY_PLAIN and current == scalars.stored_type(written):
         return current
     return scalars.column_type(written)
 
 
-def _inner(dtype: DType, name: str | None = None) -> DType:
+def inner_type(dtype: DType, name: str | None = None) -> DType:
     """Return the type of a struct's field, or of a list's or map's values, or else null."""
     if pat.is_struct(dtype):
         return dtype.field(name).type if name in dtype.names else NULL
@@ -111,21 +111,23 @@ def to_array(values: list[Any], written: AvroType, reader: AvroType, dtype: DTyp
     if len(branches) > 1:
         return _from_union(values, branches, reader, dtype)
     (written,) = branches
-    reader = _counterpart(written, reader)
+    reader = counterpart(written, reader)
     if written.kind == "record" and pat.is_struct(dtype):
         records, nulls = nested.without_nulls(values, dict.fromkeys(written.fields))
-        columns = [_from_field(records, written, reader, field) for field in dtype]
+        columns = [field_to_array(records, written, reader, field) for field in dtype]
         return nested.structs(columns, list(dtype), len(records), nulls)
     if written.kind == "record":
         raise TypeError(f"{written} is not {dtypes.name(dtype)}")
     if not written.children:
         return scalars.to_array(values, written, dtype)
     convert = functools.partial(
-        to_array, written=written.children[0], reader=reader.children[0], dtype=_inner(dtype)
+        to_array, written=written.children[0], reader=reader.children[0], dtype=inner_type(dtype)
     )
     if written.kind == "array" and arrays.is_list(dtype):
         lists, nulls = nested.without_nulls(values, ())
-        return nested.lists(lists, convert, nulls).cast(dtype)
+        built = nested.lists(lists, convert, nulls)
+        # Arrow's cast to the same type gives items of the null type a wrong length.
+        return built if built.type == dtype else built.cast(dtype)
     if written.kind == "map" and pat.is_map(dtype):
         maps, nulls = nested.without_nulls(values, {})
         keys = nested.lists(
@@ -136,11 +138,11 @@ def to_array(values: list[Any], written: AvroType, reader: AvroType, dtype: DTyp
     raise TypeError(f"{written} is not {dtypes.name(dtype)}")
 
 
-def _from_field(
+def field_to_array(
     records: list[dict[str, Any]], written: AvroType, reader: AvroType, field: pa.Field
 ) -> pa.Array:
     """Return one field of the records as an array, using the reader's default if needed."""
-    source, newer = _written_name(field.name, written, reader), reader.fields.get(field.name)
+    source, newer = written_name(field.name, written, reader), reader.fields.get(field.name)
     try:
         if source is not None:
             own = written.fields[source].type

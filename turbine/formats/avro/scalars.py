@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import types as pat
 
 from turbine import dtypes
-from turbine.arrow import epochs
+from turbine.arrow import arrays, epochs
 from turbine.arrow.declared import unchecked_array
 from turbine.dtypes import BINARY, BOOL, DATE, F32, F64, I32, I64, NULL, STR, DType
 
@@ -80,6 +80,12 @@ def _is_valid_decimal(definition: dict[str, Any]) -> bool:
     return bool(has_room and precision > 0 and 0 <= scale <= precision)
 
 
+def has_usable_size(fixed: "AvroType") -> bool:
+    """Return whether a fixed has a size that a message could hold."""
+    size = fixed.definition.get("size")
+    return type(size) is int and 0 <= size < 2**31
+
+
 def stored_type(avro: "AvroType") -> DType:
     """Return the Arrow type of an Avro type's plain values."""
     return {"enum": STR, "fixed": BINARY}.get(avro.kind) or PRIMITIVES[avro.kind]
@@ -119,26 +125,36 @@ def to_array(values: list[Any], avro: "AvroType", dtype: DType) -> pa.Array:
         array = pa.array(_map_non_null(values, _interval), own)
     else:
         array = pa.array(values, own)
+    return validated_as(array, dtype)
+
+
+def validated_as(array: pa.Array, dtype: DType) -> pa.Array:
+    """Check the values of a logical type, and cast them exactly."""
     array.validate(full=True)  # a decimal may have too many digits, or a time be past midnight
     return cast_exactly(array, dtype)
 
 
-def to_values(column: pa.Array, avro: "AvroType") -> list[Any]:
-    """Convert a column that has no nulls to plain values.
+def to_column_type(column: pa.Array, avro: "AvroType") -> pa.Array:
+    """Cast a column exactly to the type that `avro` is read as. Text and bytes keep their type.
 
     It raises `TypeError` if the column's type can never fit, and another of the `MISMATCHES` if
     only some value does not.
     """
     if isinstance(column.type, pa.UuidType):
         is_text = stored_type(avro) == STR
-        column = pa.array(map(str, column.to_pylist()), STR) if is_text else column.storage
+        column = arrays.per_value(str, column, STR) if is_text else column.storage
     given, own = dtypes.logical(column.type), column_type(avro)
     if avro.logical in FIXED_SIZES and given == BINARY:
         own = BINARY
     if not _is_compatible(given, own):
         raise TypeError(f"{dtypes.name(given)} is not {avro}")
-    if own not in (STR, BINARY):
-        column = cast_exactly(column, own)
+    return column if own in (STR, BINARY) else cast_exactly(column, own)
+
+
+def to_values(column: pa.Array, avro: "AvroType") -> list[Any]:
+    """Convert a column that has no nulls to plain values. It raises as `to_column_type` does."""
+    column = to_column_type(column, avro)
+    own = dtypes.logical(column.type)
     if pat.is_decimal(own):
         size = avro.definition["size"] if avro.kind == "fixed" else None
         words = column.view(pa.binary(own.byte_width)).to_pylist()

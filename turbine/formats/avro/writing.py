@@ -34,7 +34,7 @@ def to_values(column: pa.Array, avro: AvroType) -> list[Any]:
 def _without_nulls(column: pa.Array, branches: list[AvroType]) -> list[Any]:
     """Convert a column that has no nulls to plain values of one of the `branches`."""
     if len(branches) != 1:
-        ranked = sorted(enumerate(branches), key=lambda pair: _rank(pair[1], column.type))
+        ranked = sorted(enumerate(branches), key=lambda pair: rank(pair[1], column.type))
         return _in_union(column, ranked)
     (avro,), dtype = branches, column.type
     if avro.kind == "record" and pat.is_struct(dtype):
@@ -64,7 +64,7 @@ def to_records(columns: dict[str, pa.Array], rows: int, record: AvroType) -> lis
         try:
             given = columns.get(name)
             fields.append(
-                [_absent(field)] * rows if given is None else to_values(given, field.type)
+                [absent_value(field)] * rows if given is None else to_values(given, field.type)
             )
         except scalars.MISMATCHES as error:
             error.add_note(name)
@@ -74,7 +74,7 @@ def to_records(columns: dict[str, pa.Array], rows: int, record: AvroType) -> lis
     return [dict(zip(record.fields, row, strict=True)) for row in zip(*fields, strict=True)]
 
 
-def _absent(field: AvroField) -> Any:
+def absent_value(field: AvroField) -> Any:
     """Return the value for a field that has no column: its default, or else null."""
     if field.default is NO_DEFAULT and not field.type.is_nullable:
         raise TypeError("it is missing, and has no default")
@@ -88,7 +88,7 @@ def _split(items: list[Any], lists: pa.Array) -> list[list[Any]]:
 
 
 def _maps(column: pa.Array, avro: AvroType) -> list[dict[str, Any]]:
-    lists = column.cast(pa.list_(column.type.field(0)))
+    lists = pa.ListArray.from_arrays(column.offsets, column.values)
     keys, items = lists.flatten().flatten()
     entries = list(zip(keys.cast(STR).to_pylist(), to_values(items, avro), strict=True))
     maps = list(map(dict, _split(entries, lists)))
@@ -108,7 +108,7 @@ def _structs_as_maps(column: pa.Array, avro: AvroType) -> list[dict[str, Any]]:
     return maps
 
 
-def _rank(branch: AvroType, dtype: dtypes.DType) -> tuple[bool, ...]:
+def rank(branch: AvroType, dtype: dtypes.DType) -> tuple[bool, ...]:
     """Return a sort key that puts the branch of a value's own type first, and then the nearest."""
     if branch.kind in ("record", "array", "map"):
         return False, False, branch.kind == "map"

@@ -1,4 +1,7 @@
-"""Writes Arrow rows as JSON objects. NaN is null, times are ISO 8601, and bytes are Base64."""
+"""Writes Arrow rows as JSON objects. NaN is null, times are ISO 8601, and bytes are Base64.
+
+This is the general route, through msgspec. It defines the bytes that `encoder` must also give.
+"""
 
 import functools
 import re
@@ -54,10 +57,15 @@ def _row_type(names: tuple[str, ...]) -> Any:
     return msgspec.defstruct("Row", list(fields), rename=fields, gc=False)
 
 
+def in_iso_8601(times: pa.Array) -> pa.Array:
+    """Convert dates or timestamps to text."""
+    return _ISO_8601(pa.record_batch({"time": times}))
+
+
 def _values(column: pa.Array) -> Sequence[Any]:
     """Convert a column to Python values that msgspec can encode."""
     if dtypes.is_time(dtypes.logical(column.type)):
-        column = _ISO_8601(pa.record_batch({"time": column}))
+        column = in_iso_8601(column)
     if "time64[ns]" in str(column.type):  # Python's times end at microseconds
         column = encodings.plain(column)
         column = column.cast(arrays.with_leaves(column.type, lambda t: STR if t == _NANOS else t))
@@ -95,9 +103,19 @@ def json_rows(batch: pa.RecordBatch) -> list[bytes]:
         raise NoJsonError(f"cannot write these rows as JSON: {error}") from None
 
 
-def json_messages(batch: pa.RecordBatch) -> pa.LargeBinaryArray:
-    """Encode each row of a batch as a JSON object, and return them as one array."""
-    return pa.array(json_rows(batch), pa.large_binary())
+def json_text(text: str) -> bytes:
+    """Encode text as a JSON string."""
+    return _ENCODER.encode(text)
+
+
+def json_values(column: pa.Array, is_nested: bool) -> pa.LargeBinaryArray:
+    """Encode each value that is not null, as it is written in a row or else in a nested value."""
+    if is_nested:
+        values = [each["v"] for each in _values(pa.StructArray.from_arrays([column], ["v"]))]
+    else:
+        values = list(_values(column))
+    encode = _ENCODER.encode
+    return pa.array([None if v is None else encode(v) for v in values], pa.large_binary())
 
 
 def as_lines(messages: pa.LargeBinaryArray, ending: bytes = b"\n") -> pa.Buffer:

@@ -22,12 +22,12 @@ from turbine.native.text.columns import CHUNK
 _MAX_INTEGER_BYTES, _MAX_FLOAT_BYTES = 20, 24  # the longest text of one number
 
 _PLUS, _MINUS, _POINT, _ZERO, _E = b"+-.0e"
-_INF, _NAN, _ZEROS = (int.from_bytes(word, "little") for word in (b"inf", b"nan", b"00000000"))
+_INF, _NAN, ZEROS = (int.from_bytes(word, "little") for word in (b"inf", b"nan", b"00000000"))
 _I64_MAX = 2**63 - 1  # masking with this tells LLVM that a dividend is not negative
 
 
 @inline
-def _eight_digits(number: int) -> int:
+def eight_digits(number: int) -> int:
     """Split a number below 10**8 into one digit for each byte, with the first in the lowest."""
     high = (number * 109_951_163) >> 40
     fours = high | ((number - high * 10_000) << 32)
@@ -40,14 +40,14 @@ def _eight_digits(number: int) -> int:
 @inline
 def _write_small(target: Address, number: int) -> Address:
     """Write a number below 10**8 with no leading zeros, and return the address after it."""
-    digits = _eight_digits(number)
+    digits = eight_digits(number)
     zero_bits = trailing_zeros(digits | (1 << 56)) & 56
-    store_word(target, shift_right(digits | _ZEROS, zero_bits))
+    store_word(target, shift_right(digits | ZEROS, zero_bits))
     return target + 8 - (zero_bits >> 3)
 
 
 @inline
-def _write_unsigned(target: Address, number: int) -> Address:
+def write_unsigned(target: Address, number: int) -> Address:
     """Write a word as an unsigned number, and return the address after it."""
     if 0 <= number < 10**8:
         return _write_small(target, number)
@@ -56,9 +56,9 @@ def _write_unsigned(target: Address, number: int) -> Address:
         target = _write_small(target, head)
     else:
         target = _write_small(target, head // 10**8) + 8
-        store_word(target - 8, _eight_digits(head % 10**8) | _ZEROS)
+        store_word(target - 8, eight_digits(head % 10**8) | ZEROS)
     tail = wrapping_add(number, wrapping_multiply(head, -(10**8)))
-    store_word(target, _eight_digits(tail) | _ZEROS)
+    store_word(target, eight_digits(tail) | ZEROS)
     return target + 8
 
 
@@ -77,7 +77,7 @@ def format_integers(
         if (rows >> row) & 1:
             negative = is_signed & (number < 0)
             bytes_at(end)[0] = _MINUS  # the digits of any other number overwrite it
-            end = _write_unsigned(end + negative, wrapping_add(number ^ -negative, negative))
+            end = write_unsigned(end + negative, wrapping_add(number ^ -negative, negative))
         out.sizes[row] = end - out.starts[row]
 
 
@@ -112,20 +112,23 @@ def _shortest_decimal(mantissa: int, twos: int, is_uneven: bool, powers: Words) 
 
 
 @inline
-def _write_decimal(target: Address, number: int, tens: int, zeros: Address) -> Address:
+def _write_decimal(
+    target: Address, number: int, tens: int, zeros: Address, is_json: bool
+) -> Address:
     """Write `number * 10**tens` as Python writes a float, and return the address after it.
 
-    `zeros` is two lines of the digit 0, in the middle of which the digits are first laid out.
+    `zeros` is two lines of the digit 0, in the middle of which the digits are first laid out. For
+    JSON, the exponent starts one place later, and has no plus sign or leading zero.
     """
     head, units = (number & _I64_MAX) // 10**8, zeros + 32
-    words_at(units)[-3] = ((head // 10**8) << 56) | _ZEROS
-    words_at(units)[-2] = _eight_digits(head % 10**8) | _ZEROS
-    words_at(units)[-1] = _eight_digits(number - head * 10**8) | _ZEROS
+    words_at(units)[-3] = ((head // 10**8) << 56) | ZEROS
+    words_at(units)[-2] = eight_digits(head % 10**8) | ZEROS
+    words_at(units)[-1] = eight_digits(number - head * 10**8) | ZEROS
     significant = ~simd.bytes_like(zeros, _ZERO, 0) | ((number == 0) << 31)
     first, end = zeros + trailing_zeros(significant), zeros + 64 - leading_zeros(significant)
     point = units + tens
     exponent = point - first - 1
-    if -5 < exponent < 16:
+    if -5 - is_json < exponent < 16:
         start = min(first, point - 1)
         memory.copy(target, start, 16)
         target += point - start + 1
@@ -136,11 +139,15 @@ def _write_decimal(target: Address, number: int, tens: int, zeros: Address) -> A
     memory.copy(target + 2, first + 1, 16)
     target += end - first + (end - first > 1)
     store_word(target, _E | ((_MINUS if exponent < 0 else _PLUS) << 8) | (_ZERO << 16))
+    if is_json:
+        return _write_small(target + 1 + (exponent < 0), abs(exponent))
     return _write_small(target + 2 + (abs(exponent) < 10), abs(exponent))
 
 
 @inline
-def _write_float(target: Address, bits: int, width: int, powers: Words, zeros: Address) -> Address:
+def write_float(
+    target: Address, bits: int, width: int, powers: Words, zeros: Address, is_json: bool
+) -> Address:
     """Write the float that has these bits, and return the address after it."""
     fraction_bits, bias = floats.float_format(width)
     fraction = bits & ((1 << fraction_bits) - 1)
@@ -154,7 +161,7 @@ def _write_float(target: Address, bits: int, width: int, powers: Words, zeros: A
     if mantissa:
         twos, is_uneven = max(biased, 1) - bias - fraction_bits, (fraction == 0) & (biased > 1)
         number, tens = _shortest_decimal(mantissa, twos, is_uneven, powers)
-    return _write_decimal(target + (bits < 0), number, tens, zeros)
+    return _write_decimal(target + (bits < 0), number, tens, zeros, is_json)
 
 
 @routine
@@ -173,5 +180,5 @@ def format_floats(
         out.starts[row] = end
         if (rows >> row) & 1:
             bits = numbers.values[row] if width == 8 else int32s_at(address_of(numbers.values))[row]
-            end = _write_float(end, bits, width, powers, zeros)
+            end = write_float(end, bits, width, powers, zeros, False)
         out.sizes[row] = end - out.starts[row]
