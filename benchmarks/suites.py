@@ -30,6 +30,7 @@ SUITES = [
     Suite("table_functions", "Table functions and SQL"),
     Suite("files", "Files"),
     Suite("windows", "Windows"),
+    Suite("json", "JSON"),
     Suite("consumers", "Consumers"),
     Suite("cluster", "Dask"),
     Suite("interfaces", "Interfaces"),

@@ -38,7 +38,13 @@ def likely_unit(count: int) -> str | None:
 
 
 def first_in_another_unit(counts: NDArray[np.int64], dtype: DType) -> int | None:
-    """Return the first count that must be meant in another unit than that of `dtype`, if any.
+    """Return the first count that must be meant in another unit than that of `dtype`, if any."""
+    is_wrong = in_another_unit(counts, dtype)
+    return int(counts[is_wrong][0]) if is_wrong.any() else None
+
+
+def in_another_unit(counts: NDArray[np.int64], dtype: DType) -> NDArray[np.bool_]:
+    """Return, for each count, whether it must be meant in another unit than that of `dtype`.
 
     A count is wrong if it is a time in this century in another unit. Read in the unit of `dtype`,
     it would be a time near 1970 or past the year 9999.
@@ -52,7 +58,7 @@ def first_in_another_unit(counts: NDArray[np.int64], dtype: DType) -> int | None
     if unit in (None, "s"):
         days = counts if dtype == DATE else counts // _SECONDS_PER_DAY
         is_wrong |= ~within(days, DAYS_OF_YEARS_1_TO_9999)
-    return int(counts[is_wrong][0]) if is_wrong.any() else None
+    return is_wrong
 
 
 def within(counts: NDArray[np.int64], bounds: range) -> Any:

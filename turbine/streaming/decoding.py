@@ -13,6 +13,7 @@ from turbine.errors import TurbineError
 from turbine.formats.json.reader import NO_FIELDS, JsonReader, JsonRows
 from turbine.formats.json.scalars import MismatchError
 from turbine.formats.json.times import WrongUnitError
+from turbine.runtime.group_state import Numbers
 from turbine.streaming.messages import KEY, METADATA, TIME, Messages, metadata_columns
 from turbine.windowing.times import wall_clock
 
@@ -87,7 +88,7 @@ class JsonDecoder:
 
 
 def with_metadata(
-    columns: dict[str, pa.Array], messages: Messages, kept: Sequence[int] | None
+    columns: dict[str, pa.Array], messages: Messages, kept: Sequence[int] | Numbers | None
 ) -> pa.RecordBatch:
     """Return a batch of `columns` plus the `_kafka_` columns.
 
@@ -95,7 +96,7 @@ def with_metadata(
     """
     offsets, times, keys = messages.offsets, messages.times, messages.keys
     if kept is not None:
-        offsets = offsets[list(kept)]
+        offsets = offsets[np.asarray(kept, np.int64)]
     if times is None or keys is None:
         times, keys = _whole_ms(columns.pop(TIME)), columns.pop(KEY).view(BINARY)
     elif kept is not None:

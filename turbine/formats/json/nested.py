@@ -14,8 +14,10 @@ from turbine import dtypes
 from turbine.dtypes import BINARY, BOOL, DATE, F32, F64, JSON, NULL, STR, DType
 from turbine.errors import ExpressionError
 from turbine.formats.json import inference, parsing, scalars, times
+from turbine.formats.json.plans import FieldPlan
 from turbine.formats.json.scalars import Converter, MismatchError
 from turbine.formats.json.writing import is_valid_struct_field
+from turbine.native.json.fields import LIST, MAP, RECORD
 
 _LIMITS = (
     f"the limits on inferred types ({inference.MAX_FIELDS:,} fields, "
@@ -39,7 +41,7 @@ def converter_for(field: pa.Field, is_declared: bool) -> Converter:
     if dtype == NULL:
         return Converter(NULL, None) if is_declared else _UntypedConverter(NULL, None)
     if dtype == BOOL:
-        return scalars.BoolConverter() if is_declared else Converter(BOOL, bool)
+        return scalars.BoolConverter(is_declared)
     if dtype == STR:
         return scalars.StringConverter(is_declared)
     if dtype == JSON:
@@ -121,6 +123,11 @@ class _CastingConverter(Converter):
             first = next(value for value in values if value is not None)
             raise self.mismatch(msgspec.json.encode(first)) from None
 
+    def plan(self) -> FieldPlan:
+        if self._plain.dtype == BINARY:  # the cast may fail
+            return super().plan()
+        return self._plain.plan().cast_to(self.dtype)
+
 
 class _ListConverter(Converter):
     """Converts an array to a list."""
@@ -137,6 +144,9 @@ class _ListConverter(Converter):
     def to_array(self, values: list[Any]) -> pa.Array:
         items = self._item.to_array(list(itertools.chain.from_iterable(filter(None, values))))
         return pa.ListArray.from_arrays(_offsets(values), items, self.dtype, mask=_nulls(values))
+
+    def plan(self) -> FieldPlan:
+        return FieldPlan(LIST, self.dtype, children=[self._item.plan()])
 
 
 class _MapConverter(Converter):
@@ -160,6 +170,11 @@ class _MapConverter(Converter):
         return pa.MapArray.from_arrays(
             _offsets(values), self._keys(present), items, self.dtype, mask=_nulls(values)
         )
+
+    def plan(self) -> FieldPlan:
+        if self._key.dtype != STR:  # keys that differ as text may be equal
+            return super().plan()
+        return FieldPlan(MAP, self.dtype, children=[self._key.plan(), self._item.plan()])
 
     def _keys(self, objects: list[dict[str, Any]]) -> pa.Array:
         texts = [key for each in objects for key in each]
@@ -188,9 +203,9 @@ class RecordConverter(Converter):
         is_closed: bool,
         ignored: Collection[str] = (),
         skipped_as: Any = msgspec.Raw,
-        defaults: Mapping[str, Any] | None = None,
+        defaults: Mapping[str, float] | None = None,
     ) -> None:
-        self.fields, self._is_closed = fields, is_closed
+        self.fields, self._is_closed, self._defaults = fields, is_closed, defaults or {}
         annotations = {name: converter.nullable for name, converter in fields.items()}
         if is_closed:
             annotations |= {name: skipped_as for name in ignored if name not in fields}
@@ -202,7 +217,7 @@ class RecordConverter(Converter):
         attributes = self._attributes.items()
         struct = msgspec.defstruct(
             "RecordConverter",
-            [(f, annotations[name], (defaults or {}).get(name)) for name, f in attributes],
+            [(f, annotations[name], self._defaults.get(name)) for name, f in attributes],
             rename={f: name for name, f in attributes} if self.is_direct else None,
             forbid_unknown_fields=is_closed,
             gc=False,
@@ -252,6 +267,21 @@ class RecordConverter(Converter):
         children = self.to_columns([value or empty for value in values]).values()
         return pa.StructArray.from_arrays(
             list(children), fields=list(self.dtype), mask=_nulls(values)
+        )
+
+    def plan(self) -> FieldPlan:
+        children = [
+            converter.plan()._replace(default=self._defaults.get(name))
+            for name, converter in self.fields.items()
+        ]
+        names, known = list(self.fields), list(self._attributes)
+        return FieldPlan(
+            RECORD,
+            self.dtype,
+            children=children,
+            names=names,
+            ignored=known[len(names) :],
+            is_closed=self._is_closed,
         )
 
 

@@ -5,7 +5,6 @@ refuses: `NaN`, `Infinity`, and a lone surrogate, which is left when a string is
 """
 
 import codecs
-import contextlib
 import functools
 import json
 import math
@@ -33,18 +32,10 @@ def _parse_float(digits: str) -> float:
     return _TOO_LARGE if math.isinf(number := float(digits)) else number
 
 
-def _parse_shortest_float(digits: str) -> float:
-    """Parse a float, and raise `ValueError` unless Python would write it with the same digits."""
-    if repr(number := float(digits)) != digits:
-        raise ValueError("a float would lose its digits")
-    return number
-
-
 _decode_value = msgspec.json.Decoder().decode
 _decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _LENIENT = json.JSONDecoder(parse_int=_parse_integer, parse_float=_parse_float)
-_ROUND_TRIPPING = json.JSONDecoder(parse_float=_parse_shortest_float)
 # This decoder only finds where values end, so `len` stands in for parsing numbers.
 _SKIPPING = json.JSONDecoder(parse_int=len, parse_float=len)
 
@@ -93,21 +84,12 @@ def _parse(text: bytes) -> Any:
         return _LENIENT.decode(_as_str(text))
 
 
-def parse_if_python_wrote(text: bytes) -> dict[str, Any] | None:
-    """Parse an object that has `NaN` or `Infinity`, or return None if that could lose precision."""
-    if (b"NaN" in text or b"Infinity" in text) and b"\\ud" not in text.lower():
-        with contextlib.suppress(ValueError, RecursionError):
-            value = _ROUND_TRIPPING.decode(text.decode())
-            return value if type(value) is dict else None
-    return None
-
-
 def items(array: bytes) -> list[bytes]:
     """Return the text of each item of a well-formed array, exactly as it is written."""
     try:
         return list(map(bytes, _decode_array(array)))
     except ValueError:
-        return [_as_bytes(part) for part in _parts(_as_str(array))]
+        return [as_bytes(part) for part in _parts(_as_str(array))]
 
 
 def is_object(document: Document) -> bool:
@@ -137,7 +119,7 @@ def on_one_line(text: str) -> str:
 
 def without_prefix(document: Document) -> bytes:
     """Strip a byte order mark, or the five bytes that give a schema's id in a registry."""
-    text = _as_bytes(document) if isinstance(document, str) else document
+    text = as_bytes(document)
     return text[5:] if _REGISTRY_HEADER.match(text) else text.removeprefix(codecs.BOM_UTF8)
 
 
@@ -151,7 +133,7 @@ def _members_leniently(text: str) -> dict[str, bytes]:
     if not isinstance(value, dict):
         raise MalformedError("it is an array" if isinstance(value, list) else "it is a lone value")
     parts = _parts(text)
-    return {_SKIPPING.decode(name): _as_bytes(next(parts)) for name in parts}
+    return {_SKIPPING.decode(name): as_bytes(next(parts)) for name in parts}
 
 
 def problem_of(error: json.JSONDecodeError) -> str:
@@ -181,5 +163,5 @@ def _as_str(text: Document) -> str:
     return text if isinstance(text, str) else text.decode(errors="surrogateescape")
 
 
-def _as_bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
+def as_bytes(text: Document) -> bytes:
+    return text.encode(errors="surrogateescape") if isinstance(text, str) else text

@@ -1,19 +1,23 @@
 """`JsonReader`, which turns documents into columns. A document is one JSON object, and one row.
 
-On the fast path, msgspec decodes a document straight into a record of the current types. A document
-that it refuses takes the general route, which converts the text of each field in turn. Only that
-route widens a type, or says what is wrong with a document.
+The native decoder reads the documents that fit the current types. It declines any other to the
+general reader, which is made of the converters. Only that widens a type, or says what is wrong with
+a document. It reads everything while the native decoder would have to wait for a compiler.
 """
 
 import contextlib
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from turbine.dtypes import DType
+from turbine.arrow import arrays
+from turbine.dtypes import BINARY, STR, WIDE, DType
 from turbine.formats.json import inference, parsing
+from turbine.formats.json.decoder import NativeDecoder, take_rows
 from turbine.formats.json.nested import RecordConverter, converters_for
 from turbine.formats.json.parsing import Document, MalformedError
 from turbine.formats.json.scalars import MismatchError
@@ -23,15 +27,18 @@ Errors: TypeAlias = dict[int, MalformedError | MismatchError]
 NO_FIELDS = pa.struct([])
 
 _PIECE_DOCUMENTS = 1000  # few enough that their Python objects stay in the CPU's cache
-# A document that is None raises TypeError, and too long an exponent raises ArithmeticError.
-_DECODE_ERRORS = (ValueError, TypeError, RecursionError, ArithmeticError)
+_SAMPLE_DOCUMENTS = 1000
+# An installed package has the native decoder's routines ready. Without that, as in a checkout, they
+# are compiled once a reader has read this many bytes.
+_BYTES_BEFORE_COMPILING = 1 << 24
+_DECODE_ERRORS = (ValueError, RecursionError, ArithmeticError)  # the last is for a long exponent
 
 
 class JsonRows(NamedTuple):
     """The result of reading documents. One that is None or blank gives no row and no error."""
 
     columns: dict[str, pa.Array]
-    kept: Sequence[int]  # the position of each row's document
+    kept: Sequence[int] | NDArray[np.int64]  # the position of each row's document
     errors: Errors  # by the document's position, in order
 
 
@@ -39,8 +46,8 @@ class JsonReader:
     """Reads the `declared` fields in their types, and the `inferred` ones in types that widen.
 
     The `ignored` fields are skipped, and `others` says what becomes of any further field. A missing
-    field is null, unless it has one of the `defaults`. `max_fields` and `used` are passed to
-    `inference.widen`.
+    field is null, unless it is an f64 that has one of the `defaults`. `max_fields` and `used` are
+    passed to `inference.widen`. One thread at a time may use a reader.
     """
 
     def __init__(
@@ -50,17 +57,19 @@ class JsonReader:
         *,
         others: Literal["infer", "skip", "refuse"],
         ignored: Collection[str] = (),
-        defaults: Mapping[str, Any] | None = None,
+        defaults: Mapping[str, float] | None = None,
         max_fields: int = inference.MAX_FIELDS,
         used: Container[str] | None = None,
     ) -> None:
         self._declared = converters_for(declared, is_declared=True)
         self._others, self._ignored, self._defaults = others, ignored, defaults
         self._max_fields, self._used = max_fields, used
+        self._bytes_read = 0
         self._set_inferred(inferred)
 
     def _set_inferred(self, inferred: DType) -> None:
         self.inferred = inferred
+        self._native: NativeDecoder | None = None
         self._record = RecordConverter(
             converters_for(inferred, is_declared=False) | self._declared,
             is_closed=self._others != "skip",
@@ -82,42 +91,61 @@ class JsonReader:
         An Arrow array of bytes or text, with offsets of either width, is the fastest input.
         `lines.split_lines` makes one from a buffer of JSON Lines.
         """
-        if isinstance(documents, pa.Array):
-            documents = documents.to_pylist()
-        if documents and isinstance(first := documents[0], bytes) and first.startswith(b"\0"):
-            # These probably all have a registry's header, which would keep them off the fast path.
-            documents = [each and parsing.without_prefix(each) for each in documents]
-        may_widen = self._others == "infer" or self.inferred.num_fields > 0
-        pieces: list[JsonRows] = []
-        while (start := len(pieces) * _PIECE_DOCUMENTS) < len(documents) or not pieces:
-            some = documents[start : start + _PIECE_DOCUMENTS]
-            if piece := self._read_fast(some, start):
-                pieces.append(piece)
-                continue
-            records, errors = self._read_each(some, start)
-            mismatched = [documents[n] for n in errors if isinstance(errors[n], MismatchError)]
-            # The mismatches show that a type must change, but all the documents decide how.
-            if may_widen and mismatched and self._would_widen_for(mismatched):
-                self._set_inferred(self._widened(documents))
-                may_widen, pieces = False, []
-            else:
-                pieces.append(self._to_rows(records, errors))
-        return self._concatenate(pieces)
+        documents = _as_array(documents)
+        if self._others != "infer" and not self.inferred.num_fields:
+            return self._read_as_typed(documents)
+        before = self.inferred
+        if self._others == "infer" and not before.num_fields:
+            # Most topics show all their types early, and this spares parsing the rest in Python.
+            self._widen(documents[:_SAMPLE_DOCUMENTS])
+        rows = self._read_as_typed(documents)
+        mismatched = [n for n, error in rows.errors.items() if isinstance(error, MismatchError)]
+        if not mismatched:
+            return rows
+        # The mismatches show that a type must change, but all the documents decide how.
+        if self.inferred is before and _are_same(self._widened(documents.take(mismatched)), before):
+            return rows
+        self.inferred = before
+        self._set_inferred(self._widened(documents))
+        return self._read_as_typed(documents)
 
-    def _read_fast(self, documents: Sequence[Any], start: int) -> JsonRows | None:
-        """Return the rows if msgspec decodes every document into the current types, or None."""
-        if self._record.is_direct:
-            with contextlib.suppress(*_DECODE_ERRORS):
-                columns = self._record.to_columns(list(map(self._record.decode, documents)))
-                return JsonRows(columns, range(start, start + len(documents)), {})
-        return None
+    def _widen(self, documents: pa.Array) -> None:
+        if not _are_same(wider := self._widened(documents), self.inferred):
+            self._set_inferred(wider)
 
-    def _read_each(self, documents: Sequence[Any], start: int) -> tuple[dict[int, Any], Errors]:
+    def _read_as_typed(self, documents: pa.Array) -> JsonRows:
+        """Read documents in the current types, natively as far as possible."""
+        self._bytes_read += arrays.byte_count(documents)
+        if self._bytes_read < _BYTES_BEFORE_COMPILING and not NativeDecoder.is_ready():
+            return self.read_generally(documents.to_pylist(), range(len(documents)))
+        columns, accepted, declined = self.native.decode(documents)
+        rows = JsonRows(dict(zip(self._record.fields, columns, strict=True)), accepted, {})
+        if not len(declined):
+            return rows
+        rest = self.read_generally(documents.take(declined).to_pylist(), declined.tolist())
+        return _merge([rows, rest])
+
+    @property
+    def native(self) -> NativeDecoder:
+        """The native decoder for the current types."""
+        if self._native is None:
+            self._native = NativeDecoder(self._record.plan())
+        return self._native
+
+    def read_generally(self, documents: list[bytes | None], positions: Sequence[int]) -> JsonRows:
+        """Read some documents, at these positions in their batch, with the general reader alone."""
+        starts = range(0, max(len(documents), 1), _PIECE_DOCUMENTS)
+        pieces = (slice(start, start + _PIECE_DOCUMENTS) for start in starts)
+        return _merge([self._to_rows(*self._read_each(documents[p], positions[p])) for p in pieces])
+
+    def _read_each(
+        self, documents: list[bytes | None], positions: Sequence[int]
+    ) -> tuple[dict[int, Any], Errors]:
         """Decode documents one at a time, and return the records and the errors by position."""
         records, errors = {}, Errors()
         decode = self._record.decode if self._record.is_direct else None
-        for position, document in enumerate(documents, start):
-            if decode:
+        for position, document in zip(positions, documents, strict=True):
+            if decode and document:
                 try:
                     records[position] = decode(document)
                     continue
@@ -126,28 +154,14 @@ class JsonReader:
             text = document and parsing.without_prefix(document)
             if text and not text.isspace():
                 try:
-                    record = self._decode_with_nan(text) if decode else None
-                    records[position] = record or self._record.from_members(parsing.members(text))
+                    records[position] = self._record.from_members(parsing.members(text))
                 except (MalformedError, MismatchError) as error:
                     errors[position] = error.with_traceback(None)
         return records, errors
 
-    def _decode_with_nan(self, text: bytes) -> Any:
-        """Decode a document that only its `NaN`s kept from the fast path, or return None."""
-        if (values := parsing.parse_if_python_wrote(text)) is not None:
-            for name in self._ignored:
-                if name not in self._declared:
-                    values.pop(name, None)
-            with contextlib.suppress(*_DECODE_ERRORS):
-                return msgspec.convert(values, self._record.annotation)
-        return None
-
-    def _would_widen_for(self, documents: Iterable[Document | None]) -> bool:
-        return not self._widened(documents).equals(self.inferred, check_metadata=True)
-
-    def _widened(self, documents: Iterable[Document | None]) -> DType:
+    def _widened(self, documents: pa.Array) -> DType:
         """Return the inferred types as they would be after widening for these documents."""
-        objects = parsing.objects_among(documents)
+        objects = parsing.objects_among(documents.to_pylist())
         if self._others == "infer":
             apart = {*self._declared, *self._ignored}
             fields = [{k: v for k, v in each.items() if k not in apart} for each in objects]
@@ -176,13 +190,34 @@ class JsonReader:
         first, second = positions[: len(positions) // 2], positions[len(positions) // 2 :]
         return self._find_mismatches(records, first) | self._find_mismatches(records, second)
 
-    def _concatenate(self, pieces: list[JsonRows]) -> JsonRows:
-        columns = {
-            name: pa.concat_arrays([piece.columns[name] for piece in pieces])
-            for name in self._record.fields
-        }
-        if all(isinstance(piece.kept, range) for piece in pieces):  # every document gave a row
-            return JsonRows(columns, range(sum(len(piece.kept) for piece in pieces)), {})
-        kept = [position for piece in pieces for position in piece.kept]
-        errors = {position: error for piece in pieces for position, error in piece.errors.items()}
-        return JsonRows(columns, kept, dict(sorted(errors.items())))
+
+def _as_array(documents: pa.Array | Sequence[Document | None]) -> pa.Array:
+    """Return documents as an array of bytes that has offsets."""
+    if isinstance(documents, pa.Array):
+        is_narrow = documents.type in (STR, BINARY)
+        dtype = BINARY if is_narrow else WIDE[BINARY]
+        return documents if documents.type == dtype else documents.cast(dtype)
+    try:
+        return pa.array(documents, WIDE[BINARY])
+    except UnicodeError:  # some text stands for bytes that are not UTF-8
+        return pa.array([each and parsing.as_bytes(each) for each in documents], WIDE[BINARY])
+
+
+def _are_same(types: DType, others: DType) -> bool:
+    return bool(types.equals(others, check_metadata=True))
+
+
+def _merge(parts: list[JsonRows]) -> JsonRows:
+    """Combine the results for different documents of a batch, in the order of their positions."""
+    errors = dict(sorted(item for part in parts for item in part.errors.items()))
+    parts = [part for part in parts if len(part.kept)] or parts[:1]
+    if len(parts) == 1:
+        return parts[0]._replace(errors=errors)
+    kept = np.concatenate([np.asarray(part.kept, np.int64) for part in parts])
+    columns = {
+        name: pa.concat_arrays([part.columns[name] for part in parts]) for name in parts[0].columns
+    }
+    if (np.diff(kept) < 0).any():
+        order = np.argsort(kept, kind="stable")
+        kept, columns = kept[order], {name: take_rows(c, order) for name, c in columns.items()}
+    return JsonRows(columns, kept, errors)

@@ -1,8 +1,11 @@
 """Converters from JSON values to Arrow arrays: their interface, and those of the simple types.
 
-A converter has two steps. The first makes a Python value. msgspec does that for a whole row,
-guided by each converter's `annotation`; a row that it refuses goes through `convert`, which also
-takes other spellings of a value. The second step, `to_array`, makes a column of those values.
+The converters are the general reader, and define what each type accepts. A converter has two steps.
+The first makes a Python value. msgspec does that for a whole row, guided by each converter's
+`annotation`; a row that it refuses goes through `convert`, which also takes other spellings of a
+value. The second step, `to_array`, makes a column of those values.
+
+A converter's `plan` tells the native decoder which values it may read in the converter's place.
 """
 
 import contextlib
@@ -17,9 +20,11 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.arrow import arrays
-from turbine.dtypes import BOOL, F32, JSON, STR, DType
+from turbine.dtypes import BINARY, BOOL, F32, F64, I64, JSON, NULL, STR, U64, DType
 from turbine.expr.printer import shorten
 from turbine.forking import cached_property
+from turbine.formats.json.plans import FieldPlan
+from turbine.native.json import fields
 
 LARGEST_EXACT = 2**53  # f64 holds every integer up to this one
 
@@ -81,21 +86,47 @@ class Converter:
         """Make a column of converted values. Some types detect a mismatch only here."""
         return pa.array(values, self.dtype)
 
+    def plan(self) -> FieldPlan:
+        """Return how the native decoder reads this type.
+
+        By default it only finds the text of each value, and this converter does the rest.
+        """
+        if self.dtype == NULL:
+            return FieldPlan(fields.NOTHING, NULL)
+        return FieldPlan(fields.RAW, BINARY, self._convert_column)
+
+    def _convert_column(self, texts: pa.Array) -> pa.Array:
+        """Convert a column of JSON texts, with null for each value that does not fit."""
+        return self._convert_texts([text or b"null" for text in texts.to_pylist()])
+
+    def _convert_texts(self, texts: list[bytes]) -> pa.Array:
+        try:
+            return self.to_array(list(map(self.convert, texts)))
+        except MismatchError:
+            if len(texts) == 1:
+                return self.to_array([None])
+        halves = texts[: len(texts) // 2], texts[len(texts) // 2 :]
+        return pa.concat_arrays(list(map(self._convert_texts, halves)))
+
     def mismatch(self, text: bytes, advice: str = "") -> MismatchError:
         """Return the error for a value that does not fit this type."""
         return MismatchError(text, dtypes.name(self.dtype), advice)
 
 
 class BoolConverter(Converter):
-    """Converts a declared boolean, which may also be in quotes."""
+    """Converts booleans. If the type is declared, they may also be in quotes."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_declared: bool) -> None:
         super().__init__(BOOL, bool)
+        self._is_declared = is_declared
 
     def _convert_fallback(self, text: bytes) -> Any:
-        if text not in (b'"true"', b'"false"'):
+        if not self._is_declared or text not in (b'"true"', b'"false"'):
             raise self.mismatch(text)
         return text == b'"true"'
+
+    def plan(self) -> FieldPlan:
+        return FieldPlan(fields.BOOLEAN, BOOL, is_declared=self._is_declared)
 
 
 class StringConverter(Converter):
@@ -120,6 +151,9 @@ class StringConverter(Converter):
         except pa.ArrowTypeError:
             return pa.array([None if value is None else str(value) for value in values], STR)
 
+    def plan(self) -> FieldPlan:
+        return FieldPlan(fields.TEXT, STR, is_declared=self._is_declared)
+
 
 class RawJsonConverter(Converter):
     """Keeps any value as its JSON text, exactly as it is written."""
@@ -138,6 +172,9 @@ class RawJsonConverter(Converter):
         texts = (b"null" if value is None else bytes(value) for value in values)
         kept = [None if text == b"null" else _as_written(self, text) for text in texts]
         return pa.ExtensionArray.from_storage(JSON, pa.array(kept, STR))
+
+    def plan(self) -> FieldPlan:
+        return FieldPlan(fields.RAW, JSON)
 
 
 def _as_written(converter: Converter, text: bytes) -> str:
@@ -201,6 +238,12 @@ class IntegerConverter(_NumberConverter):
         fits = self._least <= number <= self._most and number == number.to_integral_value()
         return int(number) if fits else None
 
+    def plan(self) -> FieldPlan:
+        built, most = (U64, -1) if self.dtype == U64 else (I64, self._most)
+        return FieldPlan(
+            fields.INTEGER, built, least=self._least, most=most, is_declared=self._is_declared
+        ).cast_to(self.dtype)
+
 
 class FloatConverter(_NumberConverter):
     """Converts floats. A fraction is rounded to the nearest float, but an integer never is."""
@@ -208,7 +251,7 @@ class FloatConverter(_NumberConverter):
     def __init__(self, dtype: DType, is_declared: bool) -> None:
         self._float = np.float32 if dtype == F32 else np.float64
         self._largest = float(np.finfo(self._float).max)
-        exact = 2**24 if dtype == F32 else LARGEST_EXACT
+        self._exact = exact = 2**24 if dtype == F32 else LARGEST_EXACT
         in_range = msgspec.Meta(ge=-self._largest, le=self._largest)
         real = Annotated[float, in_range] if dtype == F32 else float
         whole = Annotated[int, msgspec.Meta(ge=-exact, le=exact)]
@@ -226,6 +269,12 @@ class FloatConverter(_NumberConverter):
         # JavaScript writes a large float as its shortest digits and then zeros.
         is_shortest = self._is_declared and number == decimal.Decimal(str(held))
         return value if is_shortest or number == decimal.Decimal(float(held)) else None
+
+    def plan(self) -> FieldPlan:
+        largest = int(np.float64(self._largest).view(np.int64))
+        return FieldPlan(
+            fields.FLOAT, F64, most=self._exact, largest=largest, is_declared=self._is_declared
+        ).cast_to(self.dtype)
 
 
 class DecimalConverter(Converter):

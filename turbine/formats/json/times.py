@@ -4,6 +4,8 @@ Text is ISO 8601. An integer is a *count*: the number of the type's units since 
 """
 
 import datetime as dt
+import functools
+import json
 import re
 from typing import Annotated, Any
 
@@ -18,12 +20,15 @@ from turbine.arrow import arrays, epochs
 from turbine.arrow.epochs import DAYS_OF_YEARS_1_TO_9999
 from turbine.dtypes import DATE, I64, STR, TICKS_PER_SECOND, DType
 from turbine.expr import Expr
+from turbine.formats.json.plans import FieldPlan
 from turbine.formats.json.scalars import Converter, IntegerConverter, MismatchError
 from turbine.functions.times import zones
+from turbine.native.json import fields
 from turbine.runtime.program import Program
 
 _COUNT = IntegerConverter(I64, is_declared=False)
 _TEXT = fn.col("text")
+_TEXT_OR_COUNT = pa.struct({"text": STR, "count": I64})
 
 
 class WrongUnitError(MismatchError):
@@ -57,6 +62,24 @@ class _TemporalConverter(Converter):
             raise self.mismatch(msgspec.json.encode(unparsed[0].as_py()), advice)
         return times
 
+    def _plan_for_text_or_count(self) -> FieldPlan:
+        """Return a plan that collects the strings and the integers, and converts each column."""
+        parts = [FieldPlan(fields.TEXT, STR), _COUNT.plan()]
+        return FieldPlan(fields.TIME, _TEXT_OR_COUNT, self._from_texts_and_counts, parts)
+
+    def _from_texts_and_counts(self, parts: pa.StructArray) -> pa.Array:
+        """Convert the values that the native decoder found, with null for any that does not fit."""
+        texts, counts = parts.field("text"), parts.field("count")
+        times = []
+        if texts.null_count < len(texts):
+            times.append(self._from_text(pa.record_batch({"text": texts})))
+        if counts.null_count < len(counts):
+            numbers = arrays.numbers(counts, np.int64)
+            fits = arrays.is_valid(counts) & ~epochs.in_another_unit(numbers, self.dtype)
+            numbers = numbers.astype(np.int32) if self.dtype == DATE else numbers
+            times.append(arrays.from_numbers(numbers, fits).view(self.dtype))
+        return functools.reduce(pc.coalesce, times) if times else pa.nulls(len(parts), self.dtype)
+
     def _count(self, text: bytes) -> int:
         """Parse JSON text as an integer, or raise a mismatch that names this converter's type."""
         try:
@@ -80,6 +103,9 @@ class TimestampConverter(_TemporalConverter):
 
     def _convert_fallback(self, text: bytes) -> Any:
         return self._count(text)
+
+    def plan(self) -> FieldPlan:
+        return self._plan_for_text_or_count()
 
     def to_array(self, values: list[Any]) -> pa.Array:
         try:
@@ -123,11 +149,14 @@ class DateConverter(_TemporalConverter):
 
     def _convert_fallback(self, text: bytes) -> Any:
         if text.startswith(b'"'):
-            return text[1:-1].decode(errors="replace")
+            return json.loads(text.decode(errors="replace")).encode(errors="replace").decode()
         days = self._count(text)
         if days not in DAYS_OF_YEARS_1_TO_9999:
             raise self._wrong_unit(days)
         return days
+
+    def plan(self) -> FieldPlan:
+        return self._plan_for_text_or_count()
 
     def to_array(self, values: list[Any]) -> pa.Array:
         try:

@@ -1,0 +1,6 @@
+"""The native JSON decoder, which turns documents into Arrow buffers or declines them.
+
+`documents` walks over objects and arrays, guided by the table of `fields`. `values` reads the
+scalars into column builders, and `tokens` checks and skips JSON's syntax. `formats.json.decoder`
+builds the table for a schema, and runs all this.
+"""

@@ -1,0 +1,228 @@
+"""Reads scalar JSON values into column builders.
+
+Each kind has a short inline function for the usual spelling of its values. That calls
+`read_any_scalar` for everything else: null, white space, escapes, exponents and numbers in quotes.
+"""
+
+from turbine.native import Address, inline, memory, routine, simd
+from turbine.native import builders as build
+from turbine.native.bits import choose, is_below, trailing_zeros, unlikely
+from turbine.native.builders import ColumnBuilder
+from turbine.native.json import tokens
+from turbine.native.json.fields import BOOLEAN, FLOAT, INTEGER, RAW, TEXT, DecodedField, FieldTable
+from turbine.native.json.tokens import (
+    BLOCK,
+    DECLINED,
+    FALSE,
+    MINUS,
+    NULL,
+    POINT,
+    QUOTE,
+    TRUE,
+    ZERO,
+    count_digits,
+    starts_with,
+)
+from turbine.native.memory import byte_at, load_word, words_at
+from turbine.native.numbers.float_parsing import nearest_float, parse_any_float, parse_decimal
+from turbine.native.numbers.parsing import ZEROS, append_digits, parse_any_integer, value_of_digits
+
+_E = ord("e")
+_POINT_ZERO = POINT | (ZERO << 8)
+
+
+@inline
+def _set_integer(field: DecodedField, row: int, start: Address, stop: Address) -> bool:
+    """Set a row to a JSON number, and return whether that is an integer within the bounds."""
+    if field.is_declared and stop - start > 2 and starts_with(stop - 2, _POINT_ZERO, 2):
+        stop -= 2  # as pandas writes the integers of a column that has nulls
+    is_signed = field.most >= 0
+    after, number = append_digits(start, stop, 0)
+    fits = after == stop
+    if not fits:
+        number, fits = parse_any_integer(start, stop, is_signed)
+    build.set_word(ColumnBuilder.at(field.column), row, number)
+    return fits and (not is_signed or field.least <= number <= field.most)
+
+
+@inline
+def _set_float(
+    table: FieldTable, field: DecodedField, row: int, start: Address, stop: Address
+) -> bool:
+    """Set a row to a JSON number, and return whether the field can hold it."""
+    bits, negative = parse_decimal(start, stop, words_at(table.powers), 8)
+    if bits < 0:
+        bits = parse_any_float(start, stop, 8)
+    build.set_word(ColumnBuilder.at(field.column), row, bits | (negative << 63))
+    after, whole = append_digits(start + negative, stop, 0)
+    while after < stop and is_below(byte_at(after) - ZERO, 10):
+        after, whole = after + 1, DECLINED
+    if after == stop:  # an integer must not be rounded, and has no negative zero
+        return negative <= whole <= field.most
+    return 0 <= bits <= field.largest
+
+
+@inline
+def _has_exponent(start: Address, stop: Address) -> bool:
+    while start < stop and (byte_at(start) | 32) != _E:
+        start += 1
+    return start < stop
+
+
+@inline
+def _read_any_number(
+    table: FieldTable, field: DecodedField, row: int, at: Address, end: Address, is_quoted: bool
+) -> Address:
+    stop = tokens.skip_number(at, end)
+    if stop < end and field.kind == INTEGER:
+        return stop if _set_integer(field, row, at, stop) else DECLINED
+    if stop < end:
+        fits = _set_float(table, field, row, at, stop)
+        return stop if fits and not (is_quoted and _has_exponent(at, stop)) else DECLINED
+    stop = tokens.skip_non_finite(at)
+    if stop >= end or field.kind == INTEGER:
+        return DECLINED
+    bits = parse_any_float(at, stop, 8) | ((byte_at(at) == MINUS) << 63)
+    build.set_word(ColumnBuilder.at(field.column), row, bits)
+    return stop
+
+
+@inline
+def _read_bare_boolean(field: DecodedField, row: int, at: Address) -> Address:
+    is_true = starts_with(at, TRUE, 4)
+    if unlikely(not (is_true | starts_with(at, FALSE, 5))):
+        return DECLINED
+    build.set_byte(ColumnBuilder.at(field.column), row, is_true)
+    return at + 5 - is_true
+
+
+@routine
+def read_any_scalar(
+    table: FieldTable, field: DecodedField, row: int, at: Address, end: Address
+) -> Address:
+    """Read a value that is not a record, a list or a map, in any spelling that its field allows."""
+    column, kind, at = ColumnBuilder.at(field.column), field.kind, tokens.skip_spaces(at, end)
+    if starts_with(at, NULL, 4):
+        build.set_null(column, row)
+        return at + 4
+    is_quoted = byte_at(at) == QUOTE
+    if kind == TEXT and is_quoted:
+        build.start_row(column, row)
+        return tokens.append_string(column.content, at + 1, end)
+    if kind == RAW or (kind == TEXT and field.is_declared):
+        stop = tokens.skip_any_value(at, end)
+        return stop if stop < end and build.set_text(column, row, at, stop - at) else DECLINED
+    if is_quoted and not field.is_declared:
+        return DECLINED
+    stop = DECLINED
+    if kind == BOOLEAN:
+        stop = _read_bare_boolean(field, row, at + is_quoted)
+    elif kind == INTEGER or kind == FLOAT:  # noqa: SIM109
+        stop = _read_any_number(table, field, row, at + is_quoted, end, is_quoted)
+    if is_quoted:
+        return stop + 1 if stop < end and byte_at(stop) == QUOTE else DECLINED
+    return stop
+
+
+@inline
+def read_text(
+    table: FieldTable, field: DecodedField, row: int, at: Address, end: Address
+) -> Address:
+    column = ColumnBuilder.at(field.column)
+    content = column.content
+    size, source = content.size, at + 1
+    distance, limit = content.data + size - source, min(end, at + content.capacity - size - BLOCK)
+    if byte_at(at) == QUOTE:
+        while source < limit:
+            marks = tokens.unusual_bytes(source)
+            simd.copy_half_line(source + distance, source)
+            if marks:
+                source += trailing_zeros(marks)
+                if unlikely(byte_at(source) != QUOTE):
+                    break
+                content.size = size + source - at - 1
+                build.set_int32(column, row, size)
+                return source + 1
+            source += BLOCK
+    return read_any_scalar(table, field, row, at, end)
+
+
+@inline
+def _read_whole_part(at: Address, end: Address) -> tuple[Address, int, bool]:
+    """Read up to 18 digits. Return their end, their value, and whether JSON allows them."""
+    digits = load_word(at) ^ ZEROS
+    count = count_digits(digits)
+    stop, number = at + count, value_of_digits(digits, count)
+    if count == 8:
+        stop, number = append_digits(stop, max(stop, end), number)
+    return stop, number, (count == 1) | ((count > 1) & ((digits & 255) != 0))
+
+
+@inline
+def _continues_number(byte: int) -> bool:
+    return bool(is_below(byte - POINT, ZERO + 10 - POINT)) | ((byte | 32) == _E)
+
+
+@inline
+def read_integer(
+    table: FieldTable, field: DecodedField, row: int, at: Address, end: Address
+) -> Address:
+    negative = byte_at(at) == MINUS
+    stop, number, is_valid = _read_whole_part(at + negative, end)
+    number = choose(negative, -number, number)
+    fits = (number >= field.least) & ((number <= field.most) | (field.most < 0))
+    if unlikely((not (is_valid & fits)) | _continues_number(byte_at(stop))):
+        return read_any_scalar(table, field, row, at, end)
+    build.set_word(ColumnBuilder.at(field.column), row, number)
+    return stop
+
+
+@inline
+def read_float(
+    table: FieldTable, field: DecodedField, row: int, at: Address, end: Address
+) -> Address:
+    negative = byte_at(at) == MINUS
+    stop, number, is_valid = _read_whole_part(at + negative, end)
+    exponent = 0
+    if byte_at(stop) == POINT:
+        fraction = stop + 1
+        stop, number = append_digits(fraction, max(fraction, end), number)
+        exponent = fraction - stop
+        is_valid &= exponent < 0
+    else:
+        is_valid &= (number >= negative) & (number <= field.most)
+    bits = nearest_float(number, exponent, words_at(table.powers), 8)
+    if unlikely((not is_valid) | (bits < 0) | _continues_number(byte_at(stop))):
+        return read_any_scalar(table, field, row, at, end)
+    build.set_word(ColumnBuilder.at(field.column), row, bits | (negative << 63))
+    return stop
+
+
+@inline
+def read_boolean(
+    table: FieldTable, field: DecodedField, row: int, at: Address, end: Address
+) -> Address:
+    stop = _read_bare_boolean(field, row, at)
+    return read_any_scalar(table, field, row, at, end) if stop == DECLINED else stop
+
+
+@routine
+def read_time(
+    table: FieldTable, field: DecodedField, row: int, at: Address, end: Address
+) -> Address:
+    at = tokens.skip_spaces(at, end)
+    if starts_with(at, NULL, 4):
+        return read_any_scalar(table, field, row, at, end)
+    build.set_valid(ColumnBuilder.at(field.column), row)
+    if byte_at(at) == QUOTE:
+        return read_text(table, DecodedField.at(field.key), row, at, end)
+    return read_integer(table, DecodedField.at(field.item), row, at, end)
+
+
+@routine
+def fill_missing(column: ColumnBuilder, rows: int, value: float) -> None:
+    """Give a value to the rows of a column of f64 whose key was missing."""
+    for row in range(rows):
+        if not build.is_set(column, row):
+            memory.floats_at(column.values.data)[row] = value
+            build.set_valid(column, row)
