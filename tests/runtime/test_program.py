@@ -410,3 +410,13 @@ def test_names_and_sort_order():
     key = (a + 1).desc().alias("next")
     assert (key.name, key.descending, key.asc().descending) == ("next", True, False)
     assert repr(key) == '(col("a") + 1).alias("next").desc()'
+
+
+def test_a_dictionary_is_not_decoded_just_to_find_its_nulls():
+    entries, indices = ["a bot", None, "x"], [0, 1, 2, None, 0]
+    batch = pa.record_batch({"s": pa.DictionaryArray.from_arrays(indices, entries)})
+    kind = fn.when(fn.contains("s", "bot")).then(1).when(fn.is_null("s")).then(2).otherwise(0)
+    program = turbine.compile(kind)
+    assert program(batch).to_pylist() == [1, 2, 0, 2, 1]
+    (search, _) = program.binding().plan.stages
+    assert [op.type for op in search.writes] == [pa.bool_()]

@@ -174,7 +174,7 @@ class Sum(UnaryAggregate):
             return arrays.from_numbers(checked_totals(total, "sum"), present)
         low, high = total.integers("low"), total.integers("high")
         is_unsigned = total.types[0] == U64
-        if len(overflowed := np.flatnonzero(high != ((low < 0) if is_unsigned else 0))):
+        if len(overflowed := (high != (low < 0) if is_unsigned else high).nonzero()[0]):
             group = int(overflowed[0])
             exact = int(high[group]) * 2**64 + int(low[group])
             raise GroupResultError(group, f'the total {exact} overflows; sum cast(..., "f64")')

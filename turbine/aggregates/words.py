@@ -64,10 +64,12 @@ def from_words(words: NDArray[np.int64], present: NDArray[np.bool_], dtype: DTyp
     if dtype == BOOL:
         buffers = [arrays.bitmap(present), pa.py_buffer(np.packbits(words != 0, bitorder="little"))]
         return pa.Array.from_buffers(BOOL, len(words), buffers)
-    kind = "f" if is_float(dtype) else "i"
-    with np.errstate(invalid="ignore", over="ignore"):  # the words of nulls may be anything
-        values = words.view(f"{kind}8").astype(f"{kind}{dtype.byte_width}", copy=False)
-    return arrays.from_numbers(values, present).view(dtype)
+    if dtype.byte_width < 8:
+        kind = "f" if is_float(dtype) else "i"
+        with np.errstate(invalid="ignore", over="ignore"):  # the words of nulls may be anything
+            words = words.view(f"{kind}8").astype(f"{kind}{dtype.byte_width}")
+    buffers = [arrays.bitmap(present), pa.py_buffer(np.ascontiguousarray(words))]
+    return pa.Array.from_buffers(dtype, len(words), buffers)
 
 
 @primitive(I64)

@@ -87,7 +87,9 @@ def validity(values: pa.Array) -> pa.Buffer | None:
 
 def bitmap(valid: NDArray[np.bool_]) -> pa.Buffer | None:
     """Pack NumPy flags into a validity bitmap, or return None if every row is valid."""
-    return None if valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    if np.count_nonzero(valid) == len(valid):  # several times quicker than `all` on few rows
+        return None
+    return pa.py_buffer(np.packbits(valid, bitorder="little"))
 
 
 def from_numbers(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> pa.Array:

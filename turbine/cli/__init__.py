@@ -1,5 +1,6 @@
 """The `turbine-compile` command."""
 
+import importlib
 import sys
 from collections.abc import Callable, Sequence
 
@@ -15,10 +16,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     """
     if argv is not None:
         return _import_command()(argv)
-    with process.tuned_for(sys.argv[1:]):
+    arguments = sys.argv[1:]
+    with process.tuned_for(arguments):
         with process.importing():
             command = _import_command()
-        return command(sys.argv[1:])
+            if process.has_only_sql(arguments):
+                importlib.import_module("turbine.sql.expressions")  # and with it, sqlglot
+        return command(arguments)
 
 
 def _import_command() -> Callable[[Sequence[str]], int]:

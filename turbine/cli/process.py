@@ -36,7 +36,7 @@ def importing() -> Iterator[None]:
 @contextlib.contextmanager
 def tuned_for(arguments: Sequence[str]) -> Iterator[None]:
     """Tune the process for a command with these arguments, which is the last thing that it runs."""
-    if _may_load_python(arguments):  # a user's code must find Python as it usually is
+    if not has_only_sql(arguments):  # a user's code must find Python as it usually is
         yield
         return
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or NumPy starts a thread for each core
@@ -47,7 +47,10 @@ def tuned_for(arguments: Sequence[str]) -> Iterator[None]:
         gc.freeze()  # so that Python does not search every object for cycles as it exits
 
 
-def _may_load_python(arguments: Sequence[str]) -> bool:
-    """Return whether any argument, or the value in any `--option=value`, names a Python object."""
+def has_only_sql(arguments: Sequence[str]) -> bool:
+    """Return whether the arguments have SQL to compile, and name no Python object or script."""
+    options = {word.partition("=")[0] for word in arguments if word.startswith("--")}
     values = (word.partition("=")[2] if word.startswith("--") else word for word in arguments)
-    return any(PYTHON_OBJECT.fullmatch(value.strip()) for value in values)
+    return not options.isdisjoint(("--input", "--schema")) and not any(
+        PYTHON_OBJECT.fullmatch(value.strip()) or value.endswith(".py") for value in values
+    )

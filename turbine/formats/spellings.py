@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import re2
 
 from turbine import functions as fn
 from turbine.expr import Expr
@@ -80,6 +79,8 @@ def matches_a_format(cell: str) -> bool:
 
 @functools.cache
 def _any_format() -> Any:
+    import re2
+
     formats = [[boolean_format()], number_formats("."), number_formats(","), *time_formats()]
     regexes = dict.fromkeys(each.regex for some in formats for each in some)
     options = re2.Options()

@@ -44,9 +44,12 @@ from turbine.native.text.columns import SLACK, TextColumn
 STRUCT = pa.struct([])  # the type of an op that only accessors read
 
 
+_NUMBER_IDS = {dtype.id for dtype in dtypes.MACHINE_TYPES}  # these spare `is_text` its slow test
+
+
 def is_text(dtype: DType) -> bool:
     """Return whether a type is text or bytes, in any encoding."""
-    return dtypes.logical(dtype) in (STR, BINARY)
+    return dtype.id not in _NUMBER_IDS and dtypes.logical(dtype) in (STR, BINARY)
 
 
 class Fused(NamedTuple):

@@ -71,6 +71,7 @@ class Fusion:
             for op in steps
             if origin in op.args
         }
+        self._bitmap_owners = _cheaper_bitmaps(stages)
         # A kernel cannot write the spans of a pattern's groups, which a later stage may read.
         structs = (op for op in arrays if not (dtypes.is_native(op.type) or text.is_text(op.type)))
         unfused = pinned.union(structs, *stages.values())
@@ -143,7 +144,7 @@ class Fusion:
         vector stage, so that `short_circuit` can mask out the rows that are not needed.
         """
         if op.kind is Kind.VALIDITY:
-            (owner,) = op.args
+            owner = self._bitmap_owners.get(op, op.array)
             is_fused = owner in self._fused
             replaced = self._fused[owner].valid if is_fused else ops.bitmap(self._array(owner))
         elif op.kind is not Kind.VECTOR:
@@ -169,6 +170,20 @@ class Fusion:
 
     def _value(self, op: Op) -> Op:
         return self._fused[op].data if op in self._fused else self._array(op)
+
+
+def _cheaper_bitmaps(stages: dict[Op, list[Op]]) -> dict[Op, Op]:
+    """Return, for the validity of a dictionary's decoded text, a number that has the same nulls.
+
+    Otherwise the text would be copied into every row, just for its bitmap to be read.
+    """
+    return {
+        ops.validity(step): step
+        for origin, steps in stages.items()
+        if origin.kind is Kind.COLUMN and pat.is_dictionary(origin.type)
+        for step in steps
+        if dtypes.is_native(step.type) and text.is_text(ops.validity(step).array.type)
+    }
 
 
 def _call_behind(result: Op) -> Op:

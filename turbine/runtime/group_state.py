@@ -138,7 +138,7 @@ class GroupState:
         layout, table = self._layout, self._table
         blocks, starts = zip(*(layout.new_block(capacity) for _ in self._blocks), strict=True)
         for old, new in zip(self._blocks, blocks, strict=True):
-            if _any_nonzero(used := old[: self.groups]):
+            if self.groups and _any_nonzero(used := old[: self.groups]):
                 new[: len(used)] = used
         if self._changed is not None:
             self._track(capacity, self._changed[: self.groups])
@@ -298,6 +298,8 @@ class GroupState:
         """Copy some words out of the records, from as many records at a time as fit the cache."""
         self.check()
         count = self.groups if groups is None else len(groups)
+        if groups is None and count <= _GROUPS_IN_CACHE:
+            return [self._blocks[is_rare][:count, word].copy() for is_rare, word in positions]
         columns = [np.zeros(count, np.int64) for _ in positions]
         for start in range(0, count, _GROUPS_IN_CACHE):
             part = slice(start, min(start + _GROUPS_IN_CACHE, count))
