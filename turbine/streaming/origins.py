@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from turbine.arrow import arrays
 from turbine.formats.json.writing import as_lines
 from turbine.runtime.group_state import Numbers
 from turbine.windowing.watermark import UNKNOWN_ORIGIN, Origin
@@ -151,14 +152,24 @@ def labelled_lines(objects: pa.LargeBinaryArray, origin: Origin) -> pa.Buffer:
     return as_lines(pc.binary_slice(objects, 0, -1), _FIELD + encode(origin) + b'"}\n')
 
 
-def split_lines(lines: list[bytes], offsets: Numbers) -> tuple[list[bytes], Origins | None]:
+def split_lines(lines: pa.Array, offsets: Numbers) -> tuple[pa.Array, Origins | None]:
     """Return some lines with their origin fields removed, and the origins that those held."""
-    if not any(_FIELD in line for line in lines):
+    parts = pc.split_pattern(lines, _FIELD, max_splits=1, reverse=True)
+    if len(parts.values) == len(lines):
         return lines, None
-    found = [re.fullmatch(rb'(.*)%b([\d/,]+)"}\s*' % _FIELD, line) for line in lines]
-    labels = OriginLabels(every=1)
-    for offset, match in zip(offsets.tolist(), found, strict=True):
-        if match:
-            labels.add(offset, offset, match[2])
-    bare = [match[1] + b"}" if match else line for match, line in zip(found, lines, strict=True)]
-    return bare, labels.take(offsets)
+    # Few lines differ in what follows the field's name, so each ending is matched only once.
+    bounds = parts.offsets.to_numpy()
+    lasts = arrays.from_numbers(bounds[1:] - 1, np.diff(bounds) > 1)
+    endings = parts.values.take(lasts).dictionary_encode(null_encoding="encode")
+    found = [
+        re.fullmatch(rb'([\d/,]+)"}\s*', each or b"") for each in endings.dictionary.to_pylist()
+    ]
+    numbers, labels = endings.indices.to_numpy(), OriginLabels(every=1)
+    for start, stop in itertools.pairwise([*np.flatnonzero(np.diff(numbers, prepend=-1)), None]):
+        if match := found[numbers[start]]:
+            run = offsets[start:stop]
+            labels.add(int(run[0]), int(run[-1]), match[1])
+    heads, has_origin = parts.values.take(bounds[:-1]), np.array(list(map(bool, found)))[numbers]
+    closing, nothing = (pa.scalar(text, lines.type) for text in (b"}", b""))
+    bare = pc.binary_join_element_wise(heads, closing, nothing)
+    return pc.if_else(has_origin, bare, lines), labels.take(offsets)

@@ -1,7 +1,6 @@
 """Opens and reads topics that are JSON Lines files."""
 
 import codecs
-import io
 import logging
 import math
 import os
@@ -14,8 +13,11 @@ from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
+from turbine.arrow import arrays
 from turbine.errors import TurbineError
+from turbine.formats.json.lines import split_lines
 from turbine.formats.json.parsing import is_object
 from turbine.streaming import origins
 from turbine.streaming.checkpoints.checkpoint import position_as
@@ -32,6 +34,7 @@ MAX_LINE_BYTES = 1 << 24
 
 _SHOWN_BYTES = 1024  # how much of a line that is too long is kept in its rejection
 _IDLE_SECONDS = 0.01
+_SPARE_BYTES = 1024  # how much is read beyond the estimated size of a batch
 _BLOCK_BYTES, _MAX_BATCH_BYTES = 1 << 16, 1 << 26
 
 
@@ -111,8 +114,9 @@ class FileTopicSource:
             if not rotation.bytes_before(file, self._position.byte).endswith(b"\n"):
                 self._skip_preamble(file, is_first=not self._position.byte)
             lines, refusal = self._whole_lines(file, batch_size, is_complete=is_complete), None
-            if lines and len(lines[0]) > MAX_LINE_BYTES:
-                lines = [lines[0][:_SHOWN_BYTES]] if self._skip_line(file) or is_complete else []
+            if len(lines) == 1 and arrays.byte_count(lines) > MAX_LINE_BYTES:
+                shown = pa.array([lines[0].as_buffer()[:_SHOWN_BYTES].to_pybytes()], lines.type)
+                lines = shown if self._skip_line(file) or is_complete else lines[:0]
                 refusal = f"the line has more than {MAX_LINE_BYTES:,} bytes"
             status = os.fstat(file.fileno())
             byte = file.tell() if lines else self._position.byte
@@ -233,39 +237,44 @@ class FileTopicSource:
         marks = [codecs.BOM_UTF8] if is_first else [b"\n", b"\r\n"]
         file.seek(start + next((len(mark) for mark in marks if ahead.startswith(mark)), 0))
 
-    def _whole_lines(self, file: BinaryIO, batch_size: int, *, is_complete: bool) -> list[bytes]:
+    def _whole_lines(self, file: BinaryIO, batch_size: int, *, is_complete: bool) -> pa.Array:
         """Read up to `batch_size` complete lines. A line that is too long comes alone, truncated.
 
         If the file `is_complete`, an unfinished last line is returned too, since it will not grow.
         """
-        lines: list[bytes] = []
-        end = start = file.tell()
-        while len(lines) < batch_size and end - start < _MAX_BATCH_BYTES:
-            if not (block := file.read(_BLOCK_BYTES)):
-                break
-            lines += io.BytesIO(block + file.readline(MAX_LINE_BYTES + 1)).readlines()
-            end = file.tell()
-            if len(lines[-1]) > MAX_LINE_BYTES:
-                batch_size = min(batch_size, max(1, len(lines) - 1))
-            elif not lines[-1].endswith(b"\n"):
-                # Anything that is written from now on belongs to this line.
-                break
-        end -= sum(map(len, lines[batch_size:]))
-        del lines[batch_size:]
-        while lines and end - len(lines[-1]) >= self._limit:
-            end -= len(lines.pop())
-        if lines and len(lines[0]) > MAX_LINE_BYTES:
-            file.seek(end - 1)
+        start, lines = file.tell(), self._next_lines(file, batch_size)
+        if not lines:
+            self._seen = start
             return lines
-        self._seen = end
-        if lines and not (is_complete or lines[-1].endswith(b"\n") or is_object(lines[-1])):
-            end -= len(unfinished := lines.pop())
-            if self._limit < math.inf and not unfinished.isspace():
-                line = self._position.line + len(lines) + 1
+        offsets = arrays.offsets(lines)
+        count = int(offsets[:-1].searchsorted(min(self._limit - start, _MAX_BATCH_BYTES)))
+        if offsets[count] > MAX_LINE_BYTES:
+            too_long = np.flatnonzero(np.diff(offsets[: count + 1]) > MAX_LINE_BYTES)
+            if len(too_long) and not (count := int(too_long[0])):
+                file.seek(start + int(offsets[1]) - 1)
+                return lines[:1]
+        self._seen = start + int(offsets[count])
+        last = lines[count - 1].as_py() if count else b"\n"
+        if not (is_complete or last.endswith(b"\n") or is_object(last)):
+            count -= 1
+            if self._limit < math.inf and not last.isspace():
                 why = "it has no line feed, and is not one whole JSON object"
+                line = self._position.line + count + 1
                 _log.warning("line %d of %s is left unread: %s", line, self._path, why)
-        file.seek(end)
-        return lines
+        file.seek(start + int(offsets[count]))
+        return lines[:count]
+
+    def _next_lines(self, file: BinaryIO, count: int) -> pa.Array:
+        """Read up to `count` lines. Only one that is too long, or the file's last, is not whole."""
+        start, size = file.tell(), int(1.05 * count * self._line_bytes) + _SPARE_BYTES
+        while True:
+            lines = split_lines(data := file.read(size := min(size, _MAX_BATCH_BYTES)))
+            if len(data) < size or len(lines) > count:
+                return lines[:count]
+            if size == _MAX_BATCH_BYTES:
+                return lines[: max(1, len(lines) - 1)]
+            file.seek(start)
+            size *= 4
 
     def _skip_line(self, file: BinaryIO) -> bool:
         """Skip to the end of a line without keeping it, and return whether the line is finished."""
