@@ -2,6 +2,7 @@
 
 import datetime as dt
 import gzip
+import itertools
 import json
 import re
 import time
@@ -17,6 +18,7 @@ from tests.streaming.helpers import last_values, values_by_start, windowed
 from turbine import aggregates as agg
 from turbine import functions as fn
 from turbine import windowing as win
+from turbine.native.groups import NULL_KEY
 from turbine.testing import Harness
 from turbine.windowing.watermark import Probe, Watermark
 
@@ -127,6 +129,23 @@ def test_values_leave_no_residue():
     for ms in range(45):
         harness.advance_to(ms)
     assert (closed(harness)[1], closed(harness)[2]) == (2.0, 1.0)
+
+
+@pytest.mark.parametrize("odd_keys", [[], [None, NULL_KEY]], ids=["plain", "null and its word"])
+def test_long_windows_that_close_one_by_one_while_keys_come_and_go(odd_keys):
+    lengths = {"size_ms": 40, "slide_ms": 1}
+    harness = Harness(windowed(win.PersistentSliding, key="k", value=agg.Sum("x"), **lengths))
+    expected = Counter()
+    for t in range(130):
+        keys = [t // 7, t % 3, *range(100, 100 + 30 * (t == 60)), *odd_keys[t % 2 :]]
+        harness.send({"t": [t] * len(keys), "k": keys, "x": [t + 1] * len(keys)})
+        for key, start in itertools.product(keys, range(t - 39, t + 1)):
+            expected[key, start] += t + 1
+    harness.finish()
+    found = harness.output.select(["k", "window_start_ms", "value"]).to_pylist()
+    assert Counter(tuple(row.values()) for row in found) == {
+        (*k, v): 1 for k, v in expected.items()
+    }
 
 
 def test_state_widens_while_windows_are_open():

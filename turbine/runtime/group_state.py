@@ -179,6 +179,13 @@ class GroupState:
         """Return a view, like that of `slot`, of a key that is a 64-bit integer and never null."""
         return self._blocks[0][: self.groups, number]
 
+    def key_words(self) -> Numbers | None:
+        """Return a view of each group's key words, or None if some keys differ only in escapes."""
+        layout = self._layout
+        if layout.has_escapes and self._table.words_in_use == layout.key_words:
+            return None
+        return self._blocks[0][: self.groups, : layout.key_words - layout.has_escapes]
+
     def trace(self, fold: Callable[[], None], rows: int) -> Numbers:
         """Run a fold of some rows, and return the group of each that it keeps.
 

@@ -15,6 +15,7 @@ from turbine import aggregates as agg
 from turbine import functions as fn
 from turbine.arrow.arrays import from_numbers
 from turbine.expr import Expr
+from turbine.native.key_cache import KeyCache, find_same_keys
 from turbine.runtime.group_state import GroupState, Numbers
 from turbine.runtime.numbered import NumberedAggregator
 
@@ -26,6 +27,7 @@ START, END, REVISION = "window_start_ms", "window_end_ms", "window_revision"
 # which pays off after this many rows, plus this many for each key.
 _ROWS_PER_MERGE, _ROWS_PER_MERGED_KEY = 40_000, 32
 _SPARE_CELLS = 2048  # this many cells of closed windows are not worth a compaction
+_MIN_KEY_SLOTS = 2048
 
 
 class SortedKeys(NamedTuple):
@@ -91,6 +93,7 @@ class Cells:
     def _forget_keys(self) -> None:
         self._keys.reset()
         self._key_numbers, self._numbered = np.empty(0, np.int64), 0
+        self._key_slots = np.zeros(0, np.int32)  # the slots of a `KeyCache`
         # The last result of `sort_keys`: the key numbers, their sorted keys, and their ranks.
         self._sorted: tuple[Numbers, SortedKeys, Numbers] | None = None
 
@@ -162,7 +165,8 @@ class Cells:
 
     @property
     def key_count(self) -> int:
-        """An upper bound on the key numbers."""
+        """An upper bound on the key numbers, including those of all the cells."""
+        self.key_numbers()
         return self._keys.state.groups
 
     def key_numbers(self) -> Numbers:
@@ -171,11 +175,31 @@ class Cells:
         if count > known:
             if count > len(self._key_numbers):
                 self._key_numbers = np.resize(self._key_numbers, 2 * count)
-            keys = self.table.state.export_keys(np.arange(known, count), len(self._key_names))
-            batch = pa.RecordBatch.from_arrays(list(keys.values()), self._key_names)
-            self._key_numbers[known:count] = self.number_keys(batch) if keys else 0
+            cells = np.arange(known, count)
+            earlier = self._cells_with_same_keys(cells)
+            if len(firsts := cells[earlier == cells]):
+                keys = self.table.state.export_keys(firsts, len(self._key_names))
+                batch = pa.RecordBatch.from_arrays(list(keys.values()), self._key_names)
+                self._key_numbers[firsts] = self.number_keys(batch) if keys else 0
+            self._key_numbers[known:count] = self._key_numbers[earlier]
             self._numbered = count
         return self._key_numbers[:count]
+
+    def _cells_with_same_keys(self, cells: Numbers) -> Numbers:
+        """For each of the newest cells, return an earlier one with its key, or else itself.
+
+        This compares the keys as they are stored, which costs far less than numbering them.
+        """
+        if (words := self.table.state.key_words()) is None:
+            return cells
+        bits = (4 * self._keys.state.groups + _MIN_KEY_SLOTS).bit_length()
+        if len(self._key_slots) < 1 << bits:
+            self._key_slots = np.zeros(1 << bits, np.int32)
+        cache = KeyCache(self._key_slots.ctypes.data, bits, words.ctypes.data)
+        cache.stride, cache.key_words = self.table.state.stride, words.shape[1]
+        cache.pane_word, found = len(self._key_names), np.empty_like(cells)
+        find_same_keys(found.ctypes.data, cache, int(cells[0]), len(words))
+        return found
 
     def number_keys(self, keys: pa.RecordBatch) -> Numbers:
         """Return the number of each row's key, giving new keys new numbers."""

@@ -6,6 +6,7 @@ median of a much longer run of rows has to agree too.
 """
 
 import msgspec
+import numpy as np
 
 from turbine.runtime.group_state import Numbers
 from turbine.windowing.times import MIN_TIME
@@ -15,17 +16,27 @@ RECENT_ROWS = 64  # how many of an input's latest times are kept
 SAMPLE_EVERY, MAX_SAMPLES = 61, 256
 
 
-def _median_of_last(times: list[int], count: int) -> int:
+def _median_of_last(times: Numbers, count: int) -> int:
     """Return the latest time that most of the last `count` rows reached.
 
     If there are fewer than `count` rows, the missing ones count as the earliest.
     """
-    last = sorted(times[-count:], reverse=True)
-    return last[count // 2] if count // 2 < len(last) else MIN_TIME
+    last = times[-count:].copy()
+    if (position := len(last) - 1 - count // 2) < 0:
+        return MIN_TIME
+    last.partition(position)
+    return int(last[position])
 
 
-class InputProgress(msgspec.Struct):
-    """The recent event times of one input. It is checkpointed, so a restart changes no decision."""
+def _last_of(earlier: Numbers, later: Numbers, count: int) -> Numbers:
+    """Return a copy of the last `count` items of two arrays in a row."""
+    if len(later) >= count:
+        return later[-count:].copy()
+    return np.concatenate([earlier[len(later) - count :], later])
+
+
+class StoredProgress(msgspec.Struct):
+    """The fields of an `InputProgress` in a checkpoint, so that a restart changes no decision."""
 
     confirmed: int = MIN_TIME  # the input is known to have reached this time
     rows: int = 0  # how many rows the input has had in all
@@ -33,11 +44,29 @@ class InputProgress(msgspec.Struct):
     samples: list[int] = []  # every `SAMPLE_EVERY`th time, up to the last `MAX_SAMPLES`
     behind_ms: int = 0  # how long the input has been quiet while others moved on
 
+
+class InputProgress:
+    """The recent event times of one input. `StoredProgress` describes its fields."""
+
+    def __init__(self, stored: StoredProgress | None = None) -> None:
+        stored = stored or StoredProgress()
+        self.confirmed, self.rows, self.behind_ms = stored.confirmed, stored.rows, stored.behind_ms
+        self._recent = np.array(stored.recent, np.int64)
+        self._samples = np.array(stored.samples, np.int64)
+
+    def store(self) -> StoredProgress:
+        samples = self._samples.tolist()
+        return StoredProgress(self.confirmed, self.rows, self.recent, samples, self.behind_ms)
+
+    @property
+    def recent(self) -> list[int]:
+        times: list[int] = self._recent.tolist()
+        return times
+
     def add(self, times: Numbers) -> None:
         first_sample = -self.rows % SAMPLE_EVERY
-        self.samples += times[first_sample::SAMPLE_EVERY].tolist()
-        self.recent += times[-RECENT_ROWS:].tolist()
-        del self.samples[:-MAX_SAMPLES], self.recent[:-RECENT_ROWS]
+        self._samples = _last_of(self._samples, times[first_sample::SAMPLE_EVERY], MAX_SAMPLES)
+        self._recent = _last_of(self._recent, times, RECENT_ROWS)
         self.rows += len(times)
         self.behind_ms = 0
 
@@ -46,7 +75,7 @@ class InputProgress(msgspec.Struct):
 
     def recent_median(self) -> int:
         """Return the median time of the last `RECENT_ROWS` rows."""
-        return _median_of_last(self.recent, RECENT_ROWS)
+        return _median_of_last(self._recent, RECENT_ROWS)
 
     def long_median(self, backlog: int) -> int:
         """Return the median time of the last third of the rows, as far back as samples go.
@@ -55,7 +84,7 @@ class InputProgress(msgspec.Struct):
         cannot move this median. The result is never later than `recent_median`.
         """
         samples = min(MAX_SAMPLES, (self.rows + backlog) // (3 * SAMPLE_EVERY))
-        return min(self.recent_median(), _median_of_last(self.samples, max(samples, 3)))
+        return min(self.recent_median(), _median_of_last(self._samples, max(samples, 3)))
 
     def newest_supported(
         self, lateness_ms: int, *, skipped: int = 0, ceiling: int = -MIN_TIME
@@ -65,9 +94,10 @@ class InputProgress(msgspec.Struct):
         The last `skipped` rows and times above `ceiling` cannot be chosen, but still count against
         others.
         """
-        candidates = enumerate(self.recent[: len(self.recent) - skipped])
+        recent = self.recent
+        candidates = enumerate(recent[: len(recent) - skipped])
         for position, time in sorted(candidates, key=lambda pair: pair[1], reverse=True):
-            followers = self.recent[position + 1 :]
+            followers = recent[position + 1 :]
             behind = sum(follower < time - lateness_ms for follower in followers)
             if time <= ceiling and (not behind or 2 * behind < len(followers)):
                 return time

@@ -56,6 +56,10 @@ class ScanPlan:
         self.scan_targets = np.concatenate([onward, back, everywhere])
         self.scan_sources = np.concatenate([onward - width, back + width, everywhere + size])
 
+    def groups_of(self, keys: Numbers) -> Numbers:
+        """With a single block, return the groups for some keys' results, a row per window."""
+        return np.arange(0, self._size, self._keys)[:, None] + keys
+
     def results(self, counts: Numbers) -> tuple[Numbers, Numbers, Numbers]:
         """Return the non-empty groups, by window and then key, with their keys and windows.
 

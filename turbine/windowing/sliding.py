@@ -7,7 +7,8 @@ leaves no rounding error behind.
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from turbine.runtime.group_state import GroupState, Numbers
 from turbine.windowing.cells import ROWS, Cells
 from turbine.windowing.layout import ClosedWindows, WindowLayout
 from turbine.windowing.scan import ScanPlan
+from turbine.windowing.sealed import SealedCells
 from turbine.windowing.times import TimedRows
 
 # A pane's number is four times the number of its last window, plus these flags.
@@ -28,16 +30,16 @@ _MAX_RESULTS, _MAX_BLOB_RESULTS = 1 << 16, 1 << 10
 _LONG_WINDOW = 32  # from this many slides, cells that several windows share are merged once
 
 
-class _ClosingPlan(NamedTuple):
+@dataclass
+class _ClosingPlan:
     """The cells that the next few windows need, so that closing one need not read every cell."""
 
     stop_window: int  # the plan covers the windows that are numbered below this
     step: int  # how many windows may close at a time
     state: GroupState
-    cells: int  # how many cells there were when the plan was made
-    edge_cells: Numbers  # the cells that are in only some of the windows
-    shared: GroupState | None  # by key number, the merge of the cells that are in all the windows
-    shared_keys: Numbers
+    cells: int  # how many cells there were when the plan was last used
+    loose_cells: Numbers  # those of them that the windows need, and that are not in `sealed`
+    sealed: SealedCells | None
 
 
 class SlidingLayout(WindowLayout):
@@ -137,6 +139,7 @@ class SlidingLayout(WindowLayout):
                 plan is None
                 or plan.state is not self.cells.table.state
                 or plan.stop_window < min(end, self._next + plan.step)
+                or (plan.sealed and not plan.sealed.has_room)
             ):
                 plan = self._plan = self._plan_closing(end)
                 if plan is None:
@@ -157,22 +160,24 @@ class SlidingLayout(WindowLayout):
         start = self._next = min(end, max(self._next, int(first.min()))) if len(live) else end
         if start == end:
             return None
-        keys, state = self.cells.key_numbers(), self.cells.table.state
-        step = self._step(first, start)
-        stop_window, shared, shared_keys = min(end, start + step), None, live[:0]
-        if self._slides >= _LONG_WINDOW and stop_window - start <= self._slides // 4:
-            # This balances the cost of merging the shared cells again against that of the edge
-            # cells.
-            stop_window += math.isqrt(self._slides * (stop_window - start))
-            in_all = (first <= start) & (last >= stop_window - 1) & ((panes & _LATE) == 0)
-            merged, first, live = live[in_all], first[~in_all], live[~in_all]
-            shared = GroupState(state.grouping, state.types)
-            shared.make_blank(self.cells.key_count)
-            self.cells.table.merge_groups(shared, keys[merged], state, merged)
-            shared_keys = self.cells.table.peek(ROWS, state=shared).nonzero()[0]
-        return _ClosingPlan(
-            stop_window, step, state, state.groups, live[first < stop_window], shared, shared_keys
-        )
+        state, step = self.cells.table.state, self._step(first, start)
+        stop, sealed = min(end, start + step), None
+        is_loose = first < stop
+        if self._slides >= _LONG_WINDOW and stop - start <= self._slides // 4:
+            # A run of this length balances the cost of merging the shared cells again against that
+            # of the loose ones. It can be longer if there is room for each window's oldest part.
+            stop += math.isqrt(self._slides * (stop - start))
+            room = max(_MAX_RESULTS, 2 * len(live)) // self.cells.key_count
+            keeps_oldest = start + room >= stop and not self.cells.table.has_blobs
+            stop = start + min(room, self._slides) if keeps_oldest else stop
+            is_sealed = (first <= start) & ((panes & _LATE) == 0)
+            is_shared, is_loose = is_sealed & (last >= stop - 1), first < stop
+            sealed = SealedCells(self.cells, start)
+            sealed.add_shared(live[is_shared])
+            if keeps_oldest:
+                sealed.add_oldest(live[is_old := is_sealed & ~is_shared], last[is_old])
+            is_loose &= ~(is_sealed if keeps_oldest else is_shared)
+        return _ClosingPlan(stop, step, state, state.groups, live[is_loose], sealed)
 
     def _step(self, first: Numbers, start: int) -> int:
         """Return how many windows can close at once without their results dwarfing the state."""
@@ -186,29 +191,48 @@ class SlidingLayout(WindowLayout):
         if_sparse = np.partition(first, cells)[cells] - start if cells < len(first) else 2**31
         return int(min(2**31, max(1, most // self.cells.key_count, if_sparse)))
 
+    def _loose_cells(
+        self, plan: _ClosingPlan, start: int, stop: int
+    ) -> tuple[Numbers, Numbers, Numbers]:
+        """Seal what can be, and return the other cells of the windows from `start` up to `stop`.
+
+        The first and the last window of each cell come with it, counted from `start`.
+        """
+        cells = np.concatenate([plan.loose_cells, np.arange(plan.cells, plan.state.groups)])
+        panes = self.cells.panes()[cells] - 4 * start
+        first, last = self._windows_of(panes)
+        is_loose = last >= 0
+        if plan.sealed:
+            is_shared = (first <= 0) & (last >= plan.stop_window - start - 1)
+            is_shared &= (panes & _LATE) == 0
+            plan.sealed.add_shared(cells[is_shared])
+            is_loose &= ~is_shared
+        plan.cells, plan.loose_cells = plan.state.groups, cells[is_loose]
+        used = (is_loose & (first < stop - start)).nonzero()[0]
+        return cells[used], first[used], last[used]
+
     def _assemble(self, plan: _ClosingPlan, start: int, stop: int) -> list[ClosedWindows]:
         """Return the results of windows `start` up to `stop`, by window and then by key."""
-        state = plan.state
-        cells = np.concatenate([plan.edge_cells, np.arange(plan.cells, state.groups)])
-        first, last = self._windows_of(self.cells.panes()[cells] - 4 * start)
-        used = ((first < stop - start) & (last >= 0)).nonzero()[0]
-        if not len(used) and not len(plan.shared_keys):
+        state, sealed = plan.state, plan.sealed
+        cells, first, last = self._loose_cells(plan, start, stop)
+        sealed_keys = sealed.keys_from(start) if sealed else cells[:0]
+        if not len(cells) and not len(sealed_keys):
             return []
-        cells, first, last = cells[used], first[used], last[used]
-        numbers = np.concatenate([self.cells.key_numbers()[cells], plan.shared_keys])
+        numbers = np.concatenate([self.cells.key_numbers()[cells], sealed_keys])
         keys, places = self.cells.sort_keys(numbers)
         if self._size <= self._slide:  # each cell is a window
             order = np.argsort(first * keys.size + places)
             groups, places, windows = cells[order], places[order], first[order]
         else:
-            scan = ScanPlan(
-                stop - start, self._slides, keys.size, first, last, places[: len(cells)]
-            )
+            places, sealed_places = places[: len(cells)], places[len(cells) :]
+            scan = ScanPlan(stop - start, self._slides, keys.size, first, last, places)
             state, table = self.cells.scratch(scan.groups), self.cells.table
             table.merge_groups(state, scan.targets, plan.state, cells[scan.sources])
-            if plan.shared:
-                table.merge_groups(state, places[len(cells) :], plan.shared, plan.shared_keys)
+            if sealed:
+                sealed.merge_shared(state, sealed_places, sealed_keys)
             table.merge_groups(state, scan.scan_targets, state, scan.scan_sources)
+            if sealed:
+                sealed.merge_oldest(state, scan.groups_of(sealed_places), sealed_keys, start)
             groups, places, windows = scan.results(table.peek(ROWS, state=state))
         starts = (windows + start) * self._slide
         return self._results(state, groups, keys, places, (starts, starts + self._size))

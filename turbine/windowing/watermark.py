@@ -5,7 +5,6 @@ times that too few rows have followed, move a *horizon* instead. A window that t
 emitted early and keeps its state, so a wrong guess costs a revision and loses no row.
 """
 
-import copy
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ import msgspec
 
 from turbine.runtime.group_state import Numbers
 from turbine.windowing import times
-from turbine.windowing.progress import RECENT_ROWS, InputProgress
+from turbine.windowing.progress import RECENT_ROWS, InputProgress, StoredProgress
 from turbine.windowing.times import MAX_TIME, MIN_TIME, TimedRows
 
 # An *input* is a stream of rows that are in time order among themselves. Its id is a partition,
@@ -41,7 +40,7 @@ class StoredWatermark(msgspec.Struct):
     """The state of a `Watermark` in a checkpoint."""
 
     value: int = MIN_TIME
-    inputs: list[tuple[InputId, InputProgress]] = []
+    inputs: list[tuple[InputId, StoredProgress]] = []
     latest_clock: int = MIN_TIME  # the latest time that the host's clock has shown
     drift_ms: int = 0  # how far the horizon has moved on while every input was idle
 
@@ -89,8 +88,9 @@ class Watermark:
         self, lateness_ms: int, idle_timeout_ms: int | None, stored: StoredWatermark | None = None
     ) -> None:
         self._lateness, self._idle_timeout = lateness_ms, idle_timeout_ms
-        stored = copy.deepcopy(stored) or StoredWatermark()
-        self.value, self._inputs = stored.value, dict(stored.inputs)
+        stored = stored or StoredWatermark()
+        self.value = stored.value
+        self._inputs = {name: InputProgress(progress) for name, progress in stored.inputs}
         self._latest_clock = stored.latest_clock
         self._drift_ms = stored.drift_ms  # how far silence has carried the horizon
         # The proper prefixes of the inputs' ids, which are not inputs to wait for themselves.
@@ -102,7 +102,7 @@ class Watermark:
         self._steady_clock = _SteadyClock()
 
     def store(self) -> StoredWatermark:
-        inputs = list(self._inputs.items())
+        inputs = [(name, progress.store()) for name, progress in self._inputs.items()]
         return StoredWatermark(self.value, inputs, self._latest_clock, self._drift_ms)
 
     @property

@@ -3,7 +3,7 @@
 import msgspec
 
 from turbine.streaming.checkpoints.parts import encode_effects
-from turbine.windowing.progress import InputProgress
+from turbine.windowing.progress import StoredProgress
 from turbine.windowing.stored import WindowHeader
 from turbine.windowing.times import MIN_TIME
 from turbine.windowing.watermark import InputId, StoredWatermark
@@ -17,8 +17,8 @@ def from_format_1(parts: dict[str, bytes]) -> dict[str, bytes]:
     for name, old in header["windows"].items():
         newest, depth = old["newest"], old["depth"]
         # Format 1 credited rows from callbacks to every partition, so a fed window gets no inputs.
-        inputs: list[tuple[InputId, InputProgress]] = [
-            ((int(p),), InputProgress(rows=1, recent=[time]))
+        inputs: list[tuple[InputId, StoredProgress]] = [
+            ((int(p),), StoredProgress(rows=1, recent=[time]))
             for p, time in newest.items()
             if not depth
         ]
