@@ -1,7 +1,8 @@
 """The job in Turbine, with checkpoints on. Each window's row is built in Python.
 
 The option `exactly_once` sets that guarantee. The option `copy` replaces the job with one that
-publishes a row for each message.
+publishes a row for each message, and `keyed` gives those rows keys. With `avro`, the last argument
+is a schema registry's URL. With `live`, the job runs until it is stopped.
 """
 
 import sys
@@ -46,11 +47,15 @@ def copy(batch):
 
 
 with tempfile.TemporaryDirectory() as folder:
-    app = turbine.Turbine(broker, app_id=target, state_dir=folder)
+    registry, format_ = (options[-1], "avro") if "avro" in options else (None, "json")
+    app = turbine.Turbine(broker, app_id=target, state_dir=folder, schema_registry=registry)
     app.subscribe(
         source,
         publish_to=target,
         schema=FIELDS if "schema" in options else None,
+        output_key="host" if "keyed" in options else None,
+        input_format=format_,
+        output_format=format_,
         processing_guarantee="exactly_once" if "exactly_once" in options else "at_least_once",
     )(copy if "copy" in options else BotShare)
-    app.run(until_end=True)
+    app.run(until_end="live" not in options)
