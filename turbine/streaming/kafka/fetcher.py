@@ -196,12 +196,21 @@ class FetcherPool:
         self._fetchers.append(Fetcher(client))
         return self._fetchers[-1].open(subscription, topic_id)
 
-    def wait(self) -> None:
+    @property
+    def _feeds(self) -> list[TopicFeed]:
+        return [feed for fetcher in self._fetchers for feed in fetcher.feeds.values()]
+
+    @property
+    def has_backlog(self) -> bool:
+        """Whether a batch is being filled from messages that the brokers are known to have."""
+        return any(feed.has_backlog and feed.buffers for feed in self._feeds)
+
+    def wait(self, *, briefly: bool) -> None:
         """Sleep until there may be a batch to read, or the consumers have other work to do."""
-        busy = [feed for each in self._fetchers for feed in each.feeds.values() if feed.buffers]
-        if busy and not any(feed.has_backlog for feed in busy):
+        is_busy = any(feed.buffers for feed in self._feeds)
+        if is_busy and not self.has_backlog:
             time.sleep(_BUSY_SECONDS)  # to wake for each message of a steady stream would be costly
-        elif self._poller.poll(1000 * (_BUSY_SECONDS if busy else _IDLE_SECONDS)):
+        elif self._poller.poll(1000 * (_BUSY_SECONDS if is_busy or briefly else _IDLE_SECONDS)):
             os.read(self._read_end, 4096)
 
     def close(self) -> None:

@@ -14,12 +14,12 @@ from turbine.arrow.arrays import byte_count
 from turbine.errors import TurbineError
 from turbine.streaming.checkpoints.checkpoint import Undelivered
 from turbine.streaming.kafka.clients import TIMEOUT_SECONDS, Clients, is_retriable
-from turbine.streaming.kafka.librdkafka.producer import LibraryProducer
+from turbine.streaming.kafka.librdkafka.producer import LINGER_MS, LibraryProducer
 from turbine.streaming.transport import OutgoingMessages
 
 _log = logging.getLogger("turbine.kafka")
 # This partitioner matches that of the Java client.
-_DEFAULTS = {"partitioner": "murmur2_random", "linger.ms": 5}
+_DEFAULTS = {"partitioner": "murmur2_random", "linger.ms": LINGER_MS}
 # librdkafka's default size limit, and the overhead that it adds to a message.
 _MAX_BYTES, _FRAMING_BYTES = 1_000_000, 200
 
@@ -55,7 +55,8 @@ class CheckedProducer:
         waiting = {"message.timeout.ms": 0}
         if transactional_id:
             fixed["transactional.id"] = transactional_id
-            waiting = {"transaction.timeout.ms": 30_000}
+            # A transaction's messages are queued all at once, and flushed right away.
+            waiting = {"transaction.timeout.ms": 30_000, "linger.ms": 5 * LINGER_MS}
         self.producer = clients.make(LibraryProducer, _DEFAULTS | waiting, fixed)
 
     def _fail(self, topic: str | None, cause: KafkaError) -> TurbineError:

@@ -41,6 +41,7 @@ class KafkaTransport:
         self.fetchers = FetcherPool(self.clients)
         self.executor = ThreadPoolExecutor(1, "turbine-kafka")
         self._writer: CheckedProducer | None = None  # all the app's sinks share one producer
+        self._sends_when_idle = not config.keys() & {"linger.ms", "queue.buffering.max.ms"}
         self._has_ids = False  # whether a controller has been seen, which `find_id` needs
 
     def sink(self, topic: str) -> KafkaSink:
@@ -49,8 +50,10 @@ class KafkaTransport:
         return KafkaSink(self.clients, self._writer, topic)
 
     def wait(self) -> None:
-        """Sleep until the consumers may have something to do."""
-        self.fetchers.wait()
+        """Send any output unless more is on its way, and sleep until there may be work to do."""
+        may_send = self._sends_when_idle and not self.fetchers.has_backlog
+        is_sending = bool(may_send and self._writer and not self._writer.producer.send_now())
+        self.fetchers.wait(briefly=is_sending)
 
     def run_callbacks(self) -> None:
         """Serve the shared producer's logs and statistics, which would otherwise pile up."""

@@ -40,13 +40,13 @@ class _BufferOwner:
     def __init__(self, buffer: GrowableBuffer) -> None:
         self.buffer = buffer
         self._memory: pa.ResizableBuffer | None = None
-        self._last_size = 0  # the next batch is likely to be about as large
+        self._recent_size = 0  # the next chunk is likely to be no larger
 
     def grow(self) -> None:
         """Give the buffer the capacity that it needs."""
         buffer = self.buffer
         if buffer.needed > buffer.capacity:
-            buffer.capacity = max(2 * buffer.needed, self._last_size + self._last_size // 4)
+            buffer.capacity = max(2 * buffer.needed, self._recent_size * 5 // 4)
             if self._memory is None:
                 self._memory = pa.allocate_buffer(buffer.capacity, resizable=True)
             else:
@@ -62,8 +62,8 @@ class _BufferOwner:
         buffer, memory, self._memory = self.buffer, self._memory, None
         if memory is None:
             return _NO_BYTES
-        self._last_size = size = buffer.size
-        memory.resize(size, shrink_to_fit=buffer.capacity > 2 * size + 4096)
+        self._recent_size = max(buffer.size, self._recent_size * 7 // 8)
+        memory.resize(buffer.size, shrink_to_fit=buffer.capacity > 8 * buffer.size + 4096)
         buffer.size = buffer.capacity = buffer.needed = 0
         return memory
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -22,6 +23,11 @@ from turbine.streaming.kafka.librdkafka.producing import (
 )
 from turbine.streaming.transport import OutgoingMessages
 
+# An idempotent producer has one request in flight for each partition. If more messages have
+# finished lingering meanwhile, librdkafka's thread spins until that request is answered. So the
+# default is to linger for longer than a broker takes, and to call `send_now` when there is a lull.
+LINGER_MS = 100
+_FLUSH_STEP_MS = 4
 _PURGE_EVERYTHING = 3  # `RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT`
 
 
@@ -94,13 +100,31 @@ class LibraryProducer(LibraryClient):
         self._library.poll(self._handle, 0)
         self.raise_callback_error()
 
+    def send_now(self) -> bool:
+        """Have waiting messages sent without lingering, and return whether none is left.
+
+        This takes up to a millisecond if there are any.
+        """
+        return not self._library.flush(self._handle, 1)
+
     def flush(self, seconds: float) -> int:
-        """Wait for every message to be delivered or to fail, and return about how many are left."""
-        has_timed_out = self._library.flush(self._handle, int(1000 * seconds))
+        """Wait for every message to be delivered or to fail, and return about how many are left.
+
+        librdkafka's own flush ends all lingering, and so would keep a core busy for the whole wait
+        (see `LINGER_MS`). It is used only for moments, when no full batches are being delivered.
+        """
+        deadline, left = time.monotonic() + seconds, 0
+        while not self._fatal_error() and (not left or time.monotonic() < deadline):
+            before, left = left, self._library.outq_len(self._handle)
+            if not 0 < left < before and self.send_now():
+                left = 0
+                break
+            left = max(left, 1)
+            self._library.poll(self._handle, _FLUSH_STEP_MS)
         self.raise_callback_error()
         if error := self._fatal_error():
             raise KafkaException(error)
-        return max(1, self._library.outq_len(self._handle)) if has_timed_out else 0
+        return left
 
     @property
     def failed_delivery(self) -> tuple[str, KafkaError] | None:
