@@ -7,6 +7,7 @@ import os
 import weakref
 from collections import Counter, OrderedDict
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from turbine.forking import compiler_lock
@@ -23,6 +24,9 @@ WARMING = "TURBINE_WARMING"
 MAX_RECENT = 256  # functions that stay loaded though no program uses them
 
 counts: Counter[str] = Counter()  # this process's cache statistics, such as hits and compilations
+# This is called before each function is compiled, so that a thread which compiles many of them can
+# attend to other things in between. It may raise, to abandon the work.
+before_compiling: ContextVar[Callable[[], None]] = ContextVar("compiling", default=lambda: None)
 
 _disk = stores.DiskCache()
 _loaded: weakref.WeakValueDictionary[str, MachineCode] = weakref.WeakValueDictionary()
@@ -62,6 +66,7 @@ def is_ready(key: str) -> bool:
 
 def store(key: str, build: Callable[[Target], "Compiled"], target: Target) -> ObjectCode:
     """Compile some code for a CPU, and write it to the cache on disk."""
+    before_compiling.get()()
     code = build(target).object_code()
     _disk.write(key, target, code)
     return code

@@ -152,17 +152,20 @@ class Turbine:
             )
         if not self._running.acquire(blocking=False):
             raise TurbineError("this app is running already")
+        consumers: list[Consumer] = []
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(self._end_run)
-            cleanup.enter_context(loop.stopping_on_signals(self._stopping))
+            since_signal = cleanup.enter_context(loop.stopping_on_signals(self._stopping))
             transport, consumer_class = self._connect()
             cleanup.callback(transport.close)
-            consumers = self._start(transport, consumer_class, cleanup)
-            if self._endpoint:
-                cleanup.enter_context(monitoring.prometheus_endpoint(*self._endpoint, self._counts))
-            cleanup.enter_context(monitoring.status_line(self.metrics))
-            cleanup.enter_context(loop.watching_lag(consumers))
-            loop.run(consumers, self._stopping, transport.wait, until_end=until_end)
+            with loop.responsive_while_compiling(consumers, since_signal):
+                consumers += self._start(transport, consumer_class, cleanup)
+                if self._endpoint:
+                    endpoint = monitoring.prometheus_endpoint(*self._endpoint, self._counts)
+                    cleanup.enter_context(endpoint)
+                cleanup.enter_context(monitoring.status_line(self.metrics))
+                cleanup.enter_context(loop.watching_lag(consumers))
+                loop.run(consumers, self._stopping, transport.wait, until_end=until_end)
 
     def _start(
         self,

@@ -78,6 +78,9 @@ class Consumer:
         """
         raise NotImplementedError
 
+    def keep_alive(self) -> None:
+        """Show any consumer group that this worker is not stuck. This may be called mid-batch."""
+
     def _on_gap(self, problem: str) -> None:
         """Raise or log, as `on_gap` says, because some unread messages are gone."""
         if self.subscription.on_gap == "raise":

@@ -10,12 +10,18 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from turbine.errors import TurbineError
+from turbine.native import cache
 from turbine.streaming.consumer import Consumer
 from turbine.streaming.origins import MAX_HOLD_SECONDS
 from turbine.streaming.outages import StoppedError
 
 _log = logging.getLogger("turbine")
 _STUCK_SECONDS = 1.0  # after the loop is blocked for this long, another thread updates the lag
+_GRACE_SECONDS = 2.0  # how long after a stop signal the app may go on compiling
+
+
+class _CompilingAbandoned(BaseException):
+    """A stop signal came during a long compilation. No handler may take this for its own error."""
 
 
 def run(
@@ -96,8 +102,37 @@ def _refuse_cycles(feeders: dict[Consumer, list[Consumer]]) -> None:
 
 
 @contextlib.contextmanager
-def stopping_on_signals(stopping: threading.Event) -> Iterator[None]:
-    """Make the first SIGTERM or Ctrl-C request a clean stop. A second has its usual effect."""
+def responsive_while_compiling(
+    consumers: Sequence[Consumer], seconds_since_signal: Callable[[], float]
+) -> Iterator[None]:
+    """Keep the consumers in their groups while this thread compiles, and handle a stop signal.
+
+    If compiling goes on for long after the signal, the block ends, and its batch is left for the
+    next run.
+    """
+
+    def attend() -> None:
+        if seconds_since_signal() > _GRACE_SECONDS:
+            raise _CompilingAbandoned
+        for consumer in consumers:
+            consumer.keep_alive()
+
+    token = cache.before_compiling.set(attend)
+    try:
+        yield
+    except _CompilingAbandoned:
+        _log.warning("stopped while compiling; the next run repeats the unfinished work")
+    finally:
+        cache.before_compiling.reset(token)
+
+
+@contextlib.contextmanager
+def stopping_on_signals(stopping: threading.Event) -> Iterator[Callable[[], float]]:
+    """Make the first SIGTERM or Ctrl-C request a clean stop. A second has its usual effect.
+
+    This yields a function that returns the seconds since the signal, or 0 if none has come.
+    """
+    signalled_at: float | None = None
     is_main = threading.current_thread() is threading.main_thread()
     before: dict[int, Any] = {}
 
@@ -106,6 +141,8 @@ def stopping_on_signals(stopping: threading.Event) -> Iterator[None]:
             signal.signal(*before.popitem())
 
     def stop(number: int, frame: object) -> None:
+        nonlocal signalled_at
+        signalled_at = time.monotonic()
         restore()
         threading.Thread(target=stopping.set).start()  # this thread may hold the event's lock
 
@@ -113,6 +150,6 @@ def stopping_on_signals(stopping: threading.Event) -> Iterator[None]:
         for number in (signal.SIGINT, signal.SIGTERM):
             before[number] = signal.signal(number, stop) or signal.SIG_DFL
     try:
-        yield
+        yield lambda: 0.0 if signalled_at is None else time.monotonic() - signalled_at
     finally:
         restore()

@@ -114,6 +114,9 @@ class KafkaConsumer(Consumer):
         self._report(self._source)
         return has_read
 
+    def keep_alive(self) -> None:
+        self._member.keep_alive()
+
     def _check_group(self) -> None:
         """With the default id, refuse a group whose checkpoints are in another state folder."""
         for partition, (_, metadata) in self._member.committed(self._unchecked).items():
@@ -173,7 +176,9 @@ class KafkaConsumer(Consumer):
         except IncompatibleStateError as error:
             raise checkpoint.cannot_restore(self.subscription, task.path, error) from None
         self._types = processor.types
-        self._sizer.adjust(messages, time.monotonic() - processor.waited_seconds - started)
+        now = time.monotonic()
+        seconds = min(now - processor.waited_seconds - started, now - self._member.kept_alive_at)
+        self._sizer.adjust(messages, seconds)
 
     def _note_ends(self, ends: EndOffsets) -> None:
         super()._note_ends(ends)

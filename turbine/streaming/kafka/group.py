@@ -6,6 +6,7 @@ so the broker accepts a commit only from the current owner.
 """
 
 import logging
+import math
 import time
 from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, Literal, NamedTuple
@@ -78,7 +79,8 @@ class GroupMember:
         defaults = _DEFAULTS | {"client.id": f"turbine-{time.time_ns() // 10**6}"}
         fixed = CONSUMER_SETTINGS | {"group.id": group, "partition.assignment.strategy": "range"}
         self._client = clients.make(Consumer, defaults, fixed)
-        self.has_joined = False
+        self.has_joined = self._is_rebalancing = False
+        self.kept_alive_at = -math.inf
 
     def join(self) -> None:
         self.has_joined = True
@@ -98,13 +100,14 @@ class GroupMember:
             self.granted = sorted(each.partition for each in partitions)
 
     def _revoked(self, *, can_commit: bool) -> None:
+        self._is_rebalancing = True
         try:
             if self._on_revoke:
                 self._on_revoke(can_commit)
         except BaseException as error:
             # `poll` raises it once the client has finished the rebalance.
             self._failure = error
-        self.granted = None
+        self.granted, self._is_rebalancing = None, False
 
     def poll(self) -> None:
         """Run the callbacks of any rebalance, and raise any error that they or the client met."""
@@ -114,6 +117,12 @@ class GroupMember:
             raise failure
         if event is not None and (error := event.error()):
             self._handle(f"cannot stay in the group {self.group!r}", error)
+
+    def keep_alive(self) -> None:
+        """Restart the count towards `max.poll.interval.ms`, without running any callback."""
+        if self._on_revoke and not self._is_rebalancing:
+            self._client.consume(0, 0)
+            self.kept_alive_at = time.monotonic()
 
     def _handle(self, problem: str, error: KafkaError) -> None:
         """Log an error if it is retriable, and otherwise raise it."""
