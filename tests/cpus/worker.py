@@ -18,6 +18,7 @@ from turbine.native import cache, targets
 TESTS = [
     "tests/runtime/test_where.py",
     "tests/functions/test_wide_integers.py",
+    "tests/functions/test_literal_search.py",
     "tests/cpus/selection.py",
     "tests/functions/test_shortcuts.py",
     # Of the three alphabets of the text cases, the one with ASCII and with longer characters.

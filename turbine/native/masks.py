@@ -3,6 +3,9 @@
 A bitcast would do either, but only AVX-512 has registers for masks. On other CPUs a boolean is a
 lane as wide as the values that were compared, and LLVM takes a long way round through lanes of
 bytes. These functions emit the short way for each CPU.
+
+Avoid a branch whose arms each end by making a word of 64 lanes. LLVM joins the arms before that
+step, and without AVX-512 it then carries the 64 booleans one by one.
 """
 
 from __future__ import annotations
@@ -68,20 +71,21 @@ def _compares_words(code: Emitter, mask: Value) -> bool:
 
 
 def _bits_by_packing(code: Emitter, mask: Value) -> Value:
-    """Narrow 64-bit lanes with AVX2's `vpackssdw`, and only then put them back in order.
+    """Narrow 64-bit lanes with AVX2's packing instructions, and only then restore their order.
 
-    That instruction works on each half of a register apart, which LLVM undoes after every step.
+    They work on each half of a register apart, which LLVM would undo after every step.
     """
-    count, register = mask.type.count, code.vector(code.i32, 8)
+    count = mask.type.count
     wide = code.sext(mask, code.vector(code.i64, count))
     parts = [lanes_from(code, wide, first, 4) for first in range(0, count, 4)]
-    for _ in range(2):
-        parts = [code.bitcast(part, register) for part in parts]
-        parts = [
-            code.call_named("llvm.x86.avx2.packssdw", code.vector(code.i16, 16), *pair)
-            for pair in zip(parts[::2], parts[1::2], strict=True)
-        ]
-    order = [(lane & 1) + 8 * ((lane >> 1) & 1) + 2 * (lane >> 2) for lane in range(16)]
+    for name, bits in [("packssdw", 16), ("packssdw", 16), ("packsswb", 8)][: 2 + (count > 16)]:
+        given, packed = (code.vector(code.integer(n), 256 // n) for n in (2 * bits, bits))
+        parts = [code.bitcast(part, given) for part in parts]
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [code.call_named(f"llvm.x86.avx2.{name}", packed, *pair) for pair in pairs]
+    # Of each four lanes, the first two are now in the low half, and the others in the high half.
+    half = packed.count // 2
+    order = [(lane & 1) + half * ((lane >> 1) & 1) + 2 * (lane >> 2) for lane in range(2 * half)]
     narrow = joined(code, [lanes_at(code, part, order) for part in parts])
     return code.bitcast(code.icmp_signed("<", narrow, narrow.type(None)), code.integer(count))
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from turbine.native.masks import bits_as_lanes, lanes_as_bits
+from turbine.native.masks import bits_as_lanes, joined, lanes_as_bits, lanes_at, lanes_from
 from turbine.native.routines import intrinsic
 
 if TYPE_CHECKING:
@@ -19,6 +19,14 @@ if TYPE_CHECKING:
 
 LINE = 64
 PAGE = 4096  # the size of a page of memory is this, or a multiple of it
+
+# The instructions that look bytes up in a table of 16: the feature, the name and the bytes at once.
+_BYTE_SHUFFLES = (
+    ("avx512bw", "llvm.x86.avx512.pshuf.b.512", 64),
+    ("avx2", "llvm.x86.avx2.pshuf.b", 32),
+    ("ssse3", "llvm.x86.ssse3.pshuf.b.128", 16),
+    ("neon", "llvm.aarch64.neon.tbl1.v16i8", 16),
+)
 
 
 def _bytes(code: Emitter, address: Value) -> Value:
@@ -67,6 +75,36 @@ def bytes_like(code: Emitter, at: Value, byte: Value, ignored: Value) -> Value:
     return _mask(code, "==", line, _repeat_byte(code, byte))
 
 
+def _look_up(code: Emitter, table: Value, keys: Value) -> Value:
+    """Return the entry for each key in a line, from a table of 16 bytes at an address."""
+    entries = code.load_at(table, code.vector(code.i8, 16))
+    for feature, name, count in _BYTE_SHUFFLES:
+        if code.target_has(feature):
+            copies = lanes_at(code, entries, [lane % 16 for lane in range(count)])
+            parts = (lanes_from(code, keys, first, count) for first in range(0, LINE, count))
+            return joined(code, [code.call_named(name, each.type, copies, each) for each in parts])
+    found = keys
+    for lane in map(code.i32, range(LINE)):
+        entry = code.extract_element(entries, code.extract_element(keys, lane))
+        found = code.insert_element(found, entry, lane)
+    return found
+
+
+@intrinsic
+def bytes_as_keyed(code: Emitter, tables: Value, ignored: Value, *addresses: Value) -> Value:
+    """Mark the places where each line has the byte that its table gives, but for `ignored` bits.
+
+    Each table has 16 bytes, and the key to all of them is the low four bits of the first line.
+    """
+    lines = [_bytes(code, at) for at in addresses]
+    keys, wrong = code.and_(lines[0], _repeat_byte(code, 15)), _repeat_byte(code, 0)
+    for number, line in enumerate(lines):
+        expected = _look_up(code, code.add(tables, code.i64(16 * number)), keys)
+        wrong = code.or_(wrong, code.xor(line, expected))
+    wrong = code.and_(wrong, _repeat_byte(code, code.not_(ignored)))
+    return _mask(code, "==", wrong, wrong.type(None))
+
+
 @intrinsic
 def lines_differ(code: Emitter, a: Value, b: Value, *ignored: Value) -> Value:
     """Mark where two lines differ. An optional third line holds bits to set in the first."""
@@ -92,8 +130,16 @@ def bytes_outside(code: Emitter, at: Value, lows: Value, spans: Value) -> Value:
 @intrinsic
 def words_between(code: Emitter, at: Value, low: Value, high: Value) -> Value:
     """Mark the words that are from `low` to `high`, inclusive."""
-    above = code.sub(_words(code, at), code.splat(low, LINE))
-    return _mask(code, "<=", above, code.splat(code.sub(high, low), LINE))
+    # AVX2 compares only signed words, so the range is moved to start at the least of those.
+    shift = code.sub(code.i64(-(2**63)), low)
+    moved, limit = code.add(_words(code, at), code.splat(shift, LINE)), code.add(high, shift)
+    return code.not_(lanes_as_bits(code, code.icmp_signed(">", moved, code.splat(limit, LINE))))
+
+
+@intrinsic
+def words_above(code: Emitter, at: Value, bound: Value) -> Value:
+    """Mark the signed words that are greater than `bound`."""
+    return lanes_as_bits(code, code.icmp_signed(">", _words(code, at), code.splat(bound, LINE)))
 
 
 @intrinsic
@@ -170,24 +216,10 @@ def copy_half_line(code: Emitter, target: Value, source: Value) -> None:
 
 
 @intrinsic
-def words_match(
-    code: Emitter,
-    at: Value,
-    relevant: Value,
-    wanted: Value,
-    sizes: Value,
-    size: Value,
-    forbidden: Value,
-) -> Value:
-    """Mark the words whose `relevant` bits equal those of `wanted`, and whose sizes match.
-
-    The size of word `i` matches if `(sizes[i] - size) & forbidden` is zero.
-    """
-    excess = code.sub(_words(code, sizes), code.splat(size, LINE))
-    wrong = code.xor(_words(code, at), code.splat(wanted, LINE))
-    wrong = code.and_(wrong, code.splat(relevant, LINE))
-    wrong = code.or_(wrong, code.and_(excess, code.splat(forbidden, LINE)))
-    return _mask(code, "==", wrong, wrong.type(None))
+def words_like(code: Emitter, at: Value, wanted: Value, relevant: Value) -> Value:
+    """Mark the words whose `relevant` bits equal those of `wanted`."""
+    words = code.and_(_words(code, at), code.splat(relevant, LINE))
+    return _mask(code, "==", words, code.splat(code.and_(wanted, relevant), LINE))
 
 
 @intrinsic
@@ -199,13 +231,13 @@ def copy_line(code: Emitter, target: Value, source: Value) -> None:
 def copy_recased(code: Emitter, target: Value, source: Value, first_letter: Value) -> Value:
     """Copy a line, changing the case of the 26 letters from `first_letter`.
 
-    Returns a mask of the bytes that start a character outside ASCII.
+    Returns a mask of the bytes that are outside ASCII.
     """
     line = _bytes(code, source)
     above = code.sub(line, _repeat_byte(code, first_letter))
     is_letter = code.icmp_unsigned("<", above, _repeat_byte(code, 26))
     code.store_at(target, code.select(is_letter, code.xor(line, _repeat_byte(code, 32)), line))
-    return _mask(code, ">=", line, _repeat_byte(code, 0xC0))
+    return _mask(code, ">=", line, _repeat_byte(code, 0x80))
 
 
 @intrinsic

@@ -14,6 +14,7 @@ from turbine.dtypes import I64, U32, U64, DType
 from turbine.native import Address, inline, memory, routine, simd
 from turbine.native.bits import count_ones, next_row
 from turbine.native.job import BLOCK_ROWS as LANES
+from turbine.native.masks import joined, lanes_from
 from turbine.native.memory import address_of, words_at
 from turbine.native.routines import intrinsic
 from turbine.native.simd import LINE, readable
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 # `digest(out, rows, text)` writes the rows' digests end to end. `out` needs room for 64 of them.
 Digester: TypeAlias = Callable[[Address, int, Spans], None]
 
-_BLOCK_WORDS = 16
+_BLOCK_WORDS, _PART_BYTES = 16, 16
 _PRIMES = [n for n in range(2, 312) if all(n % d for d in range(2, n))]
 _SQUARE_ROOTS = [math.isqrt(prime << 128) % 2**64 for prime in _PRIMES[:8]]  # their fractional bits
 _CUBE_ROOTS = [int(math.cbrt(prime) % 1 * 2**32) for prime in _PRIMES]
@@ -139,16 +140,49 @@ def _store(code: Emitter, address: ir.Value, words: list[Lanes]) -> None:
         code.store(word.value, pointer, align=1)
 
 
-def _interleave(code: Emitter, words: list[Lanes]) -> list[Lanes]:
-    """Transpose vectors, giving the first lane of each, then the second of each, and so on."""
-    dtype, half = words[0].type, len(words) // 2
-    order = [lane + LANES * side for lane in range(LANES) for side in (0, 1)]
-    picks = [code.vector(code.i32, LANES)(part) for part in (order[:LANES], order[LANES:])]
+def _transpose_parts(code: Emitter, vectors: list[ir.Value]) -> list[ir.Value]:
+    """Transpose each square of words that lies in the same 16-byte *part* of some vectors.
+
+    Shuffles within a part are cheap on every CPU, and loads and stores can move whole parts.
+    """
+    side, half = len(vectors), len(vectors) // 2
+    lows = [lane - lane % side + lane % side // 2 + LANES * (lane % 2) for lane in range(LANES)]
+    picks = [code.vector(code.i32, LANES)([lane + skip for lane in lows]) for skip in (0, half)]
     for _ in range(half.bit_length()):
-        pairs = zip(words[:half], words[half:], strict=True)
-        zipped = (code.shuffle_vector(a.value, b.value, p) for a, b in pairs for p in picks)
-        words = [_as_lanes(code, vector, dtype) for vector in zipped]
-    return words
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [code.shuffle_vector(a, b, pick) for a, b in pairs for pick in picks]
+    return vectors
+
+
+def _part_at(code: Emitter, rows: ir.Value, dtype: DType, word: int) -> ir.Value:
+    """Return a pointer to the part that starts at a word of some adjacent rows."""
+    element = code.integer(dtype.bit_width)
+    start = code.gep(code.pointer_to(element, rows), [code.i64(word)])
+    return code.bitcast(start, code.vector(element, _PART_BYTES // dtype.byte_width).as_pointer())
+
+
+def _load_rows(code: Emitter, rows: ir.Value, dtype: DType, count: int) -> list[Lanes]:
+    """Read a row of `count` words into each lane, and return a vector for each word."""
+    side, words = _PART_BYTES // dtype.byte_width, []
+    for first in range(0, count, side):
+        pointers = (_part_at(code, rows, dtype, lane * count + first) for lane in range(LANES))
+        parts = [code.load(pointer, align=1) for pointer in pointers]
+        words += _transpose_parts(code, [joined(code, parts[at::side]) for at in range(side)])
+    return [_as_lanes(code, word, dtype) for word in words]
+
+
+def _store_rows(code: Emitter, rows: ir.Value, words: list[Lanes]) -> None:
+    """Write each lane of some vectors as a row of words."""
+    dtype, count = words[0].type, len(words)
+    if count == 1:
+        _store(code, rows, words)
+        return
+    side = _PART_BYTES // dtype.byte_width
+    for first in range(0, count, side):
+        vectors = _transpose_parts(code, [word.value for word in words[first : first + side]])
+        for lane in range(LANES):
+            part = lanes_from(code, vectors[lane % side], lane - lane % side, side)
+            code.store(part, _part_at(code, rows, dtype, lane * count + first), align=1)
 
 
 def _digester(
@@ -180,7 +214,7 @@ def _digester(
         """Compress a block of each lane's text. A lane whose text has ended keeps its state."""
         old = _load(code, state, dtype, state_words)
         (size,), (end,) = _load(code, sizes, I64, 1), _load(code, ends, I64, 1)
-        block, is_last = _interleave(code, _load(code, blocks, dtype, LANES)), size + trailer <= end
+        block, is_last = _load_rows(code, blocks, dtype, _BLOCK_WORDS), size + trailer <= end
         new = compress(old, block, is_last.select(size, end), is_last)
         is_active = (end == block_size) | (size + trailer > end - block_size)
         _store(code, state, [is_active.select(*pair) for pair in zip(new, old, strict=True)])
@@ -188,7 +222,7 @@ def _digester(
     @intrinsic
     def finalise(code: Emitter, out: ir.Value, state: ir.Value) -> None:
         words = [finish(word) for word in _load(code, state, dtype, result_words)]
-        _store(code, out, _interleave(code, words))
+        _store_rows(code, out, words)
 
     def digest(out: Address, rows: int, text: Spans) -> None:
         state, blocks = memory.stack(8 * state_words * LANES), memory.stack(block_size * LANES)

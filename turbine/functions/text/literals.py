@@ -6,7 +6,7 @@ gives exactly the same answer.
 
 import ctypes
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
@@ -21,10 +21,11 @@ from turbine.ir.text import Fused, prepared, routine_call
 from turbine.ir.values import Value, vector
 from turbine.native import interop
 from turbine.native.routines import Routine
+from turbine.native.simd import LINE
 from turbine.native.text import matching
 from turbine.native.text.columns import SLACK
 from turbine.native.text.matching import FoldedSearch, NeedleSet
-from turbine.native.text.prefilter import AT_END, AT_START, Needle
+from turbine.native.text.prefilter import AT_END, AT_START, KEYS, PROBES, Needle, NeedleGroup
 
 _CASE_BIT = 32  # the one bit in which the two cases of an ASCII letter differ
 _MAX_BYTES = 256  # the longest literal for the native search, which bounds a near miss's cost
@@ -88,16 +89,36 @@ def _any_of(*literals: Literal, ignores_case: bool = False) -> NeedleSet:
     """Return the `NeedleSet` that searches for any of the literals."""
     # An empty literal has no bytes to probe for, and is found at the start of every text.
     wanted = [Literal(data, anchors or AT_START * (not data)) for data, anchors in literals]
-    wanted.sort(key=lambda literal: (not literal.anchors, len(literal.data)))
-    needles = [needle_for(literal, ignores_case) for literal in wanted]
-    adjacent = Needle.array(needles)
+    needles = {each: needle_for(each, ignores_case) for each in wanted}
+    anchored = Needle.array([needle for each, needle in needles.items() if each.anchors])
+    others = {each.data: needle for each, needle in needles.items() if not each.anchors}
+    groups = NeedleGroup.array(list(_grouped(others)))
     return NeedleSet(
-        needles=ctypes.addressof(adjacent),
-        count=len(wanted),
-        anchored_count=sum(literal.anchors > 0 for literal in wanted),
+        anchored=ctypes.addressof(anchored),
+        anchored_count=len(anchored),
+        groups=ctypes.addressof(groups),
+        group_count=len(groups),
         ignored=_CASE_BIT * ignores_case,
-        _owners=(adjacent, needles),
+        _owners=(anchored, groups, needles),
     )
+
+
+def _grouped(needles: Mapping[bytes, Needle]) -> Iterator[NeedleGroup]:
+    """Divide needles among few groups. Each has the shortest that is left, and all that fit."""
+    pending = sorted(needles, key=len)
+    while pending:
+        last, nearby = min(len(pending[0]), LINE) - 1, pending[: 2 * KEYS][::-1]
+        keyed = ((at, {data[at] % KEYS: data for data in nearby}) for at in range(last + 1))
+        key_offset, members = max(keyed, key=lambda pair: len(pair[1]))
+        offsets = [*dict.fromkeys([key_offset, 0, last, last // 2]), last, last][:PROBES]
+        # The probes for an unused key are bytes that have another key, so they never match.
+        probes = bytes(
+            members[key][at] if key in members else key ^ 1 for at in offsets for key in range(KEYS)
+        )
+        addresses = [needles[members[k]].address if k in members else 0 for k in range(KEYS)]
+        fields = map(tuple, (offsets, memoryview(probes).cast("q"), addresses))
+        yield NeedleGroup(len(members), needles[pending[0]].address, *cast(Any, fields))
+        pending = [data for data in pending if data not in members.values()]
 
 
 def _ignoring_case(*literals: Literal) -> NeedleSet:

@@ -5,7 +5,7 @@ from turbine.native.bits import low_bits, next_row
 from turbine.native.memory import int32s_at, words_at
 from turbine.native.simd import LINE
 from turbine.native.text import spans
-from turbine.native.text.chunks import Spans, is_short, total_size
+from turbine.native.text.chunks import Spans, is_short, run_ends, total_size
 from turbine.native.text.columns import CHUNK, SLACK
 
 
@@ -101,10 +101,12 @@ def append_text(out: TextResult, rows: int, text: Spans) -> None:
     buffer, count = out.buffer, min(CHUNK, out.rows_to_come)
     out.rows_to_come -= count
     rows &= low_bits(count)
-    start, size = text.starts[0], total_size(text, rows)
-    is_one_run = rows == low_bits(count) and not (
-        spans.run_ends(text.starts, text.sizes) & low_bits(count - 1)
-    )
+    is_one_run = rows == low_bits(count) and not (run_ends(text) & low_bits(count - 1))
+    start = text.starts[0]
+    if is_one_run and count:
+        size = text.starts[count - 1] + text.sizes[count - 1] - start
+    else:
+        size = total_size(text, rows)
     if is_one_run and size and _can_borrow(out, start, size):
         out.borrowed = start - buffer.size
         _end_offsets(out, text, count)

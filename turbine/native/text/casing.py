@@ -12,6 +12,7 @@ from turbine.native.text.chunks import (
     copy_spans,
     is_short,
     make_empty,
+    run_ends,
     runs_of,
     start_writing,
     total_size,
@@ -58,13 +59,13 @@ def _may_change(text: Spans, rows: int, first_letter: int) -> bool:
 @inline
 def _change_run(target: Address, source: Address, size: int, mapping: CaseMapping) -> bool:
     """Copy bytes in the new case. Give up and return false if a character would change its size."""
-    end, has_leads = source + size, 0
-    for done in range(0, size, LINE):
-        line = readable(source + done, size - done, LINE)
-        has_leads |= simd.copy_recased(target + done, line, mapping.first_letter) & low_bits(
-            size - done
-        )
-    if not has_leads:
+    end, whole, first_letter, unusual = source + size, size & -LINE, mapping.first_letter, 0
+    for done in range(0, whole, LINE):
+        spans.read_line_ahead(source + done)
+        unusual |= simd.copy_recased(target + done, source + done, first_letter)
+    line = readable(source + whole, size - whole, LINE)
+    unusual |= simd.copy_recased(target + whole, line, first_letter) & low_bits(size - whole)
+    if not unusual:
         return True
     for done in range(0, size, LINE):
         line = readable(source + done, size - done, LINE)
@@ -85,13 +86,13 @@ def _change_short_ascii(
 ) -> bool:
     """Copy rows that are shorter than a line. Give up and return false unless they are ASCII."""
     start_writing(out, target)
-    leads, first_letter = 0, mapping.first_letter
+    unusual, first_letter = 0, mapping.first_letter
     while rows:
         row, rows = next_row(rows)
         size = text.sizes[row]
-        leads |= simd.copy_recased(target, text.starts[row], first_letter) & ~(-1 << size)
+        unusual |= simd.copy_recased(target, text.starts[row], first_letter) & ~(-1 << size)
         out.starts[row], out.sizes[row], target = target, size, target + size
-    return leads == 0
+    return unusual == 0
 
 
 @inline
@@ -118,11 +119,10 @@ def _change_single_run(out: Spans, buffer: TextBuffer, text: Spans, mapping: Cas
     """Change a whole chunk at once, if it is one run with a change in its first line."""
     start = text.starts[0]
     size = text.starts[CHUNK - 1] + text.sizes[CHUNK - 1] - start
-    if spans.run_ends(text.starts, text.sizes) & low_bits(CHUNK - 1) or size < LINE:
+    if run_ends(text) & low_bits(CHUNK - 1) or size < LINE:
         return False
     if simd.bytes_from(start, mapping.first_letter, 26) == 0:
         return False
-    spans.read_ahead(text.starts)
     target = reserve(buffer, size)
     if target == 0 or not _change_run(target, start, size, mapping):
         return False
@@ -137,7 +137,8 @@ def change_case(
     out: Spans, buffer: TextBuffer, rows: int, text: Spans, mapping: CaseMapping
 ) -> None:
     """Change the case of each row. A chunk in which nothing changes is not copied."""
-    if rows == ALL_ROWS and _change_single_run(out, buffer, text, mapping):
+    out.is_one_run = rows == ALL_ROWS and _change_single_run(out, buffer, text, mapping)
+    if out.is_one_run:
         return
     is_sparse = count_ones(rows) <= CHUNK // 2
     if not is_sparse:

@@ -23,6 +23,7 @@ class Spans(Struct):
     declined: int = 0  # the rows that a routine leaves to the general route
     # Whether a whole line can be read from anywhere in any span, which spares a test for each row.
     is_padded: bool = False
+    is_one_run: bool = False  # whether each row is known to start where the one before it ends
     _owners: object = None
 
 
@@ -44,9 +45,10 @@ def repeated(value: str | bytes) -> Spans:
 
 @inline
 def new_spans(address: Address, count: int) -> Spans:
-    """Return the first of some `Spans` at an address. Only a routine can mark them as padded."""
+    """Return the first of some `Spans` at an address. Only a routine can set their flags."""
     for index in range(count):
-        Spans.at(address, index).is_padded = False
+        text = Spans.at(address, index)
+        text.is_padded = text.is_one_run = False
     return Spans.at(address)
 
 
@@ -54,6 +56,7 @@ def new_spans(address: Address, count: int) -> Spans:
 def read_text(out: Spans, column: TextColumn, first_row: int) -> None:
     """Read the chunk of a column that starts at `first_row`. `out.found` gets its non-null rows."""
     out.found = spans.read_spans(column, first_row, out.starts, out.sizes)
+    out.is_one_run = column.form <= WIDE and column.indices == 0 and out.found == ALL_ROWS
     # Reading past a buffer is harmless as far as the end of its last page.
     last = column.extra if column.indices else out.starts[CHUNK - 1] + out.sizes[CHUNK - 1]
     has_bytes = column.form <= WIDE and column.extra > column.data and out.found != 0
@@ -92,7 +95,7 @@ def copy_spans(out: Spans, text: Spans, rows: int) -> None:
     """Copy the spans of some rows, and make the others empty."""
     simd.copy_words(address_of(out.starts), address_of(text.starts))
     simd.copy_words_or_zero(address_of(out.sizes), address_of(text.sizes), rows)
-    out.is_padded = text.is_padded
+    out.is_padded, out.is_one_run = text.is_padded, False
 
 
 @inline
@@ -120,9 +123,18 @@ def make_empty(out: Spans) -> None:
 
 
 @inline
+def run_ends(text: Spans) -> int:
+    """Mark the last row of each run of rows that are adjacent in memory, and so scan as one."""
+    starts, last_row = address_of(text.starts), 1 << (CHUNK - 1)
+    if text.is_one_run:
+        return last_row
+    return ~simd.words_equal(starts + 8, starts, address_of(text.sizes)) | last_row
+
+
+@inline
 def runs_of(text: Spans, rows: int) -> tuple[int, int]:
     """Mark the first and the last row of each run of `rows` that are adjacent in memory."""
-    ends = (spans.run_ends(text.starts, text.sizes) | ~shift_right(rows, 1)) & rows
+    ends = (run_ends(text) | ~shift_right(rows, 1)) & rows
     return ((ends << 1) | ~(rows << 1)) & rows, ends
 
 
@@ -140,7 +152,7 @@ def is_ascii(rows: int, text: Spans) -> bool:
     firsts, lasts = runs_of(text, rows)
     while firsts:
         (first, firsts), (last, lasts) = next_row(firsts), next_row(lasts)
-        if spans.count_bytes(text.starts[first], text.starts[last] + text.sizes[last], 128, 128):
+        if not spans.is_ascii_range(text.starts[first], text.starts[last] + text.sizes[last]):
             return False
     return True
 

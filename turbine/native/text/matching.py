@@ -11,7 +11,7 @@ from turbine.native.bits import (
     trailing_zeros,
     unlikely,
 )
-from turbine.native.memory import address_of, bytes_at, load_word, words_at
+from turbine.native.memory import address_of, byte_at, bytes_at, load_word, words_at
 from turbine.native.simd import LINE
 from turbine.native.text import spans
 from turbine.native.text.buffers import TextBuffer, reserve
@@ -30,26 +30,25 @@ from turbine.native.text.comparing import FEW_ROWS
 from turbine.native.text.prefilter import (
     AT_END,
     AT_START,
-    MAX_NEEDLES,
+    KEYS,
     Needle,
+    NeedleGroup,
+    Prefilter,
     candidates,
     is_at,
     prefilter_for,
+    prefilter_for_group,
     probe_line,
 )
 
-_SIGN_BIT = -(2**63)
-
 
 class NeedleSet(Struct):
-    """The literals of one search, as an array of `Needle`s.
+    """The literals of one search."""
 
-    The anchored needles come first, and then the others from the shortest to the longest.
-    """
-
-    needles: Address
-    count: int
+    anchored: Address  # an array of the `Needle`s that are anchored
     anchored_count: int
+    groups: Address  # an array of `NeedleGroup`s, which have the others
+    group_count: int
     ignored: int  # the bits that a prefilter sets in every byte, so as to ignore case
     _owners: object = None
 
@@ -74,80 +73,67 @@ def _relevant_bits(needle: Needle) -> int:
 
 
 @inline
-def _forbidden_excess(needle: Needle) -> int:
-    """Return the bits that must be clear in `row size - needle size` for the row to match.
-
-    That is every bit for a test of equality, and otherwise just the sign.
-    """
-    return -1 if needle.anchors == (AT_START | AT_END) else _SIGN_BIT
+def _rows_with_room(needle: Needle, text: Spans) -> int:
+    """Return the rows whose size lets them start with, end with or equal a needle."""
+    longest = needle.size if needle.anchors == (AT_START | AT_END) else 1 << 62
+    return simd.words_between(address_of(text.sizes), needle.size, longest)
 
 
-@routine
-def _match_first_word(needle: Needle, text: Spans, words: Words) -> int:
-    """Return the rows that are long enough, and whose word has the needle's first eight bytes."""
-    wanted, sizes = load_word(needle.data), address_of(text.sizes)
-    relevant, forbidden = _relevant_bits(needle), _forbidden_excess(needle)
-    return simd.words_match(address_of(words), relevant, wanted, sizes, needle.size, forbidden)
+@inline
+def _compared_at(needle: Needle, text: Spans, row: int) -> Address:
+    """Return where an anchored needle would be in a row that has room for it."""
+    return text.starts[row] + (text.sizes[row] - needle.size) * (needle.anchors == AT_END)
 
 
 @inline
 def _match_first_word_of_few(needle: Needle, text: Spans, rows: int) -> int:
-    """Do what `_match_first_word` does, for a few rows of padded text."""
-    relevant, forbidden = _relevant_bits(needle), _forbidden_excess(needle)
-    size, wanted, is_suffix = needle.size, load_word(needle.data), needle.anchors == AT_END
-    found = 0
+    """Return those of some rows of padded text that have the needle's first eight bytes."""
+    relevant, wanted, found = _relevant_bits(needle), load_word(needle.data), 0
     while rows:
         row, rows = next_row(rows)
-        excess = text.sizes[row] - size
-        word = load_word(text.starts[row] + (max(excess, 0) if is_suffix else 0))
-        found |= ((((word ^ wanted) & relevant) | (excess & forbidden)) == 0) << row
+        found |= (((load_word(_compared_at(needle, text, row)) ^ wanted) & relevant) == 0) << row
     return found
 
 
 @routine
 def _match_in_full(needle: Needle, text: Spans, rows: int) -> int:
-    """Return those of some rows that start with, end with or equal a needle."""
+    """Return those of some rows that start with, end with or equal a needle. All have room."""
     found = 0
     while rows:
         row, rows = next_row(rows)
-        excess = text.sizes[row] - needle.size
-        if (excess & _forbidden_excess(needle)) == 0:
-            found |= is_at(needle, text.starts[row] + excess * (needle.anchors == AT_END)) << row
+        found |= is_at(needle, _compared_at(needle, text, row)) << row
     return found
 
 
 @routine
 def matches_at_ends(rows: int, text: Spans, search: NeedleSet) -> int:
     """Return the rows that start with, end with or equal any of the anchored needles."""
-    words, has_prefixes, found = words_at(memory.stack(8 * CHUNK)), False, 0
+    words, has_prefixes, found = memory.stack(8 * CHUNK), False, 0
     for index in range(search.anchored_count):
-        needle, pending = Needle.at(search.needles, index), rows & ~found
-        is_whole = needle.anchors == (AT_START | AT_END) and not has_prefixes
-        if is_whole and not simd.words_between(address_of(text.sizes), needle.size, needle.size):
-            continue  # no row has its size, so the text need not be read
+        needle = Needle.at(search.anchored, index)
+        pending, is_suffix = rows & ~found & _rows_with_room(needle, text), needle.anchors == AT_END
         is_decided = needle.size <= 8
         if count_ones(pending) > FEW_ROWS:
-            if not has_prefixes or needle.anchors == AT_END:
-                read_words(words, text, needle.size if needle.anchors == AT_END else 0)
-            has_prefixes = needle.anchors != AT_END
-            pending &= _match_first_word(needle, text, words)
+            if not has_prefixes or is_suffix:
+                read_words(words_at(words), text, needle.size if is_suffix else 0)
+            has_prefixes = not is_suffix
+            pending &= simd.words_like(words, load_word(needle.data), _relevant_bits(needle))
         elif text.is_padded:
             pending = _match_first_word_of_few(needle, text, pending)
         else:
             is_decided = False
-        found |= pending if is_decided else _match_in_full(needle, text, pending)
+        found |= pending if is_decided or pending == 0 else _match_in_full(needle, text, pending)
     return found
 
 
 @inline
 def _match_anywhere(
-    needles: Needle, count: int, is_single: bool, ignored: int, text: Spans, rows: int
+    group: NeedleGroup, prefilter: Prefilter, is_single: bool, text: Spans, rows: int
 ) -> int:
-    """Return those of some rows that contain any of up to four needles.
+    """Return those of some rows that contain any needle of a group.
 
     Rows that are adjacent in memory are scanned as one text, and each hit is traced to its row.
     """
-    prefilter = prefilter_for(needles, count, ignored)
     starts, sizes, found = text.starts, text.sizes, 0
     firsts, lasts = runs_of(text, all_if_most(rows))
     while firsts:
@@ -155,53 +141,53 @@ def _match_anywhere(
         line, end = starts[first], starts[last] + sizes[last]
         while line + prefilter.min_size <= end:
             while line < end - 2 * LINE and not unlikely(probe_line(prefilter, is_single, line)):
+                spans.read_line_ahead(line)
                 line += LINE
+            spans.read_line_ahead(line)
             has_room = line + prefilter.min_size <= end
             hits = candidates(prefilter, is_single, line, end) if has_room else 0
             next_line = line + LINE
             while hits:
                 hit, row = line + trailing_zeros(hits), first
-                if last > first:
-                    started = simd.words_between(address_of(starts), 0, hit)
-                    row = 63 - leading_zeros(started & low_bits(last + 1))
-                row_end, resume_at = starts[row] + sizes[row], hit + 1
-                for index in range(count):
-                    needle = Needle.at(needles.address, index)
-                    if hit + needle.size <= row_end and is_at(needle, hit):
+                key = byte_at(hit + prefilter.first) & (KEYS - 1)
+                needle = Needle.at(group.shortest if is_single else group.needles[key])
+                resume_at = hit + 1
+                if hit + needle.size <= end and is_at(needle, hit):
+                    if last > first:
+                        started = ~simd.words_above(address_of(starts), hit)
+                        row = 63 - leading_zeros(started & low_bits(last + 1))
+                    row_end = starts[row] + sizes[row]
+                    if hit + needle.size <= row_end:
                         found |= 1 << row
                         resume_at, next_line = row_end, max(next_line, row_end)
-                        break
                 hits &= ~low_bits(resume_at - line)
             line = next_line
     return found
 
 
 @routine
-def _match_one_anywhere(needle: Needle, ignored: int, text: Spans, rows: int) -> int:
-    return _match_anywhere(needle, 1, True, ignored, text, rows)
+def _match_one_anywhere(group: NeedleGroup, ignored: int, text: Spans, rows: int) -> int:
+    prefilter = prefilter_for(Needle.at(group.shortest), ignored)
+    return _match_anywhere(group, prefilter, True, text, rows)
 
 
 @routine
-def _match_several_anywhere(
-    needles: Needle, count: int, ignored: int, text: Spans, rows: int
-) -> int:
-    return _match_anywhere(needles, count, False, ignored, text, rows)
+def _match_several_anywhere(group: NeedleGroup, ignored: int, text: Spans, rows: int) -> int:
+    return _match_anywhere(group, prefilter_for_group(group, ignored), False, text, rows)
 
 
 @routine
 def matches(rows: int, text: Spans, search: NeedleSet) -> int:
     """Return the rows that contain any needle, at the ends that it is anchored to."""
-    count, index = search.count, search.anchored_count
-    found = matches_at_ends(rows, text, search) if index else 0
-    if count > index and count_ones(rows) > FEW_ROWS:
-        spans.read_ahead(text.starts)
-    while index < count and rows & ~found:
-        needle, step = Needle.at(search.needles, index), min(MAX_NEEDLES, count - index)
-        if step == 1:
-            found |= _match_one_anywhere(needle, search.ignored, text, rows & ~found)
+    found = matches_at_ends(rows, text, search) if search.anchored_count else 0
+    for index in range(search.group_count):
+        group, pending = NeedleGroup.at(search.groups, index), rows & ~found
+        if pending == 0:
+            break
+        if group.count == 1:
+            found |= _match_one_anywhere(group, search.ignored, text, pending)
         else:
-            found |= _match_several_anywhere(needle, step, search.ignored, text, rows & ~found)
-        index += step
+            found |= _match_several_anywhere(group, search.ignored, text, pending)
     return found
 
 

@@ -2,18 +2,21 @@
 
 A prefilter compares three bytes of a needle, its *probes*, with 64 positions of the text at once.
 Only the positions where all three agree are then compared in full.
+
+Up to 16 needles are found in one pass, if at some offset their bytes differ in the low four bits.
+Those bits of the text are then a *key*, by which a shuffle looks up the probes to compare with.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from turbine.native import Address, Struct, inline, simd
+from turbine.native import Address, Struct, Words, inline, simd
 from turbine.native.bits import low_bits
-from turbine.native.memory import byte_at
+from turbine.native.memory import address_of, byte_at
 from turbine.native.simd import LINE, readable
 
 AT_START, AT_END = 1, 2  # flags for the ends of the text that a needle is anchored to
 PROBES = 3  # the bytes of each needle that a prefilter compares
-MAX_NEEDLES = 4  # the needles that one prefilter looks for
+KEYS = 16  # the entries of a table that a shuffle can look up
 
 
 class Needle(Struct):
@@ -26,17 +29,25 @@ class Needle(Struct):
     _owners: object = None
 
 
+class NeedleGroup(Struct):
+    """Needles that one pass looks for, each of which has a key of its own."""
+
+    count: int
+    shortest: Address  # the `Needle` with the fewest bytes
+    offsets: Annotated[Words, PROBES]  # of the probes in a needle; the first is that of the key
+    probes: Annotated[Words, PROBES * KEYS // 8]  # for each offset, a byte for each key
+    needles: Annotated[Words, KEYS]  # for each key, the address of its `Needle`, or 0
+
+
 class Prefilter(NamedTuple):
-    """The probes of up to four needles. As a tuple, it stays in registers."""
+    """The probes of a needle, or of a group. As a tuple, it stays in registers."""
 
     min_size: int  # the size of the shortest needle
     ignored: int  # the bits to set in every byte of the text
-    middle: int  # the offset in a needle of the second probe; the first is at 0
-    last: int  # the offset of the third probe
-    probes_0: int  # the three bytes of each needle
-    probes_1: int
-    probes_2: int
-    probes_3: int
+    first: int  # the offsets of the three probes in a needle
+    second: int
+    third: int
+    probes: int  # the three bytes of a single needle, or the address of a group's tables
 
 
 @inline
@@ -49,36 +60,16 @@ def is_at(needle: Needle, start: Address) -> bool:
 
 
 @inline
-def _probes(needles: Needle, index: int, middle: int, last: int, ignored: int) -> int:
-    """Return the three probe bytes of the needle at `index`, packed in one word."""
-    data = Needle.at(needles.address, index).data
-    probes = byte_at(data) | (byte_at(data + middle) << 8) | (byte_at(data + last) << 16)
-    return probes | (ignored * 0x01_0101)
+def prefilter_for(needle: Needle, ignored: int) -> Prefilter:
+    data, last = needle.data, min(needle.size, LINE) - 1
+    probes = byte_at(data) | (byte_at(data + (last >> 1)) << 8) | (byte_at(data + last) << 16)
+    return Prefilter(needle.size, ignored, 0, last >> 1, last, probes | (ignored * 0x01_0101))
 
 
 @inline
-def prefilter_for(needles: Needle, count: int, ignored: int) -> Prefilter:
-    """Return the prefilter for an array of up to four needles, of which the first is shortest."""
-    last = min(needles.size, LINE) - 1
-    middle = last >> 1
-    return Prefilter(
-        needles.size,
-        ignored,
-        middle,
-        last,
-        _probes(needles, 0, middle, last, ignored),
-        _probes(needles, min(1, count - 1), middle, last, ignored),
-        _probes(needles, min(2, count - 1), middle, last, ignored),
-        _probes(needles, count - 1, middle, last, ignored),
-    )
-
-
-@inline
-def _probe(prefilter: Prefilter, probes: int, line: Address) -> int:
-    """Mark the positions in a line where all three probes of one needle match."""
-    found = simd.bytes_like(line, probes, prefilter.ignored)
-    found &= simd.bytes_like(line + prefilter.middle, probes >> 8, prefilter.ignored)
-    return found & simd.bytes_like(line + prefilter.last, probes >> 16, prefilter.ignored)
+def prefilter_for_group(group: NeedleGroup, ignored: int) -> Prefilter:
+    size, offsets = Needle.at(group.shortest).size, group.offsets
+    return Prefilter(size, ignored, offsets[0], offsets[1], offsets[2], address_of(group.probes))
 
 
 @inline
@@ -87,16 +78,16 @@ def probe_line(prefilter: Prefilter, is_single: bool, line: Address) -> int:
 
     `is_single` says that there is only one needle, and is a constant at each call.
     """
-    found = _probe(prefilter, prefilter.probes_0, line)
-    if is_single:
-        return found
-    found |= _probe(prefilter, prefilter.probes_1, line)
-    found |= _probe(prefilter, prefilter.probes_2, line)
-    return found | _probe(prefilter, prefilter.probes_3, line)
+    probes, ignored = prefilter.probes, prefilter.ignored
+    first, second, third = line + prefilter.first, line + prefilter.second, line + prefilter.third
+    if not is_single:
+        return simd.bytes_as_keyed(probes, ignored, first, second, third)
+    found = simd.bytes_like(first, probes, ignored) & simd.bytes_like(second, probes >> 8, ignored)
+    return found & simd.bytes_like(third, probes >> 16, ignored)
 
 
 @inline
 def candidates(prefilter: Prefilter, is_single: bool, start: Address, end: Address) -> int:
     """Probe a line of text that stops at `end`, which must leave room for the shortest needle."""
-    line = readable(start, end - start, LINE + prefilter.last)
+    line = readable(start, end - start, LINE + min(prefilter.min_size, LINE) - 1)
     return probe_line(prefilter, is_single, line) & low_bits(end - start - prefilter.min_size + 1)

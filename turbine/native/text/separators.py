@@ -30,7 +30,7 @@ from turbine.native.text.prefilter import (
 @routine
 def _count_in_chunk(rows: int, text: Spans, needle: Needle) -> int:
     """Return an upper bound on how often a needle occurs in some rows."""
-    prefilter, total = prefilter_for(needle, 1, 0), 0
+    prefilter, total = prefilter_for(needle, 0), 0
     firsts, lasts = runs_of(text, rows)
     spans.read_ahead(text.starts)
     while firsts:
@@ -80,7 +80,7 @@ def replace(
     if most == 0:
         copy_spans(out, text, rows)
         return
-    prefilter, new_start, new_size = prefilter_for(old, 1, 0), new.starts[0], new.sizes[0]
+    prefilter, new_start, new_size = prefilter_for(old, 0), new.starts[0], new.sizes[0]
     written = reserve(buffer, total_size(text, rows) + most * max(new_size - old.size, 0))
     if written == 0:
         make_empty(out)
@@ -108,7 +108,7 @@ def split(
     """
     offsets, data, is_wide = out.offsets, out.data, out.is_wide
     starts, sizes = spans.chunk_in(memory.stack(spans.CHUNK_BYTES))
-    prefilter, written, parts = prefilter_for(separator, 1, 0), data, 0
+    prefilter, written, parts = prefilter_for(separator, 0), data, 0
     spans.set_offset(offsets, is_wide, 0, 0)
     for first in range(0, text.rows, CHUNK):
         valid = spans.read_spans(text, first, starts, sizes)
@@ -171,7 +171,7 @@ def split_part(
 
     A negative index counts from the end.
     """
-    prefilter, has_part = prefilter_for(separator, 1, 0), 0
+    prefilter, has_part = prefilter_for(separator, 0), 0
     copy_spans(out, text, 0)
     if rows == ALL_ROWS:
         spans.read_ahead(text.starts)

@@ -139,6 +139,12 @@ def read_ahead(starts: Words) -> None:
         memory.prefetch(last + _PREFETCH_DISTANCE - line)
 
 
+@inline
+def read_line_ahead(line: Address) -> None:
+    """Prefetch for a loop that reads line after line, which spreads the loads more evenly."""
+    memory.prefetch(line + _PREFETCH_DISTANCE)
+
+
 @routine
 def read_words(words: Words, starts: Words, sizes: Words, offset: int, max_bytes: int) -> None:
     """Read up to eight bytes of each span of a chunk as a word, padded with zeros.
@@ -162,13 +168,6 @@ def read_words(words: Words, starts: Words, sizes: Words, offset: int, max_bytes
 
 
 @inline
-def run_ends(starts: Words, sizes: Words) -> int:
-    """Mark the last row of each run of rows that are adjacent in memory, and so scan as one."""
-    address = address_of(starts)
-    return ~simd.words_equal(address + 8, address, address_of(sizes)) | (1 << (CHUNK - 1))
-
-
-@inline
 def count_bytes(start: Address, end: Address, low: int, count: int) -> int:
     """Return how many bytes in a range are among the `count` values from `low` upwards."""
     total = 0
@@ -177,6 +176,15 @@ def count_bytes(start: Address, end: Address, low: int, count: int) -> int:
         start += LINE
     last = simd.bytes_from(readable(start, end - start, LINE), low, count)
     return total + count_ones(last & low_bits(end - start))
+
+
+@inline
+def is_ascii_range(start: Address, end: Address) -> bool:
+    while start + 2 * LINE < end:
+        if simd.bytes_from(start, 128, 128) | simd.bytes_from(start + LINE, 128, 128):
+            return False
+        start += 2 * LINE
+    return count_bytes(start, end, 128, 128) == 0
 
 
 @inline

@@ -36,7 +36,7 @@ def pad_rows(padded: Spans, rows: int, text: Spans, needs: int) -> int:
         padded.starts[row], padded.sizes[row] = start if size else padded.address, size
         is_near = ((start + size - 1) & (PAGE - 1)) >= PAGE - OVERREAD
         near_page_end |= (is_near & (size > 0)) << row
-    padded.found = padded.declined = 0
+    padded.found, padded.declined, padded.is_one_run = 0, 0, False
     near_page_end &= rows
     while near_page_end:
         row, near_page_end = next_row(near_page_end)
