@@ -132,11 +132,13 @@ NUMBERS = [
     _operator("add", "+", "add", "i", "j"),
     _operator("subtract", "-", "sub", "x", "y"),
     _operator("multiply", "*", "mul", "x", "y"),
+    _operator("multiply", "*", "mul", "i", "j", "integers"),
     _operator("divide", "/", "truediv", "x", "y"),
     _operator("floor_divide", "//", "floordiv", "i", "j")._replace(
         arrow=lambda c: pc.divide(c.i, c.j)
     ),
     _operator("modulo", "%", "mod", "i", "j"),
+    _operator("modulo", "%", "mod", "hashed", "j", "of large integers"),
     _operator("remainder", "%", "mod", "i", "j"),
     *(_operator(*names, "x", "y") for names in _COMPARISONS),
     _operator("and_", "AND", "and", "p", "q")._replace(arrow=lambda c: pc.and_kleene(c.p, c.q)),

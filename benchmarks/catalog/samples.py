@@ -71,6 +71,7 @@ _GENERATORS = {
     **dict.fromkeys("xy", lambda draw, rows: pa.array(draw.uniform(0.1, 100, rows))),
     "z": lambda draw, rows: pa.array(draw.normal(0, 50, rows)),
     **dict.fromkeys("ij", lambda draw, rows: pa.array(draw.integers(1, 1000, rows))),
+    "hashed": lambda draw, rows: pa.array(draw.integers(0, 2**63, rows)),
     "n": lambda draw, rows: pa.array(draw.integers(-(10**7), 10**7, rows)),
     **dict.fromkeys("pq", lambda draw, rows: pa.array(draw.random(rows) < 0.5)),
     **dict.fromkeys(("ts", "since"), _times),

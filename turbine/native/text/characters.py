@@ -133,7 +133,6 @@ def trim(out: Spans, rows: int, text: Spans, characters: CharacterSet) -> None:
     if text.is_padded:  # most rows have a plain letter at each end, which shows with no branch
         untouched = 0
         for row in range(CHUNK):
-            spans.read_line_ahead(text.starts[row])
             first, last = (
                 byte_at(text.starts[row]),
                 byte_at(text.starts[row] + max(text.sizes[row] - 1, 0)),

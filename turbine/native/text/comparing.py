@@ -1,7 +1,7 @@
 """The routine that compares two chunks of text."""
 
 from turbine.native import Words, inline, memory, routine, simd
-from turbine.native.bits import count_ones, next_row
+from turbine.native.bits import count_ones, low_bits, next_row
 from turbine.native.memory import address_of, load_word, words_at
 from turbine.native.text import spans
 from turbine.native.text.chunks import Spans
@@ -21,6 +21,17 @@ def _read_prefixes(out: Words, text: Spans) -> None:
         out[row] = load_word(text.starts[row])
 
 
+@inline
+def _with_equal_prefixes(rows: int, a: Spans, b: Spans) -> int:
+    """Return those of some padded rows, of equal sizes, whose first eight bytes are equal too."""
+    found = 0
+    while rows:
+        row, rows = next_row(rows)
+        differences = load_word(a.starts[row]) ^ load_word(b.starts[row])
+        found |= ((differences & low_bits(8 * a.sizes[row])) == 0) << row
+    return found
+
+
 @routine
 def compare_text(rows: int, a: Spans, b: Spans, outcomes: int) -> int:
     """Return the rows in which comparing `a` with `b` has one of the `outcomes` (`IF_` flags)."""
@@ -34,6 +45,8 @@ def compare_text(rows: int, a: Spans, b: Spans, outcomes: int) -> int:
         _read_prefixes(words_at(b_prefixes), b)
         pending &= simd.words_equal(a_prefixes, b_prefixes)
         less = simd.words_below(a_prefixes, b_prefixes)
+    elif not needs_order and a.is_padded and b.is_padded:
+        pending = _with_equal_prefixes(pending, a, b)
     result = ~pending & ((less & if_less) | (~less & if_more))
     while pending:
         row, pending = next_row(pending)

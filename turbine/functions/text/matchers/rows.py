@@ -30,14 +30,13 @@ def pad_rows(padded: Spans, rows: int, text: Spans, needs: int) -> int:
     A row that ends too near the end of a page is copied to the heap, and is marked as `found`.
     A row that is not as the matcher `needs` is marked as `declined`.
     """
-    near_page_end = 0
+    last_in_page = memory.stack(8 * CHUNK)
     for row in range(CHUNK):
         start, size = text.starts[row], text.sizes[row]
         padded.starts[row], padded.sizes[row] = start if size else padded.address, size
-        is_near = ((start + size - 1) & (PAGE - 1)) >= PAGE - OVERREAD
-        near_page_end |= (is_near & (size > 0)) << row
+        memory.words_at(last_in_page)[row] = (start + size - 1) & (PAGE - 1) if size else 0
     padded.found, padded.declined, padded.is_one_run = 0, 0, False
-    near_page_end &= rows
+    near_page_end = rows & simd.words_above(last_in_page, PAGE - OVERREAD - 1)
     while near_page_end:
         row, near_page_end = next_row(near_page_end)
         copy = memory.malloc(text.sizes[row] + OVERREAD)
