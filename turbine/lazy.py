@@ -23,6 +23,9 @@ class LazyModule:
         self.__dict__ = vars(module)  # later reads then cost no more than the module's own
         return getattr(module, name)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LazyModule, (self._module_name,)  # cloudpickle takes a lambda's globals along
+
 
 # This takes longer to import than the rest of pyarrow, and a plan of kernels never calls it.
 pc = LazyModule("pyarrow.compute")

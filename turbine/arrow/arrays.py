@@ -117,8 +117,15 @@ def flags(mask: pa.Array) -> NDArray[np.bool_]:
     )
 
 
-def null(dtype: DType) -> pa.Scalar:
-    return pa.nulls(1, dtype)[0]
+def scalar(value: Any, dtype: DType) -> pa.Scalar:
+    """Return `pa.scalar(value, dtype)`, but make nulls and text without importing pandas."""
+    if value is None:
+        return pa.nulls(1, dtype)[0]
+    if type(value) is str and pat.is_string(dtype):
+        data = value.encode()
+        buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int32)), pa.py_buffer(data)]
+        return pa.Array.from_buffers(dtype, 1, buffers)[0]
+    return pa.scalar(value, dtype)
 
 
 def is_valid(values: pa.Array) -> NDArray[np.bool_]:

@@ -18,6 +18,7 @@ from typing import Any
 import pyarrow as pa
 
 from turbine import dtypes
+from turbine.arrow import arrays
 from turbine.dtypes import BOOL, DType
 from turbine.forking import cached_property
 
@@ -209,7 +210,7 @@ def literal(value: Any, dtype: DType) -> Op:
 
 def scalar(op: Op) -> pa.Scalar:
     """Return a literal as an Arrow scalar."""
-    return pa.scalar(op.detail, op.type)
+    return arrays.scalar(op.detail, op.type)
 
 
 def validity(array: Op) -> Op:

@@ -161,7 +161,7 @@ def keep_where(mask: pa.Array, values: pa.Array | pa.Scalar) -> pa.Array:
         mask = pc.and_(mask, values.is_valid()) if values.null_count or mask.offset else mask
         entries = entries[values.offset * _ENTRY_BYTES[values.type.id] :]
         return pa.Array.from_buffers(values.type, len(values), [mask.buffers()[1], entries, *data])
-    return pc.if_else(mask, values, arrays.null(values.type))
+    return pc.if_else(mask, values, arrays.scalar(None, values.type))
 
 
 _keep_text = replace(keep_where, fuse=lambda mask, text: Fused(text.data, mask.data & text.valid))

@@ -98,7 +98,9 @@ def _spell_list(values: ValueList) -> str:
     """
     members, times = values.members, [c for c in values.columns if dtypes.is_time(c.type)]
     if isinstance(members, pa.Array):
-        texts = _spell_typed(members, null=repr(_exact(arrays.null(members.type))), is_weak=False)
+        texts = _spell_typed(
+            members, null=repr(_exact(arrays.scalar(None, members.type))), is_weak=False
+        )
     elif not (times or values.others):
         if not values.has_random_order:
             return repr(list(values))

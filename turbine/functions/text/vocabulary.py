@@ -60,11 +60,6 @@ _IS_IN_TEXTS = routine_call(interning.is_in_texts, BOOL, cost=6)
 _IS_IN_WORDS = routine_call(lists.is_in_words, BOOL, cost=1)
 
 
-# A table of fewer members than this is kept sparse, which makes misses fast. A larger one would
-# then no longer fit the CPU's cache.
-_MAX_SPARSE = 1 << 14
-
-
 @dataclass(frozen=True, repr=False)
 class TextMembers:
     """The members of a set of texts, as the buffers of a `large_binary`. Equal sets share an op."""
@@ -94,9 +89,7 @@ class TextMembers:
 
 def _set_of_texts(members: TextMembers) -> TextSet:
     values = members.array
-    vocabulary = Vocabulary(
-        len(values) * (4 if len(values) < _MAX_SPARSE else 1), len(members.data)
-    )
+    vocabulary = Vocabulary(4 * len(values), len(members.data))  # a sparse table makes misses fast
     vocabulary.number(values)
     sizes = np.diff(arrays.offsets(values))
     return TextSet(vocabulary.table, int(sizes.min()), int(sizes.max()), _owners=vocabulary)
