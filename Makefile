@@ -3,25 +3,25 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 JARS := build/kafka
 
-.PHONY: demo demo-kafka test test-cpus test-kafka fuzz lint bench gandiva docs clean
+.PHONY: demo demo-kafka test test-cpus test-kafka fuzz lint bench gandiva docs prebuilt clean
 
-demo: $(VENV)/.core
+demo: prebuilt
 	$(BIN)/python examples/bot_share.py
 
-demo-kafka: $(VENV)/.core $(JARS)/.fetched
+demo-kafka: prebuilt $(JARS)/.fetched
 	$(BIN)/python -m tests.streaming.kafka.brokers $(JARS) $(BIN)/python examples/bot_share.py --brokers {}
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev prebuilt
 	$(BIN)/pytest -q -n auto --dist worksteal
 
 # On Debian, and as root unless qemu-user is installed.
 test-cpus: $(VENV)/.dev
 	$(BIN)/python -m tests.cpus $(ARGS)
 
-test-kafka: $(VENV)/.dev $(JARS)/.fetched
+test-kafka: $(VENV)/.dev prebuilt $(JARS)/.fetched
 	TURBINE_KAFKA_JARS=$(abspath $(JARS)) $(BIN)/pytest -q tests/streaming/kafka
 
-fuzz: $(VENV)/.dev
+fuzz: $(VENV)/.dev prebuilt
 	$(BIN)/python -m tests.fuzz $(ARGS)
 	TURBINE_LONG_RUN=1 $(BIN)/pytest -q tests/runtime/test_leaks.py tests/fuzz/test_parsers.py tests/functions/test_patterns.py \
 		tests/functions/matchers tests/test_examples.py::test_many_rules_match_what_they_do_in_duckdb
@@ -32,7 +32,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.bench $(JARS)/.fetched
+bench: $(VENV)/.bench prebuilt $(JARS)/.fetched
 	TURBINE_KAFKA_JARS=$(abspath $(JARS)) $(BIN)/python -m benchmarks $(ARGS)
 
 # An optional peer for `make bench`. It needs micromamba, because only conda-forge builds it.
@@ -43,8 +43,12 @@ docs: $(VENV)/.core
 	$(BIN)/python docs/generate_catalog.py
 	$(BIN)/python docs/generate_chart.py
 
+# Installing compiles the fixed routines. This compiles again those whose source has changed since.
+prebuilt: $(VENV)/.core
+	$(BIN)/python -m turbine.prebuild
+
 clean:
-	rm -rf $(VENV) build dist .*_cache
+	rm -rf $(VENV) turbine/native/prebuilt build dist .*_cache
 
 $(VENV)/.core: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -7,7 +7,7 @@ from typing import Annotated
 import pytest
 
 from tests.conftest import ROOT
-from turbine.native import Address, Struct, Words, inline, routine
+from turbine.native import Address, Struct, Words, inline, routine, targets
 from turbine.native.memory import stack, words_at
 
 
@@ -103,11 +103,16 @@ MODULES = {
 }
 
 
-def test_only_edits_that_a_routine_imports_recompile_it(python, tmp_path):
+@pytest.fixture
+def package(tmp_path):
+    """Return a copy of the package that also has the `MODULES`."""
     package = shutil.copytree(ROOT / "turbine", tmp_path / "turbine")
     for name, text in MODULES.items():
         (package / "native" / f"{name}.py").write_text(text)
+    return package
 
+
+def test_only_edits_that_a_routine_imports_recompile_it(python, package, tmp_path):
     def call():
         return python(CALL, tmp_path, TURBINE_CACHE_DIR=tmp_path / "cache")
 
@@ -117,3 +122,44 @@ def test_only_edits_that_a_routine_imports_recompile_it(python, tmp_path):
     assert call() == "22 False"
     (package / "native" / "constant.py").write_text("STEP = 100")
     assert call() == "202 True"
+
+
+PREBUILD = """
+import sys
+sys.path.insert(0, sys.argv[1])
+from turbine import prebuild
+from turbine.native import caller, callee, stores, targets
+prebuild.fixed_routines, prebuild.common_pieces = lambda: [caller.outer, callee.inner], list
+prebuild.prebuild(stores.PREBUILT, targets.host_levels()[:1])
+"""
+
+
+@pytest.mark.skipif(not targets.host_levels(), reason="nothing is built ahead for this CPU")
+def test_an_edit_outdates_the_code_that_was_built_with_the_package(python, package, tmp_path):
+    python(PREBUILD, tmp_path)
+    assert python(CALL, tmp_path, TURBINE_CACHE_DIR=tmp_path / "cache") == "22 False"
+    (package / "native" / "constant.py").write_text("STEP = 100")
+    assert python(CALL, tmp_path, TURBINE_CACHE_DIR=tmp_path / "cache") == "202 True"
+
+
+EDITED_WHILE_RUNNING = """
+import importlib, pathlib, sys, time
+sys.path.insert(0, sys.argv[1])
+sys.dont_write_bytecode = True
+from turbine.native import callee
+def edit(old, new):
+    time.sleep(0.02)  # a file's times are coarser than the clock
+    path = pathlib.Path(callee.__file__)
+    path.write_text(path.read_text().replace(old, new))
+edit("x + STEP", "x - STEP")
+print(callee.inner(1))  # this is still the function that was imported
+edit("x - STEP", "x * STEP")
+print(importlib.reload(callee).inner(1))
+edit("x * STEP", "x - STEP")
+"""
+
+
+def test_an_edit_while_a_process_runs_mixes_up_no_code(python, package, tmp_path):
+    cache = tmp_path / "cache"
+    assert python(EDITED_WHILE_RUNNING, tmp_path, TURBINE_CACHE_DIR=cache).split() == ["11", "10"]
+    assert python(CALL, tmp_path, TURBINE_CACHE_DIR=cache) == "-18 True"

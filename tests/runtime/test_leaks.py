@@ -1,3 +1,5 @@
+import collections
+import gc
 import json
 
 import pyarrow as pa
@@ -5,6 +7,8 @@ import pyarrow as pa
 import turbine
 from tests.conftest import IS_LONG_RUN, ROOT
 from turbine import functions as fn
+from turbine.codegen import kernels
+from turbine.native import cache
 
 SLACK = 2 << 20  # allocators take memory in large steps
 
@@ -19,12 +23,28 @@ def test_memory_stays_flat(python):
     assert {name: grew for name, grew in growth.items() if grew[0] > SLACK or grew[1]} == {}
 
 
-def test_code_that_cannot_be_freed_is_counted():
-    a, batch = fn.col("a"), pa.record_batch({"a": pa.array([1], pa.uint16())})
-    turbine.compile(a + 1)(batch)
-    before = turbine.cache_info()
-    for number in range(3):
-        turbine.compile(fn.sign(abs(fn.sign(a + number + 7) * a)))(batch)
-    after = turbine.cache_info()
-    assert after.loaded == before.loaded + 1
-    assert after.loaded_bytes > before.loaded_bytes
+def test_code_is_freed_once_no_program_uses_it(monkeypatch):
+    monkeypatch.setattr(cache, "_recent", collections.OrderedDict())
+    monkeypatch.setattr(cache, "MAX_RECENT", 0)
+    a, batch = fn.col("a"), pa.record_batch({"a": pa.array([1], pa.uint16()), "s": ["xq7z"]})
+
+    def loaded():
+        kernels._typed.cache_clear()  # it has the sources of the last few, and so their matchers
+        gc.collect()
+        return turbine.cache_info().loaded
+
+    def programs():
+        searches = [fn.regex_match("s", rf"^x[p-r]+\d{{{count}}}z") for count in (1, 2)]
+        return list(map(turbine.compile, [fn.sign(abs(fn.sign(a + 7) * a)), *searches]))
+
+    for program in programs():  # this loads the fixed routines, which stay
+        program(batch)
+    del program
+    before, kept = loaded(), programs()
+    results = [program(batch) for program in kept]
+    assert loaded() == before + 5  # three kernels and two matchers
+    del kept[::2]
+    assert (loaded(), kept[0](batch).to_pylist()) == (before + 2, [True])
+    del kept
+    assert loaded() == before
+    assert [result.to_pylist() for result in results] == [[1], [True], [False]]

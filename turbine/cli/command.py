@@ -21,6 +21,8 @@ from turbine.dataframe.sources import FileScanSource
 from turbine.errors import ExpressionError, TurbineError, suggest
 from turbine.expr.node import COLUMN
 from turbine.functions.times import temporal
+from turbine.native.cache import WARMING
+from turbine.native.targets import LEVELS
 from turbine.planner.columns import References
 from turbine.planner.explain import STAGES, ExplainStage
 from turbine.profiling import Profile
@@ -35,12 +37,15 @@ _DUMPS: dict[str, tuple[ExplainStage, ...]] = {
     "": ("plan", "source", "llvm"),
 }
 
+_LEVEL_ALIASES = {"avx2": "x86-64-v3", "avx512": "x86-64-v4", "aarch64": "neon", "arm64": "neon"}
+
 _EXAMPLES = """examples:
   turbine-compile 'price * (1 - discount)' --schema price:f64,discount:f64 --dump-ir
   turbine-compile 'lower(host) AS host' size --where 'status >= 500' --input log.parquet --run
   turbine-compile 'count(*) AS n' 'avg(size) AS size' --group-by status --input log.csv --run
   turbine-compile 'SELECT host, sum(size) FROM log GROUP BY host' --input log.csv --run
-  turbine-compile rules.py:is_bot --input log.jsonl --run --output bots.csv"""
+  turbine-compile rules.py:is_bot --input log.jsonl --run --output bots.csv
+  turbine-compile --warm job.py --cpu x86-64-v3 -- --an-option-of-the-script"""
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -59,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--where", metavar="EXPR", help="keep only the rows where this is true")
     add("--group-by", action="append", default=[], metavar="EXPR", help="a key for aggregates")
-    data = parser.add_mutually_exclusive_group(required=True)
+    data = parser.add_mutually_exclusive_group()
     data.add_argument("--schema", metavar="NAME:TYPE,...", help="such as price:f64,ua:str")
     data.add_argument(
         "--input",
@@ -76,6 +81,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--run", action="store_true", help="run on the input and print the result")
     add("--profile", action="store_true", help="run, then give each stage's time and rows")
     add("--output", metavar="FILE", help="write the result, or else the dump, here")
+    add("--warm", action="store_true", help="fill the cache, from a script.py or the expressions")
+    add(
+        "--cpu",
+        action="append",
+        default=[],
+        type=lambda name: _LEVEL_ALIASES.get(name.lower(), name.lower()),
+        choices=LEVELS,
+        help="a level of CPU to warm the cache for; may be repeated (default: the usual ones)",
+    )
     add("--version", action="version", version=f"turbine {turbine.__version__}")
     add = parser.add_argument_group("reading CSV and JSON Lines").add_argument
     add("--types", default="", metavar="NAME:TYPE,...", help="types to use instead of inferring")
@@ -97,7 +111,9 @@ def _separator(text: str) -> str:
 
 def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     parser = _parser()
-    words = []
+    words, for_script = [], []
+    if "--warm" in argv and "--" in argv:
+        argv, for_script = argv[: argv.index("--")], list(argv[argv.index("--") + 1 :])
     for word, following in zip(argv, [*argv[1:], None], strict=False):
         if word == "--dump-ir" and following not in _DUMPS:
             word += "="  # otherwise argparse would take the next expression as the stage
@@ -108,6 +124,11 @@ def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     args = parser.parse_intermixed_args(words)
     if args.dump_ir is not None and args.dump_ir not in _DUMPS:
         parser.error(f"--dump-ir takes {', '.join(STAGES)} or all, not {args.dump_ir!r}")
+    if args.cpu and not args.warm:
+        parser.error("--cpu goes with --warm")
+    args.script = [*args.exprs, *for_script] if args.warm and args.exprs[0].endswith(".py") else []
+    if not (args.script or args.schema is not None or args.input):
+        parser.error("one of the arguments --schema --input is required")
     args.run |= args.profile or (args.output is not None and args.dump_ir is None)
     if args.run and args.input is None:
         parser.error("running needs data: give --input FILE instead of --schema")
@@ -122,7 +143,10 @@ def main(argv: Sequence[str]) -> int:
             Profile() if args.profile else contextlib.nullcontext() as profile,
             progress.show_bar(),
         ):
-            _execute(args)
+            if args.warm and WARMING not in os.environ:
+                _warm(args, argv)
+            else:
+                _execute(args)
         if profile:
             print(profile, file=sys.stderr)
         sys.stdout.flush()
@@ -134,6 +158,16 @@ def main(argv: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _warm(args: argparse.Namespace, argv: Sequence[str]) -> None:
+    """Run a script, or this command, in a process that stores its code for other CPUs too."""
+    from turbine.cli import warming
+
+    if args.script:
+        warming.warm_script(args.script[0], args.script[1:], args.cpu)
+    else:
+        warming.warm_command([*argv, *(["--run"] if args.input else [])], args.cpu)
 
 
 def _execute(args: argparse.Namespace) -> None:
@@ -180,6 +214,8 @@ def _execute_query(args: argparse.Namespace) -> None:
         reader = frame.to_reader()
         return reader.schema, reader
 
+    if args.warm and not args.run:
+        frame.collect()  # of no rows, which compiles it
     _report(args, frame.explain, results)
 
 

@@ -19,7 +19,7 @@ from turbine.profiling import COMPILING, timing
 if TYPE_CHECKING:
     from turbine.native.compiler import Compiled
 
-# `turbine-compile --warm` sets this variable to the CPU level that it fills the cache for.
+# `turbine-compile --warm` sets this variable to the CPU levels that it fills the cache for.
 WARMING = "TURBINE_WARMING"
 MAX_RECENT = 256  # functions that stay loaded though no program uses them
 
@@ -73,10 +73,9 @@ def store(key: str, build: Callable[[Target], "Compiled"], target: Target) -> Ob
 
 
 def _object_code(key: str, build: Callable[[Target], "Compiled"], counter: str) -> ObjectCode:
-    if level := os.environ.get(WARMING):
-        code = _stored(key, targets.level(level)) or store(key, build, targets.level(level))
-        if level in targets.host_levels():
-            return code
+    for level in filter(None, os.environ.get(WARMING, "").split(",")):
+        if _stored(key, targets.level(level)) is None:
+            store(key, build, targets.level(level))
     if stored := _stored_for_host(key):
         counts[f"{counter} disk hits"] += 1
         return stored

@@ -1,4 +1,4 @@
-"""The folders that hold object code: the user's cache, and the routines built with the package.
+"""The folders that hold object code: the user's cache, and the code built with the package.
 
 An entry is a checksum, a line of JSON and an object file, so reading one never unpickles.
 """

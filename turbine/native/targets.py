@@ -27,6 +27,7 @@ LEVELS = {
     "x86-64-v2": ("x86_64", "x86-64-v2", _V2),
     "neon": ("aarch64", "generic", "neon"),
 }
+USUAL_LEVELS = ("x86-64-v4", "x86-64-v3", "neon")  # those that a wheel has code for
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from turbine import dtypes
 from turbine.dtypes import SchemaLike
 from turbine.errors import ExpressionError, TurbineError
 from turbine.expr import Expr
+from turbine.native.cache import WARMING
 from turbine.runtime.program import as_expr
 from turbine.streaming import monitoring, origins
 from turbine.streaming.outages import Backoff
@@ -149,6 +150,11 @@ class Turbine:
         if not self._subscriptions:
             raise TurbineError(
                 "there is nothing to run; decorate a handler with @app.subscribe(topic)"
+            )
+        if WARMING in os.environ and not until_end:
+            raise TurbineError(
+                "turbine-compile --warm needs a script that ends; give it one that sends sample "
+                "messages through turbine.testing.Harness"
             )
         if not self._running.acquire(blocking=False):
             raise TurbineError("this app is running already")

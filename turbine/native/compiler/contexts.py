@@ -6,13 +6,13 @@ text, containers and Numba's runtime, which native code never uses and which are
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import base, callconv, cgutils, typing
-from numba.core.typing import enumdecl, mathdecl, templates
+from numba.core import base, callconv, cgutils, imputils, typing
+from numba.core.typing import collections, enumdecl, mathdecl, templates  # noqa: F401
 from numba.cpython import builtins, enumimpl, iterators, mathimpl, numbers, rangeobj, tupleobj  # noqa: F401
 from numba.extending import models, register_model
 
@@ -91,6 +91,19 @@ _BUILT_INS: dict[Any, NativeFunction] = {
     max: _extreme("max", operator.gt),
 }
 
+_OVERLOADS = {templates._OverloadFunctionTemplate, templates._OverloadAttributeTemplate}
+
+
+_LOWERINGS = imputils.Registry("turbine")
+
+
+@_LOWERINGS.lower(operator.contains, types.UniTuple, types.Integer)  # type: ignore[untyped-decorator]
+def _is_in_tuple(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
+    (items, value), (tuple_type, value_type) = args, signature.args
+    equals = context.get_function(operator.eq, types.boolean(tuple_type.dtype, value_type))
+    tests = (equals(builder, [item, value]) for item in cgutils.unpack_tuple(builder, items))
+    return functools.reduce(builder.or_, tests)
+
 
 class _TypingContext(typing.BaseContext):  # type: ignore[misc]
     def init(self) -> None:
@@ -114,21 +127,26 @@ class _TypingContext(typing.BaseContext):  # type: ignore[misc]
     def resolve_value_type(self, value: Any) -> Any:
         if callable(value) and value in _BUILT_INS:
             return _BUILT_INS[value]
-        return super().resolve_value_type(value)
+        # Numba would look here last, after importing its containers to see whether it is one.
+        return (callable(value) and self._lookup_global(value)) or super().resolve_value_type(value)
 
-    def insert_function(self, template: Any) -> None:
-        if not _is_overload(type(template)):
-            super().insert_function(template)
+    def install_registry(self, registry: Any) -> None:
+        if registry not in self._registries:
+            self._registries[registry] = _WithoutOverloads(registry)
+        super().install_registry(registry)
 
-    def _insert_global(self, value: Any, kind: Any) -> None:
-        if type(kind) is types.Function:
-            plain = [template for template in kind.templates if not _is_overload(template)]
-            kind = types.Function(plain or kind.templates)
-        super()._insert_global(value, kind)
+    def _load_builtins(self) -> None:
+        self.install_registry(templates.builtin_registry)
 
 
-def _is_overload(template: type) -> bool:
-    return issubclass(template, templates._OverloadFunctionTemplate)
+class _WithoutOverloads(templates.RegistryLoader):  # type: ignore[misc]
+    """Reads a registry of typing rules, except those that `@overload` and its like have made."""
+
+    def new_registrations(self, kind: str) -> Iterator[Any]:
+        for entry in super().new_registrations(kind):
+            rules = getattr(entry[1], "templates", ()) if kind == "globals" else [entry]
+            if all(_OVERLOADS.isdisjoint(rule.__mro__) for rule in rules):
+                yield entry
 
 
 TYPING = _TypingContext()
@@ -171,6 +189,7 @@ class TargetContext(base.BaseContext):  # type: ignore[misc]
 
     def load_additional_registries(self) -> None:
         self.install_registry(mathimpl.registry)
+        self.install_registry(_LOWERINGS)
 
     @property
     def call_conv(self) -> _CCallingConvention:

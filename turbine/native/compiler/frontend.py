@@ -5,35 +5,20 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.core import (
-    cgutils,
-    compiler,
-    fastmathpass,
-    funcdesc,
-    lowering,
-    targetconfig,
-    typed_passes,
-    untyped_passes,
-)
+from numba.core import cgutils, fastmathpass, funcdesc, lowering, ssa, targetconfig, typed_passes
 from numba.core.bytecode import ByteCode, FunctionIdentity
+from numba.core.compiler import Flags
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.cpu_options import FastMathOptions
+from numba.core.interpreter import Interpreter
 from numba.core.ir import Assign
+from numba.core.ir_utils import build_definitions
+from numba.core.rewrites.static_getitem import RewriteConstGetitems
+from numba.core.rewrites.static_raise import RewriteConstRaises
 
 from turbine.native import targets
 from turbine.native.compiler.contexts import TYPING, target_context
 from turbine.native.targets import Target
-
-# In a kernel each variable keeps one type, so the other passes would find nothing to do.
-_KERNEL_PASSES = (untyped_passes.TranslateByteCode, typed_passes.NopythonTypeInference)
-_PASSES = (
-    untyped_passes.TranslateByteCode,
-    untyped_passes.IRProcessing,
-    untyped_passes.GenericRewrites,
-    untyped_passes.ReconstructSSA,
-    typed_passes.NopythonTypeInference,
-    typed_passes.PreLowerStripPhis,
-)
 
 
 class Lowered(NamedTuple):
@@ -95,52 +80,50 @@ class TypedFunction:
         reassociates: bool = False,
     ) -> None:
         identity = FunctionIdentity.from_function(function)
-        with _compiling(targets.host()) as (context, flags):
-            state = compiler.StateDict(
-                func_id=identity,
-                bc=ByteCode(identity),
-                args=tuple(parameters),
-                return_type=returns,
-                typingctx=TYPING,
-                targetctx=context,
-                flags=flags,
-                locals={},
-                metadata={"parfors": {}},
-                typemap=None,
-                calltypes=None,
-                status=compiler._CompileStatus(can_fallback=False),
+        with _compiling(targets.host()) as context:
+            body = Interpreter(identity).interpret(ByteCode(identity))
+            if not is_kernel:  # which has no tuples, and whose variables each keep one type
+                body = ssa.reconstruct_ssa(_with_constants_marked(body))
+                body._definitions = build_definitions(body.blocks)
+            self._types, returns, self._calls, _ = typed_passes.type_inference_stage(
+                TYPING, context, body, tuple(parameters), returns
             )
-            for each in _KERNEL_PASSES if is_kernel else _PASSES:
-                each().run_pass(state)
-        self._state, self._reassociates = state, reassociates
-        self._lowered: dict[Target, Lowered] = {}
-        self.signature = state.return_type(*parameters).replace(pysig=identity.pysig)
+        self._body = body if is_kernel else typed_passes.PreLowerStripPhis()._strip_phi_nodes(body)
+        self._reassociates, self._lowered = reassociates, dict[Target, Lowered]()
+        self.signature = returns(*parameters).replace(pysig=identity.pysig)
 
     def lowered(self, target: Target, *, is_inlined: bool = False) -> Lowered:
         if target not in self._lowered:
-            state, library = self._state, _Library(self._reassociates)
-            with _compiling(target) as (context, _), context.push_code_library(library):
-                descriptor = funcdesc.PythonFunctionDescriptor.from_specialized_function(
-                    state.func_ir,
-                    state.typemap,
-                    state.return_type,
-                    state.calltypes,
-                    mangler=lambda *_, **__: state.func_id.unique_name,
-                    inline=is_inlined,
-                    noalias=False,
-                    abi_tags=(),
-                )
-                _Lowering(context, library, descriptor, state.func_ir).lower()
-            symbol = descriptor.mangled_name
+            symbol, library = self._body.func_id.unique_name, _Library(self._reassociates)
+            descriptor = funcdesc.PythonFunctionDescriptor.from_specialized_function(
+                self._body,
+                self._types,
+                self.signature.return_type,
+                self._calls,
+                mangler=lambda *_, **__: symbol,
+                inline=is_inlined,
+                noalias=False,
+                abi_tags=(),
+            )
+            with _compiling(target) as context, context.push_code_library(library):
+                _Lowering(context, library, descriptor, self._body).lower()
             self._lowered[target] = Lowered(symbol, library.text, tuple(library.inlined))
         return self._lowered[target]
 
 
+def _with_constants_marked(body: Any) -> Any:
+    """Mark the subscripts and the exceptions that are constants, which typing has to know."""
+    for rewrite in (RewriteConstGetitems(), RewriteConstRaises()):
+        for label, block in body.blocks.items():
+            if rewrite.match(body, block, None, None):
+                body.blocks[label] = rewrite.apply()
+    return body
+
+
 @contextlib.contextmanager
-def _compiling(target: Target) -> Iterator[tuple[Any, Any]]:
-    """Take Numba's lock, and give a context that has the latest registrations, and its flags."""
-    flags = compiler.Flags()
-    with global_compiler_lock, targetconfig.ConfigStack().enter(flags):
+def _compiling(target: Target) -> Iterator[Any]:
+    """Take Numba's lock, and give a context that has the latest registrations."""
+    with global_compiler_lock, targetconfig.ConfigStack().enter(Flags()):
         context = target_context(target)
         context.refresh()
-        yield context, flags
+        yield context

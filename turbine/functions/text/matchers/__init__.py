@@ -7,7 +7,7 @@ RE2 remains the definition. A pattern that is large, or has syntax that is not s
 no matcher. A matcher *declines* a row that it is not sure of, and RE2 then runs on the batch.
 """
 
-import functools
+import weakref
 
 from turbine.functions.text.matchers import library
 from turbine.functions.text.matchers.source import matcher_source
@@ -15,6 +15,8 @@ from turbine.ir.text import STRUCT, RoutineCall, routine_call
 from turbine.native.routines import GeneratedRoutine
 
 _COST = 30  # rough nanoseconds a row
+# Equal calls must be one object, so that all the groups of a pattern share one pass.
+_calls: weakref.WeakValueDictionary[str, RoutineCall] = weakref.WeakValueDictionary()
 
 
 def has_matcher(pattern: str, groups: tuple[str, ...] = ()) -> bool:
@@ -24,10 +26,10 @@ def has_matcher(pattern: str, groups: tuple[str, ...] = ()) -> bool:
 
 def matcher(pattern: str, groups: tuple[str, ...] = ()) -> RoutineCall:
     """Return the primitive that calls a pattern's matcher. See `matcher_source` for its result."""
-    return _call_of(matcher_source(pattern, groups), max(len(groups), 1))
-
-
-@functools.cache  # equal calls must be one object, so that all the groups share one pass
-def _call_of(source: str, results: int) -> RoutineCall:
-    routine = GeneratedRoutine(source, "match", library.__name__)
-    return routine_call(routine, STRUCT, _COST, results=results)
+    source = matcher_source(pattern, groups)
+    assert source is not None
+    if (call := _calls.get(source)) is None:
+        routine = GeneratedRoutine(source, "match", library.__name__)
+        made = routine_call(routine, STRUCT, _COST, results=max(len(groups), 1))
+        call = _calls.setdefault(source, made)
+    return call
