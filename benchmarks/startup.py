@@ -1,4 +1,4 @@
-"""The suite of start-up times: compiling, and a first result. Each runs in a new process."""
+"""The suite of start-up times, with a cache that is empty or warm. Each runs in a new process."""
 
 import os
 import statistics
@@ -7,36 +7,10 @@ import sys
 import tempfile
 import time
 
+from benchmarks import ROOT
 from benchmarks.harness import CaseFilter
 from benchmarks.report import Headline, print_columns, print_heading, print_row
 
-_COMPILE_WITH_TURBINE = """
-import sys, time, random, turbine
-from turbine import functions as fn
-schema, draw = "a:f64,b:f64,c:f64", random.Random(0)
-turbine.compile(fn.col("a") + fn.col("b"), schema=schema)  # loads Numba, and compiles the driver
-expr = fn.col("a")
-for _ in range(int(sys.argv[1])):
-    expr = draw.choice([fn.add, fn.subtract, fn.multiply, fn.divide])(expr, draw.choice("abc"))
-start = time.perf_counter()
-turbine.compile(expr, schema=schema)
-print(time.perf_counter() - start)
-"""
-_COMPILE_WITH_NUMBA = """
-import time, numba
-signature = "void(f8[::1], f8[::1], f8[::1], f8[::1])"
-@numba.njit(signature, error_model="numpy")
-def first(a, b, c, out):
-    for n in range(len(out)):
-        out[n] = a[n] + b[n]
-start = time.perf_counter()
-@numba.njit(signature, error_model="numpy")
-def second(a, b, c, out):
-    for n in range(len(out)):
-        x, y, z = a[n], b[n], c[n]
-        out[n] = ((((x / y + y) / y / y * z - z) - y) - x) * z * z
-print(time.perf_counter() - start)
-"""
 _FIRST_RESULT_SCRIPTS = {
     "Turbine": """
 import sys
@@ -65,14 +39,38 @@ def _run_script(script: str, *args: object, cache: str) -> str:
     return subprocess.check_output(command, env=environment, text=True)
 
 
-def _compile_time(script: str, *args: object) -> str:
-    """Return the median of the times that three runs print, each with an empty cache."""
+def _cpu_seconds(*arguments: object, cache: str) -> float:
+    """Run Python with this folder as its kernel cache, and return the CPU time that it took."""
+    before = os.times()
+    command, environment = (
+        [sys.executable, *map(str, arguments)],
+        os.environ | {"TURBINE_CACHE_DIR": cache},
+    )
+    subprocess.run(command, env=environment, check=True, capture_output=True)
+    after = os.times()
+    return (
+        after.children_user + after.children_system - before.children_user - before.children_system
+    )
 
-    def once() -> float:
-        with tempfile.TemporaryDirectory() as cache:
-            return float(_run_script(script, *args, cache=cache))
 
-    return f"{statistics.median(once() for _ in range(3)) * 1000:.0f} ms"
+def _print_cold_starts() -> None:
+    note = (
+        "Each figure is the CPU time of a whole process, as the median of five. The routines that "
+        "are built with the package are there in every case."
+    )
+    print_heading("A cold start", note)
+    print_columns("Script", "Warm cache", "Empty cache", "After `--warm`")
+    for name in ("access_log.py", "bot_share.py"):
+        script, runs = ROOT / "examples" / name, []
+        with tempfile.TemporaryDirectory() as warmed:
+            command = "import turbine.cli; raise SystemExit(turbine.cli.main())"
+            _cpu_seconds("-c", command, "--warm", script, cache=warmed)
+            for _ in range(5):
+                with tempfile.TemporaryDirectory() as empty:
+                    runs.append([_cpu_seconds(script, cache=c) for c in (empty, empty, warmed)])
+        cold, warm, ahead = map(statistics.median, zip(*runs, strict=True))
+        ratios = (f"{seconds:.2f} s, or {seconds / warm:.1f}x" for seconds in (cold, ahead))
+        print_row(f"`{name}`", f"{warm:.2f} s", *ratios)
 
 
 def _print_first_result() -> None:
@@ -93,13 +91,8 @@ def _print_first_result() -> None:
 
 
 def run(wanted: CaseFilter) -> list[Headline]:
-    if wanted("compile"):
-        note = "A new expression is compiled in a process that has compiled before."
-        print_heading("Compiling", note)
-        print_columns("Operations", "Turbine")
-        for count in (10, 100, 1000):
-            print_row(f"{count:,}", _compile_time(_COMPILE_WITH_TURBINE, count))
-        print(f"\nNumba takes {_compile_time(_COMPILE_WITH_NUMBA)} for a hand-written loop of ten.")
+    if wanted("cold start"):
+        _print_cold_starts()
     if wanted("first result"):
         _print_first_result()
     return []

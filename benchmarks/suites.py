@@ -35,6 +35,7 @@ SUITES = [
     Suite("cluster", "Dask"),
     Suite("interfaces", "Interfaces"),
     Suite("threads", "Two threads"),
+    Suite("compiling", "Compiling"),
     Suite("startup", "Starting"),
 ]
 

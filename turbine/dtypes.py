@@ -23,6 +23,7 @@ SIGNED = {8: I8, 16: I16, 32: I32, 64: I64}
 UNSIGNED = {8: U8, 16: U16, 32: U32, 64: U64}
 FLOATS = {32: F32, 64: F64}
 MACHINE_TYPES = (BOOL, *SIGNED.values(), *UNSIGNED.values(), *FLOATS.values())
+_NATIVE_IDS = frozenset(dtype.id for dtype in (*MACHINE_TYPES, DATE, TS_MS))
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 NARROW_LIMIT = 2**31 - 2  # the bytes of text that 32-bit offsets can span
@@ -140,7 +141,7 @@ def is_time(dtype: DType) -> bool:
 
 def is_native(dtype: DType) -> bool:
     """Return whether kernels can hold values of this type. All others stay in Arrow arrays."""
-    return dtype in MACHINE_TYPES or is_time(dtype)
+    return dtype.id in _NATIVE_IDS
 
 
 def is_ordered(dtype: DType) -> bool:
@@ -155,6 +156,8 @@ def storage(dtype: DType) -> DType:
 
 def logical(dtype: DType) -> DType:
     """Return the type that functions see, whatever the column's encoding."""
+    if is_native(dtype):
+        return dtype
     if pat.is_dictionary(dtype) or pat.is_run_end_encoded(dtype):
         return logical(dtype.value_type)
     if pat.is_large_string(dtype) or pat.is_string_view(dtype) or isinstance(dtype, pa.JsonType):

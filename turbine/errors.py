@@ -12,6 +12,8 @@ class TurbineError(Exception):
 class ExpressionError(TurbineError, TypeError):
     """An expression cannot be built, or does not fit its input's columns."""
 
+    node: Any = None  # the part of an expression that is at fault, if that is known
+
 
 class MissingColumnError(ExpressionError):
     """An expression names a column that its input lacks."""

@@ -138,8 +138,9 @@ def test_a_function_that_changes_nothing_shares_its_input(change):
 
 def test_several_kernels_and_passed_columns_cross_once():
     outputs = {f"r{n}": fn.contains(path, f"v{n}") & (status > 400 + n) for n in range(40)}
+    outputs |= {f"s{n}": fn.upper(method) < f"{n}" for n in range(5)}
     program = turbine.compile({"path": path, "tag": fn.lower(method), **outputs})
-    assert len(stages_of(program)) > 1
+    assert len(stages_of(program)) > 1  # the text that many outputs share is written first
     rows, crossing = requests(100), mock.Mock(side_effect=direct._runner(holds_gil=True))
     with mock.patch.object(direct, "_runner", return_value=crossing):
         result = program(batch := as_batch(rows))
@@ -255,7 +256,8 @@ def test_no_kernel_grows_with_the_width_of_a_table():
         turbine.compile(names, fn.col("c0") != ""),
         turbine.compile(fn.concat(*map(fn.col, names))),
     ):
-        assert max(len(stage.inputs) for stage in program.binding(schema).plan.stages) < 300
+        stages = program.binding(schema).plan.stages
+        assert max(each.text.count("args[") for stage in stages for each in stage.sources) < 300
 
 
 def test_a_concatenation_of_many_parts():

@@ -1,5 +1,6 @@
 """Random aggregates of random expressions, over rows that are split and merged at random."""
 
+import contextlib
 import math
 import pickle
 import statistics
@@ -11,6 +12,7 @@ from typing import NamedTuple
 import pytest
 
 import turbine
+from tests.codegen.cutting import cutting_up
 from tests.functions.oracle import FAILED, fit
 from tests.fuzz import duck, values
 from tests.fuzz.entries import ANY
@@ -152,6 +154,7 @@ class Aggregates:
     where: object
     parts: list  # for each aggregator, the rows and layout of its batches
     merges: list  # which neighbouring aggregators to merge, and in what form
+    is_cut_up: bool = False  # whether to plan it as if it were very wide
 
     @classmethod
     def from_seed(cls, seed):
@@ -181,7 +184,7 @@ class Aggregates:
         ]
         forms = ["itself", "table", "pickle"]
         merges = [(draw.random(), draw.choice(forms)) for _ in parts]
-        return cls(grower, chosen, keys, where, parts, merges)
+        return cls(grower, chosen, keys, where, parts, merges, is_cut_up=draw.random() < 0.3)
 
     def __len__(self):
         return len(self.values)
@@ -201,7 +204,8 @@ class Aggregates:
             if not self.where or self.where.values[row]:
                 groups.setdefault(tuple(_key(k.values[row]) for k in self.keys), []).append(row)
         fitting = [v for v in self.values if not any(_overflows(v, g) for g in groups.values())]
-        result = self._merged(fitting, parts).result()
+        with cutting_up() if self.is_cut_up else contextlib.nullcontext():
+            result = self._merged(fitting, parts).result()
         result.validate(full=True)
         found = list(zip(*map(values.plain, result.columns), strict=True))
         assert len(found) == len(groups), f"there are {len(found)} groups, not {len(groups)}"

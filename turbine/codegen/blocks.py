@@ -210,9 +210,6 @@ def _select_bits(condition: Lanes, yes: Lanes, no: Lanes) -> Lanes:
     return chosen
 
 
-_BITWISE = (operator.and_, operator.or_, operator.invert, _select_bits)
-
-
 @functools.cache
 def intrinsic(primitive: Primitive, arity: int) -> Callable[..., Any]:
     """Return what kernel source calls for a primitive: a Python operator, or a new function."""
@@ -230,7 +227,7 @@ def intrinsic(primitive: Primitive, arity: int) -> Callable[..., Any]:
         computed = primitive.body(*lanes)
         assert computed.type == result(*kinds).element, primitive.name
         logic = _select_bits if primitive is SELECT else primitive.body
-        if computed.type != BOOL or logic not in _BITWISE:
+        if computed.type != BOOL or not (primitive.is_bitwise or primitive is SELECT):
             return _to_block(computed)
         word_type = dtypes.UNSIGNED[width]
         words = (Lanes(builder, as_stored(builder, arg, BOOL), word_type) for arg in args)

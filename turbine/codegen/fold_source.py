@@ -1,5 +1,6 @@
-"""Rendering the source of the kernels that fold rows, or other groups, into groups."""
+"""Rendering the source of the kernels that fold rows into groups."""
 
+import enum
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -34,6 +35,15 @@ _LIBRARY = {
     "next_row": bits.next_row,
 }
 _TEXT_STORE = "show_chunk({}, {}, first_row + start)"
+MOST_FOLDS = 32
+
+
+class FoldPart(enum.Enum):
+    """The share of a pass that one kernel does."""
+
+    WHOLE = enum.auto()
+    FINDING = enum.auto()  # it finds the rows' groups, and writes them for other kernels
+    UPDATING = enum.auto()  # it reads those groups, and runs some of the folds
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,12 @@ class FoldPass:
     folds: Sequence[Fold]
     slots: Mapping[str, Slot]
     creates_groups: bool = True  # if it is false, rows whose key has no group are left out
+    part: FoldPart = FoldPart.WHOLE
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it has too many folds for one kernel."""
+        return len(self.folds) > MOST_FOLDS
 
     def inputs(self) -> list[Op]:
         """Return the ops and the arrays that the keys and the folds read."""
@@ -76,7 +92,7 @@ class FoldPass:
         return {"table": "GroupTable.at"} | pointers
 
 
-class _StepCalls:
+class StepCalls:
     """Writes the calls of steps, and gives each function a name that nothing else has."""
 
     def __init__(self, slots: Mapping[str, Slot], taken: Collection[str] = ()) -> None:
@@ -105,26 +121,31 @@ class FoldCode:
 
     For each chunk of rows, the kernel computes the keys and the inputs in vectors, stages them on
     the stack, finds the groups, and then runs the steps a row at a time. Its arguments are the
-    inputs of its blocks, the table, the slots, and then the `texts`.
+    inputs of its blocks, the table, the slots, and then the `texts`. If it `passes_groups`, two
+    more are the arrays for a slab's groups and for the mask of the rows that have one.
     """
 
     def __init__(self, fold_pass: FoldPass) -> None:
         self.fold_pass = fold_pass
+        self.passes_groups = fold_pass.part is not FoldPart.WHOLE
         self.staged: dict[str, Op] = {}  # the ops whose values go on the stack, by variable
         self.texts: dict[TextInput, str] = {}  # the variable of each text array read in place
         self.computed_texts: dict[Op, str] = {}  # and of each text that the kernel computes
         self._names: dict[Op, str] = {}
-        list(self._chunk_lines(_StepCalls(fold_pass.slots)))  # this finds what must be staged
+        list(self._chunk_lines(StepCalls(fold_pass.slots)))  # this finds what must be staged
         self.needs = [*self.staged.values(), *(text.array for text in self.texts)]
 
     def render(self, steps: Sequence[Op]) -> tuple[KernelSource, dict[str, Op]]:
         """Return the kernel and its inputs, given the ops that compute what is `staged`."""
         body = block_code(steps, self.staged, "stage({}, part, {})", _TEXT_STORE)
-        calls = _StepCalls(self.fold_pass.slots, body.primitives)
+        calls = StepCalls(self.fold_pass.slots, body.primitives)
         readers = body.readers | self.fold_pass.readers
         readers |= dict.fromkeys(self.texts.values(), "TextColumn.at")
-        lines = [*unpack(readers), *body.setup, *self._stack_lines(), "table.folds += 1"]
         chunk = [f"count = min({CHUNK}, rows - start)"]
+        if self.passes_groups:
+            readers |= {"slab_groups": "int", "slab_kept": "words_at"}
+            chunk.append("groups = words_at(slab_groups + 8 * start)")
+        lines = [*unpack(readers), *body.setup, *self._stack_lines(), "table.folds += 1"]
         if body.width == CHUNK:
             chunk += [f"block, part = start // {CHUNK}, 0", *body.lines]
         elif body.lines:
@@ -140,9 +161,11 @@ class FoldCode:
     def _stack_lines(self) -> Iterator[str]:
         """Yield the lines that allocate a chunk's keys, groups and staged values on the stack."""
         size, keys = 8 * CHUNK, len(self.fold_pass.keys)
-        if keys:
-            yield f"keys, groups = stack({keys * size}), words_at(stack({size}))"
-        yield from (f"key{n} = words_at(keys + {n * size})" for n in range(keys))
+        if keys and not self.passes_groups:
+            yield f"groups = words_at(stack({size}))"
+        if keys and self.fold_pass.part is not FoldPart.UPDATING:
+            yield f"keys = stack({keys * size})"
+            yield from (f"key{n} = words_at(keys + {n * size})" for n in range(keys))
         for op, name in self._names.items():
             yield f"{name} = {_pointer(dtypes.is_float(op.type))}(stack({size}))"
         for array, name in self.computed_texts.items():
@@ -173,7 +196,7 @@ class FoldCode:
             return f"({self._stage(each)}[0] >> row) & 1"
         return f"{self._stage(each)}[row]"
 
-    def _chunk_lines(self, calls: _StepCalls) -> Iterator[str]:
+    def _chunk_lines(self, calls: StepCalls) -> Iterator[str]:
         """Yield the lines that find the groups of a staged chunk, and then run its folds."""
         keys, keep = self.fold_pass.keys, self.fold_pass.keep
         loops: dict[Op, list[Fold]] = {}  # the folds that apply to the same rows share a loop
@@ -187,10 +210,12 @@ class FoldCode:
                 loops.setdefault(TRUE, []).append(unmasked)
             else:
                 loops.setdefault(fold.rows, []).append(fold)
-        if keys or loops:
+        if self.fold_pass.part is FoldPart.UPDATING:
+            yield f"kept = slab_kept[start // {CHUNK}]"
+        elif keys or loops:
             yield "kept = low_bits(count)" + ("" if keep is TRUE else f" & {self._stage(keep)}[0]")
-        if keys:
-            yield from self._key_lines()
+            if keys:
+                yield from self._key_lines()
         for rows, folds in loops.items():
             yield from self._loop_lines(rows, folds, calls)
 
@@ -206,8 +231,10 @@ class FoldCode:
                 self.staged[f"key{number}"] = key
         find = "find_or_create_groups" if creates else "look_up_groups"
         yield f"kept = {find}(table, kept, key0, groups)"
+        if self.passes_groups:
+            yield f"slab_kept[start // {CHUNK}] = kept"
 
-    def _loop_lines(self, rows: Op, folds: list[Fold], calls: _StepCalls) -> Iterator[str]:
+    def _loop_lines(self, rows: Op, folds: list[Fold], calls: StepCalls) -> Iterator[str]:
         """Yield the loop that applies some folds to the kept rows that are in the mask `rows`."""
         body = [f"group = {'groups[row]' if self.fold_pass.keys else 0}"]
         body += (line for fold in folds for line in calls.lines(fold, self._input))
@@ -224,41 +251,6 @@ class FoldCode:
                 assert isinstance(added, Op)
                 args = [*fold.slots, "groups", "kept", self._stage(added)]
                 yield f"{calls.name_of(fold.step.check)}({', '.join(args)})"
-
-
-def render_pairs(fold_pass: FoldPass) -> KernelSource:
-    """Return the kernel that merges groups into others a pair at a time, in order.
-
-    Its arguments are the target's table and slots, the source's table and slots, and the two lists
-    of groups. A slot of blobs in the source is passed as a column of text.
-    """
-    calls, readers = _StepCalls(fold_pass.slots), fold_pass.readers
-    for name, reader in fold_pass.readers.items():
-        is_blob = fold_pass.slots.get(name) is Slot.BLOB
-        readers[f"other_{name}"] = "TextColumn.at" if is_blob else reader
-    body = ["group, other = targets[pair] * stride, sources[pair] * stride"]
-    for fold in (fold for fold in fold_pass.folds if fold.rows is not FALSE):
-        call = calls.lines(fold, _read_other)
-        body += call if fold.rows is TRUE else [f"if {_read_other(fold.rows)}:", *indent(call)]
-    lines = unpack(readers | dict.fromkeys(("targets", "sources"), "words_at"))
-    lines += ["for pair in range(pairs):", *indent(body)]
-    return KernelSource(function("args, pairs, stride", lines), {}, calls.functions)
-
-
-def _read_other(each: Op | TextInput) -> str:
-    """Return the source of an input that is computed from the slots of the group `other`."""
-    if isinstance(each, TextInput):
-        return f"other_{each.array.detail}, other"
-    if each.kind is ops.Kind.VALIDITY:
-        return f"has_blob({_read_other(TextInput(each.array))})"
-    if each.kind is ops.Kind.COLUMN:
-        return f"other_{each.detail}[other]"
-    if each.kind is ops.Kind.LITERAL:
-        return str(each.detail)
-    if each.kind is not ops.Kind.NATIVE or each.detail.symbol is None:
-        raise TypeError("a partial's merge() may apply only operators to the other group's slots")
-    args, symbol = list(map(_read_other, each.args)), each.detail.symbol
-    return f"({symbol}{args[0]})" if len(args) == 1 else f"({f' {symbol} '.join(args)})"
 
 
 def _input_or_zero(fold: Fold, rows: Op) -> Op:

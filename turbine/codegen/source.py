@@ -226,7 +226,8 @@ class BlockCode:
             self.inputs[variable] = op
             return variable
         if op not in self._sources:
-            variable = self._arrays[op.array] + ("_valid" if op.kind is Kind.VALIDITY else "")
+            array = self._arrays.setdefault(op.array, f"col{len(self._arrays)}")
+            variable = array + ("_valid" if op.kind is Kind.VALIDITY else "")
             self.inputs[variable] = op
             self._define(op, f"{variable}[block]")
         return self._sources[op]

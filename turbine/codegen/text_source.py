@@ -27,18 +27,22 @@ _LIBRARY = {
 
 
 def block_code(
-    steps: Sequence[Op], outputs: dict[str, Op], store: str, text_store: str | None = None
+    steps: Sequence[Op],
+    outputs: dict[str, Op],
+    store: str,
+    text_store: str | None = None,
+    keep: Op | None = None,
 ) -> BlockCode:
     """Return the body of a kernel's loop, which takes chunks if any of its values is text.
 
-    `store` is the format of a line that stores an output. Text is appended to an array, unless
-    `text_store` is given.
+    `store` is the format of a line that stores an output. The rows of text to `keep` are appended
+    to an array, unless `text_store` is given.
     """
     has_text = any(isinstance(op.detail, RoutineCall) for op in steps) or any(
         is_text(op.type) for op in outputs.values()
     )
     return (
-        ChunkCode(steps, outputs, store, text_store)
+        ChunkCode(steps, outputs, store, text_store, keep)
         if has_text
         else BlockCode(steps, outputs, store)
     )
@@ -50,12 +54,17 @@ class ChunkCode(BlockCode):
     width = CHUNK
 
     def __init__(
-        self, steps: Sequence[Op], outputs: dict[str, Op], store: str, text_store: str | None
+        self,
+        steps: Sequence[Op],
+        outputs: dict[str, Op],
+        store: str,
+        text_store: str | None,
+        keep: Op | None,
     ) -> None:
         self._text_store = text_store
         # Text is appended last, because it needs to know which rows are kept.
         self._text_outputs = {name: op for name, op in outputs.items() if is_text(op.type)}
-        self._keep = outputs.get("keep") if self._text_outputs else None
+        self._keep = keep if self._text_outputs else None
         super().__init__(steps, outputs, store)
         self.library = _LIBRARY | self.library
 

@@ -2,13 +2,14 @@
 
 import operator
 from collections.abc import Callable, Iterator
+from typing import cast
 
 from turbine.dtypes import BOOL
 from turbine.expr import Expr, Subject, function
 from turbine.expr.catalog import F
 from turbine.functions.types.promotion import boolean
-from turbine.ir.ops import TRUE, Op
-from turbine.ir.values import Value, strict
+from turbine.ir.ops import FALSE, TRUE, VALID_AND, VALID_OR, Kind, Op
+from turbine.ir.values import NEVER, Value, strict
 
 __all__ = ["and_", "not_", "or_"]
 
@@ -26,9 +27,21 @@ def _connective(
 
     def rule(a: Value, b: Value) -> Value:
         a, b = boolean(a), boolean(b)
-        left, right = decides(a), decides(b)
-        failure = a.failure.only(~right | b.failure.rows) | b.failure.only(~left)
-        return Value(BOOL, combine(a.data, b.data), (a.valid & b.valid) | left | right, failure)
+        failure = NEVER
+        if a.failure.rows is not FALSE:
+            failure |= a.failure.only(~decides(b) | b.failure.rows)
+        if b.failure.rows is not FALSE:
+            failure |= b.failure.only(~decides(a))
+        return Value(BOOL, combine(a.data, b.data), validity(a, b), failure)
+
+    def validity(a: Value, b: Value) -> Op:
+        if a.valid is b.valid:
+            return a.valid
+        operands = a.valid, a.data, b.valid, b.data
+        is_valid = VALID_OR if decisive else VALID_AND
+        # With a constant among them, the formula simplifies when it is written out.
+        has_constant = any(op.kind is Kind.LITERAL for op in operands)
+        return cast(Op, (is_valid.body if has_constant else is_valid)(*operands))
 
     def guards(earlier: list[Value]) -> Iterator[Op]:
         yield TRUE

@@ -46,3 +46,8 @@ class Fold(NamedTuple):
     inputs: tuple[Op | TextInput | int, ...]
     rows: Op = TRUE
     then: "Fold | None" = None  # a further fold, for the rows where the step returns true
+
+    def with_slots(self, rename: Callable[[str], str]) -> "Fold":
+        """Return the same fold with other names for its slots."""
+        then = self.then and self.then.with_slots(rename)
+        return self._replace(slots=tuple(map(rename, self.slots)), then=then)

@@ -34,10 +34,12 @@ class Kind(enum.Enum):
     VECTOR = enum.auto()  # an `ArrayFunction`, called between kernels
     VARIABLE = enum.auto()  # a value set by the enclosing code, such as a loop variable
 
+    __hash__ = object.__hash__  # `Enum` has a slower one
 
-@dataclass(frozen=True, eq=False, repr=False)
+
+@dataclass(eq=False, repr=False, slots=True, weakref_slot=True)  # frozen ones are slow to make
 class Op:
-    """One operation in the graph. Ops are interned, so compare them with `is`."""
+    """One operation in the graph. Ops are interned, so compare them with `is`, and change none."""
 
     kind: Kind
     type: DType
@@ -71,6 +73,9 @@ class Op:
         return self.args[0] if self.detail is NOT else NOT(self)
 
 
+args_of: Callable[[Op], tuple[Op, ...]] = operator.attrgetter("args")
+depth_of: Callable[[Op], int] = operator.attrgetter("depth")
+
 _interned: weakref.WeakValueDictionary[Hashable, Op] = weakref.WeakValueDictionary()
 
 
@@ -82,10 +87,10 @@ def _op(
     options: tuple[Any, ...] = (),
 ) -> Op:
     # A float goes by its text, which tells 0.0 from -0.0 and lets NaN equal itself.
-    identity = repr(detail) if isinstance(detail, float | list | dict) else detail
+    identity = repr(detail) if isinstance(detail, (float, list, dict)) else detail
     hashable_type = id(dtype) if isinstance(dtype, pa.ExtensionType) else dtype
     key = (kind, hashable_type, tuple(map(id, args)), identity, options)
-    depth = 1 + max((arg.depth for arg in args), default=0)
+    depth = 1 + max(map(depth_of, args)) if args else 1
     return _interned.setdefault(key, Op(kind, dtype, args, detail, options, depth))
 
 
@@ -97,6 +102,7 @@ class Primitive:
     body: Callable[..., Any]
     returns: DType | None = None  # by default, the type of the last argument
     symbol: str | None = None  # set when the body is one of Python's operators
+    is_bitwise: bool = False  # whether the body also works on a word of booleans, bit by bit
 
     def __call__(self, *args: Op) -> Op:
         dtype = dtypes.storage(args[-1].type) if self.returns is None else self.returns
@@ -178,10 +184,6 @@ def array_function(
     return lambda call: ArrayFunction(call, cost, **properties)
 
 
-def args_of(op: Op) -> tuple[Op, ...]:
-    return op.args
-
-
 def with_args(op: Op, *args: Op) -> Op:
     """Return the same operation on other arguments, simplified if it is logic."""
     if args == op.args:
@@ -234,9 +236,23 @@ def pack(dtype: DType, data: Op, valid: Op) -> Op:
 
 TRUE, FALSE = literal(True, BOOL), literal(False, BOOL)
 
-AND = Primitive("and", operator.and_, symbol="&")
-OR = Primitive("or", operator.or_, symbol="|")
-NOT = Primitive("not", operator.invert, symbol="~")
+AND = Primitive("and", operator.and_, symbol="&", is_bitwise=True)
+OR = Primitive("or", operator.or_, symbol="|", is_bitwise=True)
+NOT = Primitive("not", operator.invert, symbol="~", is_bitwise=True)
+
+
+def _valid_and(a_valid: Any, a: Any, b_valid: Any, b: Any) -> Any:
+    return (a_valid & b_valid) | (a_valid & ~a) | (b_valid & ~b)
+
+
+def _valid_or(a_valid: Any, a: Any, b_valid: Any, b: Any) -> Any:
+    return (a_valid & b_valid) | (a_valid & a) | (b_valid & b)
+
+
+# Where SQL's `a AND b` and `a OR b` are not null. As single ops, they keep a large program small.
+VALID_AND = Primitive("valid_and", _valid_and, is_bitwise=True)
+VALID_OR = Primitive("valid_or", _valid_or, is_bitwise=True)
+
 SELECT = Primitive("select", lambda condition, yes, no: condition.select(yes, no))
 
 # These wrap around on integers; the catalog pairs them with overflow tests.
@@ -292,6 +308,9 @@ def _implies(a: Op, b: Op, reach: int = 3) -> bool:
     """
     if a is b or a is FALSE or b is TRUE:
         return True
-    if reach and a.detail is AND and any(_implies(arg, b, reach - 1) for arg in a.args):
+    if not reach:
+        return False
+    reach -= 1
+    if a.detail is AND and (_implies(a.args[0], b, reach) or _implies(a.args[1], b, reach)):
         return True
-    return bool(reach) and b.detail is AND and all(_implies(a, arg, reach - 1) for arg in b.args)
+    return b.detail is AND and _implies(a, b.args[0], reach) and _implies(a, b.args[1], reach)

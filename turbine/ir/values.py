@@ -45,7 +45,7 @@ class Failure:
 NEVER = Failure(FALSE)  # the failure of a value that fails in no row
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)  # never changed, but frozen ones are slow to make
 class Value:
     """A typed expression: the ops for its data, for its validity and for its failures."""
 
@@ -57,6 +57,19 @@ class Value:
     node: Node | None = None  # where it came from, for messages
     encoding: DType | None = None  # the Arrow type asked for, if this becomes an output
     categories: Op | None = None  # the ordered dictionary column that gives this value its order
+
+    def written_as(self, node: Node) -> "Value":
+        """Return the same value as that of another node. It is quicker than `replace`."""
+        return Value(
+            self.type,
+            self.data,
+            self.valid,
+            self.failure,
+            self.weak,
+            node,
+            self.encoding,
+            self.categories,
+        )
 
     @property
     def is_constant(self) -> bool:

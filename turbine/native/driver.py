@@ -13,6 +13,7 @@ from turbine.native.job import (
     OK,
     OUT_OF_MEMORY,
     PAUSED,
+    PIECE_ROWS,
     ROW_FAILED,
     SCRATCH,
     TEXT_OUTPUT,
@@ -20,10 +21,11 @@ from turbine.native.job import (
     VALUES,
     Argument,
     Job,
+    PieceCall,
 )
 from turbine.native.memory import words_at
 from turbine.native.routines import inline, routine
-from turbine.native.structs import Address
+from turbine.native.structs import Address, Words
 from turbine.native.text import buffers
 
 # A *slab* is the rows of one call of the kernel. A job is *staged* if its results go through a
@@ -81,6 +83,19 @@ def _start_text_outputs(job: Job) -> None:
 
 
 @routine
+def _run_pieces(job: Job, args: Words, first_row: int, rows: int) -> None:
+    """Call each piece on whole chunks of 64 rows, so that no later one reads unwritten memory."""
+    own, piece = words_at(memory.stack(8 * job.most_piece_arguments)), PieceCall.at(job.pieces)
+    while piece.kernel:
+        pairs = words_at(piece.address + PieceCall.BYTES)
+        for index in range(piece.argument_count):
+            own[index] = args[pairs[2 * index]] + pairs[2 * index + 1]
+        blocks = ((rows + 63) >> 6) * piece.blocks_per_chunk
+        memory.call_procedure(piece.kernel, memory.address_of(own), blocks, first_row, rows)
+        piece = PieceCall.at(memory.address_of(pairs) + 16 * piece.argument_count)
+
+
+@routine
 def run_rows(job: Job, start: int, stop: int) -> int:
     """Run a kernel on the rows from `start`, a multiple of 64, and return a status."""
     inputs_end, outputs_end, total = job.inputs_end, job.outputs_end, job.argument_count
@@ -90,13 +105,16 @@ def run_rows(job: Job, start: int, stop: int) -> int:
     if keep:  # each slab has a fixed cost, so a filter with few arguments takes more rows
         slab *= max(1, min(4, 48 // total))
     room = 8 * slab + 64 if is_staged else slab // 8 + 64
+    if job.pieces:
+        slab = min(slab, PIECE_ROWS)
     if clock:  # a loop may be very slow, and the clock is read only between slabs
         slab = 64
-    args_size = 8 * (total + job.extra_count)
-    block = memory.malloc(args_size + total * room + 64)
+    words = total + job.extra_count
+    block = memory.malloc(8 * (words + 2) + total * room + 64 + job.temporary_bytes)
     if block == 0:
         return OUT_OF_MEMORY
-    args, scratch = words_at(block), (block + args_size + 63) & -64
+    args, scratch = words_at(block), (block + 8 * (words + 2) + 63) & -64
+    args[words], args[words + 1] = 0, scratch + total * room
     for index in range(job.extra_count):
         args[total + index] = words_at(job.extra_words)[index]
     status, row, kept = OK, start + job.rows_done, job.rows_kept if job.rows_done else 0
@@ -125,7 +143,11 @@ def run_rows(job: Job, start: int, stop: int) -> int:
                 args[index] = spare
             else:
                 args[index] = argument.data + (row >> 3) * argument.bits
-        memory.call_procedure(job.kernel, block, (count + block_rows - 1) // block_rows, row, count)
+        if job.pieces:
+            _run_pieces(job, args, row, count)
+        else:
+            blocks = (count + block_rows - 1) // block_rows
+            memory.call_procedure(job.kernel, block, blocks, row, count)
         status = _status_of_text(job) if job.has_buffers else OK
         if status == OK and failed and count_set_bits(args[failed], count):
             status = ROW_FAILED

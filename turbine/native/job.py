@@ -9,6 +9,7 @@ from turbine.native.text.buffers import TextResult
 
 # The rows that a kernel takes at once: enough to fill wide registers, too few to spill narrow ones.
 BLOCK_ROWS = 16
+PIECE_ROWS = 1024  # the most rows that each piece of a large stage takes in its turn
 
 # The statuses that the driver returns. The last is for text that needs offsets of 64 bits.
 OK, ROW_FAILED, OUT_OF_MEMORY, PAUSED, TOO_MUCH_TEXT = range(5)
@@ -40,6 +41,18 @@ class Argument(Struct):
     text: TextResult = embedded()
 
 
+class PieceCall(Struct):
+    """One of the kernels that a large job calls in turn. In memory, its arguments follow it.
+
+    Each argument is two words: the index of one of the job's arguments, and a number to add to it.
+    The job has two more arguments for this, which are zero and the address of its temporaries.
+    """
+
+    kernel: Address = 0
+    blocks_per_chunk: int = 0  # how many of the kernel's blocks make 64 rows
+    argument_count: int = 0
+
+
 class Job(Struct):
     """One call of a kernel. In memory, its `Argument`s follow it.
 
@@ -48,6 +61,9 @@ class Job(Struct):
 
     kernel: Address = 0
     block_rows: int = 0  # how many rows the kernel takes at once
+    pieces: Address = 0  # in place of a kernel, some `PieceCall`s and then a zero
+    most_piece_arguments: int = 0
+    temporary_bytes: int = 0  # the scratch memory for the values that pass between pieces
     has_buffers: bool = False  # whether any argument is scratch space or an output of text
     inputs_end: int = 0  # the index of the argument after the last input
     outputs_end: int = 0  # the index of the argument after the last output

@@ -61,7 +61,9 @@ class Aggregation(Binding):
             roots += [(each.where, None)] if each.where else []
             roots += ((arg, each.where) for arg in each.args)
         roots = list(dict.fromkeys(roots))
-        super().__init__(roots, grouping.where, fields, uses_fallback=uses_fallback)
+        named: dict[str, Sequence[Node]] = {name: [node] for name, node in grouping.keys.items()}
+        named |= {name: value.nodes for name, value in grouping.values.items()}
+        super().__init__(roots, grouping.where, fields, named, uses_fallback=uses_fallback)
         self._grouping = grouping
         keys = [
             self._accept(words.storable, node, f"the key {name!r}")
@@ -245,11 +247,7 @@ def _merge_folds(grouping: Grouping, slots: Iterable[Mapping[str, Value]]) -> li
 
 def _with_unique_slots(call: int, folds: Iterable[Fold]) -> Iterator[Fold]:
     """Replace a partial's own names for its slots by their names in the whole state."""
-    for fold in folds:
-        slots = tuple(column_name(call, name) for name in fold.slots)
-        yield fold._replace(
-            slots=slots, then=fold.then and next(_with_unique_slots(call, [fold.then]))
-        )
+    return (fold.with_slots(functools.partial(column_name, call)) for fold in folds)
 
 
 def _key_words(keys: list[Value], types: StateTypes) -> list[Op | TextInput | None]:

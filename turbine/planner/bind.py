@@ -1,8 +1,8 @@
 """Binding: giving every node a typed value, by its function's rule."""
 
-import contextlib
+import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -35,6 +35,7 @@ class Binding:
     """Expressions and a filter, bound to the types of their columns.
 
     Each root comes with the condition under which it is needed, if it has one besides the filter.
+    `outputs` has the expressions of each column of the result, so that an error can name one.
     """
 
     plan: Plan
@@ -45,14 +46,18 @@ class Binding:
         roots: Iterable[tuple[Node, Node | None]],
         where: Node | None,
         fields: Mapping[Reference, pa.Field],
+        outputs: Mapping[str, Sequence[Node]],
         *,
         uses_fallback: bool,
     ) -> None:
         self._columns = {name: ops.column(field.name, field.type) for name, field in fields.items()}
         self.columns = list(self._columns.values())
         self.schema = pa.schema({field.name: field for field in fields.values()}.values())
-        self.where = where
-        self._bind(roots := list(roots), UdfCalls(uses_fallback=uses_fallback))
+        self.where, self.nodes_by_output = where, outputs
+        try:
+            self._bind(roots := list(roots), UdfCalls(uses_fallback=uses_fallback))
+        except ExpressionError as error:
+            raise with_output_name(error, outputs) from None
         if self.calls.is_speculative and self.calls.callouts:  # Python must not be called twice
             self._bind(roots, UdfCalls(uses_fallback=True))
 
@@ -87,6 +92,22 @@ class Binding:
         return None
 
 
+def output_line(
+    outputs: Mapping[str, Sequence[Node]], is_at_fault: Callable[[Sequence[Node]], bool]
+) -> str:
+    """Return the line for an error that names the first output at fault, if there are several."""
+    names = (name for name, nodes in outputs.items() if is_at_fault(nodes))
+    name = next(names, None) if len(outputs) > 1 else None
+    return "" if name is None else f"\n  for the output {name!r}"
+
+
+def with_output_name(
+    error: ExpressionError, outputs: Mapping[str, Sequence[Node]]
+) -> ExpressionError:
+    """Return an error that also names the first output that has the node at fault."""
+    return type(error)(f"{error}{output_line(outputs, lambda nodes: error.node in walk(nodes))}")
+
+
 def _as_mask(condition: Node | None, value_of: Callable[[Node], Value]) -> Value:
     """Return a filter's condition as a mask, in which null has become false."""
     if condition is None:
@@ -116,6 +137,7 @@ class Binder:
         self.kept: Need = ()  # the rows that the filter keeps
         self._nodes, self._columns, self._calls = nodes, columns, calls
         self._values: dict[Node, Value] = {}
+        self._load = functools.cache(_load_column)
         self._needs: dict[Node, list[set[Op]]] = {}  # the rows that a node is bound for
         for node in nodes:
             if node.function == CALL or any(arg in self._needs for arg in node.args):
@@ -133,8 +155,8 @@ class Binder:
         return {node: self._value(node) for node in self._nodes}
 
     def bind(self, root: Node, condition: Value = _ALWAYS) -> Value:
-        # This uses a stack, as a tree may be too deep for recursion.
         """Return a node's value, for the kept rows in which a condition holds."""
+        # This uses a stack, as a tree may be too deep for recursion.
         visits = [self._visit(root, _restricted(self.kept, condition))]
         while visits:
             if inner := next(visits[-1], None):
@@ -164,8 +186,10 @@ class Binder:
             else CATALOG[node.function].guards(earlier)
         )
         for arg in node.args:
-            with _naming_in_errors(node):
+            try:
                 guard = next(guards)
+            except ExpressionError as error:
+                raise _naming(node, error) from None
             yield arg, need if guard in (TRUE, None) else (*need, guard)
             earlier.append(self._value(arg))
         self._evaluate(node, list(map(self._value, node.args)), need)
@@ -173,12 +197,9 @@ class Binder:
     def _evaluate(self, node: Node, args: list[Value], need: Need) -> None:
         if not (node.function in CATALOG and CATALOG[node.function].sees_categories):
             args = [replace(arg, categories=None) if arg.categories else arg for arg in args]
-        with _naming_in_errors(node):
+        try:
             if node.function == COLUMN:
-                column = self._columns[Reference(**node.options)]
-                value = load(column)
-                if dtypes.is_ordered(column.type) and _can_be_looked_up(value.type):
-                    value = replace(value, categories=column)
+                value = self._load(self._columns[Reference(**node.options)])
             elif node.function == LITERAL:
                 value, dtype = literal_value(node.options["value"]), node.options["dtype"]
                 value = value if dtype is None else cast_literal(value, dtype)
@@ -186,7 +207,16 @@ class Binder:
                 value = self._calls.bind(node, args, all_of(need))
             else:
                 value = CATALOG[node.function].rule(*node.arguments(args, lambda _, option: option))
-        self._values[node] = replace(value, node=node)
+        except ExpressionError as error:
+            raise _naming(node, error) from None
+        self._values[node] = value.written_as(node)
+
+
+def _load_column(column: Op) -> Value:
+    value = load(column)
+    if dtypes.is_ordered(column.type) and _can_be_looked_up(value.type):
+        return replace(value, categories=column)
+    return value
 
 
 def _can_be_looked_up(dtype: DType) -> bool:
@@ -194,10 +224,8 @@ def _can_be_looked_up(dtype: DType) -> bool:
     return dtypes.is_native(dtype) or dtype in (STR, BINARY)
 
 
-@contextlib.contextmanager
-def _naming_in_errors(node: Node) -> Iterator[None]:
-    """Add the node's expression to the message of any `ExpressionError` in the block."""
-    try:
-        yield
-    except ExpressionError as error:
-        raise type(error)(f"{error}\n  in {to_python(node, longest=300)}") from None
+def _naming(node: Node, error: ExpressionError) -> ExpressionError:
+    """Return an error with the expression of the node at fault added to its message."""
+    named = type(error)(f"{error}\n  in {to_python(node, longest=300)}")
+    named.node = node
+    return named

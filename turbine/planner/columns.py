@@ -67,7 +67,15 @@ class References:
         positions: dict[str, list[int]] = {}
         for position, name in enumerate(names):
             positions.setdefault(name, []).append(position)
-        return [_position_of(reference, positions) for reference in self.columns]
+        found = []
+        for reference in self.columns:
+            try:
+                found.append(_position_of(reference, positions))
+            except ExpressionError as error:
+                columns = (node for node in self.nodes if node.function == COLUMN)
+                error.node = next(n for n in columns if Reference(**n.options) == reference)
+                raise
+        return found
 
     def missing_from(self, names: Sequence[str]) -> set[str]:
         """Return the names of the mentioned columns that an input lacks."""

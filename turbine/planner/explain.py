@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias, get_args
 
 from turbine import dtypes
 from turbine.codegen.kernels import compiled_kernel
+from turbine.codegen.source import KernelSource
 from turbine.errors import ExpressionError
 from turbine.expr.node import COLUMN, LITERAL, Node, walk
 from turbine.expr.printer import call_text, quote, shorten, show, to_python
@@ -16,7 +17,7 @@ from turbine.ir.text import SCRATCH
 from turbine.native.routines import GeneratedRoutine
 from turbine.planner.bind import Binding
 from turbine.planner.fingerprints import fingerprints_of
-from turbine.planner.plan import FoldStage, KernelStage
+from turbine.planner.plan import FoldStage, KernelStage, Pieces
 
 ExplainStage: TypeAlias = Literal["plan", "source", "llvm", "asm"]
 STAGES: tuple[ExplainStage, ...] = get_args(ExplainStage)
@@ -30,19 +31,24 @@ def explain(binding: Binding, stage: ExplainStage) -> str:
     comment = ";" if stage == "llvm" else "#"
     sections = []
     for number, kernel in enumerate(binding.plan.stages, 1):
-        if isinstance(kernel, KernelStage):
-            legend = [f"stage {number}", *_legend(kernel, binding)]
+        if not isinstance(kernel, KernelStage):
+            continue
+        for source, calls in kernel.sources.items():
+            if isinstance(kernel.code, Pieces):
+                legend = [f"stage {number}, for {calls:,} of its {len(kernel.code.calls):,} pieces"]
+            else:
+                legend = [f"stage {number}", *_legend(kernel, binding)]
             header = "".join(f"{comment} {line}\n" for line in legend)
-            sections.append(header + _code(kernel, stage))
+            sections.append(header + _code(source, stage))
     return "\n".join(sections) or f"{comment} this plan needs no kernel\n"
 
 
-def _code(kernel: KernelStage, stage: ExplainStage) -> str:
+def _code(source: KernelSource, stage: ExplainStage) -> str:
     if stage == "source":
-        called = kernel.source.library.values()
+        called = source.library.values()
         generated = [each.source for each in called if isinstance(each, GeneratedRoutine)]
-        return "\n\n".join([*generated, kernel.source.text])
-    compiled = compiled_kernel(kernel.source)
+        return "\n\n".join([*generated, source.text])
+    compiled = compiled_kernel(source)
     return compiled.llvm() if stage == "llvm" else compiled.asm()
 
 

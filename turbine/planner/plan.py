@@ -1,6 +1,7 @@
 """A plan is a list of stages. Each reads and writes arrays, which are identified by their ops."""
 
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -24,11 +25,33 @@ class Write(NamedTuple):
     valid: Op
 
 
-@dataclass(frozen=True)
-class KernelStage:
-    """One generated loop. Its arguments are `inputs`, the buffers of `writes`, then the masks."""
+class Temporary(NamedTuple):
+    """The scratch memory that holds a slab of some value, on its way between pieces."""
+
+    offset: int
+
+
+class Piece(NamedTuple):
+    """One call of a kernel, as a part of a large stage."""
 
     source: KernelSource
+    # Each is a literal, the name of one of the stage's arguments, or a temporary.
+    arguments: Sequence[Op | str | Temporary]
+
+
+class Pieces(NamedTuple):
+    """The calls that together do the work of a stage that is too large for one kernel."""
+
+    calls: Sequence[Piece]
+    argument_names: Sequence[str]  # the stage's own, in order
+    temporary_bytes: int
+
+
+@dataclass(frozen=True)
+class KernelStage:
+    """One loop over the rows. Its arguments are `inputs`, the buffers of `writes`, then masks."""
+
+    code: KernelSource | Pieces
     steps: tuple[Op, ...]
     inputs: dict[str, Op]
     writes: tuple[Write, ...]
@@ -36,6 +59,13 @@ class KernelStage:
     filters: bool  # whether it has a mask of rows to keep, and so writes only those
     filtered_by_arrow: tuple[Op, ...]  # arrays that outlive the filter but cannot enter a kernel
     last_use_of: tuple[Op, ...]  # the arrays that can be freed after this stage
+
+    @property
+    def sources(self) -> Mapping[KernelSource, int]:
+        """Its kernels, each with the number of times that it is called on a row."""
+        if isinstance(self.code, Pieces):
+            return Counter(piece.source for piece in self.code.calls)
+        return {self.code: 1}
 
     @property
     def title(self) -> str:
@@ -48,7 +78,8 @@ class KernelStage:
     @property
     def cost(self) -> int:
         """The rough time that a row takes, in nanoseconds."""
-        return 1 + sum(op.detail.cost for op in self.steps if isinstance(op.detail, RoutineCall))
+        calls = (op.detail for op in self.steps if isinstance(op.detail, RoutineCall))
+        return 1 + len(self.steps) // 16 + sum(call.cost for call in calls)
 
     @property
     def writes_in_order(self) -> bool:

@@ -33,7 +33,8 @@ class Projection(Binding):
         for name in (name for name in outputs if "\0" in name):  # Arrow's C interface would cut it
             raise ExpressionError(f"the output {name!r} has a NUL in its name; give it another")
         roots = ((node, None) for node in outputs.values())
-        super().__init__(roots, where, fields, uses_fallback=uses_fallback)
+        named = {name: [node] for name, node in outputs.items()}
+        super().__init__(roots, where, fields, named, uses_fallback=uses_fallback)
         self.outputs = outputs
         arrays: list[Op] = []
         self.types: list[DType] = []

@@ -1,6 +1,7 @@
 """Cutting a graph of ops into as few kernels as its vector calls allow."""
 
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,14 +12,16 @@ from turbine.codegen.fold_source import FoldCode, FoldPass
 from turbine.graph import postorder
 from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, Kind, Op
-from turbine.ir.text import Accessor, RoutineCall
+from turbine.ir.text import Accessor, is_text
 from turbine.native.interop import has_offsets
+from turbine.planner.cutting import cut, weight
 from turbine.planner.fusion import Fusion
+from turbine.planner.pieces import array_pieces, fold_pieces
 from turbine.planner.plan import FoldStage, InnerPlan, KernelStage, Plan, Stage, VectorStage, Write
 
-# A kernel with more steps is split. Compile time grows faster than a kernel's size, and the pieces
-# of a repetitive kernel often have the same source, so they compile once.
+# A stage with more steps or outputs is cut into pieces, which share kernels and so compile sooner.
 MOST_STEPS = 120
+_MAX_STORES = 48
 # The text columns that one kernel filters. Each is slow to compile, so Arrow filters any others.
 _MAX_FILTERED_TEXTS = 32
 _FILTERING_COST = 30  # ns a row; an aggregation filters first only before calls that cost more
@@ -107,11 +110,15 @@ def schedule_fold(
 class _OpenKernelStage:
     """A kernel stage that is being built, and whose outputs are not yet known."""
 
-    steps: list[Op] = field(default_factory=list)
+    groups: list[list[Op]] = field(default_factory=list)  # its steps, by the kernel that runs them
     packs: list[Op] = field(default_factory=list)
     failed: Op = FALSE
     keep: Op | None = None
     fold: FoldCode | None = None
+
+    @property
+    def steps(self) -> list[Op]:
+        return [op for group in self.groups for op in group]
 
 
 @dataclass
@@ -129,19 +136,18 @@ class _Scheduler:
         self.open_stages: list[_OpenKernelStage | _OpenVectorStage] = []
         self._done: set[Op] = set()
         self._accessors: dict[Op, list[Op]] = defaultdict(list)  # by the call that they read
-        for op in self._pending(roots):
+        for op in postorder(roots, ops.args_of):
             if isinstance(op.detail, Accessor):
                 self._accessors[op.args[0]].append(op)
 
     def _pending(self, roots: Iterable[Op]) -> list[Op]:
         """Return the ops still to compute, deepest first, so that few values are live at once."""
 
-        def unfinished(candidates: Iterable[Op]) -> list[Op]:
-            return [op for op in candidates if op not in self._done]
+        def unfinished_args(op: Op) -> Iterable[Op]:
+            by_depth = sorted(op.args, key=ops.depth_of, reverse=True)
+            return itertools.filterfalse(self._done.__contains__, by_depth)
 
-        return postorder(
-            unfinished(roots), lambda op: sorted(unfinished(op.args), key=lambda arg: -arg.depth)
-        )
+        return postorder([op for op in roots if op not in self._done], unfinished_args)
 
     def computable(self, roots: Iterable[Op]) -> dict[Op, None]:
         """Return the ops under the roots that need no further vector call."""
@@ -166,7 +172,7 @@ class _Scheduler:
         feeds: dict[int, dict[Op, None]] = defaultdict(dict)
         for op in pending:
             waits = [arg for arg in op.args if arg in rounds]
-            rounds[op] = max((rounds[arg] + (arg.kind is Kind.PACK) for arg in waits), default=0)
+            rounds[op] = max([0, *[rounds[arg] + (arg.kind is Kind.PACK) for arg in waits]])
             if op.kind is Kind.VECTOR:
                 vectors[rounds[op]].append(op)
                 for arg in waits:
@@ -212,40 +218,34 @@ class _Scheduler:
         keep: Op | None = None,
         fold: FoldCode | None = None,
     ) -> None:
-        """Add a kernel that writes the arrays `packs`, in pieces of about `MOST_STEPS` steps.
+        """Add the stage that writes the arrays `packs`, or several if it is large and has text.
 
-        The last piece also checks the mask `failed`, filters by `keep`, and runs the `fold`.
+        The last one also checks the mask `failed`, filters by `keep`, and runs the `fold`.
         """
-        staged = fold.staged.values() if fold else ()
+        staged = list(fold.staged.values() if fold else ())
         pending = self._pending([failed, *([] if keep is None else [keep]), *packs, *staged])
-        pieces = [_OpenKernelStage()]
-        piece_of: dict[Op, int] = {}
-        size = 0
-        for op in pending:
-            if op.kind is Kind.NATIVE and op not in piece_of:
-                if size >= MOST_STEPS:
-                    pieces.append(_OpenKernelStage())
-                    size = 0
-                steps = self._with_accessors(op)
-                size += sum(map(_weight, steps))
-                pieces[-1].steps += steps
-                piece_of |= dict.fromkeys(steps, len(pieces) - 1)
-            elif op.kind is Kind.PACK:
-                pieces[max(piece_of.get(arg, 0) for arg in op.args)].packs.append(op)
-        pieces[-1].failed, pieces[-1].keep, pieces[-1].fold = failed, keep, fold
-        if pieces[0] != _OpenKernelStage():
-            self.open_stages += pieces
-        self._done.update(piece_of, (op for op in pending if op.kind is Kind.PACK))
+        natives = (op for op in pending if op.kind is Kind.NATIVE)
+        steps = list({step: None for op in natives for step in self._with_accessors(op)})
+        if sum(map(weight, steps)) > MOST_STEPS or (fold and fold.fold_pass.is_wide):
+            stages = list(map(_OpenKernelStage, cut(steps) or [[]]))
+            # Text reaches the piece that filters or folds it only as an array, from another stage.
+            texts = {op for op in stages[-1].steps if is_text(op.type)}
+            if texts and (keep is not None or not texts.isdisjoint(staged)):
+                stages.append(_OpenKernelStage())
+        else:
+            stages = [_OpenKernelStage([steps] if steps else [])]
+        stage_of = {op: number for number, stage in enumerate(stages) for op in stage.steps}
+        for op in (packs := [op for op in pending if op.kind is Kind.PACK]):
+            stages[max(stage_of.get(arg, 0) for arg in op.args)].packs.append(op)
+        stages[-1].failed, stages[-1].keep, stages[-1].fold = failed, keep, fold
+        if stages[0] != _OpenKernelStage():
+            self.open_stages += stages
+        self._done.update(steps, packs)
 
     def _with_accessors(self, op: Op) -> list[Op]:
         """Return an op and those that read its struct, which cannot pass to another kernel."""
         readers = self._accessors.get(op, ())
         return [op, *(each for reader in readers for each in self._with_accessors(reader))]
-
-
-def _weight(step: Op) -> int:
-    """Return how many steps an op counts as, in the size of a kernel."""
-    return len(step.args) if isinstance(step.detail, RoutineCall) and step.detail.is_variadic else 1
 
 
 def _connect(
@@ -259,7 +259,7 @@ def _connect(
     for open_stage in reversed(open_stages):
         if isinstance(open_stage, _OpenKernelStage):
             stages.append(
-                _fold_stage(open_stage.steps, open_stage.fold, needed)
+                _fold_stage(open_stage, open_stage.fold, needed)
                 if open_stage.fold
                 else _kernel_stage(open_stage, needed)
             )
@@ -302,8 +302,9 @@ def _update_liveness(
     return last_use_of
 
 
-def _fold_stage(steps: list[Op], code: FoldCode, needed: dict[Op, None]) -> FoldStage:
-    source, inputs = code.render(steps)
+def _fold_stage(open_stage: _OpenKernelStage, code: FoldCode, needed: dict[Op, None]) -> FoldStage:
+    steps, is_cut = open_stage.steps, code.fold_pass.is_wide or len(open_stage.groups) > 1
+    source, inputs = fold_pieces(open_stage.groups, code) if is_cut else code.render(steps)
     texts = tuple(text.array for text in code.texts)
     _update_liveness(needed, (), [*inputs.values(), *texts])
     return FoldStage(
@@ -344,7 +345,11 @@ def _kernel_stage(open_stage: _OpenKernelStage, needed: dict[Op, None]) -> Kerne
         stores["failed"] = open_stage.failed
     if open_stage.keep is not None:
         stores["keep"] = open_stage.keep
-    source, inputs = render(open_stage.steps, stores)
+    source, inputs = (
+        array_pieces(open_stage.groups, stores)
+        if len(open_stage.groups) > 1 or len(stores) > _MAX_STORES
+        else render(open_stage.steps, stores, open_stage.keep)
+    )
     return KernelStage(
         source,
         tuple(open_stage.steps),

@@ -51,7 +51,7 @@ def skip_decided_rows(arrays: Sequence[Op], values: Sequence[Op], keep: Op | Non
 def _cost(op: Op) -> int:
     if op.detail is GATE:
         return int(op.options[0])
-    return op.detail.cost if isinstance(op.detail, RoutineCall | ArrayFunction) else 0
+    return op.detail.cost if isinstance(op.detail, (RoutineCall, ArrayFunction)) else 0
 
 
 def _is_expensive(op: Op) -> bool:
@@ -75,7 +75,7 @@ class _Demand:
             args = op.args
             for arg in dict.fromkeys(args):
                 self._users[arg].append(op)
-            total_cost[op] = _cost(op) + max(map(total_cost.__getitem__, args), default=0)
+            total_cost[op] = _cost(op) + max(map(total_cost.__getitem__, args)) if args else 0
             is_late_call = op.kind is Kind.VECTOR and op not in self._in_filter
             if is_late_call or not self._after_filter.isdisjoint(args):
                 self._after_filter.add(op)
@@ -88,7 +88,9 @@ class _Demand:
         self._rank = {op: rank for rank, op in enumerate(steps)}
         self._latest: dict[Op, int] = {}  # the highest rank among the steps that an op depends on
         for op in graph:
-            self._latest[op] = max([self._rank.get(op, -1), *(self._latest[a] for a in op.args)])
+            self._latest[op] = max(
+                [self._rank.get(op, -1), *map(self._latest.__getitem__, op.args)]
+            )
 
     def masks(self) -> dict[Op, Op]:
         """Return the mask of the rows that need each expensive step."""
@@ -135,7 +137,21 @@ class _Demand:
             elif user.detail in (ops.AND, ops.OR):
                 other, when_true = user.args[1 - position], user.detail is ops.AND
                 condition = TRUE if other in self._only_validity else other
+            elif user.detail in (ops.VALID_AND, ops.VALID_OR):
+                yield self._guard_of_validity(user, position, step)
+                continue
             if condition is TRUE or not self._is_known(condition, step):
                 yield TRUE
             else:
                 yield condition if when_true else ~condition
+
+    def _guard_of_validity(self, user: Op, position: int, step: Op) -> Op:
+        """Return the rows in which an argument can change whether an AND or an OR is null."""
+        valid, other = user.args[2:] if position < 2 else user.args[:2]
+        if not self._is_known(valid, step):
+            return TRUE
+        if position % 2:  # an operand's value matters only where the other operand is null
+            return ~valid
+        if not self._is_known(other, step):
+            return TRUE
+        return ~(valid & (other if user.detail is ops.VALID_OR else ~other))

@@ -22,7 +22,7 @@ from turbine.ir import ops
 from turbine.ir.ops import TRUE, Op
 from turbine.ir.values import Failure
 from turbine.lazy import pc
-from turbine.planner.bind import Binding
+from turbine.planner.bind import Binding, output_line
 from turbine.planner.schedule import schedule
 from turbine.runtime.executor import Executor
 from turbine.runtime.inputs import columns_of, in_pieces
@@ -39,6 +39,7 @@ class Diagnosis:
 
     def __init__(self, binding: Binding) -> None:
         self._failure, self._values = binding.failure, binding.values
+        self._outputs = binding.nodes_by_output
         self._is_speculative = binding.calls.is_speculative
         self._operands = functools.cache(self._plan_operands)
 
@@ -69,17 +70,19 @@ class Diagnosis:
             masks = self._masks.run(columns_of(positions, piece), len(piece))
             if masks[-1].true_count:
                 row = pc.indices_nonzero(masks[-1])[0].as_py()
-                node, cause = self._cause(dict(zip(self._failures, masks, strict=True)), row)
+                pairs = zip(self._failures, masks, strict=True)
+                failed = {failure for failure, mask in pairs if mask[row].as_py()}
+                node, cause = self._cause(failed)
                 problem = self._problem(
                     node, cause.reason, columns_of(positions, piece.slice(row, 1))
                 )
-                error = ComputeError(problem, earlier_rows + row)
+                error = ComputeError(problem + self._output_line(failed), earlier_rows + row)
                 error.input, error.origin = piece.slice(row, 1), cause.rows
                 raise error from None
             earlier_rows += len(piece)
         raise TurbineError("a row failed, but not again; was the input changed during the call?")
 
-    def _cause(self, masks: dict[Failure, pa.Array], row: int) -> tuple[Node, Failure]:
+    def _cause(self, failed: set[Failure]) -> tuple[Node, Failure]:
         """Follow a row's failure down to its root cause, and return that with the node at fault."""
         failure, node = self._failure, None
         while True:
@@ -87,7 +90,12 @@ class Diagnosis:
             if not failure.causes:
                 assert node is not None
                 return node, failure
-            failure = next(cause for cause in failure.causes if masks[cause][row].as_py())
+            failure = next(cause for cause in failure.causes if cause in failed)
+
+    def _output_line(self, failed: set[Failure]) -> str:
+        return output_line(
+            self._outputs, lambda nodes: any(self._values[node].failure in failed for node in nodes)
+        )
 
     def _plan_operands(self, node: Node) -> tuple[list[Node], Executor]:
         # Of a long `when` or `coalesce`, the first few will do.

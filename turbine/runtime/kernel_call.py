@@ -1,5 +1,6 @@
 """Calling a kernel stage: describing Arrow buffers to the driver, and wrapping what it wrote."""
 
+import array
 import ctypes
 import functools
 import sys
@@ -31,8 +32,8 @@ from turbine.native.job import (
     buffer_size,
     new_job,
 )
-from turbine.native.text.columns import WIDE
-from turbine.planner.plan import KernelStage
+from turbine.native.text.columns import CHUNK, WIDE
+from turbine.planner.plan import KernelStage, Pieces, Temporary
 from turbine.runtime.text_output import TextAllocator
 from turbine.runtime.threads import map_in_threads, ranges
 
@@ -71,7 +72,11 @@ def _only_inherits_nulls(valid: Op, steps: Collection[Op]) -> bool:
     """Return whether a mask must be all ones when no array that its kernel reads has a null."""
 
     def parts(op: Op) -> tuple[Op, ...]:
-        return op.args[-2:] if op in steps and op.detail in (ops.AND, ops.OR, ops.SELECT) else ()
+        if op not in steps:
+            return ()
+        if op.detail in (ops.VALID_AND, ops.VALID_OR):
+            return op.args[::2]
+        return op.args[-2:] if op.detail in (ops.AND, ops.OR, ops.SELECT) else ()
 
     holds: dict[Op, bool] = {}
     for op in postorder([valid], parts):
@@ -90,8 +95,14 @@ class CompiledKernel:
         self.stage = stage
         inputs = stage.inputs.values()
         self.job = new_job([*map(_argument_for, inputs), *outputs])
-        self._code = load_kernel(stage.source)
-        self.job.kernel, self.job.block_rows = self._code.address, stage.source.width
+        self._kernels = {source: load_kernel(source) for source in stage.sources}
+        if isinstance(stage.code, Pieces):
+            self._list_pieces(stage.code)
+        else:
+            self.job.kernel, self.job.block_rows = (
+                self._kernels[stage.code].address,
+                stage.code.width,
+            )
         self.job.has_buffers = any(a.role in (SCRATCH, TEXT_OUTPUT) for a in self.job.arguments)
         self.job.inputs_end = self.job.outputs_end = len(inputs)
         # For each input that is not a constant: its argument, its array, and which buffer of that.
@@ -101,6 +112,22 @@ class CompiledKernel:
             if op.kind is not Kind.LITERAL
         ]
         self._reads_text = {index for index, op in enumerate(inputs) if text.is_text(op.type)}
+
+    def _list_pieces(self, pieces: Pieces) -> None:
+        """Give the job the `PieceCall`s of a large stage."""
+        positions = {name: position for position, name in enumerate(pieces.argument_names)}
+        zero, temporaries, words = len(positions), len(positions) + 1, list[int]()
+        for source, arguments in pieces.calls:
+            words += self._kernels[source].address, CHUNK // source.width, len(arguments)
+            for each in arguments:
+                if isinstance(each, Temporary):
+                    words += temporaries, each.offset
+                else:
+                    words += (zero, word_of(each)) if isinstance(each, Op) else (positions[each], 0)
+        self._pieces = array.array("q", [*words, 0])
+        self.job.pieces, _ = self._pieces.buffer_info()
+        self.job.most_piece_arguments = max(len(piece.arguments) for piece in pieces.calls)
+        self.job.temporary_bytes = pieces.temporary_bytes
 
     def _job_for(self, arrays_by_op: dict[Op, pa.Array], rows: int) -> tuple[Job, bool]:
         """Return a job that reads these arrays, and whether any of them has a null."""

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from turbine.aggregates import texts
-from turbine.codegen.fold_source import render_pairs
+from turbine.codegen.fold_bundles import split_folds
 from turbine.codegen.kernels import load_kernel
+from turbine.codegen.pair_source import render_pairs
 from turbine.errors import ExpressionError
 from turbine.ir.folds import Slot
 from turbine.planner.aggregation import plan_pairs
@@ -22,20 +23,29 @@ from turbine.runtime.merging import Snapshot
 
 
 class _PairMerge:
-    """The kernel that merges groups into others, pair by pair, for state of some types."""
+    """The kernels that merge groups into others, pair by pair, for state of some types."""
 
     def __init__(self, grouping: Grouping, types: StateTypes) -> None:
         fold_pass = plan_pairs(grouping, types)
-        self._kernel = load_kernel(render_pairs(fold_pass)).as_function()
-        self._blobs = [n for n, slot in enumerate(fold_pass.slots.values(), 1) if slot is Slot.BLOB]
+        positions = {name: position for position, name in enumerate(fold_pass.slots, 1)}
+        self._blobs = [positions[n] for n, slot in fold_pass.slots.items() if slot is Slot.BLOB]
+        self._kernels = []  # each with the positions of its arguments among those of a state
+        for part, names in split_folds(fold_pass):
+            kernel = load_kernel(render_pairs(part, names)).as_function()
+            self._kernels.append((kernel, [0, *map(positions.__getitem__, names)]))
 
     def __call__(self, target: GroupState, into: Numbers, source: GroupState, of: Numbers) -> None:
         others = source.arguments[:]
         columns = {position: texts.describe_blobs(others[position]) for position in self._blobs}
         for position, column in columns.items():
             others[position] = column.address
-        args = target.arguments + others + array.array("q", [into.ctypes.data, of.ctypes.data])
-        self._kernel(args.buffer_info()[0], len(into), target.stride)
+        lists = into.ctypes.data, of.ctypes.data
+        for kernel, positions in self._kernels:
+            words = [
+                side[position] for side in (target.arguments, others) for position in positions
+            ]
+            args = array.array("q", [*words, *lists])
+            kernel(args.buffer_info()[0], len(into), target.stride)
         target.check()
         target.mark_changed(into)
 

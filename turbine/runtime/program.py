@@ -11,6 +11,7 @@ from turbine.dtypes import SchemaLike
 from turbine.errors import ExpressionError
 from turbine.expr.node import Node
 from turbine.expr.wrapper import Expr, Plain, as_subject
+from turbine.planner.bind import with_output_name
 from turbine.planner.columns import References, Signature
 from turbine.planner.explain import ExplainStage, explain
 from turbine.planner.projection import Projection
@@ -124,7 +125,11 @@ class Program:
 
     def _bind(self, schema: pa.Schema) -> tuple[Runner, list[int]]:
         """Return the runner for a schema, and the positions of the columns that it reads."""
-        positions = self.references.locate(schema.names)
+        try:
+            positions = self.references.locate(schema.names)
+        except ExpressionError as error:
+            by_name = {} if isinstance(self.exprs, Expr) else self.exprs
+            raise with_output_name(error, {n: [e.node] for n, e in by_name.items()}) from None
         runner = self._latest = self._runner_for(Signature(schema, positions))
         return runner, positions
 

@@ -6,6 +6,7 @@ block of *rare* records, whose pages take no memory until they are written.
 """
 
 import functools
+import itertools
 import mmap
 from typing import NamedTuple
 
@@ -42,7 +43,8 @@ class RecordLayout:
         is_rare = [False] * (len(types.keys) + len(text_keys)) + [True] * self.has_escapes
         self.key_words = len(is_rare)
         is_rare += [slot is Slot.RARE_WORD for slot in self.slots.values()]
-        self.words = [WordPosition(rare, is_rare[:n].count(rare)) for n, rare in enumerate(is_rare)]
+        next_word = {False: itertools.count(), True: itertools.count()}
+        self.words = [WordPosition(rare, next(next_word[rare])) for rare in is_rare]
         self.of_slot = dict(zip(self.slots, self.words[self.key_words :], strict=True))
         self.blobs = [self.of_slot[n].word for n, slot in self.slots.items() if slot is Slot.BLOB]
         self.stride = 1 + max(position.word for position in self.words)

@@ -199,4 +199,4 @@ def test_a_few_searches_keep_their_own_routines():
 
 def test_the_kernels_of_a_large_set_come_out_alike():
     program = compile_searches(fn.contains(TEXT, f"word{number}") for number in range(1000))
-    assert len({stage.source for stage in program.binding().plan.stages}) <= 3
+    assert len({source for stage in program.binding().plan.stages for source in stage.sources}) <= 3

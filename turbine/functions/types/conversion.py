@@ -30,7 +30,7 @@ def convert(value: Value, target: DType) -> Value:
     """Convert a value to another logical type. Rows that do not fit that type fail."""
     source = value.type
     if source == target:
-        return replace(value, weak=False, encoding=None)
+        return replace(value, weak=False, encoding=None) if value.weak or value.encoding else value
     if source == NULL:
         return replace(constant(None, target), failure=value.failure)
     if value.is_constant and (folded := as_constant(value, target)) is not None:

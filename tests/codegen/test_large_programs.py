@@ -1,0 +1,132 @@
+"""A large program is cut into pieces that share kernels, and gives what plain Python does."""
+
+import operator
+import random
+import statistics
+
+import pyarrow as pa
+import pytest
+
+import turbine
+from turbine import aggregates as agg
+from turbine import functions as fn
+
+ROWS = 2500  # more than two slabs
+
+
+@pytest.fixture(scope="module")
+def rows():
+    draw = random.Random(0)
+    makers = {
+        "n": lambda: draw.randrange(100),
+        "x": draw.random,
+        "s": lambda: f"{draw.choice('AbC')}/{draw.randrange(30)}",
+    }
+    return [
+        {name: make() if draw.random() > 0.1 else None for name, make in makers.items()}
+        for _ in range(ROWS)
+    ]
+
+
+def term(draw):
+    """Return a condition, and a function that gives its value for a row."""
+    test, k = draw.choice([operator.lt, operator.ge, operator.eq]), draw.randrange(30)
+    column, expr, answer = draw.choice(
+        [
+            ("n", test(fn.col("n"), k), lambda n: test(n, k)),
+            ("n", test(fn.col("n") * 3 - k, 50), lambda n: test(n * 3 - k, 50)),
+            ("x", test(fn.col("x"), k / 30), lambda x: test(x, k / 30)),
+            ("s", fn.ends_with("s", f"/{k}"), lambda s: s.endswith(f"/{k}")),
+            ("s", fn.upper("s") < f"B/{k}", lambda s: s.upper() < f"B/{k}"),
+        ]
+    )
+    return expr, lambda row: None if row[column] is None else answer(row[column])
+
+
+def rule(seed):
+    draw = random.Random(seed)
+    exprs, answers = zip(*(term(draw) for _ in range(draw.randint(2, 4))), strict=True)
+    decisive = draw.random() < 0.5
+
+    def answer(row):
+        found = [each(row) for each in answers]
+        return decisive if decisive in found else None if None in found else not decisive
+
+    combined = exprs[0]
+    for expr in exprs[1:]:
+        combined = combined | expr if decisive else combined & expr
+    return combined, answer
+
+
+def kernels_of(exprs):
+    stages = turbine.compile(exprs).binding("n:i64,x:f64,s:str").plan.stages
+    return {source for stage in stages for source in stage.sources}
+
+
+@pytest.mark.parametrize("is_filtered", [False, True])
+def test_many_rules_give_pythons_answers(rows, is_filtered):
+    rules = {f"rule{seed}": rule(seed) for seed in range(80)}
+    exprs = {name: expr for name, (expr, _) in rules.items()} | {"loud": fn.upper("s")}
+    where, keeps = rule(1004) if is_filtered else (None, lambda row: True)
+    program, batch = turbine.compile(exprs, where), pa.RecordBatch.from_pylist(rows)
+    for start, stop in [(0, ROWS), (3, 70)]:
+        kept = list(filter(keeps, rows[start:stop]))
+        expected = {name: list(map(answer, kept)) for name, (_, answer) in rules.items()}
+        expected["loud"] = [row["s"] and row["s"].upper() for row in kept]
+        assert kept and program(batch[start:stop]).to_pydict() == expected
+        assert program(pa.table(batch[start:stop])).to_pydict() == expected
+
+
+def test_rules_share_few_kernels_and_an_edit_leaves_them_as_they_are():
+    rules = [(f"rule{seed}", rule(seed)[0]) for seed in range(300)]
+    kernels = kernels_of(dict(rules))
+    assert len(kernels) < 40
+    for edited in (rules[1:], [("new", rule(999)[0]), *rules], [*rules, ("rule7", rule(998)[0])]):
+        assert len(kernels_of(dict(edited)) - kernels) <= 2
+
+
+def test_outputs_of_one_shape_share_a_fused_kernel():
+    outputs = {f"y{k}": (fn.col("x") * k + 1) / (fn.col("x") - k) for k in range(2, 100)}
+    texts = [source.text for source in kernels_of(outputs)]
+    assert len(texts) <= 3
+    assert sum("*" in text and "/" in text for text in texts) == 1
+
+
+@pytest.mark.parametrize("key", [None, "s"])
+def test_a_wide_aggregator_gives_pythons_answers(rows, key):
+    limits = range(5, 95, 5)
+    wide = {f"mean{k}": agg.Mean("x", where=fn.col("n") > k) for k in limits}
+    wide |= {f"last{k}": agg.Last(fn.col("n") + k, where=fn.col("x") > 0) for k in limits}
+    totals, other = (turbine.Aggregator(agg.Multi(**wide), key) for _ in range(2))
+    totals.update(pa.RecordBatch.from_pylist(rows[:1500]))
+    other.update(pa.RecordBatch.from_pylist(rows[1500:]))
+    totals.merge(other)
+    for found in totals.result().to_pylist():
+        group = [row for row in rows if row["n"] is not None and row["x"] is not None]
+        group = [row for row in group if key is None or row[key] == found[key]]
+        for k in limits:
+            values = [row["x"] for row in group if row["n"] > k]
+            assert found[f"mean{k}"] == (pytest.approx(statistics.mean(values)) if values else None)
+            assert found[f"last{k}"] == group[-1]["n"] + k
+
+
+def test_a_wider_aggregator_needs_no_more_kernels():
+    def kernels(count):
+        means = agg.Multi(**{f"m{k}": agg.Mean(f"x{k}") for k in range(count)})
+        schema = {"key": "i64"} | {f"x{k}": "f64" for k in range(count)}
+        return turbine.Aggregator(means, "key").explain(schema, "source").count("def kernel")
+
+    assert kernels(401) == kernels(41) < 15
+
+
+def test_an_error_names_the_output_at_fault():
+    n = fn.col("n")
+    outputs = {"guarded": fn.when(n > 0).then(7 // n), "fine": n + 1, "bare": 7 // n}
+    with pytest.raises(turbine.ComputeError, match=r"(?s)row 1: .*for the output 'bare'$"):
+        turbine.compile(outputs)({"n": [1, 0]})
+    with pytest.raises(turbine.ComputeError, match=r"for the output 'bare'$"):
+        sums = agg.Multi(**{name: agg.Sum(expr) for name, expr in outputs.items()})
+        turbine.Aggregator(sums).update({"n": [1, 0]})
+    for mistake in (fn.lower(n), fn.col("absent")):
+        with pytest.raises(turbine.ExpressionError, match=r"for the output 'wrong'$"):
+            turbine.compile(outputs | {"wrong": mistake}, schema="n:i64")
