@@ -132,7 +132,10 @@ class RealBroker(Broker):
         self._processes, self.nodes = {}, range(1, count + 1)
         addresses = [f"127.0.0.1:{free_port()}" for _ in self.nodes]
         self.address = ",".join(addresses)
-        self.sasl_address, control = (f"127.0.0.1:{free_port()}" for _ in range(2))
+        self.sasl_address, self.tls_address, control = (
+            f"127.0.0.1:{free_port()}" for _ in range(3)
+        )
+        self.certificate = self._make_certificate()
         for node, address in zip(self.nodes, addresses, strict=True):
             self._format(node, address, control)
         self.admin = AdminClient({"bootstrap.servers": self.address, **QUIET})
@@ -141,10 +144,20 @@ class RealBroker(Broker):
     def _path(self, node, suffix):
         return Path(self._folder.name, f"{node}.{suffix}")
 
+    def _make_certificate(self):
+        """Put a TLS key in the key store, and return the path of its self-signed certificate."""
+        store = ["-keystore", self._path(1, "p12"), "-storepass", PASSWORD, "-alias", "broker"]
+        for command in (
+            ["-genkeypair", "-keyalg", "EC", "-dname", "CN=broker", "-ext", "SAN=IP:127.0.0.1"],
+            ["-exportcert", "-rfc", "-file", path := self._path(1, "pem")],
+        ):
+            subprocess.run(["keytool", *command, *store], check=True, capture_output=True)
+        return str(path)
+
     def _format(self, node, address, control):
-        listeners = f"PLAINTEXT://{address}" + f",SASL_PLAINTEXT://{self.sasl_address}" * (
-            node == 1
-        )
+        listeners = f"PLAINTEXT://{address}"
+        if node == 1:
+            listeners += f",SASL_PLAINTEXT://{self.sasl_address},SSL://{self.tls_address}"
         security = "org.apache.kafka.common.security"
         settings = {
             "process.roles": "broker" + ",controller" * (node == 1),
@@ -154,8 +167,12 @@ class RealBroker(Broker):
             "listeners": listeners + f",CONTROLLER://{control}" * (node == 1),
             "advertised.listeners": listeners,
             "listener.security.protocol.map": (
-                "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT"
+                "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,SSL:SSL"
             ),
+            "ssl.keystore.location": self._path(1, "p12").as_posix(),
+            "ssl.keystore.password": PASSWORD,
+            "ssl.keystore.type": "PKCS12",
+            "connections.max.reauth.ms": 3_600_000,  # without this, an expired token goes unnoticed
             "sasl.enabled.mechanisms": "PLAIN,OAUTHBEARER",
             "listener.name.sasl_plaintext.plain.sasl.jaas.config": (
                 f'{security}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
@@ -256,6 +273,15 @@ class RealBroker(Broker):
         self.admin.create_partitions([NewPartitions(topic, total)])[topic].result()
         while len(self.admin.list_topics(topic, 30).topics[topic].partitions) < total:
             time.sleep(0.05)
+
+    def cause_rebalance(self, group, topic):
+        """Join a group until it has rebalanced, and leave without reading or committing."""
+        with self.consumer(group) as visitor:
+            joins, deadline = [], time.monotonic() + 120
+            visitor.subscribe([topic], on_assign=lambda *_: joins.append(visitor.assign([])))
+            while not joins:
+                assert time.monotonic() < deadline
+                visitor.poll(0.05)
 
     def forbid_topic(self, topic):
         """Do nothing, since an app that only reads a topic must not create it anyway."""

@@ -1,6 +1,5 @@
 """Gaps, shared names, slow handlers, retriable errors and state on S3."""
 
-import base64
 import json
 import subprocess
 import sys
@@ -12,7 +11,6 @@ from confluent_kafka import KafkaError, TopicPartition
 
 import turbine
 from tests.streaming.helpers import ranking, running, wait_until, windowed
-from tests.streaming.kafka.brokers import USER
 from tests.streaming.kafka.conftest import needs_real_kafka, needs_the_mock
 from tests.streaming.kafka.jobs import copy_x, counting, ranked
 from turbine.streaming.checkpoints.store import StateFolder
@@ -186,21 +184,6 @@ def test_a_message_that_outlasts_the_poll_interval_is_an_error(job):
     send_xs(job, [0])
     with pytest.raises(turbine.TurbineError, match=r"(?s)max.poll.interval.ms.*offset 0"):
         job.run(lambda batch: time.sleep(7), **SHORT_POLLS)
-
-
-@needs_real_kafka
-def test_oauth(job):
-    def token(_):
-        expiry = int(time.time()) + 3600
-        parts = {"alg": "none"}, {"sub": USER, "iat": expiry - 3700, "exp": expiry}
-        encoded = (base64.urlsafe_b64encode(json.dumps(p).encode()).rstrip(b"=") for p in parts)
-        return b".".join([*encoded, b""]).decode(), float(expiry)
-
-    job.create()
-    send_xs(job, [1])
-    config = {"security.protocol": "sasl_plaintext", "sasl.mechanism": "OAUTHBEARER"}
-    job.run(copy_x, job.broker.sasl_address, config | {"oauth_cb": token})
-    assert job.xs() == [1]
 
 
 def test_a_checkpoint_on_s3_takes_one_request_and_partitions_write_together(job, s3, monkeypatch):

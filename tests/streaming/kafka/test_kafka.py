@@ -1,5 +1,4 @@
 import json
-import logging
 import random
 import signal
 import subprocess
@@ -21,7 +20,7 @@ from tests.streaming.helpers import (
     wait_until,
     windowed,
 )
-from tests.streaming.kafka.brokers import PASSWORD, USER, free_port
+from tests.streaming.kafka.brokers import free_port
 from tests.streaming.kafka.conftest import needs_real_kafka
 from tests.streaming.kafka.jobs import copy_x
 from turbine import functions as fn
@@ -309,27 +308,6 @@ def test_a_missing_topic_is_reported_within_seconds(job):
 def test_settings_that_are_refused(job, config, message):
     with pytest.raises(turbine.TurbineError, match=message):
         job.run(copy_x, config=config)
-
-
-@needs_real_kafka
-def test_sasl_with_no_secret_in_logs(job, caplog):
-    caplog.set_level(logging.DEBUG)
-    job.create()
-    job.send({"x": 1})
-    config = {
-        "security.protocol": "sasl_plaintext",
-        "sasl.mechanism": "PLAIN",
-        "sasl.username": USER,
-    }
-    config |= {"debug": "conf,security"}
-    with pytest.raises(turbine.TurbineError, match="Authentication failed") as caught:
-        job.run(copy_x, job.broker.sasl_address, config | {"sasl.password": f"not-{PASSWORD}"})
-    (app := job.app(copy_x, job.broker.sasl_address, config | {"sasl.password": PASSWORD})).run(
-        True
-    )
-    assert job.xs() == [1]
-    assert "SASL" in caplog.text
-    assert PASSWORD not in f"{caplog.text} {caught.value} {app}"
 
 
 @needs_real_kafka

@@ -4,8 +4,6 @@ import math
 import time
 from collections import deque
 
-import pyarrow as pa
-
 from turbine.arrow import arrays
 from turbine.streaming.kafka.librdkafka.columns import NO_LIMIT, ChunkBuilder, FetchedColumns
 from turbine.streaming.kafka.librdkafka.consumer import FetchedRun
@@ -88,7 +86,7 @@ class PartitionBuffer:
             chunk.offsets,
             chunk.values,
             chunk.times,
-            chunk.keys.cast(pa.binary()),
+            chunk.keys,
             headers=chunk.headers,
             origins=self._labels.take(chunk.offsets),
         )

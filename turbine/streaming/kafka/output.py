@@ -18,8 +18,6 @@ from turbine.streaming.kafka.librdkafka.producer import LINGER_MS, LibraryProduc
 from turbine.streaming.transport import OutgoingMessages
 
 _log = logging.getLogger("turbine.kafka")
-# This partitioner matches that of the Java client.
-_DEFAULTS = {"partitioner": "murmur2_random", "linger.ms": LINGER_MS}
 # librdkafka's default size limit, and the overhead that it adds to a message.
 _MAX_BYTES, _FRAMING_BYTES = 1_000_000, 200
 
@@ -57,7 +55,7 @@ class CheckedProducer:
             fixed["transactional.id"] = transactional_id
             # A transaction's messages are queued all at once, and flushed right away.
             waiting = {"transaction.timeout.ms": 30_000, "linger.ms": 5 * LINGER_MS}
-        self.producer = clients.make(LibraryProducer, _DEFAULTS | waiting, fixed)
+        self.producer = clients.make(LibraryProducer, waiting, fixed)
 
     def _fail(self, topic: str | None, cause: KafkaError) -> TurbineError:
         """Record a failure to write unless one came before it, and return the first."""

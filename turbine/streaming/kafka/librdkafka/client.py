@@ -45,7 +45,7 @@ class LibraryClient:
     """
 
     def __init__(self, kind: int, settings: Mapping[str, Any]) -> None:
-        self._library, self._settings = library.load(), _flatten(settings)
+        self._library, self._settings = library.load(), flatten(settings)
         self._callbacks: list[Any] = []  # C holds only their addresses
         self._callback_error: BaseException | None = None
         config, problem = self._library.conf_new(), ctypes.create_string_buffer(ERROR_TEXT_BYTES)
@@ -149,7 +149,7 @@ class LibraryClient:
             self._callbacks.clear()
 
 
-def _flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
+def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Expand the settings that confluent-kafka interprets, and librdkafka does not."""
     flat = dict(settings)
     flat |= flat.pop("default.topic.config", {})

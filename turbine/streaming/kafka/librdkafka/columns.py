@@ -30,7 +30,7 @@ class FetchedColumns(NamedTuple):
     offsets: Numbers
     values: pa.LargeBinaryArray
     times: pa.Int64Array
-    keys: pa.LargeBinaryArray
+    keys: pa.BinaryArray
     headers: pa.MapArray | None
 
 
@@ -78,12 +78,18 @@ class _BinaryOwner:
         self._column = column
         self.parts = list(map(_BufferOwner, (column.is_valid, column.offsets, column.data)))
 
-    def finish(self) -> pa.LargeBinaryArray:
+    def finish(self, *, is_wide: bool = True) -> pa.Array:
+        """Return the rows so far, with 32-bit offsets if `is_wide` is false and they fit."""
         is_valid, offsets, data = (part.finish() for part in self.parts)
         nulls, self._column.null_count = self._column.null_count, 0
         validity = arrays.bitmap(np.frombuffer(is_valid, np.bool_)) if nulls else None
-        buffers = [validity, offsets, data]
-        return pa.Array.from_buffers(pa.large_binary(), is_valid.size, buffers, nulls)
+        dtype = pa.large_binary()
+        if not is_wide and data.size <= arrays.NARROW_LIMIT:
+            dtype, offsets = (
+                pa.binary(),
+                pa.py_buffer(np.frombuffer(offsets, np.int64).astype(np.int32)),
+            )
+        return pa.Array.from_buffers(dtype, is_valid.size, [validity, offsets, data], nulls)
 
 
 class ChunkBuilder:
@@ -151,6 +157,6 @@ class ChunkBuilder:
             self._offsets.finish_words(),
             self._values.finish(),
             arrays.from_numbers(times, times != _NO_TIMESTAMP),
-            self._keys.finish(),
+            self._keys.finish(is_wide=False),
             headers,
         )

@@ -141,12 +141,24 @@ def _append_binary(column: BinaryBuffers, source: Address, size: int) -> None:
     column.is_valid.size += 1
 
 
+@inline
+def _surely_has_no_headers(polled: PolledMessages, message: RawMessage) -> bool:
+    """Return whether a message's record counts no headers, which librdkafka is slow to find out.
+
+    A value points into the fetched record, where the number of headers comes right after it. Only
+    Kafka's older record formats lack that number, and they have no leader epoch either.
+    """
+    has_count = polled.epoch >= 0 and message.value_size > 0
+    return has_count and memory.byte_at(message.value + message.value_size) == 0
+
+
 @routine
 def _headers(polled: PolledMessages, index: int) -> Address:
     """Return a message's `rd_kafka_headers_t *`, or 0 if it has none. The first call is slow."""
-    result = memory.stack(8)
-    message = _message(polled, index).address
-    code = as_int32(call_function(polled.functions.message_headers, message, result))
+    message, result = _message(polled, index), memory.stack(8)
+    if _surely_has_no_headers(polled, message):
+        return 0
+    code = as_int32(call_function(polled.functions.message_headers, message.address, result))
     return 0 if code else memory.load_word(result)
 
 

@@ -54,6 +54,9 @@ _PROTOTYPES: dict[str, list[Any]] = {
     ],
     "oauthbearer_set_token_failure": [c_int, c_void_p, c_char_p],
     # Topics and partitions
+    "default_topic_conf_dup": [c_void_p, c_void_p],
+    "topic_conf_set_opaque": [None, c_void_p, c_void_p],
+    "topic_conf_set_partitioner_cb": [None, c_void_p, c_void_p],
     "topic_new": [c_void_p, c_void_p, c_char_p, c_void_p],
     "topic_name": [c_char_p, c_void_p],
     "topic_destroy": [None, c_void_p],

@@ -12,12 +12,15 @@ from turbine.arrow import arrays
 from turbine.native import interop
 from turbine.streaming import origins
 from turbine.streaming.kafka.librdkafka import library
-from turbine.streaming.kafka.librdkafka.client import PRODUCER, LibraryClient
+from turbine.streaming.kafka.librdkafka.client import PRODUCER, LibraryClient, flatten
 from turbine.streaming.kafka.librdkafka.library import ERROR_TEXT_BYTES, LABEL_NAME, decode
 from turbine.streaming.kafka.librdkafka.producing import (
+    ANY_PARTITION,
     DeliveryFailure,
     LabelledRows,
     OutgoingColumns,
+    TopicState,
+    choose_partition,
     produce_rows,
     record_failure,
 )
@@ -28,6 +31,7 @@ from turbine.streaming.transport import OutgoingMessages
 # default is to linger for longer than a broker takes, and to call `send_now` when there is a lull.
 LINGER_MS = 100
 _FLUSH_STEP_MS = 4
+_STICKY_MS = "sticky.partitioning.linger.ms"
 _PURGE_EVERYTHING = 3  # `RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT`
 
 
@@ -36,25 +40,37 @@ class LibraryProducer(LibraryClient):
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._failure = DeliveryFailure()
-        self._topics: dict[str, int] = {}  # each `rd_kafka_topic_t *`, by name
+        self._topics: dict[str, TopicState] = {}
         self._abandoned_calls: list[threading.Thread] = []
-        super().__init__(PRODUCER, {**settings, "delivery.report.only.error": True})
+        given = flatten(settings)
+        self._uses_own_partitioner = not given.keys() & {"partitioner", _STICKY_MS}
+        # The default partitioner matches that of the Java client, as `choose_partition` does.
+        ours: dict[str, Any] = {"partitioner": "murmur2_random", "linger.ms": LINGER_MS}
+        if self._uses_own_partitioner:
+            ours[_STICKY_MS] = 0  # otherwise librdkafka would not ask it about null keys
+        super().__init__(PRODUCER, ours | given | {"delivery.report.only.error": True})
 
     def _configure(self, config: int) -> None:
         super()._configure(config)
         self._library.conf_set_opaque(config, self._failure.address)
         self._library.conf_set_dr_msg_cb(config, record_failure.releasing_gil)
 
-    def _topic(self, name: str) -> int:
+    def _topic(self, name: str) -> TopicState:
         if name not in self._topics:
-            if not (topic := self._library.topic_new(self._handle, name.encode(), None)):
-                library.check_code(self._library.last_error())
+            topic = TopicState(self._library.for_routines)
+            config = self._library.default_topic_conf_dup(self._handle)
+            if self._uses_own_partitioner:
+                self._library.topic_conf_set_opaque(config, topic.address)
+                self._library.topic_conf_set_partitioner_cb(config, choose_partition.releasing_gil)
+            topic.handle = self._library.topic_new(self._handle, name.encode(), config) or 0
+            if not topic.handle:
+                raise KafkaException(KafkaError(self._library.last_error()))
             self._topics[name] = topic
         return self._topics[name]
 
     def request_topic(self, topic: str, seconds: float) -> None:
         """Ask for a topic's metadata, which creates the topic if the brokers allow that."""
-        answer, asked = ctypes.c_void_p(), self._topic(topic)
+        answer, asked = ctypes.c_void_p(), self._topic(topic).handle
         timeout = int(1000 * seconds)
         if not self._library.metadata(self._handle, False, asked, ctypes.byref(answer), timeout):
             self._library.metadata_destroy(answer)
@@ -78,10 +94,13 @@ class LibraryProducer(LibraryClient):
 
     def _describe(self, topic: str, messages: OutgoingMessages) -> OutgoingColumns:
         """Describe messages to `produce_rows`. They own the memory that the result points to."""
+        state = self._topic(topic)
+        state.sticky_partition = ANY_PARTITION  # each batch may go to another
         columns = OutgoingColumns(
             self._library.for_routines,
             self._handle,
-            self._topic(topic),
+            state.address,
+            time.time_ns() // 10**6,
             interop.describe(messages.values),
             messages.is_null_a_key,
         )
@@ -209,6 +228,6 @@ class LibraryProducer(LibraryClient):
         for thread in self._abandoned_calls:
             if thread.is_alive():
                 thread.join()
-        while self._topics:
-            self._library.topic_destroy(self._topics.popitem()[1])
+        for topic in self._topics.values():
+            self._library.topic_destroy(topic.handle)
         super().close()

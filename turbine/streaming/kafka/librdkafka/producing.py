@@ -11,12 +11,21 @@ from turbine.streaming.kafka.librdkafka.structs import (
     as_int32,
 )
 
-_ANY_PARTITION = -1  # `RD_KAFKA_PARTITION_UA`, with which the partitioner chooses
+ANY_PARTITION = -1  # `RD_KAFKA_PARTITION_UA`, with which the partitioner chooses
 _COPY = 2  # `RD_KAFKA_MSG_F_COPY`
 # The values of `rd_kafka_vtype_t`.
 _TOPIC, _PARTITION, _VALUE, _KEY, _FLAGS, _TIMESTAMP, _HEADERS = 2, 3, 4, 5, 7, 8, 10
 _ARGUMENTS = 7
 _MESSAGES_PER_CALL = 128
+
+
+class TopicState(Struct):
+    """A topic of a producer, which is also the opaque value of its partitioner."""
+
+    functions: LibraryFunctions
+    handle: Address = 0  # the `rd_kafka_topic_t *`
+    # Where messages with no key go. Naming a partition spares librdkafka much work for each.
+    sticky_partition: int = 0
 
 
 class OutgoingColumns(Struct):
@@ -27,11 +36,12 @@ class OutgoingColumns(Struct):
 
     functions: LibraryFunctions
     client: Address
-    topic: Address
+    topic: Address  # of a `TopicState`
+    now: int  # the timestamp of messages that have none of their own
     values: TextColumn
     is_null_a_key: bool  # whether all the messages with a null key go to partition 0
     keys: TextColumn = embedded()
-    times: Address = 0  # a timestamp for each message, where 0 means the present
+    times: Address = 0  # a timestamp for each message, or 0 where it has none
     header_offsets: Address = 0  # the 32-bit offsets of a map array
     header_names: TextColumn = embedded()
     header_values: TextColumn = embedded()
@@ -63,6 +73,34 @@ def record_failure(_client: Address, message: RawMessage, first: DeliveryFailure
     """
     if first.error == 0:
         first.error, first.topic = as_int32(message.error), message.topic
+
+
+@inline
+def _is_available(topic: TopicState, partition: int) -> bool:
+    is_available = topic.functions.topic_partition_available
+    return as_int32(call_function(is_available, topic.handle, partition)) != 0
+
+
+@routine
+def choose_partition(
+    handle: Address, key: Address, key_size: int, partitions: int, topic: TopicState, _: Address
+) -> int:
+    """Partition a message as the Java client does, as librdkafka's `partitioner_cb`.
+
+    A message with no key goes to any partition that is available, and later ones follow it.
+    """
+    count, sticky = as_int32(partitions), topic.sticky_partition
+    choose = topic.functions.msg_partitioner_murmur2_random
+    chosen = as_int32(call_function(choose, handle, key, key_size, count, 0, 0))
+    if key:
+        return chosen
+    # Messages that were queued before the topic's partitions were known all come here, at a time
+    # when none may be available yet.
+    if not 0 <= sticky < count or (
+        _is_available(topic, chosen) and not _is_available(topic, sticky)
+    ):
+        topic.sticky_partition = sticky = chosen
+    return sticky
 
 
 @inline
@@ -107,15 +145,17 @@ def _produce_one(columns: OutgoingColumns, row: int, name: Address, label: Addre
         call_procedure(functions.header_add, headers, name, -1, label, -1)
 
     (value, size), (key, key_size) = _bytes(columns.values, row), _bytes(columns.keys, row)
-    partition = 0 if columns.is_null_a_key and key == 0 else _ANY_PARTITION
+    topic, partition = TopicState.at(columns.topic), ANY_PARTITION
+    if key == 0:
+        partition = 0 if columns.is_null_a_key else topic.sticky_partition
     time = words_at(columns.times)[row] if columns.times else 0
     arguments = memory.stack(_ARGUMENTS * ProduceArgument.BYTES)
-    _set_argument(arguments, 0, _TOPIC, columns.topic, 0)
+    _set_argument(arguments, 0, _TOPIC, topic.handle, 0)
     _set_argument(arguments, 1, _PARTITION, partition, 0)
     _set_argument(arguments, 2, _VALUE, value, size)
     _set_argument(arguments, 3, _KEY, key, key_size)
     _set_argument(arguments, 4, _FLAGS, _COPY, 0)
-    _set_argument(arguments, 5, _TIMESTAMP, time, 0)
+    _set_argument(arguments, 5, _TIMESTAMP, time if time else columns.now, 0)
     _set_argument(arguments, 6, _HEADERS, headers, 0)
     error = call_function(functions.produceva, columns.client, arguments, _ARGUMENTS)
     if error:
@@ -129,21 +169,18 @@ def _produce_one(columns: OutgoingColumns, row: int, name: Address, label: Addre
 
 @routine
 def _produce_plain(columns: OutgoingColumns, start: int, stop: int) -> int:
-    """Produce rows that have only a value and a key, and return the first that was not accepted.
+    """Produce rows that have only a value, and return the first that was not accepted.
 
     librdkafka takes these in bulk, which is faster. Once its queue is full, it takes no more.
     """
     messages, count = memory.stack(_MESSAGES_PER_CALL * RawMessage.BYTES), stop - start
     for index in range(count):
         message = RawMessage.at(messages, index)
-        message.error = message.private = 0
+        message.error = message.key = message.key_size = message.private = 0
         message.value, message.value_size = _bytes(columns.values, start + index)
-        message.key, message.key_size = _bytes(columns.keys, start + index)
-    produce = columns.functions.produce_batch
-    if (
-        as_int32(call_function(produce, columns.topic, _ANY_PARTITION, _COPY, messages, count))
-        < count
-    ):
+    produce, topic = columns.functions.produce_batch, TopicState.at(columns.topic)
+    accepted = call_function(produce, topic.handle, topic.sticky_partition, _COPY, messages, count)
+    if as_int32(accepted) < count:
         for index in range(count):
             columns.error = as_int32(RawMessage.at(messages, index).error)
             if columns.error:
@@ -153,10 +190,9 @@ def _produce_plain(columns: OutgoingColumns, start: int, stop: int) -> int:
 
 @inline
 def _is_plain(columns: OutgoingColumns, row: int) -> bool:
-    """Return whether a row has no timestamp, no headers and no partition of its own."""
+    """Return whether a row has only a value."""
     first, stop = _header_range(columns, row)
-    has_partition = columns.is_null_a_key and _bytes(columns.keys, row)[0] == 0
-    return columns.times == 0 and first == stop and not has_partition
+    return columns.keys.rows == 0 and columns.times == 0 and first == stop
 
 
 @routine

@@ -19,6 +19,8 @@ class LibraryFunctions(Struct):
     message_headers: Address
     header_get_all: Address
     header_get_last: Address
+    msg_partitioner_murmur2_random: Address
+    topic_partition_available: Address
     produce_batch: Address
     produceva: Address
     headers_new: Address
