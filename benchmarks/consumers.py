@@ -9,6 +9,7 @@ import hashlib
 import io
 import itertools
 import json
+import math
 import os
 import resource
 import statistics
@@ -37,6 +38,10 @@ three fields of each message. Turbine infers every field's type, or for "two fie
 `schema=`. A figure is the difference between processes that read 2,000,000 and 50,000 messages,
 which leaves out starting, and is the median of {rounds}. The broker is on the same machine, and its
 CPU is not counted.
+"""
+SIZING_NOTE = """
+These figures are calculated from the rates above, for workers that each have a core and are 70%
+busy, so that they can catch up. Input is counted as uncompressed JSON.
 """
 PEERS_NOTE = """
 The job is the bot share. The bare script is `Consumer.consume`, `pyarrow.json`, pyarrow.compute and
@@ -237,6 +242,15 @@ def _race(cluster: Cluster, wanted: CaseFilter, older: Path | None, rounds: int)
             _print_comparison(name, theirs=times[Job(words, older)].cpu, ours=times[Job(words)].cpu)
         else:
             print_row(name, f"{(MANY - FEW) / times[Job(words)].cpu:,.0f}")
+    if sized := {name: words for name, words in own.items() if "avro" not in words}:
+        print_heading("Sizing a cluster", SIZING_NOTE)
+        print_columns(
+            "Job", "Messages a second for a worker", "Its input", "Workers for 10 million"
+        )
+    for name, words in sized.items():
+        rate = 0.7 * (MANY - FEW) / times[Job(words)].cpu
+        gigabits = rate * cluster.mean_json_bytes * 8 / 1e9
+        print_row(name, f"{round(rate, -4):,.0f}", f"{gigabits:.1f} Gbit/s", math.ceil(1e7 / rate))
     ratios = {}
     if peers:
         print_heading("Against other consumers", PEERS_NOTE, ["pyarrow", "Bytewax"])

@@ -100,7 +100,12 @@ class TopicFeed:
     def add(self, item: FetchedRun | FetchEvent) -> None:
         """Take something that the client has fetched for this topic."""
         if isinstance(item, FetchEvent) and item.error.code() != KafkaError._PARTITION_EOF:
-            self.errors.append(item)
+            # The client may still have an error about a partition of this topic's last feed.
+            if (
+                item.partition in self._all_buffers
+                or item.error.code() != KafkaError._AUTO_OFFSET_RESET
+            ):
+                self.errors.append(item)
             return
         buffer = self.buffers[item.partition] = self._all_buffers[item.partition]
         if isinstance(item, FetchEvent):

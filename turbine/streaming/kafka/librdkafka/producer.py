@@ -124,7 +124,7 @@ class LibraryProducer(LibraryClient):
 
         This takes up to a millisecond if there are any.
         """
-        return not self._library.flush(self._handle, 1)
+        return not (self._library.outq_len(self._handle) and self._library.flush(self._handle, 1))
 
     def flush(self, seconds: float) -> int:
         """Wait for every message to be delivered or to fail, and return about how many are left.
