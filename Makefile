@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 JARS := build/kafka
 
-.PHONY: demo demo-kafka test test-cpus test-kafka fuzz lint bench gandiva docs prebuilt clean
+.PHONY: demo demo-kafka test test-cpus test-kafka fuzz fuzz-json lint bench gandiva docs prebuilt clean
 
 demo: prebuilt
 	$(BIN)/python examples/bot_share.py
@@ -23,8 +23,14 @@ test-kafka: $(VENV)/.dev prebuilt $(JARS)/.fetched
 
 fuzz: $(VENV)/.dev prebuilt
 	$(BIN)/python -m tests.fuzz $(ARGS)
+	$(BIN)/python -m tests.fuzz.json_decoding
 	TURBINE_LONG_RUN=1 $(BIN)/pytest -q tests/runtime/test_leaks.py tests/fuzz/test_parsers.py tests/functions/test_patterns.py \
 		tests/functions/matchers tests/test_examples.py::test_many_rules_match_what_they_do_in_duckdb
+
+# The JSON decoder under libFuzzer, guided by the coverage of its machine code.
+fuzz-json: $(VENV)/.dev prebuilt
+	$(BIN)/python -m pip install -q --group fuzz
+	$(BIN)/python -m tests.fuzz.json_coverage -max_total_time=600 $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -14,12 +14,12 @@ from benchmarks import THREADS, json_messages
 from benchmarks.harness import CaseFilter, Contest, Peers, as_table
 from benchmarks.peers import USUAL_PEERS, duckdb_runs
 from benchmarks.report import Headline, race, ratios_to_fastest
-from turbine.formats.json.lines import split_lines
 from turbine.formats.json.reader import JsonReader
 
 NOTE = """
-Each engine is given the schema and the same buffer of JSON Lines, and decodes every field. A peer
-may also start from a column of messages. Turbine runs the decoder that it generates for the schema.
+Each engine is given the schema, and decodes every field. Turbine starts from a column of messages,
+as a consumer does, and runs the decoder that it generates. A peer starts from that column or from
+JSON Lines, whichever is faster.
 """
 FLAT, NESTED = "Flat and regular", "Nested, with optional and shuffled keys"
 # The messages of each case, and how many of them make a batch of a few megabytes.
@@ -37,14 +37,15 @@ def contest(name: str, messages: list[bytes]) -> Contest:
     lines = b"\n".join(messages) + b"\n"
     schema = pyarrow.json.read_json(io.BytesIO(lines)).schema
     reader = JsonReader(pa.struct(schema), others="skip")
-    reader.native.decode(split_lines(lines))
+    documents = pa.array(messages)
+    reader.native.decode(documents)
     reader.native.generate()
 
     def peers() -> Peers:
         options = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore")
         threads = pyarrow.json.ReadOptions(use_threads=THREADS > 1)
         types = pl.from_arrow(schema.empty_table()).schema
-        texts = pa.table({"message": pa.array(messages).cast(pa.string())})
+        texts = pa.table({"message": documents.cast(pa.string())})
         column = pl.from_arrow(texts)["message"]
         connection = duckdb.connect(config={"threads": THREADS})
         connection.from_arrow(texts).create("t")
@@ -64,7 +65,7 @@ def contest(name: str, messages: list[bytes]) -> Contest:
     return Contest(
         name,
         len(messages),
-        lambda: pa.table(reader.read(split_lines(lines)).columns),
+        lambda: pa.table(reader.read(documents).columns),
         peers,
         normalise=lambda result: as_table(result).cast(schema),
     )

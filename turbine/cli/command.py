@@ -189,7 +189,10 @@ def _execute(args: argparse.Namespace) -> None:
     if args.dump_ir is None and not args.run:
         _results(job, formats.OpenedFiles(source.schema, list))  # compiles, and so fills the cache
     return _report(
-        args, functools.partial(job.explain, source.schema), lambda: _results(job, source)
+        args,
+        job.references,
+        functools.partial(job.explain, source.schema),
+        lambda: _results(job, source),
     )
 
 
@@ -216,17 +219,22 @@ def _execute_query(args: argparse.Namespace) -> None:
 
     if args.warm and not args.run:
         frame.collect()  # of no rows, which compiles it
-    _report(args, frame.explain, results)
+    _report(args, frame.references, frame.explain, results)
 
 
 def _report(
     args: argparse.Namespace,
+    references: References,
     explain: Callable[[ExplainStage], str],
     results: Callable[[], tuple[pa.Schema, Iterable[pa.RecordBatch]]],
 ) -> None:
     """Print or write the dumps and the results that the arguments ask for."""
     if args.dump_ir is not None:
         dumps = {stage: explain(stage) for stage in _DUMPS[args.dump_ir]}
+        if args.input is not None:
+            options = _read_options(args, references)
+            for stage in dumps:
+                dumps[stage] += formats.explain_decoder(args.input, references, options, stage)
         if args.output is None or args.run:
             display.print_dumps(dumps)
         else:

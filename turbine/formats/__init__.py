@@ -12,7 +12,7 @@ Each format has a package or a module of its own. The other modules serve them a
 
 from turbine.formats.files import FileError
 from turbine.formats.paths import TEXT_FORMATS, find_format, listed, shown
-from turbine.formats.reading import column_names, open_source, opens_quickly
+from turbine.formats.reading import column_names, explain_decoder, open_source, opens_quickly
 from turbine.formats.source import OpenedFiles, ReadOptions
 from turbine.formats.writing import WriteOptions, write_file, write_text
 
@@ -23,6 +23,7 @@ __all__ = [
     "ReadOptions",
     "WriteOptions",
     "column_names",
+    "explain_decoder",
     "find_format",
     "listed",
     "open_source",

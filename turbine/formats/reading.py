@@ -21,6 +21,7 @@ from turbine.progress import count_rows
 if TYPE_CHECKING:
     from turbine.formats.csv import reading as csv
     from turbine.formats.json import files as json
+    from turbine.planner.explain import ExplainStage
 else:
     csv = LazyModule("turbine.formats.csv.reading")
     json = LazyModule("turbine.formats.json.files")
@@ -70,6 +71,18 @@ def open_source(
         source,
         batches=lambda: count_rows(READING, time_batches(READING, with_wrapped_errors()), rows),
     )
+
+
+def explain_decoder(
+    paths: Paths, references: References, options: ReadOptions, stage: "ExplainStage"
+) -> str:
+    """Show the code that is generated to read some columns. Only JSON has any."""
+    if stage == "plan" or find_format(paths) != "jsonl":
+        return ""
+    files = find_files(paths, "jsonl")
+    with wrapping_read_errors(shown(paths)):
+        wanted = WantedColumns(references, False, folder_keys(files, options))
+        return json.explain_decoder(files, wanted, options, stage)
 
 
 def column_names(

@@ -1,7 +1,6 @@
 """Decodes JSON messages to a batch, with one row for each message and the `_kafka_` columns."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +9,10 @@ import pyarrow as pa
 from turbine.arrow import arrays
 from turbine.dtypes import BINARY, F64, STR, DType
 from turbine.errors import TurbineError
-from turbine.formats.json.reader import NO_FIELDS, JsonReader, JsonRows
+from turbine.formats.json.reader import NO_FIELDS, JsonReader, JsonRows, Positions
 from turbine.formats.json.scalars import MismatchError
 from turbine.formats.json.times import WrongUnitError
-from turbine.runtime.group_state import Numbers
+from turbine.streaming.field_use import FieldUse
 from turbine.streaming.messages import KEY, METADATA, TIME, Messages, metadata_columns
 from turbine.windowing.times import wall_clock
 
@@ -30,12 +29,19 @@ class DecodedBatch(NamedTuple):
 
 
 class JsonDecoder:
-    """Decodes JSON messages. With no `schema`, it infers the types, starting from `types`."""
+    """Decodes JSON messages. With no `schema`, it infers the types, starting from `types`.
 
-    def __init__(self, schema: pa.Schema | None, types: DType | None = None) -> None:
+    Once the fields that the handler is known to `use` have all appeared, it skips the others.
+    """
+
+    def __init__(
+        self, schema: pa.Schema | None, types: DType | None = None, use: FieldUse | None = None
+    ) -> None:
         self.infers = schema is None
         declared = pa.struct(field for field in schema or () if field.name not in METADATA)
         self.types = types if self.infers and types is not None else declared
+        self._use = use if self.infers else None
+        self._used: set[str] | None = None  # the inferred fields to decode, or None for all
         # Whether the time and the key are fields of the JSON, as they are in a file's lines.
         self._has_metadata_in_payload = False
         self._reader = self._new_reader()
@@ -43,21 +49,39 @@ class JsonDecoder:
 
     def _new_reader(self) -> JsonReader:
         metadata = [(TIME, F64), (KEY, STR)] if self._has_metadata_in_payload else []
+        inferred = (field for field in self.types if self._used is None or field.name in self._used)
         return JsonReader(
             declared=pa.struct(metadata if self.infers else [*self.types, *metadata]),
-            inferred=self.types if self.infers else NO_FIELDS,
-            others="infer" if self.infers else "skip",
+            inferred=pa.struct(inferred) if self.infers else NO_FIELDS,
+            others="infer" if self.infers and self._used is None else "skip",
             ignored=METADATA,
             defaults={TIME: math.nan},
         )
+
+    def _follow_use(self) -> bool:
+        """Decode the fields that the handler now uses, and return whether those have changed."""
+        used = self._use.fields([*self.types.names, *METADATA]) if self._use else None
+        has_changed, self._used = used != self._used, used
+        if has_changed:
+            self._reader = self._new_reader()
+        return has_changed
+
+    def _read(self, values: pa.Array) -> JsonRows:
+        """Read some messages, and keep any types that they widened."""
+        before, rows = self._reader.inferred, self._reader.read(values)
+        if self._reader.inferred is not before:
+            fields = {field.name: field for field in (*self.types, *self._reader.inferred)}
+            self.types = pa.struct(fields.values())
+        return rows
 
     def decode(self, messages: Messages) -> DecodedBatch:
         if messages.times is None and not self._has_metadata_in_payload:
             self._has_metadata_in_payload = True
             self._reader = self._new_reader()
-        rows = self._reader.read(messages.values)
-        if self.infers:
-            self.types = self._reader.inferred
+        self._follow_use()
+        rows = self._read(messages.values)
+        if rows.errors and self._follow_use():  # the errors may be in fields that nothing uses
+            rows = self._read(messages.values)
         self._check_mismatches(rows)
         left_out = len(messages.values) - len(rows.kept)
         batch = with_metadata(rows.columns, messages, rows.kept if left_out else None)
@@ -88,7 +112,7 @@ class JsonDecoder:
 
 
 def with_metadata(
-    columns: dict[str, pa.Array], messages: Messages, kept: Sequence[int] | Numbers | None
+    columns: dict[str, pa.Array], messages: Messages, kept: Positions | None
 ) -> pa.RecordBatch:
     """Return a batch of `columns` plus the `_kafka_` columns.
 

@@ -16,6 +16,7 @@ from turbine.streaming import failures, results
 from turbine.streaming.checkpoints.checkpoint import HandlerState
 from turbine.streaming.closing import WindowCloser
 from turbine.streaming.decoding import DecodedBatch, JsonDecoder
+from turbine.streaming.field_use import FieldUse
 from turbine.streaming.invoker import FromPartition, Invoker
 from turbine.streaming.key_owners import KeyOwners
 from turbine.streaming.messages import OFFSET, TIME, Messages
@@ -50,9 +51,11 @@ class _MessageDecoder(Protocol):
     def decode(self, messages: Messages) -> DecodedBatch: ...
 
 
-def _decoder_for(subscription: Subscription, types: DType | None) -> _MessageDecoder:
+def _decoder_for(subscription: Subscription, handler: Any, types: DType | None) -> _MessageDecoder:
     if subscription.input_format == "json":
-        return JsonDecoder(subscription.schema, types)
+        return JsonDecoder(
+            subscription.schema, types, FieldUse(handler, subscription.partition_key)
+        )
     from turbine.streaming.avro import AvroDecoder
 
     return AvroDecoder(subscription.registry, subscription.topic, subscription.schema, types)
@@ -80,7 +83,7 @@ class Processor:
         self.handler = handler() if isinstance(handler, type) else handler
         self._process, takes_state = entry_point(self.handler)
         self.is_stateless = not takes_state
-        self._decoder = _decoder_for(subscription, stored and stored.types)
+        self._decoder = _decoder_for(subscription, self.handler, stored and stored.types)
         # The inferred types, without any that a failed batch added.
         self.types = self._decoder.types
         self._windows = WindowSet(self.handler, stored, subscription.partition_key)
@@ -131,7 +134,7 @@ class Processor:
     def start_from(self, types: DType | None) -> None:
         """Adopt another partition's inferred types, since a first batch here may lack a field."""
         if types and self._decoder.infers and not self.types:
-            self._decoder, self.types = _decoder_for(self._subscription, types), types
+            self._decoder, self.types = _decoder_for(self._subscription, self.handler, types), types
 
     # Messages
 

@@ -6,7 +6,7 @@ and declines the rest. The converters describe what that is, as a tree of `Field
 
 import ctypes
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ from turbine.arrow.building import BatchBuilder
 from turbine.formats.json.generated import GeneratedDecoder
 from turbine.formats.json.inference import is_unicode
 from turbine.formats.json.plans import FieldPlan
-from turbine.native import interop
+from turbine.native import cache, interop
 from turbine.native.builders import ColumnBuilder
 from turbine.native.json import documents as native
 from turbine.native.json import fields, values
@@ -52,8 +52,9 @@ class NativeDecoder:
         self._owners: list[object] = []
         capacity = _count_fields(record) + _UNKNOWN_KEYS
         self._fields = (DecodedField * capacity)()  # type: ignore[operator]
-        address, seed = ctypes.addressof(self._fields), int.from_bytes(os.urandom(7))
-        self.table = FieldTable(address, 0, capacity, seed, float_kind(8).powers)
+        address, seed = ctypes.addressof(self._fields), int.from_bytes(os.urandom(8), signed=True)
+        tens: Any = tuple(10**power for power in range(9))
+        self.table = FieldTable(address, 0, capacity, seed, float_kind(8).powers, tens)
         self._defaults: list[tuple[ColumnBuilder, float]] = []
         self._add_field(record, parent=0)
         fields.index_fields(self.table)
@@ -132,7 +133,7 @@ class NativeDecoder:
         before, self._bytes_decoded = self._bytes_decoded, self._bytes_decoded + size
         if self._generated is None and before < _BYTES_BEFORE_COMPILING <= self._bytes_decoded:
             self.generate()
-        elif before < _BYTES_BEFORE_LOADING <= self._bytes_decoded:
+        elif before < _BYTES_BEFORE_LOADING <= self._bytes_decoded or cache.WARMING in os.environ:
             generated = GeneratedDecoder(self.table)
             if generated.routine.is_ready:
                 self._generated = generated

@@ -12,6 +12,7 @@ from turbine.formats.blocks import check_utf8
 from turbine.formats.files import File, FileError, wrapping_read_errors
 from turbine.formats.json import inference, parsing
 from turbine.formats.json.documents import JsonPiece
+from turbine.formats.json.generated import GeneratedDecoder
 from turbine.formats.json.nested import PastLimitsError
 from turbine.formats.json.parsing import MalformedError
 from turbine.formats.json.reader import NO_FIELDS, JsonReader, JsonRows
@@ -116,6 +117,13 @@ class FileReader:
                 with wrapping_read_errors(files[file].name):
                     rows = self._read(piece)
             yield JsonChunk(file, len(rows.kept), rows.columns)
+
+    def generate_decoder(self, piece: JsonPiece) -> GeneratedDecoder:
+        """Read a piece, and return the decoder that is generated for rows like its own."""
+        self._read(piece)
+        native = self._fields.take_reader().native
+        native.decode(piece.documents)
+        return native.generate()
 
     @property
     def _notices_new_names(self) -> bool:

@@ -29,6 +29,7 @@ from turbine.formats.json.file_reader import FileReader, JsonChunk
 from turbine.formats.source import OpenedFiles, ReadOptions, WantedColumns, unknown_column_error
 from turbine.formats.spool import Spool
 from turbine.planner.columns import References
+from turbine.planner.explain import ExplainStage
 from turbine.progress import SCANNING, count_rows
 
 _log = logging.getLogger("turbine")
@@ -130,6 +131,15 @@ def field_names(
         if are_enough(reader.names):
             break
     return _found_or_declared_names(reader.names, options)
+
+
+def explain_decoder(
+    files: Sequence[File], wanted: WantedColumns, options: ReadOptions, stage: ExplainStage
+) -> str:
+    """Show the decoder that is generated for the first rows, or nothing if there are none."""
+    for _, piece in _pieces(files, options):
+        return "\n" + FileReader(wanted, options).generate_decoder(piece).explain(stage)
+    return ""
 
 
 def _refuse_misspelt_types(columns: list[str], options: ReadOptions) -> None:

@@ -11,6 +11,7 @@ from turbine.native.json import documents, fields
 from turbine.native.json.documents import DecodingJob
 from turbine.native.json.fields import NEVER_MATCHES, DecodedField, FieldTable, Prediction
 from turbine.native.routines import GeneratedRoutine
+from turbine.planner.explain import ExplainStage
 
 MAX_KEYS = 24  # this bounds the time to compile; later keys are left to the general loop
 
@@ -56,6 +57,15 @@ class GeneratedDecoder:
 
     def __call__(self, job: DecodingJob, table: FieldTable) -> None:
         self.routine(job, table, ctypes.addressof(self._keys))
+
+    def explain(self, stage: ExplainStage) -> str:
+        """Return the source, the LLVM IR or the assembly, under a heading."""
+        if stage == "source":
+            return f"# the JSON decoder\n{self.routine.source}"
+        compiled = self.routine.compile()
+        if stage == "llvm":
+            return f"; the JSON decoder\n{compiled.llvm()}"
+        return f"# the JSON decoder\n{compiled.asm()}"
 
 
 def _predicted_keys(record: DecodedField) -> list[Prediction]:

@@ -211,8 +211,8 @@ class RecordConverter(Converter):
             annotations |= {name: skipped_as for name in ignored if name not in fields}
         # Attributes are named by position, so that a user's names never enter generated code.
         self._attributes = {name: f"f{number}" for number, name in enumerate(annotations)}
-        self.is_direct = all(
-            is_valid_struct_field(name) and fields[name].is_direct for name in fields
+        self.is_direct = all(map(is_valid_struct_field, annotations)) and all(
+            converter.is_direct for converter in fields.values()
         )
         attributes = self._attributes.items()
         struct = msgspec.defstruct(

@@ -17,12 +17,13 @@ from numpy.typing import NDArray
 from turbine.arrow import arrays
 from turbine.dtypes import BINARY, STR, WIDE, DType
 from turbine.formats.json import inference, parsing
-from turbine.formats.json.decoder import NativeDecoder, take_rows
+from turbine.formats.json.decoder import DecodedDocuments, NativeDecoder, take_rows
 from turbine.formats.json.nested import RecordConverter, converters_for
 from turbine.formats.json.parsing import Document, MalformedError
 from turbine.formats.json.scalars import MismatchError
 
 Errors: TypeAlias = dict[int, MalformedError | MismatchError]
+Positions: TypeAlias = Sequence[int] | NDArray[np.int64]
 
 NO_FIELDS = pa.struct([])
 
@@ -38,7 +39,7 @@ class JsonRows(NamedTuple):
     """The result of reading documents. One that is None or blank gives no row and no error."""
 
     columns: dict[str, pa.Array]
-    kept: Sequence[int] | NDArray[np.int64]  # the position of each row's document
+    kept: Positions  # the position of each row's document
     errors: Errors  # by the document's position, in order
 
 
@@ -91,34 +92,38 @@ class JsonReader:
         An Arrow array of bytes or text, with offsets of either width, is the fastest input.
         `lines.split_lines` makes one from a buffer of JSON Lines.
         """
-        documents = _as_array(documents)
-        if self._others != "infer" and not self.inferred.num_fields:
-            return self._read_as_typed(documents)
-        before = self.inferred
-        if self._others == "infer" and not before.num_fields:
-            # Most topics show all their types early, and this spares parsing the rest in Python.
-            self._widen(documents[:_SAMPLE_DOCUMENTS])
-        rows = self._read_as_typed(documents)
-        mismatched = [n for n, error in rows.errors.items() if isinstance(error, MismatchError)]
-        if not mismatched:
-            return rows
-        # The mismatches show that a type must change, but all the documents decide how.
-        if self.inferred is before and _are_same(self._widened(documents.take(mismatched)), before):
-            return rows
-        self.inferred = before
-        self._set_inferred(self._widened(documents))
-        return self._read_as_typed(documents)
-
-    def _widen(self, documents: pa.Array) -> None:
-        if not _are_same(wider := self._widened(documents), self.inferred):
-            self._set_inferred(wider)
-
-    def _read_as_typed(self, documents: pa.Array) -> JsonRows:
-        """Read documents in the current types, natively as far as possible."""
+        documents, before = _as_array(documents), self.inferred
         self._bytes_read += arrays.byte_count(documents)
-        if self._bytes_read < _BYTES_BEFORE_COMPILING and not NativeDecoder.is_ready():
+        decoded = self._decode(documents)
+        if self._others != "infer" and not before.num_fields:
+            return self._with_declined(documents, decoded)
+        # A sample nearly always shows all that must widen, which spares parsing the rest in Python.
+        if decoded and self._would_widen_for(documents, decoded.declined[:_SAMPLE_DOCUMENTS]):
+            first = np.arange(min(len(documents), _SAMPLE_DOCUMENTS))
+            sample = np.union1d(first, decoded.declined[:_SAMPLE_DOCUMENTS])
+            self._set_inferred(self._widened(before, documents.take(sample)))
+            decoded = self._decode(documents)
+        rows = self._with_declined(documents, decoded)
+        mismatched = [n for n, error in rows.errors.items() if isinstance(error, MismatchError)]
+        if mismatched and (
+            self.inferred is not before or self._would_widen_for(documents, mismatched)
+        ):
+            # The mismatches show that a type must change, but all the documents decide how.
+            self._set_inferred(self._widened(before, documents))
+            return self._with_declined(documents, self._decode(documents))
+        return rows
+
+    def _decode(self, documents: pa.Array) -> DecodedDocuments | None:
+        """Run the native decoder, or return None if waiting for the compiler would not pay."""
+        if self._native or self._bytes_read >= _BYTES_BEFORE_COMPILING or NativeDecoder.is_ready():
+            return self.native.decode(documents)
+        return None
+
+    def _with_declined(self, documents: pa.Array, decoded: DecodedDocuments | None) -> JsonRows:
+        """Return the rows of the native decoder, with the general reader's for the rest."""
+        if decoded is None:
             return self.read_generally(documents.to_pylist(), range(len(documents)))
-        columns, accepted, declined = self.native.decode(documents)
+        columns, accepted, declined = decoded
         rows = JsonRows(dict(zip(self._record.fields, columns, strict=True)), accepted, {})
         if not len(declined):
             return rows
@@ -159,16 +164,22 @@ class JsonReader:
                     errors[position] = error.with_traceback(None)
         return records, errors
 
-    def _widened(self, documents: pa.Array) -> DType:
-        """Return the inferred types as they would be after widening for these documents."""
+    def _would_widen_for(self, documents: pa.Array, positions: Positions) -> bool:
+        if not len(positions):
+            return False
+        wider = self._widened(self.inferred, documents.take(positions))
+        return not wider.equals(self.inferred, check_metadata=True)
+
+    def _widened(self, types: DType, documents: pa.Array) -> DType:
+        """Return some inferred types as they would be after widening for these documents."""
         objects = parsing.objects_among(documents.to_pylist())
         if self._others == "infer":
             apart = {*self._declared, *self._ignored}
             fields = [{k: v for k, v in each.items() if k not in apart} for each in objects]
         else:
-            names = set(self.inferred.names)
+            names = set(types.names)
             fields = [{k: v for k, v in each.items() if k in names} for each in objects]
-        return inference.widen(self.inferred, fields, self._max_fields, self._used)
+        return inference.widen(types, fields, self._max_fields, self._used)
 
     def _to_rows(self, records: dict[int, Any], errors: Errors) -> JsonRows:
         """Convert records to columns. One that turns out not to fit is added to the errors."""
@@ -201,10 +212,6 @@ def _as_array(documents: pa.Array | Sequence[Document | None]) -> pa.Array:
         return pa.array(documents, WIDE[BINARY])
     except UnicodeError:  # some text stands for bytes that are not UTF-8
         return pa.array([each and parsing.as_bytes(each) for each in documents], WIDE[BINARY])
-
-
-def _are_same(types: DType, others: DType) -> bool:
-    return bool(types.equals(others, check_metadata=True))
 
 
 def _merge(parts: list[JsonRows]) -> JsonRows:

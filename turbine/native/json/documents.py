@@ -28,7 +28,6 @@ from turbine.native.structs import embedded
 from turbine.native.text import buffers
 from turbine.native.text.buffers import TextBuffer
 from turbine.native.text.columns import WIDE, TextColumn
-from turbine.native.text.hashing import hash_text
 
 # What became of a document.
 DECODED, BLANK, LEFT_TO_GENERAL_READER = 0, 1, 2
@@ -111,7 +110,7 @@ def _has_unique_keys(table: FieldTable, container: DecodedField, row: int) -> bo
     memory.fill(slots, 0xFF, 8 * slot_count)
     for entry in range(first, stop):
         start, size = text + offsets[entry], offsets[entry + 1] - offsets[entry]
-        position = hash_text(table.seed, start, size) & (slot_count - 1)
+        position = fields.hash_key(table, start, size) & (slot_count - 1)
         while words_at(slots)[position] >= 0:
             other = words_at(slots)[position]
             is_as_long = offsets[other + 1] - offsets[other] == size
@@ -159,7 +158,7 @@ def read_container(
     container = outer
     while at < end:
         if container.kind == fields.RECORD:
-            if unlikely(not fields.is_as_predicted(place, at)) and not fields.read_next_key(
+            if not fields.is_as_predicted(place, at) and not fields.read_next_key(
                 table, container, place, at, end
             ):
                 break

@@ -8,10 +8,11 @@ comparison. Only if they differ does it parse the key and look it up.
 from typing import Annotated
 
 from turbine.native import Address, Struct, Words, inline, memory, routine, simd
-from turbine.native.bits import trailing_zeros
+from turbine.native.bits import folded_product, trailing_zeros
 from turbine.native.json import tokens
 from turbine.native.json.tokens import CLOSE_OBJECT, COMMA, DECLINED, OPEN_OBJECT, QUOTE
-from turbine.native.memory import address_of, byte_at, words_at
+from turbine.native.memory import address_of, byte_at, load_word, words_at
+from turbine.native.numbers.parsing import first_bytes
 from turbine.native.simd import LINE
 from turbine.native.structs import embedded
 from turbine.native.text.buffers import TextBuffer
@@ -74,13 +75,24 @@ class FieldTable(Struct):
     capacity: int
     seed: int
     powers: Address  # the table of powers of ten
+    tens: Annotated[Words, 9]  # the powers of ten from 1, as integers
     scratch: TextBuffer = embedded()
+
+
+@inline
+def hash_key(table: FieldTable, name: Address, size: int) -> int:
+    """Hash a key that is followed by padding, with no branch on the size of a short one."""
+    if size > 16:
+        return hash_text(table.seed, name, size)
+    head, tail = load_word(name), load_word(name + max(size - 8, 0))
+    head, tail = first_bytes(head, min(size, 8)), first_bytes(tail, min(size, 8))
+    return folded_product(head ^ table.seed, tail ^ ~table.seed ^ size) >> 8
 
 
 @inline
 def _slot_of(table: FieldTable, record: DecodedField, name: Address, size: int) -> Words:
     """Return the slot that holds the field with some name, or the empty one where it belongs."""
-    position = hash_text(table.seed, name, size)
+    position = hash_key(table, name, size)
     while True:
         position &= record.slot_mask
         slot = words_at(record.slots + 8 * position)
@@ -135,7 +147,7 @@ def _read_key(table: FieldTable, at: Address, end: Address) -> tuple[Address, Ad
     return stop, table.scratch.data, table.scratch.size
 
 
-@routine
+@inline
 def read_next_key(
     table: FieldTable, record: DecodedField, prediction: Prediction, start: Address, end: Address
 ) -> bool:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from turbine.native import Address, inline, routine
-from turbine.native.bits import is_below, low_bits, shift_right, trailing_zeros, unlikely
+from turbine.native.bits import choose, is_below, low_bits, shift_right, trailing_zeros, unlikely
 from turbine.native.memory import byte_at, load_word, store_word
 from turbine.native.numbers.parsing import ZEROS, first_bytes, non_digits
 from turbine.native.routines import intrinsic
@@ -99,11 +99,11 @@ def _literal_size(at: Address) -> int:
 @inline
 def _code_unit(at: Address) -> int:
     r"""Return the number in an escape such as `\u00e9`, or -1 if there is no such escape."""
-    unit = 0 if starts_with(at, BACKSLASH | (_U << 8), 2) else -1
+    unit = choose(starts_with(at, BACKSLASH | (_U << 8), 2), 0, -1)
     for place in range(2, 6):
         digit, letter = byte_at(at + place) - ZERO, (byte_at(at + place) | 32) - _A
-        nibble = digit if is_below(digit, 10) else (letter + 10 if is_below(letter, 6) else -1)
-        unit = (unit << 4) | nibble
+        nibble = choose(is_below(letter, 6), letter + 10, -1)
+        unit = (unit << 4) | choose(is_below(digit, 10), digit, nibble)
     return max(unit, -1)
 
 
@@ -120,7 +120,7 @@ def _read_escape(at: Address) -> tuple[Address, int]:
         return at + 6, unit
     point = letter if (letter == QUOTE) | (letter == BACKSLASH) | (letter == _SLASH) else -1
     for name, control in ((_B, 8), (_T, 9), (_N, 10), (_F, 12), (_R, 13)):
-        point = control if letter == name else point
+        point = choose(letter == name, control, point)
     return at + 2, point
 
 
@@ -130,9 +130,9 @@ def _as_utf8(point: int) -> tuple[int, int]:
     if point < 0x80:
         return point, 1
     size, word = 2 + (point >= 0x800) + (point >= 0x10000), 0
-    for _ in range(size - 1):
-        word, point = (word << 8) | 0x80 | (point & 0x3F), point >> 6
-    return (word << 8) | ((0xFF00 >> size) & 0xFF) | point, size
+    for shift in (0, 6, 12, 18):  # four continuation bytes, of which the last `size` are kept
+        word = (word << 8) | 0x80 | ((point >> shift) & 0x3F)
+    return (word >> (32 - 8 * size)) | ((0xFF00 >> size) & 0xFF), size
 
 
 @routine
@@ -144,8 +144,6 @@ def append_string(text: TextBuffer, at: Address, end: Address) -> Address:
             break
         copy_line(target, at)
         at, text.size = at + size, text.size + size
-        if byte_at(at) == QUOTE:
-            return at + 1
         if byte_at(at) == BACKSLASH:
             at, point = _read_escape(at)
             if point < 0 or point >> 11 == _HIGH_SURROGATES >> 1:
@@ -153,6 +151,8 @@ def append_string(text: TextBuffer, at: Address, end: Address) -> Address:
             word, width = _as_utf8(point)
             store_word(target + size, word)
             text.size += width
+        elif byte_at(at) == QUOTE:
+            return at + 1
         elif size == 0:
             break
     return DECLINED

@@ -6,7 +6,7 @@ Each kind has a short inline function for the usual spelling of its values. That
 
 from turbine.native import Address, inline, memory, routine, simd
 from turbine.native import builders as build
-from turbine.native.bits import choose, is_below, trailing_zeros, unlikely
+from turbine.native.bits import is_below, trailing_zeros, unlikely, wrapping_add, wrapping_multiply
 from turbine.native.builders import ColumnBuilder
 from turbine.native.json import tokens
 from turbine.native.json.fields import BOOLEAN, FLOAT, INTEGER, RAW, TEXT, DecodedField, FieldTable
@@ -28,6 +28,7 @@ from turbine.native.numbers.float_parsing import nearest_float, parse_any_float,
 from turbine.native.numbers.parsing import ZEROS, append_digits, parse_any_integer, value_of_digits
 
 _E = ord("e")
+_MAX_DIGITS = 19  # so many fit an unsigned word, and so cannot wrap to a positive one
 _POINT_ZERO = POINT | (ZERO << 8)
 
 
@@ -148,30 +149,38 @@ def read_text(
 
 
 @inline
-def _read_whole_part(at: Address, end: Address) -> tuple[Address, int, bool]:
-    """Read up to 18 digits. Return their end, their value, and whether JSON allows them."""
-    digits = load_word(at) ^ ZEROS
-    count = count_digits(digits)
-    stop, number = at + count, value_of_digits(digits, count)
-    if count == 8:
-        stop, number = append_digits(stop, max(stop, end), number)
-    return stop, number, (count == 1) | ((count > 1) & ((digits & 255) != 0))
+def _read_digits(table: FieldTable, start: Address, number: int) -> tuple[Address, int]:
+    """Append up to 24 digits to a number, which may wrap. Return their end and the number."""
+    at, count = start, 8
+    while count == 8 and at < start + 24:
+        digits = load_word(at) ^ ZEROS
+        count = count_digits(digits)
+        shifted = wrapping_multiply(number, table.tens[count])
+        number = wrapping_add(shifted, value_of_digits(digits, count))
+        if count < 8:
+            return at + count, number
+        at += 8
+    return at, number
 
 
 @inline
-def _continues_number(byte: int) -> bool:
-    return bool(is_below(byte - POINT, ZERO + 10 - POINT)) | ((byte | 32) == _E)
+def _is_whole_part(start: Address, stop: Address) -> bool:
+    """Return whether some digits may start a JSON number, which has no leading zeros."""
+    return (stop == start + 1) | ((stop > start) & (byte_at(start) != ZERO))
 
 
 @inline
 def read_integer(
     table: FieldTable, field: DecodedField, row: int, at: Address, end: Address
 ) -> Address:
-    negative = byte_at(at) == MINUS
-    stop, number, is_valid = _read_whole_part(at + negative, end)
-    number = choose(negative, -number, number)
-    fits = (number >= field.least) & ((number <= field.most) | (field.most < 0))
-    if unlikely((not (is_valid & fits)) | _continues_number(byte_at(stop))):
+    stop, number = _read_digits(table, at, 0)
+    is_valid = _is_whole_part(at, stop) & (number >= 0)
+    if stop == at and byte_at(at) == MINUS:
+        stop, number = _read_digits(table, at + 1, 0)
+        is_valid, number = _is_whole_part(at + 1, stop) & (number > 0), -max(number, 0)
+        is_valid &= number >= field.least
+    is_valid &= (stop - at <= _MAX_DIGITS) & ((number <= field.most) | (field.most < 0))
+    if unlikely((not is_valid) | (byte_at(stop) == POINT)):
         return read_any_scalar(table, field, row, at, end)
     build.set_word(ColumnBuilder.at(field.column), row, number)
     return stop
@@ -182,20 +191,22 @@ def read_float(
     table: FieldTable, field: DecodedField, row: int, at: Address, end: Address
 ) -> Address:
     negative = byte_at(at) == MINUS
-    stop, number, is_valid = _read_whole_part(at + negative, end)
-    exponent = 0
+    start, exponent = at + negative, 0
+    stop, number = _read_digits(table, start, 0)
+    is_valid = _is_whole_part(start, stop)
     if byte_at(stop) == POINT:
         fraction = stop + 1
-        stop, number = append_digits(fraction, max(fraction, end), number)
+        stop, number = _read_digits(table, fraction, number)
         exponent = fraction - stop
-        is_valid &= exponent < 0
+        is_valid &= (exponent < 0) & (stop - start <= _MAX_DIGITS + 1) & (number >= 0)
     else:
-        is_valid &= (number >= negative) & (number <= field.most)
-    bits = nearest_float(number, exponent, words_at(table.powers), 8)
-    if unlikely((not is_valid) | (bits < 0) | _continues_number(byte_at(stop))):
-        return read_any_scalar(table, field, row, at, end)
-    build.set_word(ColumnBuilder.at(field.column), row, bits | (negative << 63))
-    return stop
+        is_valid &= (stop - start <= _MAX_DIGITS) & (number >= negative) & (number <= field.most)
+    if is_valid & ((byte_at(stop) | 32) != _E):
+        bits = nearest_float(number, exponent, words_at(table.powers), 8)
+        if bits >= 0:
+            build.set_word(ColumnBuilder.at(field.column), row, bits | (negative << 63))
+            return stop
+    return read_any_scalar(table, field, row, at, end)
 
 
 @inline
@@ -203,7 +214,9 @@ def read_boolean(
     table: FieldTable, field: DecodedField, row: int, at: Address, end: Address
 ) -> Address:
     stop = _read_bare_boolean(field, row, at)
-    return read_any_scalar(table, field, row, at, end) if stop == DECLINED else stop
+    if stop != DECLINED:
+        return stop
+    return read_any_scalar(table, field, row, at, end)
 
 
 @routine
