@@ -1,13 +1,15 @@
 """Text files are read once, and only as far as a query needs them where no type can change."""
 
 import json
+from datetime import date, datetime
 
 import pyarrow as pa
 import pytest
 
 from turbine import dataframe as tdf
+from turbine import udf
 from turbine.cli import main
-from turbine.formats import FileError, blocks
+from turbine.formats import FileError, blocks, spool
 from turbine.formats.csv import pieces
 from turbine.formats.json import documents
 
@@ -71,6 +73,47 @@ def test_a_limit_reads_only_the_start_if_the_types_are_settled(
 def test_a_limit_does_not_change_a_type(tmp_path, bytes_read, suffix):
     path = save(tmp_path / f"a{suffix}", [*ROWS, {"id": 0.5, "name": "x", "share": 1}])
     assert repr(run("SELECT id FROM t LIMIT 1", path)) == "[{'id': 0.0}]"
+
+
+@each_format
+def test_an_aggregation_keeps_no_column(tmp_path, bytes_read, suffix, monkeypatch):
+    monkeypatch.delattr(spool.Spool, "append")
+    rows = [row | {"day": f"2024-01-{1 + row['id'] % 28:02}"} for row in ROWS]
+    query = "SELECT max(day) AS day, sum(id) AS n FROM t WHERE share < 100 AND name LIKE 'n%'"
+    assert run(query, save(tmp_path / f"a{suffix}", rows)) == [
+        {"day": date(2024, 1, 28), "n": 4950}
+    ]
+
+
+@each_format
+@pytest.mark.parametrize(
+    ("usual", "last", "query", "expected"),
+    [
+        (1, 0.5, "sum(v)", 300.5),
+        (1, 2**63, "max(v)", 2**63),
+        (2**40, 0.5, "max(v * v)", 2.0**80),  # as integers, these would overflow
+        ("2024-01-31", "2024-02-01 12:00", "min(v)", datetime(2024, 1, 31)),
+        ("2024-01-31", "never", "min(upper(v))", "2024-01-31"),
+    ],
+)
+def test_the_last_row_decides_the_types_of_an_aggregation(
+    tmp_path, bytes_read, suffix, usual, last, query, expected
+):
+    path = save(tmp_path / f"a{suffix}", [{"k": "x", "v": v} for v in [usual] * 300 + [last]])
+    assert repr(run(f"SELECT {query} AS v FROM t", path)) == repr([{"v": expected}])
+
+
+def test_a_function_sees_each_row_once_and_in_its_final_type(tmp_path, bytes_read):
+    seen = []
+
+    @udf
+    def note(value: float) -> float:
+        seen.append(value)
+        return value
+
+    frame = tdf.read_csv(save(tmp_path / "a.csv", [*ROWS[:300], ROWS[0] | {"id": 0.5}]))
+    tdf.sql("SELECT sum(note(id)) FROM t", t=frame, note=note).collect()
+    assert seen == [*range(300), 0.5]
 
 
 @each_format

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from turbine.dataframe.changelog import refuse_on_changes
 from turbine.dataframe.fusion import fuse
-from turbine.dataframe.sources import FrameSource, Piece
-from turbine.dataframe.steps import FrameStep, Group, prune
-from turbine.errors import ExpressionError
+from turbine.dataframe.sources import FrameSource, OpenedSource, Piece
+from turbine.dataframe.steps import Filter, FrameStep, Group, Project, prune
+from turbine.errors import ExpressionError, TurbineError
 from turbine.forking import cached_property
 from turbine.planner.explain import ExplainStage
 from turbine.udfs.declaration import Declaration, Lease
@@ -20,9 +20,11 @@ from turbine.udfs.declaration import Declaration, Lease
 class FramePlan:
     """A frame that is ready to run: its source, opened for the columns it needs, and its stages."""
 
-    def __init__(self, source: FrameSource, steps: Sequence[FrameStep]) -> None:
+    def __init__(
+        self, source: FrameSource, steps: Sequence[FrameStep], *, may_guess: bool = False
+    ) -> None:
         wanted, self.steps = prune(steps)
-        self._source, self.opened = source, source.open(wanted)
+        self._source, self.opened = source, source.open(wanted._replace(may_guess=may_guess))
         if source.has_changes:
             for step in steps:
                 refuse_on_changes(step)
@@ -42,6 +44,13 @@ class FramePlan:
             for stage in self.stages:
                 schemas.append(stage.schema(schemas[-1]))
         return schemas
+
+    def aggregate_now(self) -> None:
+        """Run the first stage, which is an aggregation, and make its result the plan's input."""
+        first, *rest = self.stages
+        (result,) = run_chain(self.opened.pieces, [first.run], ())
+        self.opened = OpenedSource(result.schema, lambda: iter([result]), self.opened.notes)
+        self.stages = rest
 
     def run(self) -> Iterator[Piece]:
         functions = (function for stage in self.stages for function in stage.functions)
@@ -65,6 +74,24 @@ class FramePlan:
         for each, given in zip(self.stages, self.schemas, strict=False):
             parts += f"{each.title}\n", textwrap.indent(each.explain(given, stage), "  ")
         return "".join(parts)
+
+
+def plan_to_run(source: FrameSource, steps: Sequence[FrameStep]) -> FramePlan:
+    """Return a plan for files that is about to run. It may have aggregated them already.
+
+    An aggregation shows nothing until it has had every row. So it can run on types that are guessed
+    from the first rows of a text file, which spares keeping the file's columns while their types
+    are found. If anything goes wrong, that work is dropped, and the plan starts from certain types.
+    """
+    first = next((step for step in steps if not isinstance(step, Project | Filter)), None)
+    plan = FramePlan(source, steps, may_guess=isinstance(first, Group))
+    if not plan.opened.is_guess:
+        return plan
+    if not plan.stages[0].functions:  # a user's function must not be given a row twice
+        with contextlib.suppress(TurbineError):
+            plan.aggregate_now()
+            return plan
+    return FramePlan(source, steps)
 
 
 def run_chain(

@@ -31,6 +31,7 @@ class OpenedSource(NamedTuple):
     # Divides the source into about this many picklable readers of consecutive rows. It is None if
     # other processes cannot read the source.
     split: Callable[[int], Sequence[Callable[[], Iterable[Piece]]]] | None = None
+    is_guess: bool = False  # whether the schema is certain only once all the pieces were read
 
 
 class FrameSource:
@@ -111,7 +112,7 @@ class FileScanSource(FrameSource):
         source = formats.open_source(
             self._paths,
             references,
-            replace(self._options, encoded=wanted.may_be_encoded),
+            replace(self._options, encoded=wanted.may_be_encoded, may_guess=wanted.may_guess),
             format=self._format,
             everything=wanted.is_everything,
         )
@@ -127,7 +128,7 @@ class FileScanSource(FrameSource):
             yield next(batches, empty)
             yield from batches
 
-        return OpenedSource(empty.schema, pieces, source.notes, source.split)
+        return OpenedSource(empty.schema, pieces, source.notes, source.split, source.is_guess)
 
     def __str__(self) -> str:
         from turbine import formats

@@ -101,6 +101,7 @@ class RequiredColumns(NamedTuple):
     # Whether the source may return text dictionary-encoded. It may if the columns only feed an
     # aggregation, so that none reaches the result unchanged.
     may_be_encoded: bool = False
+    may_guess: bool = False  # whether the source may guess its types from its first rows
 
     def has(self, name: str) -> bool:
         return self.is_everything or any(_refers_to(node, name) for node in self.mentions)

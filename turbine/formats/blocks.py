@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from turbine.formats.files import File, FileError, wrong_encoding_error
+from turbine.native.files.ascii import is_ascii
 
 _PADDING = bytes(64)  # routines read whole vectors, and so past the end of a block
 _MAX_BLOCK_BYTES = 2**31 - 128  # offsets into a block have 32 bits
@@ -93,6 +94,8 @@ def padded(data: bytes) -> pa.Buffer:
 
 def check_utf8(text: pa.Buffer) -> None:
     """Raise unless the bytes are UTF-8."""
+    if is_ascii(text.address, len(text)):
+        return
     offsets = pa.py_buffer(np.array([0, len(text)], np.int32))
     try:
         pa.Array.from_buffers(pa.string(), 1, [None, offsets, text]).validate(full=True)

@@ -49,23 +49,25 @@ def spooled_source(
     spool: Spool, columns: dict[str, LazyColumn], wanted: WantedColumns
 ) -> OpenedFiles:
     """Return columns that have the spool's chunks as a source."""
-    schema = pa.schema((name, column.dtype) for name, column in columns.items())
 
     def chunks() -> Iterator[FileChunk]:
         return zip(spool.files, map(list, _zip_chunks(*columns.values())), strict=True)
 
-    source = with_keys(schema, chunks, wanted)
-    return replace(source, notes=notes_on(columns), num_rows=sum(spool.sizes))
+    return replace(streamed_source(chunks, columns, wanted), num_rows=sum(spool.sizes))
 
 
-def notes_on(columns: dict[str, LazyColumn]) -> dict[str, str]:
-    """Return, by name, why each column that nearly has another type was left as text."""
-    return {
+def streamed_source(
+    chunks: Callable[[], Iterable[FileChunk]], columns: dict[str, LazyColumn], wanted: WantedColumns
+) -> OpenedFiles:
+    """Return chunks as a source, which takes its types and notes from the `columns`."""
+    schema = pa.schema((name, column.dtype) for name, column in columns.items())
+    notes = {
         name: f"column {name!r} was read as text because it has {column.outlier!r}; "
         "types= (--types) gives it another type"
         for name, column in columns.items()
         if column.outlier
     }
+    return replace(with_keys(schema, chunks, wanted), notes=notes)
 
 
 def spooled_column(spool: Spool, name: str, dtype: DType) -> LazyColumn:

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.dtypes import DType
+from turbine.formats.source import WrongGuessError
 from turbine.native import interop
 from turbine.native.files import shapes as native
 from turbine.native.files.shapes import BOOLEAN, DATE, FLOAT, GROUPED, INTEGER, TIMESTAMP, ZONED
@@ -69,6 +70,20 @@ def convert(text: pa.Array, shapes: int, missing: tuple[str, ...]) -> PlainChunk
         if (values := _parse(cells, dtype)) is not None:
             return PlainChunk(text, shapes, values)
     return PlainChunk(text, 0)
+
+
+def values_as(chunk: PlainChunk, dtype: DType) -> pa.Array:
+    """Return a chunk in the type that was guessed for its column, or raise if it may not fit."""
+    if not chunk.shapes & shape_for(dtype):
+        raise WrongGuessError
+    return widen(chunk.text if chunk.values is None else chunk.values, dtype)
+
+
+def widen(values: pa.Array, dtype: DType) -> pa.Array:
+    """Give a chunk's values the type of their column. Text stands for a chunk with no value."""
+    if values.type == dtypes.STR:
+        return pa.nulls(len(values), dtype)
+    return values if values.type == dtype else values.cast(dtype)
 
 
 def _parse(cells: pa.Array, dtype: DType) -> pa.Array | None:

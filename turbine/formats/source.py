@@ -12,7 +12,7 @@ from typing import Literal
 import pyarrow as pa
 
 from turbine.dtypes import DType
-from turbine.errors import suggest
+from turbine.errors import TurbineError, suggest
 from turbine.formats.files import FileError
 from turbine.planner.columns import References
 
@@ -35,6 +35,9 @@ class ReadOptions:
     infer_dates: bool = True  # whether JSON's text may become dates and timestamps
     times: frozenset[str] = frozenset()  # the columns that will be read as times, in lower case
     encoded: bool = False  # whether text that is stored as a dictionary may be returned as one
+    # Whether a reader of text may guess the types from the first rows, and stream the rest. Its
+    # batches raise `WrongGuessError` unless the whole file has those types.
+    may_guess: bool = False
 
     def __post_init__(self) -> None:
         try:
@@ -61,6 +64,10 @@ class ReadOptions:
         """Return the declared type of a column, preferring a name that matches in letter case."""
         matches = (dtype for name, dtype in self.types.items() if name.lower() == column.lower())
         return self.types.get(column, next(matches, None))
+
+
+class WrongGuessError(TurbineError):
+    """A later row may not have the types that were guessed from the first rows of a file."""
 
 
 def unknown_column_error(name: str, columns: Sequence[str]) -> FileError:
@@ -123,3 +130,4 @@ class OpenedFiles:
     # Splits the rows into about the given number of parts, each of which can be pickled.
     split: Callable[[int], Sequence[Reader]] | None = None
     num_rows: int | None = None  # None if only reading the batches would tell
+    is_guess: bool = False  # whether the schema is certain only once all the batches were read

@@ -30,6 +30,7 @@ class CsvColumn:
         if options.decimal == ",":
             self.shapes &= ~FLOAT
         self._start = pa.nulls(0, STR)
+        self._guessed: dtypes.DType | None = None
         self._is_cast = False  # whether each cell is cast to the declared type on its own
         self._chunks = self._converted_chunks = 0  # the second counts up to the last converted one
 
@@ -52,14 +53,23 @@ class CsvColumn:
             return inference.stays_text(self._start, MISSING)
         return self._is_cast or self._declared == STR
 
+    def guess(self, first: PlainChunk) -> bool:
+        """Guess the type from the first chunk, for `convert`. Return whether there is a guess."""
+        if self._declared is None and first.values is not None:
+            is_checked = self.name.lower() in self._options.times  # which takes the whole column
+            self._guessed = None if is_checked else self._type_for(first.shapes)
+        return self._guessed is not None
+
     def typed_start(self) -> LazyColumn:
-        """Return a settled column with none of its rows, or with the first if it is undeclared."""
-        if self._declared is None:
-            return self._inferred(inference.column_of(self._start))
-        return inference.column_of(pa.nulls(0, self._declared))
+        """Return a column of the type that `convert` gives, with any note on why that is text."""
+        if dtype := self._declared or self._guessed:
+            return inference.column_of(pa.nulls(0, dtype))
+        return self._inferred(inference.column_of(self._start))
 
     def convert(self, chunk: PlainChunk) -> pa.Array:
-        """Return a chunk of a settled column in its type, or raise if a cell does not fit."""
+        """Return a chunk in the settled or guessed type, or raise if a cell does not fit."""
+        if self._guessed:
+            return plain.values_as(chunk, self._guessed)
         if self._declared is None or self._declared == STR:
             return chunk.text
         if chunk.values is not None:
@@ -77,12 +87,15 @@ class CsvColumn:
         self._converted_chunks = self._chunks
         return chunk.values
 
+    def _type_for(self, shapes: int) -> dtypes.DType | None:
+        """Return the type that some shapes give, or None if the general route has to decide."""
+        dtype = plain.type_for(shapes)
+        may_group = self._has_decimal_commas and not self._options.decimal
+        return None if dtype == dtypes.F64 and may_group and shapes & GROUPED else dtype
+
     @property
     def _plain_type(self) -> dtypes.DType | None:
-        """The type that the shapes give, or None if the general route has to decide."""
-        dtype = plain.type_for(self.shapes) if self._converted_chunks else None
-        may_group = self._has_decimal_commas and not self._options.decimal
-        return None if dtype == dtypes.F64 and may_group and self.shapes & GROUPED else dtype
+        return self._type_for(self.shapes) if self._converted_chunks else None
 
     @property
     def stale_chunks(self) -> int:
@@ -96,13 +109,7 @@ class CsvColumn:
         stored = inference.spooled_column(spool, self.name, STR)
         if (dtype := self._plain_type) is None:
             return self._inferred(stored)
-
-        def widen(chunk: pa.Array) -> pa.Array:
-            if chunk.type == STR:  # it has only missing values
-                return pa.nulls(len(chunk), dtype)
-            return chunk if chunk.type == dtype else chunk.cast(dtype)
-
-        column = stored.map(widen)
+        column = stored.map(lambda chunk: plain.widen(chunk, dtype))
         inference.refuse_day_numbers(self.name, column, self._options)
         return column
 

@@ -13,6 +13,7 @@ import re2
 from turbine.formats.blocks import open_blocks
 from turbine.formats.csv.layout import CsvLayout
 from turbine.formats.files import File, FileError
+from turbine.native import interop
 from turbine.native.files.csv import CsvRows, find_rows
 
 # A piece is small enough to stay in the CPU's cache. But each column of it has a fixed cost, so it
@@ -54,7 +55,9 @@ def read_pieces(file: File, layout: CsvLayout, encoding: str, columns: int) -> I
 
 def _whole_rows(block: pa.Buffer, layout: CsvLayout) -> tuple[int, int, CsvRows | None]:
     """Return the size of the whole rows at the start of a block, their lines, and `regular`."""
-    rows = CsvRows(block.address, ord(layout.separator), len(layout.names))
+    marks = interop.allocate(len(block), 1)
+    rows = CsvRows(block.address, ord(layout.separator), len(layout.names), marks.address)
+    rows._owners = marks
     if not layout.is_padded and find_rows(rows, len(block)):
         return rows.size, rows.lines, rows
     known = block.to_pybytes().removesuffix(b"\r")  # a final CR may be the first half of a CRLF

@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.formats import plain
-from turbine.formats.combining import FileChunk, with_keys
+from turbine.formats.combining import FileChunk
 from turbine.formats.csv.cells import split_cells
 from turbine.formats.csv.columns import CsvColumn
 from turbine.formats.csv.layout import CsvLayout, find_layout
@@ -25,9 +25,9 @@ from turbine.formats.csv.pieces import CsvPiece, read_pieces
 from turbine.formats.files import File, FileError, wrapping_read_errors
 from turbine.formats.inference import (
     LazyColumn,
-    notes_on,
     spooled_column,
     spooled_source,
+    streamed_source,
     typed_cells,
 )
 from turbine.formats.plain import PlainChunk
@@ -65,8 +65,13 @@ def read_csv(files: Sequence[File], wanted: WantedColumns, options: ReadOptions)
         start = list(itertools.islice(chunks, 2))
         for chunk, column in itertools.product(start[:1], columns):
             column.look_at(chunk.columns[column.name])
-        if len(start) == 2 and all(column.is_settled for column in columns):
-            return _streamed(scanner, columns, wanted)
+        if len(start) == 2:
+            if all(column.is_settled for column in columns):
+                return _streamed(scanner, columns, wanted)
+            if options.may_guess and all(
+                each.guess(start[0].columns[each.name]) or each.is_settled for each in columns
+            ):
+                return replace(_streamed(scanner, columns, wanted), is_guess=True)
         return _spooled(scanner, itertools.chain(start, chunks), columns, wanted)
 
 
@@ -77,9 +82,7 @@ def _streamed(scanner: "_Scanner", columns: list[CsvColumn], wanted: WantedColum
         for chunk in scanner.chunks():
             yield chunk.file, [each.convert(chunk.columns[each.name]) for each in columns]
 
-    starts = {column.name: column.typed_start() for column in columns}
-    schema = pa.schema((name, start.dtype) for name, start in starts.items())
-    return replace(with_keys(schema, chunks, wanted), notes=notes_on(starts))
+    return streamed_source(chunks, {each.name: each.typed_start() for each in columns}, wanted)
 
 
 def _spooled(

@@ -12,21 +12,28 @@ from dataclasses import replace
 import pyarrow as pa
 
 from turbine.dtypes import BOOL, F64, NULL, STR, DType
-from turbine.formats.combining import FileChunk, with_keys
+from turbine.formats import plain
+from turbine.formats.combining import FileChunk
 from turbine.formats.files import File, FileError
 from turbine.formats.inference import (
     LazyColumn,
     column_of,
-    notes_on,
     spooled_column,
     spooled_source,
     stays_text,
+    streamed_source,
     typed_times,
 )
 from turbine.formats.json import documents, inference, parsing
 from turbine.formats.json.documents import JsonPiece
 from turbine.formats.json.file_reader import FileReader, JsonChunk
-from turbine.formats.source import OpenedFiles, ReadOptions, WantedColumns, unknown_column_error
+from turbine.formats.source import (
+    OpenedFiles,
+    ReadOptions,
+    WantedColumns,
+    WrongGuessError,
+    unknown_column_error,
+)
 from turbine.formats.spool import Spool
 from turbine.planner.columns import References
 from turbine.planner.explain import ExplainStage
@@ -43,8 +50,11 @@ def read_json(files: Sequence[File], wanted: WantedColumns, options: ReadOptions
         return reader.read_all(files, _pieces(files, options))
 
     start = list(itertools.islice(chunks := read(), 2))
-    if len(start) == 2 and (settled := _settled(start[1], reader, wanted, options)):
-        return _streamed(read, settled, wanted)
+    if len(start) == 2 and reader.has_all_names:
+        selected = wanted.select(list(reader.names)).values()
+        fields = [_StreamedField(name, start[1], reader, options) for name in selected]
+        if all(each.is_settled or (options.may_guess and each.guess()) for each in fields):
+            return _streamed(read, fields, wanted)
     spool = _spool_all(itertools.chain(start, chunks), read, reader)
     names = _found_or_declared_names(reader.names, options)
     # The reader has no type for a column that is selected only to count the rows. If the files are
@@ -61,36 +71,50 @@ def read_json(files: Sequence[File], wanted: WantedColumns, options: ReadOptions
     return spooled_source(spool, columns, wanted)
 
 
-def _settled(
-    last: JsonChunk, reader: FileReader, wanted: WantedColumns, options: ReadOptions
-) -> dict[str, LazyColumn] | None:
-    """Return the wanted columns of the last chunk read, if no later row can change their types.
+class _StreamedField:
+    """A field whose type is taken from one chunk, which is the last that the reader has read."""
 
-    A later value of another type is then an error, since the query names each of these fields.
-    """
-    if not reader.has_all_names:
-        return None
-    columns = {}
-    for name in wanted.select(list(reader.names)).values():
-        values = last.columns.get(name, pa.nulls(0))
+    def __init__(
+        self, name: str, chunk: JsonChunk, reader: FileReader, options: ReadOptions
+    ) -> None:
+        self.name, self._options = name, options
+        values = self._values = chunk.columns.get(name, pa.nulls(0))
         is_text = values.type == STR and (not options.infer_dates or stays_text(values, ()))
-        if name in reader.inferred.names and not (is_text or values.type in (BOOL, F64)):
-            return None
-        columns[name] = column_of(values)
-    return {name: typed_times(name, column, options=options) for name, column in columns.items()}
+        # A later value of another type is an error, since the query names the field.
+        self.is_settled = name not in reader.inferred.names or is_text or values.type in (BOOL, F64)
+        self._time_type: DType | None = None
+
+    def guess(self) -> bool:
+        """Guess that the whole field is like the chunk, and return whether that can be checked."""
+        if self._values.type == STR:
+            times = plain.convert(self._values, plain.TIMES, missing=()).values
+            self._time_type = None if times is None else times.type
+            return times is not None
+        has_json = any(True for _ in inference.mixed_fields(self._values.type))
+        return self._values.type != NULL and not has_json  # a warning goes with `json`
+
+    def typed_start(self) -> LazyColumn:
+        return typed_times(self.name, column_of(self._values), options=self._options)
+
+    def convert(self, chunk: JsonChunk) -> pa.Array:
+        values = chunk.columns.get(self.name, pa.nulls(chunk.rows))
+        if values.type != self._values.type:
+            raise WrongGuessError
+        if self._time_type:
+            return plain.values_as(plain.convert(values, plain.TIMES, missing=()), self._time_type)
+        return values
 
 
 def _streamed(
-    read: Callable[[], Iterator[JsonChunk]], settled: dict[str, LazyColumn], wanted: WantedColumns
+    read: Callable[[], Iterator[JsonChunk]], fields: list[_StreamedField], wanted: WantedColumns
 ) -> OpenedFiles:
     """Return a source that reads the files as its rows are asked for."""
-    schema = pa.schema((name, column.dtype) for name, column in settled.items())
 
     def chunks() -> Iterator[FileChunk]:
-        for chunk in read():
-            yield chunk.file, [chunk.columns.get(name, pa.nulls(chunk.rows)) for name in settled]
+        return ((chunk.file, [each.convert(chunk) for each in fields]) for chunk in read())
 
-    return replace(with_keys(schema, chunks, wanted), notes=notes_on(settled))
+    source = streamed_source(chunks, {each.name: each.typed_start() for each in fields}, wanted)
+    return replace(source, is_guess=not all(each.is_settled for each in fields))
 
 
 def _spool_all(

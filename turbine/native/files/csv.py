@@ -27,12 +27,14 @@ class CsvRows(Struct):
     data: Address
     separator: int
     width: int  # the number of cells that each row should have
-    # `find_rows` sets the next three fields.
+    marks: Address  # a bitmap of the bytes that end a cell
+    # `find_rows` fills that, and sets the next three fields.
     size: int = 0
     rows: int = 0
     lines: int = 0
     # An array of 32-bit offsets that `find_cells` fills: -1, and then the end of every cell.
     ends: Address = 0
+    _owners: object = None
 
 
 @inline
@@ -52,7 +54,7 @@ def _followers(marks: int, before: int) -> int:
 @routine
 def find_rows(csv: CsvRows, size: int) -> bool:
     """Find the whole rows in the first `size` bytes, and return whether the text is regular."""
-    data, separator = csv.data, csv.separator
+    data, separator, marks = csv.data, csv.separator, words_at(csv.marks)
     inside = closing = returns = end = rows = lines = whole_lines = 0
     edges = -1  # the bytes that may stand next to a quote, as the start of the block may
     for start in range(0, size, LINE):
@@ -60,8 +62,9 @@ def find_rows(csv: CsvRows, size: int) -> bool:
         quotes, feeds = simd.bytes_like(at, _QUOTE, 0), simd.bytes_like(at, _LF, 0)
         edges_before, closing_before, returns_before = edges, closing, returns
         returns = simd.bytes_like(at, _CR, 0)
-        edges = quotes | feeds | returns | simd.bytes_like(at, separator, 0)
-        inside = _inside_quotes(quotes, inside)
+        cell_ends = feeds | simd.bytes_like(at, separator, 0)
+        edges, inside = quotes | returns | cell_ends, _inside_quotes(quotes, inside)
+        marks[start >> 6] = cell_ends & ~inside
         closing = quotes & ~inside
         irregular = quotes & inside & ~_followers(edges, edges_before)
         irregular |= _followers(closing, closing_before) & ~edges
@@ -91,12 +94,9 @@ def find_cells(csv: CsvRows) -> bool:
     """Fill `csv.ends`, which needs 73 spare items. Decline if any row is ragged or blank."""
     data, size, separator, width = csv.data, csv.size, csv.separator, csv.width
     ends, expected = int32s_at(csv.ends), csv.rows * width
-    ends[0], count, inside = -1, 0, 0
+    ends[0], count, bitmap = -1, 0, words_at(csv.marks)
     for start in range(0, size, LINE):
-        at = data + start
-        inside = _inside_quotes(simd.bytes_like(at, _QUOTE, 0), inside)
-        marks = simd.bytes_like(at, separator, 0) | simd.bytes_like(at, _LF, 0)
-        marks &= ~inside & low_bits(size - start)
+        marks = bitmap[start >> 6] & low_bits(size - start)
         group, count = csv.ends + 4 * (count + 1), count + count_ones(marks)
         if unlikely(count > expected):
             return False
