@@ -5,7 +5,7 @@ import pickle
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO, TypeVar
 
@@ -28,6 +28,12 @@ class Chunk:
 
 
 C = TypeVar("C", bound=Chunk)
+
+
+def resuming(begun: Iterator[C], read: Callable[[], Iterator[C]]) -> Callable[[], Iterator[C]]:
+    """Return a function that gives a reading that has `begun`, and at later calls a new one."""
+    unused = [begun]
+    return lambda: unused.pop() if unused else read()
 
 
 class Spool:

@@ -63,6 +63,7 @@ def find_layout(text: TextIO, options: ReadOptions) -> CsvLayout | None:
         for row in table.rows
         if "," in "".join(row.names)
         for cell in row.names
+        if "," in cell
     )
     is_padded = (header.is_padded or header.is_padding_skipped) and table.separator != " "
     layout = CsvLayout(table.separator, [], skipped, is_padded, has_decimal_commas)

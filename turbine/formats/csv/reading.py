@@ -1,7 +1,8 @@
 """Reads CSV files.
 
 Every value counts toward its column's type, so the wanted columns are usually read to their end and
-kept in a spool. If the first rows already settle all the types, the files are streamed instead.
+kept in a spool. If the first rows settle all the types, or the caller lets them be guessed, the
+files are streamed instead.
 """
 
 import contextlib
@@ -10,7 +11,7 @@ import itertools
 import logging
 import math
 import re
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -33,7 +34,7 @@ from turbine.formats.inference import (
 from turbine.formats.plain import PlainChunk
 from turbine.formats.source import OpenedFiles, ReadOptions, WantedColumns, unknown_column_error
 from turbine.formats.spellings import MISSING
-from turbine.formats.spool import Chunk, Spool
+from turbine.formats.spool import Chunk, Spool, resuming
 from turbine.progress import SCANNING, count_rows
 from turbine.runtime.threads import map_ahead
 
@@ -61,28 +62,23 @@ def read_csv(files: Sequence[File], wanted: WantedColumns, options: ReadOptions)
     has_decimal_commas = any(layout.has_decimal_commas for layout in layouts.values())
     columns = [CsvColumn(name, options, has_decimal_commas) for name in names]
     scanner = _Scanner(files, layouts, options, {each.name: each.shapes for each in columns})
-    with contextlib.closing(scanner.chunks()) as chunks:
-        start = list(itertools.islice(chunks, 2))
-        for chunk, column in itertools.product(start[:1], columns):
-            column.look_at(chunk.columns[column.name])
-        if len(start) == 2:
-            if all(column.is_settled for column in columns):
-                return _streamed(scanner, columns, wanted)
-            if options.may_guess and all(
-                each.guess(start[0].columns[each.name]) or each.is_settled for each in columns
-            ):
-                return replace(_streamed(scanner, columns, wanted), is_guess=True)
-        return _spooled(scanner, itertools.chain(start, chunks), columns, wanted)
+    start = list(itertools.islice(rest := scanner.chunks(), 2))
+    chunks = itertools.chain(start, rest)
+    for chunk, column in itertools.product(start[:1], columns):
+        column.look_at(chunk.columns[column.name])
+    if len(start) < 2:
+        return _spooled(scanner, chunks, columns, wanted)
+    unsettled = [column for column in columns if not column.is_settled]
+    if not all(options.may_guess and each.guess(start[0].columns[each.name]) for each in unsettled):
+        return _spooled(scanner, chunks, columns, wanted)
+    read = resuming(chunks, scanner.chunks)
 
-
-def _streamed(scanner: "_Scanner", columns: list[CsvColumn], wanted: WantedColumns) -> OpenedFiles:
-    """Return a source that reads the files as its rows are asked for."""
-
-    def chunks() -> Iterator[FileChunk]:
-        for chunk in scanner.chunks():
+    def converted() -> Iterator[FileChunk]:
+        for chunk in read():
             yield chunk.file, [each.convert(chunk.columns[each.name]) for each in columns]
 
-    return streamed_source(chunks, {each.name: each.typed_start() for each in columns}, wanted)
+    source = streamed_source(converted, {each.name: each.typed_start() for each in columns}, wanted)
+    return replace(source, is_guess=bool(unsettled))
 
 
 def _spooled(
@@ -154,7 +150,7 @@ class _Scanner:
         self._files, self._layouts, self._options, self._shapes = files, layouts, options, shapes
         self._warn = functools.cache(_log.warning)  # a file may be read more than once
 
-    def chunks(self) -> Generator[_CsvChunk, None, None]:
+    def chunks(self) -> Iterator[_CsvChunk]:
         """Yield the rows, without any last row that is labelled as a total and holds the sums."""
         for _, chunks in itertools.groupby(self._all_chunks(), lambda chunk: chunk.file):
             held = None  # a chunk whose last row needs another look if it is the file's last

@@ -16,7 +16,7 @@ from turbine.formats.json.lines import split_lines
 
 _PIECE_BYTES = 2 << 20
 # The first pieces are small, because they are likely to take the slow route that widens the types.
-_FIRST_PIECE_BYTES = (1 << 13, 1 << 18)
+_FIRST_PIECE_BYTES = (1 << 11, 1 << 15, 1 << 19)
 _MAX_FIRST_LINE = 1 << 20  # in bytes; a longer line is not read just to detect the layout
 _FIRST_LINE = re.compile(rb"\s*+([^\n]*\n?)")
 _SEPARATORS = re.compile(r"[ \t\r\n,\ufeff]*")

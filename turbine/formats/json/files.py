@@ -1,6 +1,7 @@
 """Reads files of JSON objects, with one row for each object.
 
-As with CSV, the wanted fields are kept in a spool unless the first rows settle all their types.
+As with CSV, the wanted fields are kept in a spool unless the first rows settle all their types, or
+the caller lets those be guessed.
 """
 
 import difflib
@@ -34,10 +35,12 @@ from turbine.formats.source import (
     WrongGuessError,
     unknown_column_error,
 )
-from turbine.formats.spool import Spool
+from turbine.formats.spool import Spool, resuming
 from turbine.planner.columns import References
 from turbine.planner.explain import ExplainStage
 from turbine.progress import SCANNING, count_rows
+
+_START_CHUNKS = 3  # how many chunks are read before deciding whether the rest can be streamed
 
 _log = logging.getLogger("turbine")
 
@@ -49,13 +52,15 @@ def read_json(files: Sequence[File], wanted: WantedColumns, options: ReadOptions
     def read() -> Iterator[JsonChunk]:
         return reader.read_all(files, _pieces(files, options))
 
-    start = list(itertools.islice(chunks := read(), 2))
-    if len(start) == 2 and reader.has_all_names:
+    start = list(itertools.islice(rest := read(), _START_CHUNKS))
+    chunks = itertools.chain(start, rest)
+    if len(start) == _START_CHUNKS and reader.has_all_names:
         selected = wanted.select(list(reader.names)).values()
-        fields = [_StreamedField(name, start[1], reader, options) for name in selected]
+        fields = [_StreamedField(name, start[-1], reader, options) for name in selected]
         if all(each.is_settled or (options.may_guess and each.guess()) for each in fields):
-            return _streamed(read, fields, wanted)
-    spool = _spool_all(itertools.chain(start, chunks), read, reader)
+            is_current = all(each.has_type_in(chunk) for each in fields for chunk in start)
+            return _streamed(resuming(chunks, read) if is_current else read, fields, wanted)
+    spool = _spool_all(chunks, read, reader)
     names = _found_or_declared_names(reader.names, options)
     # The reader has no type for a column that is selected only to count the rows. If the files are
     # empty it has no types at all, so the declared ones are used.
@@ -96,10 +101,13 @@ class _StreamedField:
     def typed_start(self) -> LazyColumn:
         return typed_times(self.name, column_of(self._values), options=self._options)
 
+    def has_type_in(self, chunk: JsonChunk) -> bool:
+        return bool(chunk.columns.get(self.name, pa.nulls(0)).type == self._values.type)
+
     def convert(self, chunk: JsonChunk) -> pa.Array:
-        values = chunk.columns.get(self.name, pa.nulls(chunk.rows))
-        if values.type != self._values.type:
+        if not self.has_type_in(chunk):
             raise WrongGuessError
+        values = chunk.columns.get(self.name, pa.nulls(chunk.rows))
         if self._time_type:
             return plain.values_as(plain.convert(values, plain.TIMES, missing=()), self._time_type)
         return values
