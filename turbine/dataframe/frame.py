@@ -212,7 +212,7 @@ class DataFrame:
     def schema(self) -> pa.Schema:
         """The result's names and types.
 
-        To find them, a text file is read to its end, and a stream up to its first batch.
+        To find them, a text file may be read to its end, and a stream up to its first batch.
         """
         return self._plan.schemas[-1]
 
