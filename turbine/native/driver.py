@@ -29,7 +29,7 @@ from turbine.native.structs import Address, Words
 from turbine.native.text import buffers
 
 # A *slab* is the rows of one call of the kernel. A job is *staged* if its results go through a
-# scratch buffer, to be compacted or written past the CPU's cache. Its slabs then fit the L1 cache.
+# scratch buffer, to be compacted or written past the CPU's cache. Its slabs are then small.
 SLAB, STAGED_SLAB = 8192, 256
 
 buffer_size = inline(jobs.buffer_size)

@@ -6,6 +6,7 @@ into as many registers as the CPU needs.
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import TYPE_CHECKING
 
@@ -73,6 +74,27 @@ def bytes_like(code: Emitter, at: Value, byte: Value, ignored: Value) -> Value:
     """Mark the bytes that equal `byte` once the `ignored` bits are set in them."""
     line = code.or_(_bytes(code, at), _repeat_byte(code, ignored))
     return _mask(code, "==", line, _repeat_byte(code, byte))
+
+
+@intrinsic
+def bytes_as_packed(code: Emitter, packed: Value, ignored: Value, *addresses: Value) -> Value:
+    """Mark the places where each line has its own byte of a word, once `ignored` bits are set.
+
+    This makes one mask, where `bytes_like` on each line would make several, at a cost on NEON.
+    """
+    tests = []
+    for number, at in enumerate(addresses):
+        line = code.or_(_bytes(code, at), _repeat_byte(code, ignored))
+        wanted = _repeat_byte(code, code.lshr(packed, code.i64(8 * number)))
+        tests.append(code.icmp_unsigned("==", line, wanted))
+    return lanes_as_bits(code, functools.reduce(code.and_, tests))
+
+
+@intrinsic
+def bytes_not_ascii(code: Emitter, *addresses: Value) -> Value:
+    """Mark the places where any of some lines has a byte outside ASCII."""
+    union = functools.reduce(code.or_, [_bytes(code, at) for at in addresses])
+    return _mask(code, ">=", union, _repeat_byte(code, 0x80))
 
 
 def _look_up(code: Emitter, table: Value, keys: Value) -> Value:

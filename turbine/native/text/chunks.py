@@ -23,7 +23,9 @@ class Spans(Struct):
     declined: int = 0  # the rows that a routine leaves to the general route
     # Whether a whole line can be read from anywhere in any span, which spares a test for each row.
     is_padded: bool = False
-    is_one_run: bool = False  # whether each row is known to start where the one before it ends
+    # Whether each row is known to start where the one before it ends. Code that fills `Spans` of
+    # its own on the stack must set this, as `read_text` and `copy_spans` do.
+    is_one_run: bool = False
     _owners: object = None
 
 

@@ -80,10 +80,9 @@ def probe_line(prefilter: Prefilter, is_single: bool, line: Address) -> int:
     """
     probes, ignored = prefilter.probes, prefilter.ignored
     first, second, third = line + prefilter.first, line + prefilter.second, line + prefilter.third
-    if not is_single:
-        return simd.bytes_as_keyed(probes, ignored, first, second, third)
-    found = simd.bytes_like(first, probes, ignored) & simd.bytes_like(second, probes >> 8, ignored)
-    return found & simd.bytes_like(third, probes >> 16, ignored)
+    if is_single:
+        return simd.bytes_as_packed(probes, ignored, first, second, third)
+    return simd.bytes_as_keyed(probes, ignored, first, second, third)
 
 
 @inline

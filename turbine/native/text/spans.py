@@ -181,7 +181,7 @@ def count_bytes(start: Address, end: Address, low: int, count: int) -> int:
 @inline
 def is_ascii_range(start: Address, end: Address) -> bool:
     while start + 2 * LINE < end:
-        if simd.bytes_from(start, 128, 128) | simd.bytes_from(start + LINE, 128, 128):
+        if simd.bytes_not_ascii(start, start + LINE):
             return False
         start += 2 * LINE
     return count_bytes(start, end, 128, 128) == 0
