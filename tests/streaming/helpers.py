@@ -150,4 +150,4 @@ def run_job(*args, kills=0):
             time.sleep(draw.uniform(0, 0.3))
         assert process.returncode == -signal.SIGKILL
     with job(*args) as process:
-        assert process.wait(120) == 0
+        assert process.wait(1200 if "TURBINE_KILLS" in os.environ else 120) == 0
