@@ -160,6 +160,14 @@ def test_output_keys_are_partitioned_as_java_does(job, key, spelt):
     assert found == {key: (murmur2(key) & 0x7FFFFFFF) % 7 for key in keys}
 
 
+@needs_real_kafka
+def test_an_output_topic_is_created_if_the_broker_allows_that(job):
+    job.broker.create_topic(job.source)
+    job.send({"x": 1})
+    job.run(copy_x)
+    assert job.xs() == [1]
+
+
 def test_a_full_producer_queue_only_slows_the_consumer(job):
     job.create()
     job.send(*({"x": x} for x in range(2000)))

@@ -123,8 +123,7 @@ class KafkaSource:
         self._feed.fill(batch_size, _TURN_SECONDS)
         while self._feed.errors:
             self._handle(self._feed.errors.pop(0))
-        if self._buffers:
-            yield from self._take_batches(batch_size)
+        yield from self._take_batches(batch_size)
         for partition in self._resets.keys() - self._buffers.keys():
             self._go_past_gap(partition)
 

@@ -100,7 +100,6 @@ class LibraryProducer(LibraryClient):
             self._library.for_routines,
             self._handle,
             state.address,
-            time.time_ns() // 10**6,
             interop.describe(messages.values),
             messages.is_null_a_key,
         )

@@ -37,11 +37,10 @@ class OutgoingColumns(Struct):
     functions: LibraryFunctions
     client: Address
     topic: Address  # of a `TopicState`
-    now: int  # the timestamp of messages that have none of their own
     values: TextColumn
     is_null_a_key: bool  # whether all the messages with a null key go to partition 0
     keys: TextColumn = embedded()
-    times: Address = 0  # a timestamp for each message, or 0 where it has none
+    times: Address = 0  # a timestamp for each message, where 0 means the present
     header_offsets: Address = 0  # the 32-bit offsets of a map array
     header_names: TextColumn = embedded()
     header_values: TextColumn = embedded()
@@ -155,7 +154,7 @@ def _produce_one(columns: OutgoingColumns, row: int, name: Address, label: Addre
     _set_argument(arguments, 2, _VALUE, value, size)
     _set_argument(arguments, 3, _KEY, key, key_size)
     _set_argument(arguments, 4, _FLAGS, _COPY, 0)
-    _set_argument(arguments, 5, _TIMESTAMP, time if time else columns.now, 0)
+    _set_argument(arguments, 5, _TIMESTAMP, time, 0)
     _set_argument(arguments, 6, _HEADERS, headers, 0)
     error = call_function(functions.produceva, columns.client, arguments, _ARGUMENTS)
     if error:
