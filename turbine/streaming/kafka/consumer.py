@@ -4,7 +4,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 
 from turbine.dtypes import DType
 from turbine.errors import TurbineError
@@ -28,7 +28,6 @@ from turbine.streaming.transport import EndOffsets, TopicSource
 from turbine.windowing.stored import IncompatibleStateError
 
 _log = logging.getLogger("turbine")
-_FILES_AT_A_TIME = 32  # how many tasks' checkpoints are written in parallel
 
 
 class KafkaConsumer(Consumer):
@@ -71,7 +70,6 @@ class KafkaConsumer(Consumer):
         self._types: DType | None = None  # the latest inferred types, for new tasks to start from
         self._asked_at = 0.0  # when the group was last sent a request
         self._sizer = BatchSizer(subscription, transport.clients.config)
-        self._writers = cleanup.enter_context(ThreadPoolExecutor(_FILES_AT_A_TIME, "turbine-state"))
         partitions = transport.find_partitions(subscription.topic)
         self._initial_partitions = len(partitions)
         # The partitions whose commits have not yet been checked to belong to this app.
@@ -336,8 +334,9 @@ class KafkaConsumer(Consumer):
         return {}
 
     def _write_checkpoint(self, undelivered: dict[str, Undelivered], *, is_last: bool) -> bool:
+        writers = self._transport.checkpoint_writers
         writes = [
-            self._writers.submit(task.write, task.encode(is_last=is_last), self._initial_partitions)
+            writers.submit(task.write, task.encode(is_last=is_last), self._initial_partitions)
             for task in self._saving
         ]
         wait(writes)

@@ -28,9 +28,11 @@ from turbine.streaming.kafka.output import CheckedProducer, KafkaSink
 from turbine.streaming.transport import EndOffsets, Offsets
 from turbine.windowing.times import wall_clock
 
+_FILES_AT_A_TIME = 32  # how many tasks' checkpoints are written in parallel
+
 
 class KafkaTransport:
-    """An app's connection to a cluster: the clients that its subscriptions share."""
+    """An app's connection to a cluster: the clients and threads that its subscriptions share."""
 
     name = "kafka"
 
@@ -40,6 +42,7 @@ class KafkaTransport:
         self._admin = self.clients.make(AdminClient, {}, {"allow.auto.create.topics": False})
         self.fetchers = FetcherPool(self.clients)
         self.executor = ThreadPoolExecutor(1, "turbine-kafka")
+        self.checkpoint_writers = ThreadPoolExecutor(_FILES_AT_A_TIME, "turbine-state")
         self._writer: CheckedProducer | None = None  # all the app's sinks share one producer
         self._sends_when_idle = not config.keys() & {"linger.ms", "queue.buffering.max.ms"}
         self._has_ids = False  # whether a controller has been seen, which `find_id` needs
@@ -134,6 +137,7 @@ class KafkaTransport:
 
     def close(self) -> None:
         self.executor.shutdown(wait=False, cancel_futures=True)
+        self.checkpoint_writers.shutdown()
         self.fetchers.close()
         if self._writer:
             self._writer.close()
