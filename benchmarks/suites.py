@@ -29,6 +29,7 @@ SUITES = [
     Suite("udfs", "Your own functions"),
     Suite("table_functions", "Table functions and SQL"),
     Suite("files", "Files"),
+    Suite("codecs", "Codecs"),
     Suite("windows", "Windows"),
     Suite("json", "JSON"),
     Suite("consumers", "Consumers"),

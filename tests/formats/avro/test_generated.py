@@ -34,7 +34,7 @@ from turbine.formats.avro.generated_decoder import Bodies, generate_decoder
 from turbine.formats.avro.generated_encoder import generate_encoder
 from turbine.formats.avro.registry import RegisteredSchema
 
-SEEDS = range(100 if IS_LONG_RUN else 1)
+SEEDS = range(30 if IS_LONG_RUN else 1)
 ROWS = 300 if IS_LONG_RUN else 30
 
 

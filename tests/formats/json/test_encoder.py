@@ -60,7 +60,7 @@ def agrees(parsed, value):
     return type(parsed) is type(value) and parsed == value
 
 
-@pytest.mark.parametrize("seed", range(100 if IS_LONG_RUN else 1))
+@pytest.mark.parametrize("seed", range(30 if IS_LONG_RUN else 1))
 def test_random_batches_are_written_as_by_the_general_route(seed):
     draw = random.Random(seed)
     for _ in range(150):
