@@ -25,6 +25,7 @@ fuzz: $(VENV)/.dev prebuilt
 	$(BIN)/python -m tests.fuzz $(ARGS)
 	$(BIN)/python -m tests.fuzz.json_decoding
 	TURBINE_LONG_RUN=1 $(BIN)/pytest -q tests/runtime/test_leaks.py tests/fuzz/test_parsers.py tests/functions/test_patterns.py \
+		tests/formats/json/test_encoder.py tests/formats/avro/test_generated.py \
 		tests/functions/matchers tests/test_examples.py::test_many_rules_match_what_they_do_in_duckdb
 
 # The JSON decoder under libFuzzer, guided by the coverage of its machine code.

@@ -33,7 +33,7 @@ class AvroDecoder:
         columns, kept, rejected = self._decoder.decode(values, ids)
         self.types = self._decoder.types
         left_out = len(values) - len(kept)
-        batch = with_metadata(columns, messages, kept.tolist() if left_out else None)
+        batch = with_metadata(columns, messages, kept if left_out else None)
         return DecodedBatch(batch, rejected, left_out - len(rejected))
 
 

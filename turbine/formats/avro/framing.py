@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from turbine.arrow import arrays
 from turbine.formats.avro.generated_decoder import Bodies
 from turbine.formats.avro.registry import PREFIX, SchemaId
+from turbine.native.codecs.avro_decoder import share_a_prefix
+from turbine.native.switchover import Switchover
 
 ID_HEADER = "__value_schema_id"  # the Kafka header that may hold the id, in place of a prefix
 
@@ -17,6 +19,7 @@ _BAD_PREFIX = "not an Avro record: it does not start with a zero and a schema's 
 _BAD_HEADER = f"not an Avro record: its header {ID_HEADER} holds no schema's id"
 # A message's *code* is its numeric id, one of these, or a lower number that stands for a GUID.
 _TOMBSTONE, _HAS_BAD_PREFIX, _HAS_BAD_HEADER, _FIRST_GUID = -1, -2, -3, -4
+_SWITCHOVER = Switchover(share_a_prefix, threshold=1_000_000)  # messages
 
 
 def bodies_by_id(
@@ -31,15 +34,18 @@ def bodies_by_id(
     data = messages.buffers()[2] or pa.allocate_buffer(0)
     offsets = arrays.offsets(messages).astype(np.int64, copy=False)
     starts, ends = offsets[:-1] + PREFIX.size, offsets[1:]
+    everything, groups = Bodies(data, starts, ends, np.arange(len(messages))), {}
+    has_headers = headers is not None and headers.null_count < len(headers)
+    if not (has_headers or messages.null_count) and (shared := _shared_id(data, offsets)) >= 0:
+        return {shared: everything}
     codes = _codes_in_prefixes(data, offsets)
     guids: list[uuid.UUID] = []
-    if headers is not None and headers.null_count < len(headers):
+    if headers is not None and has_headers:
         has_header = arrays.is_valid(headers)
         codes[has_header] = _codes_in_headers(headers.drop_null(), guids)
         starts[has_header] -= PREFIX.size
     if messages.null_count:
         codes[~arrays.is_valid(messages)] = _TOMBSTONE
-    everything, groups = Bodies(data, starts, ends, np.arange(len(messages))), {}
     for code, chosen in _group(codes):
         bodies = everything.select(chosen)
         if code in (_HAS_BAD_PREFIX, _HAS_BAD_HEADER):
@@ -48,6 +54,15 @@ def bodies_by_id(
         elif code != _TOMBSTONE:
             groups[code if code >= 0 else guids[_FIRST_GUID - code]] = bodies
     return groups
+
+
+def _shared_id(data: pa.Buffer, offsets: NDArray[np.int64]) -> int:
+    """Return the id that every message starts with, as they usually do, or a negative number."""
+    count = len(offsets) - 1
+    if _SWITCHOVER.should_run(count) and share_a_prefix(data.address, offsets.ctypes.data, count):
+        mark, number = PREFIX.unpack_from(data, offsets[0])
+        return int(number) if mark == 0 else -1
+    return -1
 
 
 def _group(codes: NDArray[np.int64]) -> list[tuple[int, slice | NDArray[np.int64]]]:

@@ -190,6 +190,20 @@ def _read_message(step: DecodeStep, row: int, at: Address, end: Address) -> bool
 
 
 @routine
+def share_a_prefix(data: Address, offsets: Address, count: int) -> bool:
+    """Return whether some messages, which have 64-bit offsets, all start with the same 5 bytes."""
+    bounds = words_at(offsets)
+    first = data + bounds[0]
+    for index in range(count):
+        start = data + bounds[index]
+        if bounds[index + 1] - bounds[index] < 5 or byte_at(start) != byte_at(first):
+            return False
+        if int32s_at(start + 1)[0] != int32s_at(first + 1)[0]:
+            return False
+    return True
+
+
+@routine
 def decode_messages(
     first_step: DecodeStep,
     root: ColumnBuilder,

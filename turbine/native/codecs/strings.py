@@ -73,14 +73,15 @@ def is_utf8(start: Address, end: Address) -> bool:
 @inline
 def copy_utf8(target: Address, start: Address, size: int, readable_end: Address) -> bool:
     """Copy text, and return whether it is valid UTF-8. It may write up to a block too much."""
-    if start + size + BLOCK > readable_end:
+    if size >= BLOCK:
+        marked = copy_marking_non_ascii(target + size - BLOCK, start + size - BLOCK)
+        for done in range(0, size - BLOCK, BLOCK):
+            marked |= copy_marking_non_ascii(target + done, start + done)
+    elif start + BLOCK <= readable_end:
+        marked = copy_marking_non_ascii(target, start) & ~(-1 << size)
+    else:
         memory.copy(target, start, size)
-        return is_utf8(start, start + size)
-    done, marked = 0, 0
-    while size - done > BLOCK:
-        marked |= copy_marking_non_ascii(target + done, start + done)
-        done += BLOCK
-    marked |= copy_marking_non_ascii(target + done, start + done) & ~(-1 << (size - done))
+        marked = 1
     return marked == 0 or is_utf8(start, start + size) != 0
 
 
