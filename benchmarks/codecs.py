@@ -36,12 +36,14 @@ Turbine and fastavro take or give one message for each row, and fastavro's rows 
 has no codec for messages, so it takes or gives one uncompressed Avro file in memory.
 """
 
-_WORDS = np.array("the quick brown fox jumps over a lazy dog while seven wizards box".split())
-_ODD_WORDS = np.array([*_WORDS, '"quoted"', "C:\\temp", "line\n", "café", "東京", "🙂"])
+_WORDS = ["the", "quick", "brown", "fox", "jumps", "over", "a", "lazy", "dog", "while", "wizards"]
+_ODD_WORDS = [*_WORDS, '"quoted"', "C:\\temp", "line\n", "café", "東京", "🙂"]
 _PREFIX_BYTES = 5  # a zero, and the schema's id in the registry
 
 
-def _sentences(draw: np.random.Generator, rows: int, most: int, words: Any = _WORDS) -> pa.Array:
+def _sentences(
+    draw: np.random.Generator, rows: int, most: int, words: list[str] = _WORDS
+) -> pa.Array:
     pool = [" ".join(draw.choice(words, draw.integers(most // 2, most + 1))) for _ in range(500)]
     return pa.array(pool).take(draw.integers(0, len(pool), rows))
 

@@ -12,11 +12,15 @@ class Switchover:
     """
 
     def __init__(self, routine: Routine[..., Any], threshold: int) -> None:
-        self._routine, self._work_left = routine, threshold
+        self._routine, self._threshold = routine, threshold
+        self._work = self._next_look = 0
 
     def should_run(self, work: int) -> bool:
         """Count some work, and return whether the routine should do it."""
-        self._work_left -= work
-        if self._work_left > 0 and self._routine.is_ready:
-            self._work_left = 0
-        return self._work_left <= 0
+        self._work += work
+        # Looking for the code on disk is slow, so it is repeated only when the work has doubled.
+        if self._next_look <= self._work < self._threshold:
+            self._next_look = 2 * self._work + 1
+            if self._routine.is_ready:
+                self._threshold = 0
+        return self._work >= self._threshold

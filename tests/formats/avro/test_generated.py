@@ -258,6 +258,17 @@ def test_arrays_and_maps_of_nulls_keep_their_items(is_native):
         assert avro.Encoder(versions, "s")(batch).to_pylist() == [message]
 
 
+@pytest.mark.parametrize(
+    "odd", [b"", b"\0\0\0\0", b"\1\0\0\0\1\2", b"\0\1\0\0\1\2", b"\0\0\0\0\2\2", b"\0\xff" * 3]
+)
+def test_one_message_with_another_prefix_is_noticed(odd):
+    versions, usual = Versions(record(x="int")), prefix(1) + b"\2"
+    for messages in ([odd], [odd, usual], [usual, usual, odd]):
+        decoded = decode(versions, messages, None, is_native=True)
+        assert decoded.kept.tolist() == [n for n, each in enumerate(messages) if each == usual]
+        assert list(decoded.rejected) == ([messages.index(odd)] if odd else [])
+
+
 def test_a_repeated_key_has_its_last_value():
     body = varint(3) + b"".join(sized(k) + varint(n) for n, k in enumerate([b"a", b"b", b"a"]))
     versions = Versions(record(x={"type": "map", "values": "int"}))

@@ -78,7 +78,9 @@ class Decoder:
         `id_headers` has each message's header `framing.ID_HEADER`, or null.
         """
         rejected: dict[int, str] = {}
-        groups = self._by_writer(framing.bodies_by_id(messages, id_headers, rejected), rejected)
+        is_native = _SWITCHOVER.should_run(0)
+        by_id = framing.bodies_by_id(messages, id_headers, rejected, is_native=is_native)
+        groups = self._by_writer(by_id, rejected)
         self._note_writers(groups)
         readers = {writer: self._reader_for(writer) for writer in groups}
         for writer, reader in readers.items():

@@ -10,7 +10,6 @@ from turbine.arrow import arrays
 from turbine.formats.avro.generated_decoder import Bodies
 from turbine.formats.avro.registry import PREFIX, SchemaId
 from turbine.native.codecs.avro_decoder import share_a_prefix
-from turbine.native.switchover import Switchover
 
 ID_HEADER = "__value_schema_id"  # the Kafka header that may hold the id, in place of a prefix
 
@@ -19,15 +18,14 @@ _BAD_PREFIX = "not an Avro record: it does not start with a zero and a schema's 
 _BAD_HEADER = f"not an Avro record: its header {ID_HEADER} holds no schema's id"
 # A message's *code* is its numeric id, one of these, or a lower number that stands for a GUID.
 _TOMBSTONE, _HAS_BAD_PREFIX, _HAS_BAD_HEADER, _FIRST_GUID = -1, -2, -3, -4
-_SWITCHOVER = Switchover(share_a_prefix, threshold=1_000_000)  # messages
 
 
 def bodies_by_id(
-    messages: pa.Array, headers: pa.Array | None, rejected: dict[int, str]
+    messages: pa.Array, headers: pa.Array | None, rejected: dict[int, str], *, is_native: bool
 ) -> dict[SchemaId, Bodies]:
     """Group records by schema id, in the order that the ids first occur, and reject the others.
 
-    `headers` has each message's `ID_HEADER`, or null.
+    `headers` has each message's `ID_HEADER`, or null. `is_native` allows a routine to be used.
     """
     if not len(messages):
         return {}
@@ -36,7 +34,8 @@ def bodies_by_id(
     starts, ends = offsets[:-1] + PREFIX.size, offsets[1:]
     everything, groups = Bodies(data, starts, ends, np.arange(len(messages))), {}
     has_headers = headers is not None and headers.null_count < len(headers)
-    if not (has_headers or messages.null_count) and (shared := _shared_id(data, offsets)) >= 0:
+    is_regular = not (has_headers or messages.null_count)
+    if is_native and is_regular and (shared := _shared_id(data, offsets)) >= 0:
         return {shared: everything}
     codes = _codes_in_prefixes(data, offsets)
     guids: list[uuid.UUID] = []
@@ -58,8 +57,7 @@ def bodies_by_id(
 
 def _shared_id(data: pa.Buffer, offsets: NDArray[np.int64]) -> int:
     """Return the id that every message starts with, as they usually do, or a negative number."""
-    count = len(offsets) - 1
-    if _SWITCHOVER.should_run(count) and share_a_prefix(data.address, offsets.ctypes.data, count):
+    if share_a_prefix(data.address, offsets.ctypes.data, len(offsets) - 1):
         mark, number = PREFIX.unpack_from(data, offsets[0])
         return int(number) if mark == 0 else -1
     return -1
