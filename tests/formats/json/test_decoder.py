@@ -11,14 +11,16 @@ from tests.fuzz.json_documents import RARE
 from turbine.cli import main
 from turbine.formats.json import decoder, generated, reader
 from turbine.formats.json.reader import JsonReader
+from turbine.native.json.documents import decode_documents
 from turbine.native.routines import Routine
+from turbine.native.switchover import Switchover
 
 FLAT = pa.struct({"s": pa.string(), "n": pa.int64()})
 
 
 @pytest.fixture(autouse=True)
 def always_native(monkeypatch):
-    monkeypatch.setattr(reader, "_BYTES_BEFORE_COMPILING", 0)
+    monkeypatch.setattr(reader, "_SWITCHOVER", Switchover(decode_documents, threshold=0))
 
 
 def as_rows(rows):
@@ -74,7 +76,7 @@ def test_endless_nesting_is_refused(others, opening):
 
 
 def test_a_few_documents_and_new_types_compile_nothing(monkeypatch):
-    monkeypatch.undo()
+    monkeypatch.setattr(reader, "_SWITCHOVER", Switchover(decode_documents, threshold=1000))
     monkeypatch.setattr(Routine, "is_ready", False)
     monkeypatch.setattr(Routine, "__call__", None)
     inferring = JsonReader(others="infer")
@@ -96,6 +98,13 @@ def test_a_schema_that_lasts_gets_a_decoder_whose_source_has_no_keys(monkeypatch
         assert as_rows(inferring.read([json.dumps(row)] * 5)) == [row] * 5
     (source,) = sources
     assert "read_text" in source and "secret" not in source and "SystemExit" not in source
+
+
+@pytest.mark.parametrize("late", [{"n": 0.5}, {"n": -1, "s": "a"}, {"n": 2**63}])
+def test_one_late_document_widens_a_large_batch(late):
+    rows = [{"n": n} for n in range(3000)] + [late]
+    found = as_rows(JsonReader(others="infer").read(list(map(json.dumps, rows))))
+    assert found == [dict.fromkeys(late) | row for row in rows]
 
 
 def test_the_source_does_not_grow_with_the_schema():

@@ -61,11 +61,6 @@ class NativeDecoder:
         self._bytes_decoded = 0
         self._generated: GeneratedDecoder | None = None
 
-    @staticmethod
-    def is_ready() -> bool:
-        """Return whether a decoder can run without waiting for a compiler."""
-        return native.decode_documents.is_ready
-
     def _new_field(self) -> DecodedField:
         self.table.count += 1
         field: DecodedField = self._fields[self.table.count - 1]
@@ -116,7 +111,8 @@ class NativeDecoder:
             for column, value in self._defaults:
                 values.fill_missing(column, rows, value)
             columns, failed = self._builder.finish()
-        self._consider_generating(size)
+        if rows and self._generated is None:
+            self._consider_generating(size)
         if rows == count and not failed:
             return DecodedDocuments(columns, range(count), _NONE)
         accepted = np.flatnonzero(outcomes == DECODED)
@@ -131,9 +127,9 @@ class NativeDecoder:
     def _consider_generating(self, size: int) -> None:
         """Switch to a generated decoder, once that is cheap or enough bytes have passed."""
         before, self._bytes_decoded = self._bytes_decoded, self._bytes_decoded + size
-        if self._generated is None and before < _BYTES_BEFORE_COMPILING <= self._bytes_decoded:
-            self.generate()
-        elif before < _BYTES_BEFORE_LOADING <= self._bytes_decoded or cache.WARMING in os.environ:
+        if self._bytes_decoded >= _BYTES_BEFORE_COMPILING or cache.WARMING in os.environ:
+            self.generate().load()
+        elif before < _BYTES_BEFORE_LOADING <= self._bytes_decoded:
             generated = GeneratedDecoder(self.table)
             if generated.routine.is_ready:
                 self._generated = generated

@@ -10,6 +10,7 @@ import ctypes
 from turbine.native.json import documents, fields
 from turbine.native.json.documents import DecodingJob
 from turbine.native.json.fields import NEVER_MATCHES, DecodedField, FieldTable, Prediction
+from turbine.native.linker import MachineCode
 from turbine.native.routines import GeneratedRoutine
 from turbine.planner.explain import ExplainStage
 
@@ -57,6 +58,10 @@ class GeneratedDecoder:
 
     def __call__(self, job: DecodingJob, table: FieldTable) -> None:
         self.routine(job, table, ctypes.addressof(self._keys))
+
+    def load(self) -> MachineCode:
+        """Compile or load the code now, and not at the first call."""
+        return self.routine.code
 
     def explain(self, stage: ExplainStage) -> str:
         """Return the source, the LLVM IR or the assembly, under a heading."""

@@ -21,6 +21,8 @@ from turbine.formats.json.decoder import DecodedDocuments, NativeDecoder, take_r
 from turbine.formats.json.nested import RecordConverter, converters_for
 from turbine.formats.json.parsing import Document, MalformedError
 from turbine.formats.json.scalars import MismatchError
+from turbine.native.json.documents import decode_documents
+from turbine.native.switchover import Switchover
 
 Errors: TypeAlias = dict[int, MalformedError | MismatchError]
 Positions: TypeAlias = Sequence[int] | NDArray[np.int64]
@@ -30,8 +32,8 @@ NO_FIELDS = pa.struct([])
 _PIECE_DOCUMENTS = 1000  # few enough that their Python objects stay in the CPU's cache
 _SAMPLE_DOCUMENTS = 1000
 # An installed package has the native decoder's routines ready. Without that, as in a checkout, they
-# are compiled once a reader has read this many bytes.
-_BYTES_BEFORE_COMPILING = 1 << 24
+# are compiled once this many bytes have been read.
+_SWITCHOVER = Switchover(decode_documents, threshold=1 << 24)
 _DECODE_ERRORS = (ValueError, RecursionError, ArithmeticError)  # the last is for a long exponent
 
 
@@ -65,7 +67,6 @@ class JsonReader:
         self._declared = converters_for(declared, is_declared=True)
         self._others, self._ignored, self._defaults = others, ignored, defaults
         self._max_fields, self._used = max_fields, used
-        self._bytes_read = 0
         self._set_inferred(inferred)
 
     def _set_inferred(self, inferred: DType) -> None:
@@ -93,7 +94,6 @@ class JsonReader:
         `lines.split_lines` makes one from a buffer of JSON Lines.
         """
         documents, before = _as_array(documents), self.inferred
-        self._bytes_read += arrays.byte_count(documents)
         decoded = self._decode(documents)
         if self._others != "infer" and not before.num_fields:
             return self._with_declined(documents, decoded)
@@ -115,7 +115,7 @@ class JsonReader:
 
     def _decode(self, documents: pa.Array) -> DecodedDocuments | None:
         """Run the native decoder, or return None if waiting for the compiler would not pay."""
-        if self._native or self._bytes_read >= _BYTES_BEFORE_COMPILING or NativeDecoder.is_ready():
+        if _SWITCHOVER.should_run(arrays.byte_count(documents)):
             return self.native.decode(documents)
         return None
 

@@ -12,6 +12,7 @@ import contextlib
 import decimal
 import re
 from collections.abc import Callable
+from types import GenericAlias
 from typing import Annotated, Any
 
 import msgspec
@@ -99,9 +100,17 @@ class Converter:
         """Convert a column of JSON texts, with null for each value that does not fit."""
         return self._convert_texts([text or b"null" for text in texts.to_pylist()])
 
+    def _convert_all(self, texts: list[bytes]) -> list[Any]:
+        """Return what `convert` gives for each text, from one call of msgspec if possible."""
+        if self.is_direct:
+            with contextlib.suppress(ValueError, ArithmeticError):
+                array, annotation = b"[%b]" % b",".join(texts), GenericAlias(list, self.nullable)
+                return list(msgspec.json.decode(array, type=annotation))
+        return list(map(self.convert, texts))
+
     def _convert_texts(self, texts: list[bytes]) -> pa.Array:
         try:
-            return self.to_array(list(map(self.convert, texts)))
+            return self.to_array(self._convert_all(texts))
         except MismatchError:
             if len(texts) == 1:
                 return self.to_array([None])
