@@ -14,6 +14,7 @@ from turbine.native.files.ascii import is_ascii
 
 _PADDING = bytes(64)  # routines read whole vectors, and so past the end of a block
 _MAX_BLOCK_BYTES = 2**31 - 128  # offsets into a block have 32 bits
+_MAX_THREADS = 8  # more would only take memory, as one thread has to read the blocks for them all
 _LINE_BREAK = re.compile(rb"\r\n?|\n")
 
 
@@ -80,6 +81,11 @@ def open_blocks(file: File, encoding: str, size: int) -> Iterator[BlockReader]:
             yield reader
         except UnicodeError:
             raise wrong_encoding_error(encoding) from None
+
+
+def reading_threads() -> int:
+    """Return how many threads may work on blocks at once."""
+    return min(int(pa.cpu_count()), _MAX_THREADS)
 
 
 def view_of(block: pa.Buffer) -> memoryview:

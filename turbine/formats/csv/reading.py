@@ -18,6 +18,7 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.formats import plain
+from turbine.formats.blocks import reading_threads
 from turbine.formats.combining import FileChunk
 from turbine.formats.csv.cells import split_cells
 from turbine.formats.csv.columns import CsvColumn
@@ -165,7 +166,7 @@ class _Scanner:
                 yield last
 
     def _all_chunks(self) -> Iterator[_CsvChunk]:
-        chunks = map_ahead(self._split, self._pieces(), pa.cpu_count())
+        chunks = map_ahead(self._split, self._pieces(), reading_threads())
         return (chunk for chunk in chunks if chunk.rows)
 
     def _pieces(self) -> Iterator[tuple[int, dict[str, int], CsvPiece]]:

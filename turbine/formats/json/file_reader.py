@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from turbine.arrow import arrays
 from turbine.dtypes import NULL, DType
-from turbine.formats.blocks import check_utf8
+from turbine.formats.blocks import check_utf8, reading_threads
 from turbine.formats.files import File, FileError, wrapping_read_errors
 from turbine.formats.json import inference, parsing
 from turbine.formats.json.documents import JsonPiece
@@ -112,7 +112,7 @@ class FileReader:
                 rows, wider = fields.read(piece.documents)
             return file, piece, fields, rows if wider is fields and not rows.errors else None
 
-        for file, piece, fields, rows in map_ahead(attempt, pieces, pa.cpu_count()):
+        for file, piece, fields, rows in map_ahead(attempt, pieces, reading_threads()):
             if rows is None or fields is not self._fields:
                 with wrapping_read_errors(files[file].name):
                     rows = self._read(piece)
