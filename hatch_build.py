@@ -14,7 +14,8 @@ class PrebuildHook(BuildHookInterface):
         if version != "editable":  # which builds in the source tree, for this machine alone
             command += ["--for-wheel", self._folder.name]
             build_data["force_include"][self._folder.name] = "turbine/native/prebuilt"
-        subprocess.run(command, cwd=self.root, check=True)
+        if subprocess.run(command, cwd=self.root, check=False).returncode:
+            self.app.display_warning("Turbine's routines will be compiled when they are first used")
 
     def finalize(self, version, build_data, artifact_path):
         self._folder.cleanup()

@@ -67,13 +67,15 @@ def _builders() -> dict[str, Callable[[targets.Target], "Compiled"]]:
 
 
 def prebuild(folder: Path, levels: Sequence[str]) -> None:
-    """Make a folder hold the object code for some levels of CPU, and nothing else."""
+    """Make a folder hold the object code for some CPU levels, and no other."""
     folder.mkdir(parents=True, exist_ok=True)
     wanted = {
         key: {level: folder / stores.file_name(key, targets.level(level)) for level in levels}
         for key in _builders()
     }
-    for stale in set(folder.iterdir()).difference(*(paths.values() for paths in wanted.values())):
+    for stale in set(folder.glob("*.bin")).difference(
+        *(paths.values() for paths in wanted.values())
+    ):
         stale.unlink()
     missing = [key for key, paths in wanted.items() if not all(map(Path.exists, paths.values()))]
     with ProcessPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:

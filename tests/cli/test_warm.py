@@ -52,7 +52,8 @@ def test_a_script_then_needs_no_compiler_on_another_cpu(
     assert main(["--warm", str(script), "--cpu", level, "--", "--rows", "2"]) == 0
     assert capfd.readouterr().out == "[{'k': '1', 'value': 6}] ['--rows', '2'] True\n"
     files = sorted(cache.iterdir())
-    assert all(path.stat().st_mode & stat.S_IROTH for path in [cache.parent, cache, *files])
+    assert all(path.stat().st_mode & stat.S_IROTH for path in [cache, *files])
+    assert cache.parent.stat().st_mode & stat.S_IXOTH
     cache.chmod(0o555)
     assert python(script, **other_cpu) == "[{'k': '1', 'value': 6}] [] False"
     assert sorted(cache.iterdir()) == files

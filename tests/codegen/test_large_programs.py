@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 import turbine
+from tests.codegen.cutting import cutting_up
 from turbine import aggregates as agg
 from turbine import functions as fn
 
@@ -130,3 +131,45 @@ def test_an_error_names_the_output_at_fault():
     for mistake in (fn.lower(n), fn.col("absent")):
         with pytest.raises(turbine.ExpressionError, match=r"for the output 'wrong'$"):
             turbine.compile(outputs | {"wrong": mistake}, schema="n:i64")
+
+
+def test_a_wide_aggregator_may_have_nothing_to_fold():
+    maxima = agg.Multi(**{f"m{k}": agg.Max(f"x{k}") for k in range(40)})
+    totals = turbine.Aggregator(maxima)
+    totals.update(pa.record_batch({f"x{k}": pa.nulls(3) for k in range(40)}))
+    assert totals.result().to_pylist() == [{f"m{k}": None for k in range(40)}]
+
+
+@turbine.udf
+def bits_of(number: int) -> int:
+    count = 0
+    while number:
+        number, count = number // 2, count + 1
+    return count
+
+
+def test_a_loop_is_in_one_piece_however_its_results_are_used():
+    a, b = bits_of("a"), bits_of("b")
+    batch = pa.record_batch(
+        {"a": [1, 9, 300], "b": [2, 5, 0], "s": pa.array(["x", "yy", "z"]).dictionary_encode()}
+    )
+    with cutting_up():
+        program = turbine.compile(b * fn.length(fn.upper("s")), where=fn.cast(a + b, "i32") > 3)
+        assert program(batch).to_pylist() == [6, 0]
+
+
+def test_a_long_choice_of_texts_holds_few_of_them_at_once():
+    choice = fn.when(fn.col("n") == 0).then(fn.col("s"))
+    for k in range(1, 300):
+        choice = choice.when(fn.col("n") == k).then(fn.concat(fn.col("s"), fn.lit(f"v{k}")))
+    program, live = turbine.compile(choice), set()
+    for stage in program.binding("n:i64,s:str").plan.stages:
+        live |= {write.array for write in stage.writes if write.array.type == pa.string()}
+        assert len(live) < 40
+        live -= set(stage.last_use_of)
+    assert program({"n": [299, 0, 7, 300], "s": list("abcd")}).to_pylist() == [
+        "av299",
+        "b",
+        "cv7",
+        None,
+    ]

@@ -1,5 +1,6 @@
 """Many processes on one cache, caches that do not fit, forks, and Ctrl-C."""
 
+import platform
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -86,3 +87,19 @@ except KeyboardInterrupt:
 @pytest.mark.parametrize("work", ["aggregate", "compiled loop"])
 def test_ctrl_c_interrupts_long_work(python, work):
     assert python(INTERRUPTED, work) == "interrupted True"
+
+
+HIDDEN_FEATURES = """
+import turbine
+a = turbine.functions.col("a")
+print("zmm" in turbine.compile(a * a > 3).explain("a:f64", "asm"))
+"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the features are those of x86")
+def test_a_feature_that_a_virtual_machine_hides_is_not_used(python):
+    cases = {"+avx2,+avx512f": "True", "+avx2,-avx512f": "False"}
+    for flags, expected in cases.items():
+        assert (
+            python(HIDDEN_FEATURES, NUMBA_CPU_NAME="znver4", NUMBA_CPU_FEATURES=flags) == expected
+        )

@@ -40,7 +40,7 @@ def run_tests(recording=None):
 
 
 def compile_recording(level, recording):
-    target = targets.host()._replace(triple=f"{level.machine}-unknown-linux-gnu")
+    target = targets.described(f"{level.machine}-unknown-linux-gnu", *level.numba_settings.values())
     needed = pickle.loads(Path(recording).read_bytes())
     for key, build in needed.items():
         cache.store(key, build, target)
@@ -49,5 +49,6 @@ def compile_recording(level, recording):
 
 if __name__ == "__main__":
     name, step, *args = sys.argv[1:]
-    os.environ.update(LEVELS[name].numba_settings)
+    if step == "test":
+        os.environ.update(LEVELS[name].numba_settings)
     sys.exit(run_tests(*args) if step == "test" else compile_recording(LEVELS[name], *args))

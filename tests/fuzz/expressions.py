@@ -1,13 +1,14 @@
 """Many random expressions in one program, which several batches go through."""
 
+import contextlib
 import itertools
 import math
 from dataclasses import dataclass, replace
-from unittest import mock
 
 import pyarrow as pa
 
 import turbine
+from tests.codegen.cutting import cutting_up
 from tests.functions.oracle import FAILED
 from tests.fuzz import duck, values
 from tests.fuzz.entries import ENTRIES
@@ -15,7 +16,6 @@ from tests.fuzz.search import shorter
 from tests.fuzz.trees import PLAIN, Grower, describe_rows, in_layout
 from turbine import dtypes
 from turbine import functions as fn
-from turbine.planner import schedule
 
 _OF_TEXT = """lower upper length trim concat starts_with ends_with contains substring replace split
     regex_match regex_extract regex_replace md5 sha256 hash64 list_get"""
@@ -41,7 +41,7 @@ class Expressions:
     trees: list
     where: object
     batches: list  # the rows of each, and its layout
-    most_steps: int
+    is_cut_up: bool
 
     @classmethod
     def from_seed(cls, seed):
@@ -65,13 +65,13 @@ class Expressions:
         layouts = [grower.layout() for _ in range(2)]
         batches = [(sample, draw.choice(layouts)) for sample in samples]
         is_cut_up = len(trees) < 9 and draw.random() < 0.2  # as if it were huge
-        return cls(grower, trees, where, batches, 7 if is_cut_up else schedule.MOST_STEPS)
+        return cls(grower, trees, where, batches, is_cut_up)
 
     def __len__(self):
         return len(self.trees) + bool(self.where)
 
     def check(self):
-        with mock.patch.object(schedule, "MOST_STEPS", self.most_steps):
+        with cutting_up() if self.is_cut_up else contextlib.nullcontext():
             self._check_turbine()
         for tree in dict.fromkeys(step for root in self.trees for step in root.walk() if step.sql):
             self._check_duckdb(tree)

@@ -1,6 +1,7 @@
 """`--warm`: filling the cache ahead of time, for a container image that will run on other CPUs."""
 
 import os
+import stat
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -25,8 +26,11 @@ def warm_command(arguments: Sequence[str], levels: Sequence[str]) -> None:
 
 def _run(arguments: Sequence[str], levels: Sequence[str], output: int | None) -> None:
     levels = levels or _usual_levels()
-    folder = stores.cache_folder(mode=0o755)
-    folder.chmod(0o755)  # an image is often built as root, and run as another user
+    folder = stores.cache_folder()
+    # An image is often built as root, and run as another user.
+    folder.chmod(0o755)
+    if not (mode := folder.parent.stat().st_mode) & stat.S_IXOTH:
+        folder.parent.chmod(mode | stat.S_IXGRP | stat.S_IXOTH)
     environment = os.environ | {cache.WARMING: ",".join(levels)}
     done = subprocess.run([sys.executable, *arguments], env=environment, stdout=output, check=False)
     if done.returncode:

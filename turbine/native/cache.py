@@ -68,7 +68,7 @@ def store(key: str, build: Callable[[Target], "Compiled"], target: Target) -> Ob
     """Compile some code for a CPU, and write it to the cache on disk."""
     before_compiling.get()()
     code = build(target).object_code()
-    _disk.write(key, target, code)
+    _disk.write(key, target, code, is_needed=WARMING in os.environ)
     return code
 
 

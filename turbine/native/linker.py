@@ -15,6 +15,7 @@ ENTRY = "entry"  # the symbol of the one function that an object file exports
 ROUTINE_PREFIX = "routine "  # begins the symbol by which machine code calls a routine
 # JITLink keeps code beside its constants, so that it can address them relatively.
 USES_JIT_LINK = sys.platform != "win32"
+_LIBRARIES_PER_LINKER = 64
 
 
 class ObjectCode(NamedTuple):
@@ -32,11 +33,13 @@ class MachineCode:
         import llvmlite.binding as llvm
 
         unload_unused()
+        number = next(_library_numbers)
+        linker = _linker(number // _LIBRARIES_PER_LINKER)
         builder = llvm.JITLibraryBuilder().add_object_img(code.image).add_current_process()
         for name, callee in callees.items():
             builder.import_symbol(ROUTINE_PREFIX + name, callee.address)
         try:
-            library = builder.export_symbol(ENTRY).link(_linker(), str(next(_library_numbers)))
+            library = builder.export_symbol(ENTRY).link(linker, str(number))
         except RuntimeError as error:
             raise TurbineError(
                 f"cannot load machine code while {len(_sizes):,} kernels are in use: {error}"
@@ -45,7 +48,7 @@ class MachineCode:
         self._is_float, self._callees = code.is_float, callees
         _sizes[self.address] = len(code.image)
         # A garbage collection can come at any time, so the unloading itself is left for later.
-        weakref.finalize(self, _unused.append, library).atexit = False
+        weakref.finalize(self, _unused.append, (library, linker)).atexit = False
 
     def as_function(self, parameters: Sequence[Any] = ()) -> Callable[..., Any]:
         """Return a ctypes function for the code. `parameters` are its parameters' annotations."""
@@ -70,13 +73,13 @@ class MachineCode:
 
 _library_numbers = itertools.count()
 _sizes: dict[int, int] = {}  # the bytes of object code of each loaded function, by its address
-_unused: list[Any] = []
+_unused: list[tuple[Any, Any]] = []
 
 
 def unload_unused() -> None:
     """Free the code that nothing refers to any more. The caller must hold the compiler's lock."""
     while _unused:
-        library = _unused.pop()
+        library, _ = _unused.pop()
         del _sizes[library[ENTRY]]
         library.close()
 
@@ -86,13 +89,11 @@ def loaded_sizes() -> list[int]:
     return list(_sizes.values())
 
 
-@functools.cache
-def _linker() -> Any:
+@functools.lru_cache(maxsize=1)
+def _linker(generation: int) -> Any:
+    """Return a linker. One keeps 9 kB for each library that it has had, so they take turns."""
     import llvmlite.binding as llvm
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    linker = llvm.create_lljit_compiler(use_jit_link=USES_JIT_LINK)
-    # Results hold pointers to this code, and may outlive everything else at exit.
-    linker._dispose = lambda: None
-    return linker
+    return llvm.create_lljit_compiler(use_jit_link=USES_JIT_LINK)

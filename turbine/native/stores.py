@@ -20,7 +20,7 @@ _WRITES_PER_PRUNING = 50
 
 def file_name(key: str, target: Target) -> str:
     """Return the name of the entry for some code. It is the same on every machine."""
-    facts = [key, target.triple, target.cpu, sorted(target.features)]
+    facts = [key, target.triple, target.cpu, target.flags]
     return hashlib.sha256(repr(facts).encode()).hexdigest() + ".bin"
 
 
@@ -36,13 +36,17 @@ def read_entry(path: Path) -> ObjectCode | None:
     return ObjectCode(image, *json.loads(heading))
 
 
-def write_entry(path: Path, code: ObjectCode, mode: int = 0o644) -> None:
+def write_entry(path: Path, code: ObjectCode) -> None:
     """Write a file of code atomically."""
     entry = f"{json.dumps([code.is_float, code.routines])}\n".encode() + code.image
     temporary = path.with_name(f"{os.urandom(8).hex()}.tmp")
-    with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        file.write(_checksum(path, entry) + entry)
-    os.replace(temporary, path)
+    try:
+        with open(temporary, "xb") as file:
+            temporary.chmod(0o644)  # the folder decides who may read it
+            file.write(_checksum(path, entry) + entry)
+        os.replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
 
 
 def _checksum(path: Path, entry: bytes) -> bytes:
@@ -50,7 +54,7 @@ def _checksum(path: Path, entry: bytes) -> bytes:
 
 
 class DiskCache:
-    """The user's cache. A failure to read it is a miss, and a failure to write it only warns."""
+    """The user's cache. A failure to read it is a miss, and one to write it usually warns."""
 
     def __init__(self) -> None:
         self._writes, self._has_warned = 0, False
@@ -64,12 +68,13 @@ class DiskCache:
             os.utime(path)
         return read_entry(path)
 
-    def write(self, key: str, target: Target, code: ObjectCode) -> None:
+    def write(self, key: str, target: Target, code: ObjectCode, *, is_needed: bool) -> None:
         try:
             folder = cache_folder()
-            # Other users can read the files only if `--warm` has let them into the folder.
             write_entry(folder / _cached_name(key, target), code)
         except OSError as error:
+            if is_needed:
+                raise
             if not self._has_warned:
                 message = "kernels are not cached on disk (%s); set TURBINE_CACHE_DIR"
                 logging.getLogger("turbine").warning(message, error)
@@ -95,7 +100,7 @@ def _prune(folder: Path) -> None:
                 stale.unlink()
 
 
-def cache_folder(mode: int = 0o700) -> Path:
+def cache_folder() -> Path:
     """Return the cache's folder. Its files are run, so only this user and root may write there."""
     root = os.environ.get("TURBINE_CACHE_DIR")
     if not root:
@@ -104,8 +109,8 @@ def cache_folder(mode: int = 0o700) -> Path:
         root = platformdirs.user_cache_dir("turbine")
     folder = Path(root).expanduser() / "kernels"
     if not folder.is_dir():
-        folder.parent.mkdir(mode, parents=True, exist_ok=True)
-        folder.mkdir(mode, exist_ok=True)
+        folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+        folder.mkdir(0o700, exist_ok=True)
     status = folder.stat()
     if hasattr(os, "geteuid") and (status.st_uid not in (0, os.geteuid()) or status.st_mode & 0o22):
         raise PermissionError(f"other users can write to {folder}")

@@ -11,6 +11,14 @@ class Target(NamedTuple):
     triple: str
     cpu: str
     features: frozenset[str]
+    # A virtual machine may hide features that the CPU's name would otherwise imply.
+    missing: frozenset[str] = frozenset()
+
+    @property
+    def flags(self) -> str:
+        """Its features, as LLVM takes them."""
+        absent = (f"-{name}" for name in sorted(self.missing))
+        return ",".join([*(f"+{name}" for name in sorted(self.features)), *absent])
 
     @property
     def architecture(self) -> str:
@@ -40,10 +48,16 @@ def host() -> Target:
     if flags is None:
         is_named = "NUMBA_CPU_NAME" in os.environ and (cpu == "generic" or cpu in LEVELS)
         flags = "" if is_named else llvm.get_host_cpu_features().flatten()
+    return described(llvm.get_process_triple(), cpu, flags)
+
+
+def described(triple: str, cpu: str, flags: str) -> Target:
+    """Return the target whose features are listed as LLVM lists them, as in "+avx2,-avx512f"."""
     features = {flag[1:] for flag in flags.split(",") if flag.startswith("+")}
     if cpu in LEVELS:
         features.update(LEVELS[cpu][2].split())
-    return Target(llvm.get_process_triple(), cpu, frozenset(features))
+    missing = frozenset(flag[1:] for flag in flags.split(",") if flag.startswith("-"))
+    return Target(triple, cpu, frozenset(features - missing), missing)
 
 
 def level(name: str) -> Target:

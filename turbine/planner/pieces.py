@@ -1,4 +1,4 @@
-"""Turning the groups of a large stage into *pieces*: calls of small kernels, and their arguments.
+"""Turning the clusters of a large stage into *pieces*: calls of small kernels, and their arguments.
 
 The driver runs all the pieces on one slab of rows before it takes the next, so the values that pass
 between them stay in the CPU's cache.
@@ -18,7 +18,7 @@ from turbine.ir.ops import Kind, Op, Primitive
 from turbine.ir.text import SCRATCH, is_text
 from turbine.native.job import BLOCK_ROWS, PIECE_ROWS
 from turbine.native.text.columns import CHUNK
-from turbine.planner.cutting import is_logic
+from turbine.planner.cutting import combines_masks
 from turbine.planner.plan import Piece, Pieces, Temporary
 
 # What a piece is given before it is wired: a value, or the name of one of the stage's arguments.
@@ -29,16 +29,16 @@ _GROUPS, _GROUPED = ops.variable(dtypes.I64), ops.variable(dtypes.BOOL)
 
 
 def array_pieces(
-    groups: Sequence[Sequence[Op]], stores: Mapping[str, Op]
+    clusters: Sequence[Sequence[Op]], stores: Mapping[str, Op]
 ) -> tuple[Pieces, dict[str, Op]]:
-    """Return the pieces that compute some groups and store the outputs, and the stage's inputs."""
-    writer = _PieceWriter(groups, stores, needed=())
+    """Return the pieces that compute some clusters and store outputs, and the stage's inputs."""
+    writer = _PieceWriter(clusters, stores, needed=())
     return writer.wired(list(stores))
 
 
-def fold_pieces(groups: Sequence[Sequence[Op]], code: FoldCode) -> tuple[Pieces, dict[str, Op]]:
-    """Return the pieces that compute some groups and then fold, and the stage's inputs."""
-    writer = _PieceWriter(groups, {}, needed=code.staged.values())
+def fold_pieces(clusters: Sequence[Sequence[Op]], code: FoldCode) -> tuple[Pieces, dict[str, Op]]:
+    """Return the pieces that compute some clusters and then fold, and the stage's inputs."""
+    writer = _PieceWriter(clusters, {}, needed=code.staged.values())
     for fold_pass, names in split_folds(code.fold_pass):
         part = FoldCode(fold_pass)
         source, inputs = part.render([])
@@ -49,18 +49,18 @@ def fold_pieces(groups: Sequence[Sequence[Op]], code: FoldCode) -> tuple[Pieces,
 
 
 class _PieceWriter:
-    """Renders each group, and then finds a place for every value that passes between pieces."""
+    """Renders each cluster, and then finds a place for every value that passes between pieces."""
 
     def __init__(
-        self, groups: Sequence[Sequence[Op]], stores: Mapping[str, Op], needed: Iterable[Op]
+        self, clusters: Sequence[Sequence[Op]], stores: Mapping[str, Op], needed: Iterable[Op]
     ) -> None:
         self.calls: list[tuple[KernelSource, list[_Wanted]]] = []
         self._keep = stores.get("keep")
         self._shapes: dict[Any, tuple[KernelSource, list[int]]] = {}
-        group_of = {op: number for number, steps in enumerate(groups) for op in steps}
-        self._computed = {*group_of, _GROUPS, _GROUPED}
+        cluster_of = {op: number for number, steps in enumerate(clusters) for op in steps}
+        self._computed = {*cluster_of, _GROUPS, _GROUPED}
         exported = {
-            arg for op, n in group_of.items() for arg in op.args if group_of.get(arg, n) != n
+            arg for op, n in cluster_of.items() for arg in op.args if cluster_of.get(arg, n) != n
         }
         exported.update(needed)
         # A value that is an output is written in place, and later pieces read it from there.
@@ -68,12 +68,12 @@ class _PieceWriter:
         texts: dict[Op, list[str]] = defaultdict(list)
         copies = []
         for name, op in stores.items():
-            if op in group_of and is_text(op.type):
+            if op in cluster_of and is_text(op.type):
                 texts[op].append(name)
-            elif op not in group_of or self._places.setdefault(op, name) != name:
+            elif op not in cluster_of or self._places.setdefault(op, name) != name:
                 copies.append((name, op))
         exported.update(self._places)
-        for steps in groups:
+        for steps in clusters:
             outputs: list[tuple[_Wanted, Op]] = [(op, op) for op in steps if op in exported]
             outputs += [(name, op) for op in steps if op in texts for name in texts[op]]
             self._add(steps, outputs)
@@ -114,7 +114,7 @@ class _PieceWriter:
             for op in steps:
                 copies[op] = op.detail(*map(copies.__getitem__, op.args))
             stores = _numbered(copies[op] for op in outputs)
-            width = CHUNK if all(map(is_logic, steps)) else BLOCK_ROWS
+            width = CHUNK if all(map(combines_masks, steps)) else BLOCK_ROWS
             source, inputs = render([copies[op] for op in steps], stores, width=width)
             self._shapes[shape] = source, [positions[op] for op in inputs.values()]
         source, order = self._shapes[shape]

@@ -110,7 +110,7 @@ def schedule_fold(
 class _OpenKernelStage:
     """A kernel stage that is being built, and whose outputs are not yet known."""
 
-    groups: list[list[Op]] = field(default_factory=list)  # its steps, by the kernel that runs them
+    clusters: list[list[Op]] = field(default_factory=list)  # the steps of each of its kernels
     packs: list[Op] = field(default_factory=list)
     failed: Op = FALSE
     keep: Op | None = None
@@ -118,7 +118,7 @@ class _OpenKernelStage:
 
     @property
     def steps(self) -> list[Op]:
-        return [op for group in self.groups for op in group]
+        return [op for cluster in self.clusters for op in cluster]
 
 
 @dataclass
@@ -303,8 +303,8 @@ def _update_liveness(
 
 
 def _fold_stage(open_stage: _OpenKernelStage, code: FoldCode, needed: dict[Op, None]) -> FoldStage:
-    steps, is_cut = open_stage.steps, code.fold_pass.is_wide or len(open_stage.groups) > 1
-    source, inputs = fold_pieces(open_stage.groups, code) if is_cut else code.render(steps)
+    steps, is_cut = open_stage.steps, code.fold_pass.is_wide or len(open_stage.clusters) > 1
+    source, inputs = fold_pieces(open_stage.clusters, code) if is_cut else code.render(steps)
     texts = tuple(text.array for text in code.texts)
     _update_liveness(needed, (), [*inputs.values(), *texts])
     return FoldStage(
@@ -346,8 +346,8 @@ def _kernel_stage(open_stage: _OpenKernelStage, needed: dict[Op, None]) -> Kerne
     if open_stage.keep is not None:
         stores["keep"] = open_stage.keep
     source, inputs = (
-        array_pieces(open_stage.groups, stores)
-        if len(open_stage.groups) > 1 or len(stores) > _MAX_STORES
+        array_pieces(open_stage.clusters, stores)
+        if len(open_stage.clusters) > 1 or len(stores) > _MAX_STORES
         else render(open_stage.steps, stores, open_stage.keep)
     )
     return KernelStage(

@@ -126,7 +126,7 @@ class CompiledKernel:
                     words += (zero, word_of(each)) if isinstance(each, Op) else (positions[each], 0)
         self._pieces = array.array("q", [*words, 0])
         self.job.pieces, _ = self._pieces.buffer_info()
-        self.job.most_piece_arguments = max(len(piece.arguments) for piece in pieces.calls)
+        self.job.most_piece_arguments = max((len(p.arguments) for p in pieces.calls), default=0)
         self.job.temporary_bytes = pieces.temporary_bytes
 
     def _job_for(self, arrays_by_op: dict[Op, pa.Array], rows: int) -> tuple[Job, bool]:
@@ -203,7 +203,9 @@ class KernelCall(CompiledKernel):
             w.array for w in stage.writes if not _only_inherits_nulls(w.valid, steps)
         }
         self._texts = {
-            w.array: TextAllocator(w, stage) for w in stage.writes if text.is_text(w.array.type)
+            w.array: TextAllocator(w, steps, stage.filters)
+            for w in stage.writes
+            if text.is_text(w.array.type)
         }
         self._rows_per_thread = 0 if stage.writes_in_order else rows_per_thread(stage.cost)
 

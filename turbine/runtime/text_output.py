@@ -1,5 +1,7 @@
 """Giving a kernel somewhere to write an array of text, and wrapping the bytes that it wrote."""
 
+from collections.abc import Collection
+
 import pyarrow as pa
 
 from turbine.graph import postorder
@@ -9,7 +11,7 @@ from turbine.native.interop import has_offsets
 from turbine.native.job import Argument
 from turbine.native.text.buffers import release
 from turbine.native.text.columns import SLACK
-from turbine.planner.plan import KernelStage, Write
+from turbine.planner.plan import Write
 
 _MODEST_ROW_BYTES = 256  # a guess over this size per row is capped at twice the last output
 
@@ -17,13 +19,12 @@ _MODEST_ROW_BYTES = 256  # a guess over this size per row is capped at twice the
 class TextAllocator:
     """Allocates one text output of a kernel, and learns how many bytes a row tends to need."""
 
-    def __init__(self, write: Write, stage: KernelStage) -> None:
+    def __init__(self, write: Write, steps: Collection[Op], is_filtered: bool) -> None:
         self.last_run = 0, 0  # the bytes and the rows of the last output
-        steps = set(stage.steps)
         reads = postorder([write.data], lambda op: op.args if op in steps else ())
         arrays = (op for op in reads if op not in steps and op.kind is not Kind.LITERAL)
         # The output shares this input's bytes if no row changes. A few kept rows must not pin it.
-        self._source = None if stage.filters else next((a for a in arrays if is_text(a.type)), None)
+        self._source = None if is_filtered else next((a for a in arrays if is_text(a.type)), None)
 
     def expected_bytes(self, rows: int) -> int:
         """Guess the size of an output. A few long rows say little about a batch of many."""

@@ -61,7 +61,7 @@ def _machine(target: Target) -> Any:
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu,
-        features=",".join(f"+{feature}" for feature in sorted(target.features)),
+        features=target.flags,
         opt=3,
         reloc="pic",
         codemodel="small" if USES_JIT_LINK else "large",
