@@ -14,6 +14,7 @@ MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
 CELL = fn.col("cell")  # the text that the expression of a `CellFormat` converts
 
 _THOUSANDS_SEPARATORS = " '\xa0\u202f\u2019"  # besides the point and the comma
+_MINUS = "\u2212"  # the minus sign of typeset text, and of Swedish and other locales
 _MONTH_NAME_LAYOUTS = [
     layout.replace("%b", month)
     for layout in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y")
@@ -54,22 +55,24 @@ IDENTIFIERS = (
 GROUPED_IDENTIFIERS = (
     IdentifierPattern(rf"^{_OCTET}(\.{_OCTET}){{3}}$", unless=","),  # 192.168.100.200
     IdentifierPattern(
-        r"^\d+((\.\d{3}){2,}|( \d{3})+)$", unless=r",|\.\d\d?$|^-|^(\D?\d){1,5}$"
+        r"^\d+((\.\d{3}){2,}|( \d{3})+)$", unless=rf",|\.\d\d?$|^[{_MINUS}-]|^(\D?\d){{1,5}}$"
     ),  # 555 123 456
 )
 # This matches more digits before the point than a float keeps. The shortest spelling of a float
 # never has so many.
 TOO_LONG_FOR_A_FLOAT = (
-    r"^[+-]?(9\d{15}$|\d{16}[.,]\d+[1-9]|\d{17}|9(\D\d{3}){5}|\d(\d+|\D\d{3})(\D\d{3}){5})"
+    rf"^[{_MINUS}+-]?"
+    r"(9\d{15}$|\d{16}[.,]\d+[1-9]|\d{17}|9(\D\d{3}){5}|\d(\d+|\D\d{3})(\D\d{3}){5})"
 )
 # A quick prefilter, which matches every cell that any pattern above matches.
 UNUSUAL_NUMBER = r"[^-0-9.,]|[.,].*[.,]|^-?\d{16}"
 
 
 def _without_grouping(decimal: str) -> Expr:
-    """Return an expression for the cell with no thousands separators, and a decimal point."""
+    """Return an expression for the cell with no thousands separators, and its signs in ASCII."""
     other = "," if decimal == "." else "."
-    return fn.replace(fn.regex_replace(CELL, f"[{other}{_THOUSANDS_SEPARATORS}]", ""), decimal, ".")
+    digits = fn.regex_replace(CELL, f"[{other}{_THOUSANDS_SEPARATORS}]", "")
+    return fn.replace(fn.replace(digits, decimal, "."), _MINUS, "-")
 
 
 def matches_a_format(cell: str) -> bool:
@@ -113,14 +116,14 @@ def _number_formats(decimal: str) -> Iterator[CellFormat]:
     other = "," if decimal == "." else "."
     plain = r"(0|[1-9]\d*)"
     grouped = rf"[1-9]\d{{0,2}}([{other}{_THOUSANDS_SEPARATORS}]\d{{3}})+"
-    for whole, digits in (
-        (plain, CELL if decimal == "." else fn.replace(CELL, ",", ".")),
-        (f"({plain}|{grouped})", _without_grouping(decimal)),
+    for sign, whole, digits in (
+        ("[+-]?", plain, CELL if decimal == "." else fn.replace(CELL, ",", ".")),
+        (f"[{_MINUS}+-]?", f"({plain}|{grouped})", _without_grouping(decimal)),
     ):
         for dtype in ("i64", "u64"):
-            yield CellFormat(f"[+-]?{whole}", fn.cast_or_null(digits, dtype))
+            yield CellFormat(sign + whole, fn.cast_or_null(digits, dtype))
         real = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?|inf|infinity|nan"
-        yield CellFormat(f"[+-]?({real})", fn.cast_or_null(digits, "f64"))
+        yield CellFormat(f"{sign}({real})", fn.cast_or_null(digits, "f64"))
 
 
 def _iso_formats() -> Iterator[CellFormat]:

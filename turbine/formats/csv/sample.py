@@ -13,7 +13,7 @@ from turbine.formats.spellings import MISSING
 # A *value* is a cell that looks like a time, a number or a boolean, and so not like a name.
 _VALUE = re.compile(
     r"(?P<time>\d+[-/:]\d.*|\d\d?\.\d\d?\.\d{4}.*|\d\d?[ -][a-z]+[ -]\d{4}.*)"
-    r"|(?P<number>[-+]?[$€£]?\.?\d[\d.,'\s]*(e[-+]?\d+)?%?|[-+]?inf|nan)"
+    r"|(?P<number>[-+\u2212]?[$€£]?\.?\d[\d.,'\s]*(e[-+]?\d+)?%?|[-+]?inf|nan)"
     r"|(?P<bool>true|false)",
     re.IGNORECASE,
 )
