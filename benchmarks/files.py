@@ -44,7 +44,8 @@ def table_of(shape: str, rows: int) -> pa.Table:
 
 
 def by_host(result: object) -> pa.Table:
-    return as_table(result).sort_by("host")
+    table = as_table(result)
+    return table.set_column(0, "host", table[0].cast(pa.string())).sort_by("host")
 
 
 def with_pyarrow(path: Path) -> pa.Table:
