@@ -19,9 +19,13 @@ from turbine.formats.json.inference import is_unicode
 from turbine.formats.json.plans import FieldPlan
 from turbine.native import cache, interop
 from turbine.native.builders import ColumnBuilder
-from turbine.native.json import documents as native
 from turbine.native.json import fields, values
-from turbine.native.json.documents import DECODED, LEFT_TO_GENERAL_READER, DecodingJob
+from turbine.native.json.documents import (
+    DECODED,
+    LEFT_TO_GENERAL_READER,
+    DecodingJob,
+    decode_documents,
+)
 from turbine.native.json.fields import DecodedField, FieldTable
 from turbine.native.numbers.floats import float_kind
 from turbine.native.simd import LINE
@@ -32,7 +36,7 @@ _UNKNOWN_KEYS = 128  # how many keys outside the schema the decoder can learn to
 _BYTES_BEFORE_LOADING = 1 << 20
 # After this many, it is compiled. It saves about as much time on these as compiling it takes.
 _BYTES_BEFORE_COMPILING = 1 << 32
-_NONE = np.empty(0, np.int64)
+_NO_POSITIONS = np.empty(0, np.int64)
 
 
 class DecodedDocuments(NamedTuple):
@@ -87,6 +91,7 @@ class NativeDecoder:
         self, record: DecodedField, names: list[str], members: list[DecodedField]
     ) -> None:
         """Give a record's fields their names, and the record an empty hash table for them."""
+        # A name with a lone surrogate becomes bytes that no accepted key can have.
         encoded = [name.encode() if is_unicode(name) else b"\xff" for name in names]
         text = pa.py_buffer(b"".join(encoded) + bytes(LINE))
         slots = np.zeros(4 << len(names).bit_length(), np.int64)
@@ -103,7 +108,7 @@ class NativeDecoder:
         job = DecodingJob(interop.describe(documents), outcomes.ctypes.data)
         with self._builder.batch(count, size):
             try:
-                (self._generated or native.decode_documents)(job, self.table)
+                (self._generated or decode_documents)(job, self.table)
             finally:
                 buffers.release(job.padded)
                 buffers.release(self.table.scratch)
@@ -114,7 +119,7 @@ class NativeDecoder:
         if rows and self._generated is None:
             self._consider_generating(size)
         if rows == count and not failed:
-            return DecodedDocuments(columns, range(count), _NONE)
+            return DecodedDocuments(columns, range(count), _NO_POSITIONS)
         accepted = np.flatnonzero(outcomes == DECODED)
         if failed:
             outcomes[accepted[failed]] = LEFT_TO_GENERAL_READER

@@ -24,6 +24,7 @@ from turbine.native.json.tokens import (
     starts_with,
 )
 from turbine.native.memory import byte_at, bytes_at, int32s_at, words_at
+from turbine.native.simd import LINE
 from turbine.native.structs import embedded
 from turbine.native.text import buffers
 from turbine.native.text.buffers import TextBuffer
@@ -34,6 +35,7 @@ DECODED, BLANK, LEFT_TO_GENERAL_READER = 0, 1, 2
 
 _BYTE_ORDER_MARK = 0xBFBBEF
 _REGISTRY_HEADER_BYTES = 5
+_PREFETCH_BYTES = 2048  # how far ahead of the decoder the documents are fetched
 
 
 class DecodingJob(Struct):
@@ -69,6 +71,8 @@ def open_document(job: DecodingJob, index: int) -> tuple[Address, Address]:
         if start == 0:
             return DECLINED, 0
     end = start + size
+    for line in range(4):  # the CPU's own prefetching stops at the end of each page
+        memory.prefetch(end + _PREFETCH_BYTES + line * LINE)
     if unlikely((byte_at(start) != OPEN_OBJECT) | (size == 0)):
         if byte_at(start) == 0 and size > _REGISTRY_HEADER_BYTES:
             start += _REGISTRY_HEADER_BYTES
@@ -190,6 +194,8 @@ def read_container(
             at = values.read_integer(table, field, row, at, end)
         elif kind == fields.FLOAT:
             at = values.read_float(table, field, row, at, end)
+            if container.kind == fields.LIST:
+                at = values.read_more_floats(table, field, at, end)
         elif kind == fields.BOOLEAN:
             at = values.read_boolean(table, field, row, at, end)
         elif kind == fields.TIME:

@@ -12,6 +12,7 @@ from turbine.native.json import tokens
 from turbine.native.json.fields import BOOLEAN, FLOAT, INTEGER, RAW, TEXT, DecodedField, FieldTable
 from turbine.native.json.tokens import (
     BLOCK,
+    COMMA,
     DECLINED,
     FALSE,
     MINUS,
@@ -190,9 +191,31 @@ def read_integer(
 def read_float(
     table: FieldTable, field: DecodedField, row: int, at: Address, end: Address
 ) -> Address:
+    return _read_float(table, field, row, at, end, False)
+
+
+@routine
+def read_more_floats(table: FieldTable, item: DecodedField, at: Address, end: Address) -> Address:
+    """Read the further items of a list of floats, such as an embedding, in a tight loop."""
+    items = ColumnBuilder.at(DecodedField.at(item.parent).column)
+    while at < end and byte_at(at) == COMMA:
+        row = build.add_item(items)
+        if row < 0:
+            return DECLINED
+        at = _read_float(table, item, row, tokens.skip_spaces(at + 1, end), end, True)
+    return at
+
+
+@inline
+def _read_float(
+    table: FieldTable, field: DecodedField, row: int, at: Address, end: Address, is_small: bool
+) -> Address:
+    """Read a float. `is_small` bets on one digit before the point, which is quicker if right."""
     negative = byte_at(at) == MINUS
     start, exponent = at + negative, 0
-    stop, number = _read_digits(table, start, 0)
+    stop, number = start + 1, byte_at(start) - ZERO
+    if not (is_small and byte_at(stop) == POINT and is_below(number, 10)):
+        stop, number = _read_digits(table, start, 0)
     is_valid = _is_whole_part(start, stop)
     if byte_at(stop) == POINT:
         fraction = stop + 1
