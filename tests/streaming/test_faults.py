@@ -118,7 +118,8 @@ def test_the_limits_on_inferred_fields():
         return {str(number): number for number in range(count)}
 
     for make, most in ((nested, inference.MAX_DEPTH), (wide, inference.MAX_FIELDS)):
-        harness = Harness(lambda batch: batch.select(["_kafka_offset"]))
+        # This handler takes the whole batch. Fields that nothing reads would just be skipped.
+        harness = Harness(lambda batch: pa.table(batch).select(["_kafka_offset"]))
         harness.send([make(most + 1)])
         harness.send([make(most)])
         harness.restart()
