@@ -101,4 +101,8 @@ class LibraryConsumer(LibraryClient):
             self.notify_through(-1)
             self._library.queue_destroy(self._queue)
             self._library.consumer_close(self._handle)
-        super().close()
+            super().close()
+            # glibc keeps what a thread has freed in that thread's arena. The next client's threads
+            # may get other arenas, so memory would grow with each rebalance.
+            if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+                trim(ctypes.c_size_t(0))
