@@ -84,7 +84,9 @@ def _random_scalar(draw, dtype):
         return random_integer(draw, *dtypes.bounds(dtype))
     if pat.is_floating(dtype):
         with np.errstate(over="ignore"):
-            return dtype.to_pandas_dtype()(random_float(draw))
+            value = random_float(draw)
+            # Python changes the bits of a signalling NaN, which native code copies as they are.
+            return dtype.to_pandas_dtype()(np.nan if np.isnan(value) else value)
     if pat.is_decimal(dtype):
         most = 10**dtype.precision - 1
         return decimal.Decimal(f"{random_integer(draw, -most, most)}e{-dtype.scale}")

@@ -73,6 +73,7 @@ def printed(column):
         return printed(column.is_valid()), list(map(printed, column.flatten()))
     if column.type.num_fields:
         lists = pa.ListArray.from_arrays(column.offsets.cast(pa.int32()), column.values)
+        lists = lists.filter(column.is_valid())  # a null may hide items
         return printed(column.is_valid()), printed(lists.value_lengths()), printed(lists.flatten())
     return column.to_string(window=10**9, element_size_limit=10**9)
 

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types as pat
@@ -26,9 +27,20 @@ def to_values(column: pa.Array, avro: AvroType) -> list[Any]:
         return _without_nulls(column, avro.branches) if len(column) else []
     if not avro.is_nullable:
         raise ValueError(f"null is not {avro}")
-    is_valid = column.is_valid()
-    present = iter(to_values(arrays.keep_rows(column, is_valid), avro))
-    return [next(present) if valid else None for valid in is_valid.to_pylist()]
+    present = iter(_present_values(column, avro))
+    return [next(present) if valid else None for valid in column.is_valid().to_pylist()]
+
+
+def _present_values(column: pa.Array, avro: AvroType) -> list[Any]:
+    """Convert the values that are not null."""
+    column = encodings.plain(column)
+    try:
+        parts = [column.filter(column.is_valid())]
+    except pa.ArrowNotImplementedError:  # as for views inside a list
+        # The runs stay apart, since Arrow may corrupt dictionaries of floats when it joins them.
+        edges = np.flatnonzero(np.diff(arrays.is_valid(column), prepend=False, append=False))
+        parts = [column[start:stop] for start, stop in edges.reshape(-1, 2)]
+    return [value for part in parts for value in to_values(part, avro)]
 
 
 def _without_nulls(column: pa.Array, branches: list[AvroType]) -> list[Any]:
@@ -102,7 +114,7 @@ def _structs_as_maps(column: pa.Array, avro: AvroType) -> list[dict[str, Any]]:
     maps: list[dict[str, Any]] = [{} for _ in range(len(column))]
     for key, items in _fields_of(column).items():
         is_valid = items.is_valid()
-        values = to_values(arrays.keep_rows(items, is_valid), avro)
+        values = _present_values(items, avro)
         for each, value in zip(itertools.compress(maps, is_valid.to_pylist()), values, strict=True):
             each[key] = value
     return maps
