@@ -29,3 +29,12 @@ def test_the_kept_rows_are_right_for_every_width_and_mask(dtype):
             found = program(pa.record_batch({"x": pa.array(numbers, mask=is_null), "keep": keep}))
             expected = ~numbers if dtype == "bool" else numbers + 1
             assert found.equals(pa.array(expected[keep], mask=is_null[keep]))
+
+
+def test_a_map_with_view_keys_keeps_its_dictionary_of_half_floats():
+    halves = pa.array(np.array([np.nan, 1.5, 2.5, 4.0], np.float16))
+    items = pa.DictionaryArray.from_arrays(pa.array([0, 1, 2, 3], pa.int8()), halves)
+    maps = pa.MapArray.from_arrays(range(5), pa.array(list("abcd"), pa.string_view()), items)
+    kept = turbine.compile(["m"], fn.col("n") > 0)(pa.record_batch({"m": maps, "n": [0, 1, 0, 1]}))
+    assert kept["m"].type == maps.type
+    assert kept["m"].to_pylist() == [[("b", 1.5)], [("d", 4.0)]]

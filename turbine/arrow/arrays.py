@@ -8,6 +8,7 @@ make text longer works on wide arrays, and its results are made narrow again on 
 all the rest of a short script. The conversions here use buffers instead.
 """
 
+import contextlib
 import decimal
 import functools
 from collections.abc import Callable, Sequence
@@ -18,6 +19,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import types as pat
 
+from turbine import dtypes
 from turbine.dtypes import NARROW_LIMIT as NARROW_LIMIT
 from turbine.dtypes import WIDE as WIDE
 from turbine.dtypes import DType
@@ -189,10 +191,18 @@ def keep_rows(values: pa.Array, mask: pa.Array) -> pa.Array:
         return pa.Array.from_buffers(values.type, len(kept), [*kept.buffers(), *data])
     try:
         return values.filter(mask)
-    except pa.ArrowNotImplementedError:  # such as views inside a list; every type can be sliced
-        is_kept = mask.to_numpy(zero_copy_only=False)
-        runs = np.flatnonzero(np.diff(is_kept, prepend=False, append=False)).reshape(-1, 2)
-        return pa.concat_arrays([values[:0], *(values[start:stop] for start, stop in runs)])
+    except pa.ArrowNotImplementedError:  # views inside a list or struct, as Polars makes them
+        with contextlib.suppress(pa.ArrowNotImplementedError):
+            return values.cast(without_views(values.type)).filter(mask).cast(values.type)
+    # Every type can be sliced. This comes last, as joining can corrupt a dictionary of half floats.
+    is_kept = mask.to_numpy(zero_copy_only=False)
+    runs = np.flatnonzero(np.diff(is_kept, prepend=False, append=False)).reshape(-1, 2)
+    return pa.concat_arrays([values[:0], *(values[start:stop] for start, stop in runs)])
+
+
+def without_views(dtype: DType) -> DType:
+    """Return a type to cast to, in which any views of text have become wide arrays."""
+    return with_leaves(dtype, lambda t: wide_type(dtypes.logical(t)) if is_view(t) else t)
 
 
 def same_type(parts: Sequence[pa.Array]) -> Sequence[pa.Array]:

@@ -8,7 +8,7 @@ from pyarrow import types as pat
 
 from turbine import dtypes
 from turbine.arrow import arrays
-from turbine.dtypes import DATE, DType
+from turbine.dtypes import DATE
 from turbine.lazy import pc
 from turbine.native import interop
 
@@ -56,10 +56,4 @@ def take(values: pa.Array, indices: pa.Array) -> pa.Array:
     try:
         return values.take(indices)
     except pa.ArrowNotImplementedError:  # views inside a list or struct, as Polars makes them
-        return values.cast(_without_views(values.type)).take(indices).cast(values.type)
-
-
-def _without_views(dtype: DType) -> DType:
-    return arrays.with_leaves(
-        dtype, lambda t: arrays.wide_type(dtypes.logical(t)) if arrays.is_view(t) else t
-    )
+        return values.cast(arrays.without_views(values.type)).take(indices).cast(values.type)
