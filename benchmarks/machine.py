@@ -27,8 +27,12 @@ def cpu() -> str:
     """Return the CPU's model and the vector level that kernels are compiled for."""
     info = Path("/proc/cpuinfo")
     model = re.search(r"^model name\s*: (.+)", info.read_text(), re.M) if info.exists() else None
+    return f"{model[1] if model else llvm.get_host_cpu_name()} with {vector_level()}"
+
+
+def vector_level() -> str:
     levels = (name for flag, name in _VECTOR_LEVELS.items() if flag in targets.host().features)
-    return f"{model[1] if model else llvm.get_host_cpu_name()} with {next(levels, 'no vectors')}"
+    return next(levels, "no vectors")
 
 
 def describe() -> str:

@@ -14,7 +14,8 @@ from benchmarks.report import Headline
 from benchmarks.suites import SUITES, Suite
 
 DOCS = ROOT / "docs"
-_SUMMARY_ROWS = re.compile(r"(?:^\| \[.+?\]\(benchmarks\.md#[\w-]+\) \| [\d.]+x \|.*\n)+", re.M)
+_SUMMARY_ROWS = re.compile(r"(?:^\| \[.+?\]\(benchmarks\.md#[\w-]+\) \| \d+ \|.*\n)+", re.M)
+LEVELS = ("AVX2", "AVX-512")  # the summary has a column for each
 
 
 def publish(suite: Suite, section: str, headlines: Sequence[Headline]) -> None:
@@ -34,26 +35,25 @@ def with_section(page: str, suite: Suite, section: str) -> str:
 
 
 def with_headlines(page: str, suite: Suite, headlines: Sequence[Headline]) -> str:
-    """Return the page with this suite's rows of the summary replaced."""
+    """Return the page with this suite's rows of the summary replaced, in this CPU's column."""
     table = _SUMMARY_ROWS.search(page)
     if table is None:
         raise SystemExit("performance.md has no summary table to update")
-    rows = []
+    old_rows, rows = table[0].splitlines(keepends=True), []
     for each in SUITES:
         link = f"(benchmarks.md#{each.title.lower().replace(' ', '-')})"
         if each == suite:
-            rows += [_summary_row(headline, link) for headline in headlines if headline.ratios]
+            rows += [_summary_row(each, link, old_rows) for each in headlines if each.ratios]
         else:
-            rows += [row for row in table[0].splitlines(keepends=True) if link in row]
+            rows += [row for row in old_rows if link in row]
     return page[: table.start()] + "".join(rows) + page[table.end() :]
 
 
-def _summary_row(headline: Headline, link: str) -> str:
-    ratio = statistics.geometric_mean(headline.ratios)
-    cells = (
-        f"[{headline.work}]{link}",
-        f"{ratio:.{1 if ratio >= 0.1 else 2}f}x",
-        len(headline.ratios),
-        machine.cpu(),
-    )
-    return f"| {' | '.join(map(str, cells))} |\n"
+def _summary_row(headline: Headline, link: str, old_rows: Sequence[str]) -> str:
+    work, ratio = f"[{headline.work}]{link}", statistics.geometric_mean(headline.ratios)
+    figures = dict.fromkeys(LEVELS, "")
+    for row in (row for row in old_rows if work in row):
+        figures = dict(zip(LEVELS, map(str.strip, row.split("|")[3:-1]), strict=True))
+    if machine.vector_level() in figures:
+        figures[machine.vector_level()] = f"{ratio:.{1 if ratio >= 0.1 else 2}f}x"
+    return f"| {work} | {len(headline.ratios)} | {' | '.join(figures.values())} |\n"

@@ -13,9 +13,9 @@ LEAST, GREATEST = 0.25, 24  # a bar for a ratio outside these is cut short
 
 
 def headlines() -> list[tuple[str, float]]:
-    """Return the name and the ratio of each row of the summary table."""
+    """Return the name and the first ratio of each row of the summary table."""
     text = PAGE.with_name("performance.md").read_text("utf-8")
-    rows = re.findall(r"^\| \[(.+?)\]\(benchmarks\.md#.+?\) \| ([\d.]+)x \|", text, re.M)
+    rows = re.findall(r"^\| \[(.+?)\]\(benchmarks\.md#.+?\) \| \d+ [| ]+([\d.]+)x \|", text, re.M)
     return [(work, float(ratio)) for work, ratio in rows]
 
 

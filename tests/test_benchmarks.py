@@ -27,10 +27,12 @@ def test_a_suite_replaces_only_its_section(suite):
     assert pages.with_section(page, suite, f"## {suite.title}\n\nNew.\n") == expected
 
 
-def test_a_suite_replaces_only_its_headlines():
+def test_a_suite_replaces_only_its_headlines_for_this_cpu(monkeypatch):
     page = (pages.DOCS / "performance.md").read_text("utf-8")
-    headlines = [Headline("New", [2.0, 8.0]), Headline("A peer that is absent", [])]
     old = page.splitlines()
-    new = pages.with_headlines(page, SUITES[0], headlines).splitlines()
-    row = f"| [New](benchmarks.md#expressions) | 4.0x | 2 | {machine.cpu()} |"
-    assert new == [row if "(benchmarks.md#expressions) | " in line else line for line in old]
+    for level, ratios in {"AVX-512": [2.0, 8.0], "AVX2": [3.0, 3.0]}.items():
+        monkeypatch.setattr(machine, "vector_level", lambda level=level: level)
+        headlines = [Headline("New", ratios), Headline("A peer that is absent", [])]
+        page = pages.with_headlines(page, SUITES[0], headlines)
+    row = "| [New](benchmarks.md#expressions) | 2 | 3.0x | 4.0x |"
+    assert page.splitlines() == [row if "(benchmarks.md#expressions) | " in x else x for x in old]

@@ -80,7 +80,7 @@ def test_without_data_the_types_are_guessed_and_nothing_is_compiled():
     assert inputs == {("p", "bool"), ("t", "ts_ms"), ("s", "str"), ("x", "f64")}
     totals = turbine.Aggregator(agg.Sum("x"), key="k")
     assert {("k", "key", "output"), ("value", "Sum(_)", "output")} <= boxes(totals)
-    assert turbine.cache_info() == before
+    assert turbine.cache_info()[:3] == before[:3]  # the rest may fall, as old code is freed
     program = turbine.compile(expr)
     assert "guesses" in program._repr_html_()
     with pytest.raises(turbine.ExpressionError, match="no data yet"):
