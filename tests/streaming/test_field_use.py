@@ -41,6 +41,43 @@ class WithProperty:
         return self.program(batch)
 
 
+class Reloading:
+    def __init__(self):
+        self.calls, self.rule = 0, turbine.compile(fn.col("a") + 1)
+
+    def reload(self):
+        self.calls += 1
+        if self.calls == 3:
+            self.rule = program
+
+    def process(self, batch):
+        self.reload()
+        return {"r": self.rule(batch)}
+
+
+class ReloadingUnseen(Reloading):
+    """The analysis sees no call here, just as it sees none that another thread makes."""
+
+    reloaded = property(Reloading.reload)
+
+    def process(self, batch):
+        return self.reloaded or {"r": self.rule(batch)}
+
+
+class ReloadingInALoop(Reloading):
+    def process(self, batch):
+        for _ in (1, 2):
+            self.rule(batch)
+            self.reload()
+
+
+class ReloadingAfterwards(Reloading):
+    def process(self, batch):
+        result = {"r": self.rule(batch)}
+        self.reload()
+        return result
+
+
 def shadowing(batch, program=lambda batch: batch):
     return program(batch)
 
@@ -68,6 +105,10 @@ def shadowing(batch, program=lambda batch: batch):
         (shadowing, None),
         (Replacing(), None),
         (WithProperty(), None),
+        (Reloading(), None),
+        (ReloadingInALoop(), None),
+        (ReloadingUnseen(), {"a"}),
+        (ReloadingAfterwards(), {"a"}),
     ],
 )
 def test_the_fields_are_known_only_if_every_use_is_understood(handler, expected):
@@ -93,3 +134,36 @@ def test_a_field_that_is_read_still_widens():
     for value in (1, 2, 0.5):
         harness.send([{"a": value, "b": value}])
     assert harness.output["a"].to_pylist() == [1, 2, 0.5]
+
+
+@pytest.mark.parametrize("on_error", ["raise", "dead_letter"])
+@pytest.mark.parametrize(
+    ("handler", "expected"),
+    [
+        (Reloading, [1, 2, 21, 31]),
+        (ReloadingUnseen, [1, 2, 21, 31]),
+        (ReloadingAfterwards, [1, 2, 3, 31]),
+    ],
+)
+def test_a_program_that_is_swapped_in_gets_its_fields(handler, expected, on_error):
+    harness = Harness(handler, on_error=on_error)
+    for i in range(4):
+        harness.send([{"a": i, "b": 10 * i}])
+    assert harness.output["r"].to_pylist() == expected
+    assert not len(harness.rejected)
+
+
+def test_a_swap_during_a_call_rejects_only_what_does_not_fit():
+    harness = Harness(ReloadingUnseen)
+    for values in ([0], [10], [20, "many", 30]):
+        harness.send([{"a": 0, "b": b} for b in values])
+    assert harness.output["r"].to_pylist() == [1, 1, 21, 31]
+    (reason,) = harness.rejected["reason"].to_pylist()
+    assert "the field 'b'" in reason
+
+
+def test_a_swapped_program_may_read_a_field_that_appeared_while_skipped():
+    harness = Harness(ReloadingAfterwards)
+    for row in ({}, {"b": 10}, {}, {}, {"b": 40}):
+        harness.send([{"a": 0} | row])
+    assert harness.output["r"].to_pylist() == [1, 1, 1, None, 41]

@@ -1,5 +1,6 @@
 """Decodes JSON messages to a batch, with one row for each message and the `_kafka_` columns."""
 
+import logging
 import math
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from turbine.arrow import arrays
-from turbine.dtypes import BINARY, F64, STR, DType
+from turbine.dtypes import BINARY, F64, NULL, STR, DType
 from turbine.errors import TurbineError
 from turbine.formats.json.reader import NO_FIELDS, JsonReader, JsonRows, Positions
 from turbine.formats.json.scalars import MismatchError
@@ -18,6 +19,8 @@ from turbine.windowing.times import wall_clock
 
 # The schema is blamed, and the app stops, once type mismatches outnumber good rows by this many.
 MAX_MISMATCHES = 20
+
+_log = logging.getLogger("turbine")
 
 
 class DecodedBatch(NamedTuple):
@@ -31,7 +34,8 @@ class DecodedBatch(NamedTuple):
 class JsonDecoder:
     """Decodes JSON messages. With no `schema`, it infers the types, starting from `types`.
 
-    Once the fields that the handler is known to `use` have all appeared, it skips the others.
+    Once the fields that the handler is known to `use` have all appeared, it skips the others. If
+    the handler comes to use one of those, it decodes every field from then on.
     """
 
     def __init__(
@@ -42,6 +46,7 @@ class JsonDecoder:
         self.types = types if self.infers and types is not None else declared
         self._use = use if self.infers else None
         self._used: set[str] | None = None  # the inferred fields to decode, or None for all
+        self._has_stopped_skipping = False
         # Whether the time and the key are fields of the JSON, as they are in a file's lines.
         self._has_metadata_in_payload = False
         self._reader = self._new_reader()
@@ -60,11 +65,36 @@ class JsonDecoder:
 
     def _follow_use(self) -> bool:
         """Decode the fields that the handler now uses, and return whether those have changed."""
-        used = self._use.fields([*self.types.names, *METADATA]) if self._use else None
-        has_changed, self._used = used != self._used, used
-        if has_changed:
+        if self._use is None or self._has_stopped_skipping:
+            return False
+        used = self._use.fields([*self.types.names, *METADATA])
+        if self._used is not None and (used is None or not used <= self._used):
+            used, self._has_stopped_skipping = None, True
+        elif self._used is not None or used is None:
+            return False
+        self._used = used
+        self._reader = self._new_reader()
+        return True
+
+    @property
+    def is_skipping(self) -> bool:
+        """Whether the fields that the handler does not use are being left out."""
+        return self._used is not None
+
+    def needs_skipped_fields(self) -> bool:
+        """Return whether the handler has come to use a field that a partial batch lacks."""
+        self._follow_use()
+        return self._has_stopped_skipping
+
+    def _add_missing_fields(self) -> bool:
+        """Add any used field that may have appeared only while skipped, and return if any was."""
+        if self._use is None or not self._has_stopped_skipping:
+            return False
+        if missing := sorted(self._use.missing_from([*self.types.names, *METADATA])):
+            _log.warning("the handler now reads %s, which these messages lack, as null", missing)
+            self.types = pa.struct([*self.types, *(pa.field(name, NULL) for name in missing)])
             self._reader = self._new_reader()
-        return has_changed
+        return bool(missing)
 
     def _read(self, values: pa.Array) -> JsonRows:
         """Read some messages, and keep any types that they widened."""
@@ -81,6 +111,8 @@ class JsonDecoder:
         self._follow_use()
         rows = self._read(messages.values)
         if rows.errors and self._follow_use():  # the errors may be in fields that nothing uses
+            rows = self._read(messages.values)
+        if self._add_missing_fields():
             rows = self._read(messages.values)
         self._check_mismatches(rows)
         left_out = len(messages.values) - len(rows.kept)

@@ -6,6 +6,9 @@ the batch or passing it to another function, may read any field.
 
     batch["name"]    batch.column("name")    batch.select(["name", ...])
     batch.num_rows   len(batch)              program(batch)    window.update(batch, state)
+
+A program or window is looked up before the handler runs, so the handler must not call anything else
+first, which might replace it. `JsonDecoder` deals with one that is replaced at any other time.
 """
 
 import dis
@@ -21,8 +24,8 @@ from turbine.runtime.program import Program
 from turbine.windowing.definitions import WindowDefinition
 
 # The instructions that matter, as one letter each, so that a regular expression can match a use.
-# Besides these, B loads the batch, 1 and 2 are calls with so many arguments, = assigns a name, and
-# ? is anything else.
+# Besides these, B loads the batch, 1 and 2 are calls with so many arguments, C runs other code in
+# any other way, J jumps back, = assigns a name, and ? is anything else.
 _LETTERS = {
     **dict.fromkeys(("LOAD_GLOBAL", "LOAD_DEREF"), "V"),  # a variable, as LOAD_FAST is
     **dict.fromkeys(("LOAD_ATTR", "LOAD_METHOD"), "A"),
@@ -65,6 +68,8 @@ class FieldUse:
         uses = [tokens[use.start() : use.end()] for use in _USE.finditer(letters)]
         if len(uses) < letters.count("B") or not all(map(self._add_use, uses)):
             return False
+        if _runs_code_before_a_lookup(tokens, letters):
+            return False
         assigned = {token.value for token in tokens if token.letter == "="}
         return not any(assigned.intersection(callee) for callee in self._callees)
 
@@ -91,18 +96,30 @@ class FieldUse:
         if not self._is_known or not self._names.issubset(available):
             return None
         names = set(self._names)
+        readers = list(self._readers())
+        # A handler is called again if a later reader was replaced meanwhile, and an aggregator
+        # would then count its rows twice.
+        if None in readers or (readers[1:] and any(isinstance(r, Aggregator) for r in readers)):
+            return None
+        try:
+            for reader in readers:
+                names.update(available[at] for at in reader.references.locate(available))
+        except ExpressionError:
+            return None
+        return names
+
+    def missing_from(self, available: list[str]) -> set[str]:
+        """Return the names that the handler's programs and windows read, but are not available."""
+        readers = (reader for reader in self._readers() if reader is not None)
+        return {name for reader in readers for name in reader.references.missing_from(available)}
+
+    def _readers(self) -> Iterator[Any]:
+        """Yield each program, window or aggregator that gets the batch, and None for any other."""
         for callee in map(self._resolve, self._callees):
             if inspect.ismethod(callee) and callee.__func__ in _UPDATES:
-                callee = callee.__self__
-            elif callee is len:
-                continue
-            elif type(callee) is not Program:
-                return None
-            try:
-                names.update(available[at] for at in callee.references.locate(available))
-            except ExpressionError:
-                return None
-        return names
+                yield callee.__self__
+            elif callee is not len:
+                yield callee if type(callee) is Program else None
 
     def _resolve(self, dotted: list[str]) -> Any:
         """Return the value of a dotted name without running any property, or else None."""
@@ -124,6 +141,16 @@ class FieldUse:
         return value
 
 
+def _runs_code_before_a_lookup(tokens: list[_Token], letters: str) -> bool:
+    """Return whether unknown code may run before a function that gets the batch is looked up."""
+    starts = [use.start() for use in _USE.finditer(letters)]
+    lookups = [at for at in starts if letters[at] == "V" and tokens[at].value != "len"]
+    if not lookups:
+        return False
+    others = _USE.sub(lambda use: "?" * len(use[0]), letters)
+    return bool(re.search("[12C]", others if "J" in others else others[: lookups[-1]]))
+
+
 def _tokens(function: FunctionType, batch: str) -> Iterator[_Token]:
     """Yield a function's instructions, in a form that is the same for each version of Python."""
     for instruction in dis.get_instructions(function):
@@ -136,10 +163,14 @@ def _tokens(function: FunctionType, batch: str) -> Iterator[_Token]:
                 re.findall("LOAD|STORE|DELETE", name), variables, strict=False
             ):
                 yield _Token("=" if verb != "LOAD" else "B" if variable == batch else "V", variable)
-        elif name.startswith("STORE_"):
+        elif "JUMP_BACKWARD" in name:
+            yield _Token("J")
+        elif name.startswith("STORE_") and name != "STORE_SUBSCR":
             yield _Token("=", value)
         elif name == "CALL" and value in (1, 2):
             yield _Token(str(value))
+        elif name.startswith("CALL") or name in ("BEFORE_WITH", "STORE_SUBSCR"):
+            yield _Token("C")
         elif name == "BINARY_OP" and instruction.argrepr == "[]":
             yield _Token("S")
         elif name not in _NO_EFFECT:

@@ -180,6 +180,11 @@ class Invoker:
             self.has_partial_update, self._updates = bool(self._updates), []
             raise
 
+    def start_again(self) -> None:
+        """Prepare to repeat the current call, so that no window is given the same rows twice."""
+        self.roll_back()
+        self._next_update = 0
+
     def _wait(self, wait: Callable[[str], bool], error: Exception) -> bool:
         """Back off after a failure, and return whether to try again."""
         started = time.monotonic()

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
 from turbine.dtypes import DType
@@ -59,6 +60,30 @@ def _decoder_for(subscription: Subscription, handler: Any, types: DType | None) 
     from turbine.streaming.avro import AvroDecoder
 
     return AvroDecoder(subscription.registry, subscription.topic, subscription.schema, types)
+
+
+class _PartialBatch:
+    """Messages that were decoded without some fields, which the handler may yet come to use.
+
+    That happens if another thread, or an earlier call for the same batch, replaces a program.
+    """
+
+    def __init__(self, decoder: JsonDecoder, messages: Messages, rejected: dict[int, str]) -> None:
+        self._decoder, self._messages, self._rejected = decoder, messages, rejected
+        self._whole: DecodedBatch | None = None
+
+    def completed(self, rows: pa.RecordBatch) -> pa.RecordBatch | None:
+        """Return some of the rows with every field, or None if the handler needs no more of them.
+
+        A message that does not fit the other fields' types is left out, and added to the rejected.
+        """
+        if not self._decoder.needs_skipped_fields():
+            return None
+        whole = self._whole = self._whole or self._decoder.decode(self._messages)
+        offsets = rows[OFFSET].to_numpy()
+        is_among = np.isin(self._messages.offsets, offsets)
+        self._rejected.update({n: why for n, why in whole.rejected.items() if is_among[n]})
+        return whole.batch.filter(np.isin(whole.batch[OFFSET].to_numpy(), offsets))
 
 
 class Processor:
@@ -153,7 +178,10 @@ class Processor:
             where = failures.place(self._subscription, partition, offsets[0], offsets[-1])
             raise failures.located(error, where) from None
         self._messages, self._message_times[partition] = messages, batch[TIME][-SAMPLED_MESSAGES:]
-        self._apply(FromPartition(partition, backlog, messages.origins, batch))
+        partial = None
+        if isinstance(self._decoder, JsonDecoder) and self._decoder.is_skipping:
+            partial = _PartialBatch(self._decoder, messages, rejected)
+        self._apply(FromPartition(partition, backlog, messages.origins, batch), partial)
         self.types = self._decoder.types
         self._reject(
             [
@@ -170,7 +198,7 @@ class Processor:
         self._apply(FromPartition(partition, backlog, None, batch))
         self.advance()
 
-    def _apply(self, source: FromPartition) -> None:
+    def _apply(self, source: FromPartition, partial: _PartialBatch | None = None) -> None:
         """Run the handler on a batch, and publish what it returns."""
         batch, invoker = source.piece, self._invoker
         if not batch.num_rows:
@@ -179,7 +207,9 @@ class Processor:
 
         def attempt(start: int, stop: int) -> list[pa.RecordBatch]:
             source.piece = batch if stop - start == len(batch) else batch[start:stop]
-            return invoker.call(self._process, source.piece, self.state)
+            if partial is None:
+                return invoker.call(self._process, source.piece, self.state)
+            return invoker.call(self._process_partial, source, partial)
 
         def locate(error: Exception, start: int, stop: int) -> Exception:
             is_undone = has_committed_nothing and rejected == self._counts["rejected"]
@@ -208,6 +238,20 @@ class Processor:
         if self._rows < _ROWS_BEFORE_A_REMINDER <= self._rows + batch.num_rows:
             self._remind_to_update()
         self._rows += batch.num_rows
+
+    def _process_partial(self, source: FromPartition, partial: _PartialBatch) -> Any:
+        """Call the handler, with every field if it turns out to need one that was skipped."""
+        if (rows := partial.completed(source.piece)) is None:
+            try:
+                return self._process(source.piece, self.state)
+            except Exception:
+                if (rows := partial.completed(source.piece)) is None:
+                    raise
+            self._invoker.start_again()
+        if not rows.num_rows:
+            return None
+        source.piece = rows
+        return self._process(rows, self.state)
 
     def _pieces(self, source: FromPartition) -> list[tuple[int, int]]:
         """Return the ranges of the batch to call the handler with.
