@@ -62,9 +62,10 @@ def test_a_limit_reads_only_the_start_if_the_types_are_settled(
 ):
     monkeypatch.setattr("turbine.formats.combining._BATCH_ROWS", 1)
     path = save(tmp_path / f"a{suffix}", ROWS)
-    found = run("SELECT id, name FROM t LIMIT 2", path, types="id:i32")
+    found = run("SELECT id, name FROM t LIMIT 2", path, types="id:i32,name:str")
     assert found == [{"id": 0, "name": "n0"}, {"id": 1, "name": "n1"}]
-    assert main(["SELECT name FROM t LIMIT 1", "--input", str(path), "--run"]) == 0
+    declared = ["--types", "name:str"] if suffix == ".jsonl" else []
+    assert main(["SELECT name FROM t LIMIT 1", "--input", str(path), "--run", *declared]) == 0
     assert capsys.readouterr().out == "name\nn0\n"
     assert sum(bytes_read) < path.stat().st_size / 3
 
@@ -136,3 +137,46 @@ def test_a_late_field_comes_before_an_alias_as_an_early_one_does(tmp_path, bytes
     path = save(tmp_path / "a.jsonl", [*ROWS[:100], {"id": -1, "late": 7}])
     assert run("SELECT id AS late FROM t WHERE late = 7", path) == [{"late": -1}]
     assert run("SELECT * FROM t WHERE id < 0", path)[0]["late"] == 7
+
+
+@pytest.mark.parametrize("columns", ["*", "a", "b"])
+def test_a_limit_does_not_hide_a_json_value_of_another_kind(
+    tmp_path, bytes_read, monkeypatch, columns
+):
+    monkeypatch.setattr("turbine.formats.combining._BATCH_ROWS", 1)
+    path = save(tmp_path / "a.jsonl", [{"a": "x", "b": 1.5}] * 900 + [{"a": 3, "b": "z"}])
+    for ending in ("", "LIMIT 1"):
+        with pytest.raises(FileError, match="line 901"):
+            run(f"SELECT {columns} FROM t {ending}", path)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_json_type_does_not_depend_on_the_threads(tmp_path, monkeypatch, threads):
+    monkeypatch.setattr(pa, "cpu_count", lambda: threads)
+    rows = [{"p": "x" * 90, "o": {"k": 1}, "q": {"k": 1}} for _ in range(6000)]
+    rows[100]["o"]["z"], rows[1000]["p"] = 1, ":" * 200
+    for i in range(600):
+        rows[5000 + i].update(o={f"a{i}": 1}, q={f"b{i}": 1})
+    schema = tdf.read_json(save(tmp_path / "a.jsonl", rows)).schema
+    assert pa.types.is_struct(schema.field("o").type)
+
+
+def test_a_ragged_row_does_not_restart_an_aggregation(tmp_path, bytes_read):
+    path = save(tmp_path / "a.csv", [*ROWS, ROWS[0] | {"extra": 1}])
+    with pytest.raises(FileError, match="3002"):
+        run("SELECT sum(id) FROM t", path)
+    assert sum(bytes_read) / path.stat().st_size < 1.5
+
+
+def test_a_restart_warns_of_a_row_of_totals_once(tmp_path, bytes_read, caplog):
+    rows = [{"k": "x", "v": v} for v in [1] * 300 + [0.5]] + [{"k": "Total", "v": 300.5}]
+    assert run("SELECT sum(v) AS v FROM t", save(tmp_path / "a.csv", rows)) == [{"v": 300.5}]
+    assert caplog.text.count("holds its totals") == 1
+
+
+def test_grouping_json_by_a_folder_key_reads_it_once(tmp_path, bytes_read):
+    (tmp_path / "k=1").mkdir()
+    path = save(tmp_path / "k=1" / "a.jsonl", ROWS)
+    found = run("SELECT k, max(id) AS id FROM t GROUP BY k", tmp_path / "*" / "a.jsonl")
+    assert found == [{"k": 1, "id": 2999}]
+    assert sum(bytes_read) / path.stat().st_size < 1.05

@@ -15,7 +15,7 @@ from turbine.arrow.inferred import ConversionError
 from turbine.arrow.tables import cast_batch
 from turbine.dataframe.changelog import ROW, refuse_on_changes
 from turbine.dataframe.fusion import refuse_clashes
-from turbine.dataframe.plan import FramePlan, plan_to_run
+from turbine.dataframe.plan import FramePlan, start_run
 from turbine.dataframe.preview import Preview, preview_frame
 from turbine.dataframe.sources import (
     OP,
@@ -203,9 +203,10 @@ class DataFrame:
             else self._cached_plan
         )
 
-    def _plan_to_run(self, client: Any) -> FramePlan:
+    def _start_run(self, client: Any) -> FramePlan:
+        """Return the plan to run. For files, this may already read and aggregate them."""
         if client is None and isinstance(self._source, FileScanSource):
-            return plan_to_run(self._source, self._steps)
+            return start_run(self._source, self._steps)
         return self._plan
 
     @property
@@ -223,7 +224,7 @@ class DataFrame:
     def collect(self, client: Any = None) -> pa.Table:
         """Compute the whole result. With a Dask `client`, its cluster does the work."""
         with progress.show_bar():
-            return concat_pieces(list(self._run(self._plan_to_run(client), client)))
+            return concat_pieces(list(self._run(self._start_run(client), client)))
 
     def preview(self, count: int = 5) -> Preview:
         """Return the columns and the first rows, if that is quick and has no side effects."""
@@ -243,8 +244,11 @@ class DataFrame:
         return cluster.run(plan, client)
 
     def to_batches(self) -> Iterator[pa.RecordBatch]:
-        """Compute the result a batch at a time, as the input is read."""
-        return _batches(self._plan_to_run(None).run())
+        """Return an iterator that computes the result a batch at a time.
+
+        This call may itself read a text file to its end, to find its types or to aggregate it.
+        """
+        return _batches(self._start_run(None).run())
 
     def write_parquet(
         self,
@@ -294,8 +298,11 @@ class DataFrame:
             formats.write_file(path, reader.schema, reader, format, options)
 
     def to_reader(self, client: Any = None) -> pa.RecordBatchReader:
-        """Return a reader that computes the result a batch at a time, all in one schema."""
-        plan = self._plan_to_run(client)
+        """Return a reader that computes the result a batch at a time, all in one schema.
+
+        This call may itself read a text file to its end, to find its types or to aggregate it.
+        """
+        plan = self._start_run(client)
         schema = plan.schemas[-1]
         batches = _batches(self._run(plan, client))
         return pa.RecordBatchReader.from_batches(

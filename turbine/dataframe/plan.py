@@ -10,7 +10,7 @@ import pyarrow as pa
 from turbine.dataframe.changelog import refuse_on_changes
 from turbine.dataframe.fusion import fuse
 from turbine.dataframe.sources import FrameSource, OpenedSource, Piece
-from turbine.dataframe.steps import Filter, FrameStep, Group, Project, prune
+from turbine.dataframe.steps import Filter, FrameStep, Group, Limit, Project, Sort, prune
 from turbine.errors import ExpressionError, TurbineError
 from turbine.forking import cached_property
 from turbine.planner.explain import ExplainStage
@@ -21,10 +21,19 @@ class FramePlan:
     """A frame that is ready to run: its source, opened for the columns it needs, and its stages."""
 
     def __init__(
-        self, source: FrameSource, steps: Sequence[FrameStep], *, may_guess: bool = False
+        self,
+        source: FrameSource,
+        steps: Sequence[FrameStep],
+        *,
+        may_guess: bool = False,
+        warned: set[str] | None = None,
     ) -> None:
         wanted, self.steps = prune(steps)
-        self._source, self.opened = source, source.open(wanted._replace(may_guess=may_guess))
+        first = next((step for step in steps if isinstance(step, Group | Sort | Limit)), None)
+        wanted = wanted._replace(
+            may_guess=may_guess, may_stop_early=isinstance(first, Limit), warned=warned
+        )
+        self._source, self.opened = source, source.open(wanted)
         if source.has_changes:
             for step in steps:
                 refuse_on_changes(step)
@@ -76,22 +85,29 @@ class FramePlan:
         return "".join(parts)
 
 
-def plan_to_run(source: FrameSource, steps: Sequence[FrameStep]) -> FramePlan:
-    """Return a plan for files that is about to run. It may have aggregated them already.
+def start_run(source: FrameSource, steps: Sequence[FrameStep]) -> FramePlan:
+    """Open files, run a first aggregation if their types are a guess, and return the rest to run.
 
     An aggregation shows nothing until it has had every row. So it can run on types that are guessed
     from the first rows of a text file, which spares keeping the file's columns while their types
-    are found. If anything goes wrong, that work is dropped, and the plan starts from certain types.
+    are found. After an error that the guess may have caused, it starts again from certain types.
     """
+    from turbine.formats import FileError
+
     first = next((step for step in steps if not isinstance(step, Project | Filter)), None)
-    plan = FramePlan(source, steps, may_guess=isinstance(first, Group))
+    warned: set[str] = set()
+    plan = FramePlan(source, steps, may_guess=isinstance(first, Group), warned=warned)
     if not plan.opened.is_guess:
         return plan
     if not plan.stages[0].functions:  # a user's function must not be given a row twice
-        with contextlib.suppress(TurbineError):
+        try:
             plan.aggregate_now()
+        except TurbineError as error:
+            if isinstance(error, FileError):  # a bad row is bad whatever the types are
+                raise
+        else:
             return plan
-    return FramePlan(source, steps)
+    return FramePlan(source, steps, warned=warned)
 
 
 def run_chain(

@@ -109,12 +109,15 @@ class FileScanSource(FrameSource):
         texts = [node for node in wanted.mentions if node.function != COLUMN]
         loosely = [*(column(name, any_case=True) for name in asked), *texts]
         references = References(loosely if self._is_text else wanted.mentions)
+        options = replace(
+            self._options,
+            encoded=wanted.may_be_encoded,
+            may_guess=wanted.may_guess,
+            may_stop_early=wanted.may_stop_early,
+            warned=wanted.warned,
+        )
         source = formats.open_source(
-            self._paths,
-            references,
-            replace(self._options, encoded=wanted.may_be_encoded, may_guess=wanted.may_guess),
-            format=self._format,
-            everything=wanted.is_everything,
+            self._paths, references, options, format=self._format, everything=wanted.is_everything
         )
         names = source.schema.names
         found = zip(references.columns, references.locate(names), strict=True)

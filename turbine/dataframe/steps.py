@@ -102,6 +102,8 @@ class RequiredColumns(NamedTuple):
     # aggregation, so that none reaches the result unchanged.
     may_be_encoded: bool = False
     may_guess: bool = False  # whether the source may guess its types from its first rows
+    may_stop_early: bool = False  # whether a limit may leave some of the source's rows unread
+    warned: set[str] | None = None  # the warnings that this run has logged, if it may read twice
 
     def has(self, name: str) -> bool:
         return self.is_everything or any(_refers_to(node, name) for node in self.mentions)

@@ -94,11 +94,13 @@ def column_names(
     """
     files = find_files(paths, format)
     with wrapping_read_errors(shown(paths)):
+        keys = folder_keys(files, options)
         if format == "jsonl":
-            names = json.field_names(files, options, enough)
+            awaited = None if enough is None else [name for name in enough if name not in keys]
+            names = json.field_names(files, options, awaited)
         else:
             names = _NAME_READERS[format](files, options)
-        return [*names, *(key for key in folder_keys(files, options) if key not in names)]
+        return [*names, *(key for key in keys if key not in names)]
 
 
 def opens_quickly(paths: Paths, format: str) -> bool:

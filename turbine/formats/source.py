@@ -38,6 +38,8 @@ class ReadOptions:
     # Whether a reader of text may guess the types from the first rows, and stream the rest. Its
     # batches raise `WrongGuessError` unless the whole file has those types.
     may_guess: bool = False
+    may_stop_early: bool = False  # whether the query has a limit that may leave rows unread
+    warned: set[str] | None = None  # the warnings that this run has logged, if it may read twice
 
     def __post_init__(self) -> None:
         try:

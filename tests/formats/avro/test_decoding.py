@@ -347,3 +347,21 @@ def test_a_negative_index_in_a_record_that_contains_itself_is_rejected(registry)
     # Each message is n=1 and then a nested record with n=2, whose `next` has the index 1 or -1.
     batch, rejected = decode(registry, [start + b"\2\0\4\2", start + b"\2\0\4\1"], "n:i64")
     assert (batch.to_pylist(), list(rejected)) == ([{"n": 1}], [1])
+
+
+@pytest.mark.parametrize(
+    ("item", "value"),
+    [
+        ("null", None),
+        (record("Empty"), {}),
+        (record("Holder", nothing="null"), {"nothing": None}),
+    ],
+)
+def test_a_huge_count_of_items_without_bytes_is_rejected(registry, item, value):
+    again = item if item == "null" else item["name"]
+    definition = record(first=item, items={"type": "array", "items": again})
+    good = message(registry, definition, first=value, items=[value] * 60)
+    huge = good[:5] + body(record(count="long"), count=2**60) + b"\0"
+    batch, rejected = decode(registry, [good, huge, good])
+    assert batch["items"].to_pylist() == [[value] * 60] * 2
+    assert "items that take no bytes" in rejected[1]

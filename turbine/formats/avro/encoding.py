@@ -10,7 +10,7 @@ from turbine.errors import ExpressionError, TurbineError
 from turbine.formats.avro import evolution, scalars, writing
 from turbine.formats.avro.generated_encoder import generate_encoder, plain_bytes
 from turbine.formats.avro.registry import PREFIX, RegisteredSchema, Registry, refuse_rules
-from turbine.formats.encoding import RowEncoder, is_worthwhile
+from turbine.formats.row_encoder import RowEncoder, is_worthwhile
 
 _MAX_ENCODERS = 64  # a handler that returns dicts may alternate among many sets of columns
 

@@ -16,10 +16,10 @@ from pyarrow import types as pat
 from turbine import dtypes
 from turbine.arrow import arrays, encodings
 from turbine.dtypes import BINARY, I32, STR, DType
-from turbine.formats import encoding
+from turbine.formats import row_encoder
 from turbine.formats.avro import scalars, schema, writing
 from turbine.formats.avro.schema import AvroField, AvroType
-from turbine.formats.encoding import ColumnPlan, Convert, RowEncoder, constant, converted, scalar
+from turbine.formats.row_encoder import ColumnPlan, Convert, RowEncoder, constant, converted, scalar
 from turbine.lazy import pc
 from turbine.native.codecs import steps
 
@@ -109,7 +109,7 @@ def _default_bytes(field: AvroField) -> bytes | None:
 
 def _blocks(dtype: DType, item: ColumnPlan) -> ColumnPlan:
     """Plan an array or a map, which is one block of items and then an empty one."""
-    return replace(encoding.list_of(dtype, item, steps.WRITES_COUNT), suffix=b"\0")
+    return replace(row_encoder.list_of(dtype, item, steps.WRITES_COUNT), suffix=b"\0")
 
 
 def _entry(dtype: DType, values: AvroType) -> ColumnPlan:

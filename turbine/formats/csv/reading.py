@@ -6,7 +6,6 @@ files are streamed instead.
 """
 
 import contextlib
-import functools
 import itertools
 import logging
 import math
@@ -67,6 +66,7 @@ def read_csv(files: Sequence[File], wanted: WantedColumns, options: ReadOptions)
     chunks = itertools.chain(start, rest)
     for chunk, column in itertools.product(start[:1], columns):
         column.look_at(chunk.columns[column.name])
+        scanner.shapes[column.name] = column.shapes  # later chunks may need no conversion
     if len(start) < 2:
         return _spooled(scanner, chunks, columns, wanted)
     unsettled = [column for column in columns if not column.is_settled]
@@ -148,8 +148,14 @@ class _Scanner:
         shapes: dict[str, int],
     ) -> None:
         """`shapes` names the columns to read, with the shapes that each may be converted from."""
-        self._files, self._layouts, self._options, self._shapes = files, layouts, options, shapes
-        self._warn = functools.cache(_log.warning)  # a file may be read more than once
+        self._files, self._layouts, self._options, self.shapes = files, layouts, options, shapes
+        self._warned = set() if options.warned is None else options.warned
+
+    def _warn(self, message: str) -> None:
+        """Log a warning only once, though a file may be read several times."""
+        if message not in self._warned:
+            self._warned.add(message)
+            _log.warning("%s", message)
 
     def chunks(self) -> Iterator[_CsvChunk]:
         """Yield the rows, without any last row that is labelled as a total and holds the sums."""
@@ -172,9 +178,9 @@ class _Scanner:
     def _pieces(self) -> Iterator[tuple[int, dict[str, int], CsvPiece]]:
         """Yield each piece, with its file and the positions of the columns that the file has."""
         for number, layout in self._layouts.items():
-            positions = {name: n for n, name in enumerate(layout.names) if name in self._shapes}
+            positions = {name: n for n, name in enumerate(layout.names) if name in self.shapes}
             file, encoding = self._files[number], self._options.encoding
-            for piece in read_pieces(file, layout, encoding, len(self._shapes)):
+            for piece in read_pieces(file, layout, encoding, len(self.shapes)):
                 yield number, positions, piece
 
     def _split(self, work: tuple[int, dict[str, int], CsvPiece]) -> _CsvChunk:
@@ -190,16 +196,16 @@ class _Scanner:
             name: plain.convert(
                 cells[name] if name in cells else pa.nulls(rows, dtypes.STR), shapes, MISSING
             )
-            for name, shapes in self._shapes.items()
+            for name, shapes in self.shapes.items()
         }
 
     def _without_total(self, last: _CsvChunk) -> _CsvChunk:
         name = self._files[last.file].name
         if last.label is None:
             if len(self._layouts[last.file].names) == 1:
-                self._warn("%s has one column, so each empty line at its end is a null row", name)
+                self._warn(f"{name} has one column, so each empty line at its end is a null row")
         elif self._adds_up(last.file):
-            self._warn("left out the last row of %s, which holds its totals", name)
+            self._warn(f"left out the last row of {name}, which holds its totals")
             cells = {name: column.text[:-1] for name, column in last.columns.items()}
             return replace(last, rows=last.rows - 1, columns=self._convert(cells, last.rows - 1))
         return last

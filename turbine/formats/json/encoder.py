@@ -9,9 +9,9 @@ from pyarrow import types as pat
 from turbine import dtypes
 from turbine.arrow import arrays, encodings
 from turbine.dtypes import BINARY, BOOL, DATE, STR, DType
-from turbine.formats import encoding
-from turbine.formats.encoding import ColumnPlan, RowEncoder, converted, scalar
+from turbine.formats import row_encoder
 from turbine.formats.json import writing
+from turbine.formats.row_encoder import ColumnPlan, RowEncoder, converted, scalar
 from turbine.native.codecs import steps
 
 _OPERATIONS = {STR: steps.JSON_TEXT, BINARY: steps.JSON_BASE64, BOOL: steps.JSON_BOOLEAN}
@@ -21,7 +21,7 @@ _MAX_DECIMAL_DIGITS, _MAX_DECIMAL_SCALE = 18, 6  # the limits of `steps.JSON_DEC
 
 def json_messages(batch: pa.RecordBatch, ending: bytes = b"") -> pa.LargeBinaryArray:
     """Encode each row of a batch as a JSON object, with `ending` after it."""
-    encoder = encoder_for(batch.schema, ending) if encoding.is_worthwhile(batch) else None
+    encoder = encoder_for(batch.schema, ending) if row_encoder.is_worthwhile(batch) else None
     messages = encoder and encoder(batch)
     if messages is None:
         rows = writing.json_rows(batch)
@@ -68,12 +68,12 @@ def _value(dtype: DType, is_nested: bool) -> ColumnPlan:
     if pat.is_struct(dtype) and not _repeats_a_name(dtype):
         return _object(dtype, is_nested=True)
     if arrays.is_list(dtype):
-        items = encoding.list_of(dtype, _member(b"", dtype.value_type))
+        items = row_encoder.list_of(dtype, _member(b"", dtype.value_type))
         return replace(items, prefix=b"[", separator=b",", suffix=b"]")
     if pat.is_map(dtype) and _is_plain_text(dtype.key_type):
         key, item = scalar(steps.JSON_TEXT, dtype.key_type), _member(b":", dtype.item_type)
         entry = ColumnPlan(steps.CONSTANT, children=[key, item.reading(1, dtype.item_type)])
-        return replace(encoding.list_of(dtype, entry), prefix=b"{", separator=b",", suffix=b"}")
+        return replace(row_encoder.list_of(dtype, entry), prefix=b"{", separator=b",", suffix=b"}")
     # The general route encodes the values of any other type, and the step copies them.
     general = functools.partial(writing.json_values, is_nested=is_nested)
     return _scalar(dtype, is_nested) or converted(scalar(steps.COPY_BYTES, _MESSAGES, -1), general)

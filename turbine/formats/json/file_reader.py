@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -68,6 +69,25 @@ class _Fields:
         return rows, fields
 
 
+class _ReadAhead(NamedTuple):
+    """What a thread found out about a piece, before the pieces ahead of it were all read."""
+
+    file: int
+    piece: JsonPiece
+    max_fields: int
+    fields: _Fields
+    rows: JsonRows | None = None  # the piece's rows, if they fit the `fields` as they were
+
+
+def _max_fields_for(piece: JsonPiece) -> int:
+    """Return how many fields a file that has this piece may have."""
+    if not len(piece.documents):
+        return 0
+    # The number of colons is an upper bound on the number of fields in the longest row.
+    longest = piece.documents[int(np.diff(arrays.offsets(piece.documents)).argmax())]
+    return _MAX_SPARSENESS * int(longest.as_py().count(b":"))
+
+
 class FileReader:
     """Reads pieces of files.
 
@@ -102,17 +122,19 @@ class FileReader:
         change, so the result is the same as with one thread.
         """
 
-        def attempt(work: tuple[int, JsonPiece]) -> tuple[int, JsonPiece, _Fields, JsonRows | None]:
+        def attempt(work: tuple[int, JsonPiece]) -> _ReadAhead:
             file, piece = work
             fields, may_read = self._fields, self._notices_new_names
             with wrapping_read_errors(files[file].name):
                 check_utf8(piece.data)
+                ahead = _ReadAhead(file, piece, _max_fields_for(piece), fields)
                 if not may_read:
-                    return file, piece, fields, None
+                    return ahead
                 rows, wider = fields.read(piece.documents)
-            return file, piece, fields, rows if wider is fields and not rows.errors else None
+            return ahead._replace(rows=rows) if wider is fields and not rows.errors else ahead
 
-        for file, piece, fields, rows in map_ahead(attempt, pieces, reading_threads()):
+        for file, piece, max_fields, fields, rows in map_ahead(attempt, pieces, reading_threads()):
+            self._allow_fields(max_fields)
             if rows is None or fields is not self._fields:
                 with wrapping_read_errors(files[file].name):
                     rows = self._read(piece)
@@ -120,6 +142,7 @@ class FileReader:
 
     def generate_decoder(self, piece: JsonPiece) -> GeneratedDecoder:
         """Read a piece, and return the decoder that is generated for rows like its own."""
+        self._allow_fields(_max_fields_for(piece))
         self._read(piece)
         native = self._fields.take_reader().native
         native.decode(piece.documents)
@@ -130,13 +153,12 @@ class FileReader:
         """Whether any new name that matters would be a mismatch, so that none need be listed."""
         return self.has_all_names or bool(self.names and self._fields.ignored is not None)
 
-    def _read(self, piece: JsonPiece) -> JsonRows:
-        """Return the rows of a piece, or raise a `FileError` that names the first bad line."""
-        # The number of colons is an upper bound on the number of fields in the longest row.
-        longest = piece.documents[int(np.diff(arrays.offsets(piece.documents)).argmax())]
-        max_fields = _MAX_SPARSENESS * longest.as_py().count(b":")
+    def _allow_fields(self, max_fields: int) -> None:
         if max_fields > self._fields.max_fields:
             self._fields = replace(self._fields, max_fields=max_fields)
+
+    def _read(self, piece: JsonPiece) -> JsonRows:
+        """Return the rows of a piece, or raise a `FileError` that names the first bad line."""
         if not self._notices_new_names:
             self._add_fields(piece)
         rows, self._fields = self._fields.read(piece.documents)

@@ -85,8 +85,12 @@ class _StreamedField:
         self.name, self._options = name, options
         values = self._values = chunk.columns.get(name, pa.nulls(0))
         is_text = values.type == STR and (not options.infer_dates or stays_text(values, ()))
-        # A later value of another type is an error, since the query names the field.
-        self.is_settled = name not in reader.inferred.names or is_text or values.type in (BOOL, F64)
+        # A later value of another type is an error, since the query names the field. But a query
+        # that stops early would miss that error, and show a type that the field does not have.
+        cannot_widen = is_text or values.type in (BOOL, F64)
+        self.is_settled = name not in reader.inferred.names or (
+            cannot_widen and not options.may_stop_early
+        )
         self._time_type: DType | None = None
 
     def guess(self) -> bool:
