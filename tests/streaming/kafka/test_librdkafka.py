@@ -1,5 +1,6 @@
 """Messages cross librdkafka's C interface unchanged. confluent-kafka is at the other end."""
 
+import contextlib
 import itertools
 import json
 import logging
@@ -19,8 +20,10 @@ from tests.streaming.kafka.brokers import free_port
 from tests.streaming.kafka.jobs import copy_x
 from turbine.streaming.kafka.clients import Clients
 from turbine.streaming.kafka.fetcher import FetcherPool
+from turbine.streaming.kafka.librdkafka import library
 from turbine.streaming.kafka.librdkafka.client import flatten
-from turbine.streaming.kafka.output import CheckedProducer
+from turbine.streaming.kafka.librdkafka.consumer import LibraryConsumer
+from turbine.streaming.kafka.output import CheckedProducer, Transactions
 from turbine.streaming.transport import OutgoingMessages
 
 BYTES = pa.large_binary()
@@ -185,7 +188,80 @@ def test_aws_iam_gets_its_tokens_as_in_confluent_kafka(monkeypatch):
     assert flatten(settings) == settings | {"oauth_cb": ("region=here", None)}
 
 
-@pytest.mark.parametrize("version", [("2.12.1", 0x020C01FF), ("3.0.0", 0x030000FF)])
+def test_aws_iam_is_refused_if_confluent_kafka_lacks_it(job, monkeypatch):
+    monkeypatch.setitem(sys.modules, "confluent_kafka._oauthbearer.aws.aws_autowire", None)
+    config = {"sasl.oauthbearer.metadata.authentication.type": "aws_iam"}
+    with pytest.raises(turbine.TurbineError, match="aws_iam needs a confluent-kafka"):
+        CheckedProducer(Clients(job.broker.address, config), threading.Event())
+
+
+@pytest.mark.parametrize("transactional_id", [None, "id"])
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"delivery.timeout.ms": 500},
+        {"message.timeout.ms": "100"},
+        {"default.topic.config": {"message.timeout.ms": 1}},
+    ],
+)
+def test_the_default_linger_fits_a_short_timeout(job, config, transactional_id):
+    clients = Clients(job.broker.address, config)
+    with contextlib.closing(CheckedProducer(clients, threading.Event(), transactional_id)) as made:
+        assert made.producer.flush(1) == 0
+
+
+def count_calls(monkeypatch, name, *, then_interrupt=False):
+    def call(*args):
+        calls.append(real(*args))
+        if then_interrupt:
+            raise KeyboardInterrupt
+
+    calls, real = [], getattr(library.load(), name)
+    monkeypatch.setattr(library.load(), name, call)
+    return calls
+
+
+@pytest.mark.parametrize("step", ["queue_destroy", "consumer_close"])
+def test_a_consumer_is_freed_once_if_closing_is_interrupted(job, monkeypatch, step):
+    destroyed = count_calls(monkeypatch, "destroy")
+    steps = count_calls(monkeypatch, step, then_interrupt=True)
+    consumer = LibraryConsumer({"bootstrap.servers": job.broker.address, "group.id": job.group})
+    with pytest.raises(KeyboardInterrupt):
+        consumer.close()
+    consumer.close()
+    assert len(steps) == len(destroyed) == 1
+    for use, argument in ((list, consumer.fetch()), (consumer.assign, [])):
+        with pytest.raises(RuntimeError, match="closed"):
+            use(argument)
+
+
+def test_a_producer_is_freed_once_if_closing_is_interrupted(job, monkeypatch):
+    job.create()
+    destroyed = count_calls(monkeypatch, "destroy")
+    steps = count_calls(monkeypatch, "topic_destroy", then_interrupt=True)
+    transactions = Transactions(Clients(job.broker.address, {}), job.group, threading.Event())
+    transactions.connect()
+    writer = transactions._writer
+    writer.producer.request_topic(job.target, 5)
+    with pytest.raises(KeyboardInterrupt):
+        transactions.discard()
+    transactions.run_callbacks()
+    transactions.discard()
+    writer.close()
+    assert len(steps) == len(destroyed) == 1
+    with pytest.raises(RuntimeError, match="closed"):
+        writer.write(job.target, OutgoingMessages(pa.array([b""], BYTES), ()))
+
+
+def test_a_client_that_fails_to_start_is_freed(job, monkeypatch):
+    destroyed = count_calls(monkeypatch, "destroy")
+    count_calls(monkeypatch, "set_log_queue", then_interrupt=True)
+    with pytest.raises(KeyboardInterrupt):
+        CheckedProducer(Clients(job.broker.address, {}), threading.Event())
+    assert len(destroyed) == 1
+
+
+@pytest.mark.parametrize("version", [("2.13.0", 0x020D00FF), ("3.0.0", 0x030000FF)])
 def test_an_untested_library_is_refused(job, monkeypatch, version):
     monkeypatch.setattr(confluent_kafka, "libversion", lambda: version)
     with pytest.raises(turbine.TurbineError, match=f"has {version[0]}.*pip install"):

@@ -12,6 +12,7 @@ from turbine.streaming.origins import OriginLabels
 
 MAX_BATCH_BYTES = 1 << 25  # a batch is full once its values have about this many bytes
 _MIN_CHUNK_ROWS = 1000  # smaller batches are slices of a chunk
+_ROW_BYTES = 32  # a message's offset, its timestamp, and the positions of its key and value
 
 
 class PartitionBuffer:
@@ -25,13 +26,18 @@ class PartitionBuffer:
         self._labels = OriginLabels()
         # Each leader epoch, with the offset at which it starts.
         self._epochs: list[tuple[int, int | None]] = []
-        self._rows = self.value_bytes = 0
+        self._rows = self.value_bytes = self.key_bytes = 0
         # When the first message came or a batch was last taken, from which the wait for one counts.
         self.opened_at = 0.0
         self.end = 0  # every message before this offset has been fetched
 
     def __len__(self) -> int:
         return self._rows
+
+    @property
+    def total_bytes(self) -> int:
+        """About how much memory the messages take."""
+        return self.value_bytes + self.key_bytes + _ROW_BYTES * self._rows
 
     def has_batch(self, batch_size: int) -> bool:
         return self._rows >= batch_size or self.value_bytes >= MAX_BATCH_BYTES
@@ -48,10 +54,11 @@ class PartitionBuffer:
             self.opened_at = time.monotonic()
         if not self._epochs or self._epochs[-1][1] != run.epoch:
             self._epochs.append((run.first_offset, run.epoch))
-        rows, value_bytes = len(builder), builder.value_bytes
+        rows, value_bytes, key_bytes = len(builder), builder.value_bytes, builder.key_bytes
         builder.append(run.polled)
         self._rows += len(builder) - rows
         self.value_bytes += builder.value_bytes - value_bytes
+        self.key_bytes += builder.key_bytes - key_bytes
         self.mark_fetched_to(builder.end)
         for span in builder.take_spans():
             self._labels.add(*span)
@@ -63,10 +70,8 @@ class PartitionBuffer:
         self.end = max(self.end, min(offset, self._limit))
 
     def next_timestamps(self, count: int) -> list[int]:
-        """Return the timestamps of the next messages: at least one, and at most `count`."""
-        if not self._chunks:
-            return self._builder.first_times(count)
-        return list(arrays.numbers(self._chunks[0].times, "int64")[:count].tolist())
+        """Return the timestamps of up to `count` of the next messages, where they have one."""
+        return (self._chunks[0] if self._chunks else self._builder).first_times(count)
 
     def epoch_of(self, offset: int) -> int | None:
         """Return the epoch of the leader that wrote the message at this offset."""
@@ -80,6 +85,7 @@ class PartitionBuffer:
             chunk = _slice(chunk, slice(batch_size))
         self._rows -= len(chunk.offsets)
         self.value_bytes -= arrays.byte_count(chunk.values)
+        self.key_bytes -= arrays.byte_count(chunk.keys)
         self.opened_at = time.monotonic()
         return Messages(
             self._partition,

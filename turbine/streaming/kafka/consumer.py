@@ -148,6 +148,8 @@ class KafkaConsumer(Consumer):
             for messages in source.poll(self._sizer.batch_size):
                 has_read = True
                 self._feed(messages, self._backlog(source).get(messages.partition, 0))
+        else:
+            source.skip_turn()
         if self._stop_at is not None:
             behind = source.lag(self._stop_at)
             for task in self._distinct_tasks:

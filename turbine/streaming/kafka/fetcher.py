@@ -5,6 +5,7 @@ be left out of a fetch request, and would then wait for as long as the broker ho
 the idle topics. So whichever subscription fetches sorts the messages into the buffers of all.
 """
 
+import io
 import os
 import select
 import time
@@ -25,6 +26,7 @@ from turbine.streaming.transport import Offsets
 
 # The longest that the main loop sleeps when no messages are buffered, and when some are.
 _IDLE_SECONDS, _BUSY_SECONDS = 0.05, 0.004
+_MAX_FEED_BYTES = 1 << 28  # the budget for the buffers of all of one subscription's partitions
 
 _FETCH_SETTINGS = {
     # Fetching only a little ahead keeps messages in the CPU's cache, which halves their cost.
@@ -48,15 +50,20 @@ class TopicFeed:
         self.errors: list[FetchEvent] = []  # the source handles and removes these
         self.has_backlog = False  # whether the source knows that the brokers have more messages
         self._limits: Offsets = {}
-        # The partitions that are paused because the source asked for that, those that are paused
-        # because their buffers are too full, and both together.
+        # The partitions that are paused because the source asked for that, because their own
+        # buffers are too full, and because the feed is over its budget; and all of these together.
         self._held: set[int] = set()
         self._overfull: set[int] = set()
+        self._over_budget: set[int] = set()
         self._paused: set[int] = set()
 
     def assign(self, starts: Collection[TopicPartition]) -> None:
         """Fetch some partitions from these offsets, and discard what was fetched from them."""
         self._unassign(self._all_buffers.keys() & {each.partition for each in starts})
+        # The client's queue may still have errors from when it last fetched these partitions. They
+        # are dropped now, while the partitions have no buffers, or they would be taken for new.
+        while self._fetcher.fetch():
+            pass
         batch_size, is_avro = (
             self._subscription.batch_size,
             self._subscription.input_format == "avro",
@@ -70,6 +77,7 @@ class TopicFeed:
     def _unassign(self, partitions: set[int]) -> None:
         if partitions:
             for partition in partitions:
+                del self._all_buffers[partition]
                 self.buffers.pop(partition, None)
             self.hold(self._held - partitions)  # the client would remember a pause
             self._fetcher.client.unassign(self._named(partitions))
@@ -100,7 +108,7 @@ class TopicFeed:
     def add(self, item: FetchedRun | FetchEvent) -> None:
         """Take something that the client has fetched for this topic."""
         if isinstance(item, FetchEvent) and item.error.code() != KafkaError._PARTITION_EOF:
-            # The client may still have an error about a partition of this topic's last feed.
+            # An offset that was refused for a partition which is not assigned is out of date.
             if (
                 item.partition in self._all_buffers
                 or item.error.code() != KafkaError._AUTO_OFFSET_RESET
@@ -130,14 +138,31 @@ class TopicFeed:
 
     def apply_pauses(self) -> None:
         """Pause and resume the client's partitions, to match what has been decided."""
-        paused, client = self._held | self._overfull, self._fetcher.client
+        self._check_budget()
+        paused, client = self._held | self._overfull | self._over_budget, self._fetcher.client
         if to_pause := paused - self._paused:
             client.set_paused(self._named(to_pause), is_paused=True)
         if to_resume := self._paused - paused:
             client.set_paused(self._named(to_resume), is_paused=False)
         self._paused = paused
 
+    def _check_budget(self) -> None:
+        """Choose the partitions to pause so that the buffers stay near `_MAX_FEED_BYTES` in all.
+
+        An empty partition always runs, as `TimeOrder` may be waiting for it. Any other resumes once
+        half of the budget is free, since each pause discards what was prefetched.
+        """
+        total = sum(buffer.total_bytes for buffer in self.buffers.values())
+        if total < _MAX_FEED_BYTES // 2:
+            self._over_budget.clear()
+            return
+        with_rows = {partition for partition, buffer in self.buffers.items() if len(buffer)}
+        self._over_budget = with_rows if total >= _MAX_FEED_BYTES else with_rows & self._over_budget
+
     def close(self) -> None:
+        """Stop fetching the topic. A second call does nothing."""
+        if self._fetcher.feeds.get(self.topic) is not self:
+            return
         del self._fetcher.feeds[self.topic]
         if self._fetcher.feeds:
             self._unassign(set(self._all_buffers))
@@ -182,9 +207,9 @@ class FetcherPool:
         self._clients = clients
         self._fetchers: list[Fetcher] = []
         # Each client writes to this pipe when something arrives.
-        self._read_end, self._write_end = os.pipe()
+        self._read_end, self._write_end = map(io.FileIO, os.pipe(), "rw")
         for end in (self._read_end, self._write_end):
-            os.set_blocking(end, False)
+            os.set_blocking(end.fileno(), False)
         self._poller = select.poll()
         self._poller.register(self._read_end, select.POLLIN)
 
@@ -197,7 +222,7 @@ class FetcherPool:
         # The client joins no group, but librdkafka requires a group's name.
         fixed = CONSUMER_SETTINGS | {"group.id": group, "auto.offset.reset": "error"}
         client = self._clients.make(LibraryConsumer, _FETCH_SETTINGS, fixed)
-        client.notify_through(self._write_end)
+        client.notify_through(self._write_end.fileno())
         self._fetchers.append(Fetcher(client))
         return self._fetchers[-1].open(subscription, topic_id)
 
@@ -216,10 +241,10 @@ class FetcherPool:
         if is_busy and not self.has_backlog:
             time.sleep(_BUSY_SECONDS)  # to wake for each message of a steady stream would be costly
         elif self._poller.poll(1000 * (_BUSY_SECONDS if is_busy or briefly else _IDLE_SECONDS)):
-            os.read(self._read_end, 4096)
+            self._read_end.read(4096)
 
     def close(self) -> None:
         for fetcher in self._fetchers:
             fetcher.client.close()
-        os.close(self._read_end)
-        os.close(self._write_end)
+        self._read_end.close()
+        self._write_end.close()

@@ -1,6 +1,7 @@
 """Writes to Kafka, either at least once or in transactions."""
 
 import contextlib
+import functools
 import itertools
 import logging
 import threading
@@ -50,12 +51,13 @@ class CheckedProducer:
         self.held_bytes: dict[str, int] = {}
         fixed: dict[str, Any] = {"enable.idempotence": True}
         # No timeout, so that messages wait for an outage to end.
-        waiting = {"message.timeout.ms": 0}
+        timeouts, linger_ms = {"message.timeout.ms": 0}, LINGER_MS
         if transactional_id:
             fixed["transactional.id"] = transactional_id
             # A transaction's messages are queued all at once, and flushed right away.
-            waiting = {"transaction.timeout.ms": 30_000, "linger.ms": 5 * LINGER_MS}
-        self.producer = clients.make(LibraryProducer, waiting, fixed)
+            timeouts, linger_ms = {"transaction.timeout.ms": 30_000}, 5 * LINGER_MS
+        kind = functools.partial(LibraryProducer, default_linger_ms=linger_ms)
+        self.producer = clients.make(kind, timeouts, fixed)
 
     def _fail(self, topic: str | None, cause: KafkaError) -> TurbineError:
         """Record a failure to write unless one came before it, and return the first."""
@@ -188,9 +190,9 @@ class Transactions:
     def discard(self) -> None:
         """Drop the held output and the producer. `connect` starts a new one."""
         self._held, self.held_bytes = [], {}
-        if self._writer:
-            self._writer.close()
-            self._writer = None
+        writer, self._writer = self._writer, None
+        if writer:
+            writer.close()
 
 
 class KafkaSink:

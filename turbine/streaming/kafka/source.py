@@ -127,6 +127,10 @@ class KafkaSource:
         for partition in self._resets.keys() - self._buffers.keys():
             self._go_past_gap(partition)
 
+    def skip_turn(self) -> None:
+        """Note that the source is held back, so that no output waits for its next batch."""
+        self._feed.has_backlog = False
+
     def _take_batches(self, batch_size: int) -> Iterator[Messages]:
         """Yield the batches that are ready, for one turn."""
         started, messages = time.monotonic(), None

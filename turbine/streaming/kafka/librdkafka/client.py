@@ -1,5 +1,6 @@
 """A librdkafka client, which takes the same settings and callbacks as confluent-kafka's classes."""
 
+import contextlib
 import ctypes
 import logging
 from collections.abc import Callable, Mapping
@@ -18,22 +19,15 @@ _LOG_LEVELS = (
     *(logging.CRITICAL, logging.CRITICAL, logging.CRITICAL, logging.ERROR),
     *(logging.WARNING, logging.INFO, logging.INFO, logging.DEBUG),
 )
-# For each setting that holds a Python object: the C function that installs its callback, and that
-# callback's type.
-_CALLBACKS = {
-    "logger": ("conf_set_log_cb", CFUNCTYPE(None, c_void_p, c_int, c_char_p, c_char_p)),
-    "error_cb": ("conf_set_error_cb", CFUNCTYPE(None, c_void_p, c_int, c_char_p, c_void_p)),
-    "stats_cb": ("conf_set_stats_cb", CFUNCTYPE(c_int, c_void_p, c_char_p, c_size_t, c_void_p)),
-    "throttle_cb": (
-        "conf_set_throttle_cb",
-        CFUNCTYPE(None, c_void_p, c_char_p, c_int32, c_int, c_void_p),
-    ),
-    "oauth_cb": (
-        "conf_set_oauthbearer_token_refresh_cb",
-        CFUNCTYPE(None, c_void_p, c_char_p, c_void_p),
-    ),
-}
+# The types of librdkafka's callbacks.
+_LOG_CALLBACK = CFUNCTYPE(None, c_void_p, c_int, c_char_p, c_char_p)
+_ERROR_CALLBACK = CFUNCTYPE(None, c_void_p, c_int, c_char_p, c_void_p)
+_STATS_CALLBACK = CFUNCTYPE(c_int, c_void_p, c_char_p, c_size_t, c_void_p)
+_THROTTLE_CALLBACK = CFUNCTYPE(None, c_void_p, c_char_p, c_int32, c_int, c_void_p)
+_TOKEN_CALLBACK = CFUNCTYPE(None, c_void_p, c_char_p, c_void_p)
 _FIRST_SETTINGS = ("debug", "plugin.library.paths")  # a plugin may define other settings
+# The clients that librdkafka may still call back, which must not be collected as garbage.
+_live_clients: set["LibraryClient"] = set()
 
 
 class LibraryClient:
@@ -41,41 +35,61 @@ class LibraryClient:
 
     Callbacks run inside calls that poll the client, except for `oauth_cb`, which runs on a thread
     of librdkafka's. C cannot pass on an exception, so one from a callback waits for
-    `raise_callback_error`.
+    `raise_callback_error`. The settings must have been through `flatten`.
     """
 
     def __init__(self, kind: int, settings: Mapping[str, Any]) -> None:
-        self._library, self._settings = library.load(), flatten(settings)
+        self._library, self._settings = library.load(), settings
+        self._is_closed = False
+        # What `close` does, last first. Each step runs once, even if another is interrupted.
+        self._cleanup = contextlib.ExitStack()
         self._callbacks: list[Any] = []  # C holds only their addresses
         self._callback_error: BaseException | None = None
         config, problem = self._library.conf_new(), ctypes.create_string_buffer(ERROR_TEXT_BYTES)
         try:
             self._configure(config)
-            self._handle = self._library.new(kind, config, problem, len(problem))
-            if not self._handle:
+            self._address: int = self._library.new(kind, config, problem, len(problem))
+            if not self._address:
                 raise KafkaException(KafkaError(KafkaError._INVALID_ARG, decode(problem.value)))
         except BaseException:
             self._library.conf_destroy(config)  # otherwise the client owns it
             raise
-        if self._settings.get("logger"):
-            self._library.set_log_queue(self._handle, None)
-        if self._settings.get("oauth_cb"):
-            library.check_error(self._library.sasl_background_callbacks_enable(self._handle))
+        _live_clients.add(self)
+        self._cleanup.callback(self._destroy, self._handle)
+        try:
+            if self._settings.get("logger"):
+                self._library.set_log_queue(self._handle, None)
+            if self._settings.get("oauth_cb"):
+                library.check_error(self._library.sasl_background_callbacks_enable(self._handle))
+        except BaseException:
+            self._cleanup.close()
+            raise
+
+    @property
+    def _handle(self) -> int:
+        """The `rd_kafka_t *`. To ask for it after `close` is an error."""
+        self._check_open()
+        return self._address
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise RuntimeError("the Kafka client is closed")
 
     def _configure(self, config: int) -> None:
         """Copy the settings to an `rd_kafka_conf_t`."""
         settings, problem = dict(self._settings), ctypes.create_string_buffer(ERROR_TEXT_BYTES)
-        handlers: dict[str, Callable[..., None]] = {
-            "logger": self._log,
-            "error_cb": self._report_error,
-            "stats_cb": self._report_statistics,
-            "throttle_cb": self._report_throttling,
-            "oauth_cb": self._refresh_token,
-        }
-        for name, (installer, prototype) in _CALLBACKS.items():
+        # Each setting that holds a Python object, with its name in C, its type and its handler.
+        callbacks: list[tuple[str, str, Any, Callable[..., None]]] = [
+            ("logger", "log_cb", _LOG_CALLBACK, self._log),
+            ("error_cb", "error_cb", _ERROR_CALLBACK, self._report_error),
+            ("stats_cb", "stats_cb", _STATS_CALLBACK, self._report_statistics),
+            ("throttle_cb", "throttle_cb", _THROTTLE_CALLBACK, self._report_throttling),
+            ("oauth_cb", "oauthbearer_token_refresh_cb", _TOKEN_CALLBACK, self._refresh_token),
+        ]
+        for name, c_name, prototype, handler in callbacks:
             if settings.pop(name, None):
-                self._callbacks.append(prototype(self._catching_errors(handlers[name])))
-                getattr(self._library, installer)(config, self._callbacks[-1])
+                self._callbacks.append(prototype(self._catching_errors(handler)))
+                getattr(self._library, f"conf_set_{c_name}")(config, self._callbacks[-1])
         if self._settings.get("logger"):
             settings["log.queue"] = True  # so that librdkafka's threads never wait for the GIL
         if self._settings.get("oauth_cb"):
@@ -142,11 +156,14 @@ class LibraryClient:
             raise ValueError(decode(problem.value))
 
     def close(self) -> None:
-        """End the client's threads and connections, and free it."""
-        handle, self._handle = self._handle, None
-        if handle:
-            self._library.destroy(handle)
-            self._callbacks.clear()
+        """End the client's threads and connections, and free it. A second call does nothing."""
+        self._is_closed = True
+        self._cleanup.close()
+
+    def _destroy(self, handle: int) -> None:
+        self._library.destroy(handle)
+        self._callbacks.clear()
+        _live_clients.remove(self)
 
 
 def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -155,8 +172,12 @@ def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
     flat |= flat.pop("default.topic.config", {})
     uses_aws = flat.get("sasl.oauthbearer.metadata.authentication.type") == "aws_iam"
     if uses_aws and not flat.get("oauth_cb"):
-        from confluent_kafka._oauthbearer.aws.aws_autowire import create_handler
-
+        # confluent-kafka has no public name for this, and its older versions lack it altogether.
+        try:
+            from confluent_kafka._oauthbearer.aws.aws_autowire import create_handler
+        except ImportError as error:
+            problem = f"aws_iam needs a confluent-kafka that supports it, or an oauth_cb: {error}"
+            raise KafkaException(KafkaError(KafkaError._INVALID_ARG, problem)) from None
         names = "sasl.oauthbearer.config", "sasl.oauthbearer.extensions"
         flat["oauth_cb"] = create_handler(*map(flat.get, names))
     return flat

@@ -33,6 +33,14 @@ class FetchedColumns(NamedTuple):
     keys: pa.BinaryArray
     headers: pa.MapArray | None
 
+    def first_times(self, count: int) -> list[int]:
+        """Return the timestamps of those of the first `count` messages that have one."""
+        return _without_missing(arrays.numbers(self.times, "int64")[:count])
+
+
+def _without_missing(times: Numbers) -> list[int]:
+    return [time for time in times.tolist() if time != _NO_TIMESTAMP]
+
 
 class _BufferOwner:
     """Allocates the memory of a `GrowableBuffer`."""
@@ -117,6 +125,10 @@ class ChunkBuilder:
         return self._values.parts[-1].buffer.size
 
     @property
+    def key_bytes(self) -> int:
+        return self._keys.parts[-1].buffer.size
+
+    @property
     def end(self) -> int:
         """The offset after the last message that was appended, or `limit` once that is reached."""
         return self._columns.end
@@ -137,7 +149,8 @@ class ChunkBuilder:
                 buffer.grow()
 
     def first_times(self, count: int) -> list[int]:
-        return list(self._times.words()[:count].tolist())
+        """Return the timestamps of those of the first `count` messages that have one."""
+        return _without_missing(self._times.words()[:count])
 
     def take_spans(self) -> Iterator[tuple[int, int, bytes]]:
         """Return the first offset, last offset and label of each span since the last call."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from confluent_kafka import KafkaError, TopicPartition
 
 from turbine.streaming.kafka.librdkafka import library
-from turbine.streaming.kafka.librdkafka.client import CONSUMER, LibraryClient
+from turbine.streaming.kafka.librdkafka.client import CONSUMER, LibraryClient, flatten
 from turbine.streaming.kafka.librdkafka.fetching import POLL_SIZE, PolledMessages, start_run
 from turbine.streaming.kafka.librdkafka.structs import RawMessage, int32
 
@@ -38,9 +38,12 @@ class LibraryConsumer(LibraryClient):
     """A consumer whose messages are read in runs, with no Python object for each."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
-        super().__init__(CONSUMER, settings)
+        super().__init__(CONSUMER, flatten(settings))
         self._library.poll_set_consumer(self._handle)  # so that fetching runs the callbacks too
         self._queue = self._library.queue_get_consumer(self._handle)
+        self._cleanup.callback(self._library.consumer_close, self._handle)
+        self._cleanup.callback(self._library.queue_destroy, self._queue)
+        self._cleanup.callback(self._library.queue_io_event_enable, self._queue, -1, None, 0)
         self._pointers = (ctypes.c_void_p * POLL_SIZE)()
         self._polled = PolledMessages(
             self._library.for_routines, self._queue, ctypes.addressof(self._pointers)
@@ -48,6 +51,7 @@ class LibraryConsumer(LibraryClient):
 
     def notify_through(self, descriptor: int) -> None:
         """Have a byte written to a file descriptor when there is something new to fetch."""
+        self._check_open()
         self._library.queue_io_event_enable(self._queue, descriptor, b"!", 1)
 
     def assign(self, partitions: Iterable[TopicPartition]) -> None:
@@ -68,6 +72,7 @@ class LibraryConsumer(LibraryClient):
 
     def fetch(self) -> Iterator[FetchedRun | FetchEvent]:
         """Yield what has arrived, without waiting. Each run must be taken before the next item."""
+        self._check_open()
         polled = self._polled
         polled.polls_left = _POLLS_PER_FETCH
         while address := start_run(polled):
@@ -94,15 +99,12 @@ class LibraryConsumer(LibraryClient):
         self._library.message_destroy(self._pointers[self._polled.next - 1])
 
     def close(self) -> None:
-        if self._handle:
-            # After an interrupt some are left, and librdkafka would wait for them for ever.
-            while self._polled.next < self._polled.count:
-                self._free_next()
-            self.notify_through(-1)
-            self._library.queue_destroy(self._queue)
-            self._library.consumer_close(self._handle)
-            super().close()
-            # glibc keeps what a thread has freed in that thread's arena. The next client's threads
-            # may get other arenas, so memory would grow with each rebalance.
-            if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-                trim(ctypes.c_size_t(0))
+        self._polled.polls_left = 0  # a `fetch` that is under way must not poll again
+        # After an interrupt some are left, and librdkafka would wait for them for ever.
+        while self._polled.next < self._polled.count:
+            self._free_next()
+        super().close()
+        # glibc keeps what a thread has freed in that thread's arena. The next client's threads may
+        # get other arenas, so memory would grow with each rebalance.
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(ctypes.c_size_t(0))

@@ -141,23 +141,10 @@ def _append_binary(column: BinaryBuffers, source: Address, size: int) -> None:
     column.is_valid.size += 1
 
 
-@inline
-def _surely_has_no_headers(polled: PolledMessages, message: RawMessage) -> bool:
-    """Return whether a message's record counts no headers, which librdkafka is slow to find out.
-
-    A value points into the fetched record, where the number of headers comes right after it. Only
-    Kafka's older record formats lack that number, and they have no leader epoch either.
-    """
-    has_count = polled.epoch >= 0 and message.value_size > 0
-    return has_count and memory.byte_at(message.value + message.value_size) == 0
-
-
 @routine
 def _headers(polled: PolledMessages, index: int) -> Address:
     """Return a message's `rd_kafka_headers_t *`, or 0 if it has none. The first call is slow."""
     message, result = _message(polled, index), memory.stack(8)
-    if _surely_has_no_headers(polled, message):
-        return 0
     code = as_int32(call_function(polled.functions.message_headers, message.address, result))
     return 0 if code else memory.load_word(result)
 
@@ -216,14 +203,16 @@ def _append_spans(polled: PolledMessages, stop: int, out: MessageColumns) -> Non
         last_label, last_size, last_index = label, size, index
 
 
+@inline
+def _header_count(polled: PolledMessages, headers: Address) -> int:
+    return call_function(polled.functions.header_cnt, headers) if headers else 0
+
+
 @routine
 def _header(polled: PolledMessages, headers: Address, number: int) -> tuple[int, int, int, int]:
-    """Return the address and size of a header's name, and of its value, or zeros past the last."""
+    """Return the address and size of a header's name, and of its value."""
     result, get = memory.stack(24), polled.functions.header_get_all
-    if headers == 0 or as_int32(
-        call_function(get, headers, number, result, result + 8, result + 16)
-    ):
-        return 0, 0, 0, 0
+    call_procedure(get, headers, number, result, result + 8, result + 16)
     name, name_size = memory.load_word(result), 0
     while memory.byte_at(name + name_size):
         name_size += 1
@@ -235,14 +224,11 @@ def _reserve_headers(polled: PolledMessages, stop: int, out: MessageColumns) -> 
     """Ask for room for the headers of the messages before `stop`, and return whether there is."""
     count = name_bytes = value_bytes = 0
     for index in range(polled.next, stop):
-        headers, number = _headers(polled, index), 0
-        while True:
-            name, name_size, _, value_size = _header(polled, headers, number)
-            if name == 0:
-                break
+        headers = _headers(polled, index)
+        for number in range(_header_count(polled, headers)):
+            _, name_size, _, value_size = _header(polled, headers, number)
             name_bytes, value_bytes = name_bytes + name_size, value_bytes + value_size
-            number += 1
-        count += number
+            count += 1
     has_room = _reserve(out.header_counts, 8 * (stop - polled.next))
     has_room &= _reserve_binary(out.header_names, count, name_bytes)
     return has_room & _reserve_binary(out.header_values, count, value_bytes)
@@ -252,15 +238,13 @@ def _reserve_headers(polled: PolledMessages, stop: int, out: MessageColumns) -> 
 def _append_headers(polled: PolledMessages, stop: int, out: MessageColumns) -> None:
     """Append the headers of the messages before `stop`."""
     for index in range(polled.next, stop):
-        headers, number = _headers(polled, index), 0
-        while True:
+        headers = _headers(polled, index)
+        count = _header_count(polled, headers)
+        for number in range(count):
             name, name_size, value, value_size = _header(polled, headers, number)
-            if name == 0:
-                break
             _append_binary(out.header_names, name, name_size)
             _append_binary(out.header_values, value, value_size)
-            number += 1
-        _append_word(out.header_counts, number)
+        _append_word(out.header_counts, count)
 
 
 @routine

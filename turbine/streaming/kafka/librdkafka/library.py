@@ -16,7 +16,8 @@ from turbine.streaming import origins
 from turbine.streaming.kafka.librdkafka.structs import LibraryFunctions
 
 # The oldest and newest versions that have been tested. pyproject.toml has the same range.
-OLDEST_VERSION, NEWEST_VERSION = (2, 13), (2, 16)
+# Version 2.13 skips a message if a partition is paused at its end and then resumed.
+OLDEST_VERSION, NEWEST_VERSION = (2, 14), (2, 16)
 ERROR_TEXT_BYTES = 512  # the room to give librdkafka for describing an error
 LABEL_NAME = ctypes.create_string_buffer(origins.HEADER.encode())  # as a C string
 

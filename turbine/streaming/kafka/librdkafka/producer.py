@@ -1,5 +1,6 @@
 """A librdkafka producer that takes its messages from Arrow arrays."""
 
+import contextlib
 import ctypes
 import threading
 import time
@@ -35,17 +36,27 @@ _STICKY_MS = "sticky.partitioning.linger.ms"
 _PURGE_EVERYTHING = 3  # `RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT`
 
 
+def _limit_linger(linger_ms: float, settings: Mapping[str, Any]) -> float:
+    """Return a time to linger that leaves most of any delivery timeout for the delivery itself."""
+    for name in ("message.timeout.ms", "delivery.timeout.ms"):
+        with contextlib.suppress(TypeError, ValueError):  # librdkafka reports a bad value
+            if (timeout := float(settings.get(name, 0))) > 0:
+                linger_ms = min(linger_ms, timeout / 10)
+    return linger_ms
+
+
 class LibraryProducer(LibraryClient):
     """A producer that remembers its first failed delivery. Methods raise `KafkaException`."""
 
-    def __init__(self, settings: Mapping[str, Any]) -> None:
+    def __init__(self, settings: Mapping[str, Any], default_linger_ms: int) -> None:
         self._failure = DeliveryFailure()
         self._topics: dict[str, TopicState] = {}
         self._abandoned_calls: list[threading.Thread] = []
         given = flatten(settings)
         self._uses_own_partitioner = not given.keys() & {"partitioner", _STICKY_MS}
+        linger_ms = _limit_linger(default_linger_ms, given)
         # The default partitioner matches that of the Java client, as `choose_partition` does.
-        ours: dict[str, Any] = {"partitioner": "murmur2_random", "linger.ms": LINGER_MS}
+        ours: dict[str, Any] = {"partitioner": "murmur2_random", "linger.ms": linger_ms}
         if self._uses_own_partitioner:
             ours[_STICKY_MS] = 0  # otherwise librdkafka would not ask it about null keys
         super().__init__(PRODUCER, ours | given | {"delivery.report.only.error": True})
@@ -66,6 +77,7 @@ class LibraryProducer(LibraryClient):
             if not topic.handle:
                 raise KafkaException(KafkaError(self._library.last_error()))
             self._topics[name] = topic
+            self._cleanup.callback(self._library.topic_destroy, topic.handle)
         return self._topics[name]
 
     def request_topic(self, topic: str, seconds: float) -> None:
@@ -131,22 +143,24 @@ class LibraryProducer(LibraryClient):
         librdkafka's own flush ends all lingering, and so would keep a core busy for the whole wait
         (see `LINGER_MS`). It is used only for moments, when no full batches are being delivered.
         """
-        deadline, left = time.monotonic() + seconds, 0
-        while not self._fatal_error() and (not left or time.monotonic() < deadline):
-            before, left = left, self._library.outq_len(self._handle)
-            if not 0 < left < before and self.send_now():
-                left = 0
+        deadline = time.monotonic() + seconds
+        is_done, queued = False, 0
+        while not self._fatal_error():
+            queued_before, queued = queued, self._library.outq_len(self._handle)
+            is_delivering = 0 < queued < queued_before
+            is_done = not is_delivering and self.send_now()
+            if is_done or time.monotonic() >= deadline:
                 break
-            left = max(left, 1)
             self._library.poll(self._handle, _FLUSH_STEP_MS)
         self.raise_callback_error()
         if error := self._fatal_error():
             raise KafkaException(error)
-        return left
+        return 0 if is_done else max(queued, 1)
 
     @property
     def failed_delivery(self) -> tuple[str, KafkaError] | None:
         """The topic and the error of the first message that was reported as undelivered."""
+        self._check_open()
         if not self._failure.error:
             return None
         topic = decode(self._library.topic_name(self._failure.topic))
@@ -217,7 +231,10 @@ class LibraryProducer(LibraryClient):
 
     def close(self) -> None:
         """Drop any unsent messages, and free the client once no abandoned call is using it."""
+        if self._is_closed:
+            return
         self._library.purge(self._handle, _PURGE_EVERYTHING)
+        self._is_closed = True
         if self._abandoned_calls:
             threading.Thread(target=self._free, name="turbine-transaction", daemon=True).start()
         else:
@@ -227,6 +244,4 @@ class LibraryProducer(LibraryClient):
         for thread in self._abandoned_calls:
             if thread.is_alive():
                 thread.join()
-        for topic in self._topics.values():
-            self._library.topic_destroy(topic.handle)
         super().close()

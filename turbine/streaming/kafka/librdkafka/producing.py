@@ -13,8 +13,8 @@ from turbine.streaming.kafka.librdkafka.structs import (
 
 ANY_PARTITION = -1  # `RD_KAFKA_PARTITION_UA`, with which the partitioner chooses
 _COPY = 2  # `RD_KAFKA_MSG_F_COPY`
-# The values of `rd_kafka_vtype_t`.
-_TOPIC, _PARTITION, _VALUE, _KEY, _FLAGS, _TIMESTAMP, _HEADERS = 2, 3, 4, 5, 7, 8, 10
+# The values of `rd_kafka_vtype_t`. `_RKT` gives a topic by its handle, and not by its name.
+_RKT, _PARTITION, _VALUE, _KEY, _FLAGS, _TIMESTAMP, _HEADERS = 2, 3, 4, 5, 7, 8, 10
 _ARGUMENTS = 7
 _MESSAGES_PER_CALL = 128
 
@@ -120,6 +120,7 @@ def _header_range(columns: OutgoingColumns, row: int) -> tuple[int, int]:
     if columns.header_offsets == 0:
         return 0, 0
     offsets = int32s_at(columns.header_offsets)
+    # Adding 0 widens each to 64 bits, so that both returns have the same type.
     return offsets[row] + 0, offsets[row + 1] + 0
 
 
@@ -149,7 +150,7 @@ def _produce_one(columns: OutgoingColumns, row: int, name: Address, label: Addre
         partition = 0 if columns.is_null_a_key else topic.sticky_partition
     time = words_at(columns.times)[row] if columns.times else 0
     arguments = memory.stack(_ARGUMENTS * ProduceArgument.BYTES)
-    _set_argument(arguments, 0, _TOPIC, topic.handle, 0)
+    _set_argument(arguments, 0, _RKT, topic.handle, 0)
     _set_argument(arguments, 1, _PARTITION, partition, 0)
     _set_argument(arguments, 2, _VALUE, value, size)
     _set_argument(arguments, 3, _KEY, key, key_size)

@@ -17,6 +17,7 @@ class LibraryFunctions(Struct):
     message_timestamp: Address
     message_leader_epoch: Address
     message_headers: Address
+    header_cnt: Address
     header_get_all: Address
     header_get_last: Address
     msg_partitioner_murmur2_random: Address
