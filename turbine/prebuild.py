@@ -24,6 +24,7 @@ from turbine.codegen.source import KernelSource
 from turbine.native import stores, targets
 from turbine.native.routines import Routine
 from turbine.planner.plan import KernelStage
+from turbine.planner.schedule import MOST_STEPS
 from turbine.runtime.program import Program
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ def common_pieces() -> Iterator[KernelSource]:
     tests = operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge
     arithmetic = operator.add, operator.sub, operator.mul, operator.truediv
     outputs = [fn.starts_with("str", "a"), fn.contains("str", "a"), fn.is_null("str")]
+    outputs += (fn.contains("other str", f"word {number}") for number in range(MOST_STEPS))
     for dtype, apply in itertools.product(types, [*tests, *arithmetic]):
         outputs += apply(fn.col(dtype), 7), apply(fn.col(dtype), fn.col(f"other {dtype}"))
     first, second = fn.col("i64") > 0, fn.col("f64") > 0

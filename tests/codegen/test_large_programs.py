@@ -1,5 +1,6 @@
 """A large program is cut into pieces that share kernels, and gives what plain Python does."""
 
+import gc
 import operator
 import random
 import statistics
@@ -11,6 +12,7 @@ import turbine
 from tests.codegen.cutting import cutting_up
 from turbine import aggregates as agg
 from turbine import functions as fn
+from turbine import prebuild
 
 ROWS = 2500  # more than two slabs
 
@@ -173,3 +175,21 @@ def test_a_long_choice_of_texts_holds_few_of_them_at_once():
         "cv7",
         None,
     ]
+
+
+def test_the_usual_pieces_are_among_those_built_with_the_package():
+    n, x = fn.col("n"), fn.col("x")
+    rules = {f"rule{k}": ((n > k) & (x <= k / 7)) | (n == -k) for k in range(1, 100)}
+    assert kernels_of(rules) <= set(prebuild.common_pieces())
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_planning_leaves_the_garbage_collector_as_it_was(is_enabled):
+    (gc.enable if is_enabled else gc.disable)()
+    try:
+        kernels_of({"fine": fn.col("n") + 1})
+        with pytest.raises(turbine.ExpressionError):
+            kernels_of({"wrong": fn.lower("n")})
+        assert gc.isenabled() == is_enabled
+    finally:
+        gc.enable()

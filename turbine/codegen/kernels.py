@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+from turbine import collector
 from turbine.codegen.source import KernelSource
 from turbine.forking import compiler_lock
 from turbine.native import cache, linker, targets
@@ -54,7 +55,7 @@ def compiled_kernel(source: KernelSource, target: Target | None = None) -> "Comp
     """Return the kernel as Numba compiles it, which also has its LLVM IR and its assembly."""
     from turbine.native.compiler import Compiled
 
-    with compiler_lock:
+    with compiler_lock, collector.paused():
         return Compiled(_typed(source), target or targets.host())
 
 

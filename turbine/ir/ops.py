@@ -90,6 +90,8 @@ def _op(
     identity = repr(detail) if isinstance(detail, (float, list, dict)) else detail
     hashable_type = id(dtype) if isinstance(dtype, pa.ExtensionType) else dtype
     key = (kind, hashable_type, tuple(map(id, args)), identity, options)
+    if known := _interned.get(key):
+        return known
     depth = 1 + max(map(depth_of, args)) if args else 1
     return _interned.setdefault(key, Op(kind, dtype, args, detail, options, depth))
 

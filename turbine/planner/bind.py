@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from turbine import dtypes
+from turbine import collector, dtypes
 from turbine.dtypes import BINARY, BOOL, STR, DType
 from turbine.errors import ExpressionError
 from turbine.expr.node import CALL, CATALOG, COLUMN, LITERAL, Node, walk
@@ -139,11 +139,12 @@ class Binder:
         self._values: dict[Node, Value] = {}
         self._load = functools.cache(_load_column)
         self._needs: dict[Node, list[set[Op]]] = {}  # the rows that a node is bound for
-        for node in nodes:
-            if node.function == CALL or any(arg in self._needs for arg in node.args):
-                self._needs[node] = []
-            else:
-                self._evaluate(node, [self._values[arg] for arg in node.args], ())
+        with collector.paused():
+            for node in nodes:
+                if node.function == CALL or not self._needs.keys().isdisjoint(node.args):
+                    self._needs[node] = []
+                else:
+                    self._evaluate(node, [self._values[arg] for arg in node.args], ())
         fingerprints, first = fingerprints_of(nodes if self._needs else ()), dict[str, Node]()
         self._canonical = {node: first.setdefault(fingerprints[node], node) for node in self._needs}
 

@@ -158,5 +158,6 @@ def _in_stages(graph: _Graph, cluster_of: dict[Op, _Cluster]) -> list[list[list[
     stages: dict[int, list[list[Op]]] = defaultdict(list)
     position = {op: number for number, op in enumerate(cluster_of)}
     for cluster in order:
-        stages[stage_of[cluster]].append(sorted(cluster.steps, key=position.__getitem__))
+        cluster.steps.sort(key=position.__getitem__)
+        stages[stage_of[cluster]].append(cluster.steps)
     return [stages[number] for number in sorted(stages)]

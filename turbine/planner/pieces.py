@@ -4,6 +4,7 @@ The driver runs all the pieces on one slab of rows before it takes the next, so 
 between them stay in the CPU's cache.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -94,15 +95,13 @@ class _PieceWriter:
         self, steps: Sequence[Op], outputs: list[Op]
     ) -> tuple[KernelSource, list[Op]]:
         """Return a kernel that has no text or loop, and its inputs. A shape is rendered once."""
-        numbers = {op: -1 - number for number, op in enumerate(steps)}
-        for op in steps:
-            for arg in op.args:
-                numbers.setdefault(arg, len(numbers) - len(steps))
+        args = [arg for op in steps for arg in op.args]
+        numbers = dict(zip(dict.fromkeys([*steps, *args]), itertools.count()))
         given = list(numbers)[len(steps) :]
         shape = (
-            *[(op.detail, *map(numbers.__getitem__, op.args)) for op in steps],
+            *[(op.detail, len(op.args)) for op in steps],
+            *map(numbers.__getitem__, [*args, *outputs]),
             *[(op.type.id, op.kind is Kind.LITERAL) for op in given],
-            *map(numbers.__getitem__, outputs),
         )
         if shape not in self._shapes:
             # With columns in place of its inputs, the source does not show where they came from.

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from turbine import dtypes
+from turbine import collector, dtypes
 from turbine.codegen.array_source import render
 from turbine.codegen.fold_source import FoldCode, FoldPass
 from turbine.graph import postorder
@@ -27,6 +27,7 @@ _MAX_FILTERED_TEXTS = 32
 _FILTERING_COST = 30  # ns a row; an aggregation filters first only before calls that cost more
 
 
+@collector.paused()
 def schedule(
     outputs: Sequence[Op],
     failed: Op = FALSE,
@@ -77,6 +78,7 @@ def _assign_stages(
     return scheduler.open_stages
 
 
+@collector.paused()
 def schedule_fold(
     fold_pass: FoldPass, failed: Op = FALSE, keep_failed: Op = FALSE, *, may_decline: bool = True
 ) -> Plan:
@@ -167,6 +169,8 @@ class _Scheduler:
         """
         results = [op for op in dict.fromkeys(arrays) if op.kind is Kind.PACK]
         pending = self._pending([*masks, *arrays])
+        if not any(op.kind is Kind.VECTOR for op in pending):
+            return results
         rounds: dict[Op, int] = {}  # how many kernels must run before each op can
         vectors: dict[int, list[Op]] = defaultdict(list)
         feeds: dict[int, dict[Op, None]] = defaultdict(dict)
@@ -244,7 +248,8 @@ class _Scheduler:
 
     def _with_accessors(self, op: Op) -> list[Op]:
         """Return an op and those that read its struct, which cannot pass to another kernel."""
-        readers = self._accessors.get(op, ())
+        if not (readers := self._accessors.get(op)):
+            return [op]
         return [op, *(each for reader in readers for each in self._with_accessors(reader))]
 
 
