@@ -1,10 +1,9 @@
 """The suite of jobs from Kafka to Kafka: their rates, their latency, and their cost when idle.
 
-`python -m benchmarks.consumers --older PATH` prints the same tables, and also races the Turbine
-that is checked out at PATH. TURBINE_KAFKA_JARS must name the folder of Kafka's jars.
+If BENCH_OLDER names a checkout of the last release, the usual jobs also race that.
+TURBINE_KAFKA_JARS must name the folder of Kafka's jars.
 """
 
-import argparse
 import hashlib
 import io
 import itertools
@@ -30,7 +29,7 @@ from tests.streaming.kafka.brokers import RealBroker
 from tests.streaming.kafka.registry import Registry
 
 MANY, FEW = 2_000_000, 50_000  # messages; the difference between the two runs leaves out start-up
-ROUNDS = 5
+ROUNDS = 3
 RATES_NOTE = """
 Each job reads four partitions with checkpoints on. Messages are keyed by host, and have {size:.0f}
 bytes as JSON. "Bot share" is the share of bots by host in sliding windows. "A row out" publishes
@@ -221,7 +220,7 @@ def _print_comparison(*names: str, theirs: float, ours: float, digits: int = 1) 
     return theirs / ours
 
 
-def _race(cluster: Cluster, wanted: CaseFilter, older: Path | None, rounds: int) -> list[Headline]:
+def _race(cluster: Cluster, wanted: CaseFilter, older: Path | None) -> list[Headline]:
     own = {name: JOBS[name] for name in filter(wanted, JOBS)}
     peers = {name: list(map(Job, PEERS[name])) for name in filter(wanted, PEERS)}
     guarantees = {
@@ -229,19 +228,25 @@ def _race(cluster: Cluster, wanted: CaseFilter, older: Path | None, rounds: int)
         for name, words in EXACTLY_ONCE.items()
         if wanted(name)
     }
-    jobs = [Job(words, checkout) for words in own.values() for checkout in (None, older)]
-    times = cluster.time_jobs([*jobs, *itertools.chain(*(peers | guarantees).values())], rounds)
+    jobs = [Job(words) for words in own.values()]
+    jobs += (
+        Job(words, older) for words in own.values() if words in (BOT_SHARE, TWO_FIELDS, ROW_OUT)
+    )
+    times = cluster.time_jobs([*jobs, *itertools.chain(*(peers | guarantees).values())], ROUNDS)
 
     if own:
-        note = RATES_NOTE.format(size=cluster.mean_json_bytes, rounds=rounds)
+        note = RATES_NOTE.format(size=cluster.mean_json_bytes, rounds=ROUNDS)
         print_heading("Kafka to Kafka", note)
-        columns = ["The older checkout's", "Messages per CPU-second", "Ratio"]
+        columns = ["The last release's", "Messages per CPU-second", "Ratio"]
         print_columns("Job", *(columns if older else columns[1:2]))
     for name, words in own.items():
-        if older:
+        rate = f"{(MANY - FEW) / times[Job(words)].cpu:,.0f}"
+        if not older:
+            print_row(name, rate)
+        elif Job(words, older) in times:
             _print_comparison(name, theirs=times[Job(words, older)].cpu, ours=times[Job(words)].cpu)
         else:
-            print_row(name, f"{(MANY - FEW) / times[Job(words)].cpu:,.0f}")
+            print_row(name, "", rate, "")
     if sized := {name: words for name, words in own.items() if "avro" not in words}:
         print_heading("Sizing a cluster", SIZING_NOTE)
         print_columns(
@@ -275,29 +280,21 @@ def _print_latency(cluster: Cluster, older: Path | None) -> None:
     print_columns("Engine", "Median from message to output", "Share of a core when idle")
     for name, checkout in {
         "Turbine": None,
-        **({"The older checkout": older} if older else {}),
+        **({"The last release": older} if older else {}),
     }.items():
         seconds, share = cluster.latency_and_idle_share(checkout)
         print_row(name, f"{1000 * seconds:.1f} ms", f"{share:.1%}")
 
 
-def run(wanted: CaseFilter, older: Path | None = None, rounds: int = ROUNDS) -> list[Headline]:
+def run(wanted: CaseFilter) -> list[Headline]:
+    older = Path(os.environ["BENCH_OLDER"]) if "BENCH_OLDER" in os.environ else None
+    if older and not (older / "turbine/__init__.py").exists():
+        raise SystemExit(f"{older} is not a checkout of Turbine")
     if not any(map(wanted, [*JOBS, *PEERS, *EXACTLY_ONCE, LATENCY])):
         return []
     with RealBroker(os.environ["TURBINE_KAFKA_JARS"]) as broker, Registry() as registry:
         cluster = Cluster(broker, registry)
-        headlines = _race(cluster, wanted, older, rounds)
+        headlines = _race(cluster, wanted, older)
         if wanted(LATENCY):
             _print_latency(cluster, older)
     return headlines
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.consumers", description=__doc__)
-    parser.add_argument("--older", type=Path, metavar="PATH", help="an older checkout to race")
-    parser.add_argument("--rounds", type=int, default=3, help="how often to time each job")
-    parser.add_argument("-k", default="", metavar="REGEX", help="run only the cases that match")
-    options = parser.parse_args()
-    if options.older and not (options.older / "turbine/__init__.py").exists():
-        parser.error(f"{options.older} is not a checkout of Turbine")
-    run(CaseFilter(options.k), options.older, options.rounds)
