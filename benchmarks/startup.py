@@ -10,6 +10,7 @@ import time
 from benchmarks import ROOT
 from benchmarks.harness import CaseFilter
 from benchmarks.report import Headline, print_columns, print_heading, print_row
+from turbine.native.targets import host_levels
 
 _FIRST_RESULT_SCRIPTS = {
     "Turbine": """
@@ -64,7 +65,7 @@ def _print_cold_starts() -> None:
         script, runs = ROOT / "examples" / name, []
         with tempfile.TemporaryDirectory() as warmed:
             command = "import turbine.cli; raise SystemExit(turbine.cli.main())"
-            _cpu_seconds("-c", command, "--warm", script, cache=warmed)
+            _cpu_seconds("-c", command, "--warm", script, "--cpu", host_levels()[0], cache=warmed)
             for _ in range(5):
                 with tempfile.TemporaryDirectory() as empty:
                     runs.append([_cpu_seconds(script, cache=c) for c in (empty, empty, warmed)])

@@ -163,3 +163,24 @@ def test_an_edit_while_a_process_runs_mixes_up_no_code(python, package, tmp_path
     cache = tmp_path / "cache"
     assert python(EDITED_WHILE_RUNNING, tmp_path, TURBINE_CACHE_DIR=cache).split() == ["11", "10"]
     assert python(CALL, tmp_path, TURBINE_CACHE_DIR=cache) == "-18 True"
+
+
+OVERLOADED_BETWEEN = """
+import turbine
+from turbine.native import routine
+
+@routine
+def first(x: int) -> int: return ~x + -x
+
+@routine
+def second(x: int) -> int: return ~x * -x
+
+first.compile().object_code()
+a = turbine.functions.col("a")
+turbine.compile(~(-a > 0)).explain("a:f64", "llvm")
+print(len(second.compile().object_code().image) > 0)
+"""
+
+
+def test_an_operator_still_takes_numbers_once_a_kernel_has_overloaded_it(python):
+    assert python(OVERLOADED_BETWEEN) == "True"

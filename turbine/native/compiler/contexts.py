@@ -204,6 +204,9 @@ class TargetContext(base.BaseContext):  # type: ignore[misc]
     def get_function(self, function: Any, signature: Any, _firstcall: bool = True) -> Any:
         if isinstance(function, NativeFunction):
             return lambda builder, args, loc=None: function.emit(self, builder, signature, args)
+        # An operator gets a new type when a kernel overloads it, which has seen no call yet.
+        if isinstance(function, types.Function) and signature.args not in function._impl_keys:
+            function = function.typing_key
         return super().get_function(function, signature, _firstcall)
 
     def get_constant_generic(self, builder: Any, kind: Any, value: Any) -> Any:
