@@ -167,20 +167,17 @@ def test_an_edit_while_a_process_runs_mixes_up_no_code(python, package, tmp_path
 
 OVERLOADED_BETWEEN = """
 import turbine
-from turbine.native import routine
+from turbine.native import routine, targets
 
 @routine
-def first(x: int) -> int: return ~x + -x
+def flip(x: int) -> int: return ~x + -x
 
-@routine
-def second(x: int) -> int: return ~x * -x
-
-first.compile().object_code()
+flip.compile(targets.level("x86-64-v3"))
 a = turbine.functions.col("a")
 turbine.compile(~(-a > 0)).explain("a:f64", "llvm")
-print(len(second.compile().object_code().image) > 0)
+print("ret" in flip.compile(targets.level("neon")).asm())
 """
 
 
-def test_an_operator_still_takes_numbers_once_a_kernel_has_overloaded_it(python):
+def test_a_routine_compiles_for_a_second_cpu_after_a_kernel_has_overloaded_its_operators(python):
     assert python(OVERLOADED_BETWEEN) == "True"
