@@ -1,8 +1,10 @@
 import collections
+import ctypes
 import gc
 import json
 
 import pyarrow as pa
+import pytest
 
 import turbine
 from tests.conftest import IS_LONG_RUN, ROOT
@@ -48,3 +50,26 @@ def test_code_is_freed_once_no_program_uses_it(monkeypatch):
     del kept
     assert loaded() == before
     assert [result.to_pylist() for result in results] == [[1], [True], [False]]
+
+
+COMPILING = """
+import ctypes, turbine
+from turbine.codegen.kernels import compiled_kernel
+
+class MallocInfo(ctypes.Structure):
+    _fields_ = [("counts", ctypes.c_size_t * 10)]
+
+info = ctypes.CDLL(None).mallinfo2
+info.restype = MallocInfo
+(stage,) = turbine.compile(turbine.functions.col("a") + 1).binding("a:f64").plan.stages
+used = []
+for _ in range(30):
+    compiled_kernel(stage.code).object_code()
+    used.append(info().counts[7])  # the bytes in use
+print((used[-1] - used[9]) // 20)
+"""
+
+
+@pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="it needs a recent glibc")
+def test_llvm_keeps_almost_nothing_of_a_kernel(python):
+    assert int(python(COMPILING)) < 8000

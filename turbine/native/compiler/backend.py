@@ -48,11 +48,20 @@ class Compiled:
             module.get_function(own.symbol).name = ENTRY
             module.triple, module.data_layout = self._machine.triple, str(self._machine.target_data)
             module.verify()
-            options = llvm.create_pipeline_tuning_options(speed_level=3)
-            options.loop_vectorization, options.slp_vectorization = True, False
-            passes = llvm.create_pass_builder(self._machine, options)
-            passes.getModulePassManager().run(module, passes)
+            _run_passes(module, self._machine)
             yield module
+
+
+def _run_passes(module: Any, machine: Any) -> None:
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization, options.slp_vectorization = True, False
+    builder = llvm.create_pass_builder(machine, options)
+    manager = builder.getModulePassManager()
+    try:
+        manager.run(module, builder)
+    finally:  # its own `close` frees nothing, which would leak 80 kB for each kernel
+        llvm.NewPassManager._dispose(manager)
+        manager.detach()
 
 
 @functools.cache
