@@ -16,7 +16,8 @@ import pyarrow as pa
 import turbine
 from benchmarks import aggregates
 from benchmarks.catalog import samples
-from benchmarks.catalog.cases import AGGREGATES, FUNCTIONS, Case
+from benchmarks.catalog.case import Case
+from benchmarks.catalog.cases import AGGREGATES, FUNCTIONS
 from benchmarks.catalog.samples import Variant
 from benchmarks.harness import CaseFilter, Contest, Measurement, Peers, cycling, measure
 from benchmarks.peers import USUAL_PEERS, duckdb_runs, duckdb_with, eager_polars_runs

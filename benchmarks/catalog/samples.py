@@ -67,7 +67,7 @@ def _lists(draw: np.random.Generator, rows: int) -> pa.Array:
     return pa.ListArray.from_arrays(ends, draw.integers(0, 1000, ends[-1]))
 
 
-_GENERATORS = {
+GENERATORS = {
     **dict.fromkeys("xy", lambda draw, rows: pa.array(draw.uniform(0.1, 100, rows))),
     "z": lambda draw, rows: pa.array(draw.normal(0, 50, rows)),
     **dict.fromkeys("ij", lambda draw, rows: pa.array(draw.integers(1, 1000, rows))),
@@ -77,7 +77,7 @@ _GENERATORS = {
     **dict.fromkeys(("ts", "since"), _times),
     "zoned": lambda draw, rows: _times(draw, rows).cast(pa.timestamp("ms", "Europe/Paris")),
     "stamp": _times_as_text,
-    "digits": lambda draw, rows: _GENERATORS["n"](draw, rows).cast("str"),
+    "digits": lambda draw, rows: GENERATORS["n"](draw, rows).cast("str"),
     "decimals": lambda draw, rows: pa.array(draw.uniform(0, 1e5, rows).round(2)).cast("str"),
     "items": _lists,
     "point": lambda draw, rows: pa.StructArray.from_arrays([draw.random(rows)] * 2, ["x", "y"]),
@@ -89,7 +89,7 @@ _GENERATORS = {
 @functools.cache
 def _column(name: str, rows: int, traits: tuple[str, ...]) -> pa.Array:
     draw = np.random.default_rng(zlib.crc32(name.encode()))
-    values = _text(draw, rows, traits) if name in ("s", "t") else _GENERATORS[name](draw, rows)
+    values = _text(draw, rows, traits) if name in ("s", "t") else GENERATORS[name](draw, rows)
     if "nulls" not in traits or name in ("key", "order"):
         return values
     return values.take(pa.array(np.arange(rows), mask=draw.random(rows) < 0.1))

@@ -18,7 +18,7 @@ import pytest
 
 import turbine
 from tests.arrow.layouts import LAYOUTS, exactly
-from tests.functions.cases import MAX, MIN, of
+from tests.functions.case import MAX, MIN, of
 from turbine import Aggregator, ComputeError, ExpressionError, TurbineError
 from turbine import aggregates as agg
 from turbine import functions as fn

@@ -5,7 +5,8 @@ import pytest
 
 import turbine
 from tests.arrow.layouts import LAYOUTS, exactly
-from tests.functions.cases import CASES, Fails
+from tests.functions.case import Fails
+from tests.functions.cases import CASES
 from turbine import functions as fn
 from turbine.expr.node import COLUMN, Node, literal, walk
 

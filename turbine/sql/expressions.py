@@ -128,9 +128,9 @@ _OPERATORS: dict[type[exp.Expression], Callable[[Term, Term], Term]] = {
     exp.Sub: _subtract,
     exp.Mul: _folding(operator.mul),
     exp.Div: _of_expressions(operator.truediv),
-    exp.IntDiv: calls.divide,
+    exp.IntDiv: calls.numbers.divide,
     exp.Mod: _remainder,
-    exp.Pow: calls.pow_,
+    exp.Pow: calls.numbers.pow_,
     exp.EQ: _of_expressions(operator.eq),
     exp.NEQ: _of_expressions(operator.ne),
     exp.LT: _of_expressions(operator.lt),
@@ -141,10 +141,10 @@ _OPERATORS: dict[type[exp.Expression], Callable[[Term, Term], Term]] = {
     exp.NullSafeNEQ: _of_expressions(lambda a, b: ~_not_distinct(a, b)),
     exp.And: _of_expressions(operator.and_),
     exp.Or: _of_expressions(operator.or_),
-    exp.DPipe: calls.concat_operator,
+    exp.DPipe: calls.text.concat_operator,
     exp.StartsWith: lambda a, b: calls.call("starts_with", [a, b], {}),
     exp.RegexpLike: lambda a, b: calls.call("regex_match", [a, b], {}),
-    exp.RegexpFullMatch: calls.regexp_full_match,
+    exp.RegexpFullMatch: calls.text.regexp_full_match,
 }
 
 
@@ -218,7 +218,7 @@ def _like(node: exp.Expression, escape: Term = "") -> Term:
         raise syntax.unsupported(node)
     subject, pattern = translate(node.this), translate(node.expression)
     return _negated(
-        node, calls.like(subject, pattern, escape, any_case=isinstance(node, exp.ILike))
+        node, calls.text.like(subject, pattern, escape, any_case=isinstance(node, exp.ILike))
     )
 
 
@@ -336,11 +336,11 @@ _HANDLERS: dict[type[exp.Expression], tuple[Any, ...]] = {
     exp.Cast: (_cast, "this", "to"),
     exp.TryCast: (_cast, "this", "to", "safe", "requires_string"),
     exp.Anonymous: (_call, "this", "expressions"),
-    exp.DayOfWeek: (lambda node: calls.weekday(translate(node.this)), "this", "zero_based"),
+    exp.DayOfWeek: (lambda node: calls.times.weekday(translate(node.this)), "this", "zero_based"),
     exp.Substring: (_substring, "this", "start", "length"),
     exp.Trim: (_trim, "this", "expression", "position"),
     exp.Extract: (
-        lambda node: calls.date_part(node.name, _expr(node.expression)),
+        lambda node: calls.times.date_part(node.name, _expr(node.expression)),
         "this",
         "expression",
     ),

@@ -1,0 +1,9 @@
+"""Translates calls of SQL functions to expressions, with a module for each family.
+
+A name that DuckDB has keeps DuckDB's meaning. Any other name is looked up in the catalog.
+"""
+
+from turbine.sql.calls import nested, numbers, text, times
+from turbine.sql.calls.registry import call
+
+__all__ = ["call", "nested", "numbers", "text", "times"]

@@ -1,0 +1,76 @@
+"""DuckDB's functions of numbers."""
+
+import functools
+import math
+from collections.abc import Callable
+from decimal import Decimal
+
+from turbine import functions as fn
+from turbine.errors import ExpressionError
+from turbine.expr import Expr
+from turbine.sql import typed
+from turbine.sql.calls.registry import (
+    TRANSLATIONS,
+    constant_integer,
+    translation,
+)
+from turbine.sql.constants import EXACT, Term, expression
+
+
+def _double(term: Term) -> Expr:
+    return expression(term) * fn.lit(1.0, "f64")  # unlike a cast, this refuses text
+
+
+@translation
+def divide(a: Term, b: Term) -> Term:
+    return typed.sql_divide(expression(a), expression(b))
+
+
+@translation
+def pow_(a: Term, b: Term) -> Term:
+    return fn.pow(_double(a), expression(b))
+
+
+@translation
+def ln(a: Term) -> Term:
+    return fn.log(expression(a))
+
+
+@translation
+def log(*args: Term) -> Term:
+    if len(args) not in (1, 2):
+        raise ExpressionError("log() takes a number, or a base and a number")
+    logs = [fn.log10(expression(arg)) for arg in args]
+    return logs[0] if len(logs) == 1 else logs[1] / logs[0]
+
+
+@translation
+def pi() -> Term:
+    return math.pi
+
+
+@translation
+def isinf(a: Term) -> Term:
+    return fn.abs(_double(a)) == math.inf
+
+
+@translation
+def round_(a: Term, ndigits: Term = 0) -> Term:
+    digits = constant_integer(ndigits, "the number of digits")
+    if isinstance(a, Decimal) and abs(digits) < 100:
+        return EXACT.quantize(a, Decimal(1).scaleb(-digits))
+    return fn.round(expression(a), digits, ties="away")
+
+
+def _skipping_nulls(pick: Callable[[Expr, Expr], Expr]) -> Callable[..., Term]:
+    """Extend `pick`, which chooses one of two values, to many values, ignoring nulls."""
+
+    def extreme(first: Term, *rest: Term) -> Term:
+        values = map(expression, (first, *rest))
+        return functools.reduce(lambda a, b: fn.coalesce(pick(a, b), a, b), values)
+
+    return extreme
+
+
+TRANSLATIONS["least"] = _skipping_nulls(lambda a, b: typed.sql_nan_last(fn.min2(a, b), a, b))
+TRANSLATIONS["greatest"] = _skipping_nulls(fn.max2)
