@@ -164,10 +164,7 @@ class TopicFeed:
         if self._fetcher.feeds.get(self.topic) is not self:
             return
         del self._fetcher.feeds[self.topic]
-        if self._fetcher.feeds:
-            self._unassign(set(self._all_buffers))
-        else:
-            self._fetcher.client.close()
+        self._unassign(set(self._all_buffers))
 
 
 class Fetcher:
@@ -175,7 +172,7 @@ class Fetcher:
 
     def __init__(self, client: LibraryConsumer) -> None:
         self.client = client
-        self.feeds: dict[str, TopicFeed] = {}  # the client is closed with the last of these
+        self.feeds: dict[str, TopicFeed] = {}
         self._topic_ids: dict[str, str | None] = {}  # of every topic that the client has read
 
     def can_read(self, topic: str, topic_id: str | None) -> bool:
@@ -201,7 +198,11 @@ class Fetcher:
 
 
 class FetcherPool:
-    """An app's fetchers. It has more than one only if subscriptions read the same topic."""
+    """An app's fetchers. It has more than one only if subscriptions read the same topic.
+
+    A fetcher outlasts its feeds, which end at each rebalance. A new client's threads would take new
+    arenas from glibc's allocator, so the process would grow with each.
+    """
 
     def __init__(self, clients: Clients) -> None:
         self._clients = clients
@@ -215,16 +216,22 @@ class FetcherPool:
 
     def open(self, subscription: Subscription, topic_id: str | None, group: str) -> TopicFeed:
         """Return a feed for a subscription, with no partitions yet."""
-        self._fetchers = [fetcher for fetcher in self._fetchers if fetcher.feeds]
         for fetcher in self._fetchers:
             if fetcher.can_read(subscription.topic, topic_id):
                 return fetcher.open(subscription, topic_id)
+        for outdated in self._unused:  # it knows an older topic of this name
+            self._fetchers.remove(outdated)
+            outdated.client.close()
         # The client joins no group, but librdkafka requires a group's name.
         fixed = CONSUMER_SETTINGS | {"group.id": group, "auto.offset.reset": "error"}
         client = self._clients.make(LibraryConsumer, _FETCH_SETTINGS, fixed)
         client.notify_through(self._write_end.fileno())
         self._fetchers.append(Fetcher(client))
         return self._fetchers[-1].open(subscription, topic_id)
+
+    @property
+    def _unused(self) -> list[Fetcher]:
+        return [fetcher for fetcher in self._fetchers if not fetcher.feeds]
 
     @property
     def _feeds(self) -> list[TopicFeed]:
@@ -237,6 +244,8 @@ class FetcherPool:
 
     def wait(self, *, briefly: bool) -> None:
         """Sleep until there may be a batch to read, or the consumers have other work to do."""
+        for fetcher in self._unused:
+            fetcher.fetch()  # this runs its callbacks, and drops its errors
         is_busy = any(feed.buffers for feed in self._feeds)
         if is_busy and not self.has_backlog:
             time.sleep(_BUSY_SECONDS)  # to wake for each message of a steady stream would be costly

@@ -104,7 +104,3 @@ class LibraryConsumer(LibraryClient):
         while self._polled.next < self._polled.count:
             self._free_next()
         super().close()
-        # glibc keeps what a thread has freed in that thread's arena. The next client's threads may
-        # get other arenas, so memory would grow with each rebalance.
-        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-            trim(ctypes.c_size_t(0))
