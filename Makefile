@@ -49,6 +49,7 @@ gandiva:
 docs: $(VENV)/.core
 	$(BIN)/python docs/generate_catalog.py
 	$(BIN)/python docs/generate_chart.py
+	$(BIN)/python docs/generate_methods.py
 
 # Installing compiles the fixed routines. This compiles again those whose source has changed since.
 prebuilt: $(VENV)/.core

@@ -74,7 +74,7 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{target.name} has no heading #{anchor}"
 
 
-@pytest.mark.parametrize("script", ["generate_catalog.py", "generate_chart.py"])
+@pytest.mark.parametrize("script", sorted(ROOT.glob("docs/generate_*.py")), ids=lambda s: s.name)
 def test_what_is_generated_is_current(script):
-    generator = runpy.run_path(str(ROOT / "docs" / script))
+    generator = runpy.run_path(str(script))
     assert generator["PAGE"].read_text("utf-8") == generator["render"](), "run `make docs`"

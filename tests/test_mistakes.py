@@ -44,7 +44,6 @@ MISTAKES = {
     "Multi(": lambda: turbine.Aggregator([agg.Count(), agg.Sum(price)]),
     "update(data), and then result()": lambda: turbine.Aggregator(agg.Count())(BATCH),
     "needs .then(": lambda: run(fn.when(price > 1)),
-    'write fn.lower(col("host"))': lambda: host.lower(),
     'write fn.is_in(col("status"))': lambda: status.isin([200]),
     'aggregate with agg.Sum(col("price"))': lambda: price.sum(),
     "aggregate with agg.Mean(": lambda: agg.Avg("price"),
@@ -104,6 +103,7 @@ def words(text: str) -> Iterator[str]:
 
 flag: turbine.Expr = fn.when((fn.col("n") > 1) & ~fn.contains("s", "a")).then(twice("n"))
 program = turbine.compile({"flag": flag, "s": fn.lower("s")}, where=fn.col("n") != 3)
+rounded: turbine.Expr = flag.abs().round(2).coalesce(0).is_in([1, 2])
 seconds: float = program.profile({"n": [1], "s": ["a"]}).seconds
 totals = turbine.Aggregator(agg.Multi(n=agg.Count(), sum=agg.Sum(flag)), key=["s"])
 frame = tdf.from_arrow({"s": ["a b"]}).join_table_function(words("s")).agg(agg.Count())
@@ -125,7 +125,8 @@ class Handler:
 
 Harness(Handler).finish()
 fn.lowr("s")
-flag.lower()
+flag.lowr()
+flag.abs().round("2")
 fn.substring("s", "1")
 """
 
@@ -139,10 +140,10 @@ follow_imports_for_stubs = True
 """
 
 
-def test_mypy_passes_a_users_script_but_for_its_three_mistakes(tmp_path):
+def test_mypy_passes_a_users_script_but_for_its_four_mistakes(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     (tmp_path / "mypy.ini").write_text(MYPY_SETTINGS)
     command = [sys.executable, "-m", "mypy", "--strict", "script.py"]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     lines = [int(line.split(":")[1]) for line in printed.splitlines() if ": error:" in line]
-    assert lines == [SCRIPT.count("\n") - n for n in (2, 1, 0)], printed
+    assert lines == [SCRIPT.count("\n") - n for n in (3, 2, 1, 0)], printed

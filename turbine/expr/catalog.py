@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar, cast, get_args, 
 
 from turbine import dtypes
 from turbine.errors import ExpressionError
+from turbine.expr.methods import Methods
 from turbine.expr.node import CATALOG, LITERAL, Function, Node, plain
 from turbine.expr.wrapper import Expr, Plain, as_operand, as_subject, not_none
 
@@ -49,7 +50,7 @@ def function(rule: Callable[..., Any], **properties: Any) -> Callable[[F], F]:
 
     The decorated function supplies the name, signature and docstring, and needs no body. Calling
     it builds a node. `rule` runs when that node is bound to input types. The `properties` are those
-    of `Function`.
+    of `Function`. If the first parameter takes an expression, the function is also its method.
     """
 
     def register(declaration: F) -> F:
@@ -79,6 +80,8 @@ def function(rule: Callable[..., Any], **properties: Any) -> Callable[[F], F]:
         CATALOG[name] = Function(
             name, build, rule, tuple(signature.parameters.values()), **properties
         )
+        if operands and operands[0] == next(iter(readers)) and not name.startswith("sql_"):
+            setattr(Methods, name, build)
         return cast(F, build)
 
     return register

@@ -5,9 +5,9 @@ import decimal
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
-from turbine.dtypes import DType
 from turbine.errors import ExpressionError
 from turbine.expr.advice import unknown_name
+from turbine.expr.methods import Methods
 from turbine.expr.node import CATALOG, COLUMN, Node, column, literal
 from turbine.expr.printer import quote, to_python
 
@@ -50,8 +50,11 @@ def _unsupported(advice: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-class Expr:
-    """A computation over columns. Build one with `turbine.functions` and Python's operators."""
+class Expr(Methods):
+    """A computation over columns. Build one with `turbine.functions` and Python's operators.
+
+    Each of those functions is also a method: `col("x").abs()` is `abs(col("x"))`.
+    """
 
     __slots__ = ("_alias", "descending", "node")
     __array_ufunc__ = None  # makes NumPy scalars defer to the reflected operators
@@ -73,10 +76,6 @@ class Expr:
         if not isinstance(name, str):
             raise ExpressionError(f"an alias is a str, not {name!r}")
         return Expr(self.node, name, self.descending)
-
-    def cast(self, dtype: str | DType) -> "Expr":
-        """Convert to another type. This is short for `functions.cast(self, dtype)`."""
-        return self._call("cast", dtype)
 
     def asc(self) -> "Expr":
         """Return the same expression, as an ascending sort key."""
@@ -133,9 +132,8 @@ class Expr:
         def __getattr__(self, name: str) -> NoReturn:
             if name.startswith("_") or name in Expr.__slots__:
                 raise AttributeError(name)
-            raise unknown_name(
-                "an expression", name, ["alias", "cast", "asc", "desc", *CATALOG], repr(self)
-            )
+            methods = [each for each in dir(type(self)) if not each.startswith("_")]
+            raise unknown_name("an expression", name, methods, repr(self))
 
     def _repr_html_(self) -> str | None:
         from turbine.notebook import plans

@@ -33,7 +33,7 @@ from turbine.ir.text import (
 from turbine.ir.values import NEVER, Failure, Value, constant, from_array, to_array
 from turbine.lazy import pc
 
-__all__ = ["coalesce", "if_null", "is_not_null", "is_null", "null_if", "when"]
+__all__ = ["coalesce", "if_null", "is_not_null", "is_null", "null_if", "try_", "when"]
 
 _MAX_CONSTANTS = 1 << 14  # the largest table that nested conditionals are merged into
 
@@ -162,7 +162,7 @@ class When:
         return Then(Node("when", (*self._args, as_operand(value))))
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("when", "otherwise", "alias", "cast"):
+        if name in ("otherwise", "alias") or name in CATALOG:
             raise ExpressionError(f"{self.why_not_an_expression} before .{name}(...)")
         raise AttributeError(name)
 
@@ -260,6 +260,19 @@ def null_if(a: Subject, b: Operand) -> Expr:
 
     >>> evaluate(fn.null_if("size", "-"), size=["512", "-"])
     ['512', None]
+    """
+
+
+def _try(a: Value) -> Value:
+    return replace(a, valid=a.valid & ~a.failure.rows, failure=a.failure.bail_outs())
+
+
+@function(_try, sees_categories=True, sql_names=("try",))
+def try_(a: Subject) -> Expr:
+    """Return null for the rows where any part of an expression fails.
+
+    >>> evaluate(fn.try_(100 // fn.cast("a", "i64")), a=["5", "0", "x"])
+    [20, None, None]
     """
 
 

@@ -18,6 +18,7 @@ from turbine.arrow import arrays
 from turbine.dtypes import BOOL, DType
 from turbine.expr.node import LITERAL, Node
 from turbine.expr.printer import call_text, shorten, show, to_python
+from turbine.graph import postorder
 from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, ArrayFunction, Kind, Op, array_function
 from turbine.ir.text import Fused, is_text
@@ -31,6 +32,7 @@ class Failure:
     rows: Op
     reason: str = ""
     causes: tuple["Failure", ...] = ()
+    is_bail_out: bool = False  # whether the rows only need a fallback plan, which may compute them
 
     def __or__(self, other: "Failure") -> "Failure":
         if other.rows is FALSE or other is self:
@@ -40,6 +42,11 @@ class Failure:
     def only(self, needed: Op) -> "Failure":
         """Restrict this failure to the rows that need the value."""
         return self if self.rows is FALSE else Failure(self.rows & needed, "", (self,))
+
+    def bail_outs(self) -> "Failure":
+        """Restrict this failure to the rows that a fallback plan has to decide."""
+        leaves = (each for each in postorder([self], lambda each: each.causes) if each.is_bail_out)
+        return functools.reduce(operator.or_, leaves, NEVER).only(self.rows)
 
 
 NEVER = Failure(FALSE)  # the failure of a value that fails in no row

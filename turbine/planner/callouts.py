@@ -118,7 +118,8 @@ class UdfCalls:
                 in_python = self._call_out(node, args, bails_out & needed)
                 value = conditional(Value(BOOL, bails_out), in_python, value)
             elif bails_out is not FALSE:
-                value, self.is_speculative = replace(value, failure=Failure(bails_out)), True
+                value = replace(value, failure=Failure(bails_out, is_bail_out=True))
+                self.is_speculative = True
         encoding = None if function.dtype == dtypes.logical(function.dtype) else function.dtype
         return replace(value, failure=inherited | value.failure, encoding=encoding)
 

@@ -26,6 +26,7 @@ from benchmarks.catalog.case import (
 from turbine import functions as fn
 
 CASES = [
+    Case("try_", fn.try_(fn.multiply("i", "j")), "TRY(i * j)", None),
     operator_case("add", "+", "add", "i", "j"),
     operator_case("subtract", "-", "sub", "x", "y"),
     operator_case("multiply", "*", "mul", "x", "y"),

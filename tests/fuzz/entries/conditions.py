@@ -91,6 +91,12 @@ def _(g, name, kind):
     return g.apply(name, dtype, typed(oracle.coalesce, dtype), [a, b], sql=sql)
 
 
+@entry("try_", *ANY)
+def _(g, name, kind):
+    a = g.arg(kind)
+    return g.apply(name, a.dtype, lambda x: None if x is FAILED else x, [a])
+
+
 @entry("null_if", *ANY)
 def _(g, name, kind):
     a = g.arg(kind)

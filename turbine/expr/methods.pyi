@@ -1,0 +1,174 @@
+# `make docs` generates this file from the catalog of functions.
+
+from turbine.expr import Comparand
+from turbine.expr import DTypeLike
+from turbine.expr import Expr
+from turbine.expr import Operand
+from turbine.expr import Subject
+from turbine.functions.times.temporal import Period
+from turbine.functions.times.temporal import Unit
+from turbine.functions.value_list import Constants
+from typing import Literal
+
+class Methods:
+    __slots__ = ()
+    def abs(self) -> Expr:
+        """Return the absolute value of a number."""
+    def add(self, b: Subject) -> Expr:
+        """Add two numbers. Integer overflow fails the row, here and in all arithmetic."""
+    def and_(self, b: Subject) -> Expr:
+        """Return whether both conditions are true. `null & false` is false."""
+    def between(self, lo: Comparand, hi: Comparand) -> Expr:
+        """Return whether `lo <= a <= hi`, or null if any of the three is null."""
+    def cast(self, dtype: DTypeLike) -> Expr:
+        """Convert a value to another type. A row that overflows or does not parse fails."""
+    def cast_or_default(self, dtype: DTypeLike, default: Operand) -> Expr:
+        """Convert as `cast` does, but give `default` for the rows that do not convert."""
+    def cast_or_null(self, dtype: DTypeLike) -> Expr:
+        """Convert as `cast` does, but give null for the rows that do not convert."""
+    def ceil(self) -> Expr:
+        """Round a number up, keeping its type."""
+    def clip(self, lo: Subject, hi: Subject) -> Expr:
+        """Limit `a` to a range, by raising it to `lo` and then lowering it to `hi`."""
+    def coalesce(self, *exprs: Operand) -> Expr:
+        """Return the first argument that is not null."""
+    def concat(self, *args: Operand, sep: str='') -> Expr:
+        """Join the arguments, or return null if any is null. Other types are cast to text."""
+    def contains(self, part: str) -> Expr:
+        """Return whether the text contains a literal substring."""
+    def date_add(self, ms: Subject) -> Expr:
+        """Return the time `ms` milliseconds later, as a timestamp in milliseconds or finer."""
+    def date_diff(self, b: Subject, unit: Unit='ms') -> Expr:
+        """Return `a - b` in whole units, truncated toward zero."""
+    def date_trunc(self, unit: Period) -> Expr:
+        """Round a time down to the start of a unit of the calendar or clock."""
+    def day(self) -> Expr:
+        """Return the day of the month, from 1 to 31."""
+    def divide(self, b: Subject) -> Expr:
+        """Divide `a` by `b`, giving a float."""
+    def divide_or_null(self, b: Subject) -> Expr:
+        """Return `a / b`, or null where `b` is zero."""
+    def divide_or_zero(self, b: Subject) -> Expr:
+        """Return `a / b`, or zero where `b` is zero."""
+    def ends_with(self, suffix: str) -> Expr:
+        """Return whether the text ends with a literal suffix."""
+    def epoch_ms(self) -> Expr:
+        """Return the milliseconds since 1970 in UTC, rounded down, as i64."""
+    def equal(self, b: Comparand) -> Expr:
+        """Return whether two values are equal. NaN equals nothing."""
+    def exp(self) -> Expr:
+        """Return e to the power of `a`."""
+    def field(self, name: str) -> Expr:
+        """Return a field of a struct."""
+    def floor(self) -> Expr:
+        """Round a number down, keeping its type."""
+    def floor_divide(self, b: Subject) -> Expr:
+        """Divide `a` by `b` and round the quotient down, as Python does."""
+    def format_ts(self, fmt: str) -> Expr:
+        """Format a time as text, by Python's `strftime` directives in the C locale."""
+    def greater(self, b: Comparand) -> Expr:
+        """Return whether `a` is greater than `b`."""
+    def greater_equal(self, b: Comparand) -> Expr:
+        """Return whether `a` is greater than or equal to `b`."""
+    def hash64(self) -> Expr:
+        """Return the 8-byte BLAKE2b digest as a big-endian i64, which is the same in every process."""
+    def hour(self) -> Expr:
+        """Return the hour, from 0 to 23."""
+    def if_null(self, fallback: Operand) -> Expr:
+        """Return `a`, or `fallback` where `a` is null."""
+    def is_finite(self) -> Expr:
+        """Return whether a number is neither NaN nor infinite. Every integer is finite."""
+    def is_in(self, values: Constants) -> Expr:
+        """Return whether a value is in a list of constants."""
+    def is_nan(self) -> Expr:
+        """Return whether a number is NaN."""
+    def is_not_null(self) -> Expr:
+        """Return whether a value is not null."""
+    def is_null(self) -> Expr:
+        """Return whether a value is null. NaN is not null."""
+    def length(self) -> Expr:
+        """Return the number of code points in the text, as i32."""
+    def less(self, b: Comparand) -> Expr:
+        """Return whether `a` is less than `b`. Text is ordered by code point."""
+    def less_equal(self, b: Comparand) -> Expr:
+        """Return whether `a` is less than or equal to `b`."""
+    def list_get(self, index: Subject) -> Expr:
+        """Return the element at an index, or null if the index is out of range."""
+    def list_length(self) -> Expr:
+        """Return the number of elements in a list, as i32."""
+    def log(self) -> Expr:
+        """Return the natural logarithm, which is -inf at zero and NaN below zero."""
+    def log10(self) -> Expr:
+        """Return the logarithm to base 10."""
+    def log2(self) -> Expr:
+        """Return the logarithm to base 2."""
+    def lower(self) -> Expr:
+        """Convert text to lower case. Each code point maps to exactly one code point."""
+    def max2(self, b: Subject) -> Expr:
+        """Return the larger of two numbers, times or texts. Null and NaN propagate."""
+    def md5(self) -> Expr:
+        """Return the MD5 digest as 32 hex digits."""
+    def min2(self, b: Subject) -> Expr:
+        """Return the smaller of two numbers, times or texts. Null and NaN propagate."""
+    def minute(self) -> Expr:
+        """Return the minute, from 0 to 59."""
+    def modulo(self, b: Subject) -> Expr:
+        """Return the remainder of `a // b`, which has the divisor's sign, as in Python."""
+    def month(self) -> Expr:
+        """Return the month, from 1 to 12."""
+    def multiply(self, b: Subject) -> Expr:
+        """Multiply two numbers."""
+    def negate(self) -> Expr:
+        """Change the sign of a number."""
+    def not_(self) -> Expr:
+        """Return the opposite of a condition."""
+    def not_equal(self, b: Comparand) -> Expr:
+        """Return whether two values differ."""
+    def null_if(self, b: Operand) -> Expr:
+        """Return null where `a` equals `b`, and otherwise `a`."""
+    def or_(self, b: Subject) -> Expr:
+        """Return whether either condition is true. `null | true` is true."""
+    def parse_ts(self, fmt: str, unit: Unit='ms') -> Expr:
+        """Parse text as a timestamp, by Python's `strptime` directives."""
+    def parse_ts_or_null(self, fmt: str, unit: Unit='ms') -> Expr:
+        """Parse as `parse_ts` does, but give null for the rows that do not parse."""
+    def pow(self, b: Subject) -> Expr:
+        """Raise `a` to the power of `b`. Between integers it is exact, and a negative exponent fails."""
+    def regex_extract(self, pattern: str, group: str) -> Expr:
+        """Return a named group of the first match."""
+    def regex_match(self, pattern: str) -> Expr:
+        """Return whether the pattern matches anywhere in the text."""
+    def regex_replace(self, pattern: str, replacement: str) -> Expr:
+        """Replace every match of a pattern."""
+    def remainder(self, b: Subject) -> Expr:
+        """Return the remainder of `a / b` with the dividend's sign, as in SQL."""
+    def replace(self, old: str, new: str) -> Expr:
+        """Replace every occurrence of the literal `old` with `new`."""
+    def round(self, ndigits: int=0, *, ties: Literal['even', 'away']='even') -> Expr:
+        """Round a number to `ndigits` decimals, keeping its type."""
+    def second(self) -> Expr:
+        """Return the whole second, from 0 to 59."""
+    def sha256(self) -> Expr:
+        """Return the SHA-256 digest as 64 hex digits."""
+    def sign(self) -> Expr:
+        """Return the sign of a number as -1, 0 or 1, in the same type. NaN stays NaN."""
+    def split(self, pattern: str, max_splits: int=-1) -> Expr:
+        """Split text at a literal separator, giving a list. `max_splits=-1` sets no limit."""
+    def sqrt(self) -> Expr:
+        """Return the square root, or NaN for a negative number."""
+    def starts_with(self, prefix: str) -> Expr:
+        """Return whether the text starts with a literal prefix."""
+    def substring(self, start: int, length: int | None=None) -> Expr:
+        """Return `a[start:][:length]`, counted in code points from 0."""
+    def subtract(self, b: Subject) -> Expr:
+        """Subtract `b` from `a`."""
+    def trim(self, characters: str | None=None) -> Expr:
+        """Remove Unicode white space, or else the given characters, from both ends of the text."""
+    def try_(self) -> Expr:
+        """Return null for the rows where any part of an expression fails."""
+    def upper(self) -> Expr:
+        """Convert text to upper case. Each code point maps to exactly one code point."""
+    def weekday(self) -> Expr:
+        """Return the day of the week, where Monday is 0."""
+    def year(self) -> Expr:
+        """Return the year of a date or timestamp."""
