@@ -49,7 +49,7 @@ MISTAKES = {
     "aggregate with agg.Mean(": lambda: agg.Avg("price"),
     "did you mean 'regex_match'": lambda: fn.regexp_match("host", "a"),
     '"%Y-%m-%d %H:%M:%S"': lambda: run(fn.parse_ts(host, "yyyy-MM-dd")),
-    "date_add(": lambda: status + timedelta(days=1),
+    "move a time by a timedelta": lambda: run(status + timedelta(days=1)),
     "turbine.udf(": lambda: FRAME.filter(lambda row: row["price"] > 1),
     'return_dtype="f64"': lambda: turbine.udf(lambda x: x + 1),
     "from_pylist": lambda: run(price, [{"price": 1}]),

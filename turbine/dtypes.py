@@ -17,14 +17,19 @@ I8, I16, I32, I64 = pa.int8(), pa.int16(), pa.int32(), pa.int64()
 U8, U16, U32, U64 = pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64()
 F32, F64 = pa.float32(), pa.float64()
 TS_MS = pa.timestamp("ms")
+DUR_US, TIME_US = pa.duration("us"), pa.time64("us")
+INTERVAL = pa.month_day_nano_interval()
 JSON = pa.json_()  # any JSON value, kept as its text
 
 SIGNED = {8: I8, 16: I16, 32: I32, 64: I64}
 UNSIGNED = {8: U8, 16: U16, 32: U32, 64: U64}
 FLOATS = {32: F32, 64: F64}
 MACHINE_TYPES = (BOOL, *SIGNED.values(), *UNSIGNED.values(), *FLOATS.values())
-_NATIVE_IDS = frozenset(dtype.id for dtype in (*MACHINE_TYPES, DATE, TS_MS))
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+TIMES_OF_DAY = {"s": pa.time32("s"), "ms": pa.time32("ms"), "us": TIME_US, "ns": pa.time64("ns")}
+# The integer that a kernel holds each kind of time in, by the id of its type.
+_TIME_STORAGE = {t.id: SIGNED[t.bit_width] for t in (DATE, TS_MS, DUR_US, *TIMES_OF_DAY.values())}
+_NATIVE_IDS = frozenset([*(dtype.id for dtype in MACHINE_TYPES), *_TIME_STORAGE])
 
 NARROW_LIMIT = 2**31 - 2  # the bytes of text that 32-bit offsets can span
 WIDE = {STR: pa.large_string(), BINARY: pa.large_binary()}  # the same, with 64-bit offsets
@@ -39,6 +44,9 @@ _SHORT_NAMES: dict[str, DType] = {
     "json": JSON,
     "date": DATE,
     **{f"ts_{unit}": pa.timestamp(unit) for unit in TICKS_PER_SECOND},
+    **{f"dur_{unit}": pa.duration(unit) for unit in TICKS_PER_SECOND},
+    **{f"time_{unit}": dtype for unit, dtype in TIMES_OF_DAY.items()},
+    "interval": INTERVAL,
 }
 _LONG_NAMES: dict[str, DType] = {
     **{f"int{bits}": dtype for bits, dtype in SIGNED.items()},
@@ -57,6 +65,9 @@ is_integer = pat.is_integer
 is_signed = pat.is_signed_integer
 is_float = pat.is_floating
 is_timestamp = pat.is_timestamp
+is_duration = pat.is_duration
+is_time_of_day = pat.is_time
+is_temporal = pat.is_temporal  # a date, a timestamp, or a type that `is_dateless`
 
 
 def resolve(dtype: str | DType) -> DType:
@@ -139,6 +150,10 @@ def is_time(dtype: DType) -> bool:
     return bool(is_timestamp(dtype) or dtype == DATE)
 
 
+def is_dateless(dtype: DType) -> bool:
+    return bool(is_duration(dtype) or is_time_of_day(dtype) or dtype == INTERVAL)
+
+
 def is_native(dtype: DType) -> bool:
     """Return whether kernels can hold values of this type. All others stay in Arrow arrays."""
     return dtype.id in _NATIVE_IDS
@@ -151,7 +166,7 @@ def is_ordered(dtype: DType) -> bool:
 
 def storage(dtype: DType) -> DType:
     """Return the machine type in which a kernel holds a type: an integer for a date or a time."""
-    return I64 if is_timestamp(dtype) else I32 if dtype == DATE else dtype
+    return _TIME_STORAGE.get(dtype.id, dtype)
 
 
 def logical(dtype: DType) -> DType:

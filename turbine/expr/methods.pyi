@@ -13,7 +13,7 @@ from typing import Literal
 class Methods:
     __slots__ = ()
     def abs(self) -> Expr:
-        """Return the absolute value of a number."""
+        """Return the absolute value of a number or a duration."""
     def add(self, b: Subject) -> Expr:
         """Add two numbers. Integer overflow fails the row, here and in all arithmetic."""
     def and_(self, b: Subject) -> Expr:

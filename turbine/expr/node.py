@@ -29,6 +29,8 @@ class Function:
     symbol: str | None = None  # its Python operator
     sql_names: tuple[str, ...] = ()  # other names that SQL knows it by, in lower case
     is_adjustment: bool = False  # whether it returns its first argument, except in edge cases
+    # Gives the nodes that an earlier release built for a call, which identify it in stored state.
+    stored_as: Callable[["Node"], "Node"] | None = None
     sees_categories: bool = False  # whether it gets ordered categories, not just their values
     # For a function such as `when` that does not need every argument in every row. It yields, for
     # each argument in turn, the mask of rows that need it, or None for all rows. It is passed a
@@ -105,11 +107,15 @@ def plain(value: object) -> Any:
     """Convert a value to one of the few Python types that a literal can hold."""
     if isinstance(value, np.datetime64):
         return _numpy_time(value)
+    if isinstance(value, np.timedelta64):
+        return _numpy_duration(value)
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, dt.date) and value != value:  # pandas' NaT
         return None
-    if value is None or isinstance(value, bool | dt.date | pa.Scalar):
+    if isinstance(value, dt.time) and value.tzinfo is not None:
+        raise ExpressionError(f"a time of day cannot have a time zone, and {value} has one")
+    if value is None or isinstance(value, bool | dt.date | dt.time | dt.timedelta | pa.Scalar):
         return value
     if isinstance(value, str):
         try:
@@ -126,10 +132,6 @@ def plain(value: object) -> Any:
         return bytes(value)
     if hasattr(value, "why_not_an_expression"):
         raise ExpressionError(value.why_not_an_expression)
-    if isinstance(value, dt.timedelta):
-        raise ExpressionError(
-            "a timedelta is not a literal; add milliseconds with date_add(time, ms)"
-        )
     if inspect.isroutine(value):
         raise ExpressionError(
             "a function is not an expression; build one from col(...), or call "
@@ -137,7 +139,7 @@ def plain(value: object) -> Any:
         )
     raise ExpressionError(
         f"a {type(value).__name__} is not an expression or a literal; "
-        "a literal is a number, bool, str, bytes, date, datetime or None"
+        "a literal is a number, bool, str, bytes, date, datetime, time, timedelta or None"
     )
 
 
@@ -153,6 +155,17 @@ def _numpy_time(value: np.datetime64) -> Any:
         if np.isnat(value) or time.astype(value.dtype) == value:
             return pa.scalar(time)
     raise ExpressionError(f"no timestamp holds {value}")
+
+
+def _numpy_duration(value: np.timedelta64) -> Any:
+    """Convert a `timedelta64` to a timedelta, or to nanoseconds if it has digits that fine."""
+    if np.isnat(value):
+        return None
+    if np.datetime_data(value.dtype)[0] not in ("Y", "M", "generic"):
+        for unit in ("us", "ns"):
+            if (duration := value.astype(f"m8[{unit}]")).astype(value.dtype) == value:
+                return duration.item() if unit == "us" else pa.scalar(duration)
+    raise ExpressionError(f"no duration holds {value!r}; for months and years, use add_months()")
 
 
 def replace_nodes(

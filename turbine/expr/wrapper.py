@@ -11,7 +11,9 @@ from turbine.expr.methods import Methods
 from turbine.expr.node import CATALOG, COLUMN, Node, column, literal
 from turbine.expr.printer import quote, to_python
 
-Plain: TypeAlias = bool | int | float | decimal.Decimal | str | bytes | dt.date | None
+Plain: TypeAlias = (
+    bool | int | float | decimal.Decimal | str | bytes | dt.date | dt.time | dt.timedelta | None
+)
 
 
 def _operator(function: str, *, reflected: bool = False) -> Callable[["Expr", Any], "Expr"]:

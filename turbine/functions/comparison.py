@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import types as pat
 
 from turbine import dtypes
 from turbine.arrow import arrays
@@ -21,6 +20,7 @@ from turbine.expr.node import literal
 from turbine.functions import membership
 from turbine.functions.text import literals, vocabulary
 from turbine.functions.text.literals import Literal
+from turbine.functions.times.intervals import comparable
 from turbine.functions.types import categories
 from turbine.functions.types.conversion import convert, literal_value
 from turbine.functions.types.promotion import coerce_literals, common_type, number
@@ -62,7 +62,7 @@ def compare(test: Primitive, a: Value, b: Value) -> Value:
     """Compare two values exactly, even when no single type can hold both."""
     if (a.categories or b.categories) and test in _MIRRORED:
         return categories.compare(test, a, b)
-    a, b = coerce_literals([a, b], "compare")
+    a, b = coerce_literals([comparable(a), comparable(b)], "compare")
     dtype = common_type([a, b], "compare")
     if dtypes.is_native(dtype):
         data = _compare_without_converting(test, a, b, dtype)
@@ -73,11 +73,9 @@ def compare(test: Primitive, a: Value, b: Value) -> Value:
         return strict(BOOL, data, a, b)
     if dtype == NULL:
         return strict(BOOL, FALSE, a, b)
-    if dtype not in (STR, BINARY) and not (pat.is_time(dtype) or pat.is_duration(dtype)):
+    if dtype not in (STR, BINARY):
         number(b if a.type == NULL else a)  # raises an error that suggests a cast
     a, b = convert(a, dtype), convert(b, dtype)
-    if dtype not in (STR, BINARY):
-        return vector(_compare_arrays, BOOL, a, b, options=(test.name,))
     if test in (ops.EQUAL, ops.NOT_EQUAL) and (a.is_constant or b.is_constant):
         a, b = (b, a) if a.is_constant else (a, b)
         same = literals.match(a, [Literal.whole(b.data.detail)])
@@ -96,7 +94,7 @@ def _compare_without_converting(test: Primitive, a: Value, b: Value, common: DTy
         is_negative = ops.LESS(b.data, ops.like(b.data, 0))
         outcome = TRUE if test.body(0, -1) else FALSE
         return ops.select(is_negative, outcome, test(a.data, ops.to(b.data, U64)))
-    if dtypes.is_time(a.type):
+    if dtypes.is_temporal(a.type):
         converted, overflowed = attempt(lambda value: convert(value, common), a)
         if overflowed is not FALSE:  # then it lies further from 1970 than any other value
             by_sign = test(a.data, ops.like(a.data, 0))
@@ -124,11 +122,6 @@ def _fuse_comparison(a: Fused, b: Fused, test: Primitive) -> Fused:
 @array_function(cost=2, reads_encoded=True, fuse=_fuse_comparison)
 def _compare_texts(a: Any, b: Any, test: Primitive) -> pa.Array:
     return pc.call_function(test.name, [a, b])
-
-
-@array_function(cost=5)
-def _compare_arrays(a: Any, b: Any, name: str) -> pa.Array:
-    return pc.call_function(name, [a, b])
 
 
 @function(functools.partial(compare, ops.EQUAL), symbol="==")

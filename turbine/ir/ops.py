@@ -166,7 +166,7 @@ class ArrayFunction:
         if self.keeps_nulls and not scalar(args[0]).is_valid:
             return literal(None, dtype)
         result = self.call(*(pa.repeat(scalar(arg), 1) for arg in args), *options)
-        if dtypes.is_time(dtype):
+        if dtypes.is_native(dtype):
             result = result.view(dtypes.storage(dtype))
         return literal(result[0].as_py(), dtype)
 

@@ -1,7 +1,9 @@
 """Fingerprints of expressions, which are equal when the expressions are written alike."""
 
+import contextlib
 import datetime as dt
 import hashlib
+import re
 import weakref
 from collections.abc import Iterable
 
@@ -12,6 +14,7 @@ from turbine.arrow import arrays
 from turbine.expr.node import CALL, CATALOG, Node
 from turbine.functions.types.conversion import literal_value
 from turbine.functions.value_list import ValueList
+from turbine.graph import postorder
 from turbine.ir.ops import TRUE
 
 _SPELLING = ("bare", "any_case")  # options that only say how a name was written
@@ -39,10 +42,14 @@ def fingerprints_of(nodes: Iterable[Node], *, for_storage: bool = False) -> dict
     """
     fingerprints: dict[Node | None, str] = {None: ""}
     namesakes: dict[str, dict[object, int]] = {}
-    for node in nodes:
-        if for_storage and is_adjustment(node):
-            fingerprints[node] = fingerprints[node.args[0]]
-            continue
+
+    def add(node: Node) -> None:
+        if for_storage and (stored := _stored_form(node)):
+            for each in postorder([stored], lambda n: () if n in fingerprints else n.args):
+                if each not in fingerprints:
+                    add(each)
+            fingerprints[node] = fingerprints[stored]
+            return
         options = {
             name: _of_list(value, for_storage) if isinstance(value, ValueList) else _exact(value)
             for name, value in node.options.items()
@@ -59,17 +66,24 @@ def fingerprints_of(nodes: Iterable[Node], *, for_storage: bool = False) -> dict
         fingerprints[node] = digest(
             node.function, [fingerprints[arg] for arg in node.args], options
         )
+
+    for node in nodes:
+        add(node)
     return fingerprints
 
 
 def differs_in_storage(node: Node) -> bool:
     """Return whether `for_storage` may change how a node is digested."""
-    return is_adjustment(node) or isinstance(node.options.get("values"), ValueList)
+    return bool(_stored_form(node)) or isinstance(node.options.get("values"), ValueList)
 
 
-def is_adjustment(node: Node) -> bool:
-    """Return whether a node returns its first argument except in edge cases, such as NaN."""
-    return node.function in CATALOG and CATALOG[node.function].is_adjustment
+def _stored_form(node: Node) -> Node | None:
+    """Return the node that stands for this one in stored state, if that is another."""
+    if (function := CATALOG.get(node.function)) is None:
+        return None
+    return (
+        node.args[0] if function.is_adjustment else function.stored_as and function.stored_as(node)
+    )
 
 
 def _exact(option: object) -> object:
@@ -78,8 +92,23 @@ def _exact(option: object) -> object:
         return list(map(_exact, option))
     if isinstance(option, pa.Scalar | dt.date):
         value = literal_value(option)
-        return str(value.type), value.weak, value.valid is TRUE, value.data.detail
-    return dtypes.name(option) if isinstance(option, pa.DataType) else option
+        return str(value.type), value.weak, value.valid is TRUE, _held(option, value.data.detail)
+    return _type_name(option) if isinstance(option, pa.DataType) else option
+
+
+def _held(option: pa.Scalar | dt.date, stored: object) -> object:
+    """Return a constant's value. Stored state has Python's own for a duration or a time of day."""
+    if isinstance(option, pa.Scalar) and dtypes.is_dateless(option.type):
+        with contextlib.suppress(ValueError, OverflowError):
+            if pa.scalar(value := option.as_py(), option.type).equals(option):
+                return value
+    return stored
+
+
+def _type_name(dtype: pa.DataType) -> str:
+    """Return a type's name as stored state has it, which is Arrow's for the newer aliases."""
+    newer = r"(?<![^[,])((dur|time)_[mun]?s|interval)(?![^\],])"
+    return re.sub(newer, lambda alias: str(dtypes.resolve(alias[0])), dtypes.name(dtype))
 
 
 def _of_list(values: ValueList, for_storage: bool) -> object:
@@ -116,6 +145,7 @@ def _spell_list(values: ValueList) -> str:
 def _spell_typed(array: pa.Array, null: str, is_weak: bool) -> list[str]:
     """Return the `repr` of what `_exact` gives for each scalar or time in a plain array."""
     dtype = dtypes.logical(array.type)
-    stored = array.view(dtypes.storage(dtype)) if dtypes.is_native(dtype) else array
+    is_viewed = dtypes.is_native(dtype) and not dtypes.is_dateless(dtype)
+    stored = array.view(dtypes.storage(dtype)) if is_viewed else array
     prefix = f"({str(dtype)!r}, {is_weak}, True, "
     return [null if value is None else f"{prefix}{value!r})" for value in stored.to_pylist()]

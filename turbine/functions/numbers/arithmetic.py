@@ -11,6 +11,7 @@ from turbine.dtypes import F64, STR, is_float
 from turbine.errors import ExpressionError
 from turbine.expr import Expr, Subject, function
 from turbine.functions.numbers import division, integers
+from turbine.functions.times.operators import with_times
 from turbine.functions.types.conversion import convert
 from turbine.functions.types.promotion import number, numbers
 from turbine.ir import ops
@@ -47,7 +48,7 @@ def _add(a: Value, b: Value) -> Value:
     return _checked(ops.ADD)(a, b)
 
 
-@function(_add, symbol="+")
+@function(with_times("add", _add), symbol="+")
 def add(a: Subject, b: Subject) -> Expr:
     """Add two numbers. Integer overflow fails the row, here and in all arithmetic.
 
@@ -56,7 +57,7 @@ def add(a: Subject, b: Subject) -> Expr:
     """
 
 
-@function(_checked(ops.SUBTRACT), symbol="-")
+@function(with_times("subtract", _checked(ops.SUBTRACT)), symbol="-")
 def subtract(a: Subject, b: Subject) -> Expr:
     """Subtract `b` from `a`.
 
@@ -65,7 +66,7 @@ def subtract(a: Subject, b: Subject) -> Expr:
     """
 
 
-@function(_checked(ops.MULTIPLY), symbol="*")
+@function(with_times("multiply", _checked(ops.MULTIPLY)), symbol="*")
 def multiply(a: Subject, b: Subject) -> Expr:
     """Multiply two numbers.
 
@@ -83,7 +84,7 @@ def _negate(a: Value) -> Value:
     return strict(a.type, ops.NEGATE(a.data), a, fails=fails)
 
 
-@function(_negate, symbol="-")
+@function(with_times("negate", _negate), symbol="-")
 def negate(a: Subject) -> Expr:
     """Change the sign of a number.
 
@@ -118,7 +119,7 @@ def _divide(a: Value, b: Value) -> Value:
     return strict(a.type, ops.DIVIDE(a.data, b.data), a, b, fails=fails)
 
 
-@function(_divide, symbol="/")
+@function(with_times("divide", _divide), symbol="/")
 def divide(a: Subject, b: Subject) -> Expr:
     """Divide `a` by `b`, giving a float.
 
@@ -213,7 +214,7 @@ def _floor_divide(a: Value, b: Value) -> Value:
     return integer_quotient(division.floor_quotient, a, b)
 
 
-@function(_floor_divide, symbol="//")
+@function(with_times("floor_divide", _floor_divide), symbol="//")
 def floor_divide(a: Subject, b: Subject) -> Expr:
     """Divide `a` by `b` and round the quotient down, as Python does.
 
@@ -235,7 +236,9 @@ def _remainder_rule(of_floats: Primitive, of_integers: Primitive) -> Rule:
     return rule
 
 
-@function(_remainder_rule(_float_modulo, division.floor_remainder), symbol="%")
+@function(
+    with_times("modulo", _remainder_rule(_float_modulo, division.floor_remainder)), symbol="%"
+)
 def modulo(a: Subject, b: Subject) -> Expr:
     """Return the remainder of `a // b`, which has the divisor's sign, as in Python.
 

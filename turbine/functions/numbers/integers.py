@@ -90,7 +90,7 @@ def scaling_overflows(a: Op, factor: int) -> Op:
 
 def overflow(rows: Op, dtype: DType) -> Failure:
     """Return the failure of some rows whose result overflows a type."""
-    if dtypes.is_time(dtype):
+    if dtypes.is_temporal(dtype):
         return Failure(rows, f"the time is outside the range of {dtypes.name(dtype)}")
     wider = "f64" if dtype.bit_width == 64 else "i64"
     advice = f'widen an operand first, as in cast(..., "{wider}")'

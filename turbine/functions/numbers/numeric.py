@@ -17,6 +17,7 @@ from turbine.arrow import arrays
 from turbine.dtypes import F64, U64, is_float, is_signed
 from turbine.expr import Expr, Subject, function
 from turbine.functions.numbers import division, integers
+from turbine.functions.times.operators import with_times
 from turbine.functions.types import categories
 from turbine.functions.types.conversion import convert
 from turbine.functions.types.promotion import number, numbers, unify
@@ -42,9 +43,9 @@ def _abs(a: Value) -> Value:
     return strict(a.type, _ABS(a.data), a, fails=fails)
 
 
-@function(_abs)
+@function(with_times("abs", _abs))
 def abs(a: Subject) -> Expr:
-    """Return the absolute value of a number.
+    """Return the absolute value of a number or a duration.
 
     >>> evaluate(fn.abs("a"), a=[-2, 3])
     [2, 3]

@@ -8,13 +8,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from turbine.dtypes import DATE, I64, TICKS_PER_SECOND, U32, DType
+import pyarrow as pa
+
+from turbine.dtypes import DATE, I32, I64, TICKS_PER_SECOND, U32, DType
 from turbine.forking import cached_property
 from turbine.functions.numbers.division import divide_small, floor_by, modulo_by
-from turbine.functions.numbers.integers import checked, scaled, times
+from turbine.functions.numbers.integers import checked, plus, scaled, times
 from turbine.functions.times import zones
 from turbine.ir import ops
-from turbine.ir.ops import Op, primitive
+from turbine.ir.ops import Op, Primitive, primitive
 from turbine.ir.values import Value, strict
 from turbine.native.times.days import DAY, MARCH_OF_YEAR_0
 
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 NANOS = 10**9
 ERA = 146_097  # days in 400 years
+_MONTHS_IN_ERA = 4800
 
 
 class _MarchYear(NamedTuple):
@@ -40,6 +43,31 @@ class _MarchYear(NamedTuple):
     def is_after_new_year(self) -> Lanes:
         """Whether the date is in January or February, and so in the next calendar year."""
         return self.day >= 306
+
+    @property
+    def days_into_month(self) -> Lanes:
+        return self.day - _days_before(self.month)
+
+    @property
+    def month_of_era(self) -> Lanes:
+        return 12 * self.year_of_era + self.month
+
+
+def _days_before(month: Lanes) -> Lanes:
+    """Return the days from 1 March to the start of a month, where March is 0."""
+    return (153 * month + 2) // 5
+
+
+def _is_leap(year_of_era: Lanes) -> Lanes:
+    return (year_of_era % 4 == 0) & ((year_of_era % 100 != 0) | (year_of_era % 400 == 0))
+
+
+def _month_in_era(month_of_era: Lanes) -> tuple[Lanes, Lanes]:
+    """Return the days from the start of an era to one of its months, and that month's length."""
+    year, month = month_of_era // 12, month_of_era % 12
+    start = 365 * year + year // 4 - year // 100 + _days_before(month)
+    february = 28 + _is_leap(year + 1).to(U32)
+    return start, (month == 11).select(february, _days_before(month + 1) - _days_before(month))
 
 
 def _march_year(days: Lanes) -> _MarchYear:
@@ -65,16 +93,14 @@ def month_of(days: Lanes) -> Lanes:
 
 @primitive()
 def day_of(days: Lanes) -> Lanes:
-    date = _march_year(days)
-    return (date.day - (153 * date.month + 2) // 5 + 1).to(I64)
+    return (_march_year(days).days_into_month + 1).to(I64)
 
 
 @primitive()
 def days_into_year(days: Lanes) -> Lanes:
     """Return the number of days since 1 January."""
     date = _march_year(days)
-    year = date.year_of_era
-    is_leap = (year % 4 == 0) & ((year % 100 != 0) | (year == 0))
+    is_leap = _is_leap(date.year_of_era)
     return date.is_after_new_year.select(date.day - 306, date.day + 59 + is_leap.to(U32)).to(I64)
 
 
@@ -83,8 +109,46 @@ def days_into_quarter(days: Lanes) -> Lanes:
     """Return the number of days since the first day of the quarter."""
     date = _march_year(days)
     first_month = (date.month - 1) // 3 * 3 + 1  # April is 1; March goes with January
-    since_first = (date.day - (153 * first_month + 2) // 5).to(I64)
+    since_first = (date.day - _days_before(first_month)).to(I64)
     return (date.month < 1).select(days_into_year.body(days), since_first)
+
+
+@primitive()
+def days_left_in_month(days: Lanes) -> Lanes:
+    date = _march_year(days)
+    _, length = _month_in_era(date.month_of_era)
+    return (length - 1 - date.days_into_month).to(I64)
+
+
+@primitive()
+def days_in_months(days: Lanes, months: Lanes) -> Lanes:
+    """Return the days from a date to the same day some months later, or to that month's last."""
+    date = _march_year(days)
+    eras, month = divide_small(date.month_of_era.to(I64) + months, days.like(_MONTHS_IN_ERA))
+    start, length = _month_in_era(month.to(U32))
+    day = (date.days_into_month < length).select(date.days_into_month, length - 1)
+    own = 365 * date.year_of_era + date.year_of_era // 4 - date.year_of_era // 100 + date.day
+    return eras.times_narrow(ERA) + (start + day - own).bits_as(I32).to(I64)
+
+
+def _split_months(year: Lanes, month: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Return a month's era, its first day in that era and its length. January is 1."""
+    era, in_era = divide_small(12 * year + month - 3, year.like(_MONTHS_IN_ERA))
+    start, length = _month_in_era(in_era.to(U32))
+    return era, start.to(I64), length.to(I64)
+
+
+@primitive()
+def first_day_of(year: Lanes, month: Lanes) -> Lanes:
+    """Return the days since 1970 of a month's first day."""
+    era, start, _ = _split_months(year, month)
+    return era.times_narrow(ERA) + start + MARCH_OF_YEAR_0
+
+
+@primitive()
+def length_of(year: Lanes, month: Lanes) -> Lanes:
+    """Return the number of days in a month."""
+    return _split_months(year, month)[2]
 
 
 @primitive()
@@ -115,7 +179,7 @@ class Clock:
         self._ticks = ops.to(time.data, I64)
         self._is_date = time.type == DATE
         self._per_second = 1 if self._is_date else TICKS_PER_SECOND[time.type.unit]
-        self.zone: str | None = None if self._is_date else time.type.tz
+        self.zone: str | None = getattr(time.type, "tz", None)
 
     @cached_property
     def seconds(self) -> Op:
@@ -153,6 +217,35 @@ class Clock:
         return ops.ADD(modulo_by(self.seconds, DAY), self.offset)
 
     @property
+    def year(self) -> Op:
+        return year_of(self.days)
+
+    @property
+    def month(self) -> Op:
+        return month_of(self.days)
+
+    @property
+    def day(self) -> Op:
+        return day_of(self.days)
+
+    @property
+    def day_of_year(self) -> Op:
+        return plus(days_into_year(self.days), 1)
+
+    @property
+    def _thursday(self) -> Op:
+        """The Thursday of the week, which decides the year that an ISO week belongs to."""
+        return ops.SUBTRACT(plus(self.days, 3), weekday_of(self.days))
+
+    @property
+    def iso_year(self) -> Op:
+        return year_of(self._thursday)
+
+    @property
+    def iso_week(self) -> Op:
+        return plus(floor_by(days_into_year(self._thursday), 7), 1)
+
+    @property
     def hour(self) -> Op:
         return _hour_of(self.second_of_day)
 
@@ -184,3 +277,23 @@ def from_wall_clock(seconds: Value, zone: str | None) -> Value:
 def midnight(days: Value, dtype: DType) -> Value:
     """Return the start of each local day as a timestamp."""
     return rescale(from_wall_clock(scaled(days, DAY, dtype), dtype.tz), "s", dtype)
+
+
+def _shifted(operation: Primitive, time: Value, seconds: Op, zone: str | None) -> Value:
+    """Add an offset to a timestamp or subtract it, and give the result another zone."""
+    dtype = pa.timestamp(time.type.unit, zone)
+    if seconds is ops.literal(0, I64):
+        return strict(dtype, time.data, time)
+    ticks = Value(I64, times(seconds, TICKS_PER_SECOND[dtype.unit]))
+    return checked(operation, strict(dtype, time.data, time), ticks)
+
+
+def without_zone(time: Value) -> Value:
+    """Return the local time of a timestamp, as a timestamp that has no zone."""
+    return _shifted(ops.ADD, time, Clock(time).offset, None)
+
+
+def in_zone(time: Value, zone: str | None, *, later: bool) -> Value:
+    """Read a timestamp that has no zone as local time. `later` chooses between repeated times."""
+    offset = zones.offset_at(Clock(time).seconds, zone, wall_clock=True, later=later)
+    return _shifted(ops.SUBTRACT, time, offset, zone)

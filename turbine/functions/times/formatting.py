@@ -20,11 +20,8 @@ from turbine.functions.text.joining import join_text
 from turbine.functions.times import zones
 from turbine.functions.times.clock import (
     Clock,
-    day_of,
     days_into_year,
-    month_of,
     weekday_of,
-    year_of,
 )
 from turbine.functions.times.formats import MONTHS, WEEKDAYS, abbreviated, tokens
 from turbine.ir import ops
@@ -95,19 +92,14 @@ def _since_sunday(time: Clock) -> Op:
     return weekday_of(plus(time.days, 1))
 
 
-def _thursday(time: Clock) -> Op:
-    """Return the Thursday of a time's week, which decides the year that an ISO week belongs to."""
-    return ops.SUBTRACT(plus(time.days, 3), weekday_of(time.days))
-
-
 _NUMBERS: dict[str, tuple[int, Callable[[Clock], Op]]] = {  # the width and the value
-    "Y": (4, lambda time: year_of(time.days)),
-    "y": (2, lambda time: modulo_by(year_of(time.days), 100)),
-    "C": (2, lambda time: floor_by(year_of(time.days), 100)),
-    "m": (2, lambda time: month_of(time.days)),
-    "d": (2, lambda time: day_of(time.days)),
-    "e": (2, lambda time: day_of(time.days)),
-    "j": (3, lambda time: plus(days_into_year(time.days), 1)),
+    "Y": (4, lambda time: time.year),
+    "y": (2, lambda time: modulo_by(time.year, 100)),
+    "C": (2, lambda time: floor_by(time.year, 100)),
+    "m": (2, lambda time: time.month),
+    "d": (2, lambda time: time.day),
+    "e": (2, lambda time: time.day),
+    "j": (3, lambda time: time.day_of_year),
     "H": (2, lambda time: time.hour),
     "I": (2, lambda time: plus(modulo_by(plus(time.hour, 11), 12), 1)),
     "M": (2, lambda time: time.minute),
@@ -116,12 +108,12 @@ _NUMBERS: dict[str, tuple[int, Callable[[Clock], Op]]] = {  # the width and the 
     "u": (1, lambda time: plus(weekday_of(time.days), 1)),
     "U": (2, lambda time: _week(time, _since_sunday(time))),
     "W": (2, lambda time: _week(time, weekday_of(time.days))),
-    "G": (4, lambda time: year_of(_thursday(time))),
-    "V": (2, lambda time: plus(floor_by(days_into_year(_thursday(time)), 7), 1)),
+    "G": (4, lambda time: time.iso_year),
+    "V": (2, lambda time: time.iso_week),
 }
 _NAMES: dict[str, Callable[[Clock], _Segment]] = {
-    "%B": lambda time: _lookup_segment(month_of(time.days), ("", *MONTHS)),
-    "%b": lambda time: _lookup_segment(month_of(time.days), ("", *abbreviated(MONTHS))),
+    "%B": lambda time: _lookup_segment(time.month, ("", *MONTHS)),
+    "%b": lambda time: _lookup_segment(time.month, ("", *abbreviated(MONTHS))),
     "%A": lambda time: _lookup_segment(weekday_of(time.days), WEEKDAYS),
     "%a": lambda time: _lookup_segment(weekday_of(time.days), abbreviated(WEEKDAYS)),
     "%p": lambda time: _lookup_segment(floor_by(time.hour, 12), ("AM", "PM")),

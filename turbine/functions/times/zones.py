@@ -48,15 +48,19 @@ def fixed_offset(zone: str | None) -> int | None:
     return None
 
 
-def offset_at(seconds: Op, zone: str | None, *, wall_clock: bool = False) -> Op:
+def offset_at(
+    seconds: Op, zone: str | None, *, wall_clock: bool = False, later: bool = False
+) -> Op:
     """Return a zone's offset at each time, which is in UTC or, with `wall_clock`, local.
 
-    A local time that is skipped or repeated takes the offset from before the transition.
+    A local time that is skipped or repeated takes the offset from before the transition. With
+    `later`, a repeated one takes the offset from after it.
     """
     fixed = fixed_offset(zone)
     if fixed is not None:
         return ops.literal(fixed, I64)
-    return _zone_offset(I64, ops.pack(I64, seconds, TRUE), options=(zone, wall_clock))
+    read_as = "later" if later else "earlier" if wall_clock else "utc"
+    return _zone_offset(I64, ops.pack(I64, seconds, TRUE), options=(zone, read_as))
 
 
 def name_at(seconds: Op, zone: str | None) -> Op:
@@ -77,9 +81,9 @@ def offsets_of_local_times(seconds: NDArray[np.int64], zone: str | None) -> NDAr
 
 
 @kernel_function(cost=2)
-def _zone_offset(seconds: Fused, zone: str, wall_clock: bool) -> Fused:
-    offsets = prepared(_wall_clock_offsets if wall_clock else _utc_offsets, zone)
-    return Fused(numbers(I64)(_LOOK_UP(seconds.data, offsets)), seconds.valid)
+def _zone_offset(seconds: Fused, zone: str, read_as: str) -> Fused:
+    table = {"utc": _utc_offsets, "earlier": _wall_clock_offsets, "later": _later_offsets}[read_as]
+    return Fused(numbers(I64)(_LOOK_UP(seconds.data, prepared(table, zone))), seconds.valid)
 
 
 @kernel_function(cost=3)
@@ -95,6 +99,12 @@ def _utc_offsets(zone: str) -> ZoneIntervals:
 def _wall_clock_offsets(zone: str) -> ZoneIntervals:
     """Return the table of a zone's offsets by local time rather than by UTC."""
     return _intervals(history_of(zone).local_transitions, history_of(zone).offsets)
+
+
+def _later_offsets(zone: str) -> ZoneIntervals:
+    """Return that table, but with each repeated local time in the interval that comes later."""
+    transitions, offsets, _ = history_of(zone)
+    return _intervals(transitions + offsets[1:], offsets)
 
 
 def _interval_numbers(zone: str) -> ZoneIntervals:

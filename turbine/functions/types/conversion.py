@@ -16,7 +16,7 @@ from turbine.arrow import arrays, encodings
 from turbine.dtypes import BINARY, BOOL, DATE, F32, F64, I32, I64, NULL, STR, TS_MS, U64, DType
 from turbine.errors import ExpressionError
 from turbine.functions.numbers import integers, numerals
-from turbine.functions.times import clock, formatting, parsing
+from turbine.functions.times import clock, dateless, formatting, parsing
 from turbine.ir import ops
 from turbine.ir.ops import Op, array_function, primitive
 from turbine.ir.values import Failure, Value, constant, strict, vector
@@ -35,7 +35,9 @@ def convert(value: Value, target: DType) -> Value:
         return replace(constant(None, target), failure=value.failure)
     if value.is_constant and (folded := as_constant(value, target)) is not None:
         return folded
-    if target == STR:
+    if dtypes.is_dateless(source) or dtypes.is_dateless(target):
+        result = dateless.convert(value, target, _with_cast_advice(_not_valid(target)))
+    elif target == STR:
         result = _to_text(value)
     elif source == STR:
         result = _from_text(value, target)
@@ -65,6 +67,8 @@ def as_constant(value: Value, target: DType) -> Value | None:
             return constant(nearest, target) if nearest == number else None
         in_range = math.isinf(nearest) == math.isinf(number) and (nearest == 0) == (number == 0)
         return constant(nearest, target) if in_range else None
+    if dtypes.is_dateless(source):
+        return dateless.as_constant(value, target)
     if dtypes.is_timestamp(source) and dtypes.is_timestamp(target):
         per_second = dtypes.TICKS_PER_SECOND
         ticks, rest = divmod(number * per_second[target.unit], per_second[source.unit])
@@ -96,6 +100,8 @@ def _python_constant(value: Any) -> Value:
         return constant(micros * 1000 + nanos if nanos else micros, dtype)
     if isinstance(value, dt.date):
         return constant((value - dt.date(1970, 1, 1)).days, DATE)
+    if isinstance(value, dt.timedelta | dt.time):
+        return dateless.python_constant(value)
     if type(value) is int and not -(2**63) <= value < 2**63:
         if 0 < value < 2**64:
             return constant(value, U64)
@@ -175,13 +181,15 @@ def _to_text(value: Value) -> Value | None:
         return vector(numerals.integer_text, STR, convert(value, U64 if source == U64 else I64))
     if source == BOOL:
         return vector(numerals.boolean_text, STR, value)
-    if pat.is_time(source):
-        return vector(_arrow_text, STR, value)
     return None
 
 
+def _not_valid(target: DType) -> str:
+    return f"the text is not a valid {dtypes.name(target)}"
+
+
 def _from_text(text: Value, target: DType) -> Value | None:
-    reason = _with_cast_advice(f"the text is not a valid {dtypes.name(target)}")
+    reason = _with_cast_advice(_not_valid(target))
     if dtypes.is_integer(target):
         word = U64 if target == U64 else I64
         parsed = vector(numerals.parse_integer, word, text, options=(word,), null_means=reason)
@@ -195,11 +203,6 @@ def _from_text(text: Value, target: DType) -> Value | None:
             text, parsing.ISO, target, _with_cast_advice("the text is not ISO 8601")
         )
     return vector(_encode_utf8, BINARY, text) if target == BINARY else None
-
-
-@array_function(cost=20, keeps_nulls=True)
-def _arrow_text(values: pa.Array) -> pa.Array:
-    return values.cast(pa.large_string())
 
 
 @array_function(cost=0, keeps_nulls=True, reads_encoded=True, fuse=lambda text: text)
@@ -235,6 +238,8 @@ def _decimal_to_float(values: pa.Array) -> pa.Array:
 
 def _hint(value: Value, target: DType) -> str:
     """Return the end of the message for an unsupported cast, which suggests another route."""
+    if advice := dateless.advice(value.type, target):
+        return f"; {advice}"
     if pat.is_decimal(value.type):
         return f'; go through a float, as in cast({value.text}, "f64")'
     if value.type == DATE and dtypes.is_number(target):

@@ -16,7 +16,7 @@ from pyarrow import types as pat
 from turbine import dtypes
 from turbine.dtypes import BOOL, DATE, F32, F64, I64, NULL, STR, TS_MS, DType
 from turbine.errors import ExpressionError
-from turbine.functions.times import parsing, zones
+from turbine.functions.times import dateless, parsing, zones
 from turbine.functions.types.conversion import as_constant, convert
 from turbine.ir.ops import ArrayFunction
 from turbine.ir.values import Value, vector
@@ -47,7 +47,9 @@ def _advice(value: Value, default_type: DType) -> str:
     if isinstance(value.type, pa.BaseExtensionType):
         return "; pass the column's storage instead"
     if dtypes.is_time(value.type) and dtypes.is_number(default_type):
-        return "; date_add(), date_diff() and epoch_ms() do arithmetic on times"
+        return "; epoch() and epoch_ms() give a time as a number"
+    if advice := dateless.advice(value.type, I64 if default_type == TS_MS else default_type):
+        return f"; {advice}"
     if value.type == STR and default_type == TS_MS:
         return f'; read it with parse_ts(), or cast({value.text}, "ts_ms") for ISO 8601'
     if value.type == STR and value.weak:
@@ -146,6 +148,8 @@ def coerce_literals(values: Sequence[Value], verb: str) -> list[Value]:
 def _coerce_literal(literal: Value, dtype: DType) -> Value:
     if literal.type == STR and dtypes.is_time(dtype):
         return _time_literal(literal, dtype)
+    if literal.type == STR and dtypes.is_dateless(dtype):
+        return replace(dateless.text_literal(literal, dtype), node=literal.node)
     if dtypes.is_timestamp(literal.type) and literal.type.tz and getattr(dtype, "tz", None):
         literal = replace(literal, type=pa.timestamp(literal.type.unit, dtype.tz))
     coerced = None if promote(literal.type, dtype) is None else as_constant(literal, dtype)
@@ -185,9 +189,10 @@ def mismatch(a: Value, b: Value, verb: str) -> ExpressionError:
     subject, other = (b, a) if should_cast_b else (a, b)
     target = F64 if pat.is_decimal(subject.type) and other.type != STR else other.type
     if dtypes.is_timestamp(a.type) and dtypes.is_timestamp(b.type):
-        advice = "only one has a time zone, so give the other one too"
+        advice = "only one has a time zone, so give the other one too, with replace_time_zone()"
     else:
-        advice = f'cast one side, as in cast({subject.text}, "{dtypes.name(target)}")'
+        cast = f'cast one side, as in cast({subject.text}, "{dtypes.name(target)}")'
+        advice = dateless.advice(a.type, b.type) or cast
     return ExpressionError(f"cannot {verb} {a} with {b}; {advice}")
 
 
@@ -197,6 +202,8 @@ def promote(a: DType, b: DType) -> DType | None:
         return b if a == NULL else a
     if dtypes.is_time(a) and dtypes.is_time(b):
         return _common_time(a, b)
+    if dtypes.is_dateless(a) and dtypes.is_dateless(b):
+        return dateless.common_type(a, b)
     if not (dtypes.is_number(a) and dtypes.is_number(b)):
         return None
     if dtypes.is_float(a) or dtypes.is_float(b):

@@ -1,0 +1,296 @@
+"""The arithmetic operators on dates, timestamps, times of day, durations and intervals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeAlias
+
+import pyarrow as pa
+
+from turbine import dtypes
+from turbine.dtypes import DATE, DUR_US, F64, I32, I64, INTERVAL, NULL, STR, TICKS_PER_SECOND, DType
+from turbine.errors import ExpressionError
+from turbine.functions.numbers import division, integers
+from turbine.functions.times import calendar_steps, dateless, intervals
+from turbine.functions.times.intervals import ZERO, Parts, finer, parts_of
+from turbine.functions.types.conversion import convert
+from turbine.functions.types.promotion import unify
+from turbine.ir import ops
+from turbine.ir.ops import Kind, Op, Primitive, primitive
+from turbine.ir.values import Failure, Value, strict
+from turbine.native.times.days import DAY
+
+if TYPE_CHECKING:
+    from turbine.codegen.lanes import Lanes
+
+Rule: TypeAlias = Callable[..., Value]
+
+
+def with_times(name: str, of_numbers: Rule) -> Rule:
+    """Extend the rule of an arithmetic function, given by its name, to times."""
+
+    def rule(*args: Value) -> Value:
+        if not any(dtypes.is_temporal(arg.type) for arg in args):
+            return of_numbers(*args)
+        result = _RULES[name](*args)
+        if result is None:
+            raise _refusal(name, args)
+        return result
+
+    return rule
+
+
+def _refusal(name: str, args: tuple[Value, ...]) -> ExpressionError:
+    if any(arg.type == STR for arg in args):
+        advice = 'convert the text first, as in cast(..., "ts_us") or cast(..., "dur_us")'
+    elif name in ("add", "subtract"):
+        advice = "move a time by a timedelta, by duration(count, unit), add_days() or add_months()"
+    else:
+        advice = "only a duration has a size; epoch() and total_seconds() give numbers"
+    return ExpressionError(f"cannot apply {name} to {' and '.join(map(str, args))}; {advice}")
+
+
+def _is_length(dtype: DType) -> bool:
+    return bool(dtypes.is_duration(dtype) or dtype == INTERVAL)
+
+
+def as_duration(length: Value, unit: str = "s") -> Value:
+    """Convert a duration or an interval to a duration in this unit or a finer one."""
+    own = "us" if length.type == INTERVAL else length.type.unit
+    return convert(length, pa.duration(finer(own, unit)))
+
+
+def _beside(length: Value, unit: str) -> Value:
+    """Give a literal duration the unit of the other operand, if that holds it exactly."""
+    is_literal = length.weak and length.is_constant
+    return (is_literal and dateless.as_constant(length, pa.duration(unit))) or length
+
+
+def _in_finer_unit(time: Value, unit: str) -> Value:
+    """Convert a date or timestamp to a timestamp in this unit or a finer one."""
+    if time.type == DATE:
+        return convert(time, pa.timestamp(unit))
+    return convert(time, pa.timestamp(finer(time.type.unit, unit), time.type.tz))
+
+
+def _negated(parts: Parts) -> Parts:
+    def minus(op: Op) -> Op:
+        return ops.literal(-op.detail, I64) if op.kind is Kind.LITERAL else ops.NEGATE(op)
+
+    return Parts(minus(parts.months), minus(parts.days), minus(parts.ticks), parts.unit)
+
+
+def _negated_interval(a: Value) -> Value:
+    parts = parts_of(a)
+    if parts.unit == "ns":  # in any other unit, the ticks are far from the least i64
+        wraps = integers.subtract_overflows(ZERO, parts.ticks)
+        a = replace(
+            a, failure=strict(a.type, a.data, a, fails=integers.overflow(wraps, a.type)).failure
+        )
+    return intervals.join(_negated(parts), a)
+
+
+def move_by_interval(time: Value, by: Value, unit: str = "us") -> Value:
+    """Add an interval to a date or timestamp, giving a timestamp in this unit or a finer one."""
+    time = _in_finer_unit(time, unit)
+    return calendar_steps.add_interval(strict(time.type, time.data, time, by), parts_of(by))
+
+
+def _move_date(operation: Primitive, date: Value, count: Value) -> Value:
+    """Add or subtract days. DuckDB's infinite dates, which are the extremes, stay as they are."""
+    days = convert(count, I64)
+    if operation is ops.SUBTRACT:
+        days = integers.checked(ops.SUBTRACT, Value(I64, ZERO), days)
+    latest = dtypes.bounds(I32)[1] - 1
+    is_infinite = integers.outside(date.data, -latest, latest)
+    return calendar_steps.add_days(
+        date, replace(days, data=ops.select(is_infinite, ZERO, days.data))
+    )
+
+
+def _move_time_of_day(operation: Primitive, time: Value, by: Value) -> Value:
+    """Add or subtract the clock part of a duration or an interval, wrapping round midnight."""
+    by = _beside(by, time.type.unit)
+    unit = finer(time.type.unit, "us" if by.type == INTERVAL else by.type.unit)
+    parts, dtype = parts_of(by), dtypes.TIMES_OF_DAY[unit]
+    within_day = division.modulo_by(parts.ticks, DAY * TICKS_PER_SECOND[parts.unit])
+    step = intervals.in_unit(Value(I64, within_day), parts.unit, dtype)
+    total = operation(intervals.in_unit(time, time.type.unit, dtype).data, step.data)
+    wrapped = division.modulo_by(total, DAY * TICKS_PER_SECOND[unit])
+    return strict(dtype, intervals.narrowed(wrapped, dtype), time, by)
+
+
+def _combine_intervals(operation: Primitive, a: Value, b: Value) -> Value:
+    left, right = parts_of(a), parts_of(b)
+    dtype = pa.duration(finer(left.unit, right.unit))
+    ticks = (intervals.in_unit(Value(I64, p.ticks), p.unit, dtype) for p in (left, right))
+    clock = integers.checked(operation, *ticks)
+    months, days = (
+        x if y is ZERO else operation(x, y) for x, y in zip(left[:2], right[:2], strict=True)
+    )
+    return intervals.join(Parts(months, days, clock.data, dtype.unit), a, b, clock)
+
+
+def _move(operation: Primitive, a: Value, b: Value) -> Value | None:
+    """Add a length of time to a value, or subtract it."""
+    if a.type == DATE and dtypes.is_integer(b.type):
+        return _move_date(operation, a, b)
+    if not _is_length(b.type):
+        return None
+    if dtypes.is_time_of_day(a.type):
+        return _move_time_of_day(operation, a, b)
+    if a.type == b.type == INTERVAL:
+        return _combine_intervals(operation, a, b)
+    if _is_length(a.type):
+        return integers.checked(operation, *unify([a, b]))
+    if not dtypes.is_time(a.type):
+        return None
+    if b.type == INTERVAL:
+        return move_by_interval(a, b if operation is ops.ADD else _negated_interval(b))
+    b = b if a.type == DATE else _beside(b, a.type.unit)
+    a = _in_finer_unit(a, b.type.unit)
+    return integers.checked(operation, a, as_duration(b, a.type.unit))
+
+
+def _add(a: Value, b: Value) -> Value | None:
+    # The operand that is most like a point in time goes first.
+    kinds = (dtypes.is_time, dtypes.is_time_of_day, _is_length)
+    a, b = sorted((a, b), key=lambda value: [not is_kind(value.type) for is_kind in kinds])
+    if b.type == NULL:
+        return strict(a.type, a.data, a, b)
+    if a.type == DATE and dtypes.is_time_of_day(b.type):
+        b = strict(pa.duration(b.type.unit), ops.to(b.data, I64), b)
+    return _move(ops.ADD, a, b)
+
+
+def _subtract(a: Value, b: Value) -> Value | None:
+    others = [v.type for v in (a, b) if v.type != NULL and not (v.type == STR and v.weak)]
+    if not any(all(map(test, others)) for test in (dtypes.is_time, dtypes.is_time_of_day)):
+        return _move(ops.SUBTRACT, *(unify([a, b]) if len(others) == 1 else (a, b)))
+    a, b = unify([a, b], "subtract")
+    if dtypes.is_timestamp(a.type):
+        return integers.checked(ops.SUBTRACT, replace(a, type=pa.duration(a.type.unit)), b)
+    dtype = I64 if a.type == DATE else pa.duration(a.type.unit)
+    return strict(dtype, ops.SUBTRACT(ops.to(a.data, I64), ops.to(b.data, I64)), a, b)
+
+
+@primitive()
+def _nearest(a: Lanes) -> Lanes:
+    return a.math("rint")
+
+
+def nearest_ticks(ticks: Value, dtype: DType) -> Value:
+    """Round f64 ticks to a 64-bit type of time. NaN, and a number out of range, fail."""
+    whole = _nearest(ticks.data)
+    fits = ops.GREATER_EQUAL(whole, ops.like(whole, -(2**63))) & ops.LESS(
+        whole, ops.like(whole, 2**63)
+    )
+    return strict(dtype, ops.to(whole, I64), ticks, fails=integers.overflow(~fits, dtype))
+
+
+def _as_factor(value: Value) -> Value | None:
+    """Return a number as an i64 or an f64, or None for a value of another type."""
+    if dtypes.is_integer(value.type) or value.type == NULL:
+        return convert(value, I64)
+    is_fraction = dtypes.is_float(value.type) or pa.types.is_decimal(value.type)
+    return convert(value, F64) if is_fraction else None
+
+
+def _scale_by_float(operation: Primitive, length: Value, factor: Value) -> Value:
+    length = as_duration(length, "us")
+    ticks = operation(ops.to(length.data, F64), factor.data)
+    return nearest_ticks(strict(F64, ticks, length, factor), length.type)
+
+
+def _multiply(a: Value, b: Value) -> Value | None:
+    a, b = (a, b) if _is_length(a.type) else (b, a)
+    if not _is_length(a.type) or (factor := _as_factor(b)) is None:
+        return None
+    if factor.type == F64:
+        return _scale_by_float(ops.MULTIPLY, a, factor)
+    if a.type != INTERVAL:
+        return integers.checked(ops.MULTIPLY, a, factor)
+    parts = parts_of(a)
+    products = [
+        Value(I64, op) if op is ZERO else integers.checked(ops.MULTIPLY, Value(DUR_US, op), factor)
+        for op in parts[:3]
+    ]
+    months, days, ticks = (product.data for product in products)
+    return intervals.join(Parts(months, days, ticks, parts.unit), a, factor, *products)
+
+
+def _zero_divisor(b: Value) -> Failure:
+    if b.is_constant and b.data.detail:
+        return Failure(ops.FALSE)
+    is_zero = ops.EQUAL(b.data, ops.like(b.data, 0))
+    return Failure(is_zero, "division by zero; guard it with when(), or use try_()")
+
+
+def _quotient(divide: Primitive, a: Value, b: Value, dtype: DType) -> Value:
+    fails = _zero_divisor(b)
+    if not (b.is_constant and b.data.detail != -1):
+        fails |= integers.overflow(division.quotient_overflows(a.data, b.data), a.type)
+    return strict(dtype, divide(a.data, b.data), a, b, fails=fails)
+
+
+def _two_durations(a: Value, b: Value) -> list[Value] | None:
+    """Convert two lengths of time to one type of duration, or return None for other values."""
+    if not all(_is_length(value.type) or value.type == NULL for value in (a, b)):
+        return None
+    return list(map(as_duration, unify([a, b], "divide")))
+
+
+def _divide(a: Value, b: Value) -> Value | None:
+    if _is_length(a.type) and (divisor := _as_factor(b)):
+        if divisor.type == F64:
+            divisor = strict(F64, divisor.data, divisor, fails=_zero_divisor(divisor))
+            return _scale_by_float(ops.DIVIDE, a, divisor)
+        a = as_duration(a, "us")
+        return _quotient(division.truncated_quotient, a, divisor, a.type)
+    if not (both := _two_durations(a, b)):
+        return None
+    ratio = ops.DIVIDE(*(ops.to(each.data, F64) for each in both))
+    return strict(F64, ratio, *both, fails=_zero_divisor(both[1]))
+
+
+def _floor_divide(a: Value, b: Value) -> Value | None:
+    if _is_length(a.type) and (dtypes.is_integer(b.type) or b.type == NULL):
+        a = as_duration(a, "us")
+        return _quotient(division.floor_quotient, a, convert(b, I64), a.type)
+    both = _two_durations(a, b)
+    return _quotient(division.floor_quotient, both[0], both[1], I64) if both else None
+
+
+def _modulo(a: Value, b: Value) -> Value | None:
+    if not (both := _two_durations(a, b)):
+        return None
+    a, b = both
+    return strict(a.type, division.floor_remainder(a.data, b.data), a, b, fails=_zero_divisor(b))
+
+
+def _negate(a: Value) -> Value | None:
+    if a.type == INTERVAL:
+        return _negated_interval(a)
+    if not dtypes.is_duration(a.type):
+        return None
+    return integers.checked(ops.SUBTRACT, Value(a.type, ZERO), a)
+
+
+def _abs(a: Value) -> Value | None:
+    if not dtypes.is_duration(a.type):
+        return None
+    negated = integers.checked(ops.SUBTRACT, Value(a.type, ZERO), a)
+    return replace(negated, data=ops.select(ops.LESS(a.data, ZERO), negated.data, a.data))
+
+
+_RULES: dict[str, Callable[..., Value | None]] = {
+    "add": _add,
+    "subtract": _subtract,
+    "multiply": _multiply,
+    "divide": _divide,
+    "floor_divide": _floor_divide,
+    "modulo": _modulo,
+    "negate": _negate,
+    "abs": _abs,
+}
