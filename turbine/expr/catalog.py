@@ -27,12 +27,32 @@ def _dtype(dtype: Any) -> dtypes.DType:
     return dtypes.resolve(constant(dtype) if isinstance(dtype, Expr) else dtype)
 
 
+def _option_or_node(kind: Any) -> Callable[[object], Any]:
+    """Return the reader of an argument that is an option if it is a constant of some type."""
+
+    def read(given: object) -> Any:
+        kinds = get_args(kind) or (kind,)
+        if isinstance(given, Expr):
+            is_option = given.node.function == LITERAL and type(constant(given)) in kinds
+        else:
+            is_option = str in kinds or not isinstance(given, str)
+        return _reader(kind)(given) if is_option else as_subject(given)
+
+    return read
+
+
 # A parameter's annotation says how its argument is read. A string is a column name as a `Subject`,
 # and text as an `Operand`. A `Comparand` is an `Operand` that may not be None.
 Subject: TypeAlias = Annotated[Expr | Plain, as_subject]
 Operand: TypeAlias = Annotated[Expr | Plain, as_operand]
 Comparand: TypeAlias = Annotated[Expr | Plain, lambda value: as_operand(not_none(value))]
 DTypeLike: TypeAlias = Annotated[str | dtypes.DType, _dtype]
+# The rule gets each of these as a Python value if it is a constant, and otherwise as a typed value.
+# A string is text as a `Text`, and a column name as an `Integer`.
+Text: TypeAlias = Annotated[Expr | str, _option_or_node(str)]
+OptionalText: TypeAlias = Annotated[Expr | str | None, _option_or_node(str | None)]
+Integer: TypeAlias = Annotated[Expr | int | str, _option_or_node(int)]
+OptionalInteger: TypeAlias = Annotated[Expr | int | str | None, _option_or_node(int | None)]
 
 
 def bind_arguments(
@@ -69,10 +89,10 @@ def function(rule: Callable[..., Any], **properties: Any) -> Callable[[F], F]:
                 try:
                     if signature.parameters[key].kind is inspect.Parameter.VAR_POSITIONAL:
                         nodes += _read_many(value, readers[key])
-                    elif key in operands:
-                        nodes.append(readers[key](value))
+                    elif isinstance(read := readers[key](value), Node) and key in operands:
+                        nodes.append(read)
                     else:
-                        options[key] = readers[key](value)
+                        options[key] = read
                 except ExpressionError as error:
                     raise ExpressionError(f"{name}(), argument {key}: {error}") from None
             return Expr(Node(name, tuple(nodes), options))

@@ -30,7 +30,7 @@ class Function:
     sql_names: tuple[str, ...] = ()  # other names that SQL knows it by, in lower case
     is_adjustment: bool = False  # whether it returns its first argument, except in edge cases
     # Gives the nodes that an earlier release built for a call, which identify it in stored state.
-    stored_as: Callable[["Node"], "Node"] | None = None
+    stored_as: Callable[["Node"], "Node | None"] | None = None
     sees_categories: bool = False  # whether it gets ordered categories, not just their values
     # For a function such as `when` that does not need every argument in every row. It yields, for
     # each argument in turn, the mask of rows that need it, or None for all rows. It is passed a
@@ -61,11 +61,13 @@ class Node:
         `args` has one item for each expression argument, and `option` converts each option.
         """
         rest, merged = iter(args), []
-        for parameter in CATALOG[self.function].parameters:
+        parameters = CATALOG[self.function].parameters
+        others = len(parameters) - len(self.options) - 1  # the expressions that are not in `*args`
+        for parameter in parameters:
             if parameter.name in self.options:
                 merged.append(option(parameter, self.options[parameter.name]))
             elif parameter.kind is parameter.VAR_POSITIONAL:
-                merged.extend(rest)
+                merged.extend(itertools.islice(rest, len(self.args) - others))
             else:
                 merged.append(next(rest))
         return merged

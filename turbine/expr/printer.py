@@ -1,6 +1,7 @@
 """Prints an expression as the Python code that builds it."""
 
 import inspect
+import itertools
 import json
 import math
 from collections.abc import Sequence
@@ -62,7 +63,11 @@ def call_text(node: Node, args: Sequence[str], *, nested: bool = False) -> str:
         pairs = zip(args[::2], args[1::2], strict=False)
         branches = ".".join(f"when({condition}).then({value})" for condition, value in pairs)
         return branches + (f".otherwise({args[-1]})" if len(args) % 2 else "")
-    return f"{node.function}({', '.join(filter(None, node.arguments(args, _option)))})"
+    texts = node.arguments(args, _option)
+    for parameter, place in zip(CATALOG[node.function].parameters[::-1], itertools.count(1)):
+        if parameter.kind is parameter.KEYWORD_ONLY and parameter.name not in node.options:
+            texts[-place] = f"{parameter.name}={texts[-place]}"
+    return f"{node.function}({', '.join(filter(None, texts))})"
 
 
 def _option(parameter: inspect.Parameter, value: object) -> str:
