@@ -341,7 +341,7 @@ MISTAKES = [
     ),
     (lambda: a == "200", "cannot compare"),
     (lambda: s + 1, "expected a number"),
-    (lambda: a & b, "expected a condition"),
+    (lambda: a & (b > 1), "expected a condition"),
     (lambda: fn.lower(a), r'cast\(col\("a"\), "str"\)'),
     (lambda: fn.col("price") * 2, r'cast\(col\("price"\), "f64"\)'),
     (lambda: fn.col("price") > 2, r'cast\(col\("price"\), "f64"\)'),

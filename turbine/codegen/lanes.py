@@ -233,6 +233,12 @@ class Lanes:
         zeros = self._new(call(self.builder, name, shape, self.value, zero_is_poison))
         return zeros.like(self.type.bit_width) - zeros
 
+    def trailing_zeros(self) -> Lanes:
+        """Return the number of bits below the lowest that is set, which for zero is all of them."""
+        shape = self.value.type
+        name, zero_is_poison = f"llvm.cttz.{mangle(shape)}", self.builder.i1(0)
+        return self._new(call(self.builder, name, shape, self.value, zero_is_poison))
+
     def all_fit(self, bits: int, *others: Lanes) -> Lanes:
         """Return one boolean: whether these integers and the others all fit in so many bits.
 
@@ -281,6 +287,21 @@ class Lanes:
         for value, block in arrivals:
             merged.add_incoming(value, block)
         return result._new(merged)
+
+    def until_zero(self, step: Callable[[Lanes, Lanes], tuple[Lanes, Lanes]], rest: Lanes) -> Lanes:
+        """Repeat `self, rest = step(self, rest)` until `rest` is zero in every lane."""
+        builder, before = self.builder, self.builder.block
+        loop, after = builder.append_basic_block("step"), builder.append_basic_block("steps.done")
+        builder.branch(loop)
+        builder.position_at_end(loop)
+        variables = [first._new(builder.phi(first.value.type)) for first in (self, rest)]
+        results = step(*variables)
+        for variable, first, following in zip(variables, (self, rest), results, strict=True):
+            variable.value.add_incoming(first.value, before)
+            variable.value.add_incoming(following.value, builder.block)
+        builder.cbranch((results[1]._folded().union() != 0).value, loop, after)
+        builder.position_at_end(after)
+        return results[0]
 
     def each(self, body: Callable[..., Lanes], *others: Lanes) -> Lanes:
         """Apply `body` to one lane at a time, for work that has no vector instruction.

@@ -14,18 +14,36 @@ class Methods:
     __slots__ = ()
     def abs(self) -> Expr:
         """Return the absolute value of a number or a duration."""
+    def acos(self) -> Expr:
+        """Return the angle from 0 to pi whose cosine is `a`, or NaN if there is none."""
+    def acosh(self) -> Expr:
+        """Return the number from 0 up whose hyperbolic cosine is `a`, or NaN if `a` is below 1."""
     def add(self, b: Subject) -> Expr:
         """Add two numbers. Integer overflow fails the row, here and in all arithmetic."""
     def and_(self, b: Subject) -> Expr:
         """Return whether both conditions are true. `null & false` is false."""
+    def asin(self) -> Expr:
+        """Return the angle from -pi / 2 to pi / 2 whose sine is `a`, or NaN if there is none."""
+    def asinh(self) -> Expr:
+        """Return the number whose hyperbolic sine is `a`."""
+    def atan(self) -> Expr:
+        """Return the angle from -pi / 2 to pi / 2 whose tangent is `a`."""
+    def atan2(self, x: Subject) -> Expr:
+        """Return the angle from the x axis to the point (x, y), which is from -pi to pi."""
+    def atanh(self) -> Expr:
+        """Return the number whose hyperbolic tangent is `a`, or NaN if there is none."""
     def between(self, lo: Comparand, hi: Comparand) -> Expr:
         """Return whether `lo <= a <= hi`, or null if any of the three is null."""
+    def bit_count(self) -> Expr:
+        """Count the bits that are set in an integer, as an i8. A negative one has its type's width."""
     def cast(self, dtype: DTypeLike) -> Expr:
         """Convert a value to another type. A row that overflows or does not parse fails."""
     def cast_or_default(self, dtype: DTypeLike, default: Operand) -> Expr:
         """Convert as `cast` does, but give `default` for the rows that do not convert."""
     def cast_or_null(self, dtype: DTypeLike) -> Expr:
         """Convert as `cast` does, but give null for the rows that do not convert."""
+    def cbrt(self) -> Expr:
+        """Return the cube root."""
     def ceil(self) -> Expr:
         """Round a number up, keeping its type."""
     def clip(self, lo: Subject, hi: Subject) -> Expr:
@@ -36,6 +54,12 @@ class Methods:
         """Join the arguments, or return null if any is null. Other types are cast to text."""
     def contains(self, part: str) -> Expr:
         """Return whether the text contains a literal substring."""
+    def cos(self) -> Expr:
+        """Return the cosine of an angle."""
+    def cosh(self) -> Expr:
+        """Return the hyperbolic cosine."""
+    def cot(self) -> Expr:
+        """Return the cotangent of an angle, which is `1 / tan(a)`."""
     def date_add(self, ms: Subject) -> Expr:
         """Return the time `ms` milliseconds later, as a timestamp in milliseconds or finer."""
     def date_diff(self, b: Subject, unit: Unit='ms') -> Expr:
@@ -44,6 +68,8 @@ class Methods:
         """Round a time down to the start of a unit of the calendar or clock."""
     def day(self) -> Expr:
         """Return the day of the month, from 1 to 31."""
+    def degrees(self) -> Expr:
+        """Convert an angle from radians to degrees."""
     def divide(self, b: Subject) -> Expr:
         """Divide `a` by `b`, giving a float."""
     def divide_or_null(self, b: Subject) -> Expr:
@@ -58,6 +84,8 @@ class Methods:
         """Return whether two values are equal. NaN equals nothing."""
     def exp(self) -> Expr:
         """Return e to the power of `a`."""
+    def factorial(self) -> Expr:
+        """Return the product of the integers from 1 to `a`, as an i64. It fails outside 0 to 20."""
     def field(self, name: str) -> Expr:
         """Return a field of a struct."""
     def floor(self) -> Expr:
@@ -66,6 +94,10 @@ class Methods:
         """Divide `a` by `b` and round the quotient down, as Python does."""
     def format_ts(self, fmt: str) -> Expr:
         """Format a time as text, by Python's `strftime` directives in the C locale."""
+    def gamma(self) -> Expr:
+        """Return the gamma function, which at a whole number is the factorial of `a - 1`."""
+    def gcd(self, b: Subject) -> Expr:
+        """Return the greatest common divisor of two integers, as an i64 that is not negative."""
     def greater(self, b: Comparand) -> Expr:
         """Return whether `a` is greater than `b`."""
     def greater_equal(self, b: Comparand) -> Expr:
@@ -86,12 +118,16 @@ class Methods:
         """Return whether a value is not null."""
     def is_null(self) -> Expr:
         """Return whether a value is null. NaN is not null."""
+    def lcm(self, b: Subject) -> Expr:
+        """Return the least common multiple of two integers, as an i64 that is not negative."""
     def length(self) -> Expr:
         """Return the number of code points in the text, as i32."""
     def less(self, b: Comparand) -> Expr:
         """Return whether `a` is less than `b`. Text is ordered by code point."""
     def less_equal(self, b: Comparand) -> Expr:
         """Return whether `a` is less than or equal to `b`."""
+    def lgamma(self) -> Expr:
+        """Return the logarithm of the gamma function's absolute value, which overflows far later."""
     def list_get(self, index: Subject) -> Expr:
         """Return the element at an index, or null if the index is out of range."""
     def list_length(self) -> Expr:
@@ -120,8 +156,10 @@ class Methods:
         """Multiply two numbers."""
     def negate(self) -> Expr:
         """Change the sign of a number."""
+    def nextafter(self, toward: Subject) -> Expr:
+        """Return the float that comes next after `a` on the way to `toward`."""
     def not_(self) -> Expr:
-        """Return the opposite of a condition."""
+        """Return the opposite of a condition, or an integer with all the bits of its type flipped."""
     def not_equal(self, b: Comparand) -> Expr:
         """Return whether two values differ."""
     def null_if(self, b: Operand) -> Expr:
@@ -134,6 +172,8 @@ class Methods:
         """Parse as `parse_ts` does, but give null for the rows that do not parse."""
     def pow(self, b: Subject) -> Expr:
         """Raise `a` to the power of `b`. Between integers it is exact, and a negative exponent fails."""
+    def radians(self) -> Expr:
+        """Convert an angle from degrees to radians."""
     def regex_extract(self, pattern: str, group: str) -> Expr:
         """Return a named group of the first match."""
     def regex_match(self, pattern: str) -> Expr:
@@ -150,8 +190,18 @@ class Methods:
         """Return the whole second, from 0 to 59."""
     def sha256(self) -> Expr:
         """Return the SHA-256 digest as 64 hex digits."""
+    def shift_left(self, count: Subject) -> Expr:
+        """Multiply an integer by `2 ** count`, keeping its type. Overflow or a negative count fails."""
+    def shift_right(self, count: Subject) -> Expr:
+        """Divide an integer by `2 ** count` and round down, keeping its type. A negative count fails."""
     def sign(self) -> Expr:
         """Return the sign of a number as -1, 0 or 1, in the same type. NaN stays NaN."""
+    def signbit(self) -> Expr:
+        """Return whether a number has a minus sign. Unlike `a < 0`, this is true of -0.0."""
+    def sin(self) -> Expr:
+        """Return the sine of an angle."""
+    def sinh(self) -> Expr:
+        """Return the hyperbolic sine."""
     def split(self, pattern: str, max_splits: int=-1) -> Expr:
         """Split text at a literal separator, giving a list. `max_splits=-1` sets no limit."""
     def sqrt(self) -> Expr:
@@ -162,13 +212,21 @@ class Methods:
         """Return `a[start:][:length]`, counted in code points from 0."""
     def subtract(self, b: Subject) -> Expr:
         """Subtract `b` from `a`."""
+    def tan(self) -> Expr:
+        """Return the tangent of an angle."""
+    def tanh(self) -> Expr:
+        """Return the hyperbolic tangent."""
     def trim(self, characters: str | None=None) -> Expr:
         """Remove Unicode white space, or else the given characters, from both ends of the text."""
+    def trunc(self, ndigits: int=0) -> Expr:
+        """Round a number toward zero, to `ndigits` decimals, keeping its type."""
     def try_(self) -> Expr:
         """Return null for the rows where any part of an expression fails."""
     def upper(self) -> Expr:
         """Convert text to upper case. Each code point maps to exactly one code point."""
     def weekday(self) -> Expr:
         """Return the day of the week, where Monday is 0."""
+    def xor(self, b: Subject) -> Expr:
+        """Return the bits that are set in just one of two integers, or whether two conditions differ."""
     def year(self) -> Expr:
         """Return the year of a date or timestamp."""

@@ -101,6 +101,9 @@ class Expr(Methods):
     __pow__, __rpow__ = _operator("pow"), _operator("pow", reflected=True)
     __and__, __rand__ = _operator("and_"), _operator("and_", reflected=True)
     __or__, __ror__ = _operator("or_"), _operator("or_", reflected=True)
+    __xor__, __rxor__ = _operator("xor"), _operator("xor", reflected=True)
+    __lshift__, __rlshift__ = _operator("shift_left"), _operator("shift_left", reflected=True)
+    __rshift__, __rrshift__ = _operator("shift_right"), _operator("shift_right", reflected=True)
     __lt__, __le__ = _comparison("less"), _comparison("less_equal")
     __gt__, __ge__ = _comparison("greater"), _comparison("greater_equal")
     __eq__ = _comparison("equal")  # type: ignore[assignment]

@@ -23,8 +23,12 @@ from turbine.functions.hashes import *
 from turbine.functions.logic import *
 from turbine.functions.nested import *
 from turbine.functions.numbers.arithmetic import *
+from turbine.functions.numbers.bits import *
+from turbine.functions.numbers.factors import *
+from turbine.functions.numbers.hyperbolic import *
 from turbine.functions.numbers.numeric import *
 from turbine.functions.numbers.powers import *
+from turbine.functions.numbers.trigonometry import *
 from turbine.functions.text.regex import *
 from turbine.functions.text.strings import *
 from turbine.functions.times.temporal import *

@@ -1,4 +1,4 @@
-"""Boolean operators, which follow SQL's three-valued logic."""
+"""Boolean operators, which follow SQL's three-valued logic. On integers they are bitwise."""
 
 import operator
 from collections.abc import Callable, Iterator
@@ -7,15 +7,16 @@ from typing import cast
 from turbine.dtypes import BOOL
 from turbine.expr import Expr, Subject, function
 from turbine.expr.catalog import F
+from turbine.functions.numbers import bits
 from turbine.functions.types.promotion import boolean
-from turbine.ir.ops import FALSE, TRUE, VALID_AND, VALID_OR, Kind, Op
+from turbine.ir.ops import FALSE, TRUE, VALID_AND, VALID_OR, Kind, Op, Primitive
 from turbine.ir.values import NEVER, Value, strict
 
 __all__ = ["and_", "not_", "or_"]
 
 
 def _connective(
-    combine: Callable[[Op, Op], Op], symbol: str, *, decisive: bool
+    combine: Callable[[Op, Op], Op], of_bits: Primitive, symbol: str, *, decisive: bool
 ) -> Callable[[F], F]:
     """Return the decorator that declares AND or OR.
 
@@ -26,6 +27,8 @@ def _connective(
         return side.valid & (side.data if decisive else ~side.data)
 
     def rule(a: Value, b: Value) -> Value:
+        if bits.are_integers(a, b):
+            return bits.bitwise(of_bits, a, b)
         a, b = boolean(a), boolean(b)
         failure = NEVER
         if a.failure.rows is not FALSE:
@@ -45,38 +48,51 @@ def _connective(
 
     def guards(earlier: list[Value]) -> Iterator[Op]:
         yield TRUE
-        yield ~decides(boolean(earlier[0])) | earlier[0].failure.rows
+        first = earlier[0]
+        yield TRUE if bits.are_integers(first) else ~decides(boolean(first)) | first.failure.rows
 
     return function(rule, symbol=symbol, guards=guards)
 
 
-@_connective(operator.and_, "&", decisive=False)
+@_connective(operator.and_, bits.AND, "&", decisive=False)
 def and_(a: Subject, b: Subject) -> Expr:
     """Return whether both conditions are true. `null & false` is false.
 
+    Of two integers, return the bits that are set in both.
+
     >>> evaluate(fn.col("a") & fn.col("b"), a=[True, None, None], b=[True, True, False])
     [True, None, False]
+    >>> evaluate(fn.col("a") & 0b0110, a=[0b1100, -1])
+    [4, 6]
     """
 
 
-@_connective(operator.or_, "|", decisive=True)
+@_connective(operator.or_, bits.OR, "|", decisive=True)
 def or_(a: Subject, b: Subject) -> Expr:
     """Return whether either condition is true. `null | true` is true.
 
+    Of two integers, return the bits that are set in either.
+
     >>> evaluate(fn.col("a") | fn.col("b"), a=[False, None, None], b=[False, True, False])
     [False, True, None]
+    >>> evaluate(fn.col("a") | 0b0110, a=[0b1100, -1])
+    [14, -1]
     """
 
 
 def _not(a: Value) -> Value:
+    if bits.are_integers(a):
+        return strict(a.type, bits.NOT(a.data), a)
     a = boolean(a)
     return strict(BOOL, ~a.data, a)
 
 
 @function(_not, symbol="~")
 def not_(a: Subject) -> Expr:
-    """Return the opposite of a condition.
+    """Return the opposite of a condition, or an integer with all the bits of its type flipped.
 
     >>> evaluate(~fn.col("a"), a=[True, None])
     [False, None]
+    >>> evaluate(~fn.col("a"), a=[0, 5])
+    [-1, -6]
     """

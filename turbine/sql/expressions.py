@@ -17,7 +17,7 @@ from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import column
 from turbine.functions.times import parsing
-from turbine.sql import aggregates, calls, constants, in_lists, syntax, typed
+from turbine.sql import aggregates, calls, constants, in_lists, precedence, syntax, typed
 from turbine.sql.constants import EXACT, Interval, Term, expression, is_exact
 from turbine.sql.syntax import require_only
 
@@ -139,8 +139,12 @@ _OPERATORS: dict[type[exp.Expression], Callable[[Term, Term], Term]] = {
     exp.GTE: _of_expressions(operator.ge),
     exp.NullSafeEQ: _of_expressions(_not_distinct),
     exp.NullSafeNEQ: _of_expressions(lambda a, b: ~_not_distinct(a, b)),
-    exp.And: _of_expressions(operator.and_),
-    exp.Or: _of_expressions(operator.or_),
+    exp.And: calls.bits.logical(operator.and_),
+    exp.Or: calls.bits.logical(operator.or_),
+    exp.BitwiseAnd: calls.bits.and_,
+    exp.BitwiseOr: calls.bits.or_,
+    exp.BitwiseLeftShift: calls.bits.shift_left,
+    exp.BitwiseRightShift: calls.bits.shift_right,
     exp.DPipe: calls.text.concat_operator,
     exp.StartsWith: lambda a, b: calls.call("starts_with", [a, b], {}),
     exp.RegexpLike: lambda a, b: calls.call("regex_match", [a, b], {}),
@@ -324,7 +328,9 @@ _HANDLERS: dict[type[exp.Expression], tuple[Any, ...]] = {
     exp.Bracket: (_bracket, "this", "expressions"),
     exp.Paren: (lambda node: translate(node.this), "this"),
     exp.Neg: (_negate, "this"),
-    exp.Not: (lambda node: ~_expr(node.this), "this"),
+    exp.Not: (lambda node: calls.bits.logical(operator.invert)(translate(node.this)), "this"),
+    exp.BitwiseNot: (lambda node: calls.bits.not_(translate(node.this)), "this"),
+    exp.Abs: (lambda node: calls.call("abs", [translate(precedence.of_abs(node))], {}), "this"),
     exp.Is: (_is, "this", "expression", "negate"),
     exp.In: (_in, "this", "expressions"),
     exp.Between: (_between, "this", "low", "high"),

@@ -14,7 +14,7 @@ from sqlglot.dialects.duckdb import DuckDB
 
 from turbine.errors import ExpressionError
 from turbine.expr.printer import shorten
-from turbine.sql import in_lists
+from turbine.sql import in_lists, precedence
 
 _DIALECT = DuckDB()
 _DIALECT.INDEX_OFFSET = 0  # otherwise some versions of sqlglot rewrite xs[1] as xs[0]
@@ -77,7 +77,7 @@ def _parse(tokens: list[Token], text: str) -> list[Any]:
     ):
         raise ExpressionError(_TOO_DEEP)
     parser = _DIALECT.parser(max_nodes=_NODES_PER_TOKEN * len(tokens) + 1000)
-    trees = [tree for tree in parser.parse(tokens, text) if tree]
+    trees = [precedence.regrouped(tree) for tree in parser.parse(tokens, text) if tree]
     for call in (call for tree in trees for call in tree.find_all(exp.Anonymous)):
         call.set("this", call.name.removesuffix(_MARK))
     return trees

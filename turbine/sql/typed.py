@@ -14,16 +14,16 @@ from turbine.dtypes import I64, STR, DType
 from turbine.errors import ExpressionError
 from turbine.expr import DTypeLike, Expr, Subject, function
 from turbine.expr.node import CATALOG
-from turbine.functions.numbers import division, integers
+from turbine.functions.numbers import bits, division, integers
 from turbine.functions.numbers.arithmetic import integer_quotient
 from turbine.functions.numbers.numeric import round_value
 from turbine.functions.times import clock, formatting, parsing
 from turbine.functions.types.casts import cast_value
 from turbine.functions.types.conversion import convert
-from turbine.functions.types.promotion import numbers, on_text, time
+from turbine.functions.types.promotion import any_integer, boolean, numbers, on_text, time
 from turbine.ir import ops
 from turbine.ir.ops import Op
-from turbine.ir.values import Value, or_null
+from turbine.ir.values import Failure, Value, or_null, strict
 from turbine.lazy import pc
 
 
@@ -38,6 +38,40 @@ def _divide(a: Value, b: Value) -> Value:
 @function(_divide)
 def sql_divide(a: Subject, b: Subject) -> Expr:
     """Divide as SQL's `//` does, which truncates between integers and is `/` otherwise."""
+
+
+@function(boolean, is_adjustment=True)
+def sql_condition(a: Subject) -> Expr:
+    """Check an operand of AND, OR or NOT, whose functions would also take integers."""
+
+
+@function(any_integer)
+def sql_integer(a: Subject) -> Expr:
+    """Check an operand of a bitwise operator, whose function would also take conditions."""
+
+
+def _shift_left(a: Value, count: Value) -> Value:
+    a, count = numbers(any_integer(a), any_integer(count))
+    reason = "a negative number cannot be shifted left; multiply it by a power of two"
+    checked = strict(a.type, a.data, a, fails=Failure(bits.is_negative(a), reason))
+    result: Value = CATALOG["shift_left"].rule(checked, count)
+    return result
+
+
+@function(_shift_left)
+def sql_shift_left(a: Subject, count: Subject) -> Expr:
+    """Shift as SQL's `<<` does, in the operands' common type. A negative number fails."""
+
+
+def _shift_right(a: Value, count: Value) -> Value:
+    a, count = numbers(any_integer(a), any_integer(count))
+    shifted, zero = bits.shifted_right(count.data, a.data), ops.like(a.data, 0)
+    return strict(a.type, ops.select(bits.is_too_far(count.data, a), zero, shifted), a, count)
+
+
+@function(_shift_right)
+def sql_shift_right(a: Subject, count: Subject) -> Expr:
+    """Shift as SQL's `>>` does, in the operands' common type. A count out of range gives zero."""
 
 
 def _cast(a: Value, dtype: DType, forgiving: bool) -> Value:

@@ -29,7 +29,7 @@ from turbine.lazy import pc
 if TYPE_CHECKING:
     from turbine.codegen.lanes import Lanes
 
-__all__ = ["abs", "ceil", "clip", "floor", "max2", "min2", "round", "sign"]
+__all__ = ["abs", "ceil", "clip", "floor", "max2", "min2", "round", "sign", "trunc"]
 
 _ABS = Primitive("magnitude", operator.abs)
 
@@ -143,8 +143,9 @@ def clip(a: Subject, lo: Subject, hi: Subject) -> Expr:
     """
 
 
+@functools.cache
 def _integral_rule(name: str) -> Callable[[Value], Value]:
-    """Return the rule that applies LLVM's `floor` or `ceil` to floats, and keeps integers."""
+    """Return the rule that applies LLVM's `floor`, `ceil` or `trunc`, and keeps integers."""
     whole = Primitive(name, operator.methodcaller("math", name))
 
     def rule(a: Value) -> Value:
@@ -286,4 +287,50 @@ def round(a: Subject, ndigits: int = 0, *, ties: Literal["even", "away"] = "even
     [0.0, 2.0, 2.0]
     >>> evaluate(fn.round("a", -2, ties="away"), a=[149, 250, -250])
     [100, 300, -300]
+    """
+
+
+@primitive()
+def _truncated_to_decimals(a: Lanes, scale: Lanes) -> Lanes:
+    result = (a * scale).math("trunc") / scale
+    return (builtins.abs(result) < math.inf).select(result, a)
+
+
+@primitive()
+def _truncated_to_tens(a: Lanes, scale: Lanes) -> Lanes:
+    result = (a / scale).math("trunc") * scale
+    return (builtins.abs(result) < math.inf).select(result, a)
+
+
+def _trunc_float(a: Value, ndigits: int) -> Value:
+    if ndigits == 0:
+        return _integral_rule("trunc")(a)
+    wide, scale = convert(a, F64), ops.literal(float(f"1e{builtins.abs(ndigits)}"), F64)
+    truncate = _truncated_to_decimals if ndigits > 0 else _truncated_to_tens
+    return convert(strict(F64, truncate(wide.data, scale), wide), a.type)
+
+
+def _trunc(a: Value, ndigits: int) -> Value:
+    a = number(a)
+    if is_float(a.type):
+        return _trunc_float(a, ndigits)
+    if ndigits >= 0:
+        return strict(a.type, a.data, a)
+    if (step := 10 ** min(-ndigits, 20)) > dtypes.bounds(a.type)[1]:
+        return strict(a.type, ops.like(a.data, 0), a)
+    rest = division.truncated_remainder(a.data, ops.like(a.data, step))
+    return strict(a.type, ops.SUBTRACT(a.data, rest), a)
+
+
+@function(_trunc)
+def trunc(a: Subject, ndigits: int = 0) -> Expr:
+    """Round a number toward zero, to `ndigits` decimals, keeping its type.
+
+    A float is scaled by a power of ten first. So 0.29, which as a float is a little less than that,
+    becomes 0.28 at two decimals.
+
+    >>> evaluate(fn.trunc("a"), a=[1.9, -1.9])
+    [1.0, -1.0]
+    >>> evaluate(fn.trunc("a", -2), a=[199, -199])
+    [100, -100]
     """

@@ -5,16 +5,22 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
 from decimal import Context, Decimal, localcontext
 from typing import TYPE_CHECKING
 
 from turbine import dtypes
-from turbine.dtypes import BOOL, F64, I64, is_float
+from turbine.dtypes import BOOL, F64, I64, U32, U64, is_float
 from turbine.expr import Expr, Subject, function
-from turbine.functions.numbers import integers
+from turbine.functions.numbers import integers, series
 from turbine.functions.numbers.division import ROUNDER
-from turbine.functions.types.promotion import floating, numbers
+from turbine.functions.numbers.series import (
+    LN2_HIGH,
+    LN2_LOW,
+    float_rule,
+    polynomial,
+    power_of_two,
+)
+from turbine.functions.types.promotion import numbers
 from turbine.ir import ops
 from turbine.ir.ops import Primitive, primitive
 from turbine.ir.values import Failure, Value, strict
@@ -22,21 +28,10 @@ from turbine.ir.values import Failure, Value, strict
 if TYPE_CHECKING:
     from turbine.codegen.lanes import Lanes
 
-__all__ = ["exp", "log", "log2", "log10", "pow", "sqrt"]
+__all__ = ["cbrt", "exp", "log", "log2", "log10", "pow", "sqrt"]
 
 
-def _float_rule(body: Callable[[Lanes], Lanes], name: str) -> Callable[[Value], Value]:
-    """Return the rule of a function that computes in f64, and gives f32 for an f32 argument."""
-    operation = Primitive(name, lambda a: body(a.to(F64)).to(a.type))
-
-    def rule(a: Value) -> Value:
-        a = floating(a)
-        return strict(a.type, operation(a.data), a)
-
-    return rule
-
-
-@function(_float_rule(operator.methodcaller("math", "sqrt"), "sqrt"))
+@function(float_rule(operator.methodcaller("math", "sqrt"), "sqrt"))
 def sqrt(a: Subject) -> Expr:
     """Return the square root, or NaN for a negative number.
 
@@ -45,39 +40,46 @@ def sqrt(a: Subject) -> Expr:
     """
 
 
-# The C library takes one number at a time. The series for exp and log below run on whole vectors,
-# and are accurate to one unit in the last place.
-_LN2_HIGH = round(math.log(2) * 2**32) / 2**32  # it has only 32 bits, so its multiples are exact
-_LN2_LOW = -4.2009150726810846e-11  # ln 2 minus _LN2_HIGH
+def _cube_root(x: Lanes) -> Lanes:
+    """Estimate the root by dividing the exponent by three, and then refine the estimate."""
+    # Scaling keeps the cubes of the estimates clear of overflow and of the subnormals.
+    is_small = abs(x) < 1
+    size = abs(x) * is_small.select(x.like(2.0**300), 2.0**-300)
+    third = (size.bits_as(U64) >> 32).to(U32) // 3 + round((1023 * 2 / 3 - 1 / 30) * 2**20)
+    root = (third.to(U64) << 32).bits_as(F64)  # with the 1 / 30, it is off by 3.3% at most
+    for _ in range(2):  # each step of Halley's method triples the digits
+        cube = root * root * root
+        root *= size.fma(2, cube) / cube.fma(2, size)
+    # A last step of Newton's, from the exact error, makes the roots of cubes exact.
+    square = series.exact_product(root, root)
+    root -= square.low.fma(root, square.high.fma(root, -size)) / (3 * square.high)
+    root = (root * is_small.select(x.like(2.0**-100), 2.0**100)).math("copysign", x)
+    return ((size > 0) & (size < math.inf)).select(root, x)
 
 
-def _polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
-    """Evaluate a polynomial by Horner's rule. The constant term comes first."""
-    total = x.like(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = total.fma(x, coefficient)
-    return total
+@function(float_rule(_cube_root, "cbrt"))
+def cbrt(a: Subject) -> Expr:
+    """Return the cube root.
 
-
-def _power_of_two(whole: Lanes) -> Lanes:
-    """Return 2.0 to the power of a whole float, by writing the exponent's bits."""
-    return ((whole + (ROUNDER + 1023)).bits_as(I64) << 52).bits_as(F64)
+    >>> evaluate(fn.cbrt("a"), a=[27, -0.125])
+    [3.0, -0.5]
+    """
 
 
 def _exp(x: Lanes) -> Lanes:
     """Compute exp(x) as 2**k * exp(r), where r is at most half of ln 2."""
     x = (x > 710).select(710, (x < -746).select(-746, x))
     k = (x * (1 / math.log(2))).math("rint")
-    high = k.fma(-_LN2_HIGH, x)
-    low = k * -_LN2_LOW
+    high = k.fma(-LN2_HIGH, x)
+    low = k * -LN2_LOW
     r = high + low
-    tail = (r * r).fma(_polynomial(r, [1 / math.factorial(n) for n in range(2, 14)]), low)
+    tail = (r * r).fma(polynomial(r, [1 / math.factorial(n) for n in range(2, 14)]), low)
     head = 1 + high
     half = (k * 0.5).math("floor")  # in two steps, to reach infinity and the subnormals
-    return (head + ((1 - head) + high + tail)) * _power_of_two(half) * _power_of_two(k - half)
+    return (head + ((1 - head) + high + tail)) * power_of_two(half) * power_of_two(k - half)
 
 
-@function(_float_rule(_exp, "exp"))
+@function(float_rule(_exp, "exp"))
 def exp(a: Subject) -> Expr:
     """Return e to the power of `a`.
 
@@ -92,8 +94,11 @@ def _split_high_low(exact: Decimal, bits: int) -> tuple[float, float]:
     return high, float(exact - Decimal(high))
 
 
-def _log(x: Lanes, base: int | None = None) -> Lanes:
-    """Compute log(x) as k * log(2) + log(1 + f), where 1 + f is within a factor sqrt(2) of 1."""
+def logarithm(x: Lanes, base: int | None = None, *, plus: Lanes | None = None) -> Lanes:
+    """Compute log(x) as k * log(2) + log(1 + f), where 1 + f is within a factor sqrt(2) of 1.
+
+    `plus` is a small term to add to a natural logarithm before it is rounded.
+    """
     is_subnormal = x < 2.0**-1022
     bits = is_subnormal.select(x * 2.0**54, x).bits_as(I64)
     exponent = (bits - x.like(math.sqrt(0.5)).bits_as(I64)) >> 52
@@ -102,11 +107,12 @@ def _log(x: Lanes, base: int | None = None) -> Lanes:
     k = (rounder.bits_as(I64) + exponent).bits_as(F64) - is_subnormal.select(rounder + 54, rounder)
     # log(1 + f) is 2 atanh(s), arranged so that the large terms are exact.
     s, half_square = f / (2 + f), 0.5 * f * f
-    series = s * s * _polynomial(s * s, [2 / n for n in range(3, 25, 2)])
+    series = s * s * polynomial(s * s, [2 / n for n in range(3, 25, 2)])
     if base is None:
-        small = s.fma(half_square + series, k * _LN2_LOW) - half_square
-        head = k.fma(_LN2_HIGH, f)
-        result = head + (k.fma(_LN2_HIGH, -head) + f + small)
+        small = s.fma(half_square + series, k * LN2_LOW) - half_square
+        small = small if plus is None else small + plus
+        head = k.fma(LN2_HIGH, f)
+        result = head + (k.fma(LN2_HIGH, -head) + f + small)
     else:
         with localcontext(Context(40)):
             two_high, two_low = _split_high_low(Decimal(2).ln() / Decimal(base).ln(), 32)
@@ -123,7 +129,7 @@ def _log(x: Lanes, base: int | None = None) -> Lanes:
     return ((x > 0) & (x < math.inf)).select(result, special)
 
 
-@function(_float_rule(_log, "log"))
+@function(float_rule(logarithm, "log"))
 def log(a: Subject) -> Expr:
     """Return the natural logarithm, which is -inf at zero and NaN below zero.
 
@@ -132,7 +138,7 @@ def log(a: Subject) -> Expr:
     """
 
 
-@function(_float_rule(functools.partial(_log, base=10), "log10"))
+@function(float_rule(functools.partial(logarithm, base=10), "log10"))
 def log10(a: Subject) -> Expr:
     """Return the logarithm to base 10.
 
@@ -141,7 +147,7 @@ def log10(a: Subject) -> Expr:
     """
 
 
-@function(_float_rule(functools.partial(_log, base=2), "log2"))
+@function(float_rule(functools.partial(logarithm, base=2), "log2"))
 def log2(a: Subject) -> Expr:
     """Return the logarithm to base 2.
 

@@ -72,9 +72,14 @@ def floating(value: Value) -> Value:
     return value if dtypes.is_float(value.type) else convert(value, F64)
 
 
+def any_integer(value: Value) -> Value:
+    """Require an integer of any type."""
+    return _require(value, dtypes.is_integer, "an integer", I64)
+
+
 def integer(value: Value) -> Value:
     """Require an integer of any type, and convert it to i64."""
-    return convert(_require(value, dtypes.is_integer, "an integer", I64), I64)
+    return convert(any_integer(value), I64)
 
 
 def boolean(value: Value) -> Value:

@@ -3,13 +3,14 @@
 import functools
 import math
 from collections.abc import Callable
-from decimal import Decimal
+from decimal import ROUND_DOWN, ROUND_HALF_EVEN, Decimal
 
 from turbine import functions as fn
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.sql import typed
 from turbine.sql.calls.registry import (
+    SYNONYMS,
     TRANSLATIONS,
     constant_integer,
     translation,
@@ -19,6 +20,11 @@ from turbine.sql.constants import EXACT, Term, expression
 
 def _double(term: Term) -> Expr:
     return expression(term) * fn.lit(1.0, "f64")  # unlike a cast, this refuses text
+
+
+def _float(term: Term) -> Expr:
+    """Convert a number to a DOUBLE, unless it is a FLOAT."""
+    return expression(term) * 1.0
 
 
 @translation
@@ -60,6 +66,54 @@ def round_(a: Term, ndigits: Term = 0) -> Term:
     if isinstance(a, Decimal) and abs(digits) < 100:
         return EXACT.quantize(a, Decimal(1).scaleb(-digits))
     return fn.round(expression(a), digits, ties="away")
+
+
+@translation
+def round_even(a: Term, ndigits: Term) -> Term:
+    digits = constant_integer(ndigits, "the number of digits")
+    if isinstance(a, Decimal) and abs(digits) < 100:
+        return a.quantize(Decimal(1).scaleb(-digits), ROUND_HALF_EVEN, EXACT)
+    return fn.round(expression(a), digits)
+
+
+@translation
+def trunc(a: Term, ndigits: Term = 0) -> Term:
+    digits = constant_integer(ndigits, "the number of digits")
+    if isinstance(a, Decimal) and abs(digits) < 100:
+        return a.quantize(Decimal(1).scaleb(-digits), ROUND_DOWN, EXACT)
+    return fn.trunc(expression(a), digits)
+
+
+@translation
+def even(a: Term) -> Term:
+    number = _double(a)
+    return fn.sign(number) * fn.ceil(fn.ceil(fn.abs(number)) / 2) * 2
+
+
+@translation
+def fdiv(a: Term, b: Term) -> Term:
+    return fn.floor(_float(a) / expression(b))
+
+
+@translation
+def fmod(a: Term, b: Term) -> Term:
+    return _float(a) % expression(b)
+
+
+@translation
+def atan2(y: Term, x: Term) -> Term:
+    return fn.atan2(_double(y), _double(x))
+
+
+def _of_double(function: Callable[[Expr], Expr]) -> Callable[[Term], Term]:
+    return lambda a: function(_double(a))
+
+
+# The catalog's functions keep a FLOAT's type, and these do not.
+_OF_DOUBLES = """sin cos tan cot asin acos atan sinh cosh tanh asinh acosh atanh degrees radians
+    cbrt gamma lgamma"""
+TRANSLATIONS.update({name: _of_double(getattr(fn, name)) for name in _OF_DOUBLES.split()})
+SYNONYMS["roundbankers"] = "round_even"
 
 
 def _skipping_nulls(pick: Callable[[Expr, Expr], Expr]) -> Callable[..., Term]:
