@@ -1,8 +1,9 @@
 """Arrow's data types: their short names, such as "f64", and how Turbine classifies them."""
 
+import datetime as dt
 import re
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias, get_args, get_origin
 
 import pyarrow as pa
 from pyarrow import types as pat
@@ -10,7 +11,8 @@ from pyarrow import types as pat
 from turbine.errors import ExpressionError, suggest
 
 DType: TypeAlias = pa.DataType
-SchemaLike: TypeAlias = pa.Schema | Mapping[str, str | DType] | str
+DTypeName: TypeAlias = str | DType | type[Any]  # as in "f64", `pa.float64()` or `float`
+SchemaLike: TypeAlias = pa.Schema | Mapping[str, DTypeName] | str
 
 NULL, BOOL, STR, BINARY, DATE = pa.null(), pa.bool_(), pa.string(), pa.binary(), pa.date32()
 I8, I16, I32, I64 = pa.int8(), pa.int16(), pa.int32(), pa.int64()
@@ -57,7 +59,21 @@ _LONG_NAMES: dict[str, DType] = {
     "utf8": STR,
     "date32": DATE,
     "double": F64,
+    "int": I64,
+    "float": F64,
+    "bytes": BINARY,
     **{str(t): t for t in (pa.large_string(), pa.string_view(), pa.large_binary(), NULL)},
+}
+OF_PYTHON_TYPE: dict[Any, DType] = {
+    bool: BOOL,
+    int: I64,
+    float: F64,
+    str: STR,
+    bytes: BINARY,
+    dt.datetime: pa.timestamp("us"),
+    dt.date: DATE,
+    dt.time: pa.time64("us"),
+    dt.timedelta: pa.duration("us"),
 }
 _NAME_OF = {str(dtype): alias for alias, dtype in _SHORT_NAMES.items()}
 
@@ -70,12 +86,12 @@ is_time_of_day = pat.is_time
 is_temporal = pat.is_temporal  # a date, a timestamp, or a type that `is_dateless`
 
 
-def resolve(dtype: str | DType) -> DType:
-    """Return the Arrow type that an alias such as "f64" stands for."""
+def resolve(dtype: DTypeName) -> DType:
+    """Return the Arrow type that an alias such as "f64", or a type such as `float`, stands for."""
     if isinstance(dtype, pa.DataType):
         return dtype
     if not isinstance(dtype, str):
-        raise ExpressionError(f'a dtype is a name such as "f64" or a pyarrow type, not {dtype!r}')
+        return _resolve_python_type(dtype)
     if zoned := re.fullmatch(r"ts_(s|ms|us|ns)\[(.+)\]", dtype.strip()):
         return pa.timestamp(*zoned.groups())
     if nested := re.fullmatch(r"(list|map)\s*\[(.*)\]", dtype.strip(), re.IGNORECASE | re.DOTALL):
@@ -86,6 +102,21 @@ def resolve(dtype: str | DType) -> DType:
         hint = suggest(alias, [*_SHORT_NAMES, "list[T]", "map[K,V]"], "dtypes")
         raise ExpressionError(f"unknown dtype {dtype!r}; {hint}")
     return found
+
+
+def _resolve_python_type(dtype: Any) -> DType:
+    if isinstance(dtype, type) and dtype in OF_PYTHON_TYPE:
+        return OF_PYTHON_TYPE[dtype]
+    if get_origin(dtype) in (list, dict):
+        parts = [resolve(each) for each in get_args(dtype)]
+        if get_origin(dtype) is list and len(parts) == 1:
+            return pa.list_(*parts)
+        if get_origin(dtype) is dict and len(parts) == 2 and parts[0] != NULL:
+            return pa.map_(*parts)
+    raise ExpressionError(
+        'a dtype is a name such as "f64", a pyarrow type, or a type such as int, list[int] or '
+        f"dict[str, int], not {dtype!r}"
+    )
 
 
 def _resolve_nested(kind: str, arguments: list[str]) -> DType:

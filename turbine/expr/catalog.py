@@ -46,7 +46,7 @@ def _option_or_node(kind: Any) -> Callable[[object], Any]:
 Subject: TypeAlias = Annotated[Expr | Plain, as_subject]
 Operand: TypeAlias = Annotated[Expr | Plain, as_operand]
 Comparand: TypeAlias = Annotated[Expr | Plain, lambda value: as_operand(not_none(value))]
-DTypeLike: TypeAlias = Annotated[str | dtypes.DType, _dtype]
+DTypeLike: TypeAlias = Annotated[dtypes.DTypeName, _dtype]
 # The rule gets each of these as a Python value if it is a constant, and otherwise as a typed value.
 # A string is text as a `Text`, and a column name as an `Integer`.
 Text: TypeAlias = Annotated[Expr | str, _option_or_node(str)]

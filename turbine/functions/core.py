@@ -22,7 +22,7 @@ def col(name: str) -> Expr:
     return Expr(column(str.__str__(name)))
 
 
-def lit(value: Plain | pa.Scalar, dtype: str | dtypes.DType | None = None) -> Expr:
+def lit(value: Plain | pa.Scalar, dtype: dtypes.DTypeName | None = None) -> Expr:
     """Make a constant. Without `dtype` it takes the other operand's type, if it fits that type.
 
     >>> evaluate(fn.col("a") * fn.lit(2, dtype="f64"), a=[1, 2])

@@ -2,7 +2,6 @@
 
 import collections.abc as abc
 import dataclasses
-import datetime as dt
 import inspect
 import re
 import sys
@@ -14,23 +13,12 @@ import numpy as np
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.dtypes import BINARY, BOOL, DATE, F64, I64, STR, DType
+from turbine.dtypes import F64, DType
 from turbine.errors import ExpressionError
 
 Mode: TypeAlias = Literal["general", "pandas", "arrow"]
 NO_HINT = inspect.Parameter.empty
 
-_SCALARS: dict[Any, DType] = {
-    bool: BOOL,
-    int: I64,
-    float: F64,
-    str: STR,
-    bytes: BINARY,
-    dt.datetime: pa.timestamp("us"),
-    dt.date: DATE,
-    dt.time: pa.time64("us"),
-    dt.timedelta: pa.duration("us"),
-}
 _LISTS = (list, set, frozenset, abc.Sequence, abc.Set, abc.Collection)
 
 
@@ -119,8 +107,8 @@ def dtype_of(hint: Any, names: dict[str, Any], inside: tuple[Any, ...] = ()) -> 
         )
     if set(_members(hint)) - {type(None)} == {int, float}:
         return F64
-    if hint in _SCALARS:
-        return _SCALARS[hint]
+    if hint in dtypes.OF_PYTHON_TYPE:
+        return dtypes.OF_PYTHON_TYPE[hint]
     if isinstance(hint, type) and issubclass(hint, np.number | np.bool_):
         return pa.from_numpy_dtype(hint)
     if origin is Literal and len(kinds := {type(arg) for arg in args if arg is not None}) == 1:

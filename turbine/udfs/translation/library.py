@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 
 Rule = Callable[..., Value]
 
-_XOR = Primitive("xor", operator.xor, symbol="^")
-
 
 def _result(data: Op, bails_out: Op = FALSE) -> Value:
     """Return a rule's result, in which the rows that bail out are marked as failed."""
@@ -86,36 +84,13 @@ def _power(a: Value, b: Value) -> Value:
     return _catalog("pow")(a, b)
 
 
-def _bitwise(operation: Primitive) -> Rule:
+def _bitwise(name: str, *, keeps_bools: bool = False) -> Rule:
     def rule(*args: Value) -> Value:
         if any(arg.type == F64 for arg in args):
             return _result(ops.literal(0, I64), ops.TRUE)
-        is_logic = len(args) == 2 and all(arg.type == BOOL for arg in args)
-        return _result(operation(*((arg if is_logic else _number(arg)).data for arg in args)))
-
-    return rule
-
-
-@primitive()
-def _shift_left(a: Lanes, bits: Lanes) -> Lanes:
-    return a << (bits & 63)
-
-
-@primitive()
-def _shift_right(a: Lanes, bits: Lanes) -> Lanes:
-    return a >> (bits & 63)
-
-
-def _shift(operation: Primitive) -> Rule:
-    def rule(a: Value, bits: Value) -> Value:
-        shifted = _bitwise(operation)(_number(a), _number(bits))
-        if F64 in (a.type, bits.type):
-            return shifted
-        a, bits = _number(a), _number(bits)
-        bails_out = integers.outside(bits.data, 0, 63)
-        if operation is _shift_left:
-            bails_out |= ops.NOT_EQUAL(_shift_right(shifted.data, bits.data), a.data)
-        return _result(shifted.data, bails_out)
+        is_logic = keeps_bools and all(arg.type == BOOL for arg in args)
+        result: Value = CATALOG[name].rule(*(args if is_logic else map(_number, args)))
+        return result
 
     return rule
 
@@ -134,7 +109,10 @@ def _intrinsic(name: str) -> Primitive:
 
 @functools.cache
 def _libm(name: str) -> Primitive:
-    """Return a primitive that calls the C library's function, as Python itself does."""
+    """Return a primitive that calls the C library's function, as Python itself does.
+
+    The catalog's own `sin` and the like are faster, but their last digit may not be Python's.
+    """
     return Primitive(f"libm_{name}", lambda a, *others: a.libm(name, *others))
 
 
@@ -226,12 +204,12 @@ RULES: dict[tuple[Any, int], Rule] = {
     (operator.pow, 2): _power,
     (operator.neg, 1): _catalog("negate"),
     (operator.pos, 1): _number,
-    (operator.and_, 2): _bitwise(ops.AND),
-    (operator.or_, 2): _bitwise(ops.OR),
-    (operator.xor, 2): _bitwise(_XOR),
-    (operator.invert, 1): _bitwise(ops.NOT),
-    (operator.lshift, 2): _shift(_shift_left),
-    (operator.rshift, 2): _shift(_shift_right),
+    (operator.and_, 2): _bitwise("and_", keeps_bools=True),
+    (operator.or_, 2): _bitwise("or_", keeps_bools=True),
+    (operator.xor, 2): _bitwise("xor", keeps_bools=True),
+    (operator.invert, 1): _bitwise("not_"),
+    (operator.lshift, 2): _bitwise("shift_left"),
+    (operator.rshift, 2): _bitwise("shift_right"),
     **{(test.body, 2): _comparison(test) for test in COMPARISONS},
     (abs, 1): _catalog("abs"),
     (pow, 2): _power,
