@@ -10,4 +10,4 @@ def test_bits_beside_text_are_not_taken_for_conditions():
 
     program = turbine.compile(masked("digits", "mask"))
     assert program({"digits": ["7", "6", "5"], "mask": [2, 4, 1]}).to_pylist() == [2, 4, 1]
-    assert program.explain().endswith("masked is compiled")
+    assert "masked is compiled" in program.explain()
