@@ -44,7 +44,7 @@ CASES = [
         "atan2",
         fn.atan2(z, x),
         "atan2(z, x)",
-        lambda c: pl.arctan2(c.z, c.x),
+        lambda c: pl.arctan2("z", "x"),
         lambda c: pc.atan2(c.z, c.x),
     ),
     Case("and_", i & j, "i & j", lambda c: c.i & c.j, lambda c: pc.bit_wise_and(c.i, c.j), "bits"),
