@@ -18,6 +18,8 @@ NULL, BOOL, STR, BINARY, DATE = pa.null(), pa.bool_(), pa.string(), pa.binary(),
 I8, I16, I32, I64 = pa.int8(), pa.int16(), pa.int32(), pa.int64()
 U8, U16, U32, U64 = pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64()
 F32, F64 = pa.float32(), pa.float64()
+MAX_DIGITS = 38  # of a decimal that functions compute with
+I128 = pa.decimal128(MAX_DIGITS, 0)  # the integer in which a kernel holds a decimal
 TS_MS = pa.timestamp("ms")
 DUR_US, TIME_US = pa.duration("us"), pa.time64("us")
 INTERVAL = pa.month_day_nano_interval()
@@ -29,9 +31,10 @@ FLOATS = {32: F32, 64: F64}
 MACHINE_TYPES = (BOOL, *SIGNED.values(), *UNSIGNED.values(), *FLOATS.values())
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 TIMES_OF_DAY = {"s": pa.time32("s"), "ms": pa.time32("ms"), "us": TIME_US, "ns": pa.time64("ns")}
-# The integer that a kernel holds each kind of time in, by the id of its type.
-_TIME_STORAGE = {t.id: SIGNED[t.bit_width] for t in (DATE, TS_MS, DUR_US, *TIMES_OF_DAY.values())}
-_NATIVE_IDS = frozenset([*(dtype.id for dtype in MACHINE_TYPES), *_TIME_STORAGE])
+# The integer that a kernel holds each kind of time or decimal in, by the id of its type.
+_STORAGE = {t.id: SIGNED[t.bit_width] for t in (DATE, TS_MS, DUR_US, *TIMES_OF_DAY.values())}
+_STORAGE |= {pa.decimal32(1).id: I32, pa.decimal64(1).id: I64, I128.id: I128}
+_NATIVE_IDS = frozenset([*(dtype.id for dtype in MACHINE_TYPES), *_STORAGE])
 
 NARROW_LIMIT = 2**31 - 2  # the bytes of text that 32-bit offsets can span
 WIDE = {STR: pa.large_string(), BINARY: pa.large_binary()}  # the same, with 64-bit offsets
@@ -80,6 +83,7 @@ _NAME_OF = {str(dtype): alias for alias, dtype in _SHORT_NAMES.items()}
 is_integer = pat.is_integer
 is_signed = pat.is_signed_integer
 is_float = pat.is_floating
+is_decimal = pat.is_decimal
 is_timestamp = pat.is_timestamp
 is_duration = pat.is_duration
 is_time_of_day = pat.is_time
@@ -97,9 +101,11 @@ def resolve(dtype: DTypeName) -> DType:
     if nested := re.fullmatch(r"(list|map)\s*\[(.*)\]", dtype.strip(), re.IGNORECASE | re.DOTALL):
         return _resolve_nested(nested[1].lower(), _split_at_commas(nested[2]))
     alias = dtype.strip().lower()
+    if alias.startswith("decimal"):
+        return _resolve_decimal(alias)
     found = _SHORT_NAMES.get(alias, _LONG_NAMES.get(alias))
     if found is None:
-        hint = suggest(alias, [*_SHORT_NAMES, "list[T]", "map[K,V]"], "dtypes")
+        hint = suggest(alias, [*_SHORT_NAMES, "decimal(p,s)", "list[T]", "map[K,V]"], "dtypes")
         raise ExpressionError(f"unknown dtype {dtype!r}; {hint}")
     return found
 
@@ -119,6 +125,17 @@ def _resolve_python_type(dtype: Any) -> DType:
     )
 
 
+def _resolve_decimal(alias: str) -> DType:
+    parts = re.fullmatch(r"decimal\s*\(\s*(\d{1,3})\s*(?:,\s*(\d{1,3})\s*)?\)", alias)
+    precision, scale = (int(parts[1]), int(parts[2] or 0)) if parts else (0, 0)
+    if not (0 < precision <= MAX_DIGITS and scale <= precision):
+        raise ExpressionError(
+            f"unknown dtype {alias!r}; write it as in decimal(10,2), which has 10 digits, 2 of "
+            f"them after the point. A decimal has at most {MAX_DIGITS}"
+        )
+    return pa.decimal128(precision, scale)
+
+
 def _resolve_nested(kind: str, arguments: list[str]) -> DType:
     if kind == "list" and len(arguments) == 1:
         return pa.list_(resolve(arguments[0]))
@@ -130,11 +147,12 @@ def _resolve_nested(kind: str, arguments: list[str]) -> DType:
 
 
 def _split_at_commas(text: str) -> list[str]:
-    """Split text at its commas, except for the comma inside a `map[K,V]`."""
+    """Split text at its commas, except for the comma inside a `map[K,V]` or a `decimal(p,s)`."""
     parts: list[str] = []
     for part in text.split(","):
         opened = re.search(r"(?is)\bmap\s*\[.*", parts[-1]) if parts else None
-        if opened and opened[0].count("[") > opened[0].count("]"):
+        is_scale = parts and re.search(r"(?i)\bdecimal\s*\(\s*\d+\s*$", parts[-1])
+        if is_scale or (opened and opened[0].count("[") > opened[0].count("]")):
             parts[-1] += f",{part}"
         else:
             parts.append(part)
@@ -166,6 +184,8 @@ def name(dtype: DType) -> str:
     """Return the short alias of a type, or Arrow's name for it if it has no alias."""
     if is_timestamp(dtype) and dtype.tz:
         return f"ts_{dtype.unit}[{dtype.tz}]"
+    if dtype.id == I128.id and 0 <= dtype.scale <= dtype.precision:
+        return f"decimal({dtype.precision},{dtype.scale})"
     if pat.is_list(dtype) and dtype.value_field.nullable:
         return f"list[{name(dtype.value_type)}]"
     if pat.is_map(dtype) and dtype.item_field.nullable:
@@ -173,7 +193,13 @@ def name(dtype: DType) -> str:
     return _NAME_OF.get(str(dtype), str(dtype))
 
 
+def machine_name(dtype: DType) -> str:
+    """Return the name that a kernel's source has for a machine type."""
+    return "i128" if dtype == I128 else name(dtype)
+
+
 def is_number(dtype: DType) -> bool:
+    """Return whether a type is an integer or a float. Decimals have rules of their own."""
     return bool(is_integer(dtype) or is_float(dtype))
 
 
@@ -196,8 +222,8 @@ def is_ordered(dtype: DType) -> bool:
 
 
 def storage(dtype: DType) -> DType:
-    """Return the machine type in which a kernel holds a type: an integer for a date or a time."""
-    return _TIME_STORAGE.get(dtype.id, dtype)
+    """Return the machine type that a kernel holds a type in: an integer for a time or a decimal."""
+    return _STORAGE.get(dtype.id, dtype)
 
 
 def logical(dtype: DType) -> DType:

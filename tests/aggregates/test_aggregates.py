@@ -520,8 +520,6 @@ print(peak_after(20) / peak_after(400))
     [
         (lambda: Aggregator(x), "expected an aggregate"),
         (lambda: Aggregator(agg.Sum("s")), r'expected a number.*\n  in Sum\(col\("s"\)\)'),
-        (lambda: Aggregator(agg.Sum("price")), r'cast\(col\("price"\), "f64"\)'),
-        (lambda: Aggregator(agg.Max("price")), r'cast\(col\("price"\), "f64"\)'),
         (lambda: Aggregator(agg.AnyTrue(x)), "expected a condition"),
         (lambda: Aggregator(agg.Count(where=x)), "where: expected a condition"),
         (lambda: Aggregator(agg.Count(), key="xs"), "in the key 'xs'"),

@@ -252,7 +252,7 @@ def test_a_long_chain():
         ("a + INTERVAL '--1' DAY", "whole constant"),
         ("lower(a, b)", "too many"),
         ("round(a, b)", "constant integer"),
-        ("a::DECIMAL(10, 2)", "cannot cast to DECIMAL"),
+        ("a::DECIMAL(40, 2)", "at most 38"),
         ("a + INTERVAL 1 MONTH", "constant date"),
         ("date_trunc(a, 'day')", "unit comes first"),
         ("(" * 2000 + "a" + ")" * 2000, "nested too deeply"),

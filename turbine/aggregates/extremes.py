@@ -19,6 +19,7 @@ from turbine.aggregates.definitions import (
 from turbine.aggregates.partials import Columns, Partial, SlotReader, Types, Values
 from turbine.dtypes import BOOL, I64
 from turbine.expr import Subject
+from turbine.functions.decimals.types import is_wide
 from turbine.functions.types import promotion
 from turbine.ir import ops
 from turbine.ir.folds import Fold, FoldStep, Slot
@@ -26,6 +27,7 @@ from turbine.ir.text import is_text
 from turbine.ir.values import Value, constant
 from turbine.native import Words, inline
 from turbine.native.blobs import offer_text
+from turbine.native.numbers import wide
 from turbine.native.text.comparing import IF_LESS, IF_MORE
 
 __all__ = ["AllTrue", "AnyTrue", "Max", "Min"]
@@ -46,6 +48,13 @@ def raise_to_all(ranks: Words, values: Words, count: int) -> None:
     ranks[0] = best  # type: ignore[assignment]
 
 
+@inline
+def raise_to_wide(ranks: Words, lows: Words, group: int, rank: int, low: int) -> None:
+    """Do what `raise_to` does, for a rank that has a second and less significant word."""
+    if wide.is_less((lows[group], ranks[group]), (low, rank)):
+        ranks[group], lows[group] = rank, low
+
+
 _RAISE_TO = FoldStep(raise_to, whole_chunk=raise_to_all)
 
 
@@ -62,29 +71,43 @@ class Extreme(Partial):
     def slots(self, types: Types) -> dict[str, Slot]:
         if is_text(types[0]):
             return {"text": Slot.BLOB}
-        return {"rank": Slot.WORD, "seen": Slot.WORD}
+        names = ("rank", "low", "seen") if is_wide(types[0]) else ("rank", "seen")
+        return dict.fromkeys(names, Slot.WORD)
 
     def merge(self, other: Values) -> list[Fold]:
         if "text" in other:
             inputs = texts.as_input(other["text"]), IF_LESS if self.is_least else IF_MORE
             return [Fold(FoldStep(offer_text), ("text",), inputs, other["text"].valid)]
+        if "low" in other:
+            rank, low, seen = other["rank"], other["low"], other["seen"]
+            return [
+                Fold(FoldStep(raise_to_wide), ("rank", "low"), (rank.data, low.data), rank.valid),
+                Fold(_RAISE_TO, ("seen",), (seen.data,), seen.valid),
+            ]
         return [Fold(_RAISE_TO, (name,), (v.data,), v.valid) for name, v in other.items()]
 
     def export(self, slots: Mapping[str, Any], types: Types) -> Columns:
         if "text" in slots:
             return {"value": texts.from_bytes(slots["text"], types[0])}
         seen = slots["seen"] != 0
+        if "low" in slots:
+            ranks = slots["rank"], slots["low"]
+            return {"value": words.from_wide_ranks(*ranks, seen, types[0], reverse=self.is_least)}
         return {"value": words.from_ranks(slots["rank"], seen, types[0], reverse=self.is_least)}
 
     def load(self, columns: Values) -> Values:
         x = columns["value"]
         if is_text(x.type):
             return {"text": x}
+        seen = replace(constant(1, I64), valid=x.valid)
+        if is_wide(x.type):
+            high, low = words.wide_rank(x, reverse=self.is_least)
+            return {"rank": Value(I64, high, x.valid), "low": Value(I64, low), "seen": seen}
         # A skipped NaN leaves the rank at zero, which reads back as NaN if nothing raises it.
         skips_nan = self.skips_nan and dtypes.is_float(x.type)
         ranked = x.valid & ops.EQUAL(x.data, x.data) if skips_nan else x.valid
         rank = Value(I64, words.rank(x, reverse=self.is_least), ranked)
-        return {"rank": rank, "seen": replace(constant(1, I64), valid=x.valid)}
+        return {"rank": rank, "seen": seen}
 
     def peek(self, read: SlotReader) -> NDArray[np.int64]:
         return words.unrank(read("rank"), I64, reverse=self.is_least)

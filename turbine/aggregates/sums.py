@@ -1,15 +1,16 @@
 """Sums and means."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from turbine import dtypes
-from turbine.aggregates import words
+from turbine.aggregates import decimal_totals, words
 from turbine.aggregates.counts import (
     ADD,
     add,
@@ -18,6 +19,7 @@ from turbine.aggregates.counts import (
     counting_calls,
     sum_of_chunk,
 )
+from turbine.aggregates.decimal_totals import UPPER_SLOTS
 from turbine.aggregates.definitions import PartialCall, UnaryAggregate, aggregate
 from turbine.aggregates.partials import (
     Columns,
@@ -26,9 +28,12 @@ from turbine.aggregates.partials import (
     PartialState,
     Types,
     Values,
+    is_nonzero,
 )
 from turbine.arrow import arrays
 from turbine.dtypes import BOOL, F64, I64, NULL, U64, DType
+from turbine.functions.decimals import operands, unscaled
+from turbine.functions.decimals.types import is_wide
 from turbine.functions.types import promotion
 from turbine.functions.types.conversion import convert
 from turbine.ir import ops
@@ -115,28 +120,39 @@ _ADD_FLOATS = FoldStep(add, whole_chunk=add_all_floats, check=check_totals)
 _ADD_WIDE = FoldStep(add_wide, whole_chunk=add_all_wide)
 
 
+def _add_upper(excess: Op, rows: Op) -> Fold:
+    """Add the multiples of 2**64 in some decimals, which most rows do not have."""
+    return Fold(FoldStep(add_wide), UPPER_SLOTS, (excess,), rows & is_nonzero(excess))
+
+
 @dataclass(frozen=True)
 class Total(Partial):
-    """The sum of floats, or of integers in 128 bits, so that only the final total has to fit."""
+    """A sum of floats, or of integers or decimals in enough bits that only the result must fit."""
 
     def accept(self, value: Value) -> Value:
         if value.type in (NULL, U64):
             return value
+        if dtypes.is_decimal(value.type):
+            return operands.required(value)
         is_float = value.type != BOOL and dtypes.is_float(promotion.number(value).type)
         return convert(value, F64 if is_float else I64)
 
     def input_type(self, given: DType, held: DType) -> DType:
-        return F64 if held == F64 else given
+        return held if held == F64 or dtypes.is_decimal(held) else given
 
     def slots(self, types: Types) -> dict[str, Slot]:
         if types[0] == F64:
             return {"sum": Slot.FLOAT}
-        return {"low": Slot.WORD, "high": Slot.RARE_WORD}
+        upper = dict.fromkeys(UPPER_SLOTS if is_wide(types[0]) else (), Slot.RARE_WORD)
+        return {"low": Slot.WORD, "high": Slot.RARE_WORD, **upper}
 
     def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
         (x,) = args
         if x.type == F64:
             return [Fold(_ADD_FLOATS, ("sum",), (x.data,), rows)]
+        if is_wide(x.type):
+            low, excess = unscaled.split(unscaled.of(x))
+            return [Fold(_ADD_WIDE, ("low", "high"), (low,), rows), _add_upper(excess, rows)]
         low = words.word(x)
         # A u64 of 2**63 or more is added as a negative word, and so leaves the total 2**64 short.
         short = rows & ops.LESS(low, ops.like(low, 0)) if x.type == U64 else FALSE
@@ -145,16 +161,32 @@ class Total(Partial):
     def merge(self, other: Values) -> list[Fold]:
         if "sum" in other:
             return [Fold(FoldStep(add_float), ("sum",), (other["sum"].data,))]
-        return [*self.update([other["low"]], TRUE), add_if_nonzero("high", other["high"].data)]
+        folds = [*self.update([other["low"]], TRUE), add_if_nonzero("high", other["high"].data)]
+        if "upper_low" in other:
+            folds.append(_add_upper(other["upper_low"].data, TRUE))
+            folds.append(add_if_nonzero("upper_high", other["upper_high"].data))
+        return folds
+
+    def export(self, slots: Mapping[str, Any], types: Types) -> Columns:
+        columns, (dtype,) = super().export(slots, types), types
+        return decimal_totals.with_scale(columns, dtype) if dtypes.is_decimal(dtype) else columns
+
+    def is_valid(self, columns: Columns) -> bool:
+        scales = arrays.numbers(columns["scale"], np.int64) if "scale" in columns else np.zeros(0)
+        return bool(((scales >= 0) & (scales <= dtypes.MAX_DIGITS)).all())
 
     def widen(self, columns: Columns, types: Types) -> Columns:
+        if dtypes.is_decimal(types[0]):
+            return decimal_totals.widened(columns, types[0])
         if types[0] != F64 or "sum" in columns:
             return columns
         return {"sum": arrays.from_numbers(total_as_floats(PartialState(columns, types)))}
 
 
 def total_as_floats(total: PartialState) -> NDArray[np.float64]:
-    """Return each group's `Total` as an f64, whether it sums floats or integers."""
+    """Return each group's `Total` as an f64, whatever it sums."""
+    if "scale" in total.columns:
+        return decimal_totals.as_floats(total.columns)
     if "sum" in total.columns:
         return checked_totals(total, "sum")
     return total.integers("high") * 2.0**64 + total.integers("low")
@@ -162,7 +194,7 @@ def total_as_floats(total: PartialState) -> NDArray[np.float64]:
 
 @aggregate(sql_names=("sum",))
 class Sum(UnaryAggregate):
-    """The total: i64 for integers and bools (u64 for u64), and f64 for floats."""
+    """The total: i64 for integers and bools (u64 for u64), f64 for floats, or a decimal(38,s)."""
 
     def partial_calls(self) -> Sequence[PartialCall]:
         return [*counting_calls(self), *self.calls_of(Total())]
@@ -172,12 +204,15 @@ class Sum(UnaryAggregate):
         present = rows.integers("count") != skipped.integers("count")
         if "sum" in total.columns:
             return arrays.from_numbers(checked_totals(total, "sum"), present)
+        if "scale" in total.columns:
+            return decimal_totals.as_decimals(total.columns, present, total.types[0].scale)
         low, high = total.integers("low"), total.integers("high")
         is_unsigned = total.types[0] == U64
         if len(overflowed := (high != (low < 0) if is_unsigned else high).nonzero()[0]):
             group = int(overflowed[0])
             exact = int(high[group]) * 2**64 + int(low[group])
-            raise GroupResultError(group, f'the total {exact} overflows; sum cast(..., "f64")')
+            advice = 'sum cast(..., "decimal(38,0)")'
+            raise GroupResultError(group, f"the total {exact} overflows; {advice}")
         return arrays.from_numbers(low.view(np.uint64 if is_unsigned else np.int64), present)
 
 
@@ -188,4 +223,6 @@ class Mean(Sum):
     def finish(self, *states: PartialState) -> pa.Array:
         rows, skipped, total = states
         count = count_values(rows, skipped)
+        if "scale" in total.columns:
+            return arrays.from_numbers(decimal_totals.as_floats(total.columns, count), count > 0)
         return arrays.from_numbers(total_as_floats(total) / count, count > 0)

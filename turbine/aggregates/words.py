@@ -17,9 +17,10 @@ from turbine import dtypes
 from turbine.arrow import arrays
 from turbine.dtypes import BOOL, F64, I64, NULL, U64, DType, is_float
 from turbine.errors import ExpressionError
+from turbine.functions.decimals import operands, unscaled
+from turbine.functions.decimals.types import is_wide
 from turbine.functions.times.clock import Clock
 from turbine.functions.types.conversion import convert
-from turbine.functions.types.promotion import number
 from turbine.ir import ops
 from turbine.ir.ops import Op, primitive
 from turbine.ir.text import is_text
@@ -34,14 +35,18 @@ _SIGN = -(2**63)
 
 def storable(value: Value) -> Value:
     """Return the value, or raise unless it is a number, a bool, a time, text or bytes."""
-    if pa.types.is_decimal(value.type):
-        number(value)  # this raises, with a message that shows the cast to use
+    if dtypes.is_decimal(value.type):
+        return operands.required(value)
     if not (dtypes.is_native(value.type) or is_text(value.type) or value.type == NULL):
         raise ExpressionError(f"expected a number, bool, time, text or bytes, but got {value}")
     return value
 
 
 def _in_64_bits(value: Value) -> Op:
+    if is_wide(value.type):
+        raise ExpressionError(f"expected a decimal of at most 18 digits, but got {value}")
+    if dtypes.is_decimal(value.type):
+        return unscaled.resized(value.data, I64)
     data = convert(value, I64).data if value.type == NULL else value.data
     return ops.to(data, F64 if is_float(value.type) else U64 if value.type == U64 else I64)
 
@@ -64,6 +69,8 @@ def from_words(words: NDArray[np.int64], present: NDArray[np.bool_], dtype: DTyp
     if dtype == BOOL:
         buffers = [arrays.bitmap(present), pa.py_buffer(np.packbits(words != 0, bitorder="little"))]
         return pa.Array.from_buffers(BOOL, len(words), buffers)
+    if dtypes.is_decimal(dtype):
+        return arrays.from_halves(words, words >> 63, present, dtype)
     if dtype.byte_width < 8:
         kind = "f" if is_float(dtype) else "i"
         with np.errstate(invalid="ignore", over="ignore"):  # the words of nulls may be anything
@@ -84,9 +91,22 @@ def key_word(value: Value) -> Op:
     return ops.select(value.valid, known, ops.literal(NULL_KEY, I64))
 
 
+def split_key(value: Value) -> tuple[Value, Op]:
+    """Return a wide decimal key as an i64 key and a *tail* word, which is 0 for a small value."""
+    low, excess = unscaled.split(unscaled.of(value))
+    return Value(I64, low, value.valid), ops.select(value.valid, excess, ops.literal(0, I64))
+
+
+def from_split_keys(
+    low: NDArray[np.int64], tails: NDArray[np.int64], present: NDArray[np.bool_], dtype: DType
+) -> pa.Array:
+    """Return the wide decimals that `split_key` gave these words for."""
+    return arrays.from_halves(low, tails + (low >> 63), present, dtype)
+
+
 def may_equal_null_key(dtype: DType) -> bool:
     """Return whether a value of this type can have `NULL_KEY` as its key word."""
-    return dtypes.storage(dtype) in (I64, U64)
+    return dtypes.storage(dtype) in (I64, U64) or is_wide(dtype)
 
 
 @primitive(I64)
@@ -118,6 +138,26 @@ def from_ranks(
     return from_words(unrank(ranks, dtype, reverse=reverse), present, dtype)
 
 
+def wide_rank(value: Value, *, reverse: bool) -> tuple[Op, Op]:
+    """Return the rank of a wide decimal as two words, the more significant first."""
+    high = rank(Value(I64, unscaled.high_half(value.data)), reverse=reverse)
+    low = unscaled.resized(value.data, I64)
+    return high, ops.NOT(low) if reverse else low
+
+
+def from_wide_ranks(
+    high: NDArray[np.int64],
+    low: NDArray[np.int64],
+    present: NDArray[np.bool_],
+    dtype: DType,
+    *,
+    reverse: bool,
+) -> pa.Array:
+    """Return the decimals that have these ranks, with nulls where `present` is false."""
+    halves = ~low if reverse else low, unrank(high, I64, reverse=reverse)
+    return arrays.from_halves(*halves, present, dtype)
+
+
 def _is_whole(a: Lanes) -> Lanes:
     """Return whether a float is a whole number that fits i64 or u64."""
     return (a == a.math("trunc")) & (a >= -(2.0**63)) & (a < 2.0**64)
@@ -141,6 +181,8 @@ def _identity_tag(a: Lanes) -> Lanes:
 
 def identity(value: Value) -> tuple[Op, Op]:
     """Return a word and an odd tag that equal values of any types share, as 1 and 1.0 do."""
+    if dtypes.is_decimal(value.type):
+        raise ExpressionError(f"cannot count the distinct values of {value}; cast it to str")
     if dtypes.is_time(value.type):
         clock = Clock(value)
         return clock.seconds, ops.ADD(ops.ADD(clock.nanos, clock.nanos), ops.literal(1, I64))

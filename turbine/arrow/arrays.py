@@ -145,6 +145,20 @@ def rescale_decimal(value: decimal.Decimal | int, dtype: DType) -> decimal.Decim
     return exactly.quantize(value, decimal.Decimal(f"1e{-dtype.scale}"))
 
 
+def unscaled(value: decimal.Decimal, dtype: DType) -> int:
+    """Return the integer that Arrow stores for a decimal, which the type must hold exactly."""
+    numerator, denominator = value.as_integer_ratio()
+    return int(numerator * 10 ** max(dtype.scale, 0) // (denominator * 10 ** max(-dtype.scale, 0)))
+
+
+def from_halves(
+    low: NDArray[np.int64], high: NDArray[np.int64], valid: NDArray[np.bool_], dtype: DType
+) -> pa.Array:
+    """Return the decimals whose stored integers have these two halves."""
+    buffers = [bitmap(valid), pa.py_buffer(np.stack([low, high], axis=1))]
+    return pa.Array.from_buffers(dtype, len(low), buffers)
+
+
 def per_value(convert: Callable[[Any], Any], values: pa.Array, dtype: DType) -> pa.Array:
     """Apply a Python function to each value that is not null, and return the results."""
     results = [None if value is None else convert(value) for value in values.to_pylist()]

@@ -12,7 +12,8 @@ from numba.extending import lower_builtin, models, register_model
 
 from turbine import dtypes
 from turbine.codegen.lanes import Lanes, element_type, vector_type
-from turbine.dtypes import BOOL, I64, DType
+from turbine.codegen.wide_lanes import WideLanes, block_type
+from turbine.dtypes import BOOL, I64, I128, DType
 from turbine.ir.ops import SELECT, Primitive
 from turbine.native.emitter import Emitter, prefetch, splat
 from turbine.native.masks import bits_as_lanes, lanes_as_bits
@@ -25,7 +26,7 @@ class Block(types.Type):  # type: ignore[misc]
 
     def __init__(self, element: DType, width: int) -> None:
         self.element, self.width = element, width
-        super().__init__(f"block[{dtypes.name(element)}, {width}]")
+        super().__init__(f"block[{dtypes.machine_name(element)}, {width}]")
 
 
 class BlockBuffer(types.Type):  # type: ignore[misc]
@@ -45,6 +46,8 @@ def _mask_type(width: int) -> ir.Type:
 
 
 def _in_memory(block: Block) -> ir.Type:
+    if block.element == I128:
+        return vector_type(I64, 2 * block.width)
     is_mask = block.element == BOOL
     return ir.IntType(block.width) if is_mask else vector_type(block.element, block.width)
 
@@ -65,18 +68,23 @@ def _mask_of(builder: Emitter, word: ir.Value) -> ir.Value:
 
 
 def to_lanes(builder: Emitter, block: ir.Value, element: DType) -> Lanes:
+    if element == I128:
+        return WideLanes(builder, block, I128)
     return Lanes(builder, builder.extract_value(block, 0) if element == BOOL else block, element)
 
 
 def as_stored(builder: Emitter, block: ir.Value, element: DType) -> ir.Value:
     """Return a block in the form that it has in memory, where booleans are a word of bits."""
+    if element == I128:
+        return WideLanes(builder, block, I128).in_memory()
     return builder.extract_value(block, 1) if element == BOOL else block
 
 
 @register_model(Block)
 class _BlockModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, block: Block) -> None:
-        many = _mask_type(block.width) if block.element == BOOL else _in_memory(block)
+        in_registers = {BOOL: _mask_type, I128: block_type}.get(block.element)
+        many = in_registers(block.width) if in_registers else _in_memory(block)
         super().__init__(manager, block, element_type(block.element) if block.width == 1 else many)
 
 
@@ -118,6 +126,8 @@ def _load(builder: Emitter, kinds: Sequence[Any], buffer: Any, index: Any) -> ir
     for line in range(block.width * block.element.bit_width // 8 // 64):
         prefetch(builder, address, _READ_AHEAD + 64 * line)
     stored = builder.load(address, align=1)
+    if block.element == I128:
+        return WideLanes.from_memory(builder, stored).value
     return _mask_of(builder, stored) if block.element == BOOL else stored
 
 
@@ -142,7 +152,7 @@ def _readers(element: DType, width: int) -> dict[str, Callable[..., Any]]:
 
     `f64_blocks(word)` reads an argument as the address of a buffer, `f64_constant(word)` as a value
     to repeat in a block, and `f64_single(word)` as one value. `f64_block(words)` loads the numbers
-    that a routine wrote.
+    that a routine wrote. A constant of 128 bits comes by its address.
     """
     block = Block(element, width)
 
@@ -154,13 +164,17 @@ def _readers(element: DType, width: int) -> dict[str, Callable[..., Any]]:
         return builder.bitcast(bits, element_type(element))
 
     def constant(builder: Emitter, kinds: Sequence[Any], word: ir.Value) -> ir.Value:
+        if element == I128:
+            places = (builder.add(word, builder.i64(offset)) for offset in (0, 8))
+            halves = (splat(builder, builder.load_at(at, builder.i64), width) for at in places)
+            return WideLanes.of(*(Lanes(builder, half, I64) for half in halves)).value
         values = splat(builder, single(builder, kinds, word), width)
         return _to_block(Lanes(builder, values, element))
 
     def load(builder: Emitter, kinds: Sequence[Any], words: ir.Value) -> ir.Value:
         return builder.load(builder.bitcast(words, _in_memory(block).as_pointer()), align=8)
 
-    name, word = dtypes.name(element), [types.Integer]
+    name, word = dtypes.machine_name(element), [types.Integer]
     return {
         f"{name}_blocks": _function(word, BlockBuffer(element, width), blocks),
         f"{name}_constant": _function(word, block, constant),
@@ -185,7 +199,7 @@ def built_ins(width: int) -> dict[str, Callable[..., Any]]:
         lanes = Lanes(builder, vector_type(I64, width)(list(range(width))), I64)
         return _to_block(lanes < Lanes(builder, splat(builder, count, width), I64))
 
-    readers = (_readers(element, width) for element in dtypes.MACHINE_TYPES)
+    readers = (_readers(element, width) for element in (*dtypes.MACHINE_TYPES, I128))
     return {name: reader for some in readers for name, reader in some.items()} | {
         # `stage(values, n, block)` stores a block as the nth of a buffer that scalar code reads.
         "stage": _function((types.CPointer, types.Integer, Block), types.void, _store),

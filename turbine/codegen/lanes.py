@@ -9,15 +9,17 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 
 from turbine import dtypes
-from turbine.dtypes import BOOL, F32, F64, I32, I64, U32, U64, DType, is_float, is_signed
+from turbine.dtypes import BOOL, F32, F64, I32, I64, I128, U32, U64, DType, is_float, is_signed
 from turbine.native.emitter import Emitter, call, mangle
 from turbine.native.job import BLOCK_ROWS
+from turbine.native.linker import ROUTINE_PREFIX
 from turbine.native.masks import joined, lanes_from
+from turbine.native.routines import Routine
 
 Other: TypeAlias = "Lanes | float"
 
@@ -143,9 +145,10 @@ class Lanes:
         """Return `yes` in the lanes where this mask is set, and `no` in the others."""
         model = yes if isinstance(yes, Lanes) else no
         assert isinstance(model, Lanes)
-        return model._new(
-            self.builder.select(self.value, model.like(yes).value, model.like(no).value)
-        )
+        return model.like(yes)._where(self, model.like(no))
+
+    def _where(self, mask: Lanes, other: Lanes) -> Lanes:
+        return self._new(self.builder.select(mask.value, self.value, other.value))
 
     def math(self, name: str, *others: Other) -> Lanes:
         """Apply one of LLVM's floating-point intrinsics, such as "sqrt" or "fma".
@@ -169,6 +172,8 @@ class Lanes:
 
     def to(self, dtype: DType) -> Lanes:
         """Convert by value. Integers wrap; a float out of range gives zero."""
+        if dtype == I128:
+            return self.with_high(None)
         source, builder, target = self.type, self.builder, self._shaped(dtype)
         if dtype == source:
             return self
@@ -191,6 +196,12 @@ class Lanes:
         else:
             convert = builder.sext if is_signed(source) else builder.zext
         return self._new(convert(self.value, target), dtype)
+
+    def with_high(self, high: Lanes | None) -> Lanes:
+        """Return the 128-bit integers that have these low halves. None extends their values."""
+        from turbine.codegen.wide_lanes import WideLanes
+
+        return WideLanes.of(self, high)
 
     def to_fitting(self, dtype: DType) -> Lanes:
         """Truncate floats that are known to fit an integer type."""
@@ -302,6 +313,20 @@ class Lanes:
         builder.cbranch((results[1]._folded().union() != 0).value, loop, after)
         builder.position_at_end(after)
         return results[0]
+
+    def through(self, routine: Routine[[Any, int], None], *others: Lanes) -> list[Lanes]:
+        """Call `routine(words, count)` on these i64s and the others, and return what it leaves.
+
+        They lie one after another in `words`. This keeps a slow route out of the kernel's code.
+        """
+        code, columns, size = self.builder, (self, *others), 8 * self._width
+        start = code.reserve(size * len(columns))
+        places = [code.add(start, code.i64(size * number)) for number in range(len(columns))]
+        for place, column in zip(places, columns, strict=True):
+            code.store_at(place, column.value)
+        words, count = code.pointer_to(code.i64, start), code.i64(self._width)
+        call(code, ROUTINE_PREFIX + routine.name, code.void, words, count)
+        return [self._new(code.load_at(place, self.value.type)) for place in places]
 
     def each(self, body: Callable[..., Lanes], *others: Lanes) -> Lanes:
         """Apply `body` to one lane at a time, for work that has no vector instruction.

@@ -7,10 +7,13 @@ the user's, and programs of one shape share one kernel.
 import inspect
 import re
 import struct
+import weakref
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
+
+import pyarrow as pa
 
 from turbine import dtypes
 from turbine.forking import cached_property
@@ -58,13 +61,19 @@ def _identity(native: Any) -> str:
 
 def reader(op: Op, role: str) -> str:
     """Return the name of the function that reads an op's argument, such as `f64_blocks`."""
-    return f"{dtypes.name(dtypes.storage(op.type))}_{role}"
+    return f"{dtypes.machine_name(dtypes.storage(op.type))}_{role}"
+
+
+_wide_literals = weakref.WeakKeyDictionary[Op, pa.Buffer]()  # each lasts as long as its op
 
 
 def word_of(literal: Op) -> int:
     """Return the 64-bit word in which a kernel receives a literal."""
     if isinstance(literal.detail, Prepared):
         return int(getattr(literal.detail.value, "address", literal.detail.value))
+    if literal.type == dtypes.I128:
+        data = pa.py_buffer(literal.detail.to_bytes(16, "little", signed=True))
+        return int(_wide_literals.setdefault(literal, data).address)
     code = "f4x" if literal.type == dtypes.F32 else "d" if dtypes.is_float(literal.type) else "Q"
     value = literal.detail % 2**64 if code == "Q" else literal.detail
     return int(struct.unpack("<q", struct.pack("<" + code, value))[0])

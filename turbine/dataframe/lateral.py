@@ -161,9 +161,8 @@ def _repeat_rows(columns: list[pa.Array], counts: Any) -> list[pa.Array]:
     """Repeat each row of some columns as many times as `counts` says."""
 
     def is_plain(values: pa.Array) -> bool:
-        return (
-            dtypes.is_native(values.type) and values.type.bit_width >= 32 and not values.null_count
-        )
+        is_word = dtypes.is_native(values.type) and values.type.bit_width in (32, 64)
+        return is_word and not values.null_count
 
     def repeat(values: pa.Array) -> pa.Array:
         numbers = arrays.numbers(values, f"i{values.type.byte_width}")

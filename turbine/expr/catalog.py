@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar, cast, get_args, 
 from turbine import dtypes
 from turbine.errors import ExpressionError
 from turbine.expr.methods import Methods
-from turbine.expr.node import CATALOG, LITERAL, Function, Node, plain
+from turbine.expr.node import CATALOG, LITERAL, Function, Node, WrittenNumber, plain
 from turbine.expr.wrapper import Expr, Plain, as_operand, as_subject, not_none
 
 F = TypeVar("F", bound=Callable[..., Expr])
@@ -127,6 +127,7 @@ def _reader(annotation: Any) -> Callable[[object], Any]:
 
     def read(given: object) -> Any:
         value = constant(given)
+        value = float(value) if isinstance(value, WrittenNumber) else value
         if get_origin(annotation) is Literal:
             if value not in get_args(annotation):
                 choices = ", ".join(map(repr, get_args(annotation)))

@@ -45,7 +45,7 @@ class Methods:
     def cbrt(self) -> Expr:
         """Return the cube root."""
     def ceil(self) -> Expr:
-        """Round a number up, keeping its type."""
+        """Round a number up, keeping its type. A decimal gets a scale of 0."""
     def clip(self, lo: Subject, hi: Subject) -> Expr:
         """Limit `a` to a range, by raising it to `lo` and then lowering it to `hi`."""
     def coalesce(self, *exprs: Operand) -> Expr:
@@ -89,7 +89,7 @@ class Methods:
     def field(self, name: str) -> Expr:
         """Return a field of a struct."""
     def floor(self) -> Expr:
-        """Round a number down, keeping its type."""
+        """Round a number down, keeping its type. A decimal gets a scale of 0."""
     def floor_divide(self, b: Subject) -> Expr:
         """Divide `a` by `b` and round the quotient down, as Python does."""
     def format_ts(self, fmt: str) -> Expr:
@@ -185,7 +185,7 @@ class Methods:
     def replace(self, old: str, new: str) -> Expr:
         """Replace every occurrence of the literal `old` with `new`."""
     def round(self, ndigits: int=0, *, ties: Literal['even', 'away']='even') -> Expr:
-        """Round a number to `ndigits` decimals, keeping its type."""
+        """Round a number to `ndigits` decimals, keeping its type. A decimal gets at most that scale."""
     def second(self) -> Expr:
         """Return the whole second, from 0 to 59."""
     def sha256(self) -> Expr:
@@ -195,7 +195,7 @@ class Methods:
     def shift_right(self, count: Subject) -> Expr:
         """Divide an integer by `2 ** count` and round down, keeping its type. A negative count fails."""
     def sign(self) -> Expr:
-        """Return the sign of a number as -1, 0 or 1, in the same type. NaN stays NaN."""
+        """Return the sign of a number as -1, 0 or 1, in its type, or i8 for a decimal. NaN stays NaN."""
     def signbit(self) -> Expr:
         """Return whether a number has a minus sign. Unlike `a < 0`, this is true of -0.0."""
     def sin(self) -> Expr:

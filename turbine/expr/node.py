@@ -105,6 +105,26 @@ def literal(value: object, dtype: pa.DataType | None = None, *, bare: bool = Fal
     return Node(LITERAL, options={"value": plain(value), "dtype": dtype, "bare": bare})
 
 
+class WrittenNumber(float):
+    """A float that keeps the digits it was written with, for where it meets a decimal.
+
+    If it `is_decimal`, as Python's `Decimal` is, it acts as a float only beside other floats. SQL's
+    `0.1` acts as one unless it is beside a decimal. Stored state knows both as just the float.
+    """
+
+    __slots__ = ("digits", "is_decimal")
+    digits: decimal.Decimal
+    is_decimal: bool
+
+    def __new__(cls, digits: decimal.Decimal, is_decimal: bool) -> "WrittenNumber":
+        number = super().__new__(cls, digits)
+        number.digits, number.is_decimal = digits, is_decimal
+        return number
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return WrittenNumber, (self.digits, self.is_decimal)
+
+
 def plain(value: object) -> Any:
     """Convert a value to one of the few Python types that a literal can hold."""
     if isinstance(value, np.datetime64):
@@ -124,8 +144,10 @@ def plain(value: object) -> Any:
             return str.encode(value).decode()  # also drops a subclass, such as an enum
         except UnicodeEncodeError:
             raise ExpressionError(f"{value!r} is not valid Unicode text") from None
+    if isinstance(value, decimal.Decimal) and value.is_finite():
+        return WrittenNumber(value, is_decimal=True)
     if isinstance(value, float | decimal.Decimal):
-        return float(value)
+        return value if type(value) is WrittenNumber else float(value)
     if isinstance(value, int):
         if value.bit_length() > 1024:
             raise ExpressionError(f"an integer of {value.bit_length():,} bits fits no type")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.expr.node import CALL, CATALOG, COLUMN, LITERAL, Node, walk
+from turbine.expr.node import CALL, CATALOG, COLUMN, LITERAL, Node, WrittenNumber, walk
 
 # A tree that shares nodes can be exponentially longer in print than in memory.
 LONGEST = 2_000  # characters
@@ -93,6 +93,8 @@ def show(value: object) -> str:
         return f"[{', '.join(map(show, value))}]"
     if isinstance(value, pa.DataType):
         return quote(dtypes.name(value))
+    if isinstance(value, WrittenNumber) and value.is_decimal:
+        return repr(value.digits)
     if isinstance(value, float) and not math.isfinite(value):
         return f'float("{value}")'
     return repr(value)

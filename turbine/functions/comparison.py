@@ -18,6 +18,8 @@ from turbine.dtypes import BINARY, BOOL, F64, I64, NULL, STR, U64, DType
 from turbine.expr import Comparand, Expr, Subject, function
 from turbine.expr.node import literal
 from turbine.functions import membership
+from turbine.functions.decimals import comparison as decimal_comparison
+from turbine.functions.decimals import operands, unscaled
 from turbine.functions.text import literals, vocabulary
 from turbine.functions.text.literals import Literal
 from turbine.functions.times.intervals import comparable
@@ -62,6 +64,8 @@ def compare(test: Primitive, a: Value, b: Value) -> Value:
     """Compare two values exactly, even when no single type can hold both."""
     if (a.categories or b.categories) and test in _MIRRORED:
         return categories.compare(test, a, b)
+    if exact := decimal_comparison.compare(test, _MIRRORED.get(test, test), a, b):
+        return exact
     a, b = coerce_literals([comparable(a), comparable(b)], "compare")
     dtype = common_type([a, b], "compare")
     if dtypes.is_native(dtype):
@@ -200,12 +204,28 @@ _MAX_COMPARED_TEXTS = 6
 
 
 def _is_in(a: Value, values: tuple[Any, ...] | ValueList) -> Value:
-    if isinstance(values, ValueList) and len(values) > MAX_SHORT_LIST:
+    if decimal_comparison.is_exact_search(a, values):
+        found, has_null = _search_decimals(operands.required(a), values)
+    elif isinstance(values, ValueList) and len(values) > MAX_SHORT_LIST:
         found, has_null = _search_in_bulk(a, values)
     else:
         found, has_null = _search_each(a, values)
     result = strict(BOOL, found, a)
     return replace(result, valid=result.valid & found) if has_null else result
+
+
+def _search_decimals(a: Value, values: Iterable[Any]) -> tuple[Op, bool]:
+    """Return what `_search_each` would, by looking for a decimal's unscaled value."""
+    members, others = decimal_comparison.unscaled_members(values, a.type)
+    found, has_null = _search_each(a, others)
+    low, excess = unscaled.split(unscaled.of(a))
+    if words := [member for member in members if abs(member) < 2**63]:
+        is_word = ops.EQUAL(excess, ops.like(excess, 0))
+        found |= is_word & _is_in(Value(I64, low), ValueList(tuple(words))).data
+    if texts := [str(member) for member in members if abs(member) >= 2**63]:
+        digits = convert(Value(dtypes.I128, a.data, a.valid), STR)
+        found |= _is_in(digits, ValueList(tuple(texts))).data
+    return found, has_null
 
 
 def _search_in_bulk(a: Value, values: ValueList) -> tuple[Op, bool]:

@@ -19,6 +19,7 @@ from turbine.arrow import arrays, encodings
 from turbine.dtypes import DATE, STR, WIDE
 from turbine.errors import ExpressionError
 from turbine.expr.catalog import constant
+from turbine.expr.node import WrittenNumber
 from turbine.expr.printer import LONGEST, show
 from turbine.expr.wrapper import Plain
 from turbine.forking import cached_property
@@ -45,9 +46,11 @@ class ValueList:
         self.has_random_order = has_random_order  # whether another process may list them otherwise
         self.columns: list[pa.Array] = []
         self.others: list[Any] = []
+        self.written: Sequence[WrittenNumber] = ()  # the floats that also have exact digits
         if isinstance(members, tuple):
             members, by_class = _group_by_class(members)
             self.has_null = by_class.pop(NoneType, None) is not None
+            self.written = by_class.get(WrittenNumber, ())
             for kind, values in by_class.items():
                 converted, rest = _converter_of(kind)(values)
                 self.columns += converted
@@ -192,6 +195,7 @@ _CONVERTERS: dict[type, Callable[[Sequence[Any]], _Converted]] = {
     bool: lambda values: ([], sorted(set(values))),
     int: _integers,
     float: lambda values: ([_numbers("d", values)], ()),
+    WrittenNumber: lambda values: ([_numbers("d", values)], ()),
     dt.date: _dates,
     dt.datetime: _datetimes,
 }

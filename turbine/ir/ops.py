@@ -19,7 +19,7 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.arrow import arrays
-from turbine.dtypes import BOOL, DType
+from turbine.dtypes import BOOL, I128, DType
 from turbine.forking import cached_property
 
 
@@ -206,14 +206,19 @@ def variable(dtype: DType) -> Op:
 
 
 def literal(value: Any, dtype: DType) -> Op:
-    """Return a constant. Dates and timestamps are given as their stored integers."""
+    """Return a constant. Times and decimals are given as their stored integers."""
     if value is not None and dtypes.is_float(dtype):
         value = float(value)
+    elif value is not None and dtype.id == I128.id:
+        value = int(value)
     return _op(Kind.LITERAL, dtype, detail=value)
 
 
 def scalar(op: Op) -> pa.Scalar:
     """Return a literal as an Arrow scalar."""
+    if op.detail is not None and dtypes.is_decimal(op.type) and dtypes.is_native(op.type):
+        stored = pa.py_buffer(op.detail.to_bytes(op.type.byte_width, "little", signed=True))
+        return pa.Array.from_buffers(op.type, 1, [None, stored])[0]
     return arrays.scalar(op.detail, op.type)
 
 
@@ -272,8 +277,8 @@ GREATER = Primitive("greater", operator.gt, BOOL, ">")
 GREATER_EQUAL = Primitive("greater_equal", operator.ge, BOOL, ">=")
 
 _CONVERSIONS = {
-    dtype: Primitive(f"to_{dtypes.name(dtype)}", operator.methodcaller("to", dtype), dtype)
-    for dtype in dtypes.MACHINE_TYPES
+    dtype: Primitive(f"to_{dtypes.machine_name(dtype)}", operator.methodcaller("to", dtype), dtype)
+    for dtype in (*dtypes.MACHINE_TYPES, I128)
 }
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from turbine.native.bits import count_ones, low_bits, next_row, shift_right
 from turbine.native.masks import joined, lanes_from
-from turbine.native.memory import load_word, stack, store_word, words_at
+from turbine.native.memory import copy, load_word, stack, store_word, words_at
 from turbine.native.routines import inline, intrinsic, routine
 from turbine.native.structs import Address
 
@@ -201,6 +201,10 @@ def append_kept(
     for group in range((count + 63) >> 6):
         mask = words_at(keep)[group] & low_bits(count - 64 * group)
         values = source + group * 8 * bits
+        while bits == 128 and mask:
+            row, mask = next_row(mask)
+            copy(target, values + row * 16, 16)
+            target += 16
         if is_sparse or mask == 0:
             while mask:
                 row, mask = next_row(mask)

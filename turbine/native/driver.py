@@ -104,7 +104,10 @@ def run_rows(job: Job, start: int, stop: int) -> int:
     slab = STAGED_SLAB if is_staged else SLAB
     if keep:  # each slab has a fixed cost, so a filter with few arguments takes more rows
         slab *= max(1, min(4, 48 // total))
-    room = 8 * slab + 64 if is_staged else slab // 8 + 64
+    widest = 64
+    for index in range(total if is_staged else 0):
+        widest = max(widest, argument_of(job, index).bits)
+    room = (widest if is_staged else 1) * slab // 8 + 64  # the scratch bytes of each argument
     if job.pieces:
         slab = min(slab, PIECE_ROWS)
     if clock:  # a loop may be very slow, and the clock is read only between slabs

@@ -17,6 +17,7 @@ from turbine.errors import ExpressionError
 from turbine.expr.node import Node
 from turbine.expr.printer import quote
 from turbine.functions.comparison import compare
+from turbine.functions.decimals.types import is_wide
 from turbine.functions.types import categories, decoding
 from turbine.functions.types.conversion import convert
 from turbine.ir import ops
@@ -257,15 +258,19 @@ def _key_words(keys: list[Value], types: StateTypes) -> list[Op | TextInput | No
     the *escapes*.
     """
     key_words: list[Op | TextInput | None] = []
+    tails: list[Op | None] = []  # the second words. That of a key of text has no op
     escapes: list[Op] = []
     for number, key in enumerate(keys):
         if is_text(key.type):
             key_words.append(TextInput(decoding.before_decoding(decoding.materialise(key))))
+            tails.append(None)
             continue
+        if is_wide(key.type):
+            key, tail = words.split_key(key)
+            tails.append(tail)
         key_words.append(words.key_word(key))
         if words.may_equal_null_key(key.type):
             clashes = key.valid & ops.EQUAL(words.word(key), ops.literal(NULL_KEY, I64))
             escapes.append(ops.select(clashes, ops.literal(1 << number, I64), ops.literal(0, I64)))
-    # A key of text takes a second word, for which there is no op.
-    key_words += [None for key in keys if is_text(key.type)]
+    key_words += tails
     return key_words + ([functools.reduce(ops.ADD, escapes)] if has_escapes(types) else [])

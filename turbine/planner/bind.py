@@ -203,7 +203,7 @@ class Binder:
                 value = self._load(self._columns[Reference(**node.options)])
             elif node.function == LITERAL:
                 value, dtype = literal_value(node.options["value"]), node.options["dtype"]
-                value = value if dtype is None else cast_literal(value, dtype)
+                value = value if dtype is None else cast_literal(value.written_as(node), dtype)
             elif node.function == CALL:
                 value = self._calls.bind(node, args, all_of(need))
             else:
@@ -222,7 +222,7 @@ def _load_column(column: Op) -> Value:
 
 def _can_be_looked_up(dtype: DType) -> bool:
     """Return whether values of a type can be looked up among ordered categories."""
-    return dtypes.is_native(dtype) or dtype in (STR, BINARY)
+    return (dtypes.is_native(dtype) and not dtypes.is_decimal(dtype)) or dtype in (STR, BINARY)
 
 
 def _naming(node: Node, error: ExpressionError) -> ExpressionError:

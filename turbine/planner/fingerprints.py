@@ -5,13 +5,13 @@ import datetime as dt
 import hashlib
 import re
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
 from turbine import dtypes
 from turbine.arrow import arrays
-from turbine.expr.node import CALL, CATALOG, Node
+from turbine.expr.node import CALL, CATALOG, Node, WrittenNumber
 from turbine.functions.types.conversion import literal_value
 from turbine.functions.value_list import ValueList
 from turbine.graph import postorder
@@ -55,6 +55,8 @@ def fingerprints_of(nodes: Iterable[Node], *, for_storage: bool = False) -> dict
             for name, value in node.options.items()
             if name not in _SPELLING
         }
+        if not for_storage and (written := _written_numbers(node)):
+            options["digits"] = [(str(each.digits), each.is_decimal) for each in written]
         if node.function == CALL:  # functions that share a name are told apart by a number
             function = node.options["function"]
             others = namesakes.setdefault(function.name, {})
@@ -74,7 +76,17 @@ def fingerprints_of(nodes: Iterable[Node], *, for_storage: bool = False) -> dict
 
 def differs_in_storage(node: Node) -> bool:
     """Return whether `for_storage` may change how a node is digested."""
-    return bool(_stored_form(node)) or isinstance(node.options.get("values"), ValueList)
+    is_list = isinstance(node.options.get("values"), ValueList)
+    return is_list or bool(_stored_form(node) or _written_numbers(node))
+
+
+def _written_numbers(node: Node) -> Sequence[WrittenNumber]:
+    """Return the constants of a node that have exact digits. Stored state has only their floats."""
+    given = node.options.get("values", node.options.get("value"))
+    if isinstance(given, ValueList):
+        return given.written
+    listed = given if isinstance(given, tuple) else [given]
+    return [each for each in listed if isinstance(each, WrittenNumber)]
 
 
 def _stored_form(node: Node) -> Node | None:
@@ -90,6 +102,8 @@ def _exact(option: object) -> object:
     """Return an option in a form whose `repr` loses nothing."""
     if isinstance(option, tuple):
         return list(map(_exact, option))
+    if isinstance(option, pa.Scalar) and dtypes.is_decimal(option.type):
+        return str(option.type), False, option.is_valid, option.as_py()
     if isinstance(option, pa.Scalar | dt.date):
         value = literal_value(option)
         return str(value.type), value.weak, value.valid is TRUE, _held(option, value.data.detail)
@@ -107,7 +121,7 @@ def _held(option: pa.Scalar | dt.date, stored: object) -> object:
 
 def _type_name(dtype: pa.DataType) -> str:
     """Return a type's name as stored state has it, which is Arrow's for the newer aliases."""
-    newer = r"(?<![^[,])((dur|time)_[mun]?s|interval)(?![^\],])"
+    newer = r"(?<![^[,])((dur|time)_[mun]?s|interval|decimal\(\d+,\d+\))(?![^\],])"
     return re.sub(newer, lambda alias: str(dtypes.resolve(alias[0])), dtypes.name(dtype))
 
 
@@ -145,7 +159,9 @@ def _spell_list(values: ValueList) -> str:
 def _spell_typed(array: pa.Array, null: str, is_weak: bool) -> list[str]:
     """Return the `repr` of what `_exact` gives for each scalar or time in a plain array."""
     dtype = dtypes.logical(array.type)
-    is_viewed = dtypes.is_native(dtype) and not dtypes.is_dateless(dtype)
+    is_viewed = dtypes.is_native(dtype) and not (
+        dtypes.is_dateless(dtype) or dtypes.is_decimal(dtype)
+    )
     stored = array.view(dtypes.storage(dtype)) if is_viewed else array
     prefix = f"({str(dtype)!r}, {is_weak}, True, "
     return [null if value is None else f"{prefix}{value!r})" for value in stored.to_pylist()]

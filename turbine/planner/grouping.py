@@ -134,6 +134,12 @@ class Grouping:
                     f"{to_python(node, longest=200)} was {dtypes.name(a)} and is now "
                     f"{dtypes.name(b)}; cast it to one type"
                 )
+        for node, a, b in zip(self.keys.values(), old.keys, new.keys, strict=True):
+            if any(map(dtypes.is_decimal, (a, b))) and any(map(dtypes.is_float, (a, b))):
+                raise ExpressionError(  # as floats, two decimals could become one key
+                    f"the key {to_python(node, longest=200)} has been both a decimal and a float; "
+                    "cast it to one type"
+                )
         return self.unflatten(widened)._replace(categories=categories)
 
     def holds_ranks(self, input_id: InputId) -> bool:

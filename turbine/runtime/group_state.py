@@ -326,6 +326,9 @@ class GroupState:
         present = column != NULL_KEY
         if self._layout.has_escapes and self._table.words_in_use == len(key_words):
             present |= ((key_words[-1] >> number) & 1) != 0
+        if number in self._layout.tail_words:
+            tails = key_words[self._layout.tail_words[number]]
+            return words.from_split_keys(column, tails, present, dtype)
         return words.from_words(column, present, dtype)
 
 

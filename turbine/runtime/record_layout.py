@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from turbine.functions.decimals.types import is_wide
 from turbine.ir.folds import Slot
 from turbine.ir.text import is_text
 from turbine.native.blobs import BlobHeap
@@ -36,11 +37,11 @@ class RecordLayout:
 
     def __init__(self, grouping: Grouping, types: StateTypes) -> None:
         self.slots = grouping.slots(types)
-        text_keys = [number for number, dtype in enumerate(types.keys) if is_text(dtype)]
-        # A text key has a second word, its tail. This has the position of each, by key number.
-        self.tail_words = {key: word for word, key in enumerate(text_keys, len(types.keys))}
+        long_keys = [number for number, t in enumerate(types.keys) if is_text(t) or is_wide(t)]
+        # Text or a wide decimal has a second word, its tail. This has its position, by key number.
+        self.tail_words = {key: word for word, key in enumerate(long_keys, len(types.keys))}
         self.has_escapes = has_escapes(types)
-        is_rare = [False] * (len(types.keys) + len(text_keys)) + [True] * self.has_escapes
+        is_rare = [False] * (len(types.keys) + len(long_keys)) + [True] * self.has_escapes
         self.key_words = len(is_rare)
         is_rare += [slot is Slot.RARE_WORD for slot in self.slots.values()]
         next_word = {False: itertools.count(), True: itertools.count()}

@@ -6,12 +6,15 @@ import decimal
 import re
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from turbine import functions as fn
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
+from turbine.expr.node import WrittenNumber
 from turbine.sql import typed
+
+T = TypeVar("T")
 
 EXACT = decimal.Context(prec=200, rounding=decimal.ROUND_HALF_UP)  # for folding decimal constants
 
@@ -47,7 +50,12 @@ def expression(term: Term) -> Expr:
     if isinstance(term, Interval | list):
         what = "an interval" if isinstance(term, Interval) else "a list"
         raise ExpressionError(f"{what} is not supported here")
-    return term if isinstance(term, Expr) else fn.lit(term)
+    return term if isinstance(term, Expr) else fn.lit(literal_of(term))
+
+
+def literal_of(constant: T) -> T | WrittenNumber:
+    """Return a constant as a literal. A number such as 0.1 is a float, except beside a decimal."""
+    return WrittenNumber(constant, is_decimal=False) if isinstance(constant, Decimal) else constant
 
 
 def is_exact(term: Term) -> bool:

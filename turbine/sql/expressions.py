@@ -263,6 +263,9 @@ def _cast(node: exp.Cast) -> Term:
     term, target = translate(node.this), node.to
     if target.this.name == "USERDEFINED":
         dtype = dtypes.resolve(str(target.args["kind"]))
+    elif target.this.name == "DECIMAL":
+        digits = ",".join(part.name for part in target.expressions) or "18,3"  # DuckDB's default
+        dtype = dtypes.resolve(f"decimal({digits})")
     elif target.this.name in _TYPES and not target.expressions:
         dtype = _TYPES[target.this.name]
     else:

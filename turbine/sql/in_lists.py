@@ -54,4 +54,5 @@ def _read(text: str) -> Plain:
         return text[1:-1].replace("''", "'")
     if text == "NULL":
         return None
-    return -constants.number(text[1:]) if text[0] == "-" else constants.number(text)
+    number = constants.number(text.removeprefix("-"))
+    return constants.literal_of(-number if text[0] == "-" else number)

@@ -79,6 +79,8 @@ def _cast(a: Value, dtype: DType, forgiving: bool) -> Value:
         return or_null(lambda value: _cast(value, dtype, False), a)
     if dtypes.is_float(a.type) and dtypes.is_integer(dtype):
         a = round_value(a, 0, "even")
+    if dtypes.is_decimal(a.type) and dtypes.is_integer(dtype):
+        a = round_value(a, 0, "away")
     for one, other in ((a.type, dtype), (dtype, a.type)):
         if dtypes.is_integer(one) and dtypes.is_timestamp(other) and other.unit != "ms":
             raise ExpressionError(

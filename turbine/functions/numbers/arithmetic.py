@@ -10,6 +10,8 @@ from turbine import dtypes
 from turbine.dtypes import F64, STR, is_float
 from turbine.errors import ExpressionError
 from turbine.expr import Expr, Subject, function
+from turbine.functions.decimals import arithmetic as exact
+from turbine.functions.decimals.operands import as_decimals
 from turbine.functions.numbers import division, integers
 from turbine.functions.times.operators import with_times
 from turbine.functions.types.conversion import convert
@@ -38,8 +40,15 @@ Rule = Callable[[Value, Value], Value]
 
 
 def _checked(operation: Primitive) -> Rule:
-    """Return the rule of an operator that fails on integer overflow."""
-    return lambda a, b: integers.checked(operation, *numbers(a, b))
+    """Return the rule of an operator that fails on the overflow of an integer or a decimal."""
+
+    def rule(a: Value, b: Value) -> Value:
+        if both := as_decimals([a, b]):
+            is_product = operation is ops.MULTIPLY
+            return exact.multiplied(*both) if is_product else exact.added(operation, *both)
+        return integers.checked(operation, *numbers(a, b))
+
+    return rule
 
 
 def _add(a: Value, b: Value) -> Value:
@@ -76,6 +85,8 @@ def multiply(a: Subject, b: Subject) -> Expr:
 
 
 def _negate(a: Value) -> Value:
+    if decimals := as_decimals([a]):
+        return exact.in_own_type(ops.NEGATE, *decimals)
     a = number(a)
     zero = ops.like(a.data, 0)
     fails = NEVER
@@ -113,7 +124,7 @@ def _float_operands(a: Value, b: Value) -> list[Value]:
 
 def _divide(a: Value, b: Value) -> Value:
     fails = NEVER
-    if not is_float(number(a).type) and not is_float(number(b).type):
+    if as_decimals([a, b]) or not (is_float(number(a).type) or is_float(number(b).type)):
         fails = _zero_divisor(number(b), "divide_or_null and divide_or_zero allow it")
     a, b = _float_operands(a, b)
     return strict(a.type, ops.DIVIDE(a.data, b.data), a, b, fails=fails)
@@ -123,7 +134,7 @@ def _divide(a: Value, b: Value) -> Value:
 def divide(a: Subject, b: Subject) -> Expr:
     """Divide `a` by `b`, giving a float.
 
-    Between integers a zero divisor fails the row. Floats follow IEEE 754.
+    Between integers or decimals a zero divisor fails the row. Floats follow IEEE 754.
 
     >>> evaluate(fn.col("a") / 2, a=[7, -1])
     [3.5, -0.5]
@@ -208,6 +219,9 @@ def integer_quotient(quotient: Primitive, a: Value, b: Value) -> Value:
 
 
 def _floor_divide(a: Value, b: Value) -> Value:
+    if both := as_decimals([a, b]):
+        a, b = both
+        return exact.floor_quotient(a, b, _zero_divisor(b, _ZERO_DIVISOR_ADVICE))
     a, b = numbers(a, b)
     if is_float(a.type):
         return strict(a.type, _float_floor_quotient(a.data, b.data), a, b)
@@ -223,10 +237,14 @@ def floor_divide(a: Subject, b: Subject) -> Expr:
     """
 
 
-def _remainder_rule(of_floats: Primitive, of_integers: Primitive) -> Rule:
+def _remainder_rule(of_floats: Primitive, rounding: division.Rounding) -> Rule:
     """Return the rule for the remainder that goes with one way of rounding a quotient."""
+    of_integers = division.floor_remainder if rounding == "floor" else division.truncated_remainder
 
     def rule(a: Value, b: Value) -> Value:
+        if both := as_decimals([a, b]):
+            a, b = both
+            return exact.remainder(a, b, rounding, _zero_divisor(b, _ZERO_DIVISOR_ADVICE))
         a, b = numbers(a, b)
         if is_float(a.type):
             return strict(a.type, of_floats(a.data, b.data), a, b)
@@ -236,9 +254,7 @@ def _remainder_rule(of_floats: Primitive, of_integers: Primitive) -> Rule:
     return rule
 
 
-@function(
-    with_times("modulo", _remainder_rule(_float_modulo, division.floor_remainder)), symbol="%"
-)
+@function(with_times("modulo", _remainder_rule(_float_modulo, "floor")), symbol="%")
 def modulo(a: Subject, b: Subject) -> Expr:
     """Return the remainder of `a // b`, which has the divisor's sign, as in Python.
 
@@ -247,7 +263,7 @@ def modulo(a: Subject, b: Subject) -> Expr:
     """
 
 
-@function(_remainder_rule(_float_remainder, division.truncated_remainder), sql_names=("mod",))
+@function(_remainder_rule(_float_remainder, "trunc"), sql_names=("mod",))
 def remainder(a: Subject, b: Subject) -> Expr:
     """Return the remainder of `a / b` with the dividend's sign, as in SQL.
 

@@ -109,11 +109,3 @@ def _fuse_boolean_text(condition: Fused) -> Fused:
 def boolean_text(values: pa.Array) -> pa.Array:
     """Format booleans as true or false."""
     return values.cast(STR)
-
-
-@array_function(cost=50, keeps_nulls=True)
-def decimal_text(values: pa.Array) -> pa.Array:
-    """Format decimals as text, never with an exponent."""
-    if 0 <= values.type.scale <= 6:  # beyond this Arrow turns to exponents
-        return values.cast(pa.large_string())
-    return arrays.per_value("{:f}".format, values, STR)

@@ -16,6 +16,8 @@ from turbine import dtypes
 from turbine.arrow import arrays
 from turbine.dtypes import F64, U64, is_float, is_signed
 from turbine.expr import Expr, Subject, function
+from turbine.functions.decimals import arithmetic as exact
+from turbine.functions.decimals.operands import as_decimals
 from turbine.functions.numbers import division, integers
 from turbine.functions.times.operators import with_times
 from turbine.functions.types import categories
@@ -35,6 +37,8 @@ _ABS = Primitive("magnitude", operator.abs)
 
 
 def _abs(a: Value) -> Value:
+    if decimals := as_decimals([a]):
+        return exact.in_own_type(_ABS, *decimals)
     a = number(a)
     fails = NEVER
     if is_signed(a.type):
@@ -58,13 +62,15 @@ def _signum(a: Lanes) -> Lanes:
 
 
 def _sign(a: Value) -> Value:
+    if decimals := as_decimals([a]):
+        return exact.sign(*decimals)
     a = number(a)
     return strict(a.type, _signum(a.data), a)
 
 
 @function(_sign)
 def sign(a: Subject) -> Expr:
-    """Return the sign of a number as -1, 0 or 1, in the same type. NaN stays NaN.
+    """Return the sign of a number as -1, 0 or 1, in its type, or i8 for a decimal. NaN stays NaN.
 
     >>> evaluate(fn.sign("a"), a=[-2.5, 0.0, 9.0])
     [-1.0, 0.0, 1.0]
@@ -96,6 +102,8 @@ def _extreme_rule(pick: Primitive, arrow_name: str) -> Callable[[Value, Value], 
         a, b = unify([a, b], "compare")
         if a.type == dtypes.STR:
             return vector(_extreme_text, a.type, a, b, options=(arrow_name,))
+        if dtypes.is_decimal(a.type):
+            return exact.in_own_type(pick, a, b)
         if not dtypes.is_native(a.type):
             a, b = numbers(a, b)
         return strict(a.type, pick(a.data, b.data), a, b)
@@ -144,11 +152,13 @@ def clip(a: Subject, lo: Subject, hi: Subject) -> Expr:
 
 
 @functools.cache
-def _integral_rule(name: str) -> Callable[[Value], Value]:
+def _integral_rule(name: Literal["floor", "ceil", "trunc"]) -> Callable[[Value], Value]:
     """Return the rule that applies LLVM's `floor`, `ceil` or `trunc`, and keeps integers."""
     whole = Primitive(name, operator.methodcaller("math", name))
 
     def rule(a: Value) -> Value:
+        if decimals := as_decimals([a]):
+            return exact.rounded(decimals[0], 0, name)
         a = number(a)
         return strict(a.type, whole(a.data) if is_float(a.type) else a.data, a)
 
@@ -157,7 +167,7 @@ def _integral_rule(name: str) -> Callable[[Value], Value]:
 
 @function(_integral_rule("floor"))
 def floor(a: Subject) -> Expr:
-    """Round a number down, keeping its type.
+    """Round a number down, keeping its type. A decimal gets a scale of 0.
 
     >>> evaluate(fn.floor("a"), a=[1.5, -1.5])
     [1.0, -2.0]
@@ -166,7 +176,7 @@ def floor(a: Subject) -> Expr:
 
 @function(_integral_rule("ceil"), sql_names=("ceiling",))
 def ceil(a: Subject) -> Expr:
-    """Round a number up, keeping its type.
+    """Round a number up, keeping its type. A decimal gets a scale of 0.
 
     >>> evaluate(fn.ceil("a"), a=[1.5, -1.5])
     [2.0, -1.0]
@@ -269,8 +279,10 @@ def _nearest_steps_even(size: Lanes, step: Lanes) -> Lanes:
 _NEAREST_STEPS = {"even": _nearest_steps_even, "away": _nearest_steps_away}
 
 
-def round_value(a: Value, ndigits: int, ties: str) -> Value:
+def round_value(a: Value, ndigits: int, ties: Literal["even", "away"]) -> Value:
     """Apply the rule of `round` to a number of any type."""
+    if decimals := as_decimals([a]):
+        return exact.rounded(decimals[0], ndigits, ties)
     a = number(a)
     if is_float(a.type):
         return _round_float(a, ndigits, ties)
@@ -279,7 +291,7 @@ def round_value(a: Value, ndigits: int, ties: str) -> Value:
 
 @function(round_value)
 def round(a: Subject, ndigits: int = 0, *, ties: Literal["even", "away"] = "even") -> Expr:
-    """Round a number to `ndigits` decimals, keeping its type.
+    """Round a number to `ndigits` decimals, keeping its type. A decimal gets at most that scale.
 
     Ties go to even as in Python, or with `ties="away"`, away from zero as in SQL.
 
@@ -311,6 +323,8 @@ def _trunc_float(a: Value, ndigits: int) -> Value:
 
 
 def _trunc(a: Value, ndigits: int) -> Value:
+    if decimals := as_decimals([a]):
+        return exact.rounded(decimals[0], ndigits, "trunc")
     a = number(a)
     if is_float(a.type):
         return _trunc_float(a, ndigits)
@@ -327,7 +341,7 @@ def trunc(a: Subject, ndigits: int = 0) -> Expr:
     """Round a number toward zero, to `ndigits` decimals, keeping its type.
 
     A float is scaled by a power of ten first. So 0.29, which as a float is a little less than that,
-    becomes 0.28 at two decimals.
+    becomes 0.28 at two decimals. A decimal is exact, and gets at most the scale `ndigits`.
 
     >>> evaluate(fn.trunc("a"), a=[1.9, -1.9])
     [1.0, -1.0]

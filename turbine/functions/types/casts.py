@@ -5,10 +5,12 @@ from dataclasses import replace
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.dtypes import BOOL, DType
+from turbine.dtypes import BOOL, MAX_DIGITS, DType
 from turbine.errors import ExpressionError
 from turbine.expr import DTypeLike, Expr, Operand, Subject, function
 from turbine.functions.conditional import conditional
+from turbine.functions.decimals import casts as decimal_casts
+from turbine.functions.decimals.types import as_decimal
 from turbine.functions.times import zones
 from turbine.functions.types.conversion import convert
 from turbine.ir.values import Value, attempt, constant, or_null
@@ -24,18 +26,27 @@ def cast_value(a: Value, dtype: DType) -> Value:
         zones.fixed_offset(dtype.tz)  # raises for an unknown zone
     if dtype in _ENCODINGS:
         return replace(convert(a, dtypes.logical(dtype)), encoding=dtype)
-    if dtype != dtypes.logical(dtype):
-        raise ExpressionError(f"cannot cast to {dtype}; use {dtypes.name(dtypes.logical(dtype))}")
+    usual = dtypes.logical(dtype)
+    if dtypes.is_decimal(usual):
+        usual = as_decimal(usual) or pa.decimal128(MAX_DIGITS, min(max(usual.scale, 0), MAX_DIGITS))
+    if dtype != usual:
+        raise ExpressionError(f"cannot cast to {dtype}; use {dtypes.name(usual)}")
     return convert(a, dtype)
 
 
 def cast_literal(literal: Value, dtype: DType) -> Value:
     """Cast a literal that the user wrote, raising an error rather than changing its value."""
-    if literal.is_constant and dtypes.is_number(literal.type) and dtypes.is_integer(dtype):
-        number, (low, high) = literal.data.detail, dtypes.bounds(dtype)
-        if not (low <= number <= high and number == int(number)):
+    is_float = literal.is_constant and dtypes.is_float(literal.type)
+    number = decimal_casts.number_of(literal)
+    if dtypes.is_decimal(dtype) and number is not None:
+        if decimal_casts.rounded_constant(number, dtype) != number:
             raise ExpressionError(f"{number} does not fit {dtypes.name(dtype)}")
-        return constant(int(number), dtype)
+    elif dtypes.is_integer(dtype) and (is_float or number is not None):
+        given = literal.data.detail if is_float or number is None else number
+        low, high = dtypes.bounds(dtype)
+        if not (low <= given <= high and given == int(given)):
+            raise ExpressionError(f"{given} does not fit {dtypes.name(dtype)}")
+        return constant(int(given), dtype)
     return cast_value(literal, dtype)
 
 
@@ -43,8 +54,9 @@ def cast_literal(literal: Value, dtype: DType) -> Value:
 def cast(a: Subject, dtype: DTypeLike) -> Expr:
     """Convert a value to another type. A row that overflows or does not parse fails.
 
-    Floats truncate to integers. Text reads as a decimal number, as true/false/1/0, or as ISO 8601.
-    Integers and timestamps convert as epoch milliseconds.
+    Floats and decimals truncate to integers, and any number rounds to a decimal, with ties away
+    from zero. Text reads as a number, as true/false/1/0, or as ISO 8601. Integers and timestamps
+    convert as epoch milliseconds.
 
     >>> evaluate(fn.cast("a", "i32"), a=[" 42 ", "-7", None])
     [42, -7, None]

@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import types as pat
 
 from turbine import dtypes
 from turbine.arrow import arrays, encodings
 from turbine.dtypes import BINARY, BOOL, DATE, F32, F64, I32, I64, NULL, STR, TS_MS, U64, DType
 from turbine.errors import ExpressionError
+from turbine.expr.node import WrittenNumber
+from turbine.functions.decimals import casts as decimal_casts
+from turbine.functions.decimals import operands
+from turbine.functions.decimals.types import as_decimal
 from turbine.functions.numbers import integers, numerals
 from turbine.functions.times import clock, dateless, formatting, parsing
 from turbine.ir import ops
@@ -45,8 +48,8 @@ def convert(value: Value, target: DType) -> Value:
         result = _convert_time(value, target)
     elif source in dtypes.MACHINE_TYPES and target in dtypes.MACHINE_TYPES:
         result = _convert_number(value, target)
-    elif pat.is_decimal(source) and dtypes.is_float(target):
-        result = convert(vector(_decimal_to_float, F64, value), target)
+    elif dtypes.is_decimal(source) or dtypes.is_decimal(target):
+        result = _convert_decimal(value, target)
     else:
         result = None
     if result is None:
@@ -86,11 +89,14 @@ def literal_value(value: Any) -> Value:
         dtype = dtypes.logical(array.type)
         if dtypes.is_native(dtype):
             array = array.view(dtypes.storage(dtype))
-        return constant(array[0].as_py(), dtype)
+        return operands.standardised(constant(array[0].as_py(), dtype))
     return replace(_python_constant(value), weak=True)
 
 
 def _python_constant(value: Any) -> Value:
+    if isinstance(value, WrittenNumber):
+        exact = operands.decimal_constant(value.digits) if value.is_decimal else None
+        return exact or constant(value, F64)
     if isinstance(value, dt.datetime):
         is_zoned = value.utcoffset() is not None
         epoch = dt.datetime(1970, 1, 1, tzinfo=dt.UTC if is_zoned else None)
@@ -150,6 +156,22 @@ def _convert_number(value: Value, target: DType) -> Value:
     return strict(target, result, value, fails=_out_of_range(out_of_range, target))
 
 
+def _convert_decimal(value: Value, target: DType) -> Value | None:
+    """Convert between a decimal and another number or a bool."""
+    source = value.type
+    if not all(t in dtypes.MACHINE_TYPES or dtypes.is_decimal(t) for t in (source, target)):
+        return None
+    if dtypes.is_float(target):
+        return convert(decimal_casts.to_float(value), target)
+    if dtypes.is_decimal(source) and as_decimal(source) is None and dtypes.is_decimal(target):
+        return convert(convert(value, STR), target)  # it has too many digits for a kernel
+    if target == BOOL:
+        return strict(BOOL, ops.to(operands.required(value).data, BOOL), value)
+    cast = decimal_casts.to_integer if dtypes.is_integer(target) else decimal_casts.to_decimal
+    result, out_of_range = cast(value, target)
+    return strict(target, result.data, result, fails=_out_of_range(out_of_range, target))
+
+
 def _convert_time(value: Value, target: DType) -> Value | None:
     source = value.type
     if dtypes.is_timestamp(target):
@@ -175,8 +197,8 @@ def _to_text(value: Value) -> Value | None:
         )
     if dtypes.is_float(source):
         return vector(numerals.float_text, STR, value)
-    if pat.is_decimal(source):
-        return vector(numerals.decimal_text, STR, value)
+    if dtypes.is_decimal(source):
+        return decimal_casts.to_text(value)
     if dtypes.is_integer(source):
         return vector(numerals.integer_text, STR, convert(value, U64 if source == U64 else I64))
     if source == BOOL:
@@ -196,6 +218,9 @@ def _from_text(text: Value, target: DType) -> Value | None:
         return convert(parsed, target)
     if dtypes.is_float(target):
         return vector(numerals.parse_float, target, text, options=(target,), null_means=reason)
+    if dtypes.is_decimal(target):
+        parse = decimal_casts.parse_decimal
+        return vector(parse, target, text, options=(target,), null_means=reason)
     if target == BOOL:
         return vector(numerals.parse_boolean, BOOL, text, null_means=reason)
     if dtypes.is_time(target):
@@ -224,27 +249,13 @@ def _decode_utf8(data: pa.Array) -> pa.Array:
         return arrays.per_value(decode, data, STR)
 
 
-@array_function(cost=10, keeps_nulls=True)
-def _decimal_to_float(values: pa.Array) -> pa.Array:
-    """Convert decimals to the nearest floats. Arrow's cast turns 0.07 into 0.07000000000000001."""
-    dtype = values.type
-    if dtype.precision > 15 or not 0 <= dtype.scale <= 22 or dtype.byte_width < 8:
-        return values.cast(pa.large_string()).cast(F64)
-    # Both the digits and the power of ten are exact as floats, so the quotient rounds once.
-    low_word = np.dtype({"names": ["low"], "formats": ["i8"], "itemsize": dtype.byte_width})
-    digits = arrays.numbers(values, low_word)["low"]
-    return arrays.from_numbers(digits / 10.0**dtype.scale, arrays.is_valid(values))
-
-
 def _hint(value: Value, target: DType) -> str:
     """Return the end of the message for an unsupported cast, which suggests another route."""
     if advice := dateless.advice(value.type, target):
         return f"; {advice}"
-    if pat.is_decimal(value.type):
-        return f'; go through a float, as in cast({value.text}, "f64")'
     if value.type == DATE and dtypes.is_number(target):
         return f"; epoch_ms({value.text}) gives its milliseconds"
-    if dtypes.is_number(value.type) and dtypes.is_time(target):
+    if (dtypes.is_number(value.type) or dtypes.is_decimal(value.type)) and dtypes.is_time(target):
         step = "ts_ms" if dtypes.is_integer(value.type) else "i64"
         return f'; integers are epoch milliseconds, so start with cast({value.text}, "{step}")'
     return ""

@@ -8,6 +8,7 @@ from pyarrow import types as pat
 from turbine import dtypes
 from turbine.arrow import arrays
 from turbine.arrow.encodings import plain
+from turbine.functions.decimals.operands import standardised
 from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, Kind, Op, array_function
 from turbine.ir.values import Value, from_array, to_array
@@ -24,6 +25,10 @@ _copy_views = array_function(cost=3, keeps_nulls=True, makes_plain=True, fuse=la
 
 def load(array: Op) -> Value:
     """Return the value of an input array, which is decoded first if it has a special encoding."""
+    return standardised(_decoded(array))
+
+
+def _decoded(array: Op) -> Value:
     dtype = dtypes.logical(array.type)
     if array.type in (dtype, arrays.wide_type(dtype)):
         return replace(from_array(array), type=dtype)

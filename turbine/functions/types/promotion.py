@@ -16,6 +16,8 @@ from pyarrow import types as pat
 from turbine import dtypes
 from turbine.dtypes import BOOL, DATE, F32, F64, I64, NULL, STR, TS_MS, DType
 from turbine.errors import ExpressionError
+from turbine.functions.decimals import operands
+from turbine.functions.decimals import types as decimal_types
 from turbine.functions.times import dateless, parsing, zones
 from turbine.functions.types.conversion import as_constant, convert
 from turbine.ir.ops import ArrayFunction
@@ -54,15 +56,15 @@ def _advice(value: Value, default_type: DType) -> str:
         return f'; read it with parse_ts(), or cast({value.text}, "ts_ms") for ISO 8601'
     if value.type == STR and value.weak:
         return f"; for a column, write col({value.text})"
-    if pat.is_decimal(value.type) and default_type != STR:
-        default_type = F64
-    elif dtypes.is_float(value.type) and default_type == TS_MS:
+    if (dtypes.is_float(value.type) or dtypes.is_decimal(value.type)) and default_type == TS_MS:
         default_type = I64
     return f'; convert it, as in cast({value.text}, "{dtypes.name(default_type)}")'
 
 
 def number(value: Value) -> Value:
-    """Require a number of any type."""
+    """Require a number. A decimal becomes the nearest f64, so an exact rule takes it first."""
+    if dtypes.is_decimal(value.type):
+        return operands.as_float_literal(value) if value.weak else convert(value, F64)
     return _require(value, dtypes.is_number, "a number", F64 if value.type == STR else I64)
 
 
@@ -116,9 +118,8 @@ def time(value: Value) -> Value:
 
 def numbers(*values: Value) -> list[Value]:
     """Require numbers, and convert them to their common type."""
-    for value in values:
-        number(value)
-    return [number(value) for value in unify(values)]
+    given = [value if value.type == NULL else number(value) for value in values]
+    return [number(value) for value in unify(given)]
 
 
 def unify(values: Sequence[Value], verb: str = "combine") -> list[Value]:
@@ -140,6 +141,10 @@ def _is_huge_integer(value: Value) -> bool:
 
 def coerce_literals(values: Sequence[Value], verb: str) -> list[Value]:
     """Give each untyped literal the type of the other values, if it fits that type."""
+    if exact := operands.as_decimals(values):
+        return exact
+    if any(dtypes.is_float(value.type) for value in values):
+        values = list(map(operands.as_float_literal, values))
     # If all the values are literals, one that needs a u64 decides the type.
     typed = [v for v in values if not v.weak and v.type != NULL]
     deciding = typed or [v for v in values if v.type == dtypes.U64]
@@ -190,13 +195,12 @@ def common_type(values: Sequence[Value], verb: str) -> DType:
 
 def mismatch(a: Value, b: Value, verb: str) -> ExpressionError:
     """Return the error for two values that have no common type."""
-    should_cast_b = a.weak or pat.is_decimal(b.type) or (b.type == STR and not b.weak)
+    should_cast_b = a.weak or (b.type == STR and not b.weak)
     subject, other = (b, a) if should_cast_b else (a, b)
-    target = F64 if pat.is_decimal(subject.type) and other.type != STR else other.type
     if dtypes.is_timestamp(a.type) and dtypes.is_timestamp(b.type):
         advice = "only one has a time zone, so give the other one too, with replace_time_zone()"
     else:
-        cast = f'cast one side, as in cast({subject.text}, "{dtypes.name(target)}")'
+        cast = f'cast one side, as in cast({subject.text}, "{dtypes.name(other.type)}")'
         advice = dateless.advice(a.type, b.type) or cast
     return ExpressionError(f"cannot {verb} {a} with {b}; {advice}")
 
@@ -209,6 +213,8 @@ def promote(a: DType, b: DType) -> DType | None:
         return _common_time(a, b)
     if dtypes.is_dateless(a) and dtypes.is_dateless(b):
         return dateless.common_type(a, b)
+    if dtypes.is_decimal(a) or dtypes.is_decimal(b):
+        return decimal_types.promote(a, b)
     if not (dtypes.is_number(a) and dtypes.is_number(b)):
         return None
     if dtypes.is_float(a) or dtypes.is_float(b):

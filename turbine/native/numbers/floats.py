@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from turbine.native import Address, Struct, Words, inline
 from turbine.native.bits import high_product, is_below, wrapping_add, wrapping_multiply
+from turbine.native.routines import intrinsic
 
 MIN_POWER, MAX_POWER = -342, 324  # the exponents in the table of powers of ten
 
@@ -33,6 +34,13 @@ def _powers_of_ten() -> pa.Buffer:
         leading = -(-(numerator << max(shift, 0)) // (denominator << max(-shift, 0)))
         words += divmod(leading, 2**64)
     return pa.py_buffer(np.array(words, np.uint64))
+
+
+# The same table, for a routine that is given no `FloatKind`.
+powers_of_ten = intrinsic(
+    lambda code: code.constant_table(code.i64, np.frombuffer(_powers_of_ten(), np.int64).tolist()),
+    Words,
+)
 
 
 @inline

@@ -145,6 +145,22 @@ def _write_decimal(
 
 
 @inline
+def shortest_digits(bits: int, width: int, powers: Words) -> tuple[int, int]:
+    """Return the digits that a float's magnitude prints with, and their power of ten.
+
+    Infinity and NaN give a number that is larger than any finite float.
+    """
+    fraction_bits, bias = floats.float_format(width)
+    fraction = bits & ((1 << fraction_bits) - 1)
+    biased = (bits >> fraction_bits) & (2 * bias + 1)
+    mantissa = fraction | ((biased > 0) << fraction_bits)
+    if mantissa == 0 or biased > 2 * bias:
+        return mantissa, choose(mantissa, floats.MAX_POWER, 0)
+    twos, is_uneven = max(biased, 1) - bias - fraction_bits, (fraction == 0) & (biased > 1)
+    return _shortest_decimal(mantissa, twos, is_uneven, powers)
+
+
+@inline
 def write_float(
     target: Address, bits: int, width: int, powers: Words, zeros: Address, is_json: bool
 ) -> Address:
@@ -157,10 +173,7 @@ def write_float(
         target += bits < 0 and fraction == 0
         store_word(target, _NAN if fraction else _INF)
         return target + 3
-    number, tens, mantissa = 0, 0, fraction | ((biased > 0) << fraction_bits)
-    if mantissa:
-        twos, is_uneven = max(biased, 1) - bias - fraction_bits, (fraction == 0) & (biased > 1)
-        number, tens = _shortest_decimal(mantissa, twos, is_uneven, powers)
+    number, tens = shortest_digits(bits, width, powers)
     return _write_decimal(target + (bits < 0), number, tens, zeros, is_json)
 
 
