@@ -75,6 +75,7 @@ class NativeDecoder:
         field = self._new_field()
         field.kind, field.parent, field.is_declared = plan.kind, parent, plan.is_declared
         field.least, field.most, field.largest = plan.least, plan.most, plan.largest
+        field.precision, field.scale = plan.precision, plan.scale
         field.column = (column := next(self._unused_builders)).address
         if plan.default is not None:
             self._defaults.append((column, plan.default))

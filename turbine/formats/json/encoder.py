@@ -16,7 +16,7 @@ from turbine.native.codecs import steps
 
 _OPERATIONS = {STR: steps.JSON_TEXT, BINARY: steps.JSON_BASE64, BOOL: steps.JSON_BOOLEAN}
 _WIDE_TEXT, _MESSAGES = dtypes.WIDE[STR], dtypes.WIDE[BINARY]
-_MAX_DECIMAL_DIGITS, _MAX_DECIMAL_SCALE = 18, 6  # the limits of `steps.JSON_DECIMAL`
+_MAX_DECIMAL_SCALE = 6  # past this, the general route writes small values with an exponent
 
 
 def json_messages(batch: pa.RecordBatch, ending: bytes = b"") -> pa.LargeBinaryArray:
@@ -99,7 +99,7 @@ def _scalar(dtype: DType, is_nested: bool) -> ColumnPlan | None:
         return _timestamp(dtype, is_nested)
     if not pat.is_decimal(logical):
         return None
-    if logical.precision <= _MAX_DECIMAL_DIGITS and 0 <= logical.scale <= _MAX_DECIMAL_SCALE:
+    if logical.precision <= dtypes.MAX_DIGITS and 0 <= logical.scale <= _MAX_DECIMAL_SCALE:
         return scalar(steps.JSON_DECIMAL, dtype, logical.scale)
     return converted(scalar(steps.JSON_TEXT, _WIDE_TEXT), _decimals_as_text)
 

@@ -22,6 +22,7 @@ _READERS = {
     fields.FLOAT: "values.read_float",
     fields.BOOLEAN: "values.read_boolean",
     fields.TIME: "values.read_time",
+    fields.DECIMAL: "values.read_any_scalar",
     fields.RAW: "values.read_any_scalar",
     fields.NOTHING: "values.read_any_scalar",
     **dict.fromkeys((fields.RECORD, fields.LIST, fields.MAP), "read_nested"),

@@ -19,6 +19,8 @@ class FieldPlan(NamedTuple):
     least: int = 0
     most: int = 0
     largest: int = 0
+    precision: int = 0
+    scale: int = 0
     is_declared: bool = False
     # The rest are for a record.
     names: Sequence[str] = ()  # of its children

@@ -295,6 +295,14 @@ class DecimalConverter(Converter):
     def to_array(self, values: list[Any]) -> pa.Array:
         return pa.array([None if v is None else self._rescaled(v) for v in values], self.dtype)
 
+    def plan(self) -> FieldPlan:
+        precision, scale = self.dtype.precision, self.dtype.scale
+        if not 0 <= scale <= precision <= dtypes.MAX_DIGITS:
+            return super().plan()
+        built = pa.decimal128(precision, scale)
+        plan = FieldPlan(fields.DECIMAL, built, precision=precision, scale=scale, is_declared=True)
+        return plan.cast_to(self.dtype)
+
     def _rescaled(self, value: decimal.Decimal) -> decimal.Decimal:
         if value.is_finite():
             try:

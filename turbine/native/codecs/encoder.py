@@ -136,7 +136,9 @@ def _write_value(
     if operation == steps.JSON_DATE:
         return json_values.write_date(at, integer_at(step, row))
     if operation == steps.JSON_DECIMAL:
-        return json_values.write_decimal(at, integer_at(step, row), step.detail)
+        low = integer_at(step, row)
+        high = words_at(step.values + step.width * row)[1] if step.width > 8 else low >> 63
+        return json_values.write_decimal(at, low, high, step.detail)
     if operation == steps.AVRO_DECIMAL:
         return avro_values.write_decimal(at, step.values + 16 * row, step.detail)
     return DECLINED

@@ -12,6 +12,7 @@ from turbine.native.bits import leading_zeros, trailing_zeros, wrapping_add
 from turbine.native.codecs.steps import DECLINED, ENDS_IN_OFFSET, ENDS_IN_Z, MICROSECONDS
 from turbine.native.codecs.strings import BLOCK, character_size, copy_marking_special
 from turbine.native.memory import byte_at, bytes_at, load_word, store_word
+from turbine.native.numbers import decimal_text
 from turbine.native.numbers.formatting import ZEROS, eight_digits, write_float, write_unsigned
 from turbine.native.routines import intrinsic
 from turbine.native.times.days import DAY, MARCH_OF_YEAR_0
@@ -204,19 +205,10 @@ def write_timestamp(at: Address, ticks: int, ticks_per_second: int, flags: int) 
 
 
 @routine
-def write_decimal(at: Address, unscaled: int, scale: int) -> Address:
+def write_decimal(at: Address, low: int, high: int, scale: int) -> Address:
     """Write a decimal whose scale is from 0 to 6, and which therefore never has an exponent."""
-    if not -(10**18) < unscaled < 10**18:
-        return DECLINED
-    unit = 1
-    for _ in range(scale):
-        unit *= 10
-    store_word(at, _QUOTE | (_MINUS << 8))
-    at = write_unsigned(at + 1 + (unscaled < 0), abs(unscaled) // unit)
-    if scale:
-        digits = eight_digits(abs(unscaled) % unit) >> (64 - 8 * scale)
-        store_word(at, _POINT | ((digits | (ZEROS >> 8)) << 8))
-        at += 1 + scale
+    bytes_at(at)[0] = _QUOTE
+    at = decimal_text.write_decimal(at + 1, (low, high), scale)
     bytes_at(at)[0] = _QUOTE
     return at + 1
 

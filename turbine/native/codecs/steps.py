@@ -19,7 +19,7 @@ JSON_FLOAT = 9
 JSON_BOOLEAN = 10
 JSON_DATE = 11
 JSON_TIMESTAMP = 12  # `detail` is the ticks in a second
-JSON_DECIMAL = 13  # of at most 18 digits; `detail` is the scale
+JSON_DECIMAL = 13  # of at most 38 digits; `detail` is the scale
 JSON_BASE64 = 14
 # The operations that write Avro.
 AVRO_TEXT = 15

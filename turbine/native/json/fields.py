@@ -27,9 +27,10 @@ BOOLEAN = 4
 TIME = 5  # a struct of two fields: a string goes to its `key`, and an integer to its `item`
 RAW = 6  # any value, which is kept as its JSON text
 NOTHING = 7  # only null
-RECORD = 8  # an object, whose keys are looked up in `slots`
-LIST = 9
-MAP = 10
+DECIMAL = 8  # a decimal128, which is never rounded
+RECORD = 9  # an object, whose keys are looked up in `slots`
+LIST = 10
+MAP = 11
 
 NEVER_MATCHES = LINE + 1  # the size of a prediction that has not been made yet
 
@@ -55,6 +56,8 @@ class DecodedField(Struct):
     least: int = 0
     most: int = 0
     largest: int = 0
+    precision: int = 0  # of a decimal
+    scale: int = 0
     is_declared: bool = False  # whether other spellings fit, such as a number in quotes
     key: Address = 0
     item: Address = 0  # for a record, the skipped field that all unknown keys may share

@@ -9,7 +9,16 @@ from turbine.native import builders as build
 from turbine.native.bits import is_below, trailing_zeros, unlikely, wrapping_add, wrapping_multiply
 from turbine.native.builders import ColumnBuilder
 from turbine.native.json import tokens
-from turbine.native.json.fields import BOOLEAN, FLOAT, INTEGER, RAW, TEXT, DecodedField, FieldTable
+from turbine.native.json.fields import (
+    BOOLEAN,
+    DECIMAL,
+    FLOAT,
+    INTEGER,
+    RAW,
+    TEXT,
+    DecodedField,
+    FieldTable,
+)
 from turbine.native.json.tokens import (
     BLOCK,
     COMMA,
@@ -25,6 +34,7 @@ from turbine.native.json.tokens import (
     starts_with,
 )
 from turbine.native.memory import byte_at, load_word, words_at
+from turbine.native.numbers import decimal_text
 from turbine.native.numbers.float_parsing import nearest_float, parse_any_float, parse_decimal
 from turbine.native.numbers.parsing import ZEROS, append_digits, parse_any_integer, value_of_digits
 
@@ -89,6 +99,22 @@ def _read_any_number(
     return stop
 
 
+@routine
+def _read_decimal(field: DecodedField, row: int, at: Address, end: Address) -> Address:
+    stop = tokens.skip_number(at, end)
+    if stop >= end:
+        return DECLINED
+    low, high, fit = decimal_text.parse_decimal(at, stop, field.precision, field.scale)
+    # A zero may have an exponent that is too large for the general reader.
+    if fit != decimal_text.EXACT or ((low | high) == 0 and _has_exponent(at, stop)):
+        return DECLINED
+    column = ColumnBuilder.at(field.column)
+    halves = words_at(build.value_address(column, row))
+    halves[0], halves[1] = low, high
+    build.set_valid(column, row)
+    return stop
+
+
 @inline
 def _read_bare_boolean(field: DecodedField, row: int, at: Address) -> Address:
     is_true = starts_with(at, TRUE, 4)
@@ -121,6 +147,8 @@ def read_any_scalar(
         stop = _read_bare_boolean(field, row, at + is_quoted)
     elif kind == INTEGER or kind == FLOAT:  # noqa: SIM109
         stop = _read_any_number(table, field, row, at + is_quoted, end, is_quoted)
+    elif kind == DECIMAL:
+        stop = _read_decimal(field, row, at + is_quoted, end)
     if is_quoted:
         return stop + 1 if stop < end and byte_at(stop) == QUOTE else DECLINED
     return stop
