@@ -61,6 +61,7 @@ RARE = [
     *(pa.null(), JSON, pa.uint64(), pa.int8(), pa.uint32(), pa.float32(), pa.binary()),
     *(pa.decimal128(9, 2), pa.large_string(), pa.dictionary(pa.int32(), pa.string())),
     *(pa.string_view(), pa.binary(1), pa.map_(pa.int64(), pa.bool_())),
+    *(pa.decimal128(38, 20), pa.decimal32(4, 1)),
 ]
 TEMPORAL = [pa.timestamp("ms"), pa.timestamp("s", "Europe/Paris"), pa.date32(), pa.time32("ms")]
 
@@ -124,6 +125,13 @@ class Writer:
             if self.is_odd():
                 return draw.choice([f'"{draw.choice(TIMES)}"', draw.choice(COUNTS)])
             return draw.choice([f'"2024-03-{draw.randint(10, 31)}"', str(draw.randrange(10**5))])
+        if types.is_decimal(dtype):
+            if self.is_odd():
+                return draw.choice([*FLOATS, *INTEGERS, "0e99999999999999999999", "1.2500e1", "1."])
+            whole = draw.randrange(10 ** draw.randint(0, dtype.precision - dtype.scale))
+            fraction = "".join(draw.choices("0123456789", k=draw.randint(0, dtype.scale)))
+            number = f"{draw.choice(['', '-'])}{whole}.{fraction}".removesuffix(".")
+            return draw.choice([number, f'"{number}"'])
         if dtype == JSON:
             return self.anything(2)
         spellings = {
@@ -131,7 +139,6 @@ class Writer:
             pa.null().id: ["null"],
             pa.binary().id: ['"YQ=="', '""'],
             pa.binary(1).id: ['"YQ=="', '"Yg=="'],
-            pa.decimal128(1).id: ["1.5", '"-20.25"', "7"],
             pa.time32("s").id: ['"23:59:59.5"', '"00:00"'],
         }.get(dtype.id)
         if spellings:

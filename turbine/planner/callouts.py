@@ -28,7 +28,7 @@ from turbine.ir.values import NEVER, Failure, Value, all_of
 from turbine.lazy import LazyModule
 from turbine.planner.plan import Plan
 from turbine.planner.schedule import schedule
-from turbine.udfs.arguments import parameters_for, plain_positions
+from turbine.udfs.arguments import as_hinted, parameters_for, plain_positions, plain_value
 from turbine.udfs.scalar import Udf
 from turbine.udfs.translation.dynamic import NotCompilableError
 
@@ -93,6 +93,7 @@ class UdfCalls:
         """Return a call's value on the rows in `needed`, and on any that needed it before."""
         function: Udf = node.options["function"]
         keywords = node.options["keywords"]
+        args = as_hinted(args, parameters_for(function.signature, keywords))
         takes_nulls = function.takes_nulls(keywords)
         strict = [arg for arg, takes in zip(args, takes_nulls, strict=True) if not takes]
         inherited = functools.reduce(operator.or_, (arg.failure for arg in args), NEVER)
@@ -140,7 +141,7 @@ class UdfCalls:
         rows &= ~done
         parameters = parameters_for(function.signature, keywords)
         plain = plain_positions(node.args, parameters, function.mode)
-        constants = {number: node.args[number].options["value"] for number in plain}
+        constants = {number: plain_value(node.args[number], args[number]) for number in plain}
         outputs = [decoding.materialise(arg) for n, arg in enumerate(args) if n not in constants]
         outputs += [] if rows is TRUE else [ops.pack(BOOL, rows, TRUE)]
         name = f"\0{len(self.callouts)}"

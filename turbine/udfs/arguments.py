@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Any, get_args, get_origin
 
 import pyarrow as pa
@@ -12,7 +13,10 @@ from pyarrow import types as pat
 from turbine import dtypes
 from turbine.arrow import arrays, encodings
 from turbine.dtypes import DType
-from turbine.expr.node import LITERAL, Node
+from turbine.expr.node import LITERAL, Node, WrittenNumber
+from turbine.functions.decimals import operands
+from turbine.functions.types.promotion import number
+from turbine.ir.values import Value
 from turbine.udfs import hints
 from turbine.udfs.hints import Mode
 
@@ -35,6 +39,34 @@ def parameters_for(
         else positional[min(position, len(positional) - 1)]
         for position, keyword in enumerate(keywords)
     ]
+
+
+def as_hinted(args: Sequence[Value], parameters: Sequence[inspect.Parameter]) -> list[Value]:
+    """Convert decimals for the hint `float`, and exact numbers for the hint `Decimal`.
+
+    With neither hint, a literal such as `Decimal("0.1")` is a decimal only beside one.
+    """
+    has_decimals = any(dtypes.is_decimal(arg.type) and not arg.weak for arg in args)
+
+    def converted(arg: Value, parameter: inspect.Parameter) -> Value:
+        hint = hints.without_none(parameter.annotation)
+        if hint is float:
+            return number(arg) if dtypes.is_decimal(arg.type) else arg
+        if hint is Decimal and dtypes.is_integer(arg.type):
+            return operands.required(arg)
+        if hint is Decimal or (has_decimals and dtypes.is_float(arg.type)):
+            return operands.as_decimal_literal(arg) or arg
+        return arg if has_decimals else operands.as_float_literal(arg)
+
+    return list(map(converted, args, parameters))
+
+
+def plain_value(literal: Node, value: Value) -> Any:
+    """Return what a function of columns gets for a literal, whose bound value is given."""
+    given = literal.options["value"]
+    if not isinstance(given, WrittenNumber):
+        return given
+    return given.digits if dtypes.is_decimal(value.type) else float(given)
 
 
 def by_position(call: Callable[..., Any], keywords: Sequence[str | None]) -> Callable[..., Any]:

@@ -7,6 +7,7 @@ import re
 import sys
 import types
 import typing
+from decimal import Decimal
 from typing import Any, Literal, TypeAlias, get_args, get_origin
 
 import numpy as np
@@ -107,6 +108,8 @@ def dtype_of(hint: Any, names: dict[str, Any], inside: tuple[Any, ...] = ()) -> 
         )
     if set(_members(hint)) - {type(None)} == {int, float}:
         return F64
+    if hint is Decimal:  # a hint has no digits, and `return_dtype` can give others
+        return pa.decimal128(38, 18)
     if hint in dtypes.OF_PYTHON_TYPE:
         return dtypes.OF_PYTHON_TYPE[hint]
     if isinstance(hint, type) and issubclass(hint, np.number | np.bool_):

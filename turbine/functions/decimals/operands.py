@@ -42,6 +42,13 @@ def written_number(value: Value) -> Decimal | None:
     return Decimal(written) if type(written) is int else None
 
 
+def as_decimal_literal(value: Value) -> Value | None:
+    """Return a literal as a decimal with the digits that it was written with, if it has such."""
+    written = written_number(value)
+    exact = None if written is None else decimal_constant(written)
+    return exact and replace(exact, node=value.node)
+
+
 def as_float_literal(value: Value) -> Value:
     """Turn a `Decimal` literal into the float that it is beside floats. Other values are kept."""
     if not (value.weak and dtypes.is_decimal(value.type)):
@@ -88,9 +95,7 @@ def _as_operand(value: Value, null_type: DType) -> Value | None:
         return required(replace(value, type=I32) if fits else value)
     if dtypes.is_integer(value.type) or dtypes.is_decimal(value.type):
         return required(value)
-    written = written_number(value)
-    exact = None if written is None else decimal_constant(written)
-    return exact and replace(exact, node=value.node)
+    return as_decimal_literal(value)
 
 
 def as_decimals(values: Sequence[Value]) -> list[Value] | None:
