@@ -1,6 +1,18 @@
 """Running the kernels of a plan in one call from Python, through Arrow's C data interface."""
 
+from typing import Annotated
+
 from turbine.native import memory
+from turbine.native.cpp_objects import (
+    IS_CPU,
+    BatchClass,
+    BatchFields,
+    CppArray,
+    CppBatch,
+    CppBuffer,
+    SharedPointer,
+    Vector,
+)
 from turbine.native.driver import argument_of, buffer_size, run_rows
 from turbine.native.job import OK, OUT_OF_MEMORY, TEXT_INPUT, TEXT_OUTPUT, VALUES, Argument, Job
 from turbine.native.memory import int32s_at, words_at
@@ -8,6 +20,9 @@ from turbine.native.routines import inline, routine
 from turbine.native.structs import Address, Struct, Words, embedded
 from turbine.native.text.buffers import release
 from turbine.native.text.columns import NARROW, VIEWS, WIDE, TextColumn
+
+NEEDS_EXPORT = -1  # the status for a batch that cannot be read in place
+_MOST_BORROWED_BUFFERS = 16  # of one column; only views can have more
 
 
 class ArrowArray(Struct):
@@ -25,6 +40,24 @@ class ArrowArray(Struct):
     private_data: Address = 0
 
 
+class BorrowedColumn(Struct):
+    """Room to describe one column of a batch as exporting it would."""
+
+    position: int = 0  # the column's index in the batch, or -1 if nothing reads it
+    described: ArrowArray = embedded()
+    buffers: Annotated[Words, _MOST_BORROWED_BUFFERS + 1] = embedded()
+
+
+class Loan(Struct):
+    """A batch that is read in place instead of being exported. The caller keeps it alive."""
+
+    batch: Address = 0  # the `id` of a `pyarrow.RecordBatch`
+    batch_class: BatchClass = embedded()
+    columns: Address = 0  # an array of `BorrowedColumn`s
+    column_count: int = 0
+    children: Address = 0  # room for a pointer to each of their arrays
+
+
 class ResultArray(Struct):
     """Where one array of the result comes from: a kernel's outputs, or a column of the batch."""
 
@@ -34,7 +67,10 @@ class ResultArray(Struct):
 
 
 class Pipeline(Struct):
-    """Jobs that run in turn on the batch in `batch_in`, and that leave a result in `result_out`."""
+    """Jobs that run in turn on the batch in `batch_in`, and that leave a result in `result_out`.
+
+    If no batch has been exported to `batch_in`, they run on that of the `loan`.
+    """
 
     jobs: Address = 0  # an array of the addresses of the jobs
     job_count: int = 0
@@ -42,6 +78,7 @@ class Pipeline(Struct):
     result_count: int = 0
     returns_batch: bool = False  # whether the result is a record batch rather than one array
     release_result: Address = 0  # the C function that Arrow calls to free the result
+    loan: Loan = embedded()
     batch_in: ArrowArray = embedded()
     result_out: ArrowArray = embedded()
     _owners: object = None
@@ -58,6 +95,51 @@ def _job_of(pipeline: Pipeline, index: int) -> Job:
 @inline
 def _column_of(pipeline: Pipeline, index: int) -> ArrowArray:
     return ArrowArray.at(words_at(pipeline.batch_in.children)[index])
+
+
+@inline
+def _size_of(vector: Vector) -> int:
+    return (vector.end - vector.begin) // SharedPointer.BYTES
+
+
+@inline
+def _borrow_column(column: BorrowedColumn, source: CppArray) -> bool:
+    """Describe an array without owning it, and return whether that was possible."""
+    array, count = column.described, _size_of(source.buffers)
+    if count > _MOST_BORROWED_BUFFERS:
+        return False
+    for index in range(count):
+        buffer = SharedPointer.at(source.buffers.begin, index).target
+        if buffer and not (CppBuffer.at(buffer).flags & IS_CPU):
+            return False
+        column.buffers[index] = CppBuffer.at(buffer).data if buffer else 0
+    array.length, array.null_count, array.offset = source.length, source.null_count, source.offset
+    # The count matters only for views, which are exported with one more buffer that nothing reads.
+    array.n_buffers, array.buffers = count + 1, memory.address_of(column.buffers)
+    return True
+
+
+@inline
+def _borrow(loan: Loan, batch: ArrowArray) -> bool:
+    """Fill in `batch` from the batch on loan, and return whether that was possible."""
+    known = loan.batch_class
+    if memory.load_word(loan.batch + known.type_offset) != known.python_type:
+        return False
+    source = CppBatch.at(BatchFields.at(loan.batch + known.fields_offset).batch)
+    if source.vtable != known.vtable:
+        return False
+    for index in range(loan.column_count):
+        column = BorrowedColumn.at(loan.columns, index)
+        if column.position < 0:
+            continue
+        if column.position >= _size_of(source.columns):
+            return False
+        array = CppArray.at(SharedPointer.at(source.columns.begin, column.position).target)
+        if array.length != source.rows or not _borrow_column(column, array):
+            return False
+        words_at(loan.children)[index] = column.described.address
+    batch.length, batch.children = source.rows, loan.children
+    return True
 
 
 @inline
@@ -198,6 +280,8 @@ def _export_results(pipeline: Pipeline, rows: int) -> bool:
 def run_pipeline(pipeline: Pipeline) -> int:
     """Run the jobs, export the result, release the batch, and return a status."""
     batch, status, most_inputs = pipeline.batch_in, OK, 0
+    if not (batch.release or _borrow(pipeline.loan, batch)):
+        return NEEDS_EXPORT
     for index in range(pipeline.job_count):
         most_inputs = max(most_inputs, _job_of(pipeline, index).inputs_end)
     rows, texts = batch.length, memory.stack(TextColumn.BYTES * most_inputs)
@@ -212,7 +296,8 @@ def run_pipeline(pipeline: Pipeline) -> int:
         rows = job.rows_kept
     if status == OK and pipeline.result_count and not _export_results(pipeline, rows):
         status = OUT_OF_MEMORY
-    memory.call_procedure(batch.release, batch.address)
+    if batch.release:
+        memory.call_procedure(batch.release, batch.address)
     for index in range(pipeline.job_count):
         job = _job_of(pipeline, index)
         memory.free(job.block)

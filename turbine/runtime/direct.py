@@ -1,7 +1,8 @@
 """The fast path for a small batch whose plan is all kernels.
 
-Making a pyarrow object costs more than computing a thousand rows does. So the batch goes out and
-the result comes back through Arrow's C data interface, and native code does the rest.
+Making a pyarrow object costs more than computing a thousand rows does. So native code reads the
+batch in place, or else as exported through Arrow's C data interface, and the result comes back
+through that interface.
 """
 
 import array
@@ -14,7 +15,16 @@ import pyarrow as pa
 
 from turbine.ir.ops import Op
 from turbine.ir.text import is_text
-from turbine.native.exchange import Pipeline, ResultArray, release_result, run_pipeline
+from turbine.native import Address, cpp_objects
+from turbine.native.exchange import (
+    NEEDS_EXPORT,
+    BorrowedColumn,
+    Loan,
+    Pipeline,
+    ResultArray,
+    release_result,
+    run_pipeline,
+)
 from turbine.native.interop import form_of
 from turbine.native.job import TEXT_INPUT, Job
 from turbine.runtime.kernel_call import CompiledKernel, KernelCall, rows_per_thread
@@ -62,9 +72,17 @@ class Pipelines:
         read = [*(op for kernel in kernels for _, op, _ in kernel.reads), *outputs]
         used = list(dict.fromkeys(positions[op] for op in read if op in positions))
         # The columns to select before a batch is exported, if that pays.
-        self.selection = used if width - len(used) > _MAX_UNUSED_COLUMNS else None
-        places = {position: place for place, position in enumerate(self.selection or range(width))}
+        self._selection = used if width - len(used) > _MAX_UNUSED_COLUMNS else None
+        places = {position: place for place, position in enumerate(self._selection or range(width))}
         self._columns = {op: places[at] for op, at in positions.items() if at in places}
+        unused = places.keys() - used
+        self._borrowed = [BorrowedColumn(-1 if at in unused else at) for at in places]
+        # Only an exported column can be passed on to the result.
+        self.can_borrow = positions.keys().isdisjoint(outputs)
+
+    def export(self, batch: pa.RecordBatch, batch_in: Address) -> None:
+        """Give a pipeline a batch that it cannot borrow."""
+        (batch if self._selection is None else batch.select(self._selection))._export_to_c(batch_in)
 
     def new(self) -> tuple[Pipeline, list[Job]]:
         """Return a new pipeline and its jobs, each wired to the columns or outputs it reads."""
@@ -102,7 +120,15 @@ class Pipelines:
             ctypes.addressof(result_structs),
             len(results),
         )
-        pipeline._owners = jobs, job_addresses, result_structs
+        columns = BorrowedColumn.array(self._borrowed)
+        children = (ctypes.c_int64 * len(columns))()
+        pipeline.loan = Loan(
+            batch_class=cpp_objects.batch_class(),
+            columns=ctypes.addressof(columns),
+            column_count=len(columns),
+            children=ctypes.addressof(children),
+        )
+        pipeline._owners = jobs, job_addresses, result_structs, columns, children
         return pipeline, jobs
 
 
@@ -124,7 +150,7 @@ def direct_call(
         Pipelines(kernels, outputs, positions, width),
         isinstance(result, pa.Schema),
     )
-    selection, release = pipelines.selection, release_result.code.address
+    can_borrow, release = pipelines.can_borrow, release_result.code.address
     holding_gil, releasing_gil = _runner(holds_gil=True), _runner(holds_gil=False)
     import_result = (pa.RecordBatch if returns_batch else pa.Array)._import_from_c
     cost = sum(kernel.stage.cost for kernel in kernels)
@@ -136,6 +162,7 @@ def direct_call(
         pipeline.returns_batch, pipeline.release_result = returns_batch, release
         return (
             ctypes.byref(cast(Any, pipeline)),
+            pipeline.loan,
             pipeline.batch_in.address,
             pipeline.result_out.address,
         )
@@ -148,9 +175,13 @@ def direct_call(
             ready = idle.pop()
         except IndexError:
             ready = new_pipeline()
-        pipeline, batch_in, result_out = ready
-        (batch if selection is None else batch.select(selection))._export_to_c(batch_in)
-        if holding_gil(pipeline) if rows < _MIN_ROWS_TO_RELEASE_GIL else releasing_gil(pipeline):
+        pipeline, loan, batch_in, result_out = ready
+        run = holding_gil if rows < _MIN_ROWS_TO_RELEASE_GIL else releasing_gil
+        loan.batch = id(batch)
+        if not can_borrow or (status := run(pipeline)) == NEEDS_EXPORT:
+            pipelines.export(batch, batch_in)
+            status = run(pipeline)
+        if status:
             idle.append(ready)
             return otherwise(batch)  # the general route finishes the batch or explains the error
         answer = import_result(result_out, result)

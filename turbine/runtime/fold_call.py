@@ -11,7 +11,7 @@ from turbine.aggregates import texts
 from turbine.forking import cached_property
 from turbine.ir.ops import Op
 from turbine.native import Address
-from turbine.native.exchange import Pipeline, run_pipeline
+from turbine.native.exchange import NEEDS_EXPORT, Loan, Pipeline, run_pipeline
 from turbine.native.job import OUT_OF_MEMORY, Job
 from turbine.planner.plan import FoldStage, Plan
 from turbine.runtime.direct import Pipelines, as_kernels, most_direct_rows
@@ -108,14 +108,14 @@ class FoldCall(CompiledKernel):
         if kernels is None or not texts_are_columns or profiling.current.get():
             return general
         pipelines, most_rows = Pipelines(kernels, (), positions, width), most_direct_rows(kernels)
-        selection, text_positions = pipelines.selection, [positions[op] for op in self._texts]
-        idle: list[tuple[Pipeline, Job, Address]] = []
+        run, text_positions = run_pipeline.releasing_gil, [positions[op] for op in self._texts]
+        idle: list[tuple[Pipeline, Job, Loan, Address]] = []
 
-        def new_pipeline() -> tuple[Pipeline, Job, Address]:
+        def new_pipeline() -> tuple[Pipeline, Job, Loan, Address]:
             pipeline, jobs = pipelines.new()
             for job in jobs:
                 job.clock = 0  # no job may pause, because the fold at the end cannot
-            return pipeline, jobs[-1], pipeline.batch_in.address
+            return pipeline, jobs[-1], pipeline.loan, pipeline.batch_in.address
 
         def fold(state: GroupState, batch: pa.RecordBatch) -> None:
             rows = batch.num_rows
@@ -125,12 +125,13 @@ class FoldCall(CompiledKernel):
                 ready = idle.pop()
             except IndexError:
                 ready = new_pipeline()
-            pipeline, job, batch_in = ready
+            pipeline, job, loan, batch_in = ready
             columns = list(map(batch.column, text_positions)) if text_positions else []
             _alive = self._point_at(job, state, rows, columns, [batch] if self._makes_text else ())
-            (batch if selection is None else batch.select(selection))._export_to_c(batch_in)
-            folds = state.folds
-            status = run_pipeline.releasing_gil(pipeline)
+            folds, loan.batch = state.folds, id(batch)
+            if not pipelines.can_borrow or (status := run(pipeline)) == NEEDS_EXPORT:
+                pipelines.export(batch, batch_in)
+                status = run(pipeline)
             idle.append(ready)
             if status == OUT_OF_MEMORY and state.folds != folds:
                 state.mark_incomplete()
