@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ ROWS = 8_000_000
 NOTE = """
 A case is a sum of a product, a count and a mean of a sum, unless it is named otherwise. Turbine
 starts a new aggregator, is fed batches of 65,536 rows and reads the result; the peers get the whole
-table. TPC-H is at scale 1, with its decimals as f64.
+table. TPC-H is at scale 1, on its decimals and on the same numbers as f64.
 """
 
 
@@ -67,6 +68,7 @@ def contest(
         found = as_table(result)
         # Polars gives string views, which Arrow cannot sort.
         types = (pa.string() if t == pa.string_view() else t for t in found.schema.types)
+        types = (pa.float64() if pa.types.is_decimal(t) else t for t in types)
         found = found.cast(pa.schema(zip(found.schema.names, types, strict=True)))
         return found.sort_by([(key, "ascending") for key in keys]) if keys else found
 
@@ -136,9 +138,18 @@ def by_keys(wanted: CaseFilter) -> Iterator[Contest]:
 
 
 def tpch_queries(wanted: CaseFilter) -> Iterator[Contest]:
-    if not any(wanted(name, tpch.ROWS_AT_SCALE_1) for name in ("TPC-H Q1", "TPC-H Q6")):
-        return
-    table, c = tpch.lineitem(1), pl.col
+    for dtype, number, suffix in ((tpch.DECIMAL, Decimal, ""), ("f64", float, " on floats")):
+        names = [f"TPC-H Q1{suffix}", f"TPC-H Q6{suffix}"]
+        if any(wanted(name, tpch.ROWS_AT_SCALE_1) for name in names):
+            queries = _tpch_contests(names, tpch.lineitem(1, dtype), number)
+            yield from (query for query in queries if wanted(query.name, query.rows))
+
+
+def _tpch_contests(
+    names: Sequence[str], table: pa.Table, number: Callable[[str], Any]
+) -> list[Contest]:
+    """Return Q1 and Q6. `number` makes a constant of the type that the table's numbers have."""
+    c, (one, least, most) = pl.col, map(number, ("1", "0.05", "0.07"))
     last_day, start, end = date(1998, 9, 2), date(1994, 1, 1), date(1995, 1, 1)
     net = c.l_extendedprice * (1 - c.l_discount)
     q1_columns = [
@@ -148,15 +159,19 @@ def tpch_queries(wanted: CaseFilter) -> Iterator[Contest]:
 
     def arrow_q1(t: pa.Table) -> pa.Table:
         t = t.filter(pc.field("l_shipdate") <= last_day)
-        t = t.append_column(
-            "net", pc.multiply(t["l_extendedprice"], pc.subtract(1.0, t["l_discount"]))
+        net = pc.multiply(t["l_extendedprice"], pc.subtract(one, t["l_discount"]))
+        if number is Decimal:  # Arrow refuses a product whose type has over 38 digits
+            net = net.cast(pa.decimal128(18, 4), safe=False)
+        t = t.append_column("net", net)
+        t = t.append_column("charge", pc.multiply(net, pc.add(one, t["l_tax"])))
+        summed = [*tpch.NUMBERS[:2], "net", "charge", "l_discount"]
+        *totals, rows = t.group_by(tpch.FLAGS, use_threads=THREADS > 1).aggregate(
+            [*((name, "sum") for name in summed), ([], "count_all")]
         )
-        t = t.append_column("charge", pc.multiply(t["net"], pc.add(1.0, t["l_tax"])))
-        totals = [(name, "sum") for name in (*tpch.NUMBERS[:2], "net", "charge")]
-        means = [(name, "mean") for name in tpch.NUMBERS[:3]]
-        return t.group_by(tpch.FLAGS, use_threads=THREADS > 1).aggregate(
-            [*totals, *means, ([], "count_all")]
-        )
+        # Arrow's own mean of decimals is rounded to their scale.
+        means = [pc.divide(totals[place].cast("f8"), rows) for place in (2, 3, 6)]
+        columns = [*totals[:-1], *means, rows]
+        return pa.table(columns, [*tpch.FLAGS, *tpch.Q1_VALUES.members])
 
     def arrow_q6(t: pa.Table) -> pa.Table:
         day, discount = pc.field("l_shipdate"), pc.field("l_discount")
@@ -164,14 +179,15 @@ def tpch_queries(wanted: CaseFilter) -> Iterator[Contest]:
         t = t.filter(
             (day >= start)
             & (day < end)
-            & (discount >= 0.05)
-            & (discount <= 0.07)
-            & (pc.field("l_quantity") < 24)
+            & (discount >= least)
+            & (discount <= most)
+            & (pc.field("l_quantity") < number("24"))
         )
         return pa.table({"revenue": [pc.sum(pc.multiply(t["l_extendedprice"], t["l_discount"]))]})
 
+    tolerance = 1e-6 if number is Decimal else 1e-9  # Polars rounds each product to cents
     q1 = contest(
-        "TPC-H Q1",
+        names[0],
         table,
         tpch.q1,
         tpch.FLAGS,
@@ -186,9 +202,10 @@ def tpch_queries(wanted: CaseFilter) -> Iterator[Contest]:
             .agg(column.alias(str(n)) for n, column in enumerate(q1_columns))
         ),
         arrow_q1,
+        tolerance,
     )
     q6 = contest(
-        "TPC-H Q6",
+        names[1],
         table,
         tpch.q6,
         [],
@@ -197,12 +214,13 @@ def tpch_queries(wanted: CaseFilter) -> Iterator[Contest]:
             AND l_discount BETWEEN 0.05 AND 0.07 AND l_quantity < 24""",
         lambda frame: frame.filter(
             c.l_shipdate.is_between(start, end, "left"),
-            c.l_discount.is_between(0.05, 0.07),
+            c.l_discount.is_between(least, most),
             c.l_quantity < 24,
         ).select((c.l_extendedprice * c.l_discount).sum()),
         arrow_q6,
+        tolerance,
     )
-    yield from (query for query in (q1, q6) if wanted(query.name, query.rows))
+    return [q1, q6]
 
 
 def sketches(wanted: CaseFilter) -> Iterator[Contest]:

@@ -1,4 +1,4 @@
-"""TPC-H queries 1 and 6, on the `lineitem` table with its decimals as floats."""
+"""TPC-H queries 1 and 6, on the `lineitem` table."""
 
 import subprocess
 import sys
@@ -14,6 +14,7 @@ from turbine import aggregates as agg
 from turbine import functions as fn
 
 ROWS_AT_SCALE_1 = 6_001_215
+DECIMAL = "decimal(15,2)"  # the type that the specification gives the numbers
 NUMBERS = ("l_quantity", "l_extendedprice", "l_discount", "l_tax")
 FLAGS = ("l_returnflag", "l_linestatus")
 quantity, price, discount, tax, shipped = map(fn.col, (*NUMBERS, "l_shipdate"))
@@ -39,8 +40,8 @@ where l_shipdate >= date '1994-01-01' and l_shipdate < date '1994-01-01' + inter
 """
 
 
-def lineitem(scale: float) -> pa.Table:
-    """Generate the columns of `lineitem` that the two queries read."""
+def lineitem(scale: float, dtype: str = "f64") -> pa.Table:
+    """Generate the columns of `lineitem` that the two queries read, with numbers of a type."""
     generator = Path(sys.executable).with_name("tpchgen-cli")
     with tempfile.TemporaryDirectory() as folder:
         options = [f"--scale-factor={scale}", "--tables=lineitem", f"--output-dir={folder}"]
@@ -48,9 +49,9 @@ def lineitem(scale: float) -> pa.Table:
         table = pq.read_table(
             Path(folder, "lineitem.parquet"), columns=[*NUMBERS, *FLAGS, "l_shipdate"]
         )
-    floats = [fn.cast(name, "f64").alias(name) for name in NUMBERS]
+    numbers = [fn.cast(name, dtype).alias(name) for name in NUMBERS]
     texts = [fn.cast(name, "str").alias(name) for name in FLAGS]
-    return turbine.compile([*floats, *texts, shipped])(table).combine_chunks()
+    return turbine.compile([*numbers, *texts, shipped])(table).combine_chunks()
 
 
 NET = price * (1 - discount)

@@ -139,5 +139,7 @@ class WideLanes(Lanes):
 
     def all_fit(self, bits: int, *others: Lanes) -> Lanes:
         values, bias = [self, *map(self.like, others)], 1 << (bits - 1)
-        spills = (each.excess | ((each.low + bias) >> bits) for each in values)
+        spills = [each.excess for each in values]
+        if bits < 64:
+            spills += ((each.low + bias) >> bits for each in values)
         return functools.reduce(operator.or_, spills)._folded().union() == 0
