@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from turbine import collector, dtypes
@@ -99,13 +99,25 @@ def schedule_fold(
         if scheduler.vector_cost([failed, *code.needs]) > _FILTERING_COST:
             scheduler.add_kernel([], keep_failed, fold_pass.keep)
             fold_pass, keep_failed = replace(fold_pass, keep=TRUE), FALSE
-            code = FoldCode(fold_pass)
+        elif not fold_pass.keys and _checks_decimals(scheduler.computable([failed]), failed):
+            scheduler.add_kernel([], keep_failed | (failed & fold_pass.keep), fold_pass.keep)
+            fold_pass, keep_failed, failed = replace(fold_pass, keep=TRUE), FALSE, FALSE
+        code = FoldCode(fold_pass)
     failed = keep_failed | (failed & fold_pass.keep)
     scheduler.up_to_last_kernel([failed, *code.needs], [], finish=True)
     scheduler.add_check(failed)
     scheduler.add_kernel([], fold=code)
     fallback = None if (declined | keep_declined) is FALSE else general
     return Plan(_connect(scheduler.open_stages, []), (), fusion.replacements(), fallback)
+
+
+def _checks_decimals(ready: Collection[Op], failed: Op) -> bool:
+    """Return whether the next kernel can find the failed rows, and reads decimals to do so.
+
+    That kernel may as well filter too. Passing on its results for the kept rows costs less than
+    reading such wide columns a second time.
+    """
+    return failed in ready and any(dtypes.is_decimal(arg.type) for op in ready for arg in op.args)
 
 
 @dataclass

@@ -114,7 +114,9 @@ CASES = [
         cast_case(column, "decimal(15,2)", "DECIMAL(15,2)", pl.Decimal(15, 2), MONEY, detail)
         for column, detail in [("decimals", "text to decimal"), ("x", "float to decimal")]
     ),
-    Case("Sum", agg.Sum(price), "sum(price)", lambda c: c.price.sum(), ("price", "sum"), "decimals"),
+    Case(
+        "Sum", agg.Sum(price), "sum(price)", lambda c: c.price.sum(), ("price", "sum"), "decimals"
+    ),
     Case(
         "Max",
         agg.Max(tokens),

@@ -2,13 +2,15 @@
 
 from typing import Annotated
 
-from turbine.native import Address, Struct, Words, inline, memory, routine
-from turbine.native.bits import next_row, shift_right
+from turbine.native import Address, Struct, Words, inline, memory, routine, simd
+from turbine.native.bits import next_row, shift_right, trailing_zeros, wrapping_multiply
 from turbine.native.memory import byte_at, bytes_at, store_word
 from turbine.native.numbers import wide
+from turbine.native.numbers.float_parsing import read_short_decimal, ten_to_the
 from turbine.native.numbers.formatting import ZEROS, eight_digits, write_unsigned
 from turbine.native.numbers.parsing import append_digits, skip_sign, strip_spaces
 from turbine.native.numbers.wide import Wide
+from turbine.native.text import spans
 from turbine.native.text.buffers import TextBuffer, reserve
 from turbine.native.text.chunks import Numbers, Spans, make_empty
 from turbine.native.text.columns import CHUNK
@@ -98,8 +100,22 @@ def parse_decimal(start: Address, end: Address, precision: int, scale: int) -> t
 @routine
 def parse_decimals(out: WideNumbers, rows: int, text: Spans, precision: int, scale: int) -> None:
     """Read each row as a decimal. It is `found` if it is a number that fits once it is rounded."""
-    memory.fill(out.address, 0, WideNumbers.BYTES)
-    found = 0
+    heads, tails = spans.chunk_in(memory.stack(spans.CHUNK_BYTES))
+    spans.read_words(heads, text.starts, text.sizes, 0, 8)
+    spans.read_words(tails, text.starts, text.sizes, 8, 8)
+    lows, highs, sizes, most = out.low, out.high, text.sizes, min(precision, _PART_DIGITS)
+    for row in range(CHUNK):
+        digits, decimals, negative, is_valid = read_short_decimal(
+            heads[row], tails[row], sizes[row]
+        )
+        zeros = scale - decimals
+        fits = (
+            (zeros >= 0) & (zeros < 16) & (sizes[row] - negative - (decimals > 0) + zeros <= most)
+        )
+        number = wrapping_multiply(digits, ten_to_the(zeros) * (1 - 2 * negative))
+        lows[row], highs[row], heads[row] = number, number >> 63, is_valid & fits
+    found = rows & ~simd.words_between(memory.address_of(heads), 0, 0)
+    rows &= ~found
     while rows:
         row, rows = next_row(rows)
         start = text.starts[row]
@@ -145,16 +161,30 @@ def _write_large(target: Address, low: int, high: int, scale: int) -> Address:
 
 
 @inline
+def _write_usual(target: Address, size: int, scale: int) -> Address:
+    """Write a magnitude whose point is among its last eight digits, which takes no division."""
+    most_zeros = 7 - scale  # the leading zeros to leave out
+    if size >= 10**8:
+        target, size, most_zeros = write_unsigned(target, size // 10**8), size % 10**8, 0
+    digits = eight_digits(size)
+    zeros, text = min(trailing_zeros(digits) >> 3, most_zeros), digits | ZEROS
+    store_word(target, shift_right(text, 8 * zeros))
+    point = target + 8 - scale - zeros
+    store_word(point, (shift_right(text, 56 - 8 * scale) & -256) | _POINT)
+    return point + scale + (scale > 0)
+
+
+@inline
 def write_decimal(target: Address, number: Wide, scale: int) -> Address:
     """Write a decimal with no exponent, and return its end. Eight more bytes may be overwritten."""
     bytes_at(target)[0] = _MINUS  # the digits of any other number overwrite it
     target, size = target + (number[1] < 0), wide.magnitude(number)
     if scale > _PART_DIGITS or not wide.is_small(size):
         return _write_large(target, size[0], size[1], scale)
+    if scale < 8:
+        return _write_usual(target, size[0], scale)
     whole, fraction = wide.divide(size, wide.power_of_ten(scale))
     target = write_unsigned(target, whole[0])
-    if scale == 0:
-        return target
     bytes_at(target)[0] = _POINT
     return _write_padded(target + 1, fraction[0], scale)
 

@@ -96,18 +96,18 @@ def parse_decimal(start: Address, end: Address, powers: Words, width: int) -> tu
 
 
 @inline
-def _ten_to_the(power: int) -> int:
+def ten_to_the(power: int) -> int:
     """Return a power of ten up to the 15th. Looking it up in a table would not vectorise."""
     small = (10 if power & 1 else 1) * (100 if power & 2 else 1) * (10**4 if power & 4 else 1)
     return small * (10**8 if power & 8 else 1)
 
 
 @inline
-def _parse_short_decimal(head: int, tail: int, size: int) -> tuple[float, int]:
-    """Parse up to 16 bytes, with any point in the first eight. Return whether that succeeded too.
+def read_short_decimal(head: int, tail: int, size: int) -> tuple[int, int, bool, bool]:
+    """Read up to 16 bytes, with any point in the first eight, in a way that vectorises.
 
-    `head` and `tail` are the first and the second eight bytes. The digits and the power of ten are
-    exact as floats, so their quotient rounds just once.
+    `head` and `tail` are the first and the second eight bytes. Return the digits, how many follow
+    the point, whether the number is negative, and whether the text has that form.
     """
     negative = (head & 255) == _MINUS
     head ^= ZEROS ^ (negative * (_MINUS ^ _ZERO))  # the sign becomes a leading zero
@@ -119,12 +119,22 @@ def _parse_short_decimal(head: int, tail: int, size: int) -> tuple[float, int]:
     head = ((head & before) << 8) | (head & (~before << 8)) if has_point else head
     tail_size = max(0, min(size - 8, 8))
     tail = first_bytes(tail ^ ZEROS, tail_size)
-    number = value_of_digits(head, min(size, 8)) * _ten_to_the(tail_size)
+    number = value_of_digits(head, min(size, 8)) * ten_to_the(tail_size)
     number += value_of_digits(tail, tail_size)
     decimals = size - 1 - ((63 - leading_zeros(mark)) >> 3) if has_point else 0
-    is_exact = (size > negative + has_point) & (size <= 16) & is_point & (number < 2**53)
-    value = number / _ten_to_the(decimals)
-    return -value if negative else value, is_exact & ((non_digits(head) | non_digits(tail)) == 0)
+    is_short = (size > negative + has_point) & (size <= 16) & is_point
+    return number, decimals, negative, is_short & ((non_digits(head) | non_digits(tail)) == 0)
+
+
+@inline
+def _parse_short_decimal(head: int, tail: int, size: int) -> tuple[float, int]:
+    """Parse a short text, and also return whether that succeeded.
+
+    The digits and the power of ten are exact as floats, so their quotient rounds just once.
+    """
+    number, decimals, negative, is_valid = read_short_decimal(head, tail, size)
+    value = number / ten_to_the(decimals)
+    return -value if negative else value, is_valid & (number < 2**53)
 
 
 def _c_parser(name: str, bits: int) -> Callable[[Address], int]:
