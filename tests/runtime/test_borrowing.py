@@ -1,5 +1,9 @@
 """A small batch is read in place if it can be, and gives what it gives when it is exported."""
 
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -84,3 +88,24 @@ def test_a_proxy_for_a_batch_is_exported(exported):
 
     assert turbine.compile(EXPR)(Proxy()).to_pylist() == EXPECTED
     assert len(exported) == 1
+
+
+def test_threads_that_share_a_program_get_their_own_results():
+    """A batch this large releases the GIL, so other calls find the pipeline busy."""
+    program = turbine.compile(fn.col("n") * 2)
+
+    def is_right(start):
+        batch = pa.record_batch({"n": np.arange(start, start + 5000)})
+        return all(np.array_equal(program(batch), batch["n"].to_numpy() * 2) for _ in range(100))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(is_right, range(4)))
+
+
+def test_a_call_keeps_no_reference_and_survives_a_failed_row():
+    program, good = turbine.compile(1 // fn.col("n")), pa.record_batch({"n": [1]})
+    counts = sys.getrefcount(good), sys.getrefcount(program(good))
+    with pytest.raises(turbine.ComputeError, match="division by zero"):
+        program(pa.record_batch({"n": [0]}))
+    assert program(good).to_pylist() == [1]
+    assert counts == (sys.getrefcount(good), 1)

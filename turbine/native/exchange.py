@@ -120,13 +120,20 @@ def _borrow_column(column: BorrowedColumn, source: CppArray) -> bool:
 
 
 @inline
-def _borrow(loan: Loan, batch: ArrowArray) -> bool:
-    """Fill in `batch` from the batch on loan, and return whether that was possible."""
+def batch_on_loan(loan: Loan) -> Address:
+    """Return the address of the `CppBatch`, or 0 if the batch is not of the known class."""
     known = loan.batch_class
     if memory.load_word(loan.batch + known.type_offset) != known.python_type:
-        return False
-    source = CppBatch.at(BatchFields.at(loan.batch + known.fields_offset).batch)
-    if source.vtable != known.vtable:
+        return 0
+    address = BatchFields.at(loan.batch + known.fields_offset).batch
+    return address if CppBatch.at(address).vtable == known.vtable else 0
+
+
+@inline
+def _borrow(loan: Loan, batch: ArrowArray) -> bool:
+    """Fill in `batch` from the batch on loan, and return whether that was possible."""
+    source = CppBatch.at(batch_on_loan(loan))
+    if not source.address:
         return False
     for index in range(loan.column_count):
         column = BorrowedColumn.at(loan.columns, index)

@@ -16,8 +16,8 @@ import pyarrow as pa
 from turbine.ir.ops import Op
 from turbine.ir.text import is_text
 from turbine.native import Address, cpp_objects
+from turbine.native.entry import MIN_ROWS_TO_RELEASE_GIL, as_builtin
 from turbine.native.exchange import (
-    NEEDS_EXPORT,
     BorrowedColumn,
     Loan,
     Pipeline,
@@ -30,7 +30,6 @@ from turbine.native.job import TEXT_INPUT, Job
 from turbine.runtime.kernel_call import CompiledKernel, KernelCall, rows_per_thread
 
 _MAX_DIRECT_BYTES = 1 << 20  # larger results come from Arrow's pool, which reuses its pages
-_MIN_ROWS_TO_RELEASE_GIL = 1 << 12
 _BITS_PER_TEXT_ROW = 8 * 64  # a guess, for the size of a result
 _MAX_UNUSED_COLUMNS = 4  # exporting more takes longer than selecting
 
@@ -150,42 +149,43 @@ def direct_call(
         Pipelines(kernels, outputs, positions, width),
         isinstance(result, pa.Schema),
     )
-    can_borrow, release = pipelines.can_borrow, release_result.code.address
+    release = release_result.code.address
     holding_gil, releasing_gil = _runner(holds_gil=True), _runner(holds_gil=False)
     import_result = (pa.RecordBatch if returns_batch else pa.Array)._import_from_c
     cost = sum(kernel.stage.cost for kernel in kernels)
     most_rows = min(most_direct_rows(kernels), rows_per_thread(cost))
     idle: list[tuple[Any, ...]] = []  # a pool, which grows to the number of concurrent calls
 
-    def new_pipeline() -> tuple[Any, ...]:
+    def new_pipeline() -> Pipeline:
         pipeline, _ = pipelines.new()
         pipeline.returns_batch, pipeline.release_result = returns_batch, release
-        return (
-            ctypes.byref(cast(Any, pipeline)),
-            pipeline.loan,
-            pipeline.batch_in.address,
-            pipeline.result_out.address,
-        )
+        return pipeline
 
-    def call(batch: pa.RecordBatch) -> Any:
+    def call_exported(batch: pa.RecordBatch) -> Any:
         rows = batch.num_rows
         if not 0 < rows <= most_rows:  # an empty slice of views comes back invalid from the import
             return otherwise(batch)
         try:
             ready = idle.pop()
         except IndexError:
-            ready = new_pipeline()
-        pipeline, loan, batch_in, result_out = ready
-        run = holding_gil if rows < _MIN_ROWS_TO_RELEASE_GIL else releasing_gil
-        loan.batch = id(batch)
-        if not can_borrow or (status := run(pipeline)) == NEEDS_EXPORT:
-            pipelines.export(batch, batch_in)
-            status = run(pipeline)
-        if status:
+            new = new_pipeline()
+            ready = ctypes.byref(cast(Any, new)), new.batch_in.address, new.result_out.address
+        pipeline, batch_in, result_out = ready
+        pipelines.export(batch, batch_in)
+        if holding_gil(pipeline) if rows < MIN_ROWS_TO_RELEASE_GIL else releasing_gil(pipeline):
             idle.append(ready)
             return otherwise(batch)  # the general route finishes the batch or explains the error
         answer = import_result(result_out, result)
         idle.append(ready)
         return answer
 
-    return call
+    if not pipelines.can_borrow:
+        return call_exported
+    return as_builtin(
+        new_pipeline(),
+        most_rows,
+        import_result,
+        result,
+        if_declined=call_exported,
+        if_failed=otherwise,
+    )
