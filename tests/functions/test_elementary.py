@@ -8,14 +8,9 @@ import pytest
 
 import turbine
 from tests.arrow.layouts import exactly
+from tests.fuzz.entries.elementary import ELEMENTARY
 from turbine import functions as fn
 
-EXACT = {
-    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "cbrt")},
-    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan")},
-    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sinh", "cosh", "tanh")},
-    "cot": lambda x: 1 / np.tan(x),
-}
 SPECIAL = [0.0, 5e-324, 1e-310, 0.5, 1.0, 2.0, 710.4, 710.5, 2.0**44, 1.7e308, math.inf, math.nan]
 
 needs_extended_precision = pytest.mark.skipif(
@@ -48,7 +43,7 @@ def errors_in_ulps(found, exact):
 
 @pytest.fixture(scope="module")
 def program():
-    outputs = {name: getattr(fn, name)("x") for name in EXACT}
+    outputs = {name: getattr(fn, name)("x") for name in ELEMENTARY}
     outputs |= {"atan2": fn.atan2("y", "x"), "nextafter": fn.nextafter("x", "y")}
     return turbine.compile(outputs)
 
@@ -61,11 +56,11 @@ def points():
 
 
 @needs_extended_precision
-@pytest.mark.parametrize("name", [*EXACT, "atan2"])
+@pytest.mark.parametrize("name", [*ELEMENTARY, "atan2"])
 def test_within_one_unit_in_the_last_place(program, points, name):
     x, y = (column.to_numpy().astype(np.longdouble) for column in points)
     with np.errstate(all="ignore"):
-        exact = np.arctan2(y, x) if name == "atan2" else EXACT[name](x)
+        exact = np.arctan2(y, x) if name == "atan2" else ELEMENTARY[name](x)
         worst = errors_in_ulps(program(points)[name].to_numpy(), exact).max()
     assert worst < (2 if name == "cot" else 1)  # that of a huge angle is rounded twice
 

@@ -130,8 +130,8 @@ def tan(a: Subject) -> Expr:
 def cot(a: Subject) -> Expr:
     """Return the cotangent of an angle, which is `1 / tan(a)`.
 
-    >>> evaluate(fn.cot("a"), a=[0, 1])
-    [inf, 0.6420926159343307]
+    >>> evaluate(fn.cot("a"), a=[0, 0.7853981633974483])
+    [inf, 1.0]
     """
 
 
