@@ -22,7 +22,7 @@ takes expressions or column names, and returns an expression. The examples use `
 runs an expression on lists of values, and they assume these imports:
 
 ```python
->>> from datetime import date, datetime
+>>> from datetime import date, datetime, timedelta
 >>> from turbine import evaluate, functions as fn
 >>> evaluate(fn.upper(fn.trim("name")), name=[" tea ", None])
 ['TEA', None]
@@ -80,8 +80,9 @@ def render() -> str:
     index, sections = ["| Family | Functions |", "|---|---|"], []
     for module in sorted(families, key=lambda module: "core" not in module.__name__):
         names = sorted(families[module], key=list(vars(module)).index)
-        title = module.__name__.rpartition(".")[2].capitalize()
-        index.append(f"| [{title}](#{title.lower()}) | {' '.join(f'`{n}`' for n in names)} |")
+        title = module.__name__.rpartition(".")[2].replace("_", " ").capitalize()
+        anchor = title.lower().replace(" ", "-")
+        index.append(f"| [{title}](#{anchor}) | {' '.join(f'`{n}`' for n in names)} |")
         sections.append(f"## {title}\n\n{module.__doc__}\n")
         sections += [render_function(name, getattr(fn, name)) for name in names]
     return "\n".join([INTRODUCTION, *index, "", *sections, render_aggregates()])

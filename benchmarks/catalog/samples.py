@@ -77,6 +77,8 @@ GENERATORS = {
     **dict.fromkeys(("ts", "since"), _times),
     "zoned": lambda draw, rows: _times(draw, rows).cast(pa.timestamp("ms", "Europe/Paris")),
     "stamp": _times_as_text,
+    "took": lambda draw, rows: pa.array(draw.integers(0, 10**8, rows), pa.duration("ms")),
+    "clock": lambda draw, rows: pc.utf8_slice_codeunits(_times_as_text(draw, rows), 11),
     "digits": lambda draw, rows: GENERATORS["n"](draw, rows).cast("str"),
     "decimals": lambda draw, rows: pa.array(draw.uniform(0, 1e5, rows).round(2)).cast("str"),
     "items": _lists,

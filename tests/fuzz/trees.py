@@ -11,7 +11,7 @@ from tests.functions.oracle import FLOATS, INTEGERS
 from tests.fuzz import values
 from tests.fuzz.entries import ENTRIES
 from turbine import functions as fn
-from turbine.sql import typed
+from turbine.expr.node import CATALOG
 
 _DTYPES = {
     "number": [*INTEGERS, *FLOATS, "i64", "i64", "f64", "f64"],
@@ -90,9 +90,7 @@ class Grower:
         return a, b, oracle.common(a.dtype, b.dtype) if kind == "number" else kind
 
     def apply(self, name, dtype, function, trees, *options, sql=None, build=None, **named):
-        expr = (build or getattr(fn, name, None) or getattr(typed, name))(
-            *(tree.expr for tree in trees), *options, **named
-        )
+        expr = (build or CATALOG[name].build)(*(tree.expr for tree in trees), *options, **named)
         found = list(map(function, *(tree.values for tree in trees)))
         return Tree(expr, dtype, found, tuple(trees), sql, ENTRIES[name].is_exact)
 

@@ -29,7 +29,7 @@ WHERE function_type IN ('scalar', 'aggregate') GROUP BY example ORDER BY example
 
 
 def is_same(ours, theirs):
-    if isinstance(theirs, pa.MonthDayNano) and not theirs.months:
+    if isinstance(ours, dt.timedelta) and isinstance(theirs, pa.MonthDayNano) and not theirs.months:
         theirs = dt.timedelta(theirs.days, microseconds=theirs.nanoseconds // 1000)
     if isinstance(theirs, uuid.UUID | str) and isinstance(ours, uuid.UUID):
         return str(ours) == str(theirs)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from turbine import dtypes
-from turbine.aggregates import decimal_totals, words
+from turbine.aggregates import decimal_totals, duration_totals, words
 from turbine.aggregates.counts import (
     ADD,
     add,
@@ -34,6 +34,8 @@ from turbine.arrow import arrays
 from turbine.dtypes import BOOL, F64, I64, NULL, U64, DType
 from turbine.functions.decimals import operands, unscaled
 from turbine.functions.decimals.types import is_wide
+from turbine.functions.times import operators
+from turbine.functions.times.intervals import is_length
 from turbine.functions.types import promotion
 from turbine.functions.types.conversion import convert
 from turbine.ir import ops
@@ -127,18 +129,20 @@ def _add_upper(excess: Op, rows: Op) -> Fold:
 
 @dataclass(frozen=True)
 class Total(Partial):
-    """A sum of floats, or of integers or decimals in enough bits that only the result must fit."""
+    """A sum of floats, or an exact one in enough bits that only the result must fit."""
 
     def accept(self, value: Value) -> Value:
         if value.type in (NULL, U64):
             return value
         if dtypes.is_decimal(value.type):
             return operands.required(value)
+        if is_length(value.type):
+            return operators.as_duration(value)
         is_float = value.type != BOOL and dtypes.is_float(promotion.number(value).type)
         return convert(value, F64 if is_float else I64)
 
     def input_type(self, given: DType, held: DType) -> DType:
-        return held if held == F64 or dtypes.is_decimal(held) else given
+        return held if held == F64 or dtypes.is_decimal(duration_totals.as_decimal(held)) else given
 
     def slots(self, types: Types) -> dict[str, Slot]:
         if types[0] == F64:
@@ -168,7 +172,7 @@ class Total(Partial):
         return folds
 
     def export(self, slots: Mapping[str, Any], types: Types) -> Columns:
-        columns, (dtype,) = super().export(slots, types), types
+        columns, dtype = super().export(slots, types), duration_totals.as_decimal(types[0])
         return decimal_totals.with_scale(columns, dtype) if dtypes.is_decimal(dtype) else columns
 
     def is_valid(self, columns: Columns) -> bool:
@@ -176,8 +180,8 @@ class Total(Partial):
         return bool(((scales >= 0) & (scales <= dtypes.MAX_DIGITS)).all())
 
     def widen(self, columns: Columns, types: Types) -> Columns:
-        if dtypes.is_decimal(types[0]):
-            return decimal_totals.widened(columns, types[0])
+        if dtypes.is_decimal(dtype := duration_totals.as_decimal(types[0])):
+            return decimal_totals.widened(columns, dtype)
         if types[0] != F64 or "sum" in columns:
             return columns
         return {"sum": arrays.from_numbers(total_as_floats(PartialState(columns, types)))}
@@ -194,7 +198,7 @@ def total_as_floats(total: PartialState) -> NDArray[np.float64]:
 
 @aggregate(sql_names=("sum",))
 class Sum(UnaryAggregate):
-    """The total: i64 for integers and bools (u64 for u64), f64 for floats, or a decimal(38,s)."""
+    """The total: i64 for integers and bools (u64 for u64), f64, a decimal(38,s) or a duration."""
 
     def partial_calls(self) -> Sequence[PartialCall]:
         return [*counting_calls(self), *self.calls_of(Total())]
@@ -204,6 +208,8 @@ class Sum(UnaryAggregate):
         present = rows.integers("count") != skipped.integers("count")
         if "sum" in total.columns:
             return arrays.from_numbers(checked_totals(total, "sum"), present)
+        if dtypes.is_duration(total.types[0]):
+            return duration_totals.sums(total, present)
         if "scale" in total.columns:
             return decimal_totals.as_decimals(total.columns, present, total.types[0].scale)
         low, high = total.integers("low"), total.integers("high")
@@ -218,11 +224,13 @@ class Sum(UnaryAggregate):
 
 @aggregate(sql_names=("avg", "mean"))
 class Mean(Sum):
-    """The average, as f64."""
+    """The average, as f64, or for durations as a duration."""
 
     def finish(self, *states: PartialState) -> pa.Array:
         rows, skipped, total = states
         count = count_values(rows, skipped)
+        if dtypes.is_duration(total.types[0]):
+            return duration_totals.means(total, count)
         if "scale" in total.columns:
             return arrays.from_numbers(decimal_totals.as_floats(total.columns, count), count > 0)
         return arrays.from_numbers(total_as_floats(total) / count, count > 0)

@@ -183,7 +183,7 @@ def identity(value: Value) -> tuple[Op, Op]:
     """Return a word and an odd tag that equal values of any types share, as 1 and 1.0 do."""
     if dtypes.is_decimal(value.type):
         raise ExpressionError(f"cannot count the distinct values of {value}; cast it to str")
-    if dtypes.is_time(value.type):
+    if dtypes.is_temporal(value.type):
         clock = Clock(value)
         return clock.seconds, ops.ADD(ops.ADD(clock.nanos, clock.nanos), ops.literal(1, I64))
     return _identity_word(_in_64_bits(value)), _identity_tag(_in_64_bits(value))

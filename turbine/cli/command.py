@@ -20,7 +20,7 @@ from turbine.dataframe import DataFrame, from_arrow
 from turbine.dataframe.sources import FileScanSource
 from turbine.errors import ExpressionError, TurbineError, suggest
 from turbine.expr.node import COLUMN
-from turbine.functions.times import temporal
+from turbine.functions.times import buckets, fields, local_time, temporal
 from turbine.native.cache import WARMING
 from turbine.native.targets import LEVELS
 from turbine.planner.columns import References
@@ -269,6 +269,13 @@ def _given_options(args: argparse.Namespace) -> formats.ReadOptions:
     return formats.ReadOptions(types, args.encoding, args.decimal, **layout)
 
 
+# The functions whose first argument is a date or a timestamp.
+_OF_TIMES = {
+    *(name for family in (buckets, fields, local_time, temporal) for name in family.__all__),
+    *("add_days", "add_months", "epoch", "epoch_ms", "epoch_ns", "epoch_us"),
+}
+
+
 def _read_options(args: argparse.Namespace, references: References) -> formats.ReadOptions:
     """Return the options that were given, plus those that follow from how the columns are used."""
     options, format = _given_options(args), formats.find_format(args.input)
@@ -288,5 +295,5 @@ def _read_options(args: argparse.Namespace, references: References) -> formats.R
     ]
     # A column that the user parses with a format of their own must reach it as text.
     parsed = {name: dtypes.STR for function, name in uses if function.startswith("parse_ts")}
-    times = frozenset(name.lower() for function, name in uses if function in vars(temporal))
-    return replace(options, types={**parsed, **options.types}, times=times)
+    as_times = frozenset(name.lower() for function, name in uses if function in _OF_TIMES)
+    return replace(options, types={**parsed, **options.types}, times=as_times)

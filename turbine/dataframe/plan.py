@@ -13,6 +13,7 @@ from turbine.dataframe.sources import FrameSource, OpenedSource, Piece
 from turbine.dataframe.steps import Filter, FrameStep, Group, Limit, Project, Sort, prune
 from turbine.errors import ExpressionError, TurbineError
 from turbine.forking import cached_property
+from turbine.functions.times import now
 from turbine.planner.explain import ExplainStage
 from turbine.udfs.declaration import Declaration, Lease
 
@@ -44,6 +45,7 @@ class FramePlan:
             if count > 1:
                 raise ExpressionError(f"more than one column is named {name!r}; rename all but one")
         self.stages = fuse(self.opened.schema.names, self.steps, is_stream=source.is_stream)
+        self._moment: int | None = None  # the value of `now`, if a run has begun
 
     @cached_property
     def schemas(self) -> list[pa.Schema]:
@@ -57,14 +59,16 @@ class FramePlan:
     def aggregate_now(self) -> None:
         """Run the first stage, which is an aggregation, and make its result the plan's input."""
         first, *rest = self.stages
-        (result,) = run_chain(self.opened.pieces, [first.run], ())
+        self._moment = now.read_clock()
+        (result,) = run_chain(self.opened.pieces, [first.run], (), self._moment)
         self.opened = OpenedSource(result.schema, lambda: iter([result]), self.opened.notes)
         self.stages = rest
 
     def run(self) -> Iterator[Piece]:
         functions = (function for stage in self.stages for function in stage.functions)
         with self._with_notes():
-            yield from run_chain(self.opened.pieces, [s.run for s in self.stages], functions)
+            runs = [stage.run for stage in self.stages]
+            yield from run_chain(self.opened.pieces, runs, functions, self._moment)
 
     @contextlib.contextmanager
     def _with_notes(self) -> Iterator[None]:
@@ -114,11 +118,15 @@ def run_chain(
     read: Callable[[], Iterator[Piece]],
     runs: Iterable[Callable[[Iterator[Piece]], Iterator[Piece]]],
     functions: Iterable[Declaration],
+    moment: int | None = None,
 ) -> Iterator[Piece]:
-    """Chain some stages' `run` methods after a reader, keeping users' functions open meanwhile."""
+    """Chain some stages' `run` methods after a reader, keeping users' functions open meanwhile.
+
+    In all the stages, `now` is `moment`, or else the time at which they start.
+    """
     with contextlib.ExitStack() as running:
         running.enter_context(contextlib.closing(Lease(functions))).hold()
-        pieces = read()
+        pieces = now.pinning(read(), None)
         for run in runs:
             pieces = running.enter_context(contextlib.closing(run(pieces)))  # type: ignore[type-var]
-        yield from pieces
+        yield from now.pinning(pieces, now.read_clock() if moment is None else moment)

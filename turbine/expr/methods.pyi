@@ -5,8 +5,9 @@ from turbine.expr import DTypeLike
 from turbine.expr import Expr
 from turbine.expr import Operand
 from turbine.expr import Subject
+from turbine.functions.times.clock import Unit
+from turbine.functions.times.durations import DurationUnit
 from turbine.functions.times.temporal import Period
-from turbine.functions.times.temporal import Unit
 from turbine.functions.value_list import Constants
 from typing import Literal
 
@@ -20,6 +21,10 @@ class Methods:
         """Return the number from 0 up whose hyperbolic cosine is `a`, or NaN if `a` is below 1."""
     def add(self, b: Subject) -> Expr:
         """Add two numbers. Integer overflow fails the row, here and in all arithmetic."""
+    def add_days(self, days: Subject) -> Expr:
+        """Move a date or timestamp by some days. In a time zone, it keeps its local time of day."""
+    def add_months(self, months: Subject) -> Expr:
+        """Move a date or timestamp by some months, to the same day or else to the month's last."""
     def and_(self, b: Subject) -> Expr:
         """Return whether both conditions are true. `null & false` is false."""
     def asin(self) -> Expr:
@@ -54,6 +59,8 @@ class Methods:
         """Join the arguments, or return null if any is null. Other types are cast to text."""
     def contains(self, part: str) -> Expr:
         """Return whether the text contains a literal substring."""
+    def convert_time_zone(self, zone: str) -> Expr:
+        """Return the same instant in another time zone. A timestamp that has no zone is in UTC."""
     def cos(self) -> Expr:
         """Return the cosine of an angle."""
     def cosh(self) -> Expr:
@@ -67,7 +74,11 @@ class Methods:
     def date_trunc(self, unit: Period) -> Expr:
         """Round a time down to the start of a unit of the calendar or clock."""
     def day(self) -> Expr:
-        """Return the day of the month, from 1 to 31."""
+        """Return the day of the month, from 1 to 31, or the whole days of a duration."""
+    def dayname(self) -> Expr:
+        """Return the English name of the day of the week."""
+    def dayofyear(self) -> Expr:
+        """Return the day of the year, from 1 to 366."""
     def degrees(self) -> Expr:
         """Convert an angle from radians to degrees."""
     def divide(self, b: Subject) -> Expr:
@@ -76,10 +87,18 @@ class Methods:
         """Return `a / b`, or null where `b` is zero."""
     def divide_or_zero(self, b: Subject) -> Expr:
         """Return `a / b`, or zero where `b` is zero."""
+    def duration(self, unit: DurationUnit) -> Expr:
+        """Return the duration of `count` units, from a week down to a nanosecond. A day is 24 hours."""
     def ends_with(self, suffix: str) -> Expr:
         """Return whether the text ends with a literal suffix."""
+    def epoch(self) -> Expr:
+        """Return the seconds since 1970 in UTC, with their fraction, as f64."""
     def epoch_ms(self) -> Expr:
         """Return the milliseconds since 1970 in UTC, rounded down, as i64."""
+    def epoch_ns(self) -> Expr:
+        """Return the nanoseconds since 1970 in UTC, as i64, which holds the years 1678 to 2261."""
+    def epoch_us(self) -> Expr:
+        """Return the microseconds since 1970 in UTC, rounded down, as i64."""
     def equal(self, b: Comparand) -> Expr:
         """Return whether two values are equal. NaN equals nothing."""
     def exp(self) -> Expr:
@@ -94,6 +113,8 @@ class Methods:
         """Divide `a` by `b` and round the quotient down, as Python does."""
     def format_ts(self, fmt: str) -> Expr:
         """Format a time as text, by Python's `strftime` directives in the C locale."""
+    def from_epoch(self, unit: Unit) -> Expr:
+        """Return the timestamp that is `a` units after the start of 1970, with no time zone."""
     def gamma(self) -> Expr:
         """Return the gamma function, which at a whole number is the factorial of `a - 1`."""
     def gcd(self, b: Subject) -> Expr:
@@ -108,6 +129,8 @@ class Methods:
         """Return the hour, from 0 to 23."""
     def if_null(self, fallback: Operand) -> Expr:
         """Return `a`, or `fallback` where `a` is null."""
+    def interval(self=0, days: Subject=0, duration: Subject=...) -> Expr:
+        """Return a calendar interval, to add to a time or to bucket times by."""
     def is_finite(self) -> Expr:
         """Return whether a number is neither NaN nor infinite. Every integer is finite."""
     def is_in(self, values: Constants) -> Expr:
@@ -118,6 +141,10 @@ class Methods:
         """Return whether a value is not null."""
     def is_null(self) -> Expr:
         """Return whether a value is null. NaN is not null."""
+    def isoyear(self) -> Expr:
+        """Return the year that a time's `week` belongs to."""
+    def last_day(self) -> Expr:
+        """Return the last day of a time's month, as a date."""
     def lcm(self, b: Subject) -> Expr:
         """Return the least common multiple of two integers, as an i64 that is not negative."""
     def length(self) -> Expr:
@@ -140,10 +167,20 @@ class Methods:
         """Return the logarithm to base 2."""
     def lower(self) -> Expr:
         """Convert text to lower case. Each code point maps to exactly one code point."""
+    def make_date(self, month: Subject, day: Subject) -> Expr:
+        """Return the date that has these fields. A row fails if there is no such date."""
+    def make_time(self, minute: Subject, second: Subject=0) -> Expr:
+        """Return the time of day that has these fields. The second may have a fraction."""
+    def make_timestamp(self, month: Subject, day: Subject, hour: Subject=0, minute: Subject=0, second: Subject=0) -> Expr:
+        """Return the timestamp that has these fields, in microseconds and with no time zone."""
     def max2(self, b: Subject) -> Expr:
         """Return the larger of two numbers, times or texts. Null and NaN propagate."""
     def md5(self) -> Expr:
         """Return the MD5 digest as 32 hex digits."""
+    def microsecond(self) -> Expr:
+        """Return the microseconds since the last whole second, from 0 to 999,999."""
+    def millisecond(self) -> Expr:
+        """Return the milliseconds since the last whole second, from 0 to 999."""
     def min2(self, b: Subject) -> Expr:
         """Return the smaller of two numbers, times or texts. Null and NaN propagate."""
     def minute(self) -> Expr:
@@ -152,8 +189,12 @@ class Methods:
         """Return the remainder of `a // b`, which has the divisor's sign, as in Python."""
     def month(self) -> Expr:
         """Return the month, from 1 to 12."""
+    def monthname(self) -> Expr:
+        """Return the English name of the month."""
     def multiply(self, b: Subject) -> Expr:
         """Multiply two numbers."""
+    def nanosecond(self) -> Expr:
+        """Return the nanoseconds since the last whole second, from 0 to 999,999,999."""
     def negate(self) -> Expr:
         """Change the sign of a number."""
     def nextafter(self, toward: Subject) -> Expr:
@@ -172,6 +213,8 @@ class Methods:
         """Parse as `parse_ts` does, but give null for the rows that do not parse."""
     def pow(self, b: Subject) -> Expr:
         """Raise `a` to the power of `b`. Between integers it is exact, and a negative exponent fails."""
+    def quarter(self) -> Expr:
+        """Return the quarter of the year, from 1 to 4."""
     def radians(self) -> Expr:
         """Convert an angle from degrees to radians."""
     def regex_extract(self, pattern: str, group: str) -> Expr:
@@ -184,6 +227,8 @@ class Methods:
         """Return the remainder of `a / b` with the dividend's sign, as in SQL."""
     def replace(self, old: str, new: str) -> Expr:
         """Replace every occurrence of the literal `old` with `new`."""
+    def replace_time_zone(self, zone: str | None) -> Expr:
+        """Return the same local time in another time zone, or with None, in no zone."""
     def round(self, ndigits: int=0, *, ties: Literal['even', 'away']='even') -> Expr:
         """Round a number to `ndigits` decimals, keeping its type. A decimal gets at most that scale."""
     def second(self) -> Expr:
@@ -216,6 +261,18 @@ class Methods:
         """Return the tangent of an angle."""
     def tanh(self) -> Expr:
         """Return the hyperbolic tangent."""
+    def time_bucket(self, width: Subject, origin: Operand=None) -> Expr:
+        """Round a time down to the start of its bucket, by the local clock."""
+    def to_timestamp(self) -> Expr:
+        """Convert seconds since 1970, which may have a fraction, to a timestamp in UTC."""
+    def total_days(self) -> Expr:
+        """Return the length of a duration in days of 24 hours, as f64."""
+    def total_hours(self) -> Expr:
+        """Return the length of a duration in hours, as f64."""
+    def total_minutes(self) -> Expr:
+        """Return the length of a duration in minutes, as f64."""
+    def total_seconds(self) -> Expr:
+        """Return the length of a duration in seconds, as f64."""
     def trim(self, characters: str | None=None) -> Expr:
         """Remove Unicode white space, or else the given characters, from both ends of the text."""
     def trunc(self, ndigits: int=0) -> Expr:
@@ -224,6 +281,8 @@ class Methods:
         """Return null for the rows where any part of an expression fails."""
     def upper(self) -> Expr:
         """Convert text to upper case. Each code point maps to exactly one code point."""
+    def week(self) -> Expr:
+        """Return the ISO 8601 week, from 1 to 53. Weeks start on Monday, and week 1 has 4 January."""
     def weekday(self) -> Expr:
         """Return the day of the week, where Monday is 0."""
     def xor(self, b: Subject) -> Expr:

@@ -31,6 +31,12 @@ from turbine.functions.numbers.powers import *
 from turbine.functions.numbers.trigonometry import *
 from turbine.functions.text.regex import *
 from turbine.functions.text.strings import *
+from turbine.functions.times.buckets import *
+from turbine.functions.times.construction import *
+from turbine.functions.times.durations import *
+from turbine.functions.times.fields import *
+from turbine.functions.times.local_time import *
+from turbine.functions.times.now import *
 from turbine.functions.times.temporal import *
 from turbine.functions.types.casts import *
 

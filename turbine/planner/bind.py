@@ -12,6 +12,7 @@ from turbine.dtypes import BINARY, BOOL, STR, DType
 from turbine.errors import ExpressionError
 from turbine.expr.node import CALL, CATALOG, COLUMN, LITERAL, Node, walk
 from turbine.expr.printer import to_python
+from turbine.functions.times import now
 from turbine.functions.types.casts import cast_literal
 from turbine.functions.types.conversion import literal_value
 from turbine.functions.types.decoding import load
@@ -58,12 +59,13 @@ class Binding:
             self._bind(roots := list(roots), UdfCalls(uses_fallback=uses_fallback))
         except ExpressionError as error:
             raise with_output_name(error, outputs) from None
-        if self.calls.is_speculative and self.calls.callouts:  # Python must not be called twice
+        if self.calls.is_speculative and self.calls.columns:  # Python must not be called twice
             self._bind(roots, UdfCalls(uses_fallback=True))
 
     def _bind(self, roots: list[tuple[Node, Node | None]], calls: UdfCalls) -> None:
         self.calls = calls
         nodes = walk(filter(None, [self.where, *itertools.chain(*roots)]))
+        calls.reads_clock = now.is_read_by(nodes)
         binder = Binder(nodes, self._columns, calls)
         self.keep = _as_mask(self.where, binder.bind)
         binder.kept = _restricted((), self.keep)

@@ -21,6 +21,7 @@ from turbine import dtypes
 from turbine.dtypes import BOOL
 from turbine.expr.node import Node
 from turbine.functions.conditional import conditional
+from turbine.functions.times import now
 from turbine.functions.types import decoding
 from turbine.ir import ops
 from turbine.ir.ops import FALSE, TRUE, Op
@@ -59,14 +60,16 @@ class UdfCalls:
         self.uses_fallback = uses_fallback
         self.callouts: list[Callout] = []
         self.is_speculative = False
+        self.reads_clock = False  # whether the plan has `now`, which is an added column too
         self.obstacles: dict[Node, str | None] = {}  # why each call runs in Python, if it does
         self._wanted: dict[Node, Op] = {}  # the rows that need each call so far
         self._called: dict[Node, tuple[Op, Value]] = {}  # the rows sent to Python, and the value
 
     @property
     def columns(self) -> list[Op]:
-        """The columns that the callouts add to the plan's input."""
-        return [op for callout in self.callouts for op in (callout.values, callout.failed)]
+        """The columns that `now` and the callouts add to the plan's input."""
+        added = [op for callout in self.callouts for op in (callout.values, callout.failed)]
+        return [now.COLUMN, *added] if self.reads_clock else added
 
     def operators(self) -> dict[int | None, list[Udf]]:
         """Return the functions that run in Python, grouped by their `concurrency`.

@@ -154,8 +154,8 @@ class Aggregator:
         return latest
 
     def _apply(self, update: BoundUpdate, batches: list[pa.RecordBatch]) -> None:
-        """Run any udfs that need Python, and then fold the batches."""
-        if not update.aggregation.calls.callouts:
+        """Add the columns for `now` and for udfs that need Python, and then fold the batches."""
+        if not update.aggregation.calls.columns:
             return self._fold(update, batches)
         with reporting_udf_errors() as problems:
             extended = update.compiled.callouts.extended(batches, update.positions, problems)

@@ -1,4 +1,7 @@
-"""Running the UDFs that stay in Python. Their results become more columns of the plan's input."""
+"""Running the UDFs that stay in Python. Their results become more columns of the plan's input.
+
+So does the value of `now`.
+"""
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,6 +12,7 @@ import pyarrow as pa
 from turbine.arrow import arrays
 from turbine.dtypes import BOOL
 from turbine.errors import ComputeError
+from turbine.functions.times import now
 from turbine.ir.ops import Op
 from turbine.planner.bind import Binding
 from turbine.planner.callouts import Callout
@@ -30,6 +34,7 @@ class CalloutRunner:
     def __init__(self, binding: Binding) -> None:
         self._inputs, self._callouts = binding.columns, binding.calls.callouts
         self._executors = [Executor(callout.plan) for callout in self._callouts]
+        self._reads_clock = binding.calls.reads_clock
         self._batch_sizes = binding.calls.batch_sizes()
         takes_rows = any(callout.function.mode == "general" for callout in self._callouts)
         self._piece_rows = _ROWS_AS_OBJECTS if takes_rows else _ROWS_AS_COLUMNS
@@ -38,10 +43,13 @@ class CalloutRunner:
         self, batches: Iterable[pa.RecordBatch], positions: Sequence[int], problems: Problems
     ) -> Iterator[pa.RecordBatch]:
         """Yield pieces of the batches with the results appended, and add failures to `problems`."""
-        earlier_rows = 0
+        earlier_rows, moment = 0, now.moment_of_call()
         for batch in batches:
             for piece in in_pieces([batch], self._piece_rows) if len(batch) else [batch]:
                 columns = dict(zip(self._inputs, map(piece.column, positions), strict=True))
+                if self._reads_clock:
+                    columns[now.COLUMN] = now.as_column(moment, len(piece))
+                    piece = piece.append_column(now.COLUMN.detail, columns[now.COLUMN])
                 for callout, executor in zip(self._callouts, self._executors, strict=True):
                     values, failed = self._run(
                         callout, executor.run(columns, len(piece)), len(piece)

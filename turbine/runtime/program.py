@@ -11,6 +11,7 @@ from turbine.dtypes import SchemaLike
 from turbine.errors import ExpressionError
 from turbine.expr.node import Node
 from turbine.expr.wrapper import Expr, Plain, as_subject
+from turbine.functions.times import now
 from turbine.planner.bind import with_output_name
 from turbine.planner.columns import References, Signature
 from turbine.planner.explain import ExplainStage, explain
@@ -171,7 +172,7 @@ def _plan(
     project = functools.partial(Projection, outputs, where, references.fields(signature))
     return (
         UdfRunner(project, is_single_output)
-        if references.functions
+        if references.functions or now.is_read_by(references.nodes)
         else Runner(project(), is_single_output)
     )
 

@@ -1,4 +1,4 @@
-"""Running a projection that calls UDFs."""
+"""Running a projection that calls UDFs, or that has `now`."""
 
 import contextlib
 import functools
@@ -28,7 +28,7 @@ class UdfRunner(Runner):
     def __init__(self, project: Callable[..., Projection], is_single_output: bool) -> None:
         super().__init__(project(uses_fallback=False), is_single_output)
         self._project, self._is_single_output = project, is_single_output
-        self._needs_python = bool(self.projection.calls.callouts)
+        self._needs_python = bool(self.projection.calls.columns)
         self._after_calls = functools.lru_cache(maxsize=8)(self._prepare)
 
     @cached_property

@@ -18,7 +18,8 @@ from turbine.expr import Expr
 from turbine.expr.node import column
 from turbine.functions.times import parsing
 from turbine.sql import aggregates, calls, constants, in_lists, precedence, syntax, typed
-from turbine.sql.constants import EXACT, Interval, Term, expression, is_exact
+from turbine.sql.constants import EXACT, Term, expression, is_exact
+from turbine.sql.intervals import Interval
 from turbine.sql.syntax import require_only
 
 _RESOLVED = "turbine"  # the key in a node's `meta` under which `resolve` stores its term
@@ -105,7 +106,9 @@ def _folding(combine: Callable[[Any, Any], Any]) -> Callable[[Term, Term], Term]
 def _add(a: Term, b: Term) -> Term:
     if isinstance(a, Interval):
         a, b = b, a
-    return constants.add_interval(a, b) if isinstance(b, Interval) else _folding(operator.add)(a, b)
+    if isinstance(b, Interval):
+        return calls.time_arithmetic.add_interval(a, b)
+    return _folding(operator.add)(a, b)
 
 
 def _subtract(a: Term, b: Term) -> Term:
@@ -205,6 +208,7 @@ def _in(node: exp.In) -> Term:
     if (in_bulk := in_lists.constants_of(node.expressions)) is not None:
         return fn.is_in(_expr(node.this), in_bulk)
     subject, members = _expr(node.this), [translate(member) for member in node.expressions]
+    members = [expression(each) if isinstance(each, Interval) else each for each in members]
     tests = [subject == member for member in members if isinstance(member, Expr)]
     listed: list[Any] = [expression(member) for member in members if not isinstance(member, Expr)]
     if listed or not tests:
@@ -255,6 +259,9 @@ _TYPES = {
     **dict.fromkeys(("VARBINARY", "BINARY", "BLOB"), dtypes.BINARY),
     **dict.fromkeys(("TIMESTAMP", "TIMESTAMPNTZ", "DATETIME"), pa.timestamp("us")),
     **{f"TIMESTAMP_{unit.upper()}": pa.timestamp(unit) for unit in ("s", "ms", "ns")},
+    "TIME": dtypes.TIME_US,
+    "TIME_NS": pa.time64("ns"),
+    "INTERVAL": dtypes.INTERVAL,
     "TIMESTAMPTZ": pa.timestamp("us", "UTC"),
 }
 
@@ -277,7 +284,7 @@ def _cast(node: exp.Cast) -> Term:
     elif isinstance(term, str) and dtype == dtypes.BINARY and "\\" in term:
         raise ExpressionError("escapes in a BLOB constant are not supported")
     elif isinstance(term, str) and dtype in (dtypes.DATE, pa.timestamp("us")):
-        # Keep it a constant, so that months can be added to it.
+        # Keep it a constant, so that an interval can be folded into it.
         time = parsing.read_iso(term)
         if time is not None:
             return time.date() if dtype == dtypes.DATE else time
@@ -313,9 +320,12 @@ def _trim(node: exp.Trim) -> Term:
 
 def _interval(node: exp.Interval) -> Term:
     unit = node.args.get("unit")
-    if isinstance(unit, exp.Anonymous):  # as in DAY (3), where the number only bounds the digits
-        return constants.interval(translate(node.this), unit.name)
-    return constants.interval(translate(node.this), node.text("unit"))
+    if isinstance(unit, exp.IntervalSpan):
+        raise syntax.unsupported(unit)
+    # In DAY (3), which parses as a call, the number only bounds the digits.
+    name = unit.name if unit else ""
+    keeps_fraction = bool(node.args.get("fraction_in_string"))
+    return calls.time_arithmetic.interval(translate(node.this), name, keeps_fraction=keeps_fraction)
 
 
 # For each kind of node: its translator, and then the parts of the node that it handles.
@@ -325,7 +335,15 @@ _HANDLERS: dict[type[exp.Expression], tuple[Any, ...]] = {
     exp.Boolean: (lambda node: node.this, "this"),
     exp.Null: (lambda node: None,),
     exp.Array: (lambda node: [translate(item) for item in node.expressions], "expressions"),
-    exp.Interval: (_interval, "this", "unit"),
+    exp.Interval: (_interval, "this", "unit", "fraction_in_string"),
+    exp.AtTimeZone: (
+        lambda node: calls.time_parts.timezone(translate(node.args["zone"]), translate(node.this)),
+        "this",
+        "zone",
+    ),
+    exp.CurrentTimestamp: (lambda node: fn.now(),),
+    exp.CurrentDate: (lambda node: calls.times.today(),),
+    exp.Localtimestamp: (lambda node: calls.times.localtimestamp(),),
     exp.Column: (_column, "this", "table", "db", "catalog"),
     exp.Dot: (_dot, "this", "expression"),
     exp.Bracket: (_bracket, "this", "expressions"),
@@ -345,11 +363,15 @@ _HANDLERS: dict[type[exp.Expression], tuple[Any, ...]] = {
     exp.Cast: (_cast, "this", "to"),
     exp.TryCast: (_cast, "this", "to", "safe", "requires_string"),
     exp.Anonymous: (_call, "this", "expressions"),
-    exp.DayOfWeek: (lambda node: calls.times.weekday(translate(node.this)), "this", "zero_based"),
+    exp.DayOfWeek: (
+        lambda node: calls.call("weekday", [translate(node.this)], {}),
+        "this",
+        "zero_based",
+    ),
     exp.Substring: (_substring, "this", "start", "length"),
     exp.Trim: (_trim, "this", "expression", "position"),
     exp.Extract: (
-        lambda node: calls.times.date_part(node.name, _expr(node.expression)),
+        lambda node: calls.time_parts.date_part(node.name, _expr(node.expression)),
         "this",
         "expression",
     ),

@@ -4,27 +4,24 @@ Types are not known during translation, so each operation is a catalog function,
 rule, which is the private function passed to `@function`, runs when the expression is bound.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
-import pyarrow as pa
-
 from turbine import dtypes
-from turbine.dtypes import I64, STR, DType
+from turbine.dtypes import STR, DType
 from turbine.errors import ExpressionError
 from turbine.expr import DTypeLike, Expr, Subject, function
 from turbine.expr.node import CATALOG
-from turbine.functions.numbers import bits, division, integers
+from turbine.functions.numbers import bits, division
 from turbine.functions.numbers.arithmetic import integer_quotient
 from turbine.functions.numbers.numeric import round_value
-from turbine.functions.times import clock, formatting, parsing
+from turbine.functions.times import formatting
 from turbine.functions.types.casts import cast_value
 from turbine.functions.types.conversion import convert
-from turbine.functions.types.promotion import any_integer, boolean, numbers, on_text, time
+from turbine.functions.types.promotion import any_integer, boolean, numbers, on_text
 from turbine.ir import ops
-from turbine.ir.ops import Op
 from turbine.ir.values import Failure, Value, or_null, strict
 from turbine.lazy import pc
+from turbine.sql import typed_times
 
 
 def _divide(a: Value, b: Value) -> Value:
@@ -89,22 +86,7 @@ def _cast(a: Value, dtype: DType, forgiving: bool) -> Value:
             )
     if dtype == STR:
         return convert(_zoned_as_text(a), STR)
-    if dtypes.is_time(a.type) and dtypes.is_time(dtype) and a.type != dtype:
-        return _keep_infinite(_cast_finite(_finite_time(a), dtype), a)
-    return _cast_finite(a, dtype)
-
-
-def _cast_finite(a: Value, dtype: DType) -> Value:
-    """Cast a value that is not an infinite time, treating time zones as DuckDB does."""
-    if dtypes.is_timestamp(dtype) and dtypes.is_timestamp(a.type) and a.type.tz:
-        if dtype.tz:  # a column's own zone stands for DuckDB's session zone
-            return cast_value(a, pa.timestamp(dtype.unit, a.type.tz))
-        offset = clock.rescale(Value(I64, clock.Clock(a).offset), "s", a.type)
-        a = integers.checked(ops.ADD, a, offset)
-    elif dtypes.is_timestamp(dtype) and not dtype.tz and a.type == dtypes.STR:
-        reason = "the text is not ISO 8601; TRY_CAST gives null for such rows"
-        return parsing.parse_time(a, parsing.ISO, dtype, reason, as_written=True)
-    return cast_value(a, dtype)
+    return typed_times.cast_time(a, dtype) if dtypes.is_temporal(dtype) else cast_value(a, dtype)
 
 
 # Option names are part of the fingerprint of stored state, so `forgiving` cannot be renamed.
@@ -142,58 +124,3 @@ def _nan_last(least: Value, a: Value, b: Value) -> Value:
 @function(_nan_last, is_adjustment=True, sees_categories=True)
 def sql_nan_last(least: Subject, a: Subject, b: Subject) -> Expr:
     """Adjust `least`, which is `min2(a, b)`, so that NaN is greater than any number."""
-
-
-# Arrow has no infinite times. DuckDB exports its own as the greatest integer and its negative.
-def _infinity(dtype: DType) -> int:
-    return dtypes.bounds(dtypes.storage(dtype))[1]
-
-
-def _is_infinite(a: Value) -> Op:
-    latest = _infinity(a.type) - 1
-    if a.is_constant and abs(a.data.detail) <= latest:
-        return ops.FALSE
-    return integers.outside(a.data, -latest, latest)
-
-
-def _finite_time(a: Value) -> Value:
-    if dtypes.is_integer(a.type):
-        raise ExpressionError(
-            f"expected a date or timestamp, but got {a}; for epoch milliseconds write "
-            f"epoch_ms({a.text}), and for digits such as 20240105 use strptime on their text"
-        )
-    a = time(a)
-    return replace(a, valid=a.valid & ~_is_infinite(a))
-
-
-@function(_finite_time, is_adjustment=True)
-def sql_finite_time(a: Subject) -> Expr:
-    """Check the argument of a time function. Infinity becomes null, and an integer is an error."""
-
-
-def _keep_infinite(result: Value, a: Value) -> Value:
-    a, greatest = time(a), _infinity(result.type)
-    is_infinite, is_past = a.valid & _is_infinite(a), ops.LESS(a.data, ops.like(a.data, 0))
-    infinity = ops.select(is_past, *(ops.like(result.data, n) for n in (-greatest, greatest)))
-    return replace(result, data=ops.select(is_infinite, infinity, result.data), valid=a.valid)
-
-
-@function(_keep_infinite, is_adjustment=True)
-def sql_keep_infinite(result: Subject, a: Subject) -> Expr:
-    """Return `result`, computed from `sql_finite_time(a)`, but infinite wherever `a` is."""
-
-
-def move_time(a: Expr, move: Callable[[Expr], Expr]) -> Expr:
-    """Apply a function from times to times, leaving infinite times as they are."""
-    return sql_keep_infinite(move(sql_finite_time(a)), a)
-
-
-def _epoch_ms(a: Value) -> Value:
-    if dtypes.is_integer(a.type):
-        return convert(a, dtypes.TS_MS)
-    return convert(convert(_finite_time(a), dtypes.TS_MS), I64)
-
-
-@function(_epoch_ms)
-def sql_epoch_ms(a: Subject) -> Expr:
-    """Convert a time to milliseconds since 1970, or such milliseconds to a timestamp."""

@@ -21,6 +21,7 @@ from turbine.dataframe.plan import FramePlan
 from turbine.dataframe.sources import Piece
 from turbine.dataframe.stages import AggregateStage, LimitStage
 from turbine.errors import ExpressionError
+from turbine.functions.times import now
 
 _SPLITS_PER_THREAD = 4  # so that threads of different speeds finish together
 _MAX_BYTES_SENT = 8 << 20  # in one split; Dask warns of a task that is much larger
@@ -44,6 +45,7 @@ class _ClusterRun:
 
     def __init__(self, plan: FramePlan, client: Any) -> None:
         self._plan, self._stages, self._client = plan, plan.stages, client
+        self._moment = now.read_clock()
         self._split_count = _SPLITS_PER_THREAD * max(1, sum(client.nthreads().values()))
         try:
             self._job = cloudpickle.dumps((plan.opened.schema.names, plan.steps))
@@ -78,7 +80,9 @@ class _ClusterRun:
             )
             count = 1 if stop == len(stages) else self._split_count
             parts = self._run_and_merge(list(splits), range(start, at + 1))
-            root = self._submit(tasks.finish, *parts, span=range(at, stop), splits=count)
+            root = self._submit(
+                tasks.finish, *parts, span=range(at, stop), splits=count, moment=self._moment
+            )
             del parts, splits
             if stop == len(stages):
                 yield from tasks.read_split(root.result()[0])
@@ -109,7 +113,9 @@ class _ClusterRun:
 
         The number of tasks in flight is bounded, so a slow reader applies backpressure.
         """
-        futures = (self._submit(tasks.work, split, span=span) for split in splits)
+        futures = (
+            self._submit(tasks.work, split, span=span, moment=self._moment) for split in splits
+        )
         pending = collections.deque(itertools.islice(futures, self._split_count))
         before = np.zeros(len(self._stages), np.int64)
         while pending:
@@ -129,10 +135,10 @@ class _ClusterRun:
         if isinstance(last, AggregateStage) and not last.can_merge:
             part = None
             for split in splits:
-                part = self._submit(tasks.work, split, part, span=span)
+                part = self._submit(tasks.work, split, part, span=span, moment=self._moment)
             return [part]
         parts: list[Any] = self._client.map(
-            tasks.work, splits, job=self._job, span=span, pure=False
+            tasks.work, splits, job=self._job, span=span, moment=self._moment, pure=False
         )
         while len(parts) > _MERGED_AT_ONCE:
             parts = [

@@ -1,7 +1,7 @@
 """The tasks that workers run. No task changes its arguments, so Dask may run any of them again.
 
 Each takes the `job`, which is the pickled plan. A `span` is a range of positions in that plan's
-list of stages, and `at` is one position.
+list of stages, and `at` is one position. `moment` is the run's value of `now`.
 """
 
 import contextlib
@@ -115,7 +115,7 @@ class PartialResult(NamedTuple):
 
 
 def work(
-    split: Split, earlier: PartialResult | None = None, *, job: bytes, span: range
+    split: Split, earlier: PartialResult | None = None, *, job: bytes, span: range, moment: int
 ) -> PartialResult:
     """Run a split through some stages. If the last needs all the rows, do its partial work.
 
@@ -144,7 +144,7 @@ def work(
     failure, before = None, earlier.rows if earlier else np.zeros_like(rows)
     try:
         functions = [function for number in span for function in stages[number].functions]
-        for result in run_chain(lambda: read_split(split), map(step, span), functions):
+        for result in run_chain(lambda: read_split(split), map(step, span), functions, moment):
             results.append(result)
     except Exception as error:
         failure = WorkerFailure.of(error, *failed_stages[:1]).after(before)
@@ -195,7 +195,9 @@ def _rows_of(parts: Sequence[PartialResult]) -> Iterator[Piece]:
     return (piece for part in parts for piece in read_split(part.value))
 
 
-def finish(*parts: PartialResult, job: bytes, span: range, splits: int) -> list[pa.Buffer]:
+def finish(
+    *parts: PartialResult, job: bytes, span: range, splits: int, moment: int
+) -> list[pa.Buffer]:
     """Complete a stage that needs all the rows, run the next ones, and split the result."""
     if failure := _first_failure(parts):
         raise TaskFailedError(failure)
@@ -205,9 +207,9 @@ def finish(*parts: PartialResult, job: bytes, span: range, splits: int) -> list[
     with _wrapping_errors():
         if isinstance(first, AggregateStage):
             states = [part.value for part in parts]
-            pieces = run_chain(lambda: iter([first.result(states)]), runs, functions)
+            pieces = run_chain(lambda: iter([first.result(states)]), runs, functions, moment)
         else:
-            pieces = run_chain(lambda: _rows_of(parts), [first.run, *runs], functions)
+            pieces = run_chain(lambda: _rows_of(parts), [first.run, *runs], functions, moment)
         table = concat_pieces(list(pieces))
         cuts = np.arange(splits + 1) * len(table) // splits
         if span.stop < len(stages) and (keys := stages[span.stop].colocate_by):

@@ -1,1 +1,1 @@
-"""The date and time functions (`temporal`), and their calendar, time zones and formats."""
+"""The functions of dates, times and durations, with their calendar, time zones and formats."""

@@ -4,18 +4,20 @@ In a time zone the steps keep the time of day. Where that time is skipped or rep
 as ICU does, which is what DuckDB uses.
 """
 
-from collections.abc import Callable
+import functools
+import operator
+from dataclasses import replace
 
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.dtypes import DATE, I32, I64, TICKS_PER_SECOND
+from turbine.dtypes import BOOL, DATE, I32, I64, TICKS_PER_SECOND
 from turbine.functions.numbers import integers
 from turbine.functions.times import clock, intervals, zones
 from turbine.functions.times.clock import Clock
 from turbine.functions.times.intervals import ZERO, Parts
 from turbine.ir import ops
-from turbine.ir.ops import Op
+from turbine.ir.ops import Kind, Op
 from turbine.ir.values import Value, strict
 from turbine.native.times.days import DAY
 
@@ -38,9 +40,7 @@ def _after_days(time: Value, days: Value) -> Value:
     if time.type != DATE:
         per_day = DAY * TICKS_PER_SECOND[time.type.unit]
         return integers.checked(ops.ADD, time, integers.scaled(days, per_day, time.type))
-    total = ops.ADD(ops.to(time.data, I64), days.data)
-    too_far = integers.overflow(integers.outside(total, *dtypes.bounds(I32)), DATE)
-    return strict(DATE, ops.to(total, I32), time, days, fails=too_far)
+    return clock.as_date(strict(I64, ops.ADD(ops.to(time.data, I64), days.data), time, days))
 
 
 def _after_seconds(time: Value, seconds: Op, count: Value) -> Value:
@@ -86,14 +86,29 @@ def add_days(time: Value, days: Value) -> Value:
 
 
 def add_interval(time: Value, parts: Parts) -> Value:
-    """Move a timestamp by the months of an interval, then by its days, then by its clock part."""
+    """Move a timestamp by the months of an interval, then by its days, then by its clock part.
 
-    def add_ticks(time: Value, ticks: Value) -> Value:
-        duration = intervals.in_unit(ticks, parts.unit, pa.duration(time.type.unit))
-        return integers.checked(ops.ADD, time, duration)
-
-    every: list[Callable[[Value, Value], Value]] = [add_months, add_days, add_ticks]
-    for step, count in zip(every, parts[:3], strict=True):
-        if count is not ZERO:
-            time = step(time, Value(I64, count))
+    In a time zone, the clock part goes first if any part is negative, as it does in DuckDB.
+    """
+    months, days, after = (Value(I64, op) for op in parts[:3])
+    before = Value(I64, ZERO)
+    if after.data is not ZERO:
+        after = intervals.in_unit(after, parts.unit, pa.duration(time.type.unit))
+        if time.type.tz and not (months.data is days.data is ZERO):
+            is_backward = functools.reduce(operator.or_, map(_is_negative, parts[:3]))
+            before = replace(after, data=ops.select(is_backward, after.data, ZERO))
+            after = replace(after, data=ops.select(is_backward, ZERO, after.data))
+    steps = (_add_ticks, before), (add_months, months), (add_days, days), (_add_ticks, after)
+    for step, count in steps:
+        time = time if count.data is ZERO else step(time, count)
     return time
+
+
+def _add_ticks(time: Value, ticks: Value) -> Value:
+    return integers.checked(ops.ADD, time, ticks)
+
+
+def _is_negative(count: Op) -> Op:
+    return (
+        ops.literal(count.detail < 0, BOOL) if count.kind is Kind.LITERAL else ops.LESS(count, ZERO)
+    )

@@ -6,14 +6,15 @@ builds the ops for a value in its own time zone.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
+from turbine import dtypes
 from turbine.dtypes import DATE, I32, I64, TICKS_PER_SECOND, U32, DType
 from turbine.forking import cached_property
 from turbine.functions.numbers.division import divide_small, floor_by, modulo_by
-from turbine.functions.numbers.integers import checked, plus, scaled, times
+from turbine.functions.numbers.integers import checked, outside, overflow, plus, scaled, times
 from turbine.functions.times import zones
 from turbine.ir import ops
 from turbine.ir.ops import Op, Primitive, primitive
@@ -22,6 +23,9 @@ from turbine.native.times.days import DAY, MARCH_OF_YEAR_0
 
 if TYPE_CHECKING:
     from turbine.codegen.lanes import Lanes
+
+Unit: TypeAlias = Literal["s", "ms", "us", "ns"]
+SHORT_UNITS = {"second": "s", "millisecond": "ms", "microsecond": "us", "nanosecond": "ns"}
 
 NANOS = 10**9
 ERA = 146_097  # days in 400 years
@@ -92,6 +96,11 @@ def month_of(days: Lanes) -> Lanes:
 
 
 @primitive()
+def quarter_of(days: Lanes) -> Lanes:
+    return ((_march_year(days).month + 2) // 3 % 4 + 1).to(I64)
+
+
+@primitive()
 def day_of(days: Lanes) -> Lanes:
     return (_march_year(days).days_into_month + 1).to(I64)
 
@@ -157,6 +166,15 @@ def weekday_of(days: Lanes) -> Lanes:
     return divide_small(days + 3, days.like(7))[1]
 
 
+def _thursday_of(days: Op) -> Op:
+    """Return the Thursday of a day's week, which decides the year that an ISO week belongs to."""
+    return ops.SUBTRACT(plus(days, 3), weekday_of(days))
+
+
+def iso_week_of(days: Op) -> Op:
+    return plus(floor_by(days_into_year(_thursday_of(days)), 7), 1)
+
+
 @primitive()
 def _hour_of(second_of_day: Lanes) -> Lanes:
     return (second_of_day.to(U32) // 3600).to(I64)
@@ -186,10 +204,16 @@ class Clock:
         """The whole seconds since the epoch, in UTC."""
         return times(self._ticks, DAY) if self._is_date else floor_by(self._ticks, self._per_second)
 
-    @cached_property
+    def fraction(self, unit: str) -> Op:
+        """Return the whole units since the last whole second."""
+        ticks, wanted = modulo_by(self._ticks, self._per_second), TICKS_PER_SECOND[unit]
+        if wanted < self._per_second:
+            return floor_by(ticks, self._per_second // wanted)
+        return times(ticks, wanted // self._per_second)
+
+    @property
     def nanos(self) -> Op:
-        """The nanoseconds since the last whole second."""
-        return times(modulo_by(self._ticks, self._per_second), NANOS // self._per_second)
+        return self.fraction("ns")
 
     @cached_property
     def offset(self) -> Op:
@@ -233,17 +257,12 @@ class Clock:
         return plus(days_into_year(self.days), 1)
 
     @property
-    def _thursday(self) -> Op:
-        """The Thursday of the week, which decides the year that an ISO week belongs to."""
-        return ops.SUBTRACT(plus(self.days, 3), weekday_of(self.days))
-
-    @property
     def iso_year(self) -> Op:
-        return year_of(self._thursday)
+        return year_of(_thursday_of(self.days))
 
     @property
     def iso_week(self) -> Op:
-        return plus(floor_by(days_into_year(self._thursday), 7), 1)
+        return iso_week_of(self.days)
 
     @property
     def hour(self) -> Op:
@@ -256,6 +275,12 @@ class Clock:
     @property
     def second(self) -> Op:
         return _second_of(self.second_of_day)
+
+
+def as_date(days: Value) -> Value:
+    """Convert an i64 count of days since 1970 to a date."""
+    too_far = overflow(outside(days.data, *dtypes.bounds(I32)), DATE)
+    return strict(DATE, ops.to(days.data, I32), days, fails=too_far)
 
 
 def rescale(ticks: Value, unit: str, dtype: DType) -> Value:

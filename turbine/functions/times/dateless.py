@@ -10,9 +10,9 @@ import pyarrow as pa
 from turbine import dtypes
 from turbine.dtypes import DUR_US, INTERVAL, STR, TICKS_PER_SECOND, TIME_US, DType
 from turbine.errors import ExpressionError
-from turbine.functions.numbers import division, integers
+from turbine.functions.numbers import integers
 from turbine.functions.times import interval_text, intervals
-from turbine.functions.times.clock import NANOS, Clock
+from turbine.functions.times.clock import Clock
 from turbine.ir import ops
 from turbine.ir.values import Value, constant, strict
 
@@ -79,8 +79,9 @@ def convert(value: Value, target: DType, text_advice: str) -> Value | None:
         return intervals.join(intervals.with_whole_days(value), value)
     if dtypes.is_timestamp(source) and dtypes.is_time_of_day(target):
         local, per_second = Clock(value), TICKS_PER_SECOND[target.unit]
-        part = division.floor_by(local.nanos, NANOS // per_second)
-        ticks = ops.ADD(integers.times(local.second_of_day, per_second), part)
+        ticks = ops.ADD(
+            integers.times(local.second_of_day, per_second), local.fraction(target.unit)
+        )
         return strict(target, intervals.narrowed(ticks, target), value)
     if not _are_alike(source, target):
         return None

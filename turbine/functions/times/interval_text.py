@@ -33,7 +33,7 @@ def _interval_text(*fields: Fused) -> Fused:
 def to_text(value: Value) -> Value:
     """Format a value like "3 days 04:05:06.7", without the parts that are zero."""
     fields = intervals.Fields(value)
-    others = (ops.pack(I64, op, TRUE) for op in (fields.day, fields.seconds, fields.nanos))
+    others = (ops.pack(I64, op, TRUE) for op in (fields.day, fields.seconds, fields.fraction("ns")))
     text = _interval_text(STR, ops.pack(I64, fields.months, value.valid), *others)
     return Value(STR, text, ops.validity(text), value.failure)
 

@@ -7,7 +7,7 @@ that array.
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +34,11 @@ class Parts(NamedTuple):
     days: Op
     ticks: Op
     unit: str
+
+
+def is_length(dtype: DType) -> bool:
+    """Return whether a type is a length of time: a duration or an interval."""
+    return bool(dtypes.is_duration(dtype) or dtype == INTERVAL)
 
 
 def finer(*units: str) -> str:
@@ -76,20 +81,13 @@ def join(parts: Parts, *args: Value) -> Value:
     return replace(known, data=_join(INTERVAL, *packed, options=(unit,)))
 
 
-def from_numbers(months: Any, days: Any, nanos: Any, validity: pa.Buffer | None = None) -> pa.Array:
-    """Return an array of intervals, given a sequence of each part."""
-    records = np.empty(len(months), _RECORD)
-    records["months"], records["days"], records["nanos"] = months, days, nanos
-    return pa.Array.from_buffers(
-        INTERVAL, len(records), [validity, pa.py_buffer(records.view("u1"))]
-    )
-
-
 @array_function(cost=2, keeps_nulls=True)
 def _join(months: pa.Array, days: pa.Array, ticks: pa.Array, unit: str) -> pa.Array:
-    *counts, clock = (arrays.numbers(each, np.int64) for each in (months, days, ticks))
-    nanos = clock * (NANOS // TICKS_PER_SECOND[unit])
-    return from_numbers(counts[0], counts[1], nanos, arrays.validity(months))
+    records = np.empty(len(months), _RECORD)
+    records["months"], records["days"] = (arrays.numbers(each, np.int64) for each in (months, days))
+    records["nanos"] = arrays.numbers(ticks, np.int64) * (NANOS // TICKS_PER_SECOND[unit])
+    buffers = [arrays.validity(months), pa.py_buffer(records.view(np.uint8))]
+    return pa.Array.from_buffers(INTERVAL, len(records), buffers)
 
 
 @array_function(cost=1)
@@ -171,7 +169,11 @@ class Fields:
     def __init__(self, value: Value) -> None:
         self.months, self.day, ticks, unit = with_whole_days(value)
         self.year, self.month = split_off(self.months, 12)
-        self.seconds, fraction = split_off(ticks, TICKS_PER_SECOND[unit])
-        self.nanos = integers.times(fraction, NANOS // TICKS_PER_SECOND[unit])
+        self.seconds, self._ticks = split_off(ticks, TICKS_PER_SECOND[unit])
+        self._unit = unit
         self.hour, rest = split_off(self.seconds, 3600)
         self.minute, self.second = split_off(rest, 60)
+
+    def fraction(self, unit: str) -> Op:
+        """Return the whole units beyond the whole seconds."""
+        return in_unit(Value(I64, self._ticks), self._unit, pa.duration(unit)).data

@@ -9,13 +9,24 @@ from typing import TYPE_CHECKING, TypeAlias
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.dtypes import DATE, DUR_US, F64, I32, I64, INTERVAL, NULL, STR, TICKS_PER_SECOND, DType
+from turbine.dtypes import (
+    DATE,
+    DUR_US,
+    F64,
+    I64,
+    INTERVAL,
+    NULL,
+    STR,
+    TICKS_PER_SECOND,
+    U64,
+    DType,
+)
 from turbine.errors import ExpressionError
 from turbine.functions.numbers import division, integers
-from turbine.functions.times import calendar_steps, dateless, intervals
-from turbine.functions.times.intervals import ZERO, Parts, finer, parts_of
+from turbine.functions.times import calendar_steps, dateless, infinity, intervals
+from turbine.functions.times.intervals import ZERO, Parts, finer, is_length, parts_of
 from turbine.functions.types.conversion import convert
-from turbine.functions.types.promotion import unify
+from turbine.functions.types.promotion import number, unify
 from turbine.ir import ops
 from turbine.ir.ops import Kind, Op, Primitive, primitive
 from turbine.ir.values import Failure, Value, strict
@@ -51,14 +62,20 @@ def _refusal(name: str, args: tuple[Value, ...]) -> ExpressionError:
     return ExpressionError(f"cannot apply {name} to {' and '.join(map(str, args))}; {advice}")
 
 
-def _is_length(dtype: DType) -> bool:
-    return bool(dtypes.is_duration(dtype) or dtype == INTERVAL)
-
-
 def as_duration(length: Value, unit: str = "s") -> Value:
     """Convert a duration or an interval to a duration in this unit or a finer one."""
     own = "us" if length.type == INTERVAL else length.type.unit
     return convert(length, pa.duration(finer(own, unit)))
+
+
+def length_of_time(value: Value) -> Value:
+    """Require a duration or an interval."""
+    if value.type == NULL:
+        return convert(value, DUR_US)
+    if not is_length(value.type):
+        advice = 'write a timedelta or an interval, or make one with duration(count, "s")'
+        raise ExpressionError(f"expected a duration, but got {value}; {advice}")
+    return value
 
 
 def _beside(length: Value, unit: str) -> Value:
@@ -97,13 +114,12 @@ def move_by_interval(time: Value, by: Value, unit: str = "us") -> Value:
     return calendar_steps.add_interval(strict(time.type, time.data, time, by), parts_of(by))
 
 
-def _move_date(operation: Primitive, date: Value, count: Value) -> Value:
-    """Add or subtract days. DuckDB's infinite dates, which are the extremes, stay as they are."""
-    days = convert(count, I64)
+def _move_date(operation: Primitive, date: Value, days: Value) -> Value:
+    """Add or subtract days. An infinite date stays as it is."""
+    days = convert(days, I64)
     if operation is ops.SUBTRACT:
         days = integers.checked(ops.SUBTRACT, Value(I64, ZERO), days)
-    latest = dtypes.bounds(I32)[1] - 1
-    is_infinite = integers.outside(date.data, -latest, latest)
+    is_infinite = infinity.is_infinite(date)
     return calendar_steps.add_days(
         date, replace(days, data=ops.select(is_infinite, ZERO, days.data))
     )
@@ -136,18 +152,21 @@ def _move(operation: Primitive, a: Value, b: Value) -> Value | None:
     """Add a length of time to a value, or subtract it."""
     if a.type == DATE and dtypes.is_integer(b.type):
         return _move_date(operation, a, b)
-    if not _is_length(b.type):
+    if not is_length(b.type):
         return None
     if dtypes.is_time_of_day(a.type):
         return _move_time_of_day(operation, a, b)
     if a.type == b.type == INTERVAL:
         return _combine_intervals(operation, a, b)
-    if _is_length(a.type):
+    if is_length(a.type):
         return integers.checked(operation, *unify([a, b]))
     if not dtypes.is_time(a.type):
         return None
     if b.type == INTERVAL:
-        return move_by_interval(a, b if operation is ops.ADD else _negated_interval(b))
+        by = b if operation is ops.ADD else _negated_interval(b)
+        if a.type != DATE and a.type.unit == "ns":  # its extremes are real times, as in pandas
+            return move_by_interval(a, by)
+        return infinity.restored(move_by_interval(infinity.finite(a), by), a, by)
     b = b if a.type == DATE else _beside(b, a.type.unit)
     a = _in_finer_unit(a, b.type.unit)
     return integers.checked(operation, a, as_duration(b, a.type.unit))
@@ -155,7 +174,7 @@ def _move(operation: Primitive, a: Value, b: Value) -> Value | None:
 
 def _add(a: Value, b: Value) -> Value | None:
     # The operand that is most like a point in time goes first.
-    kinds = (dtypes.is_time, dtypes.is_time_of_day, _is_length)
+    kinds = (dtypes.is_time, dtypes.is_time_of_day, is_length)
     a, b = sorted((a, b), key=lambda value: [not is_kind(value.type) for is_kind in kinds])
     if b.type == NULL:
         return strict(a.type, a.data, a, b)
@@ -180,7 +199,7 @@ def _nearest(a: Lanes) -> Lanes:
     return a.math("rint")
 
 
-def nearest_ticks(ticks: Value, dtype: DType) -> Value:
+def _nearest_ticks(ticks: Value, dtype: DType) -> Value:
     """Round f64 ticks to a 64-bit type of time. NaN, and a number out of range, fail."""
     whole = _nearest(ticks.data)
     fits = ops.GREATER_EQUAL(whole, ops.like(whole, -(2**63))) & ops.LESS(
@@ -193,19 +212,40 @@ def _as_factor(value: Value) -> Value | None:
     """Return a number as an i64 or an f64, or None for a value of another type."""
     if dtypes.is_integer(value.type) or value.type == NULL:
         return convert(value, I64)
-    is_fraction = dtypes.is_float(value.type) or pa.types.is_decimal(value.type)
+    is_fraction = dtypes.is_float(value.type) or dtypes.is_decimal(value.type)
     return convert(value, F64) if is_fraction else None
+
+
+def count(value: Value) -> Value:
+    """Require a number, and convert it to i64 if it is an integer, and otherwise to f64."""
+    return _as_factor(value) or number(value)
+
+
+def ticks_of(value: Value, factor: int, unit: str, kind: Callable[[str], DType]) -> Value:
+    """Return `value * factor` units as a `kind` of time. A fraction gives microseconds or finer."""
+    value = count(value)
+    if value.type == I64:
+        return integers.scaled(value, factor, kind(unit))
+    dtype = kind(finer(unit, "us"))
+    scale = factor * TICKS_PER_SECOND[dtype.unit] // TICKS_PER_SECOND[unit]
+    return _nearest_ticks(strict(F64, integers.times(value.data, scale), value), dtype)
+
+
+def in_seconds(ticks: Value, seconds: int) -> Value:
+    """Return the ticks of a value as an f64 count of periods of so many seconds."""
+    size = ops.literal(seconds * TICKS_PER_SECOND[ticks.type.unit], F64)
+    return strict(F64, ops.DIVIDE(ops.to(ticks.data, F64), size), ticks)
 
 
 def _scale_by_float(operation: Primitive, length: Value, factor: Value) -> Value:
     length = as_duration(length, "us")
     ticks = operation(ops.to(length.data, F64), factor.data)
-    return nearest_ticks(strict(F64, ticks, length, factor), length.type)
+    return _nearest_ticks(strict(F64, ticks, length, factor), length.type)
 
 
 def _multiply(a: Value, b: Value) -> Value | None:
-    a, b = (a, b) if _is_length(a.type) else (b, a)
-    if not _is_length(a.type) or (factor := _as_factor(b)) is None:
+    a, b = (a, b) if is_length(a.type) else (b, a)
+    if not is_length(a.type) or (factor := _as_factor(b)) is None:
         return None
     if factor.type == F64:
         return _scale_by_float(ops.MULTIPLY, a, factor)
@@ -227,6 +267,15 @@ def _zero_divisor(b: Value) -> Failure:
     return Failure(is_zero, "division by zero; guard it with when(), or use try_()")
 
 
+@primitive()
+def _nearest_quotient(a: Lanes, b: Lanes) -> Lanes:
+    """Divide integers, and round to the nearest, with ties to even."""
+    below: Lanes = division.floor_quotient.body(a, b)
+    rest, size = abs(a - integers.product.body(below, b)).bits_as(U64), abs(b).bits_as(U64)
+    is_nearer_above: Lanes = rest + (below & 1).bits_as(U64) > size - rest
+    return below + is_nearer_above.to(I64)
+
+
 def _quotient(divide: Primitive, a: Value, b: Value, dtype: DType) -> Value:
     fails = _zero_divisor(b)
     if not (b.is_constant and b.data.detail != -1):
@@ -236,18 +285,18 @@ def _quotient(divide: Primitive, a: Value, b: Value, dtype: DType) -> Value:
 
 def _two_durations(a: Value, b: Value) -> list[Value] | None:
     """Convert two lengths of time to one type of duration, or return None for other values."""
-    if not all(_is_length(value.type) or value.type == NULL for value in (a, b)):
+    if not all(is_length(value.type) or value.type == NULL for value in (a, b)):
         return None
     return list(map(as_duration, unify([a, b], "divide")))
 
 
 def _divide(a: Value, b: Value) -> Value | None:
-    if _is_length(a.type) and (divisor := _as_factor(b)):
+    if is_length(a.type) and (divisor := _as_factor(b)):
         if divisor.type == F64:
             divisor = strict(F64, divisor.data, divisor, fails=_zero_divisor(divisor))
             return _scale_by_float(ops.DIVIDE, a, divisor)
         a = as_duration(a, "us")
-        return _quotient(division.truncated_quotient, a, divisor, a.type)
+        return _quotient(_nearest_quotient, a, divisor, a.type)
     if not (both := _two_durations(a, b)):
         return None
     ratio = ops.DIVIDE(*(ops.to(each.data, F64) for each in both))
@@ -255,7 +304,7 @@ def _divide(a: Value, b: Value) -> Value | None:
 
 
 def _floor_divide(a: Value, b: Value) -> Value | None:
-    if _is_length(a.type) and (dtypes.is_integer(b.type) or b.type == NULL):
+    if is_length(a.type) and (dtypes.is_integer(b.type) or b.type == NULL):
         a = as_duration(a, "us")
         return _quotient(division.floor_quotient, a, convert(b, I64), a.type)
     both = _two_durations(a, b)

@@ -1,4 +1,4 @@
-"""Functions of dates and times.
+"""Functions that round, move, subtract, format and parse dates and timestamps.
 
 An integer is read as epoch milliseconds in UTC, and a timestamp with a zone in its local time.
 """
@@ -9,12 +9,13 @@ from typing import Literal, TypeAlias
 
 import pyarrow as pa
 
-from turbine.dtypes import DATE, I32, I64, TICKS_PER_SECOND, TS_MS
+from turbine.dtypes import DATE, I32, I64, TICKS_PER_SECOND
 from turbine.errors import ExpressionError
 from turbine.expr import Expr, Subject, function
 from turbine.functions.numbers import division, integers
 from turbine.functions.times import clock, formatting, parsing, zones
-from turbine.functions.times.clock import Clock
+from turbine.functions.times.clock import SHORT_UNITS, Clock, Unit
+from turbine.functions.times.intervals import split_off
 from turbine.functions.types.conversion import convert
 from turbine.functions.types.promotion import integer, text, time
 from turbine.ir import ops
@@ -25,118 +26,45 @@ __all__ = [
     "date_add",
     "date_diff",
     "date_trunc",
-    "day",
-    "epoch_ms",
     "format_ts",
-    "hour",
-    "minute",
-    "month",
     "parse_ts",
     "parse_ts_or_null",
-    "second",
-    "weekday",
-    "year",
 ]
 
-Unit: TypeAlias = Literal["s", "ms", "us", "ns"]
 Period: TypeAlias = Literal[
-    "year", "quarter", "month", "week", "day", "hour", "minute", "second",
-    "millisecond", "microsecond", "s", "ms", "us",
+    "millennium", "century", "decade", "year", "isoyear", "quarter", "month", "week", "day",
+    "hour", "minute", "second", "millisecond", "microsecond", "s", "ms", "us",
 ]  # fmt: skip
 
 
-@function(lambda a: convert(convert(time(a), TS_MS), I64))
-def epoch_ms(a: Subject) -> Expr:
-    """Return the milliseconds since 1970 in UTC, rounded down, as i64.
+def _days_into_years(count: int) -> Callable[[Op], Op]:
+    """Return the function that gives the days since a year that is a multiple of `count`."""
 
-    >>> evaluate(fn.epoch_ms("t"), t=[datetime(1970, 1, 1, 0, 0, 1)])
-    [1000]
-    """
+    def days_into(days: Op) -> Op:
+        year = integers.times(split_off(clock.year_of(days), count)[0], count)
+        return ops.SUBTRACT(days, clock.first_day_of(year, ops.like(days, 1)))
 
-
-def _field_rule(read: Callable[[Clock], Op]) -> Callable[[Value], Value]:
-    """Return the rule of a function that extracts one field of a time."""
-
-    def rule(a: Value) -> Value:
-        a = time(a)
-        return strict(I64, read(Clock(a)), a)
-
-    return rule
+    return days_into
 
 
-@function(_field_rule(lambda t: clock.year_of(t.days)))
-def year(a: Subject) -> Expr:
-    """Return the year of a date or timestamp.
-
-    >>> evaluate(fn.year("ms"), ms=[0, -1])
-    [1970, 1969]
-    """
-
-
-@function(_field_rule(lambda t: clock.month_of(t.days)))
-def month(a: Subject) -> Expr:
-    """Return the month, from 1 to 12.
-
-    >>> evaluate(fn.month("d"), d=[date(2024, 2, 29)])
-    [2]
-    """
-
-
-@function(_field_rule(lambda t: clock.day_of(t.days)), sql_names=("dayofmonth",))
-def day(a: Subject) -> Expr:
-    """Return the day of the month, from 1 to 31.
-
-    >>> evaluate(fn.day("d"), d=[date(2024, 2, 29)])
-    [29]
-    """
-
-
-@function(_field_rule(lambda t: t.hour))
-def hour(a: Subject) -> Expr:
-    """Return the hour, from 0 to 23.
-
-    >>> evaluate(fn.hour("t"), t=[datetime(2024, 2, 29, 13, 45, 7)])
-    [13]
-    """
-
-
-@function(_field_rule(lambda t: t.minute))
-def minute(a: Subject) -> Expr:
-    """Return the minute, from 0 to 59.
-
-    >>> evaluate(fn.minute("t"), t=[datetime(2024, 2, 29, 13, 45, 7)])
-    [45]
-    """
-
-
-@function(_field_rule(lambda t: t.second))
-def second(a: Subject) -> Expr:
-    """Return the whole second, from 0 to 59.
-
-    >>> evaluate(fn.second("t"), t=[datetime(2024, 2, 29, 13, 45, 7, 900_000)])
-    [7]
-    """
-
-
-@function(_field_rule(lambda t: clock.weekday_of(t.days)), sql_names=("dayofweek", "dow"))
-def weekday(a: Subject) -> Expr:
-    """Return the day of the week, where Monday is 0.
-
-    >>> evaluate(fn.weekday("d"), d=[date(2024, 1, 1), date(2024, 1, 7)])
-    [0, 6]
-    """
+def _days_into_iso_year(days: Op) -> Op:
+    weeks = integers.plus(clock.iso_week_of(days), -1)
+    return ops.ADD(integers.times(weeks, 7), clock.weekday_of(days))
 
 
 # For each unit, the function that gives a date's days since the start of that unit.
 _DAYS_INTO: dict[str, Callable[[Op], Op]] = {
+    "millennium": _days_into_years(1000),
+    "century": _days_into_years(100),
+    "decade": _days_into_years(10),
     "year": clock.days_into_year,
+    "isoyear": _days_into_iso_year,
     "quarter": clock.days_into_quarter,
     "month": lambda days: integers.plus(clock.day_of(days), -1),
     "week": clock.weekday_of,
     "day": lambda days: ops.like(days, 0),
 }
 _SECONDS_IN = {"hour": 3600, "minute": 60}
-_SHORT_UNITS = {"second": "s", "millisecond": "ms", "microsecond": "us"}
 
 
 def _date_trunc(a: Value, unit: str) -> Value:
@@ -151,7 +79,7 @@ def _date_trunc(a: Value, unit: str) -> Value:
         return convert(a, DATE)
     if unit in _SECONDS_IN:
         return clock.rescale(_start_of_period(a, _SECONDS_IN[unit]), "s", a.type)
-    step = max(1, TICKS_PER_SECOND[a.type.unit] // TICKS_PER_SECOND[_SHORT_UNITS.get(unit, unit)])
+    step = max(1, TICKS_PER_SECOND[a.type.unit] // TICKS_PER_SECOND[SHORT_UNITS.get(unit, unit)])
     return integers.scaled(strict(I64, division.floor_by(a.data, step), a), step, a.type)
 
 
@@ -172,8 +100,8 @@ def _start_of_period(a: Value, seconds: int) -> Value:
 def date_trunc(a: Subject, unit: Period) -> Expr:
     """Round a time down to the start of a unit of the calendar or clock.
 
-    The unit is a year, quarter, month, week (from Monday), day, hour, minute, second, millisecond
-    or microsecond.
+    The unit is a millennium, century, decade, year, isoyear, quarter, month, week (from Monday),
+    day, hour, minute, second, millisecond or microsecond.
 
     >>> evaluate(fn.date_trunc("t", "month"), t=[datetime(2024, 2, 29, 13, 45)])
     [datetime.datetime(2024, 2, 1, 0, 0)]

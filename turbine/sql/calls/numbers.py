@@ -8,7 +8,7 @@ from decimal import ROUND_DOWN, ROUND_HALF_EVEN, Decimal
 from turbine import functions as fn
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
-from turbine.sql import typed
+from turbine.sql import typed, typed_times
 from turbine.sql.calls.registry import (
     SYNONYMS,
     TRANSLATIONS,
@@ -57,7 +57,7 @@ def pi() -> Term:
 
 @translation
 def isinf(a: Term) -> Term:
-    return fn.abs(_double(a)) == math.inf
+    return fn.abs(_double(typed_times.sql_infinity_as_float(expression(a)))) == math.inf
 
 
 @translation

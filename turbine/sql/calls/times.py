@@ -1,102 +1,80 @@
-"""DuckDB's functions of dates and times."""
+"""DuckDB's functions that make, round, format and parse dates and times."""
 
+import datetime as dt
 import re
-from collections.abc import Callable
 from typing import Any
 
 from turbine import functions as fn
-from turbine.errors import ExpressionError, suggest
-from turbine.expr import Expr
+from turbine.errors import ExpressionError
 from turbine.functions.times.formats import tokens
-from turbine.sql import constants, typed
-from turbine.sql.calls.registry import (
-    SYNONYMS,
-    TRANSLATIONS,
-    call,
-    constant_text,
-    synonyms,
-    translation,
-)
-from turbine.sql.constants import MILLISECONDS, MONTHS, Interval, Term, expression, unit_name
+from turbine.sql import typed, typed_times
+from turbine.sql.calls.registry import SYNONYMS, constant_text, translation
+from turbine.sql.constants import Term, expression
+from turbine.sql.intervals import unit_name
 
-SYNONYMS["datepart"] = "date_part"
+SYNONYMS.update(
+    dict.fromkeys(("current_timestamp", "get_current_timestamp", "transaction_timestamp"), "now"),
+    current_date="today",
+    current_localtimestamp="localtimestamp",
+)
+
+
+@translation
+def today() -> Term:
+    return fn.cast(fn.now(), "date")
+
+
+@translation
+def localtimestamp() -> Term:
+    return fn.replace_time_zone(fn.now(), None)
+
+
+@translation
+def date(a: Term) -> Term:
+    return typed.sql_cast(expression(a), "date")
 
 
 @translation
 def epoch_ms(a: Term) -> Term:
-    return typed.sql_epoch_ms(expression(a))
-
-
-def _time(term: Term) -> Expr:
-    return typed.sql_finite_time(expression(term))
-
-
-def _of_time(part: Callable[[Expr], Expr]) -> Callable[[Term], Term]:
-    return lambda a: part(_time(a))
-
-
-for _part in (fn.year, fn.month, fn.day, fn.hour, fn.minute, fn.second):
-    TRANSLATIONS[_part.__name__] = _of_time(_part)
+    return typed_times.sql_epoch_ms(expression(a))
 
 
 @translation
-def weekday(a: Term) -> Term:
-    return (fn.weekday(_time(a)) + 1) % 7
+def make_date(*args: Term) -> Term:
+    if len(args) == 1:
+        return fn.add_days(dt.date(1970, 1, 1), expression(args[0]))
+    return fn.make_date(*map(expression, args))
 
 
 @translation
-def isodow(a: Term) -> Term:
-    return fn.weekday(_time(a)) + 1
+def make_timestamp(*args: Term) -> Term:
+    if len(args) == 1:
+        return fn.from_epoch(expression(args[0]), "us")
+    return fn.make_timestamp(*map(expression, args))
 
 
 @translation
-def quarter(a: Term) -> Term:
-    return (fn.month(_time(a)) + 2) // 3
-
-
-_PARTS = ("year", "quarter", "month", "day", "hour", "minute", "second", "weekday", "isodow")
+def make_timestamp_ms(count: Term) -> Term:
+    return fn.cast(fn.from_epoch(expression(count), "ms"), "ts_us")
 
 
 @translation
-def date_part(part: Term, a: Term) -> Term:
-    name = synonyms().get(unit_name(part), unit_name(part))
-    if name not in _PARTS:
-        raise ExpressionError(f"cannot extract {part!r}; {suggest(name, _PARTS, 'parts')}")
-    return call(name, [a], {})
+def make_timestamp_ns(count: Term) -> Term:
+    return fn.from_epoch(expression(count), "ns")
+
+
+@translation
+def is_finite(a: Term) -> Term:
+    return fn.is_finite(typed_times.sql_infinity_as_float(expression(a)))
 
 
 @translation
 def date_trunc(unit: Term, a: Term) -> Term:
     if not isinstance(unit, str):
         raise ExpressionError("in SQL the unit comes first, as in date_trunc('day', t)")
-    period: Any = unit_name(unit)
-    return typed.move_time(expression(a), lambda time: fn.date_trunc(fn.date_add(time, 0), period))
-
-
-@translation
-def date_add(a: Term, by: Term) -> Term:
-    if isinstance(by, Interval):
-        return constants.add_interval(a, by)
-    raise ExpressionError("in SQL, add an interval, as in date_add(t, INTERVAL 5 MINUTE)")
-
-
-@translation
-def date_diff(unit: Term, start: Term, end: Term) -> Term:
-    """Count the boundaries of a unit that lie between two times."""
-    if not isinstance(unit, str):
-        raise ExpressionError("in SQL the unit comes first, as in date_diff('second', start, end)")
-    name = unit_name(unit)
-
-    def count(time: Expr) -> Expr:
-        if name in MONTHS:
-            return (fn.year(time) * 12 + fn.month(time) - 1) // MONTHS[name]
-        instant = fn.date_add(time, 0)  # adding zero turns a date into a timestamp
-        floor = fn.cast(instant, "date") if name == "day" else fn.date_trunc(instant, name)  # type: ignore[arg-type]
-        return fn.epoch_ms(floor) // MILLISECONDS[name]
-
-    if name not in MONTHS | MILLISECONDS or name == "week":
-        raise ExpressionError(f"date_diff does not count in {unit!r}")
-    return count(_time(end)) - count(_time(start))
+    # The abbreviations that `fn.date_trunc` has are kept, as stored state may be keyed by them.
+    period: Any = unit.lower() if unit.lower() in ("s", "ms", "us") else unit_name(unit)
+    return typed_times.move_time(expression(a), lambda t: fn.date_trunc(fn.date_add(t, 0), period))
 
 
 def _shared_format(fmt: Term) -> str:
@@ -114,7 +92,10 @@ def strftime(a: Term, fmt: Term) -> Term:
         raise ExpressionError(
             f"{zone} is not supported in strftime; format_ts writes %z as +0100 and %Z as CET"
         )
-    return fn.format_ts(typed.sql_keep_infinite(_time(a), expression(a)), text)
+    return fn.format_ts(
+        typed_times.sql_keep_infinite(typed_times.sql_finite_time(expression(a)), expression(a)),
+        text,
+    )
 
 
 @translation
