@@ -28,7 +28,7 @@ def as_method(name: str, module: str) -> ast.FunctionDef:
     parameters.args[:1] = [ast.arg("self")]
     parameters.defaults = [
         default if isinstance(default, ast.Constant | ast.UnaryOp) else ast.Constant(...)
-        for default in parameters.defaults
+        for default in parameters.defaults[len(parameters.defaults) == len(parameters.args) :]
     ]
     summary = " ".join(ast.get_docstring(declared).partition("\n\n")[0].split())
     declared.body, declared.decorator_list = [ast.Expr(ast.Constant(summary))], []

@@ -129,7 +129,7 @@ class Methods:
         """Return the hour, from 0 to 23."""
     def if_null(self, fallback: Operand) -> Expr:
         """Return `a`, or `fallback` where `a` is null."""
-    def interval(self=0, days: Subject=0, duration: Subject=...) -> Expr:
+    def interval(self, days: Subject=0, duration: Subject=...) -> Expr:
         """Return a calendar interval, to add to a time or to bucket times by."""
     def is_finite(self) -> Expr:
         """Return whether a number is neither NaN nor infinite. Every integer is finite."""
