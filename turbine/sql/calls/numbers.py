@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from decimal import ROUND_DOWN, ROUND_HALF_EVEN, Decimal
+from decimal import ROUND_DOWN, ROUND_HALF_EVEN, ROUND_HALF_UP, Decimal
 
 from turbine import functions as fn
 from turbine.errors import ExpressionError
@@ -60,28 +60,22 @@ def isinf(a: Term) -> Term:
     return fn.abs(_double(typed_times.sql_infinity_as_float(expression(a)))) == math.inf
 
 
-@translation
-def round_(a: Term, ndigits: Term = 0) -> Term:
-    digits = constant_integer(ndigits, "the number of digits")
-    if isinstance(a, Decimal) and abs(digits) < 100:
-        return EXACT.quantize(a, Decimal(1).scaleb(-digits))
-    return fn.round(expression(a), digits, ties="away")
+def _rounding(mode: str, of_expression: Callable[[Expr, int], Expr]) -> Callable[..., Term]:
+    """Return a function that rounds to some digits. A decimal constant is rounded in `mode`."""
+
+    def rounded(a: Term, ndigits: Term = 0) -> Term:
+        digits = constant_integer(ndigits, "the number of digits")
+        if isinstance(a, Decimal) and abs(digits) < 100:
+            return a.quantize(Decimal(1).scaleb(-digits), mode, EXACT)
+        return of_expression(expression(a), digits)
+
+    return rounded
 
 
-@translation
-def round_even(a: Term, ndigits: Term) -> Term:
-    digits = constant_integer(ndigits, "the number of digits")
-    if isinstance(a, Decimal) and abs(digits) < 100:
-        return a.quantize(Decimal(1).scaleb(-digits), ROUND_HALF_EVEN, EXACT)
-    return fn.round(expression(a), digits)
-
-
-@translation
-def trunc(a: Term, ndigits: Term = 0) -> Term:
-    digits = constant_integer(ndigits, "the number of digits")
-    if isinstance(a, Decimal) and abs(digits) < 100:
-        return a.quantize(Decimal(1).scaleb(-digits), ROUND_DOWN, EXACT)
-    return fn.trunc(expression(a), digits)
+TRANSLATIONS["round"] = _rounding(ROUND_HALF_UP, functools.partial(fn.round, ties="away"))
+TRANSLATIONS["round_even"] = _rounding(ROUND_HALF_EVEN, fn.round)
+TRANSLATIONS["trunc"] = _rounding(ROUND_DOWN, fn.trunc)
+SYNONYMS["roundbankers"] = "round_even"
 
 
 @translation
@@ -113,7 +107,6 @@ def _of_double(function: Callable[[Expr], Expr]) -> Callable[[Term], Term]:
 _OF_DOUBLES = """sin cos tan cot asin acos atan sinh cosh tanh asinh acosh atanh degrees radians
     cbrt gamma lgamma"""
 TRANSLATIONS.update({name: _of_double(getattr(fn, name)) for name in _OF_DOUBLES.split()})
-SYNONYMS["roundbankers"] = "round_even"
 
 
 def _skipping_nulls(pick: Callable[[Expr, Expr], Expr]) -> Callable[..., Term]:
