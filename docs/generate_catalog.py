@@ -6,6 +6,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+import turbine.sql.aggregates  # noqa: F401 (it adds to SQL_AGGREGATES)
 from turbine import aggregates as agg
 from turbine import functions as fn
 from turbine.aggregates.definitions import AGGREGATES, SQL_AGGREGATES
@@ -46,8 +47,12 @@ def render_aggregates() -> str:
     sql_names = defaultdict(list)
     for sql_name, build in SQL_AGGREGATES.items():
         parameters = inspect.signature(build).parameters.values()
-        example = build(*(0.5 for each in parameters if each.default is each.empty))
-        options = re.findall(r"\w+=\w+(?=[,)])", repr(example))  # that SQL's meaning sets
+        required = {each.name: 1 for each in parameters if each.default is each.empty}
+        example = build(**required)
+        if not isinstance(example, agg.Aggregate):  # it is arithmetic on others
+            continue
+        options = re.findall(r"(\w+)=(\w+)(?=[,)])", repr(example))  # that SQL's meaning sets
+        options = ["=".join(option) for option in options if option[0] not in required]
         spelling = sql_name.replace(" distinct", "(DISTINCT x)")
         sql_names[example.kind].append(f"`{spelling}`" + "".join(f" (`{o}`)" for o in options))
     lines = [

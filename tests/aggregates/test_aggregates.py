@@ -528,7 +528,7 @@ print(peak_after(20) / peak_after(400))
         (lambda: Aggregator(agg.Multi(x=agg.Count()), key="x"), "both named 'x'"),
         (lambda: Aggregator(agg.Sum("prise")), "did you mean 'price'"),
         (lambda: Aggregator(agg.Count(), where=x > agg.Mean(x)), "aggregate is not an expression"),
-        (lambda: agg.Sum(x) / agg.Count(), "aggregate is not an expression"),
+        (lambda: Aggregator(agg.Sum(x) / x), "must be inside an aggregate"),
         (lambda: agg.Sum(agg.Count()), "aggregate is not an expression"),
         (lambda: agg.Multi(n=agg.Count), "takes aggregates"),
         (lambda: agg.Multi(), "needs an aggregate"),

@@ -13,6 +13,7 @@ from distributed import Client, LocalCluster
 
 import turbine
 from benchmarks import tpch
+from tests.aggregates import everywhere
 from turbine import ComputeError, ExpressionError
 from turbine import aggregates as agg
 from turbine import dataframe as tdf
@@ -110,6 +111,12 @@ def test_arrival_order_is_kept(client, rows):
     ends = rows.agg(first=agg.First(n, by=k), last=agg.Last(n)).collect(client)
     assert ends.to_pylist() == [{"first": 5, "last": ROWS - 1}]
     assert rows.sort(k).limit(3).collect(client)["n"].to_pylist() == [5, 10, 15]
+
+
+def test_lists_tallies_and_formulas_merge_in_order(client, tmp_path):
+    pq.write_table(everywhere.TABLE, tmp_path / "rows.parquet", row_group_size=20)
+    frame = tdf.read_parquet(tmp_path / "rows.parquet").group_by(*everywhere.KEYS)
+    everywhere.check(frame.agg(everywhere.VALUES).collect(client))
 
 
 class Trail(tdf.AggregateFunction):

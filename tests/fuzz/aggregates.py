@@ -1,14 +1,18 @@
 """Random aggregates of random expressions, over rows that are split and merged at random."""
 
 import contextlib
+import functools
 import math
+import operator
 import pickle
 import statistics
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
 
+import pyarrow as pa
 import pytest
 
 import turbine
@@ -19,6 +23,7 @@ from tests.fuzz.entries import ANY
 from tests.fuzz.search import shorter
 from tests.fuzz.trees import PLAIN, Grower, describe_rows, in_layout
 from turbine import aggregates as agg
+from turbine.arrow import arrays
 
 
 def _numbers(xs):
@@ -47,12 +52,12 @@ def _correlation(xs, ys):
     return _covariance(xs, ys) / spread if spread else math.nan
 
 
-def _first(xs, by=None):
+def _first(xs, by=None, **_):
     """Compute First. Python's `min` and `max` both keep the first of equal values."""
     return xs[min(range(len(xs)), key=lambda n: (by[n] != by[n], by[n])) if by else 0]
 
 
-def _last(xs, by=None):
+def _last(xs, by=None, **_):
     return xs[max(reversed(range(len(xs))), key=lambda n: (by[n] != by[n], by[n])) if by else -1]
 
 
@@ -64,7 +69,72 @@ def _quantile(xs, q):
 
 
 def _key(value):
+    """Return a hashable form of a value, in which NaN equals NaN."""
+    if isinstance(value, list | tuple | dict):
+        return tuple(map(_key, value.values() if isinstance(value, dict) else value))
     return "NaN" if value != value else value
+
+
+def _place(value):
+    """Return a sort key that puts NaN after the numbers, and null after that."""
+    return (value is None, value != value, 0 if value is None or value != value else value)
+
+
+def _listed(xs, by=None, **_):
+    return [xs[n] for n in sorted(range(len(xs)), key=lambda n: _place(by and by[n]))]
+
+
+def _exact_quantile(xs, q, interpolate=True, skip_nan=True):
+    if isinstance(q, list):
+        return [_exact_quantile(xs, each, interpolate, skip_nan) for each in q]
+    ranked = sorted(_numbers(xs) if skip_nan else xs, key=_place)
+    if interpolate and not isinstance(xs[0], str | bool):
+        position = q * (len(ranked) - 1)
+        low, high = (float(ranked[way(position)]) for way in (math.floor, math.ceil))
+        return low if low == high else low * (1 - position % 1) + high * (position % 1)
+    return ranked[max(math.ceil(Fraction(str(q)) * len(ranked)) - 1, 0)]
+
+
+def _median_deviation(xs):
+    median = _exact_quantile(xs, 0.5)
+    return _exact_quantile([abs(x - median) for x in xs], 0.5)
+
+
+def _tally(xs):
+    """Return each distinct value and its count, in the order of their first rows."""
+    counts = Counter(map(_key, xs))
+    return [(x, counts.pop(key)) for x in xs if (key := _key(x)) in counts]
+
+
+def _top(xs, k):
+    return [x for x, _ in sorted(_tally(xs), key=lambda pair: -pair[1])[:k]]
+
+
+def _entropy(xs):
+    return sum(count * math.log2(len(xs) / count) for _, count in _tally(xs)) / len(xs)
+
+
+def _product(xs):
+    if not all(map(math.isfinite, xs)):
+        return math.prod(x if not math.isfinite(x) else (x > 0) - (x < 0) for x in xs)
+    exact = math.prod(map(Fraction, xs))
+    return exact if abs(exact) < 2**1024 else math.inf * (1 if exact > 0 else -1)
+
+
+def _standard_moment(xs, power):
+    """Return the skewness or the excess kurtosis."""
+    if not all(map(math.isfinite, xs)):
+        return math.nan
+    exact = [Fraction(float(x)) for x in xs]
+    mean = sum(exact) / len(xs)
+    variance, moment = (sum((x - mean) ** n for x in exact) / len(xs) for n in (2, power))
+    if not variance:
+        return math.nan if power == 3 else None
+    return moment / variance / math.sqrt(variance) if power == 3 else moment / variance**2 - 3
+
+
+def _bits(combine, sql):
+    return Entry((("integer",),), functools.partial(functools.reduce, combine), sql)
 
 
 class Entry(NamedTuple):
@@ -74,9 +144,18 @@ class Entry(NamedTuple):
     options: tuple = ({},)
     degree: int | None = None  # the result's degree in its arguments, if it is inexact
     of_none: object = None
+    least_args: int = 2  # the arguments past this many are optional
+    is_sorted: bool = False  # whether the second argument is its `order_by`, which may be null
 
 
 _NUMBER, _DDOF = ("number",), ({"ddof": 0}, {"ddof": 1})
+_EVERY, _NULLS = (*ANY, "list", "struct"), ({}, {}, {"skip_nulls": False})
+_QUANTILES = (
+    {"q": 0.3},
+    {"q": [1, 0.5, 0], "skip_nan": False},
+    {"q": [0.07, 0.5], "interpolate": False},
+    {"q": [n / 30 for n in range(31)]},
+)
 _DISTINCT = Entry((ANY,), lambda xs: len(set(map(_key, xs))), "count(DISTINCT {0})", of_none=0)
 ENTRIES = {
     "Count": Entry(((*ANY, "list"),), len, "count({0})", of_none=0),
@@ -92,19 +171,55 @@ ENTRIES = {
     "StdDev": Entry((_NUMBER,), _deviation, "stddev_$({0})", _DDOF, 1),
     "Covariance": Entry((_NUMBER, _NUMBER), _covariance, "covar_$({0}, {1})", _DDOF, 2),
     "Correlation": Entry((_NUMBER, _NUMBER), _correlation, "corr({0}, {1})", degree=0),
-    "First": Entry((ANY, ANY), _first, "arg_min({0}, row({1}, place))"),
-    "Last": Entry((ANY, ANY), _last, "arg_max({0}, row({1}, place))"),
+    "First": Entry((_EVERY, ANY), _first, "arg_min({0}, row({1}, place))", _NULLS, least_args=1),
+    "Last": Entry((_EVERY, ANY), _last, "arg_max({0}, row({1}, place))", _NULLS, least_args=1),
     "CountDistinct": _DISTINCT,
     "ApproxCountDistinct": _DISTINCT,  # both sketches are exact for so few values
     "TDigestQuantile": Entry((_NUMBER,), _quantile, None, ({"q": 0}, {"q": 0.3}, {"q": 1}), 1),
+    "Quantile": Entry((_NUMBER,), _exact_quantile, None, _QUANTILES),
+    "Median": Entry((("number", "str", "bool"),), functools.partial(_exact_quantile, q=0.5)),
+    "MedianAbsoluteDeviation": Entry((_NUMBER,), _median_deviation, degree=1),
+    "List": Entry((_EVERY, ANY), _listed, None, _NULLS, least_args=1, is_sorted=True),
+    "StringAgg": Entry(
+        (("str",), ANY),
+        lambda *columns, separator=",": separator.join(_listed(*columns)),
+        options=({}, {"separator": ""}, {"separator": " é "}),
+        least_args=1,
+        is_sorted=True,
+    ),
+    "Mode": Entry((_EVERY,), lambda xs: _top(xs, 1)[0]),
+    "ApproxTopK": Entry((_EVERY,), _top, None, ({"k": 1}, {"k": 4})),  # exact for so few values
+    "Histogram": Entry((ANY,), lambda xs: sorted(_tally(xs), key=lambda pair: _place(pair[0]))),
+    "Entropy": Entry((ANY,), _entropy, "entropy({0})", degree=0, of_none=0),
+    "CountIf": Entry((("bool",),), sum, "count_if({0})", of_none=0),
+    "BitAnd": _bits(operator.and_, "bit_and({0})"),
+    "BitOr": _bits(operator.or_, "bit_or({0})"),
+    "BitXor": _bits(operator.xor, "bit_xor({0})"),
+    "Product": Entry((_NUMBER,), _product, degree=0),
+    "PreciseSum": Entry((_NUMBER,), _total, "fsum({0})", degree=1),
+    "Skewness": Entry((_NUMBER,), functools.partial(_standard_moment, power=3), degree=0),
+    "Kurtosis": Entry((_NUMBER,), functools.partial(_standard_moment, power=4), degree=0),
 }
+
+
+def _counted(name, columns, options):
+    """Return the columns of the rows that an aggregate does not skip."""
+    skipped = slice("skip_nulls" in options, 1 if ENTRIES[name].is_sorted else None)
+    rows = [row for row in zip(*columns, strict=True) if None not in row[skipped]]
+    return list(map(list, zip(*rows, strict=True)))
 
 
 def summary(name, columns, **options):
     """Compute an aggregate of some columns' values, in plain Python."""
-    rows = [row for row in zip(*columns, strict=True) if None not in row]
-    entry = ENTRIES[name]
-    return entry.compute(*map(list, zip(*rows, strict=True)), **options) if rows else entry.of_none
+    entry, counted = ENTRIES[name], _counted(name, columns, options)
+    return entry.compute(*counted, **options) if counted else entry.of_none
+
+
+def aggregate_of(name, args, **options):
+    """Build the aggregate that `summary` computes."""
+    if ENTRIES[name].is_sorted:
+        return getattr(agg, name)(args[0], order_by=args[1:], **options)
+    return getattr(agg, name)(*args, **options)
 
 
 class Value(NamedTuple):
@@ -112,22 +227,39 @@ class Value(NamedTuple):
     args: list
     options: dict
     where: object
+    is_distinct: bool = False
 
     def build(self):
         where = self.where and self.where.expr
-        return getattr(agg, self.name)(*(a.expr for a in self.args), where=where, **self.options)
+        value = aggregate_of(self.name, [a.expr for a in self.args], where=where, **self.options)
+        return value.distinct() if self.is_distinct else value
+
+    def rows_among(self, rows):
+        """Return the rows that pass its filter, or with `is_distinct`, the first of each value."""
+        rows = [row for row in rows if not self.where or self.where.values[row]]
+        if not self.is_distinct:
+            return rows
+        firsts = {}
+        for row in rows:
+            firsts.setdefault(_key(self.args[0].values[row]), row)
+        return list(firsts.values())
 
     def check(self, rows, found, *, asks_duckdb):
-        entry, args = ENTRIES[self.name], self.args
-        rows = [row for row in rows if not self.where or self.where.values[row]]
-        rows = [row for row in rows if all(arg.values[row] is not None for arg in args)]
+        entry, args, rows = ENTRIES[self.name], self.args, self.rows_among(rows)
+        if "skip_nulls" in self.options or entry.is_sorted:
+            asks_duckdb = False
+        else:
+            rows = [row for row in rows if all(arg.values[row] is not None for arg in args)]
         columns = [[arg.values[row] for row in rows] for arg in args]
         is_ordinary = all(duck.is_ordinary(x) for column in columns for x in column)
         is_rounded = entry.degree is not None and isinstance(found, float)
-        largest = max(abs(x) for xs in columns for x in (1, *_numbers(xs))) if is_rounded else 1
+        numbers = (x for xs in columns for x in _numbers(xs)) if self.name != "Entropy" else ()
+        largest = max(map(abs, (1, *numbers))) if is_rounded else 1
         if largest > 1e100 and self.name not in ("Sum", "Mean"):
             return  # what overflows depends on the order
         expected = summary(self.name, columns, **self.options)
+        if args[0].dtype == "f32" and self.name in ("Quantile", "Median"):
+            expected = pa.scalar(expected).cast(_like(expected, pa.float32())).as_py()
         answers = {"Turbine": found}
         if asks_duckdb and entry.sql and is_ordinary and rows and largest < 1e6:
             sql = entry.sql.replace("$", "samp" if self.options.get("ddof") else "pop")
@@ -136,12 +268,28 @@ class Value(NamedTuple):
                 sql if args[1:] else sql.replace("{1}, ", ""), args, rows, dtype
             )
         if is_rounded and expected is not None:
-            slack = 1e-9 * min(largest, 1e300) ** entry.degree
+            precision = 1e-6 if (args[0].dtype, self.name[:6]) == ("f32", "Median") else 1e-9
+            slack = precision * min(largest, 1e300) ** entry.degree
             expected = pytest.approx(float(expected), rel=1e-9, abs=slack, nan_ok=True)
         for engine, answer in answers.items():
-            assert answer == expected or _key(answer) == _key(expected) == "NaN", (
+            assert answer == expected or _key(answer) == _key(expected), (
                 f"{self.build()!r} of {columns} is {answer!r} in {engine}, not {expected!r}"
             )
+
+
+def _like(value, dtype):
+    return pa.list_(dtype) if isinstance(value, list) else dtype
+
+
+def _plain(column):
+    """Return the values of a result, with integers for the times in its lists and maps too."""
+
+    def as_integer(dtype):
+        return pa.type_for_alias(f"int{dtype.bit_width}") if pa.types.is_temporal(dtype) else dtype
+
+    if pa.types.is_nested(column.type):
+        return column.cast(arrays.with_leaves(column.type, as_integer)).to_pylist()
+    return values.plain(column)
 
 
 @dataclass(frozen=True)
@@ -169,9 +317,10 @@ class Aggregates:
 
         chosen = []
         for name in [*draw.sample(sorted(ENTRIES), 5), draw.choice(["First", "Last"])]:
-            kinds = ENTRIES[name].kinds[: draw.randint(1, 2) if name in ("First", "Last") else 2]
-            args = [tree(*each) for each in kinds]
-            chosen.append(Value(name, args, draw.choice(ENTRIES[name].options), condition()))
+            entry = ENTRIES[name]
+            args = [tree(*each) for each in entry.kinds[: draw.randint(entry.least_args, 2)]]
+            is_distinct = len(args) == 1 and draw.random() < 0.15
+            chosen.append(Value(name, args, draw.choice(entry.options), condition(), is_distinct))
         keys, where = [tree("str", *ANY) for _ in range(draw.choice([0, 1, 1, 2, 3]))], condition()
         layouts = [grower.layout() for _ in range(2)]
 
@@ -207,7 +356,7 @@ class Aggregates:
         with cutting_up() if self.is_cut_up else contextlib.nullcontext():
             result = self._merged(fitting, parts).result()
         result.validate(full=True)
-        found = list(zip(*map(values.plain, result.columns), strict=True))
+        found = list(zip(*map(_plain, result.columns), strict=True))
         assert len(found) == len(groups), f"there are {len(found)} groups, not {len(groups)}"
         for number, row in enumerate(found):
             rows = groups.pop(tuple(map(_key, row[: len(self.keys)])))
@@ -255,9 +404,7 @@ class Aggregates:
 
 def _overflows(value, rows):
     """Return whether a result is a total of integers that was too large to read."""
-    (x, *_), where = value.args, value.where
+    x = value.args[0]
     if value.name != "Sum" or x.dtype not in ("i64", "u64"):
         return False
-    return (
-        fit(sum(x.values[r] or 0 for r in rows if not where or where.values[r]), x.dtype) is FAILED
-    )
+    return fit(sum(x.values[row] or 0 for row in value.rows_among(rows)), x.dtype) is FAILED

@@ -8,7 +8,7 @@ from fractions import Fraction
 import pyarrow as pa
 import pytest
 
-from tests.fuzz.aggregates import summary
+from tests.fuzz.aggregates import aggregate_of, summary
 from tests.fuzz.search import shorter
 from tests.windowing.model import Model
 from turbine import aggregates as agg
@@ -30,6 +30,10 @@ SETS = [  # each member is an aggregate, its columns and its options
         *((name, ["id", "word"], {}) for name in ("First", "Last")),
         ("ApproxCountDistinct", ["x"], {}),
         ("TDigestQuantile", ["x"], {"q": 0.5}),
+        *((name, ["word"], {}) for name in ("Mode", "StringAgg")),
+        ("List", ["id", "x"], {}),
+        ("Median", ["x"], {}),
+        ("Last", ["x"], {"skip_nulls": False}),
     ],
 ]
 SHAPES = [
@@ -101,7 +105,7 @@ class Windows:
 
     def _handler(case):
         values = {
-            f"v{number}": getattr(agg, name)(*columns, **options)
+            f"v{number}": aggregate_of(name, columns, **options)
             for number, (name, columns, options) in enumerate(case.members)
         }
 

@@ -182,7 +182,7 @@ def test_as_duckdb(sql):
     ],
 )
 def test_aggregates_as_duckdb(sql):
-    totals = turbine.Aggregator(turbine.sql.parse_output(sql))
+    totals = turbine.Aggregator(turbine.parse(sql))
     totals.update(DATA)
     ((expected,),) = duckdb.connect().from_arrow(DATA).aggregate(sql).fetchall()
     assert totals.result()["value"][0].as_py() == pytest.approx(expected, rel=1e-12)

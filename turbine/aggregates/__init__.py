@@ -4,13 +4,19 @@
 
 from typing import TYPE_CHECKING, NoReturn
 
+from turbine.aggregates.bits import *
 from turbine.aggregates.counts import *
 from turbine.aggregates.definitions import AGGREGATES
 from turbine.aggregates.definitions import Aggregate as Aggregate
 from turbine.aggregates.definitions import Multi as Multi
 from turbine.aggregates.distinct import *
+from turbine.aggregates.exact_quantiles import *
 from turbine.aggregates.extremes import *
 from turbine.aggregates.first_last import *
+from turbine.aggregates.floats import *
+from turbine.aggregates.frequencies import *
+from turbine.aggregates.higher_moments import *
+from turbine.aggregates.lists import *
 from turbine.aggregates.moments import *
 from turbine.aggregates.quantiles import *
 from turbine.aggregates.sums import *

@@ -20,13 +20,13 @@ from turbine.aggregates.partials import (
 )
 from turbine.arrow import arrays
 from turbine.dtypes import BOOL
-from turbine.expr import Subject
+from turbine.expr import Expr, Subject
 from turbine.ir.folds import Fold, FoldStep, Slot
 from turbine.ir.ops import FALSE, Op
 from turbine.ir.values import Value
 from turbine.native import Floats, Words, inline
 
-__all__ = ["Count"]
+__all__ = ["Count", "CountIf"]
 
 
 @inline
@@ -112,3 +112,14 @@ class Count(Aggregate):
         if len(states) == 1:
             return states[0].columns["count"]
         return arrays.from_numbers(count_values(*states))
+
+
+@aggregate()
+class CountIf(Count):
+    """The number of rows where a condition is true."""
+
+    def __init__(self, condition: Subject, *, where: Subject = None) -> None:
+        Aggregate.__init__(self, condition, where=where)
+
+    def partial_calls(self) -> Sequence[PartialCall]:
+        return Count(where=Expr(self.args[0])).filtered(self.where).partial_calls()

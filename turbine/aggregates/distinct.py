@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -9,15 +11,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from turbine.aggregates import texts, words
+from turbine.aggregates import serialising, texts
 from turbine.aggregates.blobs import BlobPartial
 from turbine.aggregates.definitions import UnaryAggregate, aggregate
-from turbine.aggregates.partials import PartialState
+from turbine.aggregates.identities import identity
+from turbine.aggregates.partials import PartialState, is_nonzero
 from turbine.arrow import arrays
-from turbine.dtypes import I64, U64
+from turbine.dtypes import I64, NULL, U64, is_native
+from turbine.ir import ops
 from turbine.ir.folds import Fold, FoldStep
 from turbine.ir.ops import Op, primitive
-from turbine.ir.text import is_text
 from turbine.ir.values import Value
 from turbine.native.sketches import distinct, hyperloglog
 from turbine.native.table import SEED
@@ -29,16 +32,41 @@ __all__ = ["ApproxCountDistinct", "CountDistinct"]
 
 
 @dataclass(frozen=True)
-class DistinctSet(BlobPartial):
+class _OfIdentities(BlobPartial):
+    """A partial that tells values apart by their identities, or else by their bytes."""
+
+    keeps_values_apart = True
+
+    def accept(self, value: Value) -> Value:
+        return serialising.as_key(value)
+
+
+def _has_identity(value: Value) -> bool:
+    return is_native(value.type) or value.type == NULL
+
+
+def _has_rest(rest: Sequence[Op]) -> Op:
+    """Return the rows whose identity needs more than its word and its tag."""
+    return functools.reduce(operator.or_, map(is_nonzero, rest), ops.FALSE)
+
+
+@dataclass(frozen=True)
+class DistinctSet(_OfIdentities):
     """The set of all the values."""
 
     merge_blob, are_valid = distinct.merge_set, distinct.are_valid
 
     def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
         (x,) = args
-        if is_text(x.type):
-            return [Fold(FoldStep(distinct.add_text_to_set), ("blob",), (texts.as_input(x),), rows)]
-        return [Fold(FoldStep(distinct.add_number_to_set), ("blob",), words.identity(x), rows)]
+        if not _has_identity(x):
+            step = FoldStep(distinct.add_text_to_set)
+            return [Fold(step, ("blob",), (serialising.as_input(x),), rows)]
+        word, tag, rest = identity(x)
+        is_long, step = _has_rest(rest), FoldStep(distinct.add_long_number_to_set)
+        usual = Fold(FoldStep(distinct.add_number_to_set), ("blob",), (word, tag), rows & ~is_long)
+        return (
+            [usual, Fold(step, ("blob",), (word, tag, *rest), rows & is_long)] if rest else [usual]
+        )
 
 
 @aggregate(sql_names=("count distinct",))
@@ -65,17 +93,19 @@ def _stable_hash(word: Lanes, tag: Lanes) -> Lanes:
 
 
 @dataclass(frozen=True)
-class DistinctSketch(BlobPartial):
+class DistinctSketch(_OfIdentities):
     """A HyperLogLog sketch of the values."""
 
     merge_blob, are_valid = hyperloglog.merge_sketch, hyperloglog.are_valid
 
     def update(self, args: Sequence[Value], rows: Op) -> list[Fold]:
         (x,) = args
-        if is_text(x.type):
+        if not _has_identity(x):
             step = FoldStep(hyperloglog.add_text_to_sketch)
-            return [Fold(step, ("blob",), (texts.as_input(x),), rows)]
-        hashed = _stable_hash(*words.identity(x))
+            return [Fold(step, ("blob",), (serialising.as_input(x),), rows)]
+        word, tag, rest = identity(x)
+        hashed = _stable_hash(word, tag)
+        hashed = ops.select(_has_rest(rest), functools.reduce(_stable_hash, rest, hashed), hashed)
         return [Fold(FoldStep(hyperloglog.add_hash_to_sketch), ("blob",), (hashed,), rows)]
 
 

@@ -1,23 +1,24 @@
 """The first and the last value, by arrival or in the order of another expression."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
 
 from turbine import dtypes
-from turbine.aggregates import texts, words
+from turbine import functions as fn
+from turbine.aggregates import serialising, words
 from turbine.aggregates.definitions import Aggregate, PartialCall, aggregate, sql_aggregate
-from turbine.aggregates.partials import Columns, Partial, Types, Values, is_nonzero
+from turbine.aggregates.partials import Columns, Partial, PartialState, Types, Values, is_nonzero
+from turbine.arrow import arrays
 from turbine.dtypes import I64
 from turbine.errors import ExpressionError
 from turbine.expr import Expr, Subject
 from turbine.expr.node import Node
 from turbine.ir import ops
 from turbine.ir.folds import Fold, FoldStep, Slot
-from turbine.ir.text import is_text
 from turbine.ir.values import Value, constant
 from turbine.native import Words, inline
 from turbine.native.blobs import ALWAYS, offer_text
@@ -47,14 +48,17 @@ def store_value(values: Words, seen: Words, group: int, value: int) -> None:
 class Pick(Partial):
     """The value of the first or the last row, ordered by `by`, by `then_by` and then by arrival.
 
-    `by` and `then_by` are the optional second and third arguments. A sort key is stored as it is if
-    it is text, and otherwise as its rank, which `words.rank` defines.
+    `by` and `then_by` are the optional second and third arguments. A sort key that fits a word is
+    stored as its rank, which `words.rank` defines, and any other as its bytes.
     """
 
     is_first: bool
     typed_columns = ("value", "by", "then_by")
     ordering_args, result_arg = (1,), 0
     is_descending: ClassVar = False  # whether `by` is in descending order
+
+    def accept_at(self, position: int, value: Value) -> Value:
+        return serialising.as_key(value) if position else serialising.of_any_type(value)
 
     def _prefers_least(self, name: str) -> bool:
         """Return whether the row with the least value of the sort key `name` wins."""
@@ -64,22 +68,24 @@ class Pick(Partial):
         slots: dict[str, Slot] = {}
         with_by = types if len(types) > 1 else [*types, I64]  # without `by`, all rows tie on 1
         for name, dtype in zip(self.typed_columns, with_by, strict=False):
-            is_blob = is_text(dtype)
+            is_blob = not words.fits_word(dtype)
             slots |= {name: Slot.BLOB} if is_blob else {name: Slot.WORD, f"has_{name}": Slot.WORD}
         return slots
 
     def merge(self, other: Values) -> list[Fold]:
         def store(name: str) -> Fold:
-            if is_text(other[name].type):
-                return Fold(FoldStep(offer_text), (name,), (texts.as_input(other[name]), ALWAYS))
+            if not words.fits_word(other[name].type):
+                return Fold(
+                    FoldStep(offer_text), (name,), (serialising.as_input(other[name]), ALWAYS)
+                )
             return Fold(FoldStep(store_value), (name, f"has_{name}"), (other[name].data,))
 
         def offer(name: str, then: Fold, *, wins_ties: bool) -> Fold:
             """Return the fold that compares a sort key, and runs `then` if the new row wins."""
             by = other[name]
-            if is_text(by.type):
+            if not words.fits_word(by.type):
                 when = IF_LESS if self._prefers_least(name) else IF_MORE
-                inputs = texts.as_input(by), (when | IF_SAME) if wins_ties else when
+                inputs = serialising.as_input(by), (when | IF_SAME) if wins_ties else when
                 return Fold(FoldStep(offer_text), (name,), inputs, by.valid, then)
             rows = by.valid & is_nonzero(other.get(f"has_{name}", _ONE).data)
             slots = name, f"has_{name}"
@@ -96,8 +102,8 @@ class Pick(Partial):
     def export(self, slots: Mapping[str, Any], types: Types) -> Columns:
         columns = {}
         for name, dtype in zip(self.typed_columns, types, strict=False):
-            if is_text(dtype):
-                columns[name] = texts.from_bytes(slots[name], dtype)
+            if not words.fits_word(dtype):
+                columns[name] = serialising.from_bytes(slots[name], dtype)
             elif name == "value":
                 columns[name] = words.from_words(slots[name], slots["has_value"] != 0, dtype)
             else:
@@ -108,7 +114,7 @@ class Pick(Partial):
     def load(self, columns: Values) -> Values:
         slots = {"by": replace(_ONE, valid=columns["value"].valid), "has_by": _ONE}
         for name, x in columns.items():
-            if is_text(x.type):
+            if not words.fits_word(x.type):
                 slots[name] = x
             elif name == "value":
                 slots[name] = Value(I64, words.word(x), x.valid)
@@ -132,23 +138,39 @@ class _FirstOrLast(Aggregate):
     is_first: ClassVar[bool]
 
     def __init__(
-        self, x: Subject, by: Subject = None, *, descending: bool = False, where: Subject = None
+        self,
+        x: Subject,
+        by: Subject = None,
+        *,
+        descending: bool = False,
+        skip_nulls: bool = True,
+        where: Subject = None,
     ) -> None:
         if isinstance(by, Expr) and by.descending:
             raise ExpressionError("`by` is ascending; instead of desc(), pass descending=True")
         if descending and by is None:
             raise ExpressionError("descending=True reverses the order of `by`, so give one")
         options = {"descending": True} if descending else {}
+        options |= {} if skip_nulls else {"skip_nulls": False}
         super().__init__(x, *([] if by is None else [by]), where=where, **options)
 
     def partial_calls(self) -> Sequence[PartialCall]:
         pick = DescendingPick if self._options.get("descending") else Pick
-        return self.calls_of(pick(self.is_first))
+        (call,) = self.calls_of(pick(self.is_first))
+        if "skip_nulls" not in self._options:
+            return [call]
+        # If the row that wins has a value, it also wins among the rows that have one.
+        x, *keys = self.args
+        return [call, call._replace(args=(fn.is_null(Expr(x)).node, *keys))]
+
+    def finish(self, *states: PartialState) -> pa.Array:
+        values, *flags = (state.columns["value"] for state in states)
+        if not flags or flags[0].type == dtypes.NULL or not flags[0].true_count:
+            return values
+        return values.take(arrays.from_numbers(np.arange(len(values)), ~arrays.flags(flags[0])))
 
     def arriving_by(self, order: Node) -> Self:
-        numbered = copy.copy(self)
-        numbered.args = (*self.args, order)
-        return numbered
+        return self._with_argument(order)
 
 
 @aggregate()
@@ -158,9 +180,10 @@ class First(_FirstOrLast):
     is_first = True
 
 
-sql_aggregate("any_value")(lambda x: First(x))
-sql_aggregate("arg_min", "min_by")(lambda x, by: First(x, by))
-sql_aggregate("arg_max", "max_by")(lambda x, by: First(x, by, descending=True))
+sql_aggregate("arg_min", "argmin", "min_by")(lambda x, by: First(x, by))
+sql_aggregate("arg_max", "argmax", "max_by")(lambda x, by: First(x, by, descending=True))
+sql_aggregate("arg_min_null")(lambda x, by: First(x, by, skip_nulls=False))
+sql_aggregate("arg_max_null")(lambda x, by: First(x, by, descending=True, skip_nulls=False))
 
 
 @aggregate()

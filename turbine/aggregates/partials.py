@@ -41,6 +41,11 @@ class Partial:
 
     # For each argument, the exported column that has its type, and is cast when that widens.
     typed_columns: ClassVar[tuple[str, ...]] = ()
+    holds_lists: ClassVar[bool] = False  # whether those columns have lists of that type instead
+    takes_nulls: ClassVar[bool] = False  # whether `update` also gets the rows with a null argument
+    # Whether it holds each value in the type that it came in, and so cannot equate 0.1 as a decimal
+    # with 0.1 as a float.
+    keeps_values_apart: ClassVar[bool] = False
     # Ordered categories need to know which arguments rows are ordered by, and which is the result.
     ordering_args: ClassVar[tuple[int, ...]] = ()
     result_arg: ClassVar[int | None] = None
@@ -48,6 +53,10 @@ class Partial:
     def accept(self, value: Value) -> Value:
         """Check an argument's type, and convert it to one that the state can have."""
         return words.storable(value)
+
+    def accept_at(self, position: int, value: Value) -> Value:
+        """Do what `accept` does, for a partial that treats its arguments differently."""
+        return self.accept(value)
 
     def input_type(self, given: DType, held: DType) -> DType:
         """Return the type in which `update` takes an argument.
@@ -104,6 +113,7 @@ class PartialState(NamedTuple):
 
     columns: Columns
     types: Types
+    has_ranks: bool = False  # whether its first argument is held as the ranks of ordered categories
 
     def integers(self, name: str) -> NDArray[np.int64]:
         return arrays.numbers(self.columns[name], np.int64)

@@ -41,15 +41,20 @@ class Digest(BlobPartial):
         return [Fold(FoldStep(tdigest.add_to_digest), ("blob",), (x,), rows & ops.EQUAL(x, x))]
 
 
+def checked_quantile(q: object) -> float:
+    """Return a quantile as a float, or raise unless it is a number from 0 to 1."""
+    if isinstance(q, bool) or not isinstance(q, int | float | np.floating) or not 0 <= q <= 1:
+        raise ExpressionError(f"q is a number from 0 to 1, such as 0.99, not {q!r}")
+    return float(q)
+
+
 @aggregate(sql_names=("approx_quantile",))
 class TDigestQuantile(Aggregate):
     """An estimate of the `q` quantile, as f64. NaN is skipped unless there is nothing else."""
 
     def __init__(self, x: Subject, q: float, *, where: Subject = None) -> None:
-        if isinstance(q, bool) or not isinstance(q, int | float | np.floating) or not 0 <= q <= 1:
-            raise ExpressionError(f"q is a number from 0 to 1, such as 0.99, not {q!r}")
-        super().__init__(x, where=where, q=float(q))
-        self.q = float(q)
+        self.q = checked_quantile(q)
+        super().__init__(x, where=where, q=self.q)
 
     def partial_calls(self) -> Sequence[PartialCall]:
         return [*counting_calls(self), *self.calls_of(Digest())]

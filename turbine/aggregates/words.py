@@ -1,7 +1,6 @@
 """Encoding numbers, bools and times as the 64-bit words that state holds, and decoding them.
 
-A value has a plain *word*, a *key word* for grouping, a *rank* for ordering, and an *identity* for
-sets, whose values may come in several types.
+A value has a plain *word*, a *key word* for grouping, and a *rank* for ordering.
 """
 
 from __future__ import annotations
@@ -19,12 +18,11 @@ from turbine.dtypes import BOOL, F64, I64, NULL, U64, DType, is_float
 from turbine.errors import ExpressionError
 from turbine.functions.decimals import operands, unscaled
 from turbine.functions.decimals.types import is_wide
-from turbine.functions.times.clock import Clock
 from turbine.functions.types.conversion import convert
 from turbine.ir import ops
-from turbine.ir.ops import Op, primitive
+from turbine.ir.ops import Op, array_function, primitive
 from turbine.ir.text import is_text
-from turbine.ir.values import Value
+from turbine.ir.values import Value, vector
 from turbine.native.groups import NULL_KEY
 
 if TYPE_CHECKING:
@@ -42,7 +40,13 @@ def storable(value: Value) -> Value:
     return value
 
 
-def _in_64_bits(value: Value) -> Op:
+def fits_word(dtype: DType) -> bool:
+    """Return whether state holds values of a type as words. It holds all others as bytes."""
+    return (dtypes.is_native(dtype) and not is_wide(dtype)) or dtype == NULL
+
+
+def in_64_bits(value: Value) -> Op:
+    """Widen the value to i64, u64 or f64."""
     if is_wide(value.type):
         raise ExpressionError(f"expected a decimal of at most 18 digits, but got {value}")
     if dtypes.is_decimal(value.type):
@@ -58,55 +62,97 @@ def _bits(a: Lanes) -> Lanes:
 
 def word(value: Value) -> Op:
     """Widen the value to i64, u64 or f64, and return its bits as an i64."""
-    data = _in_64_bits(value)
+    data = in_64_bits(value)
     return data if dtypes.storage(data.type) == I64 else _bits(data)
 
 
-def from_words(words: NDArray[np.int64], present: NDArray[np.bool_], dtype: DType) -> pa.Array:
+def from_words(
+    words: NDArray[np.int64], present: NDArray[np.bool_] | None, dtype: DType
+) -> pa.Array:
     """Return the values that have these words, with nulls where `present` is false."""
     if dtype == NULL:
         return pa.nulls(len(words))
+    validity = None if present is None else arrays.bitmap(present)
     if dtype == BOOL:
-        buffers = [arrays.bitmap(present), pa.py_buffer(np.packbits(words != 0, bitorder="little"))]
+        buffers = [validity, pa.py_buffer(np.packbits(words != 0, bitorder="little"))]
         return pa.Array.from_buffers(BOOL, len(words), buffers)
     if dtypes.is_decimal(dtype):
+        present = np.ones(len(words), np.bool_) if present is None else present
         return arrays.from_halves(words, words >> 63, present, dtype)
     if dtype.byte_width < 8:
         kind = "f" if is_float(dtype) else "i"
         with np.errstate(invalid="ignore", over="ignore"):  # the words of nulls may be anything
             words = words.view(f"{kind}8").astype(f"{kind}{dtype.byte_width}")
-    buffers = [arrays.bitmap(present), pa.py_buffer(np.ascontiguousarray(words))]
+    buffers = [validity, pa.py_buffer(np.ascontiguousarray(words))]
     return pa.Array.from_buffers(dtype, len(words), buffers)
 
 
+def to_words(values: pa.Array) -> NDArray[np.int64]:
+    """Return the words of an array's values, perhaps as a view. A null's word may be anything."""
+    if values.type == NULL:
+        return np.zeros(len(values), np.int64)
+    if values.type == BOOL:
+        return arrays.flags(values).astype(np.int64)
+    if dtypes.is_decimal(values.type):
+        low: NDArray[np.int64] = halves(values)[0]
+        return low
+    is_unsigned = pa.types.is_unsigned_integer(values.type)
+    kind = "f" if is_float(values.type) else "u" if is_unsigned else "i"
+    numbers = arrays.numbers(values, f"{kind}{values.type.byte_width}")
+    with np.errstate(invalid="ignore"):
+        return numbers.astype(f"{kind}8", copy=False).view(np.int64)
+
+
+def halves(values: pa.Array) -> NDArray[np.int64]:
+    """Return a view of the first and of the second word of some values of 16 bytes."""
+    return arrays.numbers(values, "V16").view(np.int64).reshape(-1, 2).T
+
+
 @primitive(I64)
-def _canonical_bits(a: Lanes) -> Lanes:
+def canonical_bits(a: Lanes) -> Lanes:
     """Return a float's bits, which are the same for every NaN, and for -0.0 and 0.0."""
     return (a != a).select(math.nan, a + 0).bits_as(I64)
 
 
+def canonical_word(value: Value) -> Op:
+    """Return the value's word, but the same one for every NaN, and for -0.0 and 0.0."""
+    return canonical_bits(in_64_bits(value)) if is_float(value.type) else word(value)
+
+
 def key_word(value: Value) -> Op:
     """Return a word that is equal for the values of one group, and is `NULL_KEY` for null."""
-    known = _canonical_bits(_in_64_bits(value)) if is_float(value.type) else word(value)
-    return ops.select(value.valid, known, ops.literal(NULL_KEY, I64))
+    return ops.select(value.valid, canonical_word(value), ops.literal(NULL_KEY, I64))
+
+
+def is_split_key(dtype: DType) -> bool:
+    """Return whether a key takes two words, as a wide decimal or a UUID does."""
+    return is_wide(dtype) or isinstance(dtype, pa.UuidType)
+
+
+@array_function(cost=1, keeps_nulls=True)
+def _half_of(uuids: pa.Array, half: int) -> pa.Array:
+    return from_words(halves(uuids)[half], arrays.is_valid(uuids), I64)
 
 
 def split_key(value: Value) -> tuple[Value, Op]:
-    """Return a wide decimal key as an i64 key and a *tail* word, which is 0 for a small value."""
-    low, excess = unscaled.split(unscaled.of(value))
+    """Return a key as an i64 key and a *tail* word, which is 0 for a small decimal."""
+    if is_wide(value.type):
+        low, excess = unscaled.split(unscaled.of(value))
+    else:
+        low, excess = (vector(_half_of, I64, value, options=(half,)).data for half in (0, 1))
     return Value(I64, low, value.valid), ops.select(value.valid, excess, ops.literal(0, I64))
 
 
 def from_split_keys(
     low: NDArray[np.int64], tails: NDArray[np.int64], present: NDArray[np.bool_], dtype: DType
 ) -> pa.Array:
-    """Return the wide decimals that `split_key` gave these words for."""
-    return arrays.from_halves(low, tails + (low >> 63), present, dtype)
+    """Return the keys that `split_key` gave these words for."""
+    return arrays.from_halves(low, tails + (low >> 63) if is_wide(dtype) else tails, present, dtype)
 
 
 def may_equal_null_key(dtype: DType) -> bool:
     """Return whether a value of this type can have `NULL_KEY` as its key word."""
-    return dtypes.storage(dtype) in (I64, U64) or is_wide(dtype)
+    return dtypes.storage(dtype) in (I64, U64) or is_split_key(dtype)
 
 
 @primitive(I64)
@@ -119,7 +165,7 @@ def _rank(a: Lanes) -> Lanes:
 
 def rank(value: Value, *, reverse: bool) -> Op:
     """Return a word whose unsigned order is that of the values, where NaN is the greatest."""
-    order = _rank(_in_64_bits(value))
+    order = _rank(in_64_bits(value))
     return ops.NOT(order) if reverse else order
 
 
@@ -156,34 +202,3 @@ def from_wide_ranks(
     """Return the decimals that have these ranks, with nulls where `present` is false."""
     halves = ~low if reverse else low, unrank(high, I64, reverse=reverse)
     return arrays.from_halves(*halves, present, dtype)
-
-
-def _is_whole(a: Lanes) -> Lanes:
-    """Return whether a float is a whole number that fits i64 or u64."""
-    return (a == a.math("trunc")) & (a >= -(2.0**63)) & (a < 2.0**64)
-
-
-@primitive(I64)
-def _identity_word(a: Lanes) -> Lanes:
-    """Return a whole number's bits as an integer, and any other float's canonical bits."""
-    if not is_float(a.type):
-        return a.bits_as(I64)
-    whole = (a < 0).select(a.to(I64), a.to(U64).bits_as(I64))
-    return _is_whole(a).select(whole, _canonical_bits.body(a))
-
-
-@primitive(I64)
-def _identity_tag(a: Lanes) -> Lanes:
-    """Return 1 for a whole number from zero up, 3 for a negative one, and 5 for another float."""
-    by_sign = (a < 0).to(I64) * 2 + 1
-    return _is_whole(a).select(by_sign, 5) if is_float(a.type) else by_sign
-
-
-def identity(value: Value) -> tuple[Op, Op]:
-    """Return a word and an odd tag that equal values of any types share, as 1 and 1.0 do."""
-    if dtypes.is_decimal(value.type):
-        raise ExpressionError(f"cannot count the distinct values of {value}; cast it to str")
-    if dtypes.is_temporal(value.type):
-        clock = Clock(value)
-        return clock.seconds, ops.ADD(ops.ADD(clock.nanos, clock.nanos), ops.literal(1, I64))
-    return _identity_word(_in_64_bits(value)), _identity_tag(_in_64_bits(value))

@@ -9,14 +9,15 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from turbine.aggregates import Aggregate, Multi
+from turbine.aggregates import Multi
+from turbine.aggregates.definitions import as_aggregate
 from turbine.cli.process import PYTHON_OBJECT
 from turbine.dataframe import DataFrame, sql
 from turbine.errors import ExpressionError, suggest
 from turbine.expr import Expr
 from turbine.runtime.aggregator import Aggregator
 from turbine.runtime.program import Program, named
-from turbine.sql import parse_output
+from turbine.sql import parse
 
 
 def is_query(text: str) -> bool:
@@ -45,7 +46,7 @@ def build(texts: Sequence[str], keys: Sequence[str], where: str | None) -> Progr
 
     `texts` are the outputs, `keys` come from --group-by, and `where` from --where.
     """
-    outputs: list[Expr | Aggregate] = []
+    outputs: list[Expr] = []
     groups = [expr for text in keys for expr in _expressions(text, *_load(text))]
     conditions = [] if where is None else _expressions(where, *_load(where))
     for text in texts:
@@ -57,22 +58,20 @@ def build(texts: Sequence[str], keys: Sequence[str], where: str | None) -> Progr
             found = found.value
         if isinstance(found, Multi):
             outputs += found.members.values()
-        elif isinstance(found, Aggregate):
-            outputs.append(found.alias(found.name or name))
         else:
             outputs += _expressions(
                 text, name, found.exprs if isinstance(found, Program) else found
             )
 
     condition = functools.reduce(operator.and_, conditions) if conditions else None
-    plain = [output for output in outputs if isinstance(output, Expr)]
+    plain = [output for output in outputs if not as_aggregate(output)]
     if len(plain) == len(outputs) and not groups:
         return Program(plain, condition)
     if plain:
         raise ExpressionError(
             f"{plain[0].name} is not an aggregate; to group by it, use --group-by"
         )
-    return Aggregator(Multi(*(a for a in outputs if isinstance(a, Aggregate))), groups, condition)
+    return Aggregator(Multi(*outputs), groups, condition)
 
 
 def _expressions(text: str, name: str, found: object) -> list[Expr]:
@@ -94,7 +93,7 @@ def _load(text: str) -> tuple[str, object]:
     text = text.strip()
     match = PYTHON_OBJECT.fullmatch(text)
     if match is None:
-        return text, parse_output(text)
+        return text, parse(text)
     place, name = match.groups()
     is_file = place.endswith(".py")
     sys.path.insert(0, str(Path(place).resolve().parent if is_file else Path.cwd()))

@@ -1,7 +1,6 @@
 """Aggregates a stream, and emits after each batch the changes to the result: its changelog."""
 
 import contextlib
-import operator
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,15 +8,18 @@ import numpy as np
 import pyarrow as pa
 
 from turbine import aggregates as agg
+from turbine import dtypes
 from turbine import functions as fn
+from turbine.aggregates import serialising
 from turbine.arrow import encodings
 from turbine.arrow.arrays import from_numbers
 from turbine.dataframe.sources import OP, Piece
-from turbine.dataframe.stages import ComputeStage, Stage, as_one_batch, concat_pieces
+from turbine.dataframe.stages import ComputeStage, Stage, as_one_array, as_one_batch, concat_pieces
 from turbine.dataframe.steps import FrameStep, Join, Limit, Project, spare_names
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import Node, column
+from turbine.ir.text import is_text
 from turbine.lazy import pc
 from turbine.planner.columns import References
 from turbine.planner.explain import ExplainStage
@@ -73,8 +75,9 @@ class ChangelogStage(Stage):
         inputs = {**keys, _GROUP: fn.lit(0).node}
         if retracts:
             inputs |= {OP: column(OP), ROW: column(ROW)}
-        self._values, spare = {}, spare_names(keys)
-        for name, value in values.items():
+        spare = spare_names(keys)
+
+        def on_inputs(value: agg.Aggregate) -> agg.Aggregate:
             swaps = {node: column(next(spare)) for node in value.nodes}
             for node, stand_in in swaps.items():
                 is_guarded = value.where not in (None, node)
@@ -84,7 +87,9 @@ class ChangelogStage(Stage):
                     else node
                 )
                 inputs[stand_in.options["name"]] = guarded
-            self._values[name] = value.with_nodes(swaps)
+            return value.with_nodes(swaps)
+
+        self._values = {name: value.with_operands(on_inputs) for name, value in values.items()}
         self._inputs = ComputeStage(inputs, where, is_limited=False)
         # This aggregator is given no rows. It supplies the schema, the plan and the functions.
         self._prototype = _aggregator_for(self._values, self._keys)
@@ -145,10 +150,8 @@ def _differ(before: pa.Table, after: pa.Table) -> Any:
     """Return, for each row, whether two tables differ in any column."""
     differs = np.zeros(len(before), np.bool_)
     for a, b in zip(before.columns, after.columns, strict=True):
-        if pa.types.is_nested(a.type) or pa.types.is_null(a.type):
-            texts = (map(repr, each.to_pylist()) for each in (a, b))
-            differs |= np.fromiter(map(operator.ne, *texts), np.bool_, len(a))
-            continue
+        if not (dtypes.is_native(a.type) or is_text(dtypes.logical(a.type))):
+            a, b = (pa.chunked_array([_as_bytes(each)]) for each in (a, b))
         differs |= pc.xor(a.is_null(), b.is_null()).to_numpy()
         if pa.types.is_floating(a.type):  # NaN equals NaN here, but 0.0 differs from -0.0
             x, y = a.to_numpy(), b.to_numpy()
@@ -156,6 +159,11 @@ def _differ(before: pa.Table, after: pa.Table) -> Any:
         else:
             differs |= pc.not_equal(a, b).fill_null(False).to_numpy()
     return differs
+
+
+def _as_bytes(values: pa.ChunkedArray) -> pa.Array:
+    """Return bytes that are equal for equal values, of a type that Arrow cannot compare."""
+    return serialising.to_bytes(as_one_array(values))
 
 
 def _aggregator_for(values: Values, keys: list[str]) -> NumberedAggregator:

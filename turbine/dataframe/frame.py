@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from turbine import dtypes, progress
 from turbine.aggregates import Aggregate, Multi
+from turbine.aggregates.definitions import Formula, as_aggregate
 from turbine.arrow.inferred import ConversionError
 from turbine.arrow.tables import cast_batch
 from turbine.dataframe.changelog import ROW, refuse_on_changes
@@ -124,7 +125,7 @@ class DataFrame:
         """Group the rows by columns or expressions. Call `agg` on the result."""
         return GroupedDataFrame(self, _by_name(keys, named) if keys or named else {})
 
-    def agg(self, /, *aggs: Aggregate | Multi, **named: Aggregate) -> "DataFrame":
+    def agg(self, /, *aggs: Expr | Multi, **named: Expr) -> "DataFrame":
         """Aggregate all the rows into one."""
         return self.group_by().agg(*aggs, **named)
 
@@ -376,7 +377,7 @@ class GroupedDataFrame:
     def __init__(self, frame: DataFrame, keys: dict[str, Node]) -> None:
         self._frame, self._keys = frame, keys
 
-    def agg(self, /, *aggs: Aggregate | Multi, **named: Aggregate) -> DataFrame:
+    def agg(self, /, *aggs: Expr | Multi, **named: Expr) -> DataFrame:
         """Compute a row for each group, with its keys and then these aggregates.
 
         An aggregate with no name gets one such as `sum_price`.
@@ -384,23 +385,24 @@ class GroupedDataFrame:
         listed = [
             m for a in _flatten(aggs) for m in (a.members.values() if isinstance(a, Multi) else [a])
         ]
-        for name, value in named.items():
-            listed.append(value.alias(name) if isinstance(value, Aggregate) else value)
-        for value in listed:
-            if not isinstance(value, Aggregate):
-                raise ExpressionError(f"agg() takes aggregates such as Sum(x), not {value!r}")
-        values = Multi(
-            *(value if value.name else value.alias(_default_name(value)) for value in listed)
-        ).members
+        listed += (v.alias(name) if isinstance(v, Expr) else v for name, v in named.items())
+        values = Multi(*map(_named_aggregate, listed)).members
         names = (*self._keys, *values, *[OP] * self._frame._source.is_stream)
         return self._frame._with_step(
             Group(self._keys, values), _KnownNames(names, is_complete=True)
         )
 
 
-def _default_name(value: Aggregate) -> str:
+def _named_aggregate(given: object) -> Aggregate:
+    """Return an argument of `agg` as an aggregate, with a default name if it has none."""
+    if (value := as_aggregate(given)) is None:
+        raise ExpressionError(f"agg() takes aggregates such as Sum(x), not {given!r}")
+    if value.name:
+        return value
+    if isinstance(value, Formula):
+        raise ExpressionError(f"{value!r} needs a name, as in agg(name=...)")
     columns = (arg.options["name"] for arg in value.args[:1] if arg.function == COLUMN)
-    return "_".join([value.kind.lower(), *columns])
+    return value.alias("_".join([value.kind.lower(), *columns]))
 
 
 def _flatten(items: Iterable[Any]) -> list[Any]:

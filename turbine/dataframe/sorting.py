@@ -72,7 +72,7 @@ def _keys_of(values: pa.Array, descending: bool) -> list[_Key]:
     """
     if dtypes.is_ordered(values.type):
         return [(categories.own_ranks(values), descending)]
-    values = encodings.plain(values)
+    values = encodings.plain(values.storage if isinstance(values, pa.UuidArray) else values)
     if descending and dtypes.is_float(values.type) and (is_nan := pc.is_nan(values)).true_count:
         return [(is_nan, descending), (values, descending)]
     return [(values, descending)]

@@ -38,7 +38,15 @@ _AGGREGATES = {
     "AnyTrue": "any",
     "AllTrue": "all",
     "CountDistinct": "n_unique nunique count_distinct",
-    "TDigestQuantile": "median quantile percentile",
+    "Median": "median",
+    "Quantile": "quantile percentile",
+    "Mode": "mode",
+    "List": "implode collect_list array_agg",
+    "StringAgg": "string_agg group_concat",
+    "Product": "product prod",
+    "Skewness": "skew skewness",
+    "Kurtosis": "kurt kurtosis",
+    "Histogram": "value_counts",
 }
 
 

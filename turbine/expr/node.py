@@ -42,7 +42,13 @@ CATALOG: dict[str, Function] = {}
 
 COLUMN = "col"
 LITERAL = "lit"
+AGGREGATE = "aggregate"  # stands for the result of the aggregate that is its one option
 CALL = "call"  # calls a user's function; the function and the argument keywords are its options
+
+NOT_PER_ROW = (
+    "an aggregate is not an expression; compute it with turbine.Aggregator or a frame's agg(), "
+    "and then use the result"
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.expr.node import CALL, CATALOG, COLUMN, LITERAL, Node, WrittenNumber, walk
+from turbine.expr.node import AGGREGATE, CALL, CATALOG, COLUMN, LITERAL, Node, WrittenNumber, walk
 
 # A tree that shares nodes can be exponentially longer in print than in memory.
 LONGEST = 2_000  # characters
@@ -37,6 +37,8 @@ def call_text(node: Node, args: Sequence[str], *, nested: bool = False) -> str:
     """
     if node.function == COLUMN:
         return f"col({quote(node.options['name'])})"
+    if node.function == AGGREGATE:
+        return str(node.options["aggregate"].describe())
     if node.function == LITERAL:
         value, dtype = show(node.options["value"]), node.options["dtype"]
         return value if dtype is None else f"lit({value}, {show(dtype)})"

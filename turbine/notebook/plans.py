@@ -6,6 +6,7 @@ from html import escape
 import pyarrow as pa
 
 from turbine import dtypes
+from turbine.aggregates.definitions import as_aggregate
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import COLUMN, LITERAL, Node
@@ -31,6 +32,8 @@ _CODE_STYLE = "margin:.4em 0;padding:0;white-space:pre-wrap;font:13px/1.4 monosp
 
 
 def expression_html(expr: Expr) -> str | None:
+    if as_aggregate(expr):
+        return None
     return plan_html(Program({expr.name or "value": expr}), repr(expr))
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.aggregates import words
+from turbine.aggregates import serialising, words
 from turbine.aggregates.definitions import Aggregate, PartialCall
 from turbine.codegen.fold_source import FoldPass
 from turbine.dtypes import BOOL, I64, NULL, U64, DType
@@ -17,7 +17,6 @@ from turbine.errors import ExpressionError
 from turbine.expr.node import Node
 from turbine.expr.printer import quote
 from turbine.functions.comparison import compare
-from turbine.functions.decimals.types import is_wide
 from turbine.functions.types import categories, decoding
 from turbine.functions.types.conversion import convert
 from turbine.ir import ops
@@ -57,7 +56,9 @@ class Aggregation(Binding):
     ) -> None:
         roots: list[tuple[Node, Node | None]] = [(key, None) for key in grouping.keys.values()]
         # A partial may also read derived expressions, such as the logarithm of an argument.
-        callers: list[Aggregate | PartialCall] = [*grouping.values.values()]
+        callers: list[Aggregate | PartialCall] = [
+            operand for value in grouping.values.values() for operand in value.operands
+        ]
         for each in callers + grouping.partial_calls:
             roots += [(each.where, None)] if each.where else []
             roots += ((arg, each.where) for arg in each.args)
@@ -67,7 +68,7 @@ class Aggregation(Binding):
         super().__init__(roots, grouping.where, fields, named, uses_fallback=uses_fallback)
         self._grouping = grouping
         keys = [
-            self._accept(words.storable, node, f"the key {name!r}")
+            self._accept(serialising.as_key, node, f"the key {name!r}")
             for name, node in grouping.keys.items()
         ]
         descriptions = {
@@ -76,7 +77,12 @@ class Aggregation(Binding):
             for number in uses
         }
         args = [
-            [self._accept(call.partial.accept, node, descriptions[number]) for node in call.args]
+            [
+                self._accept(
+                    functools.partial(call.partial.accept_at, n), node, descriptions[number]
+                )
+                for n, node in enumerate(call.args)
+            ]
             for number, call in enumerate(grouping.partial_calls)
         ]
         self.ordered_columns = self._rank_categories(keys, args)
@@ -97,7 +103,10 @@ class Aggregation(Binding):
         for number, (call, values) in enumerate(zip(grouping.partial_calls, args, strict=True)):
             wanted = map(call.partial.input_type, (v.type for v in values), self.types.args[number])
             values = list(map(self._widen, values, wanted))
-            test, row = self.condition(call.where), strict(BOOL, FALSE, *values)
+            needed = (
+                (replace(v, valid=TRUE) for v in values) if call.partial.takes_nulls else values
+            )
+            test, row = self.condition(call.where), strict(BOOL, FALSE, *needed)
             failures += [test.failure, row.failure.only(test.data)]
             folds += _with_unique_slots(number, call.partial.update(values, row.valid & test.data))
 
@@ -185,7 +194,7 @@ class Aggregation(Binding):
         for name, value in grouping.values.items():
             slots = (
                 column_name(number, slot)
-                for number in grouping.uses[name]
+                for number in dict.fromkeys(grouping.uses[name])
                 for slot in grouping.partial_calls[number].partial.slots(self.types.args[number])
             )
             yield f"  {quote(name)} = {value.describe(label)}, from {', '.join(slots)}"
@@ -265,7 +274,7 @@ def _key_words(keys: list[Value], types: StateTypes) -> list[Op | TextInput | No
             key_words.append(TextInput(decoding.before_decoding(decoding.materialise(key))))
             tails.append(None)
             continue
-        if is_wide(key.type):
+        if words.is_split_key(key.type):
             key, tail = words.split_key(key)
             tails.append(tail)
         key_words.append(words.key_word(key))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from turbine.errors import ExpressionError, MissingColumnError, suggest
-from turbine.expr.node import CALL, COLUMN, LITERAL, Node, walk
-from turbine.expr.printer import quote
+from turbine.expr.node import AGGREGATE, CALL, COLUMN, LITERAL, NOT_PER_ROW, Node, walk
+from turbine.expr.printer import quote, to_python
 
 MOST_NODES = 250_000  # in all the expressions of one program or aggregator
 
@@ -43,6 +43,9 @@ class References:
                 f"the expressions have {len(nodes):,} parts, and the limit is {MOST_NODES:,}; "
                 "split them up, or use is_in for a long list of values"
             )
+        for node in nodes:
+            if node.function == AGGREGATE:
+                raise ExpressionError(f"{NOT_PER_ROW}\n  in {to_python(node, longest=300)}")
         columns = (Reference(**node.options) for node in nodes if node.function == COLUMN)
         self.columns = list(dict.fromkeys(columns))
         calls = (node.options["function"] for node in nodes if node.function == CALL)

@@ -134,10 +134,15 @@ class Grouping:
                     f"{to_python(node, longest=200)} was {dtypes.name(a)} and is now "
                     f"{dtypes.name(b)}; cast it to one type"
                 )
-        for node, a, b in zip(self.keys.values(), old.keys, new.keys, strict=True):
+        # As floats, two decimals could become one key, and a set could not find them again.
+        compared = [*zip(self.keys.values(), old.keys, new.keys, strict=True)]
+        for call, before, now in zip(self.partial_calls, old.args, new.args, strict=True):
+            if call.partial.keeps_values_apart:
+                compared += zip(call.args, before, now, strict=True)
+        for node, a, b in compared:
             if any(map(dtypes.is_decimal, (a, b))) and any(map(dtypes.is_float, (a, b))):
-                raise ExpressionError(  # as floats, two decimals could become one key
-                    f"the key {to_python(node, longest=200)} has been both a decimal and a float; "
+                raise ExpressionError(
+                    f"{to_python(node, longest=200)} has been both a decimal and a float; "
                     "cast it to one type"
                 )
         return self.unflatten(widened)._replace(categories=categories)

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.aggregates import Aggregate, Multi
+from turbine.aggregates import Multi
+from turbine.aggregates.definitions import as_aggregate
 from turbine.aggregates.partials import GroupResultError, PartialState
 from turbine.dtypes import SchemaLike
 from turbine.errors import ComputeError, ExpressionError
@@ -18,11 +19,12 @@ from turbine.expr.wrapper import Expr, Plain
 from turbine.forking import StateLocks
 from turbine.planner.aggregation import Aggregation
 from turbine.planner.explain import ExplainStage, explain
-from turbine.planner.grouping import Grouping, InputId
+from turbine.planner.grouping import Grouping, InputId, StateTypes
 from turbine.profiling import IN_PYTHON, time_batches
 from turbine.runtime import merging
 from turbine.runtime.callouts import reporting_udf_errors
 from turbine.runtime.diagnosis import BailOut, show_first
+from turbine.runtime.finishing import Finisher, with_categories
 from turbine.runtime.fold_call import BatchFold
 from turbine.runtime.group_state import Exported, GroupState
 from turbine.runtime.inputs import as_table, batches_of, in_pieces
@@ -44,18 +46,18 @@ class Aggregator:
 
     def __init__(
         self,
-        value: Aggregate | Multi,
+        value: Expr | Multi,
         key: Expr | str | Sequence[Expr | str] | None = None,
         where: Expr | Plain = None,
     ) -> None:
-        if not isinstance(value, Aggregate | Multi):
+        if (taken := value if isinstance(value, Multi) else as_aggregate(value)) is None:
             raise ExpressionError(
                 f"expected an aggregate such as Sum(x), or Multi(a=..., b=...), not {value!r}"
             )
         listed = key if isinstance(key, list | tuple | Mapping | None) else [key]
-        self.value, self.keys = value, named(listed) if listed else {}
+        self.value, self.keys = taken, named(listed) if listed else {}
         self.where = None if where is None else as_expr(where)
-        self.values = value.members if isinstance(value, Multi) else {value.name or "value": value}
+        self.values = taken.members if isinstance(taken, Multi) else {taken.name or "value": taken}
         self._grouping = Grouping(
             {name: expr.node for name, expr in self.keys.items()},
             self.values,
@@ -64,6 +66,10 @@ class Aggregator:
         self.references = self._grouping.references
         self.functions = self._grouping.functions  # the udfs and udafs that it calls
         self._merger = _merger_for(self._grouping)
+        self._finishers = {name: Finisher(self._grouping, name, Aggregator) for name in self.values}
+        # The results whose types are checked only by finishing them, and the types that passed.
+        self._unchecked = [n for n, each in self.values.items() if each.checks_types_in_finish]
+        self._checked: set[StateTypes] = set()
         self._latest: BoundUpdate | None = None
         self._start()
 
@@ -88,10 +94,12 @@ class Aggregator:
             self._grouping.null_types,
             self._lease.versions(),
         ).types
+        return self._result_of_no_groups(types).schema
+
+    def _result_of_no_groups(self, types: StateTypes) -> pa.Table:
         other = self.blank()
         other._state = GroupState(self._grouping, types)
-        nothing = other._state.export(np.empty(0, np.int64))
-        return other._result_of(nothing).schema
+        return other._result_of(other._state.export(np.empty(0, np.int64)))
 
     def update(self, data: Any) -> None:
         """Add the rows of a batch or table. If this raises, the state is as it was."""
@@ -150,8 +158,17 @@ class Aggregator:
             or latest.types != types
             or (versions and versions != latest.versions)
         ):
-            latest = self._latest = BoundUpdate(self._grouping, schema, types, tuple(versions))
+            latest = BoundUpdate(self._grouping, schema, types, tuple(versions))
+            if self._unchecked and latest.types not in self._checked:
+                self._check_results(latest.types)
+            self._latest = latest
         return latest
+
+    def _check_results(self, types: StateTypes) -> None:
+        """Raise now, and not when a result is read, if one cannot be computed from these types."""
+        if dtypes.NULL not in types.flat():  # such a column has yet to show its type
+            self._result_of_no_groups(types)
+        self._checked.add(types)
 
     def _apply(self, update: BoundUpdate, batches: list[pa.RecordBatch]) -> None:
         """Add the columns for `now` and for udfs that need Python, and then fold the batches."""
@@ -266,40 +283,29 @@ class Aggregator:
         keys, *columns = exported
         if any(columns[number][ACCUMULATORS] for number in self._grouping.udafs):
             self._lease.hold()
-        states = list(map(PartialState, columns, self._state.types.args))
+        types = self._state.types
+        states = list(map(PartialState, columns, types.args))
+        for (call, position), _ in types.categories:
+            if call is not None and position == 0 and self._grouping.holds_ranks(InputId(call, 0)):
+                states[call] = states[call]._replace(has_ranks=True)
         results = dict(keys)
         with np.errstate(all="ignore"):  # NaN and infinity are results like any other
             for name in names:
-                value = self.values[name]
                 try:
-                    results[name] = value.finish(*(states[n] for n in self._grouping.uses[name]))
+                    results[name] = self._finishers[name](states, types)
                 except GroupResultError as error:
                     group, reason = error.args
                     where = [f"  where {key} is {show_first(v[group:])}" for key, v in keys.items()]
                     raise ComputeError(
-                        "\n".join([reason, f"  in {value!r}", *where]), group
+                        "\n".join([reason, f"  in {self.values[name]!r}", *where]), group
                     ) from error.__cause__
-                results[name] = self._as_categories(results[name], self._result_input(name))
         return results
-
-    def _result_input(self, name: str) -> InputId | None:
-        """Return the argument whose values an aggregate gives as its result, if there is one."""
-        call = self._grouping.uses[name][0]
-        position = self._grouping.partial_calls[call].partial.result_arg
-        return None if position is None else InputId(call, position)
-
-    def _as_categories(self, values: pa.Array, input_id: InputId | None) -> pa.Array:
-        """Encode keys or results as ordered categories, if their input had those."""
-        for own, categories in self._state.types.categories:
-            if own == input_id:
-                has_ranks = self._grouping.holds_ranks(own)
-                return categories.at(values) if has_ranks else categories.encode(values)
-        return values
 
     def _with_categories(self, keys: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
         """Return key columns, with those that had ordered categories encoded as such."""
+        types = self._state.types
         return {
-            name: self._as_categories(values, InputId(None, position))
+            name: with_categories(values, InputId(None, position), self._grouping, types)
             for position, (name, values) in enumerate(keys.items())
         }
 
@@ -327,6 +333,8 @@ class Aggregator:
     def close(self) -> None:
         """Close the user's functions that it has opened. Using it opens them again."""
         self._lease.close()
+        for finisher in self._finishers.values():
+            finisher.close()
 
     def __enter__(self) -> Self:
         return self

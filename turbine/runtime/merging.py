@@ -1,5 +1,7 @@
 """Merging one aggregator's state into another, widening it, and storing it as an Arrow table."""
 
+import base64
+import contextlib
 import functools
 import itertools
 import json
@@ -10,9 +12,11 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine import functions as fn
+from turbine.aggregates import serialising
+from turbine.aggregates.records import Runs
 from turbine.arrow import arrays, encodings
 from turbine.dtypes import DType
-from turbine.errors import ComputeError, TurbineError
+from turbine.errors import ComputeError, ExpressionError, TurbineError
 from turbine.functions.types.categories import Categories
 from turbine.ir import ops
 from turbine.native.table import MISSING
@@ -25,6 +29,7 @@ from turbine.runtime.program import Program
 from turbine.udfs.aggregate import ACCUMULATORS
 
 FORMAT_VERSION = 1
+_IN_IPC = "ipc:"  # what starts a stored type that has no name
 
 Snapshot = tuple[StateTypes, Exported]  # a copy of some state, with its types
 
@@ -105,8 +110,9 @@ class Merger:
         widened = [dict(zip(keys, map(_cast_key, keys.values(), types.keys), strict=True))]
         for call, part, args in zip(self._grouping.partial_calls, parts, types.args, strict=True):
             typed = zip(call.partial.typed_columns, args, strict=False)
+            cast = _cast_items if call.partial.holds_lists else _cast
             widened.append(
-                {**call.partial.widen(part, args), **{n: _cast(part[n], t) for n, t in typed}}
+                {**call.partial.widen(part, args), **{n: cast(part[n], t) for n, t in typed}}
             )
         return widened
 
@@ -119,10 +125,21 @@ def _caster(dtype: DType) -> Program:
 def _cast(values: pa.Array, dtype: DType) -> pa.Array:
     if dtype in (dtypes.logical(values.type), dtypes.NULL):
         return values
+    if values.type == dtypes.NULL:
+        return pa.nulls(len(values), dtype)
+    if pa.types.is_nested(dtype) and _can_hold(values.type, dtype):
+        return values.cast(dtype)
     try:
         return _caster(dtype)(pa.record_batch({"value": values}))
     except ComputeError as error:
         raise _cannot_widen(values[error.row :], dtype) from None
+
+
+def _cast_items(lists: pa.Array, dtype: DType) -> pa.Array:
+    if dtypes.logical(lists.type.value_type) == dtype:
+        return lists
+    runs, items = Runs.of(lists)
+    return runs.lists(_cast(items, dtype))
 
 
 def _cast_key(values: pa.Array, dtype: DType) -> pa.Array:
@@ -176,13 +193,33 @@ def to_table(state: GroupState, groups: Numbers | None = None) -> pa.Table:
     metadata = {
         "turbine.version": str(FORMAT_VERSION),
         "turbine.grouping": state.grouping.fingerprint,
-        "turbine.types": json.dumps([dtypes.name(dtype) for dtype in state.types.flat()]),
+        "turbine.types": json.dumps(list(map(_type_as_text, state.types.flat()))),
     }
     if state.types.categories:
         metadata["turbine.categories"] = json.dumps(
             [[*input_id, categories.as_text()] for input_id, categories in state.types.categories]
         )
     return pa.table(columns, metadata=metadata)
+
+
+def _type_as_text(dtype: DType) -> str:
+    """Return a type's name, or if no name stands for it, its Arrow IPC form in Base64."""
+    with contextlib.suppress(ExpressionError):
+        if dtypes.resolve(name := dtypes.name(dtype)) == dtype:
+            return name
+    return _IN_IPC + base64.b64encode(pa.schema([("", dtype)]).serialize()).decode()
+
+
+def _type_from_text(text: str) -> DType:
+    if not str.startswith(text, _IN_IPC):
+        return dtypes.resolve(text)
+    (field,) = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text.removeprefix(_IN_IPC))))
+    return serialising.canonical(field.type)
+
+
+def _stored_categories(table: pa.Table) -> list[tuple[InputId, Categories]]:
+    listed = json.loads(table.schema.metadata.get(b"turbine.categories", b"[]"))
+    return [(InputId(*input_id), Categories.from_text(text)) for *input_id, text in listed]
 
 
 def from_table(grouping: Grouping, table: pa.Table) -> Snapshot:
@@ -199,10 +236,8 @@ def from_table(grouping: Grouping, table: pa.Table) -> Snapshot:
     check_same(grouping, fingerprint)
     try:
         pairs = zip(json.loads(type_names), grouping.null_types.flat(), strict=True)
-        types = grouping.unflatten([dtypes.resolve(name) for name, _ in pairs])
-        listed = json.loads(metadata.get(b"turbine.categories", b"[]"))
-        ordered = ((InputId(*input_id), Categories.from_text(text)) for *input_id, text in listed)
-        types = types._replace(categories=tuple(ordered))
+        types = grouping.unflatten([_type_from_text(name) for name, _ in pairs])
+        types = types._replace(categories=tuple(_stored_categories(table)))
     except (ValueError, TypeError, TurbineError, OSError):
         raise TurbineError("the state is damaged: its types cannot be read") from None
     exported = GroupState(grouping, types).export()
@@ -237,12 +272,19 @@ def rearranged(
     `sources` maps each partial call that is kept to its stored number, and the others start blank.
     `arguments` has the number of arguments of each stored call.
     """
-    names = map(dtypes.resolve, json.loads(table.schema.metadata[b"turbine.types"]))
+    names = map(_type_from_text, json.loads(table.schema.metadata[b"turbine.types"]))
     keys, *stored = (tuple(itertools.islice(names, n)) for n in (len(grouping.keys), *arguments))
     args = (
         stored[sources[n]] if n in sources else a for n, a in enumerate(grouping.null_types.args)
     )
-    state = GroupState(grouping, StateTypes(keys, tuple(args)))
+    calls = [(None, None), *sources.items()]
+    categories = (
+        (input_id._replace(call=new), each)
+        for input_id, each in _stored_categories(table)
+        for new, old in calls
+        if old == input_id.call
+    )
+    state = GroupState(grouping, StateTypes(keys, tuple(args), tuple(categories)))
     state.make_blank(len(table))
     result = to_table(state)
     parts = {0: 0} | {new + 1: old + 1 for new, old in sources.items()}
@@ -259,7 +301,12 @@ def rearranged(
 def _can_hold(stored: DType, expected: DType) -> bool:
     if dtypes.is_timestamp(stored) and dtypes.is_timestamp(expected):
         return True  # Parquet has no seconds, so the unit may have changed
-    return bool(dtypes.logical(stored) == dtypes.logical(expected))
+    if not (pa.types.is_nested(stored) and pa.types.is_nested(expected)):
+        return bool(dtypes.logical(stored) == dtypes.logical(expected))
+    ours, theirs = map(serialising.canonical, (stored, expected))
+    if ours.id != theirs.id or (pa.types.is_struct(ours) and ours.names != theirs.names):
+        return False
+    return all(_can_hold(ours.field(n).type, theirs.field(n).type) for n in range(ours.num_fields))
 
 
 def check_same(grouping: Grouping, fingerprint: str) -> None:

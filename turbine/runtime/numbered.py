@@ -147,6 +147,10 @@ class NumberedAggregator(Aggregator):
         """Return the keys as given, followed by the results of some aggregates for some groups."""
         return self._finish([keys, *state.export_partials(groups)], values)
 
+    def with_categories(self, keys: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+        """Return the first few key columns of some groups, in the encoding of `result`."""
+        return self._with_categories(keys)
+
     def reset(self, types: StateTypes | None = None) -> None:
         """Drop every group. The types stay as they are, unless others are given."""
         self._state = GroupState(self._grouping, types or self._state.types)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from turbine.functions.decimals.types import is_wide
+from turbine.aggregates.words import is_split_key
 from turbine.ir.folds import Slot
 from turbine.ir.text import is_text
 from turbine.native.blobs import BlobHeap
@@ -37,8 +37,8 @@ class RecordLayout:
 
     def __init__(self, grouping: Grouping, types: StateTypes) -> None:
         self.slots = grouping.slots(types)
-        long_keys = [number for number, t in enumerate(types.keys) if is_text(t) or is_wide(t)]
-        # Text or a wide decimal has a second word, its tail. This has its position, by key number.
+        long_keys = [number for number, t in enumerate(types.keys) if is_text(t) or is_split_key(t)]
+        # Text and split keys have a second word, the tail. This has its position, by key number.
         self.tail_words = {key: word for word, key in enumerate(long_keys, len(types.keys))}
         self.has_escapes = has_escapes(types)
         is_rare = [False] * (len(types.keys) + len(long_keys)) + [True] * self.has_escapes

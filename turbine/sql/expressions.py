@@ -25,11 +25,11 @@ from turbine.sql.syntax import require_only
 _RESOLVED = "turbine"  # the key in a node's `meta` under which `resolve` stores its term
 
 
-def parse(text: str) -> Expr | Aggregate:
+def parse(text: str) -> Expr:
     with syntax.raised_recursion_limit():
         tree = syntax.read(text)
         body = tree.this if isinstance(tree, exp.Alias) else tree
-        result = aggregate(body) or _expr(body)
+        result = _expr(body)
     return result.alias(tree.alias) if isinstance(tree, exp.Alias) else result
 
 
@@ -46,16 +46,42 @@ def aggregate(
         return inner and inner.filtered(_expr(node.expression.this).node)
     if isinstance(node, exp.Anonymous) and (own := user_aggregate(node)):
         return own
-    if not isinstance(node, exp.Anonymous) or node.name.lower() not in aggregates.NAMES:
+    call = node.this if isinstance(node, exp.WithinGroup) else node
+    if not isinstance(call, exp.Anonymous) or call.name.lower() not in aggregates.NAMES:
         return None
-    name, args = node.name.lower(), node.expressions
+    name, args, order_by = call.name.lower(), list(call.expressions), []
+    if call is not node:
+        return aggregates.call_within_group(
+            name, list(map(translate, args)), _sort_keys(node.expression)
+        )
+    if args and isinstance(args[-1], exp.Order):
+        order_by, args[-1] = _sort_keys(args[-1]), args[-1].this
     distinct = len(args) == 1 and isinstance(args[0], exp.Distinct)
     if distinct:
         args = require_only(args[0], ["expressions"]).expressions
     elif name == "count" and len(args) == 1 and isinstance(args[0], exp.Star):
         require_only(args[0], ())
         args = []
-    return aggregates.call(name, list(map(translate, args)), distinct=distinct)
+    return aggregates.call(name, list(map(translate, args)), distinct=distinct, order_by=order_by)
+
+
+def _sort_keys(order: exp.Expression) -> list[Expr]:
+    """Translate the ORDER BY of an aggregate to keys whose nulls come last."""
+    keys = []
+    for ordered in require_only(order, ("this", "expressions")).expressions:
+        term = translate(require_only(ordered, ("this", "desc", "nulls_first")).this)
+        if not isinstance(term, Expr):
+            raise ExpressionError(f"ORDER BY {syntax.text_of(ordered)} sorts by a constant")
+        if ordered.args.get("nulls_first"):
+            keys.append(fn.is_not_null(term))
+        keys.append(term.desc() if ordered.args.get("desc") else term)
+    return keys
+
+
+def _aggregate(node: exp.Expression) -> Term:
+    if (value := aggregate(node)) is None:
+        raise syntax.unsupported(node)
+    return value
 
 
 def resolve(node: exp.Expression, term: Term) -> None:
@@ -293,7 +319,7 @@ def _cast(node: exp.Cast) -> Term:
 
 def _call(node: exp.Anonymous) -> Term:
     if node.name.lower() in aggregates.NAMES:
-        raise ExpressionError(f"{node.name}() is an aggregate, and cannot be part of an expression")
+        return _aggregate(node)
     return calls.call(node.name.lower(), *arguments(node))
 
 
@@ -362,6 +388,8 @@ _HANDLERS: dict[type[exp.Expression], tuple[Any, ...]] = {
     exp.If: (lambda node: _branches([node], node.args.get("false"), None), "this", "true", "false"),
     exp.Cast: (_cast, "this", "to"),
     exp.TryCast: (_cast, "this", "to", "safe", "requires_string"),
+    exp.Filter: (_aggregate, "this", "expression"),
+    exp.WithinGroup: (_aggregate, "this", "expression"),
     exp.Anonymous: (_call, "this", "expressions"),
     exp.DayOfWeek: (
         lambda node: calls.call("weekday", [translate(node.this)], {}),

@@ -6,6 +6,8 @@ rule, which is the private function passed to `@function`, runs when the express
 
 from dataclasses import replace
 
+import pyarrow as pa
+
 from turbine import dtypes
 from turbine.dtypes import STR, DType
 from turbine.errors import ExpressionError
@@ -124,3 +126,13 @@ def _nan_last(least: Value, a: Value, b: Value) -> Value:
 @function(_nan_last, is_adjustment=True, sees_categories=True)
 def sql_nan_last(least: Subject, a: Subject, b: Subject) -> Expr:
     """Adjust `least`, which is `min2(a, b)`, so that NaN is greater than any number."""
+
+
+def _in_microseconds(a: Value) -> Value:
+    is_coarse = dtypes.is_timestamp(a.type) and a.type.unit in ("s", "ms")
+    return convert(a, pa.timestamp("us", a.type.tz)) if is_coarse else a
+
+
+@function(_in_microseconds, sees_categories=True)
+def sql_in_microseconds(a: Subject) -> Expr:
+    """Give a coarser timestamp the unit of DuckDB's own. Other values are unchanged."""

@@ -84,7 +84,7 @@ class Cells:
         # This table is used only to give each distinct key a number.
         self._keys = NumberedAggregator(agg.Multi(agg.Count().alias(ROWS)), list(keys))
         self._key_names, self._value_names = list(keys), list(values)
-        self._counts_arrivals = members != values
+        self._counts_arrivals = any(members[name] is not value for name, value in values.items())
         # `arrivals` counts the rows so far, to number them for aggregates such as `First`.
         self._can_merge, self.arrivals = self.table.can_merge, 0
         self._scratch: GroupState | None = None
@@ -214,7 +214,8 @@ class Cells:
         if self._sorted is None or not np.array_equal(used, self._sorted[0]):
             columns, ranks = self._keys.state.export_keys(used), np.zeros(len(used), np.int64)
             if len(used) > 1:
-                order = pc.sort_indices(pa.table(columns), [(n, "ascending") for n in columns])
+                sortable = pa.table({n: getattr(v, "storage", v) for n, v in columns.items()})
+                order = pc.sort_indices(sortable, [(n, "ascending") for n in columns])
                 ranks[order.to_numpy()] = np.arange(len(used))
                 columns = {name: values.take(order) for name, values in columns.items()}
             self._sorted = used, SortedKeys(columns, len(used)), ranks
@@ -241,7 +242,7 @@ class Cells:
 
         `places` has the index in `keys` of each group's key, and `bounds` the starts and ends.
         """
-        labels = dict(keys.columns)
+        labels = self.table.with_categories(keys.columns)
         if not np.array_equal(places, np.arange(keys.size)):
             labels = {name: values.take(from_numbers(places)) for name, values in labels.items()}
         labels[START], labels[END] = map(from_numbers, bounds)

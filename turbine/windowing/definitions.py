@@ -53,7 +53,7 @@ class WindowOptions(TypedDict, total=False):
     """The keyword arguments that every kind of window takes."""
 
     name: Required[str]
-    value: Required[Aggregate | Multi]
+    value: Required[Expr | Multi]
     key: Expr | str | Sequence[Expr | str] | None
     on_close: Callable[[Any, Window, Any], Any] | None
     on_close_batch: Callable[[Any, pa.RecordBatch], Any] | None

@@ -99,7 +99,8 @@ class EarlyResults:
     def add(self, results: pa.RecordBatch, versions: Numbers, revisions: Numbers) -> Numbers:
         """Record some early results, and return their ids."""
         ids, self.next_id = np.arange(len(results)) + self.next_id, self.next_id + len(results)
-        rows = results.select([*self._keys, START, END])
+        # Categories may differ from one result to the next, so their values are kept instead.
+        rows = pa.record_batch({n: _decoded(results[n]) for n in [*self._keys, START, END]})
         for name, values in ((_VERSION, versions), (REVISION, revisions), (_ID, ids)):
             rows = rows.append_column(name, from_numbers(values))
         self._added.append(pa.table(rows))
@@ -147,6 +148,10 @@ class EarlyResults:
         table = _concat_widened([*kept, *self._added])
         self.table, self._added = table.combine_chunks() if len(table) else None, []
         self._is_current = np.ones(len(table), np.bool_)
+
+
+def _decoded(values: pa.Array) -> pa.Array:
+    return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
 
 def _concat_widened(tables: list[pa.Table]) -> pa.Table:

@@ -105,9 +105,10 @@ def with_new_aggregates(
     cells: pa.Table, then: StoredAggregates, now: Grouping, kept: Collection[str]
 ) -> pa.Table:
     """Rearrange stored cells for a new set of aggregates. Those that are new start empty."""
+    # A formula may have changed how often it uses each partial.
     sources = {
         new: old
         for name in kept
-        for new, old in zip(now.uses[name], then.partials[name], strict=True)
+        for new, old in zip(*map(dict.fromkeys, (now.uses[name], then.partials[name])), strict=True)
     }
     return merging.rearranged(now, cells, sources, then.arguments)

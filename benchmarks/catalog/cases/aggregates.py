@@ -13,6 +13,8 @@ from benchmarks.catalog.case import (
     y,
 )
 from turbine import aggregates as agg
+from turbine import functions as fn
+from turbine.aggregates.definitions import as_aggregate
 
 POPULATION = pc.VarianceOptions(ddof=0)
 CASES = [
@@ -66,4 +68,86 @@ CASES = [
         None,
         tolerance=0.3,
     ),
+    Case(
+        "CountDistinct",
+        agg.CountDistinct(s),
+        "count(DISTINCT s)",
+        lambda c: c.s.drop_nulls().n_unique(),
+        ("s", "count_distinct"),
+        "text",
+    ),
+    Case(
+        "Sum",
+        agg.Sum(n).distinct(),
+        "sum(DISTINCT n)",
+        lambda c: c.n.unique().sum(),
+        detail="distinct",
+    ),
+    Case(
+        "Sum",
+        as_aggregate(agg.Sum(x) / agg.Sum(y)),
+        "sum(x) / sum(y)",
+        lambda c: c.x.sum() / c.y.sum(),
+        detail="a ratio",
+    ),
+    Case("CountIf", agg.CountIf(p), "count_if(p)", lambda c: c.p.sum(), ("p", "sum")),
+    Case("Median", agg.Median(x), "median(x)", lambda c: c.x.median()),
+    Case(
+        "Quantile",
+        agg.Quantile(i, 0.9),
+        "quantile_cont(i, 0.9)",
+        lambda c: c.i.quantile(0.9, "linear"),
+    ),
+    Case(
+        "Quantile",
+        agg.Quantile(x, [0.5, 0.9, 0.99], interpolate=False),
+        "quantile_disc(x, [0.5, 0.9, 0.99])",
+        None,
+        detail="three discrete",
+    ),
+    Case(
+        "MedianAbsoluteDeviation",
+        agg.MedianAbsoluteDeviation(x),
+        "mad(x)",
+        lambda c: (c.x - c.x.median()).abs().median(),
+    ),
+    Case(
+        "Mode", agg.Mode(i), "mode(i)", lambda c: c.i.drop_nulls().mode(maintain_order=True).first()
+    ),
+    # DuckDB breaks ties in another way, so only the lengths of the lists are compared.
+    Case(
+        "ApproxTopK",
+        as_aggregate(fn.list_length(agg.ApproxTopK(i, 3))),
+        "len(approx_top_k(i, 3))",
+        None,
+    ),
+    Case("Histogram", agg.Histogram(i), "histogram(i)", None),
+    Case(
+        "Entropy",
+        agg.Entropy(i),
+        "entropy(i)",
+        lambda c: c.i.drop_nulls().unique_counts().entropy(2),
+    ),
+    Case("List", agg.List(n, skip_nulls=False), "list(n)", lambda c: c.n, ("n", "list")),
+    Case(
+        "List",
+        agg.List(n, order_by="order", skip_nulls=False),
+        'list(n ORDER BY "order")',
+        lambda c: c.n.sort_by("order"),
+        detail="sorted",
+    ),
+    Case("StringAgg", agg.StringAgg(s), "string_agg(s)", lambda c: c.s.str.join(",")),
+    Case("BitAnd", agg.BitAnd(n), "bit_and(n)", lambda c: c.n.bitwise_and()),
+    Case("BitOr", agg.BitOr(n), "bit_or(n)", lambda c: c.n.bitwise_or()),
+    Case("BitXor", agg.BitXor(n), "bit_xor(n)", lambda c: c.n.bitwise_xor()),
+    Case("Product", agg.Product(x / 37), "product(x / 37)", lambda c: (c.x / 37).product()),
+    Case("PreciseSum", agg.PreciseSum(x), "fsum(x)", None),
+    Case(
+        "Skewness",
+        agg.Skewness(x, sample=True),
+        "skewness(x)",
+        lambda c: c.x.skew(bias=False),
+        tolerance=1e-6,
+    ),
+    Case("Kurtosis", agg.Kurtosis(x), "kurtosis_pop(x)", lambda c: c.x.kurtosis(), tolerance=1e-6),
 ]

@@ -19,6 +19,7 @@ from turbine.udfs.tables.call import BaseTableFunction
 
 # These nodes are not supported in an expression, so the names inside them are not resolved.
 _OPAQUE = (exp.Query, exp.Window, exp.Lambda)
+_MODIFIERS = (exp.Filter, exp.WithinGroup)  # the nodes that wrap the call of an aggregate
 
 
 class ScopeColumn(NamedTuple):
@@ -86,7 +87,7 @@ class Scope:
                     node, self._column(node, (lambda _: True) if inside else is_usable)
                 )
             elif self._is_aggregate(node) and not (
-                isinstance(node.parent, exp.Filter) and node.arg_key == "this"
+                isinstance(node.parent, _MODIFIERS) and node.arg_key == "this"
             ):
                 expressions.resolve(node, self._hoist(node))
             elif isinstance(node, exp.Anonymous) and isinstance(
@@ -110,7 +111,9 @@ class Scope:
         return look_up(node.name, self._bindings)
 
     def _is_aggregate(self, node: exp.Expression) -> bool:
-        call = node.this if isinstance(node, exp.Filter) else node
+        call = node
+        while isinstance(call, _MODIFIERS):
+            call = call.this
         if not isinstance(call, exp.Anonymous):
             return False
         bound = self._function(call)
