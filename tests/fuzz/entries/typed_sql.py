@@ -74,3 +74,8 @@ def _(g, name, kind):
         return typed.sql_nan_last(fn.min2(a, b), a, b)
 
     return g.apply(name, "f64", strict(least), [g.column("f64"), g.column("f64")], build=build)
+
+
+@entry("sql_in_microseconds", "time", weight=0.1)
+def _(g, name, kind):
+    return g.apply(name, "ts_us", strict(lambda ms: 1000 * ms), [g.column("ts_ms")])
