@@ -41,6 +41,9 @@ def hostile_values(dtype):
         return pa.array(["\u212a not a number", ""])
     if pat.is_floating(dtype):
         return pa.array([math.nan, math.inf, 0.0], dtype)
+    if pat.is_decimal128(dtype):  # zero, and the greatest and the least of 128 bits
+        halves = np.array([0, 0, -1, 2**63 - 1, 0, -(2**63)])
+        return pa.Array.from_buffers(dtype, 3, [None, pa.py_buffer(halves)])
     if pat.is_boolean(dtype):
         return pa.array([True, False, True])
     if pat.is_integer(dtype) or pat.is_timestamp(dtype) or pat.is_date32(dtype):

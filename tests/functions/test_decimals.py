@@ -38,7 +38,9 @@ def test_sql_gives_the_types_and_values_of_duckdb():
     ours = turbine.compile({text: turbine.parse(text) for text in texts})(BATCH)
     theirs = duckdb.from_arrow(pa.table(BATCH)).select(", ".join(texts)).to_arrow_table()
     for text, expected in zip(texts, theirs.columns, strict=True):
-        assert (ours[text].type, ours[text].to_pylist()) == (expected.type, expected.to_pylist()), text
+        assert (ours[text].type, ours[text].to_pylist()) == (expected.type, expected.to_pylist()), (
+            text
+        )
 
 
 @pytest.mark.parametrize(
@@ -87,7 +89,9 @@ def test_every_arrow_decimal_is_an_input():
     kinds = [pa.decimal32(7, 2), pa.decimal64(7, 2), pa.decimal256(7, 2), pa.decimal128(3, -2)]
     columns = {str(kind): pa.array(values, kind) for kind in kinds}
     columns["dictionary"] = pa.array(values, pa.decimal128(7, 2)).dictionary_encode()
-    outputs = {f"{name} + 1": fn.col(name) + 1 for name in columns} | {name: name for name in columns}
+    outputs = {f"{name} + 1": fn.col(name) + 1 for name in columns} | {
+        name: name for name in columns
+    }
     result = turbine.compile(outputs, where=fn.col("dictionary") < 0)(pa.record_batch(columns))
     for name, given in columns.items():
         assert pa.types.is_decimal128(result[f"{name} + 1"].type)

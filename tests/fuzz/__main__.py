@@ -11,10 +11,17 @@ import tempfile
 from tests.fuzz import search
 from tests.fuzz.aggregates import Aggregates
 from tests.fuzz.days import Days
-from tests.fuzz.expressions import Expressions, Texts
+from tests.fuzz.expressions import Decimals, Expressions, Texts
 from tests.fuzz.windows import Windows
 
-USUAL = {Expressions: 5_000, Texts: 20_000, Aggregates: 1_000, Windows: 2_000, Days: 1_000}
+USUAL = {
+    Expressions: 5_000,
+    Texts: 20_000,
+    Decimals: 2_000,
+    Aggregates: 1_000,
+    Windows: 2_000,
+    Days: 1_000,
+}
 
 parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
 for kind in USUAL:

@@ -12,6 +12,7 @@ from tests.codegen.cutting import cutting_up
 from tests.functions.oracle import FAILED
 from tests.fuzz import duck, values
 from tests.fuzz.entries import ENTRIES
+from tests.fuzz.entries.decimals import EXTENDED
 from tests.fuzz.search import shorter
 from tests.fuzz.trees import PLAIN, Grower, describe_rows, in_layout
 from turbine import dtypes
@@ -173,6 +174,22 @@ class Texts(Expressions):
                     trees[repr(output.expr)] = output
         where = grower.grow("bool", 3) if draw.random() < 0.5 else None
         return cls.with_batches(grower, list(trees.values()), where)
+
+
+class Decimals(Expressions):
+    """Expressions of just the functions that take or give decimals."""
+
+    name = "decimals"
+
+    @classmethod
+    def from_seed(cls, seed):
+        grower = Grower(f"decimals {seed}")
+        draw, grower.decimal_share = grower.draw, 0.9
+        grower.entries = [ENTRIES[name] for name in EXTENDED]
+        grown = (grower.grow(None, draw.choice([1, 2, 3])) for _ in range(draw.choice([1, 3, 12])))
+        steps = {repr(step.expr): step for tree in grown for step in tree.walk() if step.args}
+        where = grower.grow("bool", 1) if draw.random() < 0.3 else None
+        return cls.with_batches(grower, list(steps.values()), where)
 
 
 def _expect_failure(program, data, row):

@@ -10,7 +10,7 @@ from tests.conftest import ROOT
 from tests.fuzz import aggregates, entries, search
 from tests.fuzz.aggregates import Aggregates
 from tests.fuzz.days import Days
-from tests.fuzz.expressions import Expressions, Texts
+from tests.fuzz.expressions import Decimals, Expressions, Texts
 from tests.fuzz.windows import Windows
 from turbine import Aggregator
 from turbine import aggregates as agg
@@ -20,7 +20,7 @@ from turbine.streaming.origins import OriginLabels
 from turbine.windowing.progress import InputProgress
 from turbine.windowing.watermark import Watermark
 
-SEEDS = {Expressions: 12, Texts: 3, Aggregates: 16, Windows: 108, Days: 48}
+SEEDS = {Expressions: 12, Texts: 3, Decimals: 3, Aggregates: 16, Windows: 108, Days: 48}
 
 
 @pytest.mark.parametrize(

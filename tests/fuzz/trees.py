@@ -8,7 +8,7 @@ import pyarrow as pa
 from tests.arrow.layouts import LAYOUTS, guarded
 from tests.functions import oracle
 from tests.functions.oracle import FLOATS, INTEGERS
-from tests.fuzz import values
+from tests.fuzz import decimals, values
 from tests.fuzz.entries import ENTRIES
 from turbine import functions as fn
 from turbine.expr.node import CATALOG
@@ -17,6 +17,7 @@ _DTYPES = {
     "number": [*INTEGERS, *FLOATS, "i64", "i64", "f64", "f64"],
     "integer": INTEGERS,
     "time": values.TIMES,
+    "decimal": decimals.TYPES,
 }
 
 
@@ -34,6 +35,8 @@ class Tree:
 
 
 class Grower:
+    decimal_share = 0.1  # how often a function that gives another type is applied to decimals
+
     def __init__(self, seed):
         self.draw = random.Random(seed)
         self.rows = self.draw.choice([9, 70, 200])
@@ -95,9 +98,13 @@ class Grower:
         return Tree(expr, dtype, found, tuple(trees), sql, ENTRIES[name].is_exact)
 
     def batch(self):
-        return pa.record_batch(
-            {name: values.array(tree.values, tree.dtype) for name, tree in self.columns.items()}
-        )
+        columns = {
+            name: values.array(each.values, each.dtype) for name, each in self.columns.items()
+        }
+        for name in columns:
+            if name.startswith("decimal") and name.endswith("_1"):
+                columns[name] = decimals.in_other_width(columns[name])
+        return pa.record_batch(columns)
 
     def layout(self):
         """Choose a layout's name, and perhaps a side on which its buffers touch a guard page."""

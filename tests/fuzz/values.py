@@ -4,7 +4,8 @@ import math
 
 import pyarrow as pa
 
-from tests.functions import oracle
+from tests.functions import decimal_oracle, oracle
+from tests.fuzz import decimals
 from turbine.dtypes import resolve
 
 TIMES = ["date", "ts_s", "ts_ms", "ts_us", "ts_ns", "ts_ms[Europe/Paris]", "ts_us[Asia/Kathmandu]"]
@@ -106,6 +107,8 @@ def maker(draw, dtype):
         return lambda: moment(draw, dtype)
     if dtype in oracle.INTEGERS + oracle.FLOATS:
         return lambda: number(draw, dtype)
+    if decimal_oracle.is_decimal(dtype):
+        return decimals.maker(draw, dtype)
     text = texts(draw)
     return {
         "bool": lambda: draw.random() < 0.5,
