@@ -5,6 +5,8 @@ from turbine.expr import DTypeLike
 from turbine.expr import Expr
 from turbine.expr import Operand
 from turbine.expr import Subject
+from turbine.expr import Text
+from turbine.functions.text.networks import Networks
 from turbine.functions.times.clock import Unit
 from turbine.functions.times.durations import DurationUnit
 from turbine.functions.times.temporal import Period
@@ -39,6 +41,8 @@ class Methods:
         """Return the number whose hyperbolic tangent is `a`, or NaN if there is none."""
     def between(self, lo: Comparand, hi: Comparand) -> Expr:
         """Return whether `lo <= a <= hi`, or null if any of the three is null."""
+    def bin(self) -> Expr:
+        """Write an integer in binary, or bytes as eight such digits each, as `hex` does in its base."""
     def bit_count(self) -> Expr:
         """Count the bits that are set in an integer, as an i8. A negative one has its type's width."""
     def cast(self, dtype: DTypeLike) -> Expr:
@@ -67,6 +71,8 @@ class Methods:
         """Return the hyperbolic cosine."""
     def cot(self) -> Expr:
         """Return the cotangent of an angle, which is `1 / tan(a)`."""
+    def crc32(self) -> Expr:
+        """Return the CRC-32 checksum of zlib and gzip, as an i64 from 0 to 2**32 - 1."""
     def date_add(self, ms: Subject) -> Expr:
         """Return the time `ms` milliseconds later, as a timestamp in milliseconds or finer."""
     def date_diff(self, b: Subject, unit: Unit='ms') -> Expr:
@@ -79,6 +85,8 @@ class Methods:
         """Return the English name of the day of the week."""
     def dayofyear(self) -> Expr:
         """Return the day of the year, from 1 to 366."""
+    def decode(self, errors: Literal['strict', 'ignore', 'replace']='strict') -> Expr:
+        """Read bytes as UTF-8. A row that is not UTF-8 fails, unless `errors` says otherwise."""
     def degrees(self) -> Expr:
         """Convert an angle from radians to degrees."""
     def divide(self, b: Subject) -> Expr:
@@ -89,6 +97,8 @@ class Methods:
         """Return `a / b`, or zero where `b` is zero."""
     def duration(self, unit: DurationUnit) -> Expr:
         """Return the duration of `count` units, from a week down to a nanosecond. A day is 24 hours."""
+    def encode(self) -> Expr:
+        """Return the UTF-8 bytes of a text."""
     def ends_with(self, suffix: str) -> Expr:
         """Return whether the text ends with a literal suffix."""
     def epoch(self) -> Expr:
@@ -113,6 +123,8 @@ class Methods:
         """Divide `a` by `b` and round the quotient down, as Python does."""
     def format_ts(self, fmt: str) -> Expr:
         """Format a time as text, by Python's `strftime` directives in the C locale."""
+    def from_base64(self) -> Expr:
+        """Read Base64 as bytes. It must have the standard alphabet, its padding, and no white space."""
     def from_epoch(self, unit: Unit) -> Expr:
         """Return the timestamp that is `a` units after the start of 1970, with no time zone."""
     def gamma(self) -> Expr:
@@ -125,12 +137,16 @@ class Methods:
         """Return whether `a` is greater than or equal to `b`."""
     def hash64(self) -> Expr:
         """Return the 8-byte BLAKE2b digest as a big-endian i64, which is the same in every process."""
+    def hex(self) -> Expr:
+        """Write an integer in hexadecimal, or bytes as two such digits each."""
     def hour(self) -> Expr:
         """Return the hour, from 0 to 23."""
     def if_null(self, fallback: Operand) -> Expr:
         """Return `a`, or `fallback` where `a` is null."""
     def interval(self, days: Subject=0, duration: Subject=...) -> Expr:
         """Return a calendar interval, to add to a time or to bucket times by."""
+    def ip_in(self, cidrs: Networks) -> Expr:
+        """Return whether an IPv4 or IPv6 address is in a network, or in any of a list of them."""
     def is_finite(self) -> Expr:
         """Return whether a number is neither NaN nor infinite. Every integer is finite."""
     def is_in(self, values: Constants) -> Expr:
@@ -177,6 +193,10 @@ class Methods:
         """Return the larger of two numbers, times or texts. Null and NaN propagate."""
     def md5(self) -> Expr:
         """Return the MD5 digest as 32 hex digits."""
+    def md5_number_lower(self) -> Expr:
+        """Return the last eight bytes of the MD5 digest as a little-endian u64, as DuckDB does."""
+    def md5_number_upper(self) -> Expr:
+        """Return the first eight bytes of the MD5 digest as a little-endian u64, as DuckDB does."""
     def microsecond(self) -> Expr:
         """Return the microseconds since the last whole second, from 0 to 999,999."""
     def millisecond(self) -> Expr:
@@ -233,6 +253,8 @@ class Methods:
         """Round a number to `ndigits` decimals, keeping its type. A decimal gets at most that scale."""
     def second(self) -> Expr:
         """Return the whole second, from 0 to 59."""
+    def sha1(self) -> Expr:
+        """Return the SHA-1 digest as 40 hex digits."""
     def sha256(self) -> Expr:
         """Return the SHA-256 digest as 64 hex digits."""
     def shift_left(self, count: Subject) -> Expr:
@@ -263,6 +285,10 @@ class Methods:
         """Return the hyperbolic tangent."""
     def time_bucket(self, width: Subject, origin: Operand=None) -> Expr:
         """Round a time down to the start of its bucket, by the local clock."""
+    def to_base(self, radix: int, min_length: int=0) -> Expr:
+        """Write an integer in a base from 2 to 36, padded with zeros. A negative integer fails."""
+    def to_base64(self) -> Expr:
+        """Write bytes in Base64, with the standard alphabet and padding."""
     def to_timestamp(self) -> Expr:
         """Convert seconds since 1970, which may have a fraction, to a timestamp in UTC."""
     def total_days(self) -> Expr:
@@ -279,8 +305,30 @@ class Methods:
         """Round a number toward zero, to `ndigits` decimals, keeping its type."""
     def try_(self) -> Expr:
         """Return null for the rows where any part of an expression fails."""
+    def unbin(self) -> Expr:
+        """Read binary digits as bytes. Leading zeros make them up to a multiple of eight."""
+    def unhex(self) -> Expr:
+        """Read hexadecimal digits, in either case, as bytes. An odd number of them gets a leading zero."""
     def upper(self) -> Expr:
         """Convert text to upper case. Each code point maps to exactly one code point."""
+    def url_decode(self) -> Expr:
+        """Replace each `%XX` with its byte. A row fails if those bytes are not UTF-8."""
+    def url_encode(self) -> Expr:
+        """Write each byte as `%XX`, except ASCII letters, digits and `-._~`."""
+    def url_fragment(self) -> Expr:
+        """Return what follows the `#`, or empty text if there is no fragment."""
+    def url_host(self) -> Expr:
+        """Return the host, without any user, password, port or brackets."""
+    def url_parameter(self, name: Text) -> Expr:
+        """Return the first value that the query has for a name, or null if it has none."""
+    def url_path(self) -> Expr:
+        """Return the path as it is written, which may be empty."""
+    def url_port(self) -> Expr:
+        """Return the port as i32, or null unless the URL gives a number from 0 to 65535 for it."""
+    def url_query(self) -> Expr:
+        """Return what follows the `?`, up to any `#`, or empty text if there is no query."""
+    def url_scheme(self) -> Expr:
+        """Return the scheme in lower case, or empty text if there is none."""
     def week(self) -> Expr:
         """Return the ISO 8601 week, from 1 to 53. Weeks start on Monday, and week 1 has 4 January."""
     def weekday(self) -> Expr:

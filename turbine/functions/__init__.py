@@ -19,6 +19,7 @@ from turbine.expr.node import CATALOG
 from turbine.functions.comparison import *
 from turbine.functions.conditional import *
 from turbine.functions.core import *
+from turbine.functions.encodings import *
 from turbine.functions.hashes import *
 from turbine.functions.logic import *
 from turbine.functions.nested import *
@@ -39,6 +40,7 @@ from turbine.functions.times.local_time import *
 from turbine.functions.times.now import *
 from turbine.functions.times.temporal import *
 from turbine.functions.types.casts import *
+from turbine.functions.web import *
 
 if not TYPE_CHECKING:
     __all__ = ["Expr", "col", "lit", *CATALOG]

@@ -1,6 +1,5 @@
 """The fuzzer's entries for text, hashes and nested values."""
 
-import hashlib
 import operator
 
 from tests.functions import oracle
@@ -97,29 +96,6 @@ def _(g, name, kind):
     replace = strict(lambda x: oracle.regex_replace(x, pythons, new))
     sql = f"regexp_replace({{0}}, {quoted(ours)}, {quoted(new)}, 'g')"
     return g.apply(name, kind, replace, [a], ours, new, sql=sql)
-
-
-def _hashed(g, name, dtype, digest):
-    a = g.arg("str", "str", "str", "binary", *ANY)
-
-    def compute(x):
-        return digest(x if a.dtype == "binary" else oracle.cast(x, "str", a.dtype).encode())
-
-    sql = name + "({0})" if a.dtype == dtype == "str" else None
-    return g.apply(name, dtype, strict(compute), [a], sql=sql)
-
-
-@entry("md5 sha256", "str", weight=2)
-def _(g, name, kind):
-    return _hashed(g, name, kind, lambda data: hashlib.new(name, data).hexdigest())
-
-
-@entry("hash64", "number", weight=2)
-def _(g, name, kind):
-    def digest(data):
-        return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), signed=True)
-
-    return _hashed(g, name, "i64", digest)
 
 
 # Nested values

@@ -20,7 +20,7 @@ _CHANGE_CASE = routine_call(casing.change_case, STR, cost=4)
 
 
 @functools.cache
-def _mapping(case: str) -> CaseMapping:
+def mapping(case: str) -> CaseMapping:
     """Tabulate what Arrow's function for "lower" or "upper" does to each code point."""
     points = np.arange(CASED_CODE_POINTS, dtype="<u4")
     points[0xD800:0xE000] = 0  # surrogates
@@ -40,7 +40,7 @@ def _function(case: str) -> ArrayFunction:
         return pc.call_function(f"utf8_{case}", [values])
 
     def fuse(text: Fused) -> Fused:
-        return Fused(_CHANGE_CASE(text.data, prepared(_mapping, case)), text.valid)
+        return Fused(_CHANGE_CASE(text.data, prepared(mapping, case)), text.valid)
 
     return ArrayFunction(call, cost=5, keeps_nulls=True, reads_encoded=True, fuse=fuse)
 

@@ -1,4 +1,4 @@
-"""The routines for MD5 (RFC 1321), SHA-256 (FIPS 180-4) and BLAKE2b (RFC 7693).
+"""The routines for MD5 (RFC 1321), SHA-1 and SHA-256 (FIPS 180-4) and BLAKE2b (RFC 7693).
 
 Several rows are hashed at once, one in each lane of a vector. The compression functions are written
 on `Lanes`, as primitives are, which is why these routines are not in `turbine.native`.
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from turbine.dtypes import I64, U32, U64, DType
 from turbine.native import Address, inline, memory, routine, simd
 from turbine.native.bits import count_ones, next_row
+from turbine.native.encodings.digits import read_hex_line
 from turbine.native.job import BLOCK_ROWS as LANES
 from turbine.native.masks import joined, lanes_from
 from turbine.native.memory import address_of, words_at
@@ -20,7 +21,7 @@ from turbine.native.routines import intrinsic
 from turbine.native.simd import LINE, readable
 from turbine.native.text import spans
 from turbine.native.text.buffers import TextBuffer, reserve
-from turbine.native.text.chunks import ALL_ROWS, Numbers, Spans, make_empty
+from turbine.native.text.chunks import ALL_ROWS, Numbers, Spans, make_empty, new_spans
 from turbine.native.text.columns import CHUNK
 
 if TYPE_CHECKING:
@@ -70,6 +71,20 @@ def _md5(state: list[Lanes], block: list[Lanes], size: Lanes, is_last: Lanes) ->
         total = a + block[index % 16] + int(abs(math.sin(step + 1)) * 2**32) + mixed
         a, b, c, d = d, b + _rotate_right(total, 32 - _MD5_ROTATIONS[step // 16][step % 4]), b, c
     return [old + new for old, new in zip(state, (a, b, c, d), strict=True)]
+
+
+def _sha1(state: list[Lanes], block: list[Lanes], size: Lanes, is_last: Lanes) -> list[Lanes]:
+    """Apply SHA-1's compression function to one block. `_digester` describes the arguments."""
+    words = _with_length([word.math("bswap") for word in block], is_last, (size >> 29, size << 3))
+    a, b, c, d, e = state
+    for step in range(80):
+        if step >= 16:
+            words.append(_rotate_right(words[-3] ^ words[-8] ^ words[-14] ^ words[-16], 31))
+        mixed = (d ^ (b & (c ^ d)), b ^ c ^ d, (b & c) | (d & (b | c)), b ^ c ^ d)[step // 20]
+        constant = math.isqrt((2, 3, 5, 10)[step // 20] << 60)
+        total = e + words[step] + constant + mixed + _rotate_right(a, 27)
+        a, b, c, d, e = total, a, _rotate_right(b, 2), c, d
+    return [old + new for old, new in zip(state, (a, b, c, d, e), strict=True)]
 
 
 def _sha256(state: list[Lanes], block: list[Lanes], size: Lanes, is_last: Lanes) -> list[Lanes]:
@@ -178,7 +193,7 @@ def _store_rows(code: Emitter, rows: ir.Value, words: list[Lanes]) -> None:
         _store(code, rows, words)
         return
     side = _PART_BYTES // dtype.byte_width
-    for first in range(0, count, side):
+    for first in (*range(0, count - side, side), count - side):  # the last two parts may overlap
         vectors = _transpose_parts(code, [word.value for word in words[first : first + side]])
         for lane in range(LANES):
             part = lanes_from(code, vectors[lane % side], lane - lane % side, side)
@@ -258,12 +273,14 @@ def _swap_bytes(word: Lanes) -> Lanes:
     return word.math("bswap")
 
 
-_write_md5 = _digester(
-    _md5,
+_MD5_STATE = [0x6745_2301, 0xEFCD_AB89, 0x98BA_DCFE, 0x1032_5476]
+_write_md5 = _digester(_md5, U32, _MD5_STATE, finish=_to_hex, result_words=4, trailer=9)
+_write_sha1 = _digester(
+    _sha1,
     U32,
-    initial_state=[0x6745_2301, 0xEFCD_AB89, 0x98BA_DCFE, 0x1032_5476],
-    finish=_to_hex,
-    result_words=4,
+    initial_state=[*_MD5_STATE, 0xC3D2_E1F0],
+    finish=lambda word: _to_hex(_swap_bytes(word)),
+    result_words=5,
     trailer=9,
 )
 _write_sha256 = _digester(
@@ -315,6 +332,22 @@ def _hex_digests(
 @routine
 def md5(out: Spans, buffer: TextBuffer, rows: int, text: Spans) -> None:
     _hex_digests(out, buffer, rows, text, _write_md5, 32)
+
+
+@routine
+def md5_half(out: Numbers, buffer: TextBuffer, rows: int, text: Spans, half: int) -> None:
+    """Read the first or the second eight bytes of each MD5 digest as a word."""
+    digits, digest = new_spans(memory.stack(Spans.BYTES), 1), memory.stack(LINE)
+    md5(digits, buffer, rows, text)
+    while rows and digits.is_padded:
+        row, rows = next_row(rows)
+        read_hex_line(digest, digits.starts[row])
+        out.values[row] = words_at(digest)[half]
+
+
+@routine
+def sha1(out: Spans, buffer: TextBuffer, rows: int, text: Spans) -> None:
+    _hex_digests(out, buffer, rows, text, _write_sha1, 40)
 
 
 @routine

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.arrow import arrays, encodings
+from turbine.arrow import encodings
 from turbine.dtypes import BINARY, BOOL, DATE, F32, F64, I32, I64, NULL, STR, TS_MS, U64, DType
 from turbine.errors import ExpressionError
 from turbine.expr.node import WrittenNumber
@@ -19,6 +19,7 @@ from turbine.functions.decimals import casts as decimal_casts
 from turbine.functions.decimals import operands
 from turbine.functions.decimals.types import as_decimal
 from turbine.functions.numbers import integers, numerals
+from turbine.functions.text.transcoding import decode_utf8
 from turbine.functions.times import clock, dateless, formatting, parsing
 from turbine.ir import ops
 from turbine.ir.ops import Op, array_function, primitive
@@ -193,7 +194,7 @@ def _to_text(value: Value) -> Value | None:
         return formatting.iso_text(value)
     if source == BINARY:
         return vector(
-            _decode_utf8, STR, value, null_means=_with_cast_advice("the bytes are not UTF-8")
+            decode_utf8, STR, value, null_means=_with_cast_advice("the bytes are not UTF-8")
         )
     if dtypes.is_float(source):
         return vector(numerals.float_text, STR, value)
@@ -233,20 +234,6 @@ def _from_text(text: Value, target: DType) -> Value | None:
 @array_function(cost=0, keeps_nulls=True, reads_encoded=True, fuse=lambda text: text)
 def _encode_utf8(text: pa.Array) -> pa.Array:
     return text.cast(BINARY)
-
-
-@array_function(cost=10)
-def _decode_utf8(data: pa.Array) -> pa.Array:
-    def decode(value: bytes) -> str | None:
-        try:
-            return value.decode()
-        except UnicodeDecodeError:
-            return None
-
-    try:
-        return data.cast(pa.large_string())
-    except pa.ArrowInvalid:
-        return arrays.per_value(decode, data, STR)
 
 
 def _hint(value: Value, target: DType) -> str:

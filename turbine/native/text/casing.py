@@ -96,6 +96,20 @@ def _change_short_ascii(
 
 
 @inline
+def write_recased(target: Address, start: Address, end: Address, mapping: CaseMapping) -> Address:
+    """Copy text in the new case, one character at a time, and return the address after the copy."""
+    while start < end:
+        width, new, new_width = _new_form(start, end, mapping)
+        if new:
+            memory.store_word(target, new)
+        else:
+            for byte in range(width):
+                bytes_at(target)[byte] = byte_at(start + byte)
+        start, target = start + width, target + (new_width or width)
+    return target
+
+
+@inline
 def _change_each_character(
     out: Spans, target: Address, rows: int, text: Spans, mapping: CaseMapping
 ) -> None:
@@ -103,14 +117,7 @@ def _change_each_character(
     for row in range(CHUNK):
         out.starts[row], start = target, text.starts[row]
         end = start + text.sizes[row] * ((rows >> row) & 1)
-        while start < end:
-            width, new, new_width = _new_form(start, end, mapping)
-            if new:
-                memory.store_word(target, new)
-            else:
-                for byte in range(width):
-                    bytes_at(target)[byte] = byte_at(start + byte)
-            start, target = start + width, target + (new_width or width)
+        target = write_recased(target, start, end, mapping)
         out.sizes[row] = target - out.starts[row]
 
 

@@ -3,7 +3,26 @@
 A name that DuckDB has keeps DuckDB's meaning. Any other name is looked up in the catalog.
 """
 
-from turbine.sql.calls import bits, nested, numbers, text, time_arithmetic, time_parts, times
+from turbine.sql.calls import (
+    bits,
+    encodings,
+    nested,
+    numbers,
+    text,
+    time_arithmetic,
+    time_parts,
+    times,
+)
 from turbine.sql.calls.registry import call
 
-__all__ = ["bits", "call", "nested", "numbers", "text", "time_arithmetic", "time_parts", "times"]
+__all__ = [
+    "bits",
+    "call",
+    "encodings",
+    "nested",
+    "numbers",
+    "text",
+    "time_arithmetic",
+    "time_parts",
+    "times",
+]

@@ -1,0 +1,1 @@
+"""Routines that take apart the text of URLs and of IP addresses."""

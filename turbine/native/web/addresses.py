@@ -1,0 +1,233 @@
+"""Routines that read IP addresses as Python's `ipaddress` does, and look them up among networks."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from turbine.native import Address, Struct, Words, inline, memory, routine, simd
+from turbine.native.bits import (
+    choose,
+    count_ones,
+    is_below,
+    leading_zeros,
+    low_bits,
+    next_row,
+    shift_right,
+    trailing_zeros,
+    unlikely,
+)
+from turbine.native.encodings.digits import read_hex_line
+from turbine.native.memory import address_of, int32s_at, load_word, words_at
+from turbine.native.numbers.parsing import ZEROS
+from turbine.native.routines import intrinsic
+from turbine.native.simd import LINE, readable
+from turbine.native.text import spans
+from turbine.native.text.chunks import Numbers, Spans, read_words
+from turbine.native.text.columns import CHUNK
+
+if TYPE_CHECKING:
+    from llvmlite.ir import Value
+
+    from turbine.native.emitter import Emitter
+
+_COLON, _PERCENT, _SLASH = b":%/"
+_DOT = ord(".") ^ ord("0")  # a dot, in a word whose digits have become their values
+_SHORTEST_IPV4, _LONGEST_IPV4 = len("0.0.0.0"), len("255.255.255.255")
+_LONGEST_IPV6 = len("ffff:ffff:ffff:ffff:ffff:ffff:255.255.255.255")
+
+_swap_bytes = intrinsic(lambda code, word: code.bswap(word))
+
+
+class Addresses(Struct):
+    """A chunk of IP addresses."""
+
+    highs: Annotated[Words, CHUNK]  # an IPv4 address, or the first 64 bits of an IPv6 address
+    lows: Annotated[Words, CHUNK]  # the last 64 bits of an IPv6 address
+    found: int = 0  # the rows that are addresses
+    is_ipv6: int = 0
+
+
+class Ranges(Struct):
+    """Some ranges of the addresses of one version, as the sorted *bounds* between in and out.
+
+    An address is on the other side from address 0 if an odd number of bounds are below it.
+    """
+
+    highs: Address  # the bounds, as in `Addresses`, and then `2 * first_step` of the greatest
+    lows: Address
+    has_zero: bool  # whether address 0 is in a range
+    # Addresses are put in buckets by their top bits, `(high >> shift) & last_bucket`.
+    shift: int
+    last_bucket: int
+    bounds_before: Address  # for each bucket, in 32 bits, the number of bounds below it
+    first_step: int  # of a binary search that covers the fullest bucket, or 0 with no bounds
+    _owners: object = None
+
+
+@inline
+def _octet(digits: int) -> tuple[int, int]:
+    """Read a number and a dot. Return the number, or -1, and how many bits they take."""
+    first, second, third = digits & 255, (digits >> 8) & 255, (digits >> 16) & 255
+    has_one, has_two = second == _DOT, third == _DOT
+    two = 10 * first + second
+    three = 10 * two + third
+    ends_well = has_two | ((third < 10) & ((digits >> 24) & 255 == _DOT) & (three < 256))
+    is_valid = (first < 10) & (has_one | ((first != 0) & (second < 10) & ends_well))
+    number = choose(has_one, first, choose(has_two, two, three))
+    return choose(is_valid, number, -1), choose(has_one, 16, choose(has_two, 24, 32))
+
+
+@inline
+def _two_octets(digits: int) -> tuple[int, int]:
+    first, first_bits = _octet(digits)
+    second, second_bits = _octet(shift_right(digits, first_bits))
+    return (first << 8) | second, first_bits + second_bits
+
+
+@inline
+def _ipv4(head: int, tail: int, size: int) -> int:
+    """Return an IPv4 address, or a negative number, given a text's first and last eight bytes.
+
+    Two octets lie in each of those words. There is no branch, so that a loop of this vectorises.
+    """
+    high, used = _two_octets(head ^ ZEROS)
+    left = 8 * size - used
+    rest = shift_right(tail ^ ZEROS, (used - 8 * max(size - 8, 0)) & 63)
+    low, last_used = _two_octets((rest & ~(-1 << (left & 63))) | (_DOT << (left & 63)))
+    return choose(last_used == left + 8, (high << 16) | low, -1)
+
+
+@inline
+def _is_zone(start: Address, end: Address) -> bool:
+    forbidden = spans.count_bytes(start, end, _PERCENT, 1) + spans.count_bytes(
+        start, end, _SLASH, 1
+    )
+    return start < end and forbidden == 0
+
+
+@inline
+def _four_groups(packed: Address, firsts: int, lasts: int) -> tuple[int, int, int]:
+    """Join the next four groups, whose first and last digits are marked, and drop their marks."""
+    joined = 0
+    for _ in range(4):
+        (first, firsts), (last, lasts) = next_row(firsts), next_row(lasts)
+        word = _swap_bytes(load_word(packed + (first >> 1))) << (4 * (first & 1))
+        joined = (joined << 16) | shift_right(word, 60 - 4 * (last - first))
+    return joined, firsts, lasts
+
+
+@intrinsic
+def _with_zeros(
+    code: Emitter, high: Value, low: Value, at: Value, count: Value, drop: Value
+) -> Value:
+    """Insert some groups of zeros before a group of 128 bits, and `drop` the last bits of those."""
+    high, low, at, count, drop = (code.zext(x, code.i128) for x in (high, low, at, count, drop))
+    whole = code.or_(code.shl(high, code.i128(64)), low)
+    rest = code.and_(whole, code.lshr(code.i128(-1), code.shl(at, code.i128(4))))
+    moved = code.lshr(rest, code.shl(count, code.i128(4)))
+    return code.trunc(code.lshr(code.or_(code.xor(whole, rest), moved), drop), code.i64)
+
+
+@inline
+def _groups(
+    packed: Address, colons: int, size: int, count: int, needs_low: bool
+) -> tuple[int, int, bool]:
+    """Read `count` groups of digits, or fewer and a `::`, from what `read_hex_line` has packed.
+
+    Return the two words of which they are the start, and whether they are well formed.
+    """
+    digits, gaps = ~colons & ~(-1 << size), colons & (colons >> 1)
+    firsts, lasts = digits & ~(digits << 1), digits & ~(digits >> 1)
+    missing, pairs = count - count_ones(firsts), digits & (digits >> 1)
+    is_too_long = pairs & (pairs >> 2) & (digits >> 4)
+    has_lone_colon = colons & ~(gaps | (gaps << 1)) & ~((digits << 1) & (digits >> 1))
+    if unlikely(is_too_long | has_lone_colon | (missing < 0) | (count_ones(gaps) ^ (missing > 0))):
+        return 0, 0, False
+    if missing == 8:
+        return 0, 0, True
+    gap = count_ones(firsts & (gaps - 1)) & 7
+    high, firsts, lasts = _four_groups(packed, firsts, lasts)
+    if not needs_low:
+        return _with_zeros(high, 0, gap, missing, 64), 0, True
+    low = _four_groups(packed, firsts, lasts)[0]
+    return _with_zeros(high, low, gap, missing, 64), _with_zeros(high, low, gap, missing, 0), True
+
+
+@routine
+def read_ipv6(start: Address, size: int, needs_low: bool) -> tuple[int, int, int]:
+    """Return the two words of an IPv6 address, and whether it is one. Its zone is ignored.
+
+    Unless the caller `needs_low`, the second word may be anything.
+    """
+    line, packed = readable(start, size, LINE), memory.stack(LINE)
+    colons = simd.bytes_like(line, _COLON, 0)
+    stop = min(trailing_zeros(read_hex_line(packed, line) & ~colons), size)
+    if stop > _LONGEST_IPV6:
+        return 0, 0, 0
+    colons &= ~(-1 << stop)
+    count, ipv4 = 8, 0
+    if unlikely(stop < size):
+        end = min(trailing_zeros(simd.bytes_like(line, _PERCENT, 0)), size)
+        if end > _LONGEST_IPV6 or (end < size and not _is_zone(start + end + 1, start + size)):
+            return 0, 0, 0
+        if stop < end:  # the last two groups may be IPv4, whose first octet then reads as a group
+            first = 64 - leading_zeros(colons)
+            head, tail = load_word(line + first), load_word(line + max(first, end - 8))
+            count, ipv4 = 7, _ipv4(head, tail, end - first)
+    high, low, is_valid = _groups(packed, colons, stop, count, needs_low)
+    return high, low if count == 8 else (low & ~low_bits(32)) | ipv4, int(is_valid & (ipv4 >= 0))
+
+
+@routine
+def read_addresses(out: Addresses, rows: int, text: Spans, needs_low: bool) -> None:
+    highs, sizes, is_ipv4, is_ipv6 = out.highs, text.sizes, 0, 0
+    if rows & simd.words_between(address_of(sizes), _SHORTEST_IPV4, _LONGEST_IPV4):
+        heads, tails = spans.chunk_in(memory.stack(spans.CHUNK_BYTES))
+        read_words(heads, text, 0)
+        read_words(tails, text, 8)
+        for row in range(CHUNK):
+            highs[row] = _ipv4(heads[row], tails[row], sizes[row])
+        is_ipv4 = simd.words_above(address_of(highs), -1)
+    rows &= ~is_ipv4
+    while rows:
+        row, rows = next_row(rows)
+        highs[row], out.lows[row], is_valid = read_ipv6(text.starts[row], sizes[row], needs_low)
+        is_ipv6 |= is_valid << row
+    out.found, out.is_ipv6 = is_ipv4 | is_ipv6, is_ipv6
+
+
+@inline
+def _in_ranges(highs: Words, lows: Words, ranges: Ranges, is_ipv6: bool) -> int:
+    """Mark the addresses that are in some range.
+
+    All rows take each step of the search together, so that their cache misses overlap.
+    """
+    counts, step = words_at(memory.stack(8 * CHUNK)), ranges.first_step
+    if step == 0:
+        return 0
+    before, shift, last_bucket = int32s_at(ranges.bounds_before), ranges.shift, ranges.last_bucket
+    for row in range(CHUNK):
+        counts[row] = before[(highs[row] >> shift) & last_bucket]
+    high_bounds, low_bounds = words_at(ranges.highs), words_at(ranges.lows)
+    while step:
+        for row in range(CHUNK):
+            at = counts[row] + step - 1
+            is_passed = is_below(high_bounds[at], highs[row])
+            if is_ipv6:
+                is_passed |= (high_bounds[at] == highs[row]) & is_below(low_bounds[at], lows[row])
+            counts[row] += step & -is_passed
+        step >>= 1
+    return simd.words_like(address_of(counts), 1 - ranges.has_zero, 1)
+
+
+@routine
+def is_in_ranges(
+    rows: int, highs: Numbers, lows: Numbers, is_ipv6: int, ipv4: Ranges, ipv6: Ranges
+) -> int:
+    """Return the rows whose address is in one of the ranges of its own version."""
+    inside = 0
+    if rows & ~is_ipv6:
+        inside |= _in_ranges(highs.values, lows.values, ipv4, False) & ~is_ipv6
+    if rows & is_ipv6:
+        inside |= _in_ranges(highs.values, lows.values, ipv6, True) & is_ipv6
+    return inside
