@@ -55,6 +55,10 @@ class Grower:
         name = f"{dtype}_{self.draw.randrange(3 if dtype == 'str' else 2)}"
         return self.given(name, dtype, values.maker(self.draw, dtype))
 
+    def constant(self, value, dtype):
+        """Return a plain Python value as an argument."""
+        return Tree(value, dtype, [value] * self.rows)
+
     def grow(self, kind, depth):
         """Return a tree of a kind, or of any for None. Some are reused, and so shared."""
         earlier = [tree for each, tree in self._grown if each == kind]

@@ -1,5 +1,6 @@
 """Rendering the parts of a kernel that work on text: calls of routines on chunks of 64 rows."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -65,6 +66,9 @@ class ChunkCode(BlockCode):
         # Text is appended last, because it needs to know which rows are kept.
         self._text_outputs = {name: op for name, op in outputs.items() if is_text(op.type)}
         self._keep = keep if self._text_outputs else None
+        self._accessor_counts = Counter(
+            op.args[0] for op in steps if isinstance(op.detail, Accessor)
+        )
         super().__init__(steps, outputs, store)
         self.library = _LIBRARY | self.library
 
@@ -136,9 +140,9 @@ class ChunkCode(BlockCode):
         return numbers
 
     def _buffer_for(self, op: Op) -> str:
-        """Return a routine's buffer: the output's if that is its only use, or else scratch."""
+        """Return a routine's buffer: the output's if only that reads its bytes, or else scratch."""
         outputs = [name for name, each in self._text_outputs.items() if each is op]
-        if outputs and self._uses[op] == 1 and not self._text_store:
+        if outputs and self._uses[op] == 1 + self._accessor_counts[op] and not self._text_store:
             return f"{outputs[0]}.buffer"
         self.inputs[variable := self._fresh("scratch")] = SCRATCH
         return variable

@@ -3,7 +3,10 @@
 from turbine.expr import Comparand
 from turbine.expr import DTypeLike
 from turbine.expr import Expr
+from turbine.expr import Integer
 from turbine.expr import Operand
+from turbine.expr import OptionalInteger
+from turbine.expr import OptionalText
 from turbine.expr import Subject
 from turbine.expr import Text
 from turbine.functions.text.networks import Networks
@@ -29,6 +32,8 @@ class Methods:
         """Move a date or timestamp by some months, to the same day or else to the month's last."""
     def and_(self, b: Subject) -> Expr:
         """Return whether both conditions are true. `null & false` is false."""
+    def ascii(self) -> Expr:
+        """Return the first code point as i32, even if it is outside ASCII, or 0 for empty text."""
     def asin(self) -> Expr:
         """Return the angle from -pi / 2 to pi / 2 whose sine is `a`, or NaN if there is none."""
     def asinh(self) -> Expr:
@@ -55,13 +60,15 @@ class Methods:
         """Return the cube root."""
     def ceil(self) -> Expr:
         """Round a number up, keeping its type. A decimal gets a scale of 0."""
+    def chr(self) -> Expr:
+        """Return the character that has a code point. A number that no character has fails the row."""
     def clip(self, lo: Subject, hi: Subject) -> Expr:
         """Limit `a` to a range, by raising it to `lo` and then lowering it to `hi`."""
     def coalesce(self, *exprs: Operand) -> Expr:
         """Return the first argument that is not null."""
-    def concat(self, *args: Operand, sep: str='') -> Expr:
+    def concat(self, *args: Operand, sep: Text='') -> Expr:
         """Join the arguments, or return null if any is null. Other types are cast to text."""
-    def contains(self, part: str) -> Expr:
+    def contains(self, part: Text) -> Expr:
         """Return whether the text contains a literal substring."""
     def convert_time_zone(self, zone: str) -> Expr:
         """Return the same instant in another time zone. A timestamp that has no zone is in UTC."""
@@ -73,6 +80,8 @@ class Methods:
         """Return the cotangent of an angle, which is `1 / tan(a)`."""
     def crc32(self) -> Expr:
         """Return the CRC-32 checksum of zlib and gzip, as an i64 from 0 to 2**32 - 1."""
+    def damerau_levenshtein(self, b: Operand) -> Expr:
+        """Count edits as `levenshtein` does, where swapping two neighbours is also one edit."""
     def date_add(self, ms: Subject) -> Expr:
         """Return the time `ms` milliseconds later, as a timestamp in milliseconds or finer."""
     def date_diff(self, b: Subject, unit: Unit='ms') -> Expr:
@@ -99,7 +108,7 @@ class Methods:
         """Return the duration of `count` units, from a week down to a nanosecond. A day is 24 hours."""
     def encode(self) -> Expr:
         """Return the UTF-8 bytes of a text."""
-    def ends_with(self, suffix: str) -> Expr:
+    def ends_with(self, suffix: Text) -> Expr:
         """Return whether the text ends with a literal suffix."""
     def epoch(self) -> Expr:
         """Return the seconds since 1970 in UTC, with their fraction, as f64."""
@@ -135,6 +144,8 @@ class Methods:
         """Return whether `a` is greater than `b`."""
     def greater_equal(self, b: Comparand) -> Expr:
         """Return whether `a` is greater than or equal to `b`."""
+    def hamming(self, b: Operand) -> Expr:
+        """Return the number of positions at which two texts differ. Unequal lengths fail the row."""
     def hash64(self) -> Expr:
         """Return the 8-byte BLAKE2b digest as a big-endian i64, which is the same in every process."""
     def hex(self) -> Expr:
@@ -159,16 +170,30 @@ class Methods:
         """Return whether a value is null. NaN is not null."""
     def isoyear(self) -> Expr:
         """Return the year that a time's `week` belongs to."""
+    def jaccard(self, b: Operand) -> Expr:
+        """Return the share of the distinct code points that are in both texts. Empty text fails."""
+    def jaro_similarity(self, b: Operand) -> Expr:
+        """Return Jaro's similarity, from 0 to 1. It is 0 if either text is empty."""
+    def jaro_winkler_similarity(self, b: Operand) -> Expr:
+        """Return Jaro's similarity, raised by Winkler's rule if the texts start alike."""
     def last_day(self) -> Expr:
         """Return the last day of a time's month, as a date."""
     def lcm(self, b: Subject) -> Expr:
         """Return the least common multiple of two integers, as an i64 that is not negative."""
+    def left(self, count: Integer) -> Expr:
+        """Return the first `count` code points, or if that is negative, all but the last `-count`."""
+    def left_grapheme(self, count: Integer) -> Expr:
+        """Do as `left` does, but count in graphemes."""
     def length(self) -> Expr:
         """Return the number of code points in the text, as i32."""
+    def length_grapheme(self) -> Expr:
+        """Return the number of graphemes in the text."""
     def less(self, b: Comparand) -> Expr:
         """Return whether `a` is less than `b`. Text is ordered by code point."""
     def less_equal(self, b: Comparand) -> Expr:
         """Return whether `a` is less than or equal to `b`."""
+    def levenshtein(self, b: Operand) -> Expr:
+        """Return the fewest insertions, deletions and substitutions that turn one text into the other."""
     def lgamma(self) -> Expr:
         """Return the logarithm of the gamma function's absolute value, which overflows far later."""
     def list_get(self, index: Subject) -> Expr:
@@ -183,6 +208,10 @@ class Methods:
         """Return the logarithm to base 2."""
     def lower(self) -> Expr:
         """Convert text to lower case. Each code point maps to exactly one code point."""
+    def lpad(self, width: Integer, fill: Text=' ') -> Expr:
+        """Bring text to `width` code points by repeating `fill` before it. Longer text loses its end."""
+    def ltrim(self, characters: OptionalText=None) -> Expr:
+        """Trim only the start of the text."""
     def make_date(self, month: Subject, day: Subject) -> Expr:
         """Return the date that has these fields. A row fails if there is no such date."""
     def make_time(self, minute: Subject, second: Subject=0) -> Expr:
@@ -219,6 +248,8 @@ class Methods:
         """Change the sign of a number."""
     def nextafter(self, toward: Subject) -> Expr:
         """Return the float that comes next after `a` on the way to `toward`."""
+    def nfc_normalize(self) -> Expr:
+        """Convert text to Unicode's normal form C, in which a letter and its accent are one code point."""
     def not_(self) -> Expr:
         """Return the opposite of a condition, or an integer with all the bits of its type flipped."""
     def not_equal(self, b: Comparand) -> Expr:
@@ -237,20 +268,38 @@ class Methods:
         """Return the quarter of the year, from 1 to 4."""
     def radians(self) -> Expr:
         """Convert an angle from degrees to radians."""
-    def regex_extract(self, pattern: str, group: str) -> Expr:
-        """Return a named group of the first match."""
-    def regex_match(self, pattern: str) -> Expr:
+    def regex_extract(self, pattern: str, group: str | int=0, flags: str='') -> Expr:
+        """Return a group of the first match, by its name or its number. Group 0 is the whole match."""
+    def regex_match(self, pattern: str, flags: str='') -> Expr:
         """Return whether the pattern matches anywhere in the text."""
-    def regex_replace(self, pattern: str, replacement: str) -> Expr:
+    def regex_replace(self, pattern: str, replacement: str, flags: str='') -> Expr:
         """Replace every match of a pattern."""
+    def regexp_escape(self) -> Expr:
+        """Return a pattern that matches exactly the text."""
+    def regexp_extract_all(self, pattern: str, group: str | int=0, flags: str='') -> Expr:
+        """Return a list with one group of every match. It has a null where the group took no part."""
+    def regexp_split_to_array(self, pattern: str, flags: str='') -> Expr:
+        """Split text at each match of a pattern, giving a list."""
     def remainder(self, b: Subject) -> Expr:
         """Return the remainder of `a / b` with the dividend's sign, as in SQL."""
-    def replace(self, old: str, new: str) -> Expr:
+    def repeat(self, count: Integer) -> Expr:
+        """Repeat the text. A count below 1 gives empty text."""
+    def replace(self, old: Text, new: Text) -> Expr:
         """Replace every occurrence of the literal `old` with `new`."""
     def replace_time_zone(self, zone: str | None) -> Expr:
         """Return the same local time in another time zone, or with None, in no zone."""
+    def reverse(self) -> Expr:
+        """Reverse the order of the graphemes, so that accents stay on their letters."""
+    def right(self, count: Integer) -> Expr:
+        """Return the last `count` code points, or if that is negative, all but the first `-count`."""
+    def right_grapheme(self, count: Integer) -> Expr:
+        """Do as `right` does, but count in graphemes."""
     def round(self, ndigits: int=0, *, ties: Literal['even', 'away']='even') -> Expr:
         """Round a number to `ndigits` decimals, keeping its type. A decimal gets at most that scale."""
+    def rpad(self, width: Integer, fill: Text=' ') -> Expr:
+        """Bring text to `width` code points by repeating `fill` after it. Longer text loses its end."""
+    def rtrim(self, characters: OptionalText=None) -> Expr:
+        """Trim only the end of the text."""
     def second(self) -> Expr:
         """Return the whole second, from 0 to 59."""
     def sha1(self) -> Expr:
@@ -269,14 +318,22 @@ class Methods:
         """Return the sine of an angle."""
     def sinh(self) -> Expr:
         """Return the hyperbolic sine."""
-    def split(self, pattern: str, max_splits: int=-1) -> Expr:
+    def split(self, pattern: Text, max_splits: int=-1) -> Expr:
         """Split text at a literal separator, giving a list. `max_splits=-1` sets no limit."""
     def sqrt(self) -> Expr:
         """Return the square root, or NaN for a negative number."""
-    def starts_with(self, prefix: str) -> Expr:
+    def starts_with(self, prefix: Text) -> Expr:
         """Return whether the text starts with a literal prefix."""
-    def substring(self, start: int, length: int | None=None) -> Expr:
+    def strip_accents(self) -> Expr:
+        """Remove accents and all other combining marks. Letters such as ø and ß stay as they are."""
+    def strlen(self) -> Expr:
+        """Return the size of text or bytes, in bytes."""
+    def strpos(self, part: Text) -> Expr:
+        """Return where `part` first occurs, in code points from 0, or -1 if it does not."""
+    def substring(self, start: Integer, length: OptionalInteger=None) -> Expr:
         """Return `a[start:][:length]`, counted in code points from 0."""
+    def substring_grapheme(self, start: Integer, length: OptionalInteger=None) -> Expr:
+        """Do as `substring` does, but count in graphemes."""
     def subtract(self, b: Subject) -> Expr:
         """Subtract `b` from `a`."""
     def tan(self) -> Expr:
@@ -299,7 +356,9 @@ class Methods:
         """Return the length of a duration in minutes, as f64."""
     def total_seconds(self) -> Expr:
         """Return the length of a duration in seconds, as f64."""
-    def trim(self, characters: str | None=None) -> Expr:
+    def translate(self, old: Text, new: Text) -> Expr:
+        """Replace each code point of `old` with the one at its position in `new`."""
+    def trim(self, characters: OptionalText=None) -> Expr:
         """Remove Unicode white space, or else the given characters, from both ends of the text."""
     def trunc(self, ndigits: int=0) -> Expr:
         """Round a number toward zero, to `ndigits` decimals, keeping its type."""
@@ -309,6 +368,8 @@ class Methods:
         """Read binary digits as bytes. Leading zeros make them up to a multiple of eight."""
     def unhex(self) -> Expr:
         """Read hexadecimal digits, in either case, as bytes. An odd number of them gets a leading zero."""
+    def unicode(self) -> Expr:
+        """Return the first code point as i32, or -1 for empty text."""
     def upper(self) -> Expr:
         """Convert text to upper case. Each code point maps to exactly one code point."""
     def url_decode(self) -> Expr:

@@ -30,7 +30,13 @@ from turbine.functions.numbers.hyperbolic import *
 from turbine.functions.numbers.numeric import *
 from turbine.functions.numbers.powers import *
 from turbine.functions.numbers.trigonometry import *
+from turbine.functions.text.characters import *
+from turbine.functions.text.graphemes import *
+from turbine.functions.text.padding import *
+from turbine.functions.text.printing import *
 from turbine.functions.text.regex import *
+from turbine.functions.text.similarity import *
+from turbine.functions.text.slicing import *
 from turbine.functions.text.strings import *
 from turbine.functions.times.buckets import *
 from turbine.functions.times.construction import *

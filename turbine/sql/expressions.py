@@ -177,7 +177,8 @@ _OPERATORS: dict[type[exp.Expression], Callable[[Term, Term], Term]] = {
     exp.DPipe: calls.text.concat_operator,
     exp.StartsWith: lambda a, b: calls.call("starts_with", [a, b], {}),
     exp.RegexpLike: lambda a, b: calls.call("regex_match", [a, b], {}),
-    exp.RegexpFullMatch: calls.text.regexp_full_match,
+    exp.RegexpFullMatch: calls.patterns.regexp_full_match,
+    exp.Glob: calls.patterns.glob,
 }
 
 
@@ -252,7 +253,7 @@ def _like(node: exp.Expression, escape: Term = "") -> Term:
         raise syntax.unsupported(node)
     subject, pattern = translate(node.this), translate(node.expression)
     return _negated(
-        node, calls.text.like(subject, pattern, escape, any_case=isinstance(node, exp.ILike))
+        node, calls.patterns.like(subject, pattern, escape, any_case=isinstance(node, exp.ILike))
     )
 
 
@@ -334,9 +335,13 @@ def arguments(node: exp.Anonymous) -> tuple[list[Term], dict[str, Term]]:
     return args, named
 
 
-def _substring(node: exp.Substring) -> Term:
-    parts = (node.args.get(key) for key in ("this", "start", "length"))
-    return calls.call("substring", [translate(part) for part in parts if part], {})
+def _with_keywords(name: str, *keys: str) -> tuple[Any, ...]:
+    """Return the handler of a call that has its own syntax, whose arguments are these parts."""
+
+    def handle(node: exp.Expression) -> Term:
+        return calls.call(name, [translate(part) for part in map(node.args.get, keys) if part], {})
+
+    return handle, *keys
 
 
 def _trim(node: exp.Trim) -> Term:
@@ -396,7 +401,9 @@ _HANDLERS: dict[type[exp.Expression], tuple[Any, ...]] = {
         "this",
         "zero_based",
     ),
-    exp.Substring: (_substring, "this", "start", "length"),
+    exp.Substring: _with_keywords("substring", "this", "start", "length"),
+    exp.StrPosition: _with_keywords("strpos", "this", "substr"),
+    exp.Overlay: _with_keywords("overlay", "this", "expression", "from_", "for_"),
     exp.Trim: (_trim, "this", "expression", "position"),
     exp.Extract: (
         lambda node: calls.time_parts.date_part(node.name, _expr(node.expression)),

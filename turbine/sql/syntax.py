@@ -22,7 +22,7 @@ _PARSER = DuckDB.parser_class
 
 # sqlglot reorders or drops the arguments of functions that it knows. A mark after the name of each
 # call stops it from recognising them, except where the call has a syntax of its own.
-_OWN_SYNTAX = {"CAST", "TRY_CAST", "EXTRACT", "SUBSTRING", "TRIM"}
+_OWN_SYNTAX = {"CAST", "TRY_CAST", "EXTRACT", "OVERLAY", "POSITION", "SUBSTRING", "TRIM"}
 _OWN_SYNTAX.update(_PARSER.NO_PAREN_FUNCTION_PARSERS)
 _KNOWN = {*_PARSER.FUNCTIONS, *_PARSER.FUNCTION_PARSERS} - _OWN_SYNTAX
 _MARK = "\0"

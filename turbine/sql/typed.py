@@ -16,13 +16,13 @@ from turbine.expr.node import CATALOG
 from turbine.functions.numbers import bits, division
 from turbine.functions.numbers.arithmetic import integer_quotient
 from turbine.functions.numbers.numeric import round_value
+from turbine.functions.text import slicing, splitting
 from turbine.functions.times import formatting
 from turbine.functions.types.casts import cast_value
 from turbine.functions.types.conversion import convert
-from turbine.functions.types.promotion import any_integer, boolean, numbers, on_text
+from turbine.functions.types.promotion import any_integer, boolean, numbers
 from turbine.ir import ops
 from turbine.ir.values import Failure, Value, or_null, strict
-from turbine.lazy import pc
 from turbine.sql import typed_times
 
 
@@ -100,9 +100,14 @@ def sql_cast(a: Subject, dtype: DTypeLike, forgiving: bool = False) -> Expr:
     """
 
 
-@function(on_text(STR, cost=20)(lambda values, count: pc.utf8_slice_codeunits(values, 0, -count)))
+@function(lambda a, count: slicing.cut_code_points(a, 0, -count))
 def sql_drop_last(a: Subject, count: int) -> Expr:
     """Remove the last `count` code points of a text."""
+
+
+@function(splitting.split_rule)
+def sql_split(a: Subject, separator: Subject) -> Expr:
+    """Split text as `split` does, but at an empty separator into its code points."""
 
 
 def _zoned_as_text(a: Value) -> Value:

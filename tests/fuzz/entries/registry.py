@@ -25,6 +25,7 @@ def entry(names, *kinds, weight=1, is_exact=True):
     def register(make):
         for name in names.split() if isinstance(names, str) else names:
             ENTRIES[name] = Entry(name, make, kinds, weight, is_exact)
+        return make
 
     return register
 

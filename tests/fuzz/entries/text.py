@@ -3,9 +3,10 @@
 import operator
 
 from tests.functions import oracle
-from tests.functions.oracle import strict
+from tests.functions.oracle import FAILED, strict
 from tests.fuzz import patterns
 from tests.fuzz.entries.registry import ANY, entry, quoted
+from turbine import functions as fn
 
 
 @entry("lower upper", "str", weight=5)
@@ -18,23 +19,45 @@ def _(g, name, kind):
     return g.apply(name, "i32", strict(len), [g.arg("str")], sql="length({0})")
 
 
-@entry("trim", "str", weight=3)
+def text_argument(g, a, least=0):
+    """Return a constant part of some row of `a`, or a column that often has such parts."""
+    if g.draw.random() < 0.6:
+        part = patterns.part_of(g.draw, a.values, least)
+        return g.constant(part, "str")
+    if g.draw.random() < 0.5:
+        return g.arg("str")
+    start, size = g.draw.choice([0, 0, 1, -2]), g.draw.choice([1, 2, 3, 70])
+    return g.apply("substring", "str", strict(lambda x: x[start:][:size]), [a], start, size)
+
+
+def integer_argument(g, *constants):
+    """Return one of some constants, or a column of small integers."""
+    if g.draw.random() < 0.6:
+        number = g.draw.choice(constants)
+        return g.constant(number, "i64")
+    return g.column("i8")
+
+
+@entry("trim ltrim rtrim", "str", weight=2)
 def _(g, name, kind):
-    a = g.arg(kind)
-    characters = g.draw.choice([None, patterns.part_of(g.draw, a.values)])
-    sql = None if characters is None else f"trim({{0}}, {quoted(characters)})"
-    return g.apply(name, kind, strict(lambda x: x.strip(characters)), [a], characters, sql=sql)
+    a, strip = g.arg(kind), getattr(str, name.replace("trim", "strip"))
+    if g.draw.random() < 0.4:
+        return g.apply(name, kind, strict(strip), [a])
+    return g.apply(name, kind, strict(strip), [a, text_argument(g, a)], sql=name + "({0}, {1})")
 
 
 @entry("concat", "str", weight=3)
 def _(g, name, kind):
     trees = [g.arg("str", "str", *ANY) for _ in range(g.draw.randint(1, 3))]
-    sep = g.draw.choice(["", "é, "])
+    sep = g.draw.choice(["", "é, ", None])
+    sep = g.column("str") if sep is None else g.constant(sep, "str")
 
-    def join(*parts):
+    def join(sep, *parts):
         return sep.join(oracle.cast(x, "str", t.dtype) for x, t in zip(parts, trees, strict=True))
 
-    return g.apply(name, kind, strict(join), trees, sep=sep)
+    return g.apply(
+        name, kind, strict(join), [sep, *trees], build=lambda sep, *args: fn.concat(*args, sep=sep)
+    )
 
 
 SEARCHES = {"starts_with": str.startswith, "ends_with": str.endswith, "contains": operator.contains}
@@ -43,34 +66,44 @@ SEARCHES = {"starts_with": str.startswith, "ends_with": str.endswith, "contains"
 @entry(SEARCHES, "bool", weight=4)
 def _(g, name, kind):
     a = g.arg("str")
-    part = patterns.part_of(g.draw, a.values)
-    test = strict(lambda x: SEARCHES[name](x, part))
-    return g.apply(name, kind, test, [a], part, sql=f"{name}({{0}}, {quoted(part)})")
+    trees = [a, text_argument(g, a)]
+    return g.apply(name, kind, strict(SEARCHES[name]), trees, sql=name + "({0}, {1})")
 
 
+# The fuzzer's texts have no grapheme of several code points; tests/sql has those.
 @entry("substring", "str", weight=4)
+@entry("substring_grapheme", "str", weight=0.3)
 def _(g, name, kind):
-    start, size = g.draw.randint(-18, 18), g.draw.choice([None, 0, 1, 3, 12, 16, 40])
-    sql = f"substring({{0}}, {start + 1}, {9999 if size is None else size})" if start >= 0 else None
-    return g.apply(
-        name, kind, strict(lambda x: x[start:][:size]), [g.arg(kind)], start, size, sql=sql
-    )
+    trees = [g.arg(kind), integer_argument(g, *range(-18, 19))]
+    if g.draw.random() < 0.85:
+        trees.append(integer_argument(g, 0, 1, 3, 12, 16, 40))
+
+    def cut(x, start, size=None):
+        return FAILED if size and size < 0 else x[start:][:size]
+
+    return g.apply(name, kind, strict(cut), trees)
 
 
 @entry("replace", "str", weight=3)
 def _(g, name, kind):
-    a = g.arg(kind)
-    old, new = patterns.part_of(g.draw, a.values), g.draw.choice(["", "é", "\\1", "a longer text"])
-    sql = f"replace({{0}}, {quoted(old)}, {quoted(new)})" if old else None
-    return g.apply(name, kind, strict(lambda x: x.replace(old, new)), [a], old, new, sql=sql)
+    a, new = g.arg(kind), g.draw.choice(["", "é", "\\1", "a longer text", None])
+    new = g.column(kind) if new is None else g.constant(new, kind)
+    old = text_argument(g, a)
+    sql = None if "" in old.values else "replace({0}, {1}, {2})"
+    return g.apply(name, kind, strict(str.replace), [a, old, new], sql=sql)
 
 
 @entry("split", "list", weight=2)
 def _(g, name, kind):
-    a = g.arg("str")
-    sep, most = patterns.part_of(g.draw, a.values, 1), g.draw.choice([-1, -1, 0, 2])
-    sql = f"string_split({{0}}, {quoted(sep)})" if most < 0 else None
-    return g.apply(name, kind, strict(lambda x: x.split(sep, most)), [a], sep, most, sql=sql)
+    a, most = g.arg("str"), g.draw.choice([-1, -1, 0, 2])
+    split = strict(lambda x, sep: x.split(sep, most) if sep else FAILED)
+    return g.apply(name, kind, split, [a, text_argument(g, a, 1)], most)
+
+
+@entry("sql_split", "list", weight=0.5)
+def _(g, name, kind):
+    split = strict(lambda x, sep: x.split(sep) if sep else list(x))
+    return g.apply(name, kind, split, [g.arg("str"), g.arg("str")])
 
 
 @entry("regex_match", "bool", weight=12)
@@ -85,8 +118,10 @@ def _(g, name, kind):
 def _(g, name, kind):
     a = g.arg(kind)
     ours, pythons = patterns.regex(g.draw, a.values, "part")
-    extract = strict(lambda x: (match := pythons.search(x)) and match["part"])
-    return g.apply(name, kind, extract, [a], ours, "part")
+    group = g.draw.choice(["part", g.draw.randint(0, pythons.groups)])
+    extract = strict(lambda x: (match := pythons.search(x)) and match[group])
+    flags = "i" * ours.startswith("(?i)")
+    return g.apply(name, kind, extract, [a], ours.removeprefix("(?i)"), group, flags)
 
 
 @entry("regex_replace", "str", weight=3)

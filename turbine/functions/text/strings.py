@@ -1,25 +1,24 @@
-"""Functions of text that take no regular expression."""
+"""Functions that measure, search, join and split text."""
 
 import functools
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from turbine.arrow import arrays
-from turbine.dtypes import BOOL, I32, I64, STR
+from turbine.dtypes import BINARY, BOOL, I32, I64, STR
 from turbine.errors import ExpressionError
-from turbine.expr import Expr, Operand, Subject, function
-from turbine.functions.text import casing, literals, splitting
+from turbine.expr import Expr, Operand, Subject, Text, function
+from turbine.functions.text import casing, literals, slicing, splitting
 from turbine.functions.text.joining import join_text
 from turbine.functions.text.literals import Literal
+from turbine.functions.text.routine_functions import RoutineFunction, text_argument
 from turbine.functions.types.conversion import convert
 from turbine.functions.types.promotion import on_text, text
 from turbine.ir import ops
-from turbine.ir.text import STRUCT, Fused, integer, numbers, prepared, routine_call
-from turbine.ir.values import Value, constant, vector
+from turbine.ir.text import STRUCT, Fused, numbers, routine_call
+from turbine.ir.values import Failure, Value, strict, vector
 from turbine.lazy import pc
 from turbine.native.text import characters as routines
+from turbine.native.text import searching
+from turbine.native.text.characters import LEFT, RIGHT
 from turbine.native.text.prefilter import AT_END, AT_START
 
 __all__ = [
@@ -31,8 +30,8 @@ __all__ = [
     "replace",
     "split",
     "starts_with",
-    "substring",
-    "trim",
+    "strlen",
+    "strpos",
     "upper",
 ]
 
@@ -67,7 +66,7 @@ _length = on_text(I32, cost=2, reads_encoded=True, fuse=_fuse_length)(
 )
 
 
-@function(_length, sql_names=("len", "char_length"))
+@function(_length, sql_names=("len", "char_length", "character_length"))
 def length(a: Subject) -> Expr:
     """Return the number of code points in the text, as i32.
 
@@ -76,49 +75,33 @@ def length(a: Subject) -> Expr:
     """
 
 
-_TRIM = routine_call(routines.trim, STR, cost=3)
+_count_bytes = RoutineFunction(routines.count_bytes, I64, cost=1)
 
 
-@functools.cache
-def _white_space() -> str:
-    return "".join(filter(str.isspace, map(chr, range(0x3001))))  # the ideographic space is last
+def _strlen(a: Value) -> Value:
+    return _count_bytes(a if a.type == BINARY else text(a))
 
 
-@functools.lru_cache(maxsize=32)
-def character_set(characters: str | None) -> routines.CharacterSet:
-    """Return the native table of some characters, or of Unicode white space for None."""
-    points = list(map(ord, _white_space() if characters is None else characters))
-    table = np.bincount(np.array(points, np.int64), minlength=256) > 0
-    return routines.CharacterSet(table.ctypes.data, len(table), _owners=table)
+@function(_strlen, sql_names=("octet_length",))
+def strlen(a: Subject) -> Expr:
+    """Return the size of text or bytes, in bytes.
 
-
-def _fuse_trim(a: Fused, characters: str | None) -> Fused:
-    return Fused(_TRIM(a.data, prepared(character_set, characters)), a.valid)
-
-
-@on_text(STR, cost=5, reads_encoded=True, fuse=_fuse_trim)
-def _trim(values: pa.Array, characters: str | None) -> pa.Array:
-    return pc.utf8_trim(values, _white_space() if characters is None else characters)
-
-
-@function(_trim)
-def trim(a: Subject, characters: str | None = None) -> Expr:
-    """Remove Unicode white space, or else the given characters, from both ends of the text.
-
-    >>> evaluate(fn.trim("a"), a=["  a b\\n"])
-    ['a b']
+    >>> evaluate(fn.strlen("a"), a=["été", ""])
+    [5, 0]
     """
 
 
 def _concat(*args: Any) -> Value:
     *parts, separator = args
-    separators = [constant(separator, STR)] * bool(separator)
+    separators = [text_argument(separator)] * bool(separator)
+    if len(parts) == 1 and isinstance(separator, Value):  # it is unused, but its nulls still count
+        parts, separators = [*parts, slicing.cut_code_points(separator, 0, 0)], []
     texts = [each for part in parts for each in (*separators, convert(part, STR))]
     return vector(join_text, STR, *texts[len(separators) :])
 
 
 @function(_concat)
-def concat(*args: Operand, sep: str = "") -> Expr:
+def concat(*args: Operand, sep: Text = "") -> Expr:
     """Join the arguments, or return null if any is null. Other types are cast to text.
 
     >>> evaluate(fn.concat("host", fn.col("port"), sep=":"), host=["a", None], port=[80, 81])
@@ -126,11 +109,17 @@ def concat(*args: Operand, sep: str = "") -> Expr:
     """
 
 
-@function(
-    lambda a, prefix: literals.match(text(a), [Literal(prefix.encode(), AT_START)]),
-    sql_names=("prefix",),
-)
-def starts_with(a: Subject, prefix: str) -> Expr:
+_has_at_end = RoutineFunction(searching.has_at_end, BOOL, cost=3)
+
+
+def _has_affix(anchor: int, a: Value, affix: Value | str) -> Value:
+    if isinstance(affix, Value):
+        return _has_at_end(text(a), text(affix), options=(LEFT if anchor == AT_START else RIGHT,))
+    return literals.match(text(a), [Literal(affix.encode(), anchor)])
+
+
+@function(functools.partial(_has_affix, AT_START), sql_names=("prefix",))
+def starts_with(a: Subject, prefix: Text) -> Expr:
     """Return whether the text starts with a literal prefix.
 
     >>> evaluate(fn.starts_with("path", "/api/"), path=["/api/v1", "/"])
@@ -138,11 +127,8 @@ def starts_with(a: Subject, prefix: str) -> Expr:
     """
 
 
-@function(
-    lambda a, suffix: literals.match(text(a), [Literal(suffix.encode(), AT_END)]),
-    sql_names=("suffix",),
-)
-def ends_with(a: Subject, suffix: str) -> Expr:
+@function(functools.partial(_has_affix, AT_END), sql_names=("suffix",))
+def ends_with(a: Subject, suffix: Text) -> Expr:
     """Return whether the text ends with a literal suffix.
 
     >>> evaluate(fn.ends_with("path", ".png"), path=["/a.png", "/apng"])
@@ -150,16 +136,19 @@ def ends_with(a: Subject, suffix: str) -> Expr:
     """
 
 
+_contains_each = RoutineFunction(searching.contains, BOOL, cost=6)
 _contains_long = on_text(BOOL, cost=60)(lambda values, part: pc.match_substring(values, part))
 
 
-def _contains(a: Value, part: str) -> Value:
+def _contains(a: Value, part: Value | str) -> Value:
+    if isinstance(part, Value):
+        return _contains_each(text(a), text(part))
     literal = Literal(part.encode())
     return literals.match(text(a), [literal]) if literal.is_short else _contains_long(a, part)
 
 
 @function(_contains)
-def contains(a: Subject, part: str) -> Expr:
+def contains(a: Subject, part: Text) -> Expr:
     """Return whether the text contains a literal substring.
 
     >>> evaluate(fn.contains("a", "a.c"), a=["xa.cx", "abc"])
@@ -167,45 +156,24 @@ def contains(a: Subject, part: str) -> Expr:
     """
 
 
-_SUBSTRING = routine_call(routines.substring, STR, cost=3)
+_position = RoutineFunction(searching.position, I64, cost=6)
 
 
-def _fuse_slice(a: Fused, start: int, length: int) -> Fused:
-    return Fused(_SUBSTRING(a.data, integer(start), integer(length)), a.valid)
+@function(lambda a, part: _position(text(a), text_argument(part)), sql_names=("instr", "position"))
+def strpos(a: Subject, part: Text) -> Expr:
+    """Return where `part` first occurs, in code points from 0, or -1 if it does not.
 
-
-@on_text(STR, cost=4, reads_encoded=True, fuse=_fuse_slice)
-def _slice(values: pa.Array, start: int, length: int) -> pa.Array:
-    return arrays.per_value(lambda value: value[start:][:length], values, STR)
-
-
-_MAX_POSITION = 2**40  # beyond the end of any text, yet safe to add to
-
-
-def _substring(a: Value, start: int, length: int | None) -> Value:
-    if length is not None and length < 0:
-        raise ExpressionError(f"the length is {length}, and cannot be negative")
-    start = max(-_MAX_POSITION, min(start, _MAX_POSITION))
-    return _slice(a, start, _MAX_POSITION if length is None else min(length, _MAX_POSITION))
-
-
-@function(_substring, sql_names=("substr",))
-def substring(a: Subject, start: int, length: int | None = None) -> Expr:
-    """Return `a[start:][:length]`, counted in code points from 0.
-
-    A negative start counts from the end.
-
-    >>> evaluate(fn.substring("a", 1, 3), a=["turbine", "é"])
-    ['urb', '']
+    >>> evaluate(fn.strpos("a", "@"), a=["zoé@example.org", "none"])
+    [3, -1]
     """
 
 
-def replace_rule(a: Value, old: str, new: str) -> Value:
+def replace_rule(a: Value, old: Value | str, new: Value | str) -> Value:
     return splitting.replace(text(a), old, new)
 
 
 @function(replace_rule)
-def replace(a: Subject, old: str, new: str) -> Expr:
+def replace(a: Subject, old: Text, new: Text) -> Expr:
     """Replace every occurrence of the literal `old` with `new`.
 
     >>> evaluate(fn.replace("a", ".", "-"), a=["1.2.3"])
@@ -213,15 +181,18 @@ def replace(a: Subject, old: str, new: str) -> Expr:
     """
 
 
-def _split(a: Value, pattern: str, max_splits: int) -> Value:
-    if not pattern:
+def _split(a: Value, pattern: Value | str, max_splits: int) -> Value:
+    if isinstance(pattern, Value):
+        is_empty = ops.EQUAL(_strlen(pattern := text(pattern)).data, ops.literal(0, I64))
+        fails = Failure(is_empty, "the separator is empty")
+        pattern = strict(STR, pattern.data, pattern, fails=fails)
+    elif not pattern:
         raise ExpressionError("the separator is empty")
-    options = (pattern, max(-1, min(max_splits, _MAX_POSITION)))
-    return vector(splitting.split, pa.list_(STR), text(a), options=options)
+    return splitting.split_rule(a, pattern, max_splits)
 
 
-@function(_split, sql_names=("string_split", "str_split"))
-def split(a: Subject, pattern: str, max_splits: int = -1) -> Expr:
+@function(_split, sql_names=("string_split", "str_split", "string_to_array"))
+def split(a: Subject, pattern: Text, max_splits: int = -1) -> Expr:
     """Split text at a literal separator, giving a list. `max_splits=-1` sets no limit.
 
     >>> evaluate(fn.split("a", " ", max_splits=1), a=["GET / HTTP/1.1"])

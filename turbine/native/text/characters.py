@@ -9,10 +9,12 @@ from turbine.native.text.chunks import ALL_ROWS, Numbers, Spans, all_if_most, co
 from turbine.native.text.columns import CHUNK
 
 _CONTINUATION, _CONTINUATION_VALUES = 0x80, 64  # UTF-8's continuation bytes are 0x80 to 0xBF
+LEFT, RIGHT, BOTH = 1, 2, 3  # flags for the ends of a text
 
 
 @inline
-def _length(start: Address, size: int) -> int:
+def count_characters(start: Address, size: int) -> int:
+    """Return the number of code points in a span."""
     return size - spans.count_bytes(start, start + size, _CONTINUATION, _CONTINUATION_VALUES)
 
 
@@ -24,7 +26,22 @@ def length(out: Numbers, rows: int, text: Spans) -> None:
     if not is_ascii(all_if_most(rows), text):
         while rows:
             row, rows = next_row(rows)
-            out.values[row] = _length(text.starts[row], text.sizes[row])
+            out.values[row] = count_characters(text.starts[row], text.sizes[row])
+
+
+@routine
+def count_bytes(out: Numbers, rows: int, text: Spans) -> None:
+    """Count the bytes in each row."""
+    simd.copy_words(memory.address_of(out.values), memory.address_of(text.sizes))
+
+
+@inline
+def last_character(start: Address, end: Address) -> Address:
+    """Return the address of the last code point in a span that is not empty."""
+    last = end - 1
+    while last > start and (byte_at(last) & 0xC0) == _CONTINUATION:
+        last -= 1
+    return last
 
 
 @inline
@@ -34,7 +51,7 @@ def _leading_bytes(start: Address, size: int) -> int:
 
 
 @inline
-def _skip(start: Address, end: Address, count: int) -> Address:
+def skip_characters(start: Address, end: Address, count: int) -> Address:
     """Return the address after `count` code points, or `end` if there are fewer."""
     while count < end - start:
         leads = _leading_bytes(start, end - start)
@@ -65,7 +82,7 @@ def substring(out: Spans, rows: int, text: Spans, offset: int, count: int) -> No
     if (is_short or not is_in_first_line) and is_ascii(all_if_most(rows), text):
         for row in range(CHUNK):
             size = sizes[row]
-            skipped = min(offset, size) if offset >= 0 else max(size + offset, 0)
+            skipped = clipped(offset, size)
             out.starts[row], out.sizes[row] = starts[row] + skipped, min(size - skipped, count)
         out.is_padded = text.is_padded
         return
@@ -76,9 +93,9 @@ def substring(out: Spans, rows: int, text: Spans, offset: int, count: int) -> No
         if is_in_first_line:
             out.starts[row], out.sizes[row] = _slice_first_line(start, size, offset, count)
         else:
-            skipped = offset if offset >= 0 else max(_length(start, size) + offset, 0)
-            out.starts[row] = first = _skip(start, start + size, skipped)
-            out.sizes[row] = _skip(first, start + size, count) - first
+            skipped = offset if offset >= 0 else max(count_characters(start, size) + offset, 0)
+            out.starts[row] = first = skip_characters(start, start + size, skipped)
+            out.sizes[row] = skip_characters(first, start + size, count) - first
 
 
 @routine
@@ -89,13 +106,49 @@ def slice_between(out: Spans, rows: int, text: Spans, start: int, stop: int) -> 
     while rows:
         row, rows = next_row(rows)
         address, size = text.starts[row], text.sizes[row]
-        count = size if has_only_ascii else _length(address, size)
+        count = size if has_only_ascii else count_characters(address, size)
         first = min(start, count) if start >= 0 else max(count + start, 0)
         last = max(first, min(stop, count) if stop >= 0 else count + stop)
         if count != size:
             end = address + size
-            first, last = _skip(address, end, first) - address, _skip(address, end, last) - address
+            first, last = (
+                skip_characters(address, end, first) - address,
+                skip_characters(address, end, last) - address,
+            )
         out.starts[row], out.sizes[row] = address + first, last - first
+
+
+@inline
+def slice_bytes(out: Spans, text: Spans, offsets: Numbers, counts: Numbers) -> None:
+    """Select `row[offset:][:count]`, in bytes, of every row."""
+    out.is_padded = text.is_padded
+    for row in range(CHUNK):
+        skipped = clipped(offsets.values[row], text.sizes[row])
+        out.starts[row] = text.starts[row] + skipped
+        out.sizes[row] = clipped(counts.values[row], text.sizes[row] - skipped)
+
+
+@routine
+def slice_each(out: Spans, rows: int, text: Spans, offsets: Numbers, counts: Numbers) -> None:
+    """Select `row[offset:][:count]`, in code points. Either number may be negative."""
+    spans.read_ahead(text.starts)
+    slice_bytes(out, text, offsets, counts)
+    if is_ascii(all_if_most(rows), text):
+        return
+    while rows:
+        row, rows = next_row(rows)
+        start, end = text.starts[row], text.starts[row] + text.sizes[row]
+        offset, count = offsets.values[row], counts.values[row]
+        total = count_characters(start, end - start) if min(offset, count) < 0 else end - start
+        skipped = clipped(offset, total)
+        out.starts[row] = first = skip_characters(start, end, skipped)
+        out.sizes[row] = skip_characters(first, end, clipped(count, total - skipped)) - first
+
+
+@inline
+def clipped(bound: int, size: int) -> int:
+    """Return the position that a bound of one of Python's slices stands for."""
+    return min(bound, size) if bound >= 0 else max(size + bound, 0)
 
 
 class CharacterSet(Struct):
@@ -107,17 +160,17 @@ class CharacterSet(Struct):
 
 
 @inline
-def _trim_span(start: Address, end: Address, table: Bytes, table_size: int) -> tuple[Address, int]:
-    """Return the address and the size of a span without the table's code points at its ends."""
-    while start < end:
+def _trim_span(
+    start: Address, end: Address, table: Bytes, table_size: int, ends: int
+) -> tuple[Address, int]:
+    """Return the address and the size of a span without the table's code points at its `ends`."""
+    while ends & LEFT and start < end:
         point, size = spans.code_point(start, end)
         if point >= table_size or not table[point]:
             break
         start += size
-    while start < end:
-        last = end - 1
-        while last > start and (byte_at(last) & 0xC0) == _CONTINUATION:
-            last -= 1
+    while ends & RIGHT and start < end:
+        last = last_character(start, end)
         point, _ = spans.code_point(last, end)
         if point >= table_size or not table[point]:
             break
@@ -126,9 +179,10 @@ def _trim_span(start: Address, end: Address, table: Bytes, table_size: int) -> t
 
 
 @routine
-def trim(out: Spans, rows: int, text: Spans, characters: CharacterSet) -> None:
-    """Select each row without certain code points at its ends."""
+def trim(out: Spans, rows: int, text: Spans, characters: CharacterSet, ends: int) -> None:
+    """Select each row without certain code points at its `ends`."""
     table, table_size = bytes_at(characters.table), characters.size
+    spans.read_ahead(text.starts)
     copy_spans(out, text, ALL_ROWS)
     if text.is_padded:  # most rows have a plain letter at each end, which shows with no branch
         untouched = 0
@@ -142,7 +196,7 @@ def trim(out: Spans, rows: int, text: Spans, characters: CharacterSet) -> None:
     while rows:
         row, rows = next_row(rows)
         start, end = text.starts[row], text.starts[row] + text.sizes[row]
-        out.starts[row], out.sizes[row] = _trim_span(start, end, table, table_size)
+        out.starts[row], out.sizes[row] = _trim_span(start, end, table, table_size, ends)
 
 
 @inline

@@ -1,12 +1,10 @@
-"""DuckDB's functions of text."""
+"""DuckDB's functions of text. Those that take a pattern are in `patterns`."""
 
 import functools
-import re
+from collections.abc import Callable
 
 from turbine import functions as fn
-from turbine.errors import ExpressionError
 from turbine.expr import Expr
-from turbine.functions.text.regex import compile_pattern, name_groups
 from turbine.sql import typed
 from turbine.sql.calls.nested import list_extract
 from turbine.sql.calls.registry import (
@@ -18,6 +16,7 @@ from turbine.sql.constants import Term, expression
 
 # The characters that DuckDB's `trim` removes by default.
 _SPACES = " \xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+_LONGEST = 2**32  # the greatest position and length that DuckDB takes
 
 
 def _concat_operand(term: Term) -> Expr:
@@ -37,146 +36,165 @@ def concat(first: Term, *rest: Term) -> Term:
     )
 
 
+def _text(term: Term) -> Expr | str:
+    """Return an argument that is constant text as it is, and any other as an expression."""
+    if term is None:  # a bare null would mean that the argument was left out
+        return typed.sql_cast(fn.lit(None), "str")
+    return term if isinstance(term, str) else expression(term)
+
+
+def _wide(term: Term) -> Expr:
+    """Return an integer as 64 bits, so that arithmetic on positions does not overflow."""
+    return expression(term) + fn.lit(0, "i64")
+
+
 @translation
 def concat_ws(separator: Term, first: Term, *rest: Term) -> Term:
-    separator_text = constant_text(separator, "the separator")
-    prefixed = (concat_operator(separator_text, part) for part in (first, *rest))
-    return fn.substring(expression(concat(*prefixed)), len(separator_text))
+    prefixed = (concat_operator(separator, part) for part in (first, *rest))
+    size = len(separator) if isinstance(separator, str) else fn.length(expression(separator))
+    return fn.substring(expression(concat(*prefixed)), size)
+
+
+def _slice(
+    substring: Callable[..., Expr], left: Callable[..., Expr], a: Term, start: Term, length: Term
+) -> Expr:
+    """Select a range of positions from 1. As in DuckDB, it is clipped only once it is computed."""
+    first = _wide(start)
+    last = first + expression(length)
+    begin, end = fn.min2(first, last), fn.max2(first, last)
+    clipped = fn.max2(begin, 1)
+    skipped = fn.when(first >= 0).then(clipped - 1).otherwise(begin)
+    from_end = fn.when(end < 0).then(end).otherwise(_LONGEST)
+    count = fn.when(first >= 0).then(fn.max2(end - clipped, 0)).otherwise(from_end)
+    return left(substring(expression(a), skipped), count)
 
 
 @translation
-def substring(a: Term, start: Term, length: Term = 2**32) -> Term:
-    text, first, count = (
-        expression(a),
-        constant_integer(start, "the start"),
-        constant_integer(length, "the length"),
-    )
-    # As in DuckDB, the range is computed first, and only then clipped to the text.
-    begin, end = sorted((first, first + count))
-    if first >= 0:
+def substring(a: Term, start: Term, length: Term = _LONGEST) -> Term:
+    if type(start) is not int or type(length) is not int:
+        return _slice(fn.substring, fn.left, a, start, length)
+    begin, end = sorted((start, start + length))
+    if start >= 0:
         begin = max(begin, 1)
-        return fn.substring(text, begin - 1, max(end - begin, 0))
-    tail = fn.substring(text, begin)
+        return fn.substring(expression(a), begin - 1, max(end - begin, 0))
+    tail = fn.substring(expression(a), begin)
     return tail if end >= 0 else typed.sql_drop_last(tail, -end)
 
 
 @translation
+def substring_grapheme(a: Term, start: Term, length: Term = _LONGEST) -> Term:
+    return _slice(fn.substring_grapheme, fn.left_grapheme, a, start, length)
+
+
+@translation
 def left(a: Term, count: Term) -> Term:
-    size = constant_integer(count, "the count")
-    return substring(a, 1, size) if size >= 0 else substring(a, size, -(2**32))
+    if type(count) is not int:
+        return fn.left(expression(a), expression(count))
+    return substring(a, 1, count) if count >= 0 else substring(a, count, -_LONGEST)
 
 
 @translation
 def right(a: Term, count: Term) -> Term:
-    size = constant_integer(count, "the count")
-    return fn.substring(expression(a), -size, None if size else 0)
-
-
-def _any_of(characters: Term) -> str:
-    """Return a pattern for a run of any of some characters."""
-    codes = "".join(
-        f"\\x{{{ord(c):x}}}" for c in constant_text(characters, "the characters to trim")
-    )
-    return f"[{codes}]+" if codes else ""
+    if type(count) is not int:
+        return fn.right(expression(a), expression(count))
+    return fn.substring(expression(a), -count, None if count else 0)
 
 
 @translation
 def trim(a: Term, characters: Term = _SPACES) -> Term:
-    return fn.trim(expression(a), constant_text(characters, "the characters to trim"))
+    return fn.trim(expression(a), _text(characters))
 
 
 @translation
 def ltrim(a: Term, characters: Term = _SPACES) -> Term:
-    return fn.regex_replace(expression(a), f"^{_any_of(characters)}", "")
+    return fn.ltrim(expression(a), _text(characters))
 
 
 @translation
 def rtrim(a: Term, characters: Term = _SPACES) -> Term:
-    return fn.regex_replace(expression(a), f"{_any_of(characters)}$", "")
+    return fn.rtrim(expression(a), _text(characters))
 
 
 @translation
 def replace(a: Term, old: Term, new: Term) -> Term:
-    before, after = constant_text(old, "the text to replace"), constant_text(new, "the replacement")
-    return fn.replace(expression(a), before, after) if before else fn.substring(expression(a), 0)
+    if isinstance(old, str) and old:
+        return fn.replace(expression(a), old, _text(new))
+    if isinstance(old, str) and isinstance(new, str):
+        return fn.substring(expression(a), 0)
+    # In DuckDB, empty text occurs nowhere.
+    inserted = fn.when(expression(old) == "").then(fn.left(expression(new), 0))
+    return fn.replace(expression(a), _text(old), inserted.otherwise(expression(new)))
 
 
-def _or_empty(result: Term, *subjects: Term) -> Expr:
+@translation
+def overlay(a: Term, new: Term, start: Term, length: Term = None) -> Term:
+    first = _wide(start)
+    replaced = fn.length(expression(new)) if length is None else expression(length)
+    after = substring(a, first + replaced)
+    return fn.concat(expression(substring(a, 1, first - 1)), expression(new), expression(after))
+
+
+@translation
+def strpos(a: Term, part: Term) -> Term:
+    return fn.strpos(expression(a), _text(part)) + 1
+
+
+@translation
+def bit_length(a: Term) -> Term:
+    return fn.strlen(expression(a)) * 8
+
+
+@translation
+def printf(template: Term, *args: Term) -> Term:
+    return fn.printf(constant_text(template, "the format"), *map(expression, args or [""]))
+
+
+@translation
+def format_(template: Term, *args: Term) -> Term:
+    return fn.format(constant_text(template, "the format"), *map(expression, args or [""]))
+
+
+def _at_least(similarity: Expr, cutoff: Term) -> Expr:
+    """Replace a similarity that is below a cutoff with 0."""
+    if type(cutoff) is int and cutoff == 0:
+        return similarity
+    return similarity * (similarity >= expression(cutoff)).cast("f64")
+
+
+@translation
+def jaro_similarity(a: Term, b: Term, score_cutoff: Term = 0) -> Term:
+    return _at_least(fn.jaro_similarity(expression(a), expression(b)), score_cutoff)
+
+
+@translation
+def jaro_winkler_similarity(a: Term, b: Term, score_cutoff: Term = 0) -> Term:
+    return _at_least(fn.jaro_winkler_similarity(expression(a), expression(b)), score_cutoff)
+
+
+def or_empty(result: Term, *subjects: Term) -> Expr:
     """Replace a null result with empty text, unless one of the subjects is null."""
     found = fn.if_null(expression(result), fn.lit(""))
     present = functools.reduce(fn.and_, (fn.is_not_null(expression(each)) for each in subjects))
     return fn.when(present).then(found)
 
 
-@translation
-def split_part(a: Term, separator: Term, index: Term) -> Term:
-    return _or_empty(
-        list_extract(fn.split(expression(a), constant_text(separator, "the separator")), index),
-        a,
-        index,
-    )
+def _split(a: Term, separator: Term) -> Expr:
+    if isinstance(separator, str) and separator:
+        return fn.split(expression(a), separator)
+    return typed.sql_split(expression(a), expression(separator))
 
 
 @translation
-def regexp_full_match(a: Term, pattern: Term) -> Term:
-    # Check the pattern alone first, so that a stray bracket cannot close our group.
-    compile_pattern(constant_text(pattern, "the pattern"))
-    return fn.regex_match(expression(a), rf"\A(?:{pattern})\z")
-
-
-@translation
-def regexp_extract(a: Term, pattern: Term, group: Term = 0) -> Term:
-    source, number = constant_text(pattern, "the pattern"), constant_integer(group, "the group")
-    if not 0 <= number <= compile_pattern(source).groups:
-        raise ExpressionError(f"the pattern {source!r} has no group {number}")
-    source = name_groups(f"({source})", "group_")
-    names = {index: name for name, index in compile_pattern(source).groupindex.items()}
-    return _or_empty(fn.regex_extract(expression(a), source, names[number + 1]), a)
+def split(a: Term, pattern: Term, max_splits: Term = None) -> Term:
+    if max_splits is not None:
+        return fn.split(expression(a), _text(pattern), constant_integer(max_splits, "max_splits"))
+    if isinstance(pattern, str):
+        return _split(a, pattern)
+    # A null separator leaves the text whole, as does one that is longer than the text.
+    return _split(a, fn.if_null(expression(pattern), fn.concat(expression(a), fn.lit("."))))
 
 
 @translation
-def regexp_replace(a: Term, pattern: Term, replacement: Term, options: Term = "") -> Term:
-    source, new = (
-        constant_text(pattern, "the pattern"),
-        constant_text(replacement, "the replacement"),
-    )
-    flags = set(constant_text(options, "the options"))
-    if not flags <= set("gis"):
-        raise ExpressionError("regexp_replace takes the options g, i and s")
-    groups = compile_pattern(source).groups
-    source = f"(?{''.join(sorted(flags - {'g'}))}:{source})"
-    if "g" in flags:
-        return fn.regex_replace(expression(a), source, new)
-    if any(digit and int(digit) > groups for digit in re.findall(r"\\(?:(\d)|.)", new)):
-        raise ExpressionError(f"the replacement {new!r} names a group that the pattern lacks")
-    if groups > 7:
-        raise ExpressionError("regexp_replace without 'g' takes at most 7 groups")
-    # To replace only the first match, match all that follows it too, and put that back.
-    new = re.sub(r"\\(.)", lambda m: f"\\{int(m[1]) + 1}" if m[1] in "012345678" else m[0], new)
-    return fn.regex_replace(expression(a), f"({source})((?s:.*))", f"{new}\\{groups + 2}")
-
-
-def like(a: Term, pattern: Term, escape: Term = "", *, any_case: bool = False) -> Expr:
-    """Translate LIKE, to a plain comparison or search if possible, and otherwise to a pattern."""
-    source, escape_char = (
-        constant_text(pattern, "a LIKE pattern"),
-        constant_text(escape, "the escape"),
-    )
-    text = fn.lower(expression(a)) if any_case else expression(a)
-    parts = re.findall(f"{re.escape(escape_char)}.?|." if escape_char else ".", source, re.DOTALL)
-    if escape_char and parts[-1:] == [escape_char]:
-        raise ExpressionError(f"the LIKE pattern {source!r} ends with its escape")
-    wildcards = {
-        symbol: regex for symbol, regex in {"%": ".*", "_": "."}.items() if symbol != escape_char
-    }
-    letters = [part[-1].lower()[0] if any_case else part[-1] for part in parts]
-    shape = "".join(part if part in wildcards else "x" for part in parts)
-    if match := re.fullmatch("(%*)(x*)(%*)", shape):
-        word = "".join(letters[match.start(2) : match.end(2)])
-        if match[1]:
-            return fn.contains(text, word) if match[3] else fn.ends_with(text, word)
-        return fn.starts_with(text, word) if match[3] else text == word
-    pieces = (
-        wildcards.get(part, f"\\x{{{ord(c):x}}}") for part, c in zip(parts, letters, strict=True)
-    )
-    return fn.regex_match(text, rf"(?s)\A{''.join(pieces)}\z")
+def split_part(a: Term, separator: Term, index: Term) -> Term:
+    subjects = (a, index) if isinstance(separator, str) else (a, index, separator)
+    return or_empty(list_extract(_split(a, separator), index), *subjects)

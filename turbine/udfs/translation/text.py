@@ -17,7 +17,7 @@ from turbine.arrow import arrays, encodings
 from turbine.dtypes import BOOL, I64, NULL, STR
 from turbine.expr.node import CATALOG
 from turbine.functions.comparison import compare
-from turbine.functions.text import casing, literals, splitting, strings
+from turbine.functions.text import casing, literals, slicing, splitting
 from turbine.functions.text.literals import Literal
 from turbine.functions.types.conversion import convert
 from turbine.functions.types.promotion import on_text
@@ -71,7 +71,7 @@ def _special_cases(case: str | None) -> str:
 
 
 def _special_case_set(case: str | None) -> characters.CharacterSet:
-    return strings.character_set(_special_cases(case))
+    return slicing.character_set(_special_cases(case))
 
 
 _IS_UNUSUAL = routine_call(characters.is_unusual, BOOL, cost=1)

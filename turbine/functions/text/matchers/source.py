@@ -55,6 +55,20 @@ def matcher_source(pattern: str, groups: tuple[str, ...] = ()) -> str | None:
         return None
 
 
+@functools.lru_cache(maxsize=1024)
+def search_source(pattern: str, groups: tuple[str, ...]) -> tuple[str, str] | None:
+    """Return source that finds the next match in one padded row, and the name of what it needs.
+
+    It defines `search(out, start, at, end, budget)`, which writes the groups to row 0 of `out`, and
+    returns the budget that is left, or -1 if nothing matches. A row starts with a budget of -1.
+    """
+    try:
+        writer = _MatcherWriter(syntax.parse(pattern, groups), len(groups))
+        return writer.write_next_match(), writer.needs
+    except UnsupportedPatternError:
+        return None
+
+
 def _indent(lines: Sequence[str], levels: int = 1) -> list[str]:
     return ["    " * levels + line for line in lines]
 
@@ -83,8 +97,51 @@ class _MatcherWriter:
 
     # The routine
 
+    @property
+    def needs(self) -> str:
+        """The name of what the matcher requires of a row. See `pad_rows`."""
+        if self._parsed.folds_case:
+            return "NO_FOLDED_CHARACTERS"
+        return "VALID_UTF8" if self._parsed.needs_valid_text else "ANY_BYTES"
+
     def write_routine(self) -> str:
-        nodes, parsed = self._parsed.nodes, self._parsed
+        setup, matching = self._write_match("padded")
+        body = [
+            "padded = Spans.at(stack(Spans.BYTES))",
+            *setup,
+            f"rows = pad_rows(padded, rows, text, {self.needs})",
+            "while rows:",
+            "    row, rows = next_row(rows)",
+            "    start = at = padded.starts[row]",
+            "    end = start + padded.sizes[row]",
+            f"    budget = {_BUDGET}",
+            *_indent(matching),
+            f"finish_rows(out, {self._groups}, matched, padded, text)",
+        ]
+        return self._module("def match(out: Spans, rows: int, text: Spans) -> None:", body)
+
+    def write_next_match(self) -> str:
+        setup, matching = self._write_match("out")
+        body = [
+            *setup,
+            "row = 0",
+            f"budget = {_BUDGET} if budget < 0 else budget",
+            *matching,
+            "return max(budget, 0) if matched else -1",
+        ]
+        heading = "def search(out: Spans, start: int, at: int, end: int, budget: int) -> int:"
+        return self._module(heading, body)
+
+    def _module(self, heading: str, body: list[str]) -> str:
+        definitions = [f"{name} = {definition}" for definition, name in self._intrinsics.items()]
+        return "\n".join([*definitions, "", "", heading, *_indent(body), ""])
+
+    def _write_match(self, declining: str) -> tuple[list[str], list[str]]:
+        """Return the lines that come once, and those that find a row's first match from `at` on.
+
+        `declining` names the `Spans` in which a row that is over its budget is marked.
+        """
+        nodes = self._parsed.nodes
         is_anchored = analysis.is_anchored(nodes)
         pairs = analysis.with_follows(nodes, MATCHED)
         is_one_pass = is_anchored and all(analysis.is_one_pass(*pair) for pair in pairs)
@@ -95,34 +152,20 @@ class _MatcherWriter:
         self._write_nodes(nodes, MATCHED)
         self._add("matched |= 1 << row", *([] if is_one_pass else ["top = 0"]), "break")
         attempt = ["while True:  # a break before the last one is a failure", *_indent(self._lines)]
-
-        needs = "VALID_UTF8" if parsed.needs_valid_text else "ANY_BYTES"
-        needs = "NO_FOLDED_CHARACTERS" if parsed.folds_case else needs
         stack_words = _MAX_LOOP_WORDS + 2 * self._pushed_words
-        body = [
-            "padded = Spans.at(stack(Spans.BYTES))",
+        setup = [
             *([] if is_one_pass else [f"choices = words_at(stack({8 * stack_words}))"]),
             *(f"group_{group} = Spans.at(out.address, {group})" for group in range(self._groups)),
-            f"rows = pad_rows(padded, rows, text, {needs})",
             "matched = 0",
-            "while rows:",
-            "    row, rows = next_row(rows)",
-            "    start = at = padded.starts[row]",
-            "    end = start + padded.sizes[row]",
-            *_indent(self._row_setup),
-            *_indent(attempt if is_one_pass else self._with_backtracking(attempt)),
-            f"finish_rows(out, {self._groups}, matched, padded, text)",
         ]
-        definitions = [f"{name} = {definition}" for definition, name in self._intrinsics.items()]
-        heading = "def match(out: Spans, rows: int, text: Spans) -> None:"
-        return "\n".join([*definitions, "", "", heading, *_indent(body), ""])
+        matching = attempt if is_one_pass else self._with_backtracking(attempt, declining)
+        return setup, [*self._row_setup, *matching]
 
-    def _with_backtracking(self, attempt: list[str]) -> list[str]:
+    def _with_backtracking(self, attempt: list[str], declining: str) -> list[str]:
         """Wrap the lines of one attempt in the loop that resumes from choices after a failure."""
         fields = ["state", "at", "bound", *self._saved]
         return [
             "state = top = bound = 0",
-            f"budget = {_BUDGET}",
             "while True:",
             *_indent(attempt),
             "    if top == 0:",
@@ -131,7 +174,7 @@ class _MatcherWriter:
             f"    top -= {len(fields)}",
             f"    budget -= {_RESUME_COST} + abs(at - choices[top + 1])",
             "    if budget < 0:",
-            "        padded.declined |= 1 << row",
+            f"        {declining}.declined |= 1 << row",
             "        break",
             *(f"    {field} = choices[top + {number}]" for number, field in enumerate(fields)),
         ]
