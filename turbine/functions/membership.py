@@ -35,6 +35,9 @@ def as_stored(members: pa.Array, dtype: DType) -> pa.Array | Numbers | None:
         return members
     if dtypes.is_time(dtype):
         return _parse_times(members, dtype) if own == STR else _times(members, dtype)
+    if dtypes.is_dateless(dtype) and dtypes.is_native(dtype) and dtypes.is_native(own):
+        ticks = arrays.numbers(members, numpy_type(own)).astype(np.int64, copy=False)
+        return _rescale(ticks, TICKS_PER_SECOND[own.unit], dtype)
     if not (dtypes.is_number(dtype) and own in dtypes.MACHINE_TYPES):
         return None
     numbers = arrays.numbers(members, numpy_type(own))

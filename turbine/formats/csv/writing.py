@@ -82,12 +82,7 @@ def _lines(columns: Sequence[pa.Array], separator: str, null_row: str = "") -> p
 def as_text(values: pa.Array) -> pa.Array:
     """Convert a column to the text that a person or a CSV reader would expect."""
     dtype = dtypes.logical(values.type)
-    if (
-        dtypes.is_native(dtype)
-        or dtype == dtypes.STR
-        or pat.is_decimal(dtype)
-        or pat.is_time(dtype)
-    ):
+    if dtypes.is_native(dtype) or dtype in (dtypes.STR, dtypes.INTERVAL) or pat.is_decimal(dtype):
         return _AS_TEXT(pa.record_batch({"cell": values})).cast(_TEXT)
     try:
         items = list(map(_json_ready, values.to_pylist()))

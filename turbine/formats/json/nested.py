@@ -61,6 +61,8 @@ def converter_for(field: pa.Field, is_declared: bool) -> Converter:
         return times.DateConverter()
     if pat.is_time(dtype):
         return times.TimeOfDayConverter(dtype)
+    if dtypes.is_duration(dtype):
+        return times.DurationConverter(dtype)
     if pat.is_struct(dtype) or pat.is_map(dtype) or pat.is_list(dtype):
         return _nested_converter(dtype, is_declared)
     plain = pa.list_(dtype.value_field) if pat.is_large_list(dtype) else dtypes.logical(dtype)

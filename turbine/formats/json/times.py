@@ -1,4 +1,4 @@
-"""Converters for dates and times.
+"""Converters for dates, times and durations.
 
 Text is ISO 8601. An integer is a *count*: the number of the type's units since 1970.
 """
@@ -75,7 +75,9 @@ class _TemporalConverter(Converter):
             times.append(self._from_text(pa.record_batch({"text": texts})))
         if counts.null_count < len(counts):
             numbers = arrays.numbers(counts, np.int64)
-            fits = arrays.is_valid(counts) & ~epochs.in_another_unit(numbers, self.dtype)
+            fits = arrays.is_valid(counts)
+            if dtypes.is_time(self.dtype):
+                fits &= ~epochs.in_another_unit(numbers, self.dtype)
             numbers = numbers.astype(np.int32) if self.dtype == DATE else numbers
             times.append(arrays.from_numbers(numbers, fits).view(self.dtype))
         return functools.reduce(pc.coalesce, times) if times else pa.nulls(len(parts), self.dtype)
@@ -178,3 +180,25 @@ class TimeOfDayConverter(_TemporalConverter):
 
     def to_array(self, values: list[Any]) -> pa.Array:
         return self._parse_texts(values).cast(self.dtype)
+
+
+class DurationConverter(_TemporalConverter):
+    """Converts text such as "PT1H30M" or "1 day 02:00:00", and integers that count the unit."""
+
+    def __init__(self, dtype: DType) -> None:
+        duration = fn.cast_or_null(_TEXT, dtype)
+        is_exact = fn.if_null(duration == fn.cast_or_null(_TEXT, "dur_ns"), True)
+        super().__init__(dtype, str | _COUNT.annotation, fn.when(is_exact).then(duration))
+
+    def _convert_fallback(self, text: bytes) -> Any:
+        return self._count(text)
+
+    def plan(self) -> FieldPlan:
+        return self._plan_for_text_or_count()
+
+    def to_array(self, values: list[Any]) -> pa.Array:
+        values = [
+            int(v) if type(v) is str and re.fullmatch("-?[0-9]{1,18}", v) else v for v in values
+        ]
+        counts = pa.array([value if type(value) is int else None for value in values], I64)
+        return pc.coalesce(self._parse_texts(values), counts.view(self.dtype))

@@ -58,7 +58,7 @@ def _refusal(name: str, args: tuple[Value, ...]) -> ExpressionError:
     elif name in ("add", "subtract"):
         advice = "move a time by a timedelta, by duration(count, unit), add_days() or add_months()"
     else:
-        advice = "only a duration has a size; epoch() and total_seconds() give numbers"
+        advice = "epoch() and total_seconds() give numbers to compute with"
     return ExpressionError(f"cannot apply {name} to {' and '.join(map(str, args))}; {advice}")
 
 
