@@ -92,6 +92,12 @@ def test_a_query_gives_duckdbs_answer(client, sources, query):
         assert found.schema == frame.schema, name
 
 
+def test_now_is_one_value_on_all_the_workers(client):
+    query = "SELECT now() AS last, first FROM (SELECT now() AS first FROM t) GROUP BY first"
+    (row,) = tdf.sql(query, t=TABLE).collect(client=client).to_pylist()
+    assert row["first"] == row["last"]
+
+
 def test_tpch_q1_compiles_once(client, tmp_path):
     lineitem = tpch.lineitem(0.01)
     pq.write_table(lineitem, tmp_path / "l.parquet", row_group_size=5000)

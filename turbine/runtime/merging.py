@@ -299,7 +299,9 @@ def rearranged(
 
 
 def _can_hold(stored: DType, expected: DType) -> bool:
-    if dtypes.is_timestamp(stored) and dtypes.is_timestamp(expected):
+    if any(
+        test(stored) and test(expected) for test in (dtypes.is_timestamp, dtypes.is_time_of_day)
+    ):
         return True  # Parquet has no seconds, so the unit may have changed
     if not (pa.types.is_nested(stored) and pa.types.is_nested(expected)):
         return bool(dtypes.logical(stored) == dtypes.logical(expected))
