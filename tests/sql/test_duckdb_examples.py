@@ -42,6 +42,13 @@ def is_same(ours, theirs):
     return ours == theirs and isinstance(ours, bool) == isinstance(theirs, bool)
 
 
+def values_of(column):
+    try:
+        return column.to_pylist()
+    except OverflowError:  # a time past the year 9999
+        return [(column.type, ticks) for ticks in column.cast(pa.int64()).to_pylist()]
+
+
 def compare():
     """Return the examples that agree, and for the others, the refusals and the two answers."""
     connection = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
@@ -51,13 +58,13 @@ def compare():
     for example, varies in connection.sql(EXAMPLES).fetchall():
         query = f"SELECT {example} FROM t"
         try:
-            ours = tdf.sql(query, t=tdf.from_arrow(TABLE)).collect()[0].to_pylist()
+            ours = values_of(tdf.sql(query, t=tdf.from_arrow(TABLE)).collect()[0])
         except turbine.TurbineError as refusal:
             refused[example] = str(refusal).splitlines()[0]
             continue
         if varies:
             continue
-        theirs = connection.sql(query).to_arrow_table()[0].to_pylist()
+        theirs = values_of(connection.sql(query).to_arrow_table()[0])
         if isinstance(ours[0], list) and any(name in example for name in IN_ANY_ORDER):
             ours, theirs = ([sorted(row) for row in rows] for rows in (ours, theirs))
         if is_same(ours, theirs):
