@@ -25,7 +25,7 @@ def as_method(name: str, module: str) -> ast.FunctionDef:
     functions = (each for each in syntax_of(module) if isinstance(each, ast.FunctionDef))
     declared = next(each for each in functions if each.name == name)
     parameters = declared.args
-    parameters.args[:1] = [ast.arg("self")]
+    (parameters.posonlyargs or parameters.args)[:1] = [ast.arg("self")]
     parameters.defaults = [
         default if isinstance(default, ast.Constant | ast.UnaryOp) else ast.Constant(...)
         for default in parameters.defaults[len(parameters.defaults) == len(parameters.args) :]

@@ -19,4 +19,5 @@ def test_only_functions_with_no_subject_are_left_out():
     for name in set(fn.__all__) & CATALOG.keys() - {"when"}:
         first = next(iter(inspect.signature(getattr(fn, name)).parameters.values()), None)
         has_subject = first is not None and "Expr" in repr(CATALOG[name].parameters[0].annotation)
+        has_subject = has_subject and first.kind is not first.VAR_KEYWORD
         assert (getattr(fn.Expr, name, None) is getattr(fn, name)) == has_subject, name

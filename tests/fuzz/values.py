@@ -109,8 +109,17 @@ def maker(draw, dtype):
         return lambda: number(draw, dtype)
     if decimal_oracle.is_decimal(dtype):
         return decimals.maker(draw, dtype)
+    if dtype.startswith("list["):
+        item, sizes = maker(draw, dtype[5:-1]), draw.choice([[0, 1, 2, 3, 5], [0, 2, 8, 9, 17, 70]])
+        share = draw.choice([0, 0, 0.2])
+        return lambda: [
+            None if draw.random() < share else item() for _ in range(draw.choice(sizes))
+        ]
     text = texts(draw)
     return {
+        "map[str,i64]": lambda: [
+            *{text(): draw.choice([None, 7, -1]) for _ in range(draw.randrange(4))}.items()
+        ],
         "bool": lambda: draw.random() < 0.5,
         "str": text,
         "binary": lambda: text().encode()[: draw.choice([1, 55, 56, 64, 999])] + b"\xff",

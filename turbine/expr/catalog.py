@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar, cast, get_args, 
 
 from turbine import dtypes
 from turbine.errors import ExpressionError
+from turbine.expr.lambdas import LambdaReader
 from turbine.expr.methods import Methods
 from turbine.expr.node import CATALOG, LITERAL, Function, Node, WrittenNumber, plain
-from turbine.expr.wrapper import Expr, Plain, as_operand, as_subject, not_none
+from turbine.expr.wrapper import Expr, Nested, Plain, as_operand, as_subject, not_none
 
 F = TypeVar("F", bound=Callable[..., Expr])
 
@@ -43,9 +44,9 @@ def _option_or_node(kind: Any) -> Callable[[object], Any]:
 
 # A parameter's annotation says how its argument is read. A string is a column name as a `Subject`,
 # and text as an `Operand`. A `Comparand` is an `Operand` that may not be None.
-Subject: TypeAlias = Annotated[Expr | Plain, as_subject]
-Operand: TypeAlias = Annotated[Expr | Plain, as_operand]
-Comparand: TypeAlias = Annotated[Expr | Plain, lambda value: as_operand(not_none(value))]
+Subject: TypeAlias = Annotated[Expr | Plain | Nested, as_subject]
+Operand: TypeAlias = Annotated[Expr | Plain | Nested, as_operand]
+Comparand: TypeAlias = Annotated[Expr | Plain | Nested, lambda value: as_operand(not_none(value))]
 DTypeLike: TypeAlias = Annotated[dtypes.DTypeName, _dtype]
 # The rule gets each of these as a Python value if it is a constant, and otherwise as a typed value.
 # A string is text as a `Text`, and a column name as an `Integer`.
@@ -89,6 +90,11 @@ def function(rule: Callable[..., Any], **properties: Any) -> Callable[[F], F]:
                 try:
                     if signature.parameters[key].kind is inspect.Parameter.VAR_POSITIONAL:
                         nodes += _read_many(value, readers[key])
+                    elif signature.parameters[key].kind is inspect.Parameter.VAR_KEYWORD:
+                        nodes += map(readers[key], value.values())
+                        options[key] = tuple(value)
+                    elif isinstance(reader := readers[key], LambdaReader):
+                        nodes.append(reader(value, nodes[0]))
                     elif isinstance(read := readers[key](value), Node) and key in operands:
                         nodes.append(read)
                     else:
@@ -110,6 +116,8 @@ def function(rule: Callable[..., Any], **properties: Any) -> Callable[[F], F]:
 def _is_operand(parameter: inspect.Parameter) -> bool:
     """Return whether a parameter takes an expression, rather than a constant option."""
     annotation = parameter.annotation
+    if parameter.kind is parameter.VAR_KEYWORD:
+        return False
     return get_origin(annotation) is Annotated and Expr in get_args(get_args(annotation)[0])
 
 
@@ -120,7 +128,7 @@ def _read_many(values: tuple[object, ...], read: Callable[[object], Node]) -> li
     return [as_subject(values[0]), *map(read, values[1:])]
 
 
-def _reader(annotation: Any) -> Callable[[object], Any]:
+def _reader(annotation: Any) -> Callable[..., Any]:
     """Return the function that checks and converts an argument with this annotation."""
     if get_origin(annotation) is Annotated:
         return cast(Callable[[object], Any], get_args(annotation)[1])

@@ -9,6 +9,8 @@ from turbine.expr import OptionalInteger
 from turbine.expr import OptionalText
 from turbine.expr import Subject
 from turbine.expr import Text
+from turbine.expr.lambdas import Lambda
+from turbine.expr.lambdas import Reducer
 from turbine.functions.text.networks import Networks
 from turbine.functions.times.clock import Unit
 from turbine.functions.times.durations import DurationUnit
@@ -32,6 +34,8 @@ class Methods:
         """Move a date or timestamp by some months, to the same day or else to the month's last."""
     def and_(self, b: Subject) -> Expr:
         """Return whether both conditions are true. `null & false` is false."""
+    def array_to_string(self, separator: Operand) -> Expr:
+        """Join a list's items as text. Nulls are skipped, and a list of only nulls gives null."""
     def ascii(self) -> Expr:
         """Return the first code point as i32, even if it is outside ASCII, or 0 for empty text."""
     def asin(self) -> Expr:
@@ -69,7 +73,7 @@ class Methods:
     def concat(self, *args: Operand, sep: Text='') -> Expr:
         """Join the arguments, or return null if any is null. Other types are cast to text."""
     def contains(self, part: Text) -> Expr:
-        """Return whether the text contains a literal substring."""
+        """Return whether the text contains a literal substring, a list an item, or a map a key."""
     def convert_time_zone(self, zone: str) -> Expr:
         """Return the same instant in another time zone. A timestamp that has no zone is in UTC."""
     def cos(self) -> Expr:
@@ -125,7 +129,9 @@ class Methods:
     def factorial(self) -> Expr:
         """Return the product of the integers from 1 to `a`, as an i64. It fails outside 0 to 20."""
     def field(self, name: str) -> Expr:
-        """Return a field of a struct."""
+        """Return a field of a struct, or the value that a map has for a name."""
+    def flatten(self) -> Expr:
+        """Join the lists in a list of lists. Those that are null are skipped."""
     def floor(self) -> Expr:
         """Round a number down, keeping its type. A decimal gets a scale of 0."""
     def floor_divide(self, b: Subject) -> Expr:
@@ -140,6 +146,8 @@ class Methods:
         """Return the gamma function, which at a whole number is the factorial of `a - 1`."""
     def gcd(self, b: Subject) -> Expr:
         """Return the greatest common divisor of two integers, as an i64 that is not negative."""
+    def get_item(self, key: Operand) -> Expr:
+        """Return `a[key]`: an element of a list, a character of text, a map's value or a field."""
     def greater(self, b: Comparand) -> Expr:
         """Return whether `a` is greater than `b`."""
     def greater_equal(self, b: Comparand) -> Expr:
@@ -185,7 +193,7 @@ class Methods:
     def left_grapheme(self, count: Integer) -> Expr:
         """Do as `left` does, but count in graphemes."""
     def length(self) -> Expr:
-        """Return the number of code points in the text, as i32."""
+        """Return the number of code points in the text, or of items in a list or a map, as i32."""
     def length_grapheme(self) -> Expr:
         """Return the number of graphemes in the text."""
     def less(self, b: Comparand) -> Expr:
@@ -196,10 +204,60 @@ class Methods:
         """Return the fewest insertions, deletions and substitutions that turn one text into the other."""
     def lgamma(self) -> Expr:
         """Return the logarithm of the gamma function's absolute value, which overflows far later."""
+    def list_append(self, item: Operand) -> Expr:
+        """Add an item at the end of a list. A null list counts as empty."""
+    def list_avg(self) -> Expr:
+        """Return the mean of a list, as f64."""
+    def list_concat(self, *args: Subject) -> Expr:
+        """Join lists end to end. A null list counts as empty, whereas `concat` would give null."""
+    def list_contains(self, value: Comparand) -> Expr:
+        """Return whether a list has an item that equals a value."""
+    def list_cosine_similarity(self, b: Subject) -> Expr:
+        """Return the cosine of the angle between two lists, with the rules of `list_dot_product`."""
+    def list_count(self) -> Expr:
+        """Return how many of a list's items are not null, as i32."""
+    def list_distance(self, b: Subject) -> Expr:
+        """Return the Euclidean distance between two lists, with the rules of `list_dot_product`."""
+    def list_distinct(self) -> Expr:
+        """Remove nulls and repeated items from a list. The others keep their order."""
+    def list_dot_product(self, b: Subject) -> Expr:
+        """Return the dot product of two lists of numbers. It is f32 if they are, and otherwise f64."""
+    def list_filter(self, function: Lambda) -> Expr:
+        """Keep the items of a list for which a lambda is true."""
     def list_get(self, index: Subject) -> Expr:
         """Return the element at an index, or null if the index is out of range."""
+    def list_has_all(self, b: Subject) -> Expr:
+        """Return whether `a` has every item of `b`. Null items do not count."""
+    def list_has_any(self, b: Subject) -> Expr:
+        """Return whether two lists have an item in common. Null items do not count."""
+    def list_intersect(self, b: Subject) -> Expr:
+        """Return the distinct items of `a` that are also in `b`. As in DuckDB, a null `b` is empty."""
     def list_length(self) -> Expr:
-        """Return the number of elements in a list, as i32."""
+        """Return the number of elements in a list, or of entries in a map, as i32."""
+    def list_max(self) -> Expr:
+        """Return the greatest item of a list, in the order of `list_sort`."""
+    def list_min(self) -> Expr:
+        """Return the least item of a list, in the order of `list_sort`."""
+    def list_position(self, value: Operand) -> Expr:
+        """Return the index, from 0, of the first item that equals a value, or null if none does."""
+    def list_prepend(self, item: Operand) -> Expr:
+        """Add an item at the start of a list. A null list counts as empty. SQL takes the item first."""
+    def list_range(self, stop: Subject, step: Subject=1) -> Expr:
+        """Make the list of the integers in Python's `range(start, stop, step)`."""
+    def list_reduce(self, function: Reducer) -> Expr:
+        """Fold a list from the left, by a lambda of the total so far and the next item."""
+    def list_reverse(self) -> Expr:
+        """Reverse the order of a list's items."""
+    def list_slice(self, start: Subject, stop: Subject=None, step: int=1) -> Expr:
+        """Return `a[start:stop:step]` of a list or of text, as Python would. Text takes no step."""
+    def list_sort(self, descending: bool=False, nulls_first: bool=False) -> Expr:
+        """Sort the items of a list. Text is ordered by code point."""
+    def list_sum(self) -> Expr:
+        """Add up a list. Integers give i64 or u64, and fail the row if the sum does not fit."""
+    def list_transform(self, function: Lambda) -> Expr:
+        """Replace each item of a list with what a lambda gives for it. It may read other columns."""
+    def list_value(self, *items: Subject) -> Expr:
+        """Make a list of the arguments, in their common type."""
     def log(self) -> Expr:
         """Return the natural logarithm, which is -inf at zero and NaN below zero."""
     def log10(self) -> Expr:
@@ -218,6 +276,20 @@ class Methods:
         """Return the time of day that has these fields. The second may have a fraction."""
     def make_timestamp(self, month: Subject, day: Subject, hour: Subject=0, minute: Subject=0, second: Subject=0) -> Expr:
         """Return the timestamp that has these fields, in microseconds and with no time zone."""
+    def map_contains(self, key: Comparand) -> Expr:
+        """Return whether a map has a key."""
+    def map_entries(self) -> Expr:
+        """Return a map as a list of structs, which each have a `key` and a `value`."""
+    def map_from_entries(self) -> Expr:
+        """Make a map of a list of structs, which each have a key and then a value."""
+    def map_from_lists(self, values: Subject) -> Expr:
+        """Make a map of a list of keys and a list of values."""
+    def map_get(self, key: Comparand) -> Expr:
+        """Return the value that a map has for a key, or null if it has none."""
+    def map_keys(self) -> Expr:
+        """Return the list of a map's keys."""
+    def map_values(self) -> Expr:
+        """Return the list of a map's values."""
     def max2(self, b: Subject) -> Expr:
         """Return the larger of two numbers, times or texts. Null and NaN propagate."""
     def md5(self) -> Expr:
@@ -330,6 +402,8 @@ class Methods:
         """Return the size of text or bytes, in bytes."""
     def strpos(self, part: Text) -> Expr:
         """Return where `part` first occurs, in code points from 0, or -1 if it does not."""
+    def struct_insert(self, /, **fields: Subject) -> Expr:
+        """Add fields to a struct. As in DuckDB, a null struct counts as one whose fields are null."""
     def substring(self, start: Integer, length: OptionalInteger=None) -> Expr:
         """Return `a[start:][:length]`, counted in code points from 0."""
     def substring_grapheme(self, start: Integer, length: OptionalInteger=None) -> Expr:

@@ -44,6 +44,7 @@ COLUMN = "col"
 LITERAL = "lit"
 AGGREGATE = "aggregate"  # stands for the result of the aggregate that is its one option
 CALL = "call"  # calls a user's function; the function and the argument keywords are its options
+LAMBDA, PARAMETER = "lambda", "parameter"  # see `expr.lambdas`
 
 NOT_PER_ROW = (
     "an aggregate is not an expression; compute it with turbine.Aggregator or a frame's agg(), "
@@ -70,7 +71,9 @@ class Node:
         parameters = CATALOG[self.function].parameters
         others = len(parameters) - len(self.options) - 1  # the expressions that are not in `*args`
         for parameter in parameters:
-            if parameter.name in self.options:
+            if parameter.kind is parameter.VAR_KEYWORD:  # its option has the keywords
+                merged += [option(parameter, self.options[parameter.name]), *rest]
+            elif parameter.name in self.options:
                 merged.append(option(parameter, self.options[parameter.name]))
             elif parameter.kind is parameter.VAR_POSITIONAL:
                 merged.extend(itertools.islice(rest, len(self.args) - others))
@@ -90,6 +93,7 @@ def _rebuild(rows: list[tuple[str, list[int], dict[str, Any]]]) -> Node:
     forking.import_module("turbine.functions")
     if any(function.startswith("sql_") for function, _, _ in rows):
         forking.import_module("turbine.sql.typed")
+        forking.import_module("turbine.sql.typed_nested")
     nodes: list[Node] = []
     for function, args, options in rows:
         nodes.append(Node(function, tuple(nodes[position] for position in args), options))
@@ -169,7 +173,8 @@ def plain(value: object) -> Any:
         )
     raise ExpressionError(
         f"a {type(value).__name__} is not an expression or a literal; "
-        "a literal is a number, bool, str, bytes, date, datetime, time, timedelta or None"
+        "a literal is a number, bool, str, bytes, date, datetime, time, timedelta or None, "
+        "or a list or dict of those"
     )
 
 

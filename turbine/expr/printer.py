@@ -3,13 +3,25 @@
 import inspect
 import itertools
 import json
+import keyword
 import math
 from collections.abc import Sequence
 
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.expr.node import AGGREGATE, CALL, CATALOG, COLUMN, LITERAL, Node, WrittenNumber, walk
+from turbine.expr.node import (
+    AGGREGATE,
+    CALL,
+    CATALOG,
+    COLUMN,
+    LAMBDA,
+    LITERAL,
+    PARAMETER,
+    Node,
+    WrittenNumber,
+    walk,
+)
 
 # A tree that shares nodes can be exponentially longer in print than in memory.
 LONGEST = 2_000  # characters
@@ -42,6 +54,10 @@ def call_text(node: Node, args: Sequence[str], *, nested: bool = False) -> str:
     if node.function == LITERAL:
         value, dtype = show(node.options["value"]), node.options["dtype"]
         return value if dtype is None else f"lit({value}, {show(dtype)})"
+    if node.function == PARAMETER:
+        return _parameter(node.options["role"], node)
+    if node.function == "list_value" and not args:
+        return "lit([])"
     if node.function in _COMPARISONS:  # comparisons refuse a bare None
         args = ["lit(None)" if text == "None" else text for text in args]
     if symbol := _symbol(node):
@@ -59,8 +75,15 @@ def call_text(node: Node, args: Sequence[str], *, nested: bool = False) -> str:
     ]
     if node.function == CALL:
         named = zip(node.options["keywords"], args, strict=True)
-        given = (text if keyword is None else f"{keyword}={text}" for keyword, text in named)
+        given = (text if name is None else _keyword(name, text) for name, text in named)
         return f"{node.options['function'].name}({', '.join(given)})"
+    if node.function == LAMBDA:
+        names = (_parameter(role, node) for role in node.options["roles"])
+        return f"lambda {', '.join(names)}: {args[0]}"
+    if (last := CATALOG[node.function].parameters[-1:]) and last[0].kind is last[0].VAR_KEYWORD:
+        first = len(args) - len(keywords := node.options[last[0].name])
+        fields = map(_keyword, keywords, args[first:])
+        return f"{node.function}({', '.join([*args[:first], *fields])})"
     if node.function == "when":
         pairs = zip(args[::2], args[1::2], strict=False)
         branches = ".".join(f"when({condition}).then({value})" for condition, value in pairs)
@@ -72,6 +95,16 @@ def call_text(node: Node, args: Sequence[str], *, nested: bool = False) -> str:
     return f"{node.function}({', '.join(filter(None, texts))})"
 
 
+def _parameter(role: str, owner: Node) -> str:
+    """Return the name of a lambda's parameter, which has a number if the lambda is in another."""
+    return f"{role}{owner.options['level'] or ''}"
+
+
+def _keyword(name: str, text: str) -> str:
+    is_plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+    return f"{name}={text}" if is_plain else f"**{{{quote(name)}: {text}}}"
+
+
 def _option(parameter: inspect.Parameter, value: object) -> str:
     """Return the text of an option, which is empty if the option has its default value."""
     if parameter.default is parameter.empty:
@@ -80,7 +113,7 @@ def _option(parameter: inspect.Parameter, value: object) -> str:
 
 
 def _symbol(node: Node) -> str | None:
-    return CATALOG[node.function].symbol if node.args and node.function != CALL else None
+    return CATALOG[node.function].symbol if node.args and node.function in CATALOG else None
 
 
 def _is_explicit_literal(node: Node) -> bool:

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 from turbine.errors import ExpressionError
 from turbine.expr.advice import unknown_name
 from turbine.expr.methods import Methods
-from turbine.expr.node import CATALOG, COLUMN, Node, column, literal
+from turbine.expr.node import CATALOG, COLUMN, Node, column, literal, plain
 from turbine.expr.printer import quote, to_python
 
 Plain: TypeAlias = (
     bool | int | float | decimal.Decimal | str | bytes | dt.date | dt.time | dt.timedelta | None
 )
+Nested: TypeAlias = list[Any] | dict[Any, Any]  # of literals or expressions
 
 
 def _operator(function: str, *, reflected: bool = False) -> Callable[["Expr", Any], "Expr"]:
@@ -122,6 +123,11 @@ class Expr(Methods):
     def __round__(self, ndigits: int = 0) -> "Expr":
         return self._call("round", ndigits)
 
+    def __getitem__(self, key: "Expr | Plain | slice") -> "Expr":
+        if not isinstance(key, slice):
+            return self._call("get_item", Expr(as_literal(key)))
+        return self._call("list_slice", key.start, key.stop, 1 if key.step is None else key.step)
+
     __bool__ = _unsupported(
         "test it. Use & for `and`, | for `or`, ~ for `not`, is_in(...) for `in`, max2(...) for "
         "`max` and when(...) for `if`, with comparisons in brackets: (a > 1) & (a < 5)"
@@ -129,7 +135,7 @@ class Expr(Methods):
     if not TYPE_CHECKING:  # hidden, so that type checkers still report these uses as errors
         __contains__ = _unsupported("look inside it. Use contains(text, part)")
         __len__ = _unsupported("measure it. Use length(text) or list_length(list)")
-        __getitem__ = _unsupported("index it or loop over it. Use substring, list_get or field")
+        __iter__ = _unsupported("loop over it. Use list_transform(list, lambda x: ...)")
         __float__ = __int__ = _unsupported(
             "make one number of it. Use cast, or sqrt, log and the like from turbine.functions"
         )
@@ -153,7 +159,28 @@ class Expr(Methods):
 
 def as_literal(value: object) -> Node:
     """Return the node for an operator's operand, where a string is text."""
+    if isinstance(value, list | dict):
+        try:
+            return _constructor_for(value)
+        except RecursionError:
+            raise ExpressionError("a list or dict is nested too deeply") from None
     return value.node if isinstance(value, Expr) else literal(value)
+
+
+def _constructor_for(value: object) -> Node:
+    """Return the node that makes a list, or a dict as a struct. Other keys than text make a map."""
+    if isinstance(value, list):
+        return Node("list_value", tuple(map(_constructor_for, value)))
+    if not isinstance(value, dict):
+        return as_literal(value)
+    if not value or not all(isinstance(key, str) for key in value):
+        return map_of(value)
+    fields = tuple(map(_constructor_for, value.values()))
+    return Node("struct_pack", fields, {"fields": tuple(map(plain, value))})
+
+
+def map_of(entries: dict[Any, Any]) -> Node:
+    return Node("map_from_lists", (as_literal([*entries]), as_literal([*entries.values()])))
 
 
 def as_subject(value: object) -> Node:

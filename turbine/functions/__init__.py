@@ -22,7 +22,12 @@ from turbine.functions.core import *
 from turbine.functions.encodings import *
 from turbine.functions.hashes import *
 from turbine.functions.logic import *
-from turbine.functions.nested import *
+from turbine.functions.nested.constructors import *
+from turbine.functions.nested.elements import *
+from turbine.functions.nested.lambdas import *
+from turbine.functions.nested.reshaping import *
+from turbine.functions.nested.searches import *
+from turbine.functions.nested.summaries import *
 from turbine.functions.numbers.arithmetic import *
 from turbine.functions.numbers.bits import *
 from turbine.functions.numbers.factors import *

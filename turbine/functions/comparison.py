@@ -13,13 +13,14 @@ import numpy as np
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.arrow import arrays
+from turbine.arrow import arrays, lists
 from turbine.dtypes import BINARY, BOOL, F64, I64, NULL, STR, U64, DType
 from turbine.expr import Comparand, Expr, Subject, function
 from turbine.expr.node import literal
 from turbine.functions import membership
 from turbine.functions.decimals import comparison as decimal_comparison
 from turbine.functions.decimals import operands, unscaled
+from turbine.functions.nested import ordering
 from turbine.functions.text import literals, vocabulary
 from turbine.functions.text.literals import Literal
 from turbine.functions.times.intervals import comparable
@@ -77,6 +78,8 @@ def compare(test: Primitive, a: Value, b: Value) -> Value:
         return strict(BOOL, data, a, b)
     if dtype == NULL:
         return strict(BOOL, FALSE, a, b)
+    if lists.is_container(dtype):
+        return ordering.compare(test, convert(a, dtype), convert(b, dtype))
     if dtype not in (STR, BINARY):
         number(b if a.type == NULL else a)  # raises an error that suggests a cast
     a, b = convert(a, dtype), convert(b, dtype)

@@ -6,7 +6,7 @@ from turbine import dtypes
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import column, literal
-from turbine.expr.wrapper import Plain
+from turbine.expr.wrapper import Nested, Plain, as_literal, map_of
 
 __all__ = ["col", "lit"]
 
@@ -22,10 +22,18 @@ def col(name: str) -> Expr:
     return Expr(column(str.__str__(name)))
 
 
-def lit(value: Plain | pa.Scalar, dtype: dtypes.DTypeName | None = None) -> Expr:
+def lit(value: Plain | pa.Scalar | Nested, dtype: dtypes.DTypeName | None = None) -> Expr:
     """Make a constant. Without `dtype` it takes the other operand's type, if it fits that type.
+
+    A dict is a struct, unless `dtype` is a map or some key is not text.
 
     >>> evaluate(fn.col("a") * fn.lit(2, dtype="f64"), a=[1, 2])
     [2.0, 4.0]
     """
-    return Expr(literal(value, None if dtype is None else dtypes.resolve(dtype)))
+    target = None if dtype is None else dtypes.resolve(dtype)
+    if not isinstance(value, list | dict):
+        return Expr(literal(value, target))
+    if target is None:
+        return Expr(as_literal(value))
+    is_map = isinstance(value, dict) and pa.types.is_map(target)
+    return Expr(map_of(dict(value)) if is_map else as_literal(value)).cast(target)

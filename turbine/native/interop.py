@@ -30,13 +30,14 @@ from turbine.dtypes import (
 from turbine.lazy import pc
 from turbine.native import Address, lists
 from turbine.native.lists import FixedColumn
+from turbine.native.nested.columns import ListColumn
 from turbine.native.routines import Routine
 from turbine.native.text import columns, joining
 from turbine.native.text.columns import CHUNK, FIXED, SLACK, SPANS, VIEWS, TextColumn, TextOutput
 
 P = ParamSpec("P")
 R = TypeVar("R")
-C = TypeVar("C", TextColumn, FixedColumn)
+C = TypeVar("C", TextColumn, FixedColumn, ListColumn)
 
 _BINARY_TYPES = {dtype.id for dtype in (BINARY, WIDE[BINARY], pa.binary_view(), pa.binary(1))}
 _GATHERED_TYPES = {

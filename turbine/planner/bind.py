@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -10,14 +10,16 @@ import pyarrow as pa
 from turbine import collector, dtypes
 from turbine.dtypes import BINARY, BOOL, STR, DType
 from turbine.errors import ExpressionError
-from turbine.expr.node import CALL, CATALOG, COLUMN, LITERAL, Node, walk
+from turbine.expr.lambdas import open_nodes
+from turbine.expr.node import CALL, CATALOG, COLUMN, LAMBDA, LITERAL, PARAMETER, Node, walk
 from turbine.expr.printer import to_python
+from turbine.functions.nested import itemwise
 from turbine.functions.times import now
 from turbine.functions.types.casts import cast_literal
 from turbine.functions.types.conversion import literal_value
 from turbine.functions.types.decoding import load
 from turbine.functions.types.promotion import boolean
-from turbine.ir import ops
+from turbine.ir import bodies, ops
 from turbine.ir.ops import TRUE, Op
 from turbine.ir.values import Failure, Value, all_of
 from turbine.planner.callouts import UdfCalls
@@ -66,6 +68,8 @@ class Binding:
         self.calls = calls
         nodes = walk(filter(None, [self.where, *itertools.chain(*roots)]))
         calls.reads_clock = now.is_read_by(nodes)
+        self.per_item = open_nodes(nodes)
+        _check_parameters(self.per_item, [self.where, *itertools.chain(*roots)])
         binder = Binder(nodes, self._columns, calls)
         self.keep = _as_mask(self.where, binder.bind)
         binder.kept = _restricted((), self.keep)
@@ -92,6 +96,19 @@ class Binding:
     def output_name(self, array: Op) -> str | None:
         """Return the name of the output column that an array becomes, if there is one."""
         return None
+
+
+def _check_parameters(per_item: Collection[Node], roots: Sequence[Node | None]) -> None:
+    """Raise if a lambda's parameter is used where there are no items to stand for it."""
+    for node in per_item:
+        if node in roots:
+            raise _naming(node, ExpressionError("a lambda's parameter is used outside the lambda"))
+        if node.function == CALL:
+            problem = (
+                f"{node.options['function'].name} cannot take a lambda's parameter; give it the "
+                "whole list, or write its work as an expression"
+            )
+            raise _naming(node, ExpressionError(problem))
 
 
 def output_line(
@@ -139,6 +156,7 @@ class Binder:
         self.kept: Need = ()  # the rows that the filter keeps
         self._nodes, self._columns, self._calls = nodes, columns, calls
         self._values: dict[Node, Value] = {}
+        self._has_lambdas = any(node.function == LAMBDA for node in nodes)
         self._load = functools.cache(_load_column)
         self._needs: dict[Node, list[set[Op]]] = {}  # the rows that a node is bound for
         with collector.paused():
@@ -184,16 +202,19 @@ class Binder:
         self._needs[node].append(set(need))
         earlier: list[Value] = []
         guards = (
-            itertools.repeat(None)
-            if node.function == CALL
-            else CATALOG[node.function].guards(earlier)
+            CATALOG[node.function].guards(earlier)
+            if node.function in CATALOG
+            else itertools.repeat(None)
         )
         for arg in node.args:
             try:
                 guard = next(guards)
             except ExpressionError as error:
                 raise _naming(node, error) from None
-            yield arg, need if guard in (TRUE, None) else (*need, guard)
+            # A UDF runs on rows, so a condition on a lambda's items cannot spare it any.
+            if guard is None or (self._has_lambdas and bodies.reads_parameter(guard)):
+                guard = TRUE
+            yield arg, need if guard is TRUE else (*need, guard)
             earlier.append(self._value(arg))
         self._evaluate(node, list(map(self._value, node.args)), need)
 
@@ -206,6 +227,10 @@ class Binder:
             elif node.function == LITERAL:
                 value, dtype = literal_value(node.options["value"]), node.options["dtype"]
                 value = value if dtype is None else cast_literal(value.written_as(node), dtype)
+            elif node.function == PARAMETER:
+                value = itemwise.parameter(args[0], **node.options)
+            elif node.function == LAMBDA:
+                (value,) = args
             elif node.function == CALL:
                 value = self._calls.bind(node, args, all_of(need))
             else:

@@ -9,7 +9,7 @@ from turbine import dtypes
 from turbine.codegen.kernels import compiled_kernel
 from turbine.codegen.source import KernelSource
 from turbine.errors import ExpressionError
-from turbine.expr.node import COLUMN, LITERAL, Node, walk
+from turbine.expr.node import COLUMN, LAMBDA, LITERAL, Node, walk
 from turbine.expr.printer import call_text, quote, shorten, show, to_python
 from turbine.graph import postorder
 from turbine.ir.ops import Kind, Op
@@ -17,7 +17,7 @@ from turbine.ir.text import SCRATCH
 from turbine.native.routines import GeneratedRoutine
 from turbine.planner.bind import Binding
 from turbine.planner.fingerprints import fingerprints_of
-from turbine.planner.plan import FoldStage, KernelStage, Pieces
+from turbine.planner.plan import FoldStage, KernelStage, Pieces, VectorStage
 
 ExplainStage: TypeAlias = Literal["plan", "source", "llvm", "asm"]
 STAGES: tuple[ExplainStage, ...] = get_args(ExplainStage)
@@ -32,6 +32,8 @@ def explain(binding: Binding, stage: ExplainStage) -> str:
     sections = []
     for number, kernel in enumerate(binding.plan.stages, 1):
         if not isinstance(kernel, KernelStage):
+            for source in _sources_of_lambdas(kernel):
+                sections.append(f"{comment} stage {number}, for a lambda\n{_code(source, stage)}")
             continue
         for source, calls in kernel.sources.items():
             if isinstance(kernel.code, Pieces):
@@ -41,6 +43,11 @@ def explain(binding: Binding, stage: ExplainStage) -> str:
             header = "".join(f"{comment} {line}\n" for line in legend)
             sections.append(header + _code(source, stage))
     return "\n".join(sections) or f"{comment} this plan needs no kernel\n"
+
+
+def _sources_of_lambdas(stage: VectorStage) -> Iterator[KernelSource]:
+    for each in (each for body in stage.bodies.values() for each in body.plan.stages):
+        yield from each.sources if isinstance(each, KernelStage) else _sources_of_lambdas(each)
 
 
 def _code(source: KernelSource, stage: ExplainStage) -> str:
@@ -95,8 +102,9 @@ def _describe(binding: Binding) -> Iterator[str]:
     in_python = [node for node in values if binding.calls.obstacles.get(node)]
     early, before = set(walk(in_python)), list[tuple[str, str]]()
     for node, value in values.items():
-        text = shorten(call_text(node, [labels[arg] for arg in node.args]), 200)
-        if node.function in (COLUMN, LITERAL) or fingerprints[node] in shared:
+        is_inline = node in binding.per_item or node.function == LAMBDA
+        text = shorten(call_text(node, [labels[arg] for arg in node.args], nested=is_inline), 200)
+        if is_inline or node.function in (COLUMN, LITERAL) or fingerprints[node] in shared:
             labels[node] = shared.get(fingerprints[node], text)
             continue
         labels[node] = shared[fingerprints[node]] = f"%{len(shared) + 1}"

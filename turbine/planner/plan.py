@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from turbine.codegen.source import KernelSource
+from turbine.ir.bodies import Body
 from turbine.ir.ops import Op
 from turbine.ir.text import RoutineCall, is_text
 
@@ -110,6 +111,7 @@ class VectorStage:
     last_use_of: tuple[Op, ...]
     # If kernels can do some of the steps, this plan computes `writes` in their place.
     inner: "InnerPlan | None" = None
+    bodies: "Mapping[Body, InnerPlan]" = field(default_factory=dict)  # of its steps' lambdas
 
     @property
     def title(self) -> str:

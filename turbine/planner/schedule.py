@@ -11,6 +11,7 @@ from turbine.codegen.array_source import render
 from turbine.codegen.fold_source import FoldCode, FoldPass
 from turbine.graph import postorder
 from turbine.ir import ops
+from turbine.ir.bodies import Body
 from turbine.ir.ops import FALSE, TRUE, Kind, Op
 from turbine.ir.text import Accessor, is_text
 from turbine.native.interop import has_offsets
@@ -289,7 +290,9 @@ def _connect(
             None if is_inner else open_stage.source,
         )
         inner = None if is_inner else _inner_plan(open_stage.steps, writes)
-        stages.append(VectorStage(source, tuple(open_stage.steps), writes, last_use_of, inner))
+        steps = tuple(open_stage.steps)
+        bodies = {} if inner else _body_plans(steps)
+        stages.append(VectorStage(source, steps, writes, last_use_of, inner, bodies))
     return tuple(reversed(stages))
 
 
@@ -305,6 +308,14 @@ def _inner_plan(steps: list[Op], writes: Sequence[Op]) -> InnerPlan | None:
                 copies[arg] = columns[arg] = ops.column(str(len(columns)), arg.type)
         copies[op] = ops.with_args(op, *(copies.get(arg, arg) for arg in op.args))
     return InnerPlan(schedule([copies[op] for op in writes], is_inner=True), columns)
+
+
+def _body_plans(steps: Iterable[Op]) -> dict[Body, InnerPlan]:
+    """Return a plan for each lambda that some vector calls apply to the items of lists."""
+    bodies = (option for op in steps for option in op.options if isinstance(option, Body))
+    return {
+        body: InnerPlan(schedule(body.outputs), {op: op for op in body.columns}) for body in bodies
+    }
 
 
 def _update_liveness(

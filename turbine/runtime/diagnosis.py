@@ -13,7 +13,7 @@ import pyarrow as pa
 from turbine import dtypes
 from turbine.dtypes import BOOL
 from turbine.errors import ComputeError, TurbineError
-from turbine.expr.node import LITERAL, Node
+from turbine.expr.node import LAMBDA, LITERAL, Node
 from turbine.expr.printer import shorten, show, to_python
 from turbine.forking import cached_property
 from turbine.functions.types.decoding import materialise
@@ -99,7 +99,9 @@ class Diagnosis:
 
     def _plan_operands(self, node: Node) -> tuple[list[Node], Executor]:
         # Of a long `when` or `coalesce`, the first few will do.
-        operands = [arg for arg in dict.fromkeys(node.args) if arg.function != LITERAL][:6]
+        operands = [
+            arg for arg in dict.fromkeys(node.args) if arg.function not in (LITERAL, LAMBDA)
+        ][:6]
         return operands, Executor(schedule([materialise(self._values[arg]) for arg in operands]))
 
     def _problem(self, node: Node, reason: str, row: dict[Op, pa.Array]) -> str:

@@ -85,7 +85,8 @@ class Executor:
 
 
 def _vector_call(stage: VectorStage) -> VectorCall:
-    return VectorCall(stage, stage.inner and _InnerCall(stage.inner))
+    bodies = {body: _InnerCall(plan).run for body, plan in stage.bodies.items()}
+    return VectorCall(stage, stage.inner and _InnerCall(stage.inner), bodies)
 
 
 class _InnerCall:
@@ -104,7 +105,9 @@ class _InnerCall:
             )
 
     def __call__(self, given: dict[Op, pa.Array], rows: int) -> list[pa.Array]:
-        inputs = [given[op] for op in self._arrays]
+        return self.run([given[op] for op in self._arrays], rows)
+
+    def run(self, inputs: list[pa.Array], rows: int) -> list[pa.Array]:
         # Distinct values, and very long text, may have another encoding than the plan's.
         if self._direct and [each.type for each in inputs] == self._types:
             result = self._direct(pa.RecordBatch.from_arrays(inputs, self._names))

@@ -1,26 +1,28 @@
 """Running a vector stage, on distinct values where that pays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import pyarrow as pa
 from pyarrow import types as pat
 
 from turbine.arrow import encodings
 from turbine.ir import ops
+from turbine.ir.bodies import Body
 from turbine.ir.ops import Kind, Op
 from turbine.native.interop import is_flat_text
 from turbine.planner.plan import VectorStage, is_worth_a_memo
 from turbine.runtime.memo import Memoized
 
 Run = Callable[[dict[Op, pa.Array], int], list[pa.Array]]
+Bodies = Mapping[Body, Callable[[list[pa.Array], int], list[pa.Array]]]
 
 
 class VectorCall:
-    """A vector stage. `inner` runs its inner plan, if it has one."""
+    """A vector stage. `inner` runs its inner plan, if it has one, and `bodies` its lambdas."""
 
-    def __init__(self, stage: VectorStage, inner: Run | None) -> None:
+    def __init__(self, stage: VectorStage, inner: Run | None, bodies: Bodies) -> None:
         self.stage = stage
-        self._steps = steps = _Steps(stage, inner)
+        self._steps = steps = _Steps(stage, inner, bodies)
         wants_memo = is_worth_a_memo(stage.cost, len(stage.writes))
         self._on_text = Memoized(steps.from_source, stage.cost) if wants_memo else steps.from_source
 
@@ -48,7 +50,7 @@ class VectorCall:
         arrays = tuple(arg for arg in op.args if arg.kind is not Kind.LITERAL)
         if arrays != op.args[:1] or pat.is_dictionary(op.args[0].type):
             return None
-        call, constants = op.detail.call, (*map(ops.scalar, op.args[1:]), *op.options)
+        call, constants = op.detail.call, (*map(ops.scalar, op.args[1:]), *self._steps.options[op])
         return lambda values: call(values, *constants)
 
     def _from_source(self, values: pa.Array) -> list[pa.Array]:
@@ -60,8 +62,12 @@ class VectorCall:
 class _Steps:
     """Computes a vector stage's outputs, by its inner plan or else by one call for each step."""
 
-    def __init__(self, stage: VectorStage, inner: Run | None) -> None:
+    def __init__(self, stage: VectorStage, inner: Run | None, bodies: Bodies) -> None:
         self._stage, self._inner = stage, inner
+        self.options = {
+            op: [bodies.get(each) if isinstance(each, Body) else each for each in op.options]
+            for op in stage.steps
+        }
         self._scalars = {
             arg: ops.scalar(arg)
             for op in stage.steps
@@ -74,7 +80,7 @@ class _Steps:
             return self._inner(given, rows)
         known = self._scalars | given
         for op in self._stage.steps:
-            known[op] = op.detail.call(*map(known.__getitem__, op.args), *op.options)
+            known[op] = op.detail.call(*map(known.__getitem__, op.args), *self.options[op])
         return list(map(known.__getitem__, self._stage.writes))
 
     def from_source(self, values: pa.Array) -> list[pa.Array]:

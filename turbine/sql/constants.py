@@ -24,7 +24,7 @@ def expression(term: Term) -> Expr:
     if isinstance(term, Interval):
         return term.as_expression()
     if isinstance(term, list):
-        raise ExpressionError("a list is not supported here")
+        return fn.lit(list(map(expression, term)))
     return term if isinstance(term, Expr) else fn.lit(literal_of(term))
 
 

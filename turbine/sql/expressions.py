@@ -17,7 +17,7 @@ from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import column
 from turbine.functions.times import parsing
-from turbine.sql import aggregates, calls, constants, in_lists, precedence, syntax, typed
+from turbine.sql import aggregates, calls, constants, in_lists, nested, precedence, syntax, typed
 from turbine.sql.constants import EXACT, Term, expression, is_exact
 from turbine.sql.intervals import Interval
 from turbine.sql.syntax import require_only
@@ -174,6 +174,7 @@ _OPERATORS: dict[type[exp.Expression], Callable[[Term, Term], Term]] = {
     exp.BitwiseOr: calls.bits.or_,
     exp.BitwiseLeftShift: calls.bits.shift_left,
     exp.BitwiseRightShift: calls.bits.shift_right,
+    **nested.OPERATORS,
     exp.DPipe: calls.text.concat_operator,
     exp.StartsWith: lambda a, b: calls.call("starts_with", [a, b], {}),
     exp.RegexpLike: lambda a, b: calls.call("regex_match", [a, b], {}),
@@ -197,15 +198,6 @@ def _dot(node: exp.Dot) -> Term:
     if not isinstance(node.expression, exp.Identifier):
         raise syntax.unsupported(node)
     return fn.field(_expr(node.this), node.expression.name)
-
-
-def _bracket(node: exp.Bracket) -> Term:
-    if len(node.expressions) != 1:
-        raise syntax.unsupported(node)
-    key = translate(node.expressions[0])
-    return calls.call(
-        "field" if isinstance(key, str) else "list_extract", [_expr(node.this), key], {}
-    )
 
 
 def _negate(node: exp.Neg) -> Term:
@@ -232,10 +224,12 @@ def _is(node: exp.Is) -> Term:
 
 
 def _in(node: exp.In) -> Term:
+    if node.args.get("field"):
+        return nested.is_in_list(node, translate)
     if (in_bulk := in_lists.constants_of(node.expressions)) is not None:
         return fn.is_in(_expr(node.this), in_bulk)
     subject, members = _expr(node.this), [translate(member) for member in node.expressions]
-    members = [expression(each) if isinstance(each, Interval) else each for each in members]
+    members = [expression(each) if isinstance(each, Interval | list) else each for each in members]
     tests = [subject == member for member in members if isinstance(member, Expr)]
     listed: list[Any] = [expression(member) for member in members if not isinstance(member, Expr)]
     if listed or not tests:
@@ -293,8 +287,7 @@ _TYPES = {
 }
 
 
-def _cast(node: exp.Cast) -> Term:
-    term, target = translate(node.this), node.to
+def _type_of(target: exp.DataType) -> dtypes.DType:
     if target.this.name == "USERDEFINED":
         dtype = dtypes.resolve(str(target.args["kind"]))
     elif target.this.name == "DECIMAL":
@@ -302,8 +295,13 @@ def _cast(node: exp.Cast) -> Term:
         dtype = dtypes.resolve(f"decimal({digits})")
     elif target.this.name in _TYPES and not target.expressions:
         dtype = _TYPES[target.this.name]
-    else:
+    elif (dtype := nested.container_type(target, _type_of)) is None:
         raise ExpressionError(f"cannot cast to {target.sql('duckdb')}")
+    return dtype
+
+
+def _cast(node: exp.Cast) -> Term:
+    term, dtype = translate(node.this), _type_of(node.to)
     if isinstance(term, Decimal) and dtypes.is_integer(dtype):
         term = int(EXACT.to_integral_value(term))
     elif isinstance(term, Decimal) and dtype == dtypes.STR:
@@ -321,6 +319,8 @@ def _cast(node: exp.Cast) -> Term:
 def _call(node: exp.Anonymous) -> Term:
     if node.name.lower() in aggregates.NAMES:
         return _aggregate(node)
+    if node.name.lower() in calls.nested.WITH_FIELDS:
+        return nested.call_with_fields(node, translate)
     return calls.call(node.name.lower(), *arguments(node))
 
 
@@ -365,7 +365,6 @@ _HANDLERS: dict[type[exp.Expression], tuple[Any, ...]] = {
     exp.ByteString: (lambda node: node.name, "this"),  # E'...'
     exp.Boolean: (lambda node: node.this, "this"),
     exp.Null: (lambda node: None,),
-    exp.Array: (lambda node: [translate(item) for item in node.expressions], "expressions"),
     exp.Interval: (_interval, "this", "unit", "fraction_in_string"),
     exp.AtTimeZone: (
         lambda node: calls.time_parts.timezone(translate(node.args["zone"]), translate(node.this)),
@@ -377,14 +376,14 @@ _HANDLERS: dict[type[exp.Expression], tuple[Any, ...]] = {
     exp.Localtimestamp: (lambda node: calls.times.localtimestamp(),),
     exp.Column: (_column, "this", "table", "db", "catalog"),
     exp.Dot: (_dot, "this", "expression"),
-    exp.Bracket: (_bracket, "this", "expressions"),
+    **nested.handlers(translate),
     exp.Paren: (lambda node: translate(node.this), "this"),
     exp.Neg: (_negate, "this"),
     exp.Not: (lambda node: calls.bits.logical(operator.invert)(translate(node.this)), "this"),
     exp.BitwiseNot: (lambda node: calls.bits.not_(translate(node.this)), "this"),
     exp.Abs: (lambda node: calls.call("abs", [translate(precedence.of_abs(node))], {}), "this"),
     exp.Is: (_is, "this", "expression", "negate"),
-    exp.In: (_in, "this", "expressions"),
+    exp.In: (_in, "this", "expressions", "field"),
     exp.Between: (_between, "this", "low", "high"),
     exp.Like: (_like, "this", "expression", "negate"),
     exp.ILike: (_like, "this", "expression", "negate"),

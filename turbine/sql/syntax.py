@@ -14,7 +14,7 @@ from sqlglot.dialects.duckdb import DuckDB
 
 from turbine.errors import ExpressionError
 from turbine.expr.printer import shorten
-from turbine.sql import in_lists, precedence
+from turbine.sql import in_lists, lambdas, precedence
 
 _DIALECT = DuckDB()
 _DIALECT.INDEX_OFFSET = 0  # otherwise some versions of sqlglot rewrite xs[1] as xs[0]
@@ -67,6 +67,7 @@ def _tokenize(text: str) -> list[Token]:
 
 
 def _parse(tokens: list[Token], text: str) -> list[Any]:
+    tokens = list(lambdas.adjusted(tokens))
     for name, following in itertools.pairwise(tokens):
         is_name = name.token_type in _PARSER.FUNC_TOKENS and name.text.upper() in _KNOWN
         if is_name and following.token_type == TokenType.L_PAREN:
@@ -80,6 +81,8 @@ def _parse(tokens: list[Token], text: str) -> list[Any]:
     trees = [precedence.regrouped(tree) for tree in parser.parse(tokens, text) if tree]
     for call in (call for tree in trees for call in tree.find_all(exp.Anonymous)):
         call.set("this", call.name.removesuffix(_MARK))
+    for tree in trees:
+        lambdas.bind_parameters(tree)
     return trees
 
 

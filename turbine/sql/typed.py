@@ -4,15 +4,18 @@ Types are not known during translation, so each operation is a catalog function,
 rule, which is the private function passed to `@function`, runs when the expression is bound.
 """
 
+import functools
 from dataclasses import replace
 
 import pyarrow as pa
 
 from turbine import dtypes
+from turbine.arrow import lists
 from turbine.dtypes import STR, DType
 from turbine.errors import ExpressionError
 from turbine.expr import DTypeLike, Expr, Subject, function
 from turbine.expr.node import CATALOG
+from turbine.functions.nested import casting
 from turbine.functions.numbers import bits, division
 from turbine.functions.numbers.arithmetic import integer_quotient
 from turbine.functions.numbers.numeric import round_value
@@ -74,6 +77,11 @@ def sql_shift_right(a: Subject, count: Subject) -> Expr:
 
 
 def _cast(a: Value, dtype: DType, forgiving: bool) -> Value:
+    if lists.is_container(dtype):  # TRY_CAST makes null only the items that do not convert
+        cast = functools.partial(
+            casting.cast, dtype=dtype, cast_part=lambda part, to: _cast(part, to, forgiving)
+        )
+        return or_null(cast, a) if forgiving else cast(a)
     if forgiving:
         return or_null(lambda value: _cast(value, dtype, False), a)
     if dtypes.is_float(a.type) and dtypes.is_integer(dtype):

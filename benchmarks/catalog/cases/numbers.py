@@ -152,25 +152,4 @@ CASES = [
         "if(n IS NULL, NULL, ifnull(try_cast(n AS SMALLINT), 0))",
         lambda c: pl.when(c.n.is_not_null()).then(c.n.cast(pl.Int16, strict=False).fill_null(0)),
     ),
-    Case(
-        "field",
-        fn.field("point", "x"),
-        "point.x",
-        lambda c: c.point.struct.field("x"),
-        lambda c: pc.struct_field(c.point, 0),
-    ),
-    Case(
-        "list_get",
-        fn.list_get("items", 1),
-        "items[2]",
-        lambda c: c.items.list.get(1),
-        lambda c: pc.list_element(c.items, 1),
-    ),
-    Case(
-        "list_length",
-        fn.list_length("items"),
-        "len(items)",
-        lambda c: c.items.list.len(),
-        lambda c: pc.list_value_length(c.items),
-    ),
 ]

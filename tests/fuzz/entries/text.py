@@ -1,4 +1,4 @@
-"""The fuzzer's entries for text, hashes and nested values."""
+"""The fuzzer's entries for text."""
 
 import operator
 
@@ -131,25 +131,3 @@ def _(g, name, kind):
     replace = strict(lambda x: oracle.regex_replace(x, pythons, new))
     sql = f"regexp_replace({{0}}, {quoted(ours)}, {quoted(new)}, 'g')"
     return g.apply(name, kind, replace, [a], ours, new, sql=sql)
-
-
-# Nested values
-
-
-@entry("field", "number", "str")
-def _(g, name, kind):
-    field, dtype = ("s", "str") if kind == "str" else ("n", "i64")
-    read = strict(operator.itemgetter(field))
-    return g.apply(name, dtype, read, [g.column("struct")], field, sql="{0}." + field)
-
-
-@entry("list_get", "str", weight=2)
-def _(g, name, kind):
-    index = g.draw.randint(-3, 3)
-    get = strict(lambda items: items[index] if -len(items) <= index < len(items) else None)
-    return g.apply(name, kind, get, [g.arg("list")], index, sql=f"{{0}}[{index + (index >= 0)}]")
-
-
-@entry("list_length", "number")
-def _(g, name, kind):
-    return g.apply(name, "i32", strict(len), [g.arg("list")], sql="len({0})")

@@ -18,7 +18,7 @@ from turbine.udfs.scalar import Udf
 from turbine.udfs.tables.call import BaseTableFunction
 
 # These nodes are not supported in an expression, so the names inside them are not resolved.
-_OPAQUE = (exp.Query, exp.Window, exp.Lambda)
+_OPAQUE = (exp.Query, exp.Window)
 _MODIFIERS = (exp.Filter, exp.WithinGroup)  # the nodes that wrap the call of an aggregate
 
 
@@ -78,10 +78,7 @@ class Scope:
         """
         nodes: list[Any] = list(tree.bfs(prune=lambda node: isinstance(node, _OPAQUE)))
         for node in reversed(nodes):
-            is_keyword = (
-                isinstance(node.parent, exp.PropertyEQ | exp.Kwarg) and node.arg_key == "this"
-            )
-            if isinstance(node, exp.Column) and not is_keyword:
+            if isinstance(node, exp.Column) and not _is_keyword(node):
                 inside = any(map(self._is_aggregate, _ancestors(node)))
                 expressions.resolve(
                     node, self._column(node, (lambda _: True) if inside else is_usable)
@@ -163,6 +160,13 @@ class Scope:
             known = [*(column.name for column in candidates), *aliases]
             raise MissingColumnError(f"no column named {name!r}; {suggest(name, known, 'columns')}")
         return functools.reduce(fn.field, fields, Expr(chosen.node))
+
+
+def _is_keyword(node: exp.Column) -> bool:
+    """Return whether a name is that of an argument. The key in `MAP {key: value}` is not."""
+    pair = node.parent
+    is_name = isinstance(pair, exp.PropertyEQ | exp.Kwarg) and node.arg_key == "this"
+    return is_name and not (pair and isinstance(pair.parent, exp.Struct))
 
 
 def _ancestors(node: exp.Expression) -> Iterator[Any]:

@@ -3,14 +3,18 @@
 import functools
 from typing import Any
 
+from pyarrow import types as pat
+
+from turbine.arrow.lists import is_list
 from turbine.dtypes import BINARY, BOOL, I32, I64, STR
 from turbine.errors import ExpressionError
 from turbine.expr import Expr, Operand, Subject, Text, function
+from turbine.functions.nested import elements, reshaping, searches
 from turbine.functions.text import casing, literals, slicing, splitting
 from turbine.functions.text.joining import join_text
 from turbine.functions.text.literals import Literal
 from turbine.functions.text.routine_functions import RoutineFunction, text_argument
-from turbine.functions.types.conversion import convert
+from turbine.functions.types.conversion import convert, literal_value
 from turbine.functions.types.promotion import on_text, text
 from turbine.ir import ops
 from turbine.ir.text import STRUCT, Fused, numbers, routine_call
@@ -66,9 +70,13 @@ _length = on_text(I32, cost=2, reads_encoded=True, fuse=_fuse_length)(
 )
 
 
-@function(_length, sql_names=("len", "char_length", "character_length"))
+def _length_rule(a: Value) -> Value:
+    return elements.size(a) if is_list(a.type) or pat.is_map(a.type) else _length(a)
+
+
+@function(_length_rule, sql_names=("len", "char_length", "character_length"))
 def length(a: Subject) -> Expr:
-    """Return the number of code points in the text, as i32.
+    """Return the number of code points in the text, or of items in a list or a map, as i32.
 
     >>> evaluate(fn.length("a"), a=["été", ""])
     [3, 0]
@@ -93,6 +101,8 @@ def strlen(a: Subject) -> Expr:
 
 def _concat(*args: Any) -> Value:
     *parts, separator = args
+    if not separator and any(is_list(part.type) for part in parts):
+        return reshaping.concat_or_null(*parts)
     separators = [text_argument(separator)] * bool(separator)
     if len(parts) == 1 and isinstance(separator, Value):  # it is unused, but its nulls still count
         parts, separators = [*parts, slicing.cut_code_points(separator, 0, 0)], []
@@ -103,6 +113,8 @@ def _concat(*args: Any) -> Value:
 @function(_concat)
 def concat(*args: Operand, sep: Text = "") -> Expr:
     """Join the arguments, or return null if any is null. Other types are cast to text.
+
+    Lists are joined into a list.
 
     >>> evaluate(fn.concat("host", fn.col("port"), sep=":"), host=["a", None], port=[80, 81])
     ['a:80', None]
@@ -141,6 +153,9 @@ _contains_long = on_text(BOOL, cost=60)(lambda values, part: pc.match_substring(
 
 
 def _contains(a: Value, part: Value | str) -> Value:
+    if is_list(a.type) or pat.is_map(a.type):
+        search = searches.contains if is_list(a.type) else elements.has_key
+        return search(a, part if isinstance(part, Value) else literal_value(part))
     if isinstance(part, Value):
         return _contains_each(text(a), text(part))
     literal = Literal(part.encode())
@@ -149,7 +164,7 @@ def _contains(a: Value, part: Value | str) -> Value:
 
 @function(_contains)
 def contains(a: Subject, part: Text) -> Expr:
-    """Return whether the text contains a literal substring.
+    """Return whether the text contains a literal substring, a list an item, or a map a key.
 
     >>> evaluate(fn.contains("a", "a.c"), a=["xa.cx", "abc"])
     [True, False]

@@ -5,12 +5,14 @@ from dataclasses import replace
 import pyarrow as pa
 
 from turbine import dtypes
+from turbine.arrow import lists
 from turbine.dtypes import BOOL, MAX_DIGITS, DType
 from turbine.errors import ExpressionError
 from turbine.expr import DTypeLike, Expr, Operand, Subject, function
 from turbine.functions.conditional import conditional
 from turbine.functions.decimals import casts as decimal_casts
 from turbine.functions.decimals.types import as_decimal
+from turbine.functions.nested import casting
 from turbine.functions.times import zones
 from turbine.functions.types.conversion import convert
 from turbine.ir.values import Value, attempt, constant, or_null
@@ -24,6 +26,8 @@ def cast_value(a: Value, dtype: DType) -> Value:
     """Apply the rule of `cast`. The target may also be an encoding, such as large_string."""
     if dtypes.is_timestamp(dtype):
         zones.fixed_offset(dtype.tz)  # raises for an unknown zone
+    if lists.is_container(dtype):
+        return casting.cast(a, dtype, cast_value)
     if dtype in _ENCODINGS:
         return replace(convert(a, dtypes.logical(dtype)), encoding=dtype)
     usual = dtypes.logical(dtype)

@@ -11,13 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.arrow import encodings
+from turbine.arrow import encodings, lists
 from turbine.dtypes import BINARY, BOOL, DATE, F32, F64, I32, I64, NULL, STR, TS_MS, U64, DType
 from turbine.errors import ExpressionError
 from turbine.expr.node import WrittenNumber
 from turbine.functions.decimals import casts as decimal_casts
 from turbine.functions.decimals import operands
 from turbine.functions.decimals.types import as_decimal
+from turbine.functions.nested import casting
 from turbine.functions.numbers import integers, numerals
 from turbine.functions.text.transcoding import decode_utf8
 from turbine.functions.times import clock, dateless, formatting, parsing
@@ -39,7 +40,9 @@ def convert(value: Value, target: DType) -> Value:
         return replace(constant(None, target), failure=value.failure)
     if value.is_constant and (folded := as_constant(value, target)) is not None:
         return folded
-    if dtypes.is_dateless(source) or dtypes.is_dateless(target):
+    if lists.is_container(source):
+        result = casting.convert(value, target, convert)
+    elif dtypes.is_dateless(source) or dtypes.is_dateless(target):
         result = dateless.convert(value, target, _with_cast_advice(_not_valid(target)))
     elif target == STR:
         result = _to_text(value)

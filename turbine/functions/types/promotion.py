@@ -14,13 +14,15 @@ import pyarrow as pa
 from pyarrow import types as pat
 
 from turbine import dtypes
+from turbine.arrow import lists
 from turbine.dtypes import BOOL, DATE, F32, F64, I64, NULL, STR, TS_MS, DType
 from turbine.errors import ExpressionError
 from turbine.functions.decimals import operands
 from turbine.functions.decimals import types as decimal_types
+from turbine.functions.nested import casting, containers
 from turbine.functions.times import dateless, parsing, zones
-from turbine.functions.types.conversion import as_constant, convert
-from turbine.ir.ops import ArrayFunction
+from turbine.functions.types.conversion import as_constant, convert, literal_value
+from turbine.ir.ops import ArrayFunction, variable
 from turbine.ir.values import Value, vector
 
 
@@ -156,6 +158,8 @@ def coerce_literals(values: Sequence[Value], verb: str) -> list[Value]:
 
 
 def _coerce_literal(literal: Value, dtype: DType) -> Value:
+    if lists.is_list(literal.type):
+        return _list_literal(literal, dtype) if lists.is_list(dtype) else literal
     if literal.type == STR and dtypes.is_time(dtype):
         return _time_literal(literal, dtype)
     if literal.type == STR and dtypes.is_dateless(dtype):
@@ -164,6 +168,17 @@ def _coerce_literal(literal: Value, dtype: DType) -> Value:
         literal = replace(literal, type=pa.timestamp(literal.type.unit, dtype.tz))
     coerced = None if promote(literal.type, dtype) is None else as_constant(literal, dtype)
     return literal if coerced is None else replace(coerced, node=literal.node)
+
+
+def _list_literal(literal: Value, dtype: DType) -> Value:
+    """Treat each item of a list of literals as it would be beside an item of a type of list."""
+    nodes, item_type = casting.written_items(literal), lists.plain_type(dtype.value_type)
+    if not nodes or not dtypes.is_native(item_type):
+        return literal
+    items = [literal_value(node.options["value"]).written_as(node) for node in nodes]
+    _, *items = coerce_literals([Value(item_type, variable(item_type)), *items], "combine")
+    coerced = containers.make_list(unify(items))
+    return replace(coerced, node=literal.node) if coerced.is_constant else literal
 
 
 def _time_literal(literal: Value, dtype: DType) -> Value:
@@ -209,6 +224,8 @@ def promote(a: DType, b: DType) -> DType | None:
     """Return the common type of two types, or None if they have none."""
     if a == b or NULL in (a, b):
         return b if a == NULL else a
+    if lists.is_container(a) or lists.is_container(b):
+        return casting.common_type(a, b, promote)
     if dtypes.is_time(a) and dtypes.is_time(b):
         return _common_time(a, b)
     if dtypes.is_dateless(a) and dtypes.is_dateless(b):

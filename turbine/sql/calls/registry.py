@@ -24,6 +24,8 @@ def call(name: str, args: list[Term], named: dict[str, Term]) -> Term:
         raise ExpressionError(f"unknown function {name!r}; {suggest(name, known, 'functions')}")
 
     def argument(term: Term) -> object:
+        if callable(term):  # a lambda
+            return term
         return list(map(expression, term)) if isinstance(term, list) else expression(term)
 
     result: Expr = CATALOG[name].build(

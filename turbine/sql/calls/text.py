@@ -31,6 +31,8 @@ def concat_operator(a: Term, b: Term) -> Term:
 
 @translation
 def concat(first: Term, *rest: Term) -> Term:
+    if any(isinstance(term, list) for term in (first, *rest)):
+        return fn.list_concat(*map(expression, (first, *rest)))
     return fn.concat(
         *(fn.if_null(_concat_operand(t).cast("str"), fn.lit("")) for t in (first, *rest))
     )

@@ -1,0 +1,321 @@
+"""Reading any kind of Arrow list in one layout, and making lists, maps and structs.
+
+A nested array is *plain* if, at every depth, its lists have 32-bit offsets, its fields may be null
+and its values have no special encoding. Every nested result of a function is plain.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import types as pat
+
+from turbine import dtypes
+from turbine.arrow import arrays, encodings
+from turbine.dtypes import BINARY, BOOL, I32, STR, DType
+from turbine.errors import TurbineError
+from turbine.lazy import pc
+from turbine.native import interop
+from turbine.native.nested import layout
+from turbine.native.nested.columns import LANES, ListColumn
+
+MOST_ITEMS = 2**31 - 1  # in all the lists of one array
+
+_LIST, _LARGE, _FIXED = pa.list_(STR).id, pa.large_list(STR).id, pa.list_(STR, 1).id
+_LIST_IDS = {_LIST, _LARGE, _FIXED, pa.list_view(STR).id, pa.large_list_view(STR).id}
+_OFFSET_TYPES = {_LIST: np.int32, pa.map_(STR, STR).id: np.int32, _LARGE: np.int64}
+_PLAIN_IDS = {dtype.id for dtype in (*dtypes.MACHINE_TYPES, STR, BINARY)}
+
+_NO_ROWS = pa.py_buffer(np.zeros(1, np.int32))  # as offsets
+_list_of = functools.lru_cache(256)(pa.list_)
+
+
+def is_list(dtype: DType) -> bool:
+    """Return whether a type is any of Arrow's five kinds of list."""
+    return dtype.id in _LIST_IDS
+
+
+def is_container(dtype: DType) -> bool:
+    """Return whether a type is a list, a map or a struct."""
+    return bool(is_list(dtype) or pat.is_map(dtype) or pat.is_struct(dtype))
+
+
+def plain_type(dtype: DType) -> DType:
+    """Return the type that `plain` gives."""
+    dtype = dtypes.logical(dtype)
+    if pat.is_decimal(dtype) and dtype.byte_width < 16:
+        return pa.decimal128(dtype.precision, dtype.scale)
+    if is_list(dtype):
+        return pa.list_(plain_type(dtype.value_type))
+    if pat.is_map(dtype):
+        return pa.map_(plain_type(dtype.key_type), plain_type(dtype.item_type))
+    if pat.is_struct(dtype):
+        return pa.struct([(field.name, plain_type(field.type)) for field in dtype])
+    return dtype
+
+
+def plain(values: pa.Array) -> pa.Array:
+    """Decode an array at every depth."""
+    if values.type.id in _PLAIN_IDS:
+        return values
+    values = arrays.narrow(encodings.plain(values))
+    dtype = values.type
+    if dtype == plain_type(dtype):
+        return values
+    if pat.is_decimal(dtype):
+        return values.cast(plain_type(dtype))
+    if pat.is_struct(dtype):
+        fields = [values.field(number) for number in range(dtype.num_fields)]
+        return structs(fields, dtype.names, arrays.validity(values))
+    if not is_container(dtype):
+        raise TurbineError("nested values hold over 2 GiB of text; pass fewer rows at a time")
+    lists = Lists.of(values)
+    return lists.to_maps() if pat.is_map(dtype) else lists.to_array()
+
+
+def as_array(values: pa.Array | pa.Scalar) -> pa.Array:
+    """Return an array function's argument as an array, which has one row if it is a constant."""
+    return pa.repeat(values, 1) if isinstance(values, pa.Scalar) else values
+
+
+def row_count(*args: pa.Array | pa.Scalar) -> int:
+    """Return the number of rows in a call of an array function."""
+    return next(len(arg) for arg in args if not isinstance(arg, pa.Scalar))
+
+
+def all_valid(*args: pa.Array | pa.Scalar) -> pa.Buffer | None:
+    """Return the bitmap of the rows in which no argument is null, or None if that is all."""
+    bitmaps = []
+    for arg in args:
+        if isinstance(arg, pa.Scalar):
+            if not arg.is_valid:
+                return pa.py_buffer(bytes(row_count(*args) // 8 + 1))
+        elif arg.null_count:
+            bitmaps.append(arrays.validity(arg))
+    return intersection(row_count(*args), *bitmaps) if bitmaps else None
+
+
+def intersection(rows: int, first: pa.Buffer | None, *others: pa.Buffer | None) -> pa.Buffer | None:
+    """Return the bits that are set in each of some bitmaps. None stands for all bits."""
+    for other in others:
+        if first is None or other is None:
+            first = other if first is None else first
+        else:
+            a, b = (np.frombuffer(each, np.uint8, -(-rows // 8)) for each in (first, other))
+            first = pa.py_buffer(a & b)
+    return first
+
+
+def mask(rows: int, bits: pa.Buffer, validity: pa.Buffer | None = None) -> pa.Array:
+    """Wrap a bitmap as an array of booleans."""
+    return pa.Array.from_buffers(BOOL, rows, [validity, bits])
+
+
+def structs(
+    fields: Sequence[pa.Array], names: Sequence[str], validity: pa.Buffer | None = None
+) -> pa.Array:
+    """Return a plain array of structs that has at least one field."""
+    fields = list(map(plain, fields))
+    dtype = pa.struct([(name, field.type) for name, field in zip(names, fields, strict=True)])
+    return pa.Array.from_buffers(dtype, len(fields[0]), [validity], children=fields)
+
+
+def join(parts: Sequence[pa.Array]) -> pa.Array:
+    """Concatenate arrays that have one plain type, whatever their encodings."""
+    _within_limit(sum(map(len, parts)))
+    return arrays.join(list(map(plain, parts)))
+
+
+def allocate_positions(count: int) -> pa.Buffer:
+    """Allocate a routine's buffer of 32-bit positions or offsets, with room to write too many."""
+    return pa.allocate_buffer(4 * (_within_limit(count) + LANES + 1))
+
+
+def _within_limit(count: int) -> int:
+    if count > MOST_ITEMS:
+        raise TurbineError(
+            f"the lists of one batch have {count:,} items, and the limit is {MOST_ITEMS:,}; "
+            "pass fewer rows at a time"
+        )
+    return count
+
+
+def offsets_for(sizes: NDArray[Any]) -> pa.Buffer:
+    _within_limit(int(sizes.sum(dtype=np.int64)))
+    offsets = np.zeros(len(sizes) + 1, np.int32)
+    np.cumsum(sizes, out=offsets[1:])
+    return pa.py_buffer(offsets)
+
+
+def take(values: pa.Array, positions: pa.Array) -> pa.Array:
+    """Return the values at some 32-bit positions. Only a position among flat values may be null."""
+    if interop.can_gather(dtype := values.type):
+        return interop.gather(values, positions)
+    if dtype.id not in _OFFSET_TYPES or positions.null_count:
+        return encodings.take(values, positions)
+    taken = Lists.of(values).take_rows(arrays.numbers(positions, np.int32))
+    return taken.to_maps() if pat.is_map(dtype) else taken.to_array()
+
+
+class Lists(NamedTuple):
+    """A column of lists, whose `items` are exactly those of its rows. A null list has none.
+
+    A map is a list of entries. A column with one row may stand for a constant.
+    """
+
+    rows: int
+    offsets: pa.Buffer  # of 32 bits, from 0
+    items: pa.Array  # in any encoding
+    validity: pa.Buffer | None = None
+
+    @classmethod
+    def of(cls, values: pa.Array | pa.Scalar) -> "Lists":
+        values = as_array(values)
+        rows, kind, items = len(values), values.type.id, values.values
+        if not rows:
+            return cls(0, _NO_ROWS, items[:0])
+        validity = arrays.validity(values)
+        if kind == _FIXED:
+            bounds = np.arange(values.offset, values.offset + rows + 1) * values.type.list_size
+        elif kind in _OFFSET_TYPES:
+            bounds = arrays.numbers(values, _OFFSET_TYPES[kind], rows + 1)
+        else:
+            width = np.int32 if pat.is_list_view(values.type) else np.int64
+            sizes = np.frombuffer(values.buffers()[2], width, values.offset + rows)[-rows:]
+            starts = arrays.numbers(values, width)
+            return cls.of_ranges(items, starts, sizes * arrays.is_valid(values), validity)
+        first, last = bounds.item(0), bounds.item(rows)
+        if last - first < len(items):
+            items = items.slice(first, last - first)
+        if first or bounds.itemsize == 8:
+            _within_limit(last - first)
+            bounds = (bounds - first if first else bounds).astype(np.int32, copy=False)
+        lists = cls(rows, pa.py_buffer(bounds), items, validity)
+        if validity and layout.nulls_have_items(lists.offsets.address, rows, validity.address):
+            return cls.of_ranges(items, bounds[:-1], lists.sizes * lists.is_valid, validity)
+        return lists
+
+    @classmethod
+    def of_ranges(
+        cls, items: pa.Array, starts: NDArray[Any], sizes: NDArray[Any], validity: pa.Buffer | None
+    ) -> "Lists":
+        """Return the lists that copy some ranges of items."""
+        _within_limit(len(items))
+        offsets = offsets_for(sizes)
+        positions = interop.ranges(sizes, starts.astype(np.int32, copy=False), 1)
+        return cls(len(sizes), offsets, take(items, arrays.from_numbers(positions)), validity)
+
+    @classmethod
+    def of_each(cls, items: pa.Array, size: int = 1) -> "Lists":
+        """Return the lists that each have the next `size` items."""
+        offsets = np.arange(0, _within_limit(len(items)) + 1, size, dtype=np.int32)
+        return cls(len(offsets) - 1, pa.py_buffer(offsets), items)
+
+    @classmethod
+    def of_singles(cls, values: pa.Array | pa.Scalar) -> "Lists":
+        """Return one value for each row, for a routine that knows this and reads no offsets."""
+        return cls(len(values := as_array(values)), _NO_ROWS, values)
+
+    @property
+    def bounds(self) -> NDArray[np.int32]:
+        return np.frombuffer(self.offsets, np.int32, self.rows + 1)
+
+    @property
+    def sizes(self) -> NDArray[np.int32]:
+        bounds = self.bounds
+        return bounds[1:] - bounds[:-1]
+
+    @property
+    def is_valid(self) -> NDArray[np.bool_]:
+        if self.validity is None:
+            return np.ones(self.rows, np.bool_)
+        return arrays.flags(mask(self.rows, self.validity))
+
+    def with_items(self, items: pa.Array) -> "Lists":
+        """Return lists of the same sizes, with another value for each item."""
+        return Lists(self.rows, self.offsets, items, self.validity)
+
+    def only(self, valid: pa.Buffer | None) -> "Lists":
+        """Make the lists outside a bitmap null. They keep their items, so this is for results."""
+        validity = intersection(self.rows, self.validity, valid)
+        return Lists(self.rows, self.offsets, self.items, validity)
+
+    def describe(self, rows: int | None = None) -> ListColumn:
+        """Describe the offsets to a routine, which may see a constant as having some `rows`."""
+        rows = self.rows if rows is None else rows
+        column = ListColumn(self.offsets.address, rows, rows == self.rows)
+        column._owners = self
+        return column
+
+    def describe_items(self, rows: int | None = None) -> ListColumn:
+        """Describe the offsets, the items' nulls and, if they have a fixed size, their values."""
+        column, items = self.describe(rows), self.items
+        validity, data, *_ = items.buffers()
+        if items.null_count:
+            column.validity, column.first_bit = validity.address, items.offset
+        if len(items) and not interop.is_flat_text(items.type):
+            column.values = data.address + items.offset * items.type.byte_width
+        return column
+
+    def take_rows(self, rows: NDArray[Any]) -> "Lists":
+        validity = None if self.validity is None else arrays.bitmap(self.is_valid[rows])
+        return Lists.of_ranges(self.items, self.bounds[rows], self.sizes[rows], validity)
+
+    def repeated(self, rows: int) -> "Lists":
+        """Return a constant as a column of some rows. Such a column is returned as it is."""
+        return self if self.rows == rows else self.take_rows(np.zeros(rows, np.int32))
+
+    def rearranged(self, offsets: pa.Buffer, positions: pa.Buffer) -> "Lists":
+        """Return lists with new offsets, and with the items at some positions."""
+        count = np.frombuffer(offsets, np.int32, 1, 4 * self.rows).item()
+        items = take(self.items, pa.Array.from_buffers(I32, count, [None, positions], 0))
+        return Lists(self.rows, offsets, items, self.validity)
+
+    def row_numbers(self) -> pa.Array:
+        """Return the number of its row for each item."""
+        positions = allocate_positions(len(self.items))
+        layout.repeat_rows(positions.address, self.describe())
+        return pa.Array.from_buffers(I32, len(self.items), [None, positions], 0)
+
+    def count_true(self, marks: pa.Array) -> NDArray[np.int32]:
+        """Return how many of each list's items are true, in booleans that have no nulls."""
+        return Lists(self.rows, self._offsets_of(marks), marks).sizes
+
+    def count_values(self) -> NDArray[np.int32]:
+        """Return how many of each list's items are not null."""
+        items = encodings.plain(self.items) if self.items.type.id not in _PLAIN_IDS else self.items
+        return self.count_true(items.is_valid()) if items.null_count else self.sizes
+
+    def filter(self, marks: pa.Array) -> "Lists":
+        """Keep the items that are true, in booleans that have no nulls."""
+        if not len(marks):
+            return self
+        positions = allocate_positions(len(marks))
+        layout.locate_marks(positions.address, marks.buffers()[1].address, marks.offset, len(marks))
+        return self.rearranged(self._offsets_of(marks), positions)
+
+    def _offsets_of(self, marks: pa.Array) -> pa.Buffer:
+        offsets, scratch = allocate_positions(self.rows), pa.allocate_buffer(len(marks) // 4 + 16)
+        bits = marks.buffers()[1].address if len(marks) else 0
+        layout.count_marks(offsets.address, self.describe(), bits, marks.offset, scratch.address)
+        return offsets
+
+    def as_i32(self, counts: NDArray[np.int32]) -> pa.Array:
+        """Return a number for each row as an array, which is null where the list is."""
+        return pa.Array.from_buffers(I32, self.rows, [self.validity, pa.py_buffer(counts)])
+
+    def to_array(self) -> pa.Array:
+        items = plain(self.items)
+        dtype = _list_of(items.type) if items.type.id in _PLAIN_IDS else pa.list_(items.type)
+        buffers = [self.validity, self.offsets]
+        return pa.Array.from_buffers(dtype, self.rows, buffers, children=[items])
+
+    def to_maps(self) -> pa.Array:
+        """Return lists of entries as maps. No entry and no key may be null."""
+        keys, values = (plain(self.items.field(number)) for number in range(2))
+        offsets = pa.Array.from_buffers(I32, self.rows + 1, [None, self.offsets], 0)
+        nulls = None if self.validity is None else pc.invert(mask(self.rows, self.validity))
+        return pa.MapArray.from_arrays(offsets, keys, values, mask=nulls)

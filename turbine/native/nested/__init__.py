@@ -1,0 +1,1 @@
+"""Routines for columns of lists: folding, sorting, searching, rearranging and joining them."""
