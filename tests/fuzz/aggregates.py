@@ -9,6 +9,7 @@ import statistics
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ import pytest
 
 import turbine
 from tests.codegen.cutting import cutting_up
+from tests.functions import decimal_oracle
 from tests.functions.oracle import FAILED, fit
 from tests.fuzz import duck, values
 from tests.fuzz.entries import ANY
@@ -202,6 +204,12 @@ ENTRIES = {
 }
 
 
+# These aggregates read a decimal as the nearest float.
+_OF_FLOATS = ("Variance", "StdDev", "Covariance", "Correlation", "TDigestQuantile", "Skewness")
+_OF_DECIMALS = ("Count", "Sum", "Mean", "Min", "Max", "First", "Last", "CountDistinct", "List")
+_OF_DECIMALS += ("ApproxCountDistinct", "Mode", "Histogram", "Kurtosis", *_OF_FLOATS)
+
+
 def _counted(name, columns, options):
     """Return the columns of the rows that an aggregate does not skip."""
     skipped = slice("skip_nulls" in options, 1 if ENTRIES[name].is_sorted else None)
@@ -251,10 +259,12 @@ class Value(NamedTuple):
         else:
             rows = [row for row in rows if all(arg.values[row] is not None for arg in args)]
         columns = [[arg.values[row] for row in rows] for arg in args]
+        if self.name in _OF_FLOATS:
+            columns = [[float(x) if isinstance(x, Decimal) else x for x in xs] for xs in columns]
         is_ordinary = all(duck.is_ordinary(x) for column in columns for x in column)
         is_rounded = entry.degree is not None and isinstance(found, float)
         numbers = (x for xs in columns for x in _numbers(xs)) if self.name != "Entropy" else ()
-        largest = max(map(abs, (1, *numbers))) if is_rounded else 1
+        largest = float(max(map(abs, (1, *numbers)))) if is_rounded else 1
         if largest > 1e100 and self.name not in ("Sum", "Mean"):
             return  # what overflows depends on the order
         expected = summary(self.name, columns, **self.options)
@@ -295,6 +305,7 @@ def _plain(column):
 @dataclass(frozen=True)
 class Aggregates:
     name = "aggregates"
+    decimal_share = 0.25  # of the aggregates that can take decimals
 
     grower: Grower
     values: list
@@ -318,10 +329,13 @@ class Aggregates:
         chosen = []
         for name in [*draw.sample(sorted(ENTRIES), 5), draw.choice(["First", "Last"])]:
             entry = ENTRIES[name]
-            args = [tree(*each) for each in entry.kinds[: draw.randint(entry.least_args, 2)]]
+            kinds = entry.kinds[: draw.randint(entry.least_args, 2)]
+            is_exact = name in _OF_DECIMALS and draw.random() < cls.decimal_share
+            args = [tree("decimal") if is_exact else tree(*each) for each in kinds]
             is_distinct = len(args) == 1 and draw.random() < 0.15
             chosen.append(Value(name, args, draw.choice(entry.options), condition(), is_distinct))
-        keys, where = [tree("str", *ANY) for _ in range(draw.choice([0, 1, 1, 2, 3]))], condition()
+        keys = [tree("str", "decimal", *ANY) for _ in range(draw.choice([0, 1, 1, 2, 3]))]
+        where = condition()
         layouts = [grower.layout() for _ in range(2)]
 
         def batch():
@@ -403,8 +417,11 @@ class Aggregates:
 
 
 def _overflows(value, rows):
-    """Return whether a result is a total of integers that was too large to read."""
+    """Return whether a result is an exact total that was too large to read."""
     x = value.args[0]
+    if value.name == "Sum" and decimal_oracle.is_decimal(x.dtype):
+        total = _total([x.values[row] or 0 for row in value.rows_among(rows)])
+        return abs(total) >= 10 ** (38 - decimal_oracle.digits(x.dtype)[1])
     if value.name != "Sum" or x.dtype not in ("i64", "u64"):
         return False
     return fit(sum(x.values[row] or 0 for row in value.rows_among(rows)), x.dtype) is FAILED

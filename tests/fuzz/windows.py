@@ -3,6 +3,7 @@
 import json
 import random
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from fractions import Fraction
 
 import pyarrow as pa
@@ -17,6 +18,8 @@ from turbine.testing import Harness
 from turbine.windowing import cells, sliding
 
 SCHEMA = pa.schema({"id": "int64", "t": "int64", "k": "string", "x": "int64", "word": "string"})
+SCHEMA = SCHEMA.append(pa.field("price", pa.decimal128(30, 2)))
+PRICES = [None, *map(Decimal, ["19.99", "-0.29", "1.15", "7e20", "-92233720368547758.09"])]
 
 
 SETS = [  # each member is an aggregate, its columns and its options
@@ -24,6 +27,7 @@ SETS = [  # each member is an aggregate, its columns and its options
         ("Count", ["id"], {}),
         *((name, ["x"], {}) for name in ("Sum", "Min", "Variance", "First")),
         *((name, ["id", "x"], {}) for name in ("First", "Last")),
+        *((name, ["price"], {}) for name in ("Sum", "Min")),
     ],
     [
         *((name, ["word"], {}) for name in ("Max", "Last", "CountDistinct")),
@@ -66,6 +70,7 @@ def random_batches(draw):
                     "k": draw.choice([None, "a", "b", f"a key of some length {number // 25}"]),
                     "x": draw.choice([None, -1, 0, 3, 40]),
                     "word": draw.choice([None, "", "a", "ab", "something rather longer"]),
+                    "price": PRICES[number % len(PRICES)],
                 }
             )
         yield rows
@@ -152,7 +157,10 @@ class Windows:
             summary(name, [[row[column] for row in rows] for column in columns], **options)
             for name, columns, options in self.members
         )
-        return {f"v{n}": float(v) if isinstance(v, Fraction) else v for n, v in enumerate(found)}
+        return {
+            f"v{n}": float(v) if isinstance(v, Fraction) and columns != ["price"] else v
+            for n, (v, (_, columns, _)) in enumerate(zip(found, self.members, strict=True))
+        }
 
     def _play(self):
         harness = Harness(self._handler(), partitions=self.partitions, on_error=self.on_error)
