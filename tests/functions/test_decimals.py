@@ -9,8 +9,9 @@ import pytest
 
 import turbine
 from tests.functions.case import a, b, of
-from turbine import ComputeError, ExpressionError, dtypes
+from turbine import ComputeError, ExpressionError, dataframe, dtypes
 from turbine import functions as fn
+from turbine.formats import FileError
 
 PRICES = [Decimal("19.99"), Decimal("-0.25"), None]
 HUGE = Decimal("123456789012345678901234567890.125")
@@ -30,7 +31,8 @@ SQL = """a + b; a - i; a + n; 1 - a; a * (1 - c); a * n; b * c; a * 0.1; -a; abs
     a > 0.1; a = 19.99; b > 123456789012345678901234567890.124; c BETWEEN 0.06 - 0.01 AND 2.5
     b IN (2.5, 123456789012345678901234567890.125); coalesce(a, 0); if(i > 0, c, 0.125)
     least(a, c); a::INT; c::BIGINT; a::TEXT; a::DOUBLE; s::DECIMAL(5, 2); s::NUMERIC; i::DECIMAL(4)
-    TRY_CAST(b AS DECIMAL(10, 2)); 0.1::DECIMAL(38, 30); a * 1e-1; sqrt(abs(a)); nullif(c, 2.5)"""
+    TRY_CAST(b AS DECIMAL(10, 2)); 0.1::DECIMAL(38, 30); a * 1e-1; sqrt(abs(a)); nullif(c, 2.5)
+    a * if(i > 0, 0.1, 0.25); i * 0.1 * a; a - i * 1e-1 * 0.5; a * (i / 2 + 0.5)"""
 
 
 def test_sql_gives_the_types_and_values_of_duckdb():
@@ -111,6 +113,18 @@ def test_an_overflow_names_its_repair():
     with pytest.raises(ComputeError, match=r"row 1: .* overflows decimal\(18,4\).*decimal\(38,s\)"):
         turbine.evaluate(a * a, a=large)
     assert turbine.evaluate(a.cast("decimal(38,2)") * a, a=large) == [1, 10**24]
+
+
+def test_a_file_gives_a_declared_decimal_every_digit_and_rounds_none(tmp_path):
+    def read(*cells, **options):
+        (path := tmp_path / "prices.csv").write_text("".join(f"{c};x\n" for c in ("a", *cells)))
+        frame = dataframe.read_csv(path, types="a:decimal(33,3)", separator=";", **options)
+        return frame.collect()["a"].to_pylist()
+
+    assert read(HUGE, "", "1.2500", "0", "5e-3") == [HUGE, None, 1.25, 0, Decimal("0.005")]
+    assert read(str(HUGE).replace(".", ","), "1.000,5", decimal=",") == [HUGE, 1000.5]
+    with pytest.raises(FileError, match=r"'0.0005' in column 'a' is no decimal\(33,3\)"):
+        read("1", "0.0005")
 
 
 def test_the_spelling_of_the_type():

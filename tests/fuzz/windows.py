@@ -76,6 +76,12 @@ def random_batches(draw):
         yield rows
 
 
+def _comparable(value, is_exact):
+    if not isinstance(value, Fraction | Decimal):
+        return value
+    return Fraction(value) if is_exact else float(value)
+
+
 @dataclass(frozen=True)
 class Windows:
     name = "windows"
@@ -158,8 +164,8 @@ class Windows:
             for name, columns, options in self.members
         )
         return {
-            f"v{n}": float(v) if isinstance(v, Fraction) and columns != ["price"] else v
-            for n, (v, (_, columns, _)) in enumerate(zip(found, self.members, strict=True))
+            f"v{n}": _comparable(value, is_exact=columns == ["price"])
+            for n, (value, (_, columns, _)) in enumerate(zip(found, self.members, strict=True))
         }
 
     def _play(self):

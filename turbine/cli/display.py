@@ -51,7 +51,10 @@ def print_rows(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
         total += len(batch)
     cells = [[_printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    aligns = [str.rjust if dtypes.is_number(dtype) else str.ljust for dtype in schema.types]
+    aligns = [
+        str.rjust if dtypes.is_number(t) or dtypes.is_decimal(t) else str.ljust
+        for t in schema.types
+    ]
     cells.insert(2, ["-" * width for width in widths])
     for row in cells:
         print(

@@ -73,6 +73,8 @@ def _keys_of(values: pa.Array, descending: bool) -> list[_Key]:
     if dtypes.is_ordered(values.type):
         return [(categories.own_ranks(values), descending)]
     values = encodings.plain(values.storage if isinstance(values, pa.UuidArray) else values)
+    if dtypes.is_decimal(values.type) and values.type.bit_width < 128:  # Arrow cannot sort these
+        values = values.cast(pa.decimal128(values.type.precision, values.type.scale))
     if descending and dtypes.is_float(values.type) and (is_nan := pc.is_nan(values)).true_count:
         return [(is_nan, descending), (values, descending)]
     return [(values, descending)]

@@ -170,15 +170,15 @@ def cast_cells(name: str, cells: pa.Array, dtype: DType) -> pa.Array:
 
 def _as_declared(name: str, values: LazyColumn, dtype: DType, options: ReadOptions) -> LazyColumn:
     """Convert a column to its declared type, and raise if any cell does not fit."""
-    given = values
+    given, is_number = values, dtypes.is_number(dtype) or dtypes.is_decimal(dtype)
     if dtype != STR:
         text = _UntypedColumn(name, values, MISSING)
         found = (
-            text.as_number(options.decimal or ".")
+            text.as_number(options.decimal or ".", is_exact=dtypes.is_decimal(dtype))
             if options.decimal or dtypes.is_time(dtype)
             else None
         )
-        if found is None and options.decimal == "," and dtypes.is_number(dtype):
+        if found is None and options.decimal == "," and is_number:
             raise FileError(
                 f"column {name!r} has {text.outlier or 'text'!r}, which is not a number"
             )
@@ -193,12 +193,15 @@ def _cast(name: str, given: LazyColumn, values: LazyColumn, dtype: DType) -> Laz
     cell = fn.cast_or_null(CELL, dtype)
     if dtypes.is_float(values.dtype) and dtypes.is_integer(dtype):
         cell = fn.when(cell == CELL).then(cell)  # a fraction becomes null, and is not truncated
+    if values.dtype == STR and dtypes.is_decimal(dtype):  # nor is a decimal rounded
+        written, held = map(spellings.significant_digits, (CELL, cell.cast(STR)))
+        cell = fn.when(written == held).then(cell)
     try:
         result = values.evaluate(cell)
     except ExpressionError:
-        held = "text" if values.dtype == STR else "numbers"
+        kind = "text" if values.dtype == STR else "numbers"
         raise FileError(
-            f"the {held} of column {name!r} cannot be read as {dtypes.name(dtype)}; "
+            f"the {kind} of column {name!r} cannot be read as {dtypes.name(dtype)}; "
             "read it as str, and convert it"
         ) from None
     if mismatch := _first_row(
@@ -290,9 +293,13 @@ class _UntypedColumn:
         underflow = _first_row(_became_zero, self.cells, numbers)
         return underflow[0].as_py() if underflow else self._find(spellings.TOO_LONG_FOR_A_FLOAT)
 
-    def as_number(self, decimal: str) -> LazyColumn | None:
-        """Return the column as numbers with this decimal mark, or None if a cell is not one."""
-        return self._first_matching(spellings.number_formats(decimal))
+    def as_number(self, decimal: str, *, is_exact: bool = False) -> LazyColumn | None:
+        """Return the column as numbers with this decimal mark, or None if a cell is not one.
+
+        If it `is_exact`, they are still text, in the spelling that a cast reads.
+        """
+        formats = spellings.digit_formats if is_exact else spellings.number_formats
+        return self._first_matching(formats(decimal))
 
     def _as_any_number(self, options: ReadOptions, has_decimal_commas: bool) -> LazyColumn | None:
         """Return the column as numbers with whichever decimal mark fits, or None."""

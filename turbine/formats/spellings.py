@@ -75,6 +75,11 @@ def _without_grouping(decimal: str) -> Expr:
     return fn.replace(fn.replace(digits, decimal, "."), _MINUS, "-")
 
 
+def significant_digits(number: Expr) -> Expr:
+    """Return an expression for the digits of a number's text, from first to last nonzero one."""
+    return fn.trim(fn.replace(fn.regex_extract(number, r"[\d.]+"), ".", ""), "0")
+
+
 def matches_a_format(cell: str) -> bool:
     """Return whether a cell matches the regex of any format, and so might not be text."""
     return _any_format().fullmatch(cell.encode()) is not None
@@ -111,7 +116,19 @@ def time_formats() -> tuple[list[CellFormat], list[CellFormat], list[CellFormat]
     return unambiguous, list(_strptime_formats(_DAY_FIRST)), list(_strptime_formats(_MONTH_FIRST))
 
 
+def digit_formats(decimal: str) -> list[CellFormat]:
+    """Return formats that give a number's text as `cast` reads it, and so lose no digit."""
+    return [CellFormat(real, digits) for _, real, digits in _number_spellings(decimal)]
+
+
 def _number_formats(decimal: str) -> Iterator[CellFormat]:
+    for whole, real, digits in _number_spellings(decimal):
+        yield from (CellFormat(whole, fn.cast_or_null(digits, dtype)) for dtype in ("i64", "u64"))
+        yield CellFormat(real, fn.cast_or_null(digits, "f64"))
+
+
+def _number_spellings(decimal: str) -> Iterator[tuple[str, str, Expr]]:
+    """Yield the regexes of whole numbers and of any number, with the cell in its plain spelling."""
     # Leading zeros are not allowed, since they mark an identifier such as a postcode.
     other = "," if decimal == "." else "."
     plain = r"(0|[1-9]\d*)"
@@ -120,10 +137,8 @@ def _number_formats(decimal: str) -> Iterator[CellFormat]:
         ("[+-]?", plain, CELL if decimal == "." else fn.replace(CELL, ",", ".")),
         (f"[{_MINUS}+-]?", f"({plain}|{grouped})", _without_grouping(decimal)),
     ):
-        for dtype in ("i64", "u64"):
-            yield CellFormat(sign + whole, fn.cast_or_null(digits, dtype))
         real = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?|inf|infinity|nan"
-        yield CellFormat(f"{sign}({real})", fn.cast_or_null(digits, "f64"))
+        yield sign + whole, f"{sign}({real})", digits
 
 
 def _iso_formats() -> Iterator[CellFormat]:

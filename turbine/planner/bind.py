@@ -24,6 +24,7 @@ from turbine.ir.ops import TRUE, Op
 from turbine.ir.values import Failure, Value, all_of
 from turbine.planner.callouts import UdfCalls
 from turbine.planner.columns import Reference
+from turbine.planner.exact_numbers import ExactNumbers
 from turbine.planner.fingerprints import fingerprints_of
 from turbine.planner.plan import Plan
 
@@ -159,6 +160,8 @@ class Binder:
         self._has_lambdas = any(node.function == LAMBDA for node in nodes)
         self._load = functools.cache(_load_column)
         self._needs: dict[Node, list[set[Op]]] = {}  # the rows that a node is bound for
+        self._canonical: dict[Node, Node] = {}  # the first of the nodes that are written alike
+        self._exact_numbers = ExactNumbers(self._value)
         with collector.paused():
             for node in nodes:
                 if node.function == CALL or not self._needs.keys().isdisjoint(node.args):
@@ -234,6 +237,7 @@ class Binder:
             elif node.function == CALL:
                 value = self._calls.bind(node, args, all_of(need))
             else:
+                args = self._exact_numbers.beside_decimals(node, args)
                 value = CATALOG[node.function].rule(*node.arguments(args, lambda _, option: option))
         except ExpressionError as error:
             raise _naming(node, error) from None
