@@ -80,7 +80,8 @@ def test_arithmetic():
         old + INTERVAL '1 year 1 month -1 day 01:02:03.5'; date_add(d, n); t + n * INTERVAL 1 WEEK
         INTERVAL (x) SECOND / 7; (t - d) + INTERVAL 1 DAY > t - u; -i + i * 3; INTERVAL 1 HOUR * x
         t - u > INTERVAL 1 MONTH; i <= INTERVAL 30 DAY; t - u IN (INTERVAL 1 DAY, INTERVAL 1 HOUR)
-        to_years(n); to_minutes(n); to_milliseconds(n); INTERVAL '1.5 days'; INTERVAL '1.5' DAY
+        to_years(n); to_minutes(n); to_milliseconds(n); INTERVAL '1.5' DAY
+        INTERVAL '1.333333333333 weeks'
         INTERVAL '90'; INTERVAL '5 mins' + INTERVAL '2 weeks ago'; h > '02:00'; t - u < '36 hours'
         """
     )

@@ -34,7 +34,7 @@ from turbine.arrow import arrays
 from turbine.dtypes import BOOL, F64, I64, NULL, U64, DType
 from turbine.functions.decimals import operands, unscaled
 from turbine.functions.decimals.types import is_wide
-from turbine.functions.times import operators
+from turbine.functions.times import lengths
 from turbine.functions.times.intervals import is_length
 from turbine.functions.types import promotion
 from turbine.functions.types.conversion import convert
@@ -137,7 +137,7 @@ class Total(Partial):
         if dtypes.is_decimal(value.type):
             return operands.required(value)
         if is_length(value.type):
-            return operators.as_duration(value)
+            return lengths.as_duration(value)
         is_float = value.type != BOOL and dtypes.is_float(promotion.number(value).type)
         return convert(value, F64 if is_float else I64)
 

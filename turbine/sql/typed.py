@@ -17,7 +17,6 @@ from turbine.expr import DTypeLike, Expr, Subject, function
 from turbine.expr.node import CATALOG
 from turbine.functions.nested import casting
 from turbine.functions.numbers import bits, division
-from turbine.functions.numbers.arithmetic import integer_quotient
 from turbine.functions.numbers.numeric import round_value
 from turbine.functions.text import slicing, splitting
 from turbine.functions.times import formatting
@@ -34,7 +33,7 @@ def _divide(a: Value, b: Value) -> Value:
     if dtypes.is_float(a.type):
         quotient: Value = CATALOG["divide"].rule(a, b)
         return quotient
-    return integer_quotient(division.truncated_quotient, a, b)
+    return division.integer_quotient(division.truncated_quotient, a, b)
 
 
 @function(_divide)

@@ -175,8 +175,11 @@ def _(g, name, kind):
             return moved(x + micros, dtype, months, days)
         return moved(x, dtype, months, days) + micros
 
+    def build(time, *months):
+        if months:
+            return time + fn.interval(*months, days, clock)
+        return typed_times.sql_add_interval(time, -3, days, clock)
+
     if name == "interval":
-        build = lambda time, months: time + fn.interval(months, days, clock)  # noqa: E731
         return g.apply(name, dtype, strict(move), [a, steps(g)], build=build)
-    build = lambda time: typed_times.sql_add_interval(time, -3, days, clock)  # noqa: E731
     return g.apply(name, dtype, strict(lambda x: move(x, -3)), [a], build=build)

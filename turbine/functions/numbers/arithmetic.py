@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from turbine import dtypes
 from turbine.dtypes import F64, STR, is_float
 from turbine.errors import ExpressionError
 from turbine.expr import Expr, Subject, function
@@ -17,8 +16,8 @@ from turbine.functions.times.operators import with_times
 from turbine.functions.types.conversion import convert
 from turbine.functions.types.promotion import number, numbers
 from turbine.ir import ops
-from turbine.ir.ops import FALSE, Op, Primitive, primitive
-from turbine.ir.values import NEVER, Failure, Value, strict
+from turbine.ir.ops import Primitive, primitive
+from turbine.ir.values import NEVER, Value, strict
 
 if TYPE_CHECKING:
     from turbine.codegen.lanes import Lanes
@@ -104,16 +103,6 @@ def negate(a: Subject) -> Expr:
     """
 
 
-def _is_zero(a: Value) -> Op:
-    return ops.EQUAL(a.data, ops.like(a.data, 0))
-
-
-def _zero_divisor(b: Value, advice: str) -> Failure:
-    """Return the failure of the rows whose divisor is zero."""
-    rows = FALSE if b.is_constant and b.data.detail != 0 else _is_zero(b)
-    return Failure(rows, f"division by zero; {advice}")
-
-
 def _float_operands(a: Value, b: Value) -> list[Value]:
     """Convert both operands to the float type in which they are divided."""
     if is_float(number(a).type) or is_float(number(b).type):
@@ -125,7 +114,7 @@ def _float_operands(a: Value, b: Value) -> list[Value]:
 def _divide(a: Value, b: Value) -> Value:
     fails = NEVER
     if as_decimals([a, b]) or not (is_float(number(a).type) or is_float(number(b).type)):
-        fails = _zero_divisor(number(b), "divide_or_null and divide_or_zero allow it")
+        fails = division.zero_divisor(number(b), "divide_or_null and divide_or_zero allow it")
     a, b = _float_operands(a, b)
     return strict(a.type, ops.DIVIDE(a.data, b.data), a, b, fails=fails)
 
@@ -144,7 +133,7 @@ def divide(a: Subject, b: Subject) -> Expr:
 def _divide_or_null(a: Value, b: Value) -> Value:
     a, b = _float_operands(a, b)
     quotient = _divide(a, b)
-    return replace(quotient, valid=quotient.valid & ~_is_zero(b))
+    return replace(quotient, valid=quotient.valid & ~division.is_zero(b))
 
 
 @function(_divide_or_null)
@@ -159,7 +148,9 @@ def divide_or_null(a: Subject, b: Subject) -> Expr:
 def _divide_or_zero(a: Value, b: Value) -> Value:
     a, b = _float_operands(a, b)
     quotient = _divide(a, b)
-    return replace(quotient, data=ops.select(_is_zero(b), ops.like(b.data, 0), quotient.data))
+    return replace(
+        quotient, data=ops.select(division.is_zero(b), ops.like(b.data, 0), quotient.data)
+    )
 
 
 @function(_divide_or_zero)
@@ -207,25 +198,14 @@ def _float_floor_quotient(a: Lanes, b: Lanes) -> Lanes:
     return (b == 0).select(plain, whole.math("copysign", plain))
 
 
-_ZERO_DIVISOR_ADVICE = "guard it with when(divisor != 0), or use null_if(divisor, 0)"
-
-
-def integer_quotient(quotient: Primitive, a: Value, b: Value) -> Value:
-    """Divide two integers of one type, failing on a zero divisor and on overflow."""
-    fails = _zero_divisor(b, _ZERO_DIVISOR_ADVICE)
-    if dtypes.is_signed(a.type) and not (b.is_constant and b.data.detail != -1):
-        fails |= integers.overflow(division.quotient_overflows(a.data, b.data), a.type)
-    return strict(a.type, quotient(a.data, b.data), a, b, fails=fails)
-
-
 def _floor_divide(a: Value, b: Value) -> Value:
     if both := as_decimals([a, b]):
         a, b = both
-        return exact.floor_quotient(a, b, _zero_divisor(b, _ZERO_DIVISOR_ADVICE))
+        return exact.floor_quotient(a, b, division.zero_divisor(b))
     a, b = numbers(a, b)
     if is_float(a.type):
         return strict(a.type, _float_floor_quotient(a.data, b.data), a, b)
-    return integer_quotient(division.floor_quotient, a, b)
+    return division.integer_quotient(division.floor_quotient, a, b)
 
 
 @function(with_times("floor_divide", _floor_divide), symbol="//")
@@ -244,12 +224,12 @@ def _remainder_rule(of_floats: Primitive, rounding: division.Rounding) -> Rule:
     def rule(a: Value, b: Value) -> Value:
         if both := as_decimals([a, b]):
             a, b = both
-            return exact.remainder(a, b, rounding, _zero_divisor(b, _ZERO_DIVISOR_ADVICE))
+            return exact.remainder(a, b, rounding, division.zero_divisor(b))
         a, b = numbers(a, b)
         if is_float(a.type):
             return strict(a.type, of_floats(a.data, b.data), a, b)
         rest = of_integers(a.data, b.data)
-        return strict(a.type, rest, a, b, fails=_zero_divisor(b, _ZERO_DIVISOR_ADVICE))
+        return strict(a.type, rest, a, b, fails=division.zero_divisor(b))
 
     return rule
 

@@ -14,8 +14,10 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from turbine import dtypes
 from turbine.dtypes import BOOL, F64, I64, DType, is_signed
+from turbine.functions.numbers import integers
 from turbine.ir import ops
-from turbine.ir.ops import Op, Primitive, primitive
+from turbine.ir.ops import FALSE, Op, Primitive, primitive
+from turbine.ir.values import Failure, Value, strict
 
 if TYPE_CHECKING:
     from turbine.codegen.lanes import Lanes
@@ -124,6 +126,27 @@ def truncated_quotient(a: Lanes, b: Lanes) -> Lanes:
 @primitive()
 def truncated_remainder(a: Lanes, b: Lanes) -> Lanes:
     return _divide(a, b, "trunc", _REMAINDER)
+
+
+def is_zero(a: Value) -> Op:
+    return ops.EQUAL(a.data, ops.like(a.data, 0))
+
+
+def zero_divisor(b: Value, advice: str = "") -> Failure:
+    """Return the failure of the rows whose divisor is zero."""
+    rows = FALSE if b.is_constant and b.data.detail != 0 else is_zero(b)
+    if not advice:
+        zero = "timedelta(0)" if dtypes.is_duration(b.type) else "0"
+        advice = f"guard it with when(divisor != {zero}), or use null_if(divisor, {zero})"
+    return Failure(rows, f"division by zero; {advice}")
+
+
+def integer_quotient(quotient: Primitive, a: Value, b: Value) -> Value:
+    """Divide values of one machine type, failing on a zero divisor and on overflow."""
+    fails = zero_divisor(b)
+    if is_signed(dtypes.storage(a.type)) and not (b.is_constant and b.data.detail != -1):
+        fails |= integers.overflow(quotient_overflows(a.data, b.data), a.type)
+    return strict(a.type, quotient(a.data, b.data), a, b, fails=fails)
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from turbine.expr import Expr, Operand, Subject, function
 from turbine.functions.numbers import division, integers
 from turbine.functions.times import clock, intervals, zones
 from turbine.functions.times.clock import NANOS, Clock
-from turbine.functions.times.operators import length_of_time
+from turbine.functions.times.lengths import length_of_time
 from turbine.functions.types.conversion import convert
 from turbine.functions.types.promotion import time, unify
 from turbine.ir import ops

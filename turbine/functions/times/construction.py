@@ -10,7 +10,7 @@ from turbine.dtypes import DATE, F64, I32, I64, INTERVAL, TICKS_PER_SECOND, TIME
 from turbine.expr import Expr, Subject, function
 from turbine.functions.numbers import integers
 from turbine.functions.numbers.integers import outside
-from turbine.functions.times import clock, intervals, operators
+from turbine.functions.times import clock, intervals, lengths
 from turbine.functions.times.clock import Unit
 from turbine.functions.types.conversion import convert
 from turbine.functions.types.promotion import integer, time
@@ -39,15 +39,15 @@ def count_since_1970(a: Value, unit: str) -> Value:
     """Return a time as an i64 count of a unit. A value that has no date gives its length."""
     if not dtypes.is_dateless(a.type):
         return replace(convert(time(a), pa.timestamp(unit)), type=I64)
-    a = operators.as_duration(a) if a.type == INTERVAL else a
+    a = lengths.as_duration(a) if a.type == INTERVAL else a
     return replace(intervals.in_unit(a, a.type.unit, pa.duration(unit)), type=I64)
 
 
 def _epoch(a: Value) -> Value:
     a = a if dtypes.is_dateless(a.type) else time(a)
     if a.type in (DATE, INTERVAL):
-        a = convert(a, pa.timestamp("s")) if a.type == DATE else operators.as_duration(a)
-    return operators.in_seconds(a, 1)
+        a = convert(a, pa.timestamp("s")) if a.type == DATE else lengths.as_duration(a)
+    return lengths.in_seconds(a, 1)
 
 
 @function(_epoch)
@@ -91,7 +91,7 @@ def epoch_ns(a: Subject) -> Expr:
 
 
 def _from_epoch(a: Value, unit: str) -> Value:
-    return operators.ticks_of(a, 1, unit, pa.timestamp)
+    return lengths.ticks_of(a, 1, unit, pa.timestamp)
 
 
 @function(_from_epoch)
@@ -138,7 +138,7 @@ def make_date(year: Subject, month: Subject, day: Subject) -> Expr:
 
 
 def _make_time(hour: Value, minute: Value, second: Value) -> Value:
-    hour, minute, second = integer(hour), integer(minute), operators.count(second)
+    hour, minute, second = integer(hour), integer(minute), lengths.count(second)
     is_wrong = outside(hour.data, 0, 23) | outside(minute.data, 0, 59)
     low, high = (ops.like(second.data, bound) for bound in (0, 60))
     is_wrong |= ~(ops.GREATER_EQUAL(second.data, low) & ops.LESS(second.data, high))

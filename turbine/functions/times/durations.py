@@ -7,9 +7,9 @@ from typing import Literal, TypeAlias
 import pyarrow as pa
 
 from turbine.expr import Expr, Subject, function
-from turbine.functions.times import calendar_steps, intervals, operators
+from turbine.functions.times import calendar_steps, intervals, lengths
 from turbine.functions.times.clock import SHORT_UNITS
-from turbine.functions.times.operators import length_of_time
+from turbine.functions.times.lengths import length_of_time
 from turbine.functions.types.promotion import integer, time
 from turbine.ir.values import Value
 from turbine.native.times.days import DAY
@@ -35,8 +35,8 @@ _SECONDS_IN = {"week": 7 * DAY, "day": DAY, "hour": 3600, "minute": 60}
 
 def _duration(count: Value, unit: str) -> Value:
     if unit in _SECONDS_IN:
-        return operators.ticks_of(count, _SECONDS_IN[unit], "s", pa.duration)
-    return operators.ticks_of(count, 1, SHORT_UNITS.get(unit, unit), pa.duration)
+        return lengths.ticks_of(count, _SECONDS_IN[unit], "s", pa.duration)
+    return lengths.ticks_of(count, 1, SHORT_UNITS.get(unit, unit), pa.duration)
 
 
 @function(_duration)
@@ -55,7 +55,7 @@ def _interval(months: Value, days: Value, clock: Value) -> Value:
     months, days, clock = (
         integer(months),
         integer(days),
-        operators.as_duration(length_of_time(clock)),
+        lengths.as_duration(length_of_time(clock)),
     )
     parts = intervals.Parts(months.data, days.data, clock.data, clock.type.unit)
     return intervals.join(parts, months, days, clock)
@@ -89,7 +89,7 @@ def add_days(a: Subject, days: Subject) -> Expr:
 
 
 def _total(seconds: int) -> Callable[[Value], Value]:
-    return lambda a: operators.in_seconds(operators.as_duration(length_of_time(a)), seconds)
+    return lambda a: lengths.in_seconds(lengths.as_duration(length_of_time(a)), seconds)
 
 
 @function(_total(1))

@@ -19,17 +19,17 @@ from turbine.dtypes import (
     STR,
     TICKS_PER_SECOND,
     U64,
-    DType,
 )
 from turbine.errors import ExpressionError
 from turbine.functions.numbers import division, integers
 from turbine.functions.times import calendar_steps, dateless, infinity, intervals
 from turbine.functions.times.intervals import ZERO, Parts, finer, is_length, parts_of
+from turbine.functions.times.lengths import as_duration, as_factor, nearest_ticks
 from turbine.functions.types.conversion import convert
-from turbine.functions.types.promotion import number, unify
+from turbine.functions.types.promotion import unify
 from turbine.ir import ops
 from turbine.ir.ops import Kind, Op, Primitive, primitive
-from turbine.ir.values import Failure, Value, strict
+from turbine.ir.values import Value, strict
 from turbine.native.times.days import DAY
 
 if TYPE_CHECKING:
@@ -60,22 +60,6 @@ def _refusal(name: str, args: tuple[Value, ...]) -> ExpressionError:
     else:
         advice = "epoch() and total_seconds() give numbers to compute with"
     return ExpressionError(f"cannot apply {name} to {' and '.join(map(str, args))}; {advice}")
-
-
-def as_duration(length: Value, unit: str = "s") -> Value:
-    """Convert a duration or an interval to a duration in this unit or a finer one."""
-    own = "us" if length.type == INTERVAL else length.type.unit
-    return convert(length, pa.duration(finer(own, unit)))
-
-
-def length_of_time(value: Value) -> Value:
-    """Require a duration or an interval."""
-    if value.type == NULL:
-        return convert(value, DUR_US)
-    if not is_length(value.type):
-        advice = 'write a timedelta or an interval, or make one with duration(count, "s")'
-        raise ExpressionError(f"expected a duration, but got {value}; {advice}")
-    return value
 
 
 def _beside(length: Value, unit: str) -> Value:
@@ -194,58 +178,15 @@ def _subtract(a: Value, b: Value) -> Value | None:
     return strict(dtype, ops.SUBTRACT(ops.to(a.data, I64), ops.to(b.data, I64)), a, b)
 
 
-@primitive()
-def _nearest(a: Lanes) -> Lanes:
-    return a.math("rint")
-
-
-def _nearest_ticks(ticks: Value, dtype: DType) -> Value:
-    """Round f64 ticks to a 64-bit type of time. NaN, and a number out of range, fail."""
-    whole = _nearest(ticks.data)
-    fits = ops.GREATER_EQUAL(whole, ops.like(whole, -(2**63))) & ops.LESS(
-        whole, ops.like(whole, 2**63)
-    )
-    return strict(dtype, ops.to(whole, I64), ticks, fails=integers.overflow(~fits, dtype))
-
-
-def _as_factor(value: Value) -> Value | None:
-    """Return a number as an i64 or an f64, or None for a value of another type."""
-    if dtypes.is_integer(value.type) or value.type == NULL:
-        return convert(value, I64)
-    is_fraction = dtypes.is_float(value.type) or dtypes.is_decimal(value.type)
-    return convert(value, F64) if is_fraction else None
-
-
-def count(value: Value) -> Value:
-    """Require a number, and convert it to i64 if it is an integer, and otherwise to f64."""
-    return _as_factor(value) or number(value)
-
-
-def ticks_of(value: Value, factor: int, unit: str, kind: Callable[[str], DType]) -> Value:
-    """Return `value * factor` units as a `kind` of time. A fraction gives microseconds or finer."""
-    value = count(value)
-    if value.type == I64:
-        return integers.scaled(value, factor, kind(unit))
-    dtype = kind(finer(unit, "us"))
-    scale = factor * TICKS_PER_SECOND[dtype.unit] // TICKS_PER_SECOND[unit]
-    return _nearest_ticks(strict(F64, integers.times(value.data, scale), value), dtype)
-
-
-def in_seconds(ticks: Value, seconds: int) -> Value:
-    """Return the ticks of a value as an f64 count of periods of so many seconds."""
-    size = ops.literal(seconds * TICKS_PER_SECOND[ticks.type.unit], F64)
-    return strict(F64, ops.DIVIDE(ops.to(ticks.data, F64), size), ticks)
-
-
 def _scale_by_float(operation: Primitive, length: Value, factor: Value) -> Value:
     length = as_duration(length, "us")
     ticks = operation(ops.to(length.data, F64), factor.data)
-    return _nearest_ticks(strict(F64, ticks, length, factor), length.type)
+    return nearest_ticks(strict(F64, ticks, length, factor), length.type)
 
 
 def _multiply(a: Value, b: Value) -> Value | None:
     a, b = (a, b) if is_length(a.type) else (b, a)
-    if not is_length(a.type) or (factor := _as_factor(b)) is None:
+    if not is_length(a.type) or (factor := as_factor(b)) is None:
         return None
     if factor.type == F64:
         return _scale_by_float(ops.MULTIPLY, a, factor)
@@ -260,13 +201,6 @@ def _multiply(a: Value, b: Value) -> Value | None:
     return intervals.join(Parts(months, days, ticks, parts.unit), a, factor, *products)
 
 
-def _zero_divisor(b: Value) -> Failure:
-    if b.is_constant and b.data.detail:
-        return Failure(ops.FALSE)
-    is_zero = ops.EQUAL(b.data, ops.like(b.data, 0))
-    return Failure(is_zero, "division by zero; guard it with when(), or use try_()")
-
-
 @primitive()
 def _nearest_quotient(a: Lanes, b: Lanes) -> Lanes:
     """Divide integers, and round to the nearest, with ties to even."""
@@ -276,46 +210,42 @@ def _nearest_quotient(a: Lanes, b: Lanes) -> Lanes:
     return below + is_nearer_above.to(I64)
 
 
-def _quotient(divide: Primitive, a: Value, b: Value, dtype: DType) -> Value:
-    fails = _zero_divisor(b)
-    if not (b.is_constant and b.data.detail != -1):
-        fails |= integers.overflow(division.quotient_overflows(a.data, b.data), a.type)
-    return strict(dtype, divide(a.data, b.data), a, b, fails=fails)
-
-
-def _two_durations(a: Value, b: Value) -> list[Value] | None:
+def _two_durations(a: Value, b: Value) -> tuple[Value, Value] | None:
     """Convert two lengths of time to one type of duration, or return None for other values."""
     if not all(is_length(value.type) or value.type == NULL for value in (a, b)):
         return None
-    return list(map(as_duration, unify([a, b], "divide")))
+    a, b = unify([a, b], "divide")
+    return as_duration(a), as_duration(b)
 
 
 def _divide(a: Value, b: Value) -> Value | None:
-    if is_length(a.type) and (divisor := _as_factor(b)):
+    if is_length(a.type) and (divisor := as_factor(b)):
         if divisor.type == F64:
-            divisor = strict(F64, divisor.data, divisor, fails=_zero_divisor(divisor))
+            divisor = strict(F64, divisor.data, divisor, fails=division.zero_divisor(divisor))
             return _scale_by_float(ops.DIVIDE, a, divisor)
         a = as_duration(a, "us")
-        return _quotient(_nearest_quotient, a, divisor, a.type)
+        return division.integer_quotient(_nearest_quotient, a, divisor)
     if not (both := _two_durations(a, b)):
         return None
     ratio = ops.DIVIDE(*(ops.to(each.data, F64) for each in both))
-    return strict(F64, ratio, *both, fails=_zero_divisor(both[1]))
+    return strict(F64, ratio, *both, fails=division.zero_divisor(both[1]))
 
 
 def _floor_divide(a: Value, b: Value) -> Value | None:
     if is_length(a.type) and (dtypes.is_integer(b.type) or b.type == NULL):
         a = as_duration(a, "us")
-        return _quotient(division.floor_quotient, a, convert(b, I64), a.type)
+        return division.integer_quotient(division.floor_quotient, a, convert(b, I64))
     both = _two_durations(a, b)
-    return _quotient(division.floor_quotient, both[0], both[1], I64) if both else None
+    return both and replace(division.integer_quotient(division.floor_quotient, *both), type=I64)
 
 
 def _modulo(a: Value, b: Value) -> Value | None:
     if not (both := _two_durations(a, b)):
         return None
     a, b = both
-    return strict(a.type, division.floor_remainder(a.data, b.data), a, b, fails=_zero_divisor(b))
+    return strict(
+        a.type, division.floor_remainder(a.data, b.data), a, b, fails=division.zero_divisor(b)
+    )
 
 
 def _negate(a: Value) -> Value | None:

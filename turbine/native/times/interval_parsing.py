@@ -1,7 +1,7 @@
 """The routines that parse a chunk of intervals, durations or times of day.
 
 An interval is a series of terms, such as "1 day 2.5 hours" or "3 days, 04:05:06", each with its own
-sign. It may end with "ago". ISO 8601's form, such as "P3DT4H", is read too.
+sign. It may end with a clock or with "ago". ISO 8601, such as "P3DT4H", is read too.
 """
 
 import functools
@@ -70,12 +70,12 @@ def _read_whole(here: Address, end: Address, most_digits: int) -> tuple[Address,
 
 
 @inline
-def _read_fraction(here: Address, end: Address) -> tuple[Address, int]:
-    """Return the address after any point and digits, and their value in billionths."""
+def _read_fraction(here: Address, end: Address, places: int) -> tuple[Address, int]:
+    """Return the address after any point and digits, and the value of so many places of them."""
     if _peek(here, end) != _POINT or not _is_digit(_peek(here + 1, end)):
         return here, 0
-    after, value = _read_whole(here + 1, end, 9)
-    for _ in range(here + 10 - after):
+    after, value = _read_whole(here + 1, end, places)
+    for _ in range(here + 1 + places - after):
         value *= 10
     while _is_digit(_peek(after, end)):
         after += 1
@@ -102,7 +102,7 @@ def _read_clock(colon: Address, end: Address) -> tuple[Address, int, int]:
     if _peek(here, end) == _COLON:
         here, seconds = _read_whole(here + 1, end, 2)
         is_valid &= here == colon + 6
-        here, nanos = _read_fraction(here, end)
+        here, nanos = _read_fraction(here, end, 9)
     is_valid &= (minutes < 60) & (seconds < 60) & (not _is_digit(_peek(here, end)))
     return here, 60 * minutes + seconds if is_valid else -1, nanos
 
@@ -111,7 +111,8 @@ def _read_clock(colon: Address, end: Address) -> tuple[Address, int, int]:
 def _count_of_unit(key: int, count: int, fraction: int) -> tuple[int, int, int, int]:
     """Return the months, days, seconds and nanoseconds in a number of the unit with this key.
 
-    The months are -1 if there is no such unit, or if the number does not suit it.
+    The fraction has 18 places. The months are -1 if there is no such unit, or if the number does
+    not suit it.
     """
     keys, lengths, index = _keys(), _lengths(), 0
     while index < _SPELLINGS and keys[index] != key:
@@ -120,19 +121,22 @@ def _count_of_unit(key: int, count: int, fraction: int) -> tuple[int, int, int, 
         return -1, 0, 0, 0
     months, days = lengths[4 * index], lengths[4 * index + 1]
     seconds, per_second = lengths[4 * index + 2], lengths[4 * index + 3]
+    size = days * DAY + seconds
+    nanos = fraction // _NANOS * size + fraction % _NANOS * size // _NANOS if fraction else 0
     if per_second > 1:
-        return 0, 0, count // per_second, (count % per_second * _NANOS + fraction) // per_second
+        return 0, 0, count // per_second, (count % per_second * _NANOS + nanos) // per_second
     if count > _LIMIT >> 14 or (months and fraction):  # no unit is 2**14 of its kind
         return -1, 0, 0, 0
-    nanos = fraction * days % _NANOS * DAY + fraction * seconds
-    return count * months, count * days + fraction * days // _NANOS, count * seconds, nanos
+    more_days, nanos = nanos // (DAY * _NANOS), nanos % (DAY * _NANOS)  # from part of a week
+    return count * months, count * days + more_days, count * seconds, nanos
 
 
 @inline
-def _read_terms(here: Address, end: Address) -> tuple[bool, int, int, int, int]:
+def _read_terms(here: Address, end: Address, rounds: bool) -> tuple[bool, int, int, int, int]:
     """Return whether text is an interval, and its months, days, seconds and nanoseconds.
 
-    The nanoseconds are from 0 to a second, whatever the sign of the whole.
+    The nanoseconds are from 0 to a second, whatever the sign of the whole. If it `rounds`, a
+    number with a unit goes to the nearest microsecond, as it does in DuckDB.
     """
     is_negated = _peek(here, end) == _MINUS and (_peek(here + 1, end) | 32) == _LOWER_P
     here += is_negated
@@ -147,13 +151,15 @@ def _read_terms(here: Address, end: Address) -> tuple[bool, int, int, int, int]:
         here, count = _read_whole(here + ((first == _MINUS) | (first == _PLUS)), end, _MAX_DIGITS)
         if _peek(here, end) == _COLON and not is_iso:
             here, more_seconds, more_nanos = _read_clock(here, end)
-            more_months, more_days = -int(more_seconds < 0 or count > _LIMIT >> 14), 0
+            is_wrong = more_seconds < 0 or count > _LIMIT >> 14 or here < end
+            more_months, more_days = -int(is_wrong), 0
             more_seconds += 3600 * min(count, _LIMIT >> 14)
         else:
-            here, fraction = _read_fraction(here, end)
+            here, fraction = _read_fraction(here, end, _MAX_DIGITS)
             here, key = _read_word(_skip_spaces(here, end), end, 1 if is_iso else _MAX_LETTERS)
             key = _MONTH if is_iso and not is_after_t and key == _M else key
             more_months, more_days, more_seconds, more_nanos = _count_of_unit(key, count, fraction)
+            more_nanos = (more_nanos + 500) // 1000 * 1000 if rounds else more_nanos
         months, days = months + sign * more_months, days + sign * more_days
         nanos += sign * more_nanos
         seconds, nanos = seconds + sign * more_seconds + nanos // _NANOS, nanos % _NANOS
@@ -183,7 +189,7 @@ def parse_intervals(
     while rows:
         row, rows = next_row(rows)
         start, end = strip_spaces(text.starts[row], text.starts[row] + text.sizes[row])
-        is_valid, months, days, seconds, nanos = _read_terms(start, end)
+        is_valid, months, days, seconds, nanos = _read_terms(start, end, not is_duration)
         if not is_valid or (is_duration and (months or abs(days) > _LIMIT // DAY)):
             continue
         if is_duration:
