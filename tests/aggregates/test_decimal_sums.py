@@ -98,3 +98,20 @@ def test_literals_that_are_one_float_are_not_one_decimal():
     totals = Aggregator(agg.Multi(**{name: agg.Sum(x * each) for name, each in near.items()}))
     totals.update({"x": [1]})
     assert totals.result().to_pylist() == [near]
+
+
+def test_an_aggregate_of_the_user_takes_decimals_as_its_hints_say():
+    @turbine.udaf(return_dtype="str")
+    class Latest(dataframe.AggregateFunction):
+        def create_accumulator(self):
+            return []
+
+        def accumulate(self, latest, exact: Decimal, rounded: float):
+            latest[:] = exact, rounded
+
+        def get_value(self, latest):
+            return repr(latest)
+
+    totals = Aggregator(Latest(x, x))
+    totals.update({"x": [Decimal("0.10")]})
+    assert totals.result()["value"].to_pylist() == ["[Decimal('0.10'), 0.1]"]

@@ -1,6 +1,7 @@
 """Decimals in expressions, in SQL and in users' functions. The fuzzer checks their values."""
 
 import pickle
+import random
 from decimal import Decimal
 
 import duckdb
@@ -125,6 +126,27 @@ def test_a_file_gives_a_declared_decimal_every_digit_and_rounds_none(tmp_path):
     assert read(str(HUGE).replace(".", ","), "1.000,5", decimal=",") == [HUGE, 1000.5]
     with pytest.raises(FileError, match=r"'0.0005' in column 'a' is no decimal\(33,3\)"):
         read("1", "0.0005")
+
+
+@pytest.mark.parametrize("scale", [0, 18, 30])
+def test_large_values_divide_and_round_to_floats_exactly(scale):
+    """Each run of rows has values of one size, so that its blocks take one of the routes."""
+    draw, dtype, pairs = random.Random(scale), f"decimal(38,{scale})", []
+    for bits in range(50, 126, 5):
+        for quotient_bits in (10, 47, 49):
+            for _ in range(32):
+                divisor = draw.getrandbits(bits - quotient_bits) + 1
+                multiple = divisor * draw.getrandbits(quotient_bits)
+                tie = (2**53 + 2 * draw.getrandbits(52) + 1) * 10**scale * 2**bits
+                tie >>= tie.bit_length() - bits
+                near = draw.choice([multiple, multiple, tie]) if quotient_bits > 10 else multiple
+                pair = near + draw.randint(-1, 1), divisor
+                pairs.append([draw.choice([1, -1]) * each for each in pair])
+    columns = ([Decimal(f"{n}e{-scale}") for n in column] for column in zip(*pairs, strict=True))
+    batch = pa.record_batch([of(dtype, *column) for column in columns], ["a", "b"])
+    found = turbine.compile({"quotient": a // b, "float": a.cast("f64")})(batch)
+    assert found["quotient"].to_pylist() == [x // y for x, y in pairs]
+    assert found["float"].to_pylist() == [x / 10**scale for x, _ in pairs]
 
 
 def test_the_spelling_of_the_type():

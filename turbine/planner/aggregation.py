@@ -150,7 +150,7 @@ class Aggregation(Binding):
         outputs = [ops.pack(BOOL, self.keep.data, TRUE)]
         for number, udaf in self._grouping.udafs.items():
             call = self._grouping.partial_calls[number]
-            args = [self.values[node] for node in call.args]
+            args = udaf.as_hinted([self.values[node] for node in call.args])
             rows = self.keep.data & self.condition(call.where).data & udaf.rows_of(args)
             outputs += ops.pack(BOOL, rows, TRUE), *map(decoding.materialise, args)
         return schedule(outputs)
@@ -158,7 +158,8 @@ class Aggregation(Binding):
     def describe_functions(self) -> Iterator[tuple[str, str | None]]:
         yield from super().describe_functions()
         for number, udaf in self._grouping.udafs.items():
-            types = [self.values[node].type for node in self._grouping.partial_calls[number].args]
+            args = [self.values[node] for node in self._grouping.partial_calls[number].args]
+            types = [arg.type for arg in udaf.as_hinted(args)]
             yield udaf.function.name, accumulate.obstacle_of(udaf.function, udaf.keywords, types)
 
     def _accept(self, accept: Callable[[Value], Value], node: Node, context: str) -> Value:

@@ -19,7 +19,7 @@ from turbine.ir.folds import Fold, Slot
 from turbine.ir.ops import FALSE, Op
 from turbine.ir.values import Value, all_of
 from turbine.udfs import hints, results
-from turbine.udfs.arguments import parameters_for, plain_positions
+from turbine.udfs.arguments import as_hinted, parameters_for, plain_positions
 from turbine.udfs.bases import AggregateFunction, defines
 from turbine.udfs.declaration import Declaration
 from turbine.udfs.hints import Mode
@@ -92,6 +92,11 @@ class Hosted(Partial):
 
     def merge(self, other: Values) -> list[Fold]:
         return []
+
+    def as_hinted(self, args: Sequence[Value]) -> list[Value]:
+        """Convert numbers as the function's hints ask. A row's number, if it follows, is kept."""
+        hinted = as_hinted(args, parameters_for(self.function.signature, self.keywords))
+        return [*hinted, *args[len(hinted) :]]
 
     def rows_of(self, args: Sequence[Value]) -> Op:
         """Return the mask of rows to accumulate: those with no null that the function refuses."""

@@ -102,15 +102,31 @@ def _from_float(value: Value, scale: int) -> Op:
     return _round_digits(value.data, *constants)
 
 
+def _refined_quotient(a: WideLanes, unit: Lanes) -> tuple[Lanes, Lanes]:
+    """Divide by an exact float in twice the precision, and return where that is sure too."""
+    top, (middle, bottom) = a.excess.to(F64) * 2.0**64, a.low.halves_as_floats()
+    head = top + middle
+    tail = middle - (head - top) + bottom
+    nearest = head + tail
+    quotient = nearest / unit
+    correction = ((-quotient).fma(unit, nearest) + (tail - (nearest - head))) / unit
+    least, most = (quotient + correction * (1 + error) for error in (-(2.0**-40), 2.0**-40))
+    return least, (least == most) & (abs(top) < 2.0**104)
+
+
 @primitive(F64)
 def _nearest_float(a: WideLanes, unit: Lanes, scale: Lanes) -> Lanes:
     """Convert to the nearest f64. Where both it and the unit are exact, dividing rounds once."""
+    has_exact_unit = scale.union() <= _EXACT_POWERS
 
     def large() -> Lanes:
+        quotient, is_sure = _refined_quotient(a, unit)
+        return (is_sure & (scale <= _EXACT_POWERS)).if_all(lambda: quotient, by_rows)
+
+    def by_rows() -> Lanes:
         return a.low.through(decimals.to_nearest_floats, a.high, scale)[0].bits_as(F64)
 
-    is_exact = a.all_fit(54) & (scale.union() <= _EXACT_POWERS)
-    return is_exact.if_all(lambda: a.low.to(F64) / unit, large)
+    return (a.all_fit(54) & has_exact_unit).if_all(lambda: a.low.to(F64) / unit, large)
 
 
 @array_function(cost=100, keeps_nulls=True)

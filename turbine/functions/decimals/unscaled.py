@@ -136,6 +136,15 @@ def shifted_left(a: Op, zeros: int, digits: int) -> Op:
     return product(a, ops.literal(10**zeros, I128), digits) if zeros else a
 
 
+def _corrected(estimate: Lanes, a: WideLanes, b: WideLanes, rounding: division.Rounding) -> Lanes:
+    """Return a quotient, given an estimate of its magnitude that is off by far less than 1/2."""
+    nearest = estimate.math("rint").to_fitting(I64)
+    rest, is_negative = abs(a) - abs(b) * nearest.to(I128), (a.high ^ b.high) < 0
+    below = (rest < 0).select(nearest - 1, nearest)
+    above = (rest > 0).select(nearest + 1, nearest) if rounding == "floor" else below
+    return is_negative.select(-above, below).to(I128)
+
+
 @functools.cache
 def _wide_quotient(rounding: division.Rounding) -> Primitive:
     def body(a: WideLanes, b: WideLanes) -> Lanes:
@@ -143,6 +152,10 @@ def _wide_quotient(rounding: division.Rounding) -> Primitive:
             return division.divide_small(a.low, b.low, rounding)[0].to(I128)
 
         def large() -> Lanes:
+            estimate = abs(a.to(F64) / b.to(F64))
+            return (estimate < 2**48).if_all(lambda: _corrected(estimate, a, b, rounding), by_rows)
+
+        def by_rows() -> Lanes:
             columns = a.high, b.low, b.high, a.low.like(rounding == "floor")
             low, high, *_ = a.low.through(decimals.divide_rows, *columns)
             return low.with_high(high)
