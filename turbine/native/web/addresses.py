@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from turbine.native import Address, Struct, Words, inline, memory, routine, simd
 from turbine.native.bits import (
@@ -14,7 +14,6 @@ from turbine.native.bits import (
     next_row,
     shift_right,
     trailing_zeros,
-    unlikely,
 )
 from turbine.native.encodings.digits import read_hex_line
 from turbine.native.memory import address_of, int32s_at, load_word, words_at
@@ -25,15 +24,12 @@ from turbine.native.text import spans
 from turbine.native.text.chunks import Numbers, Spans, read_words
 from turbine.native.text.columns import CHUNK
 
-if TYPE_CHECKING:
-    from llvmlite.ir import Value
-
-    from turbine.native.emitter import Emitter
-
 _COLON, _PERCENT, _SLASH = b":%/"
 _DOT = ord(".") ^ ord("0")  # a dot, in a word whose digits have become their values
 _SHORTEST_IPV4, _LONGEST_IPV4 = len("0.0.0.0"), len("255.255.255.255")
 _LONGEST_IPV6 = len("ffff:ffff:ffff:ffff:ffff:ffff:255.255.255.255")
+# Four bits for each number below 16: how many of its own four are trailing zeros.
+_TRAILING_ZEROS = 0x0102_0103_0102_0104
 
 _swap_bytes = intrinsic(lambda code, word: code.bswap(word))
 
@@ -106,81 +102,110 @@ def _is_zone(start: Address, end: Address) -> bool:
 
 
 @inline
-def _four_groups(packed: Address, firsts: int, lasts: int) -> tuple[int, int, int]:
-    """Join the next four groups, whose first and last digits are marked, and drop their marks."""
-    joined = 0
-    for _ in range(4):
-        (first, firsts), (last, lasts) = next_row(firsts), next_row(lasts)
-        word = _swap_bytes(load_word(packed + (first >> 1))) << (4 * (first & 1))
-        joined = (joined << 16) | shift_right(word, 60 - 4 * (last - first))
-    return joined, firsts, lasts
+def _scan(line: Address, packed: Address) -> tuple[int, int]:
+    """Pack a line's characters into four bits each, which are zero unless they are digits.
 
-
-@intrinsic
-def _with_zeros(
-    code: Emitter, high: Value, low: Value, at: Value, count: Value, drop: Value
-) -> Value:
-    """Insert some groups of zeros before a group of 128 bits, and `drop` the last bits of those."""
-    high, low, at, count, drop = (code.zext(x, code.i128) for x in (high, low, at, count, drop))
-    whole = code.or_(code.shl(high, code.i128(64)), low)
-    rest = code.and_(whole, code.lshr(code.i128(-1), code.shl(at, code.i128(4))))
-    moved = code.lshr(rest, code.shl(count, code.i128(4)))
-    return code.trunc(code.lshr(code.or_(code.xor(whole, rest), moved), drop), code.i64)
+    Return the mask of its colons, and the place of the first character that is neither.
+    """
+    colons = simd.bytes_like(line, _COLON, 0)
+    return colons, trailing_zeros(read_hex_line(packed, line) & ~colons)
 
 
 @inline
-def _groups(
-    packed: Address, colons: int, size: int, count: int, needs_low: bool
-) -> tuple[int, int, bool]:
-    """Read `count` groups of digits, or fewer and a `::`, from what `read_hex_line` has packed.
+def _missing_groups(colons: int, size: int, count: int) -> int:
+    """Return how many of `count` groups a `::` stands for, or -1 if they are not well formed."""
+    digits, colons = ~colons & ~(-1 << size), colons & ~(-1 << size)
+    gaps, pairs = colons & (colons >> 1), digits & (digits >> 1)
+    missing = count - count_ones(digits ^ pairs)
+    faults = pairs & (pairs >> 2) & (digits >> 4)  # five digits
+    faults |= colons & ~(gaps | (gaps << 1)) & ~((digits << 1) & (digits >> 1))  # a lone colon
+    faults |= gaps & (gaps - 1)
+    return choose((faults == 0) & choose(gaps, missing > 0, missing == 0), missing, -1)
 
-    Return the two words of which they are the start, and whether they are well formed.
-    """
-    digits, gaps = ~colons & ~(-1 << size), colons & (colons >> 1)
-    firsts, lasts = digits & ~(digits << 1), digits & ~(digits >> 1)
-    missing, pairs = count - count_ones(firsts), digits & (digits >> 1)
-    is_too_long = pairs & (pairs >> 2) & (digits >> 4)
-    has_lone_colon = colons & ~(gaps | (gaps << 1)) & ~((digits << 1) & (digits >> 1))
-    if unlikely(is_too_long | has_lone_colon | (missing < 0) | (count_ones(gaps) ^ (missing > 0))):
-        return 0, 0, False
-    if missing == 8:
-        return 0, 0, True
-    gap = count_ones(firsts & (gaps - 1)) & 7
-    high, firsts, lasts = _four_groups(packed, firsts, lasts)
-    if not needs_low:
-        return _with_zeros(high, 0, gap, missing, 64), 0, True
-    low = _four_groups(packed, firsts, lasts)[0]
-    return _with_zeros(high, low, gap, missing, 64), _with_zeros(high, low, gap, missing, 0), True
+
+@inline
+def _ipv6(
+    packed: tuple[int, int, int], colons: int, size: int, missing: int, groups: int
+) -> tuple[int, int]:
+    """Return the two words that the first `groups` of well-formed text make, with no branch."""
+    first, second, third = _swap_bytes(packed[0]), _swap_bytes(packed[1]), _swap_bytes(packed[2])
+    ends, place, high, low = colons | (-1 << size), 0, 0, 0
+    for _ in range(groups):
+        is_gap = (ends & 3) == 3
+        skipped = (ends & 1) + is_gap
+        digits = (_TRAILING_ZEROS >> (4 * ((ends >> skipped) & 15))) & 7
+        bits, place = 4 * (skipped + digits), place + choose(is_gap, missing, 0)
+        group = choose(digits, shift_right(first, 64 - bits), 0) << (16 * (~place & 3))
+        high, low = high | choose(place < 4, group, 0), low | choose(place < 4, 0, group)
+        first = (first << bits) | shift_right(second, 64 - bits)
+        second, third = (second << bits) | shift_right(third, 64 - bits), third << bits
+        ends, place = ends >> (skipped + digits), place + 1
+    return high, low
 
 
 @routine
-def read_ipv6(start: Address, size: int, needs_low: bool) -> tuple[int, int, int]:
-    """Return the two words of an IPv6 address, and whether it is one. Its zone is ignored.
-
-    Unless the caller `needs_low`, the second word may be anything.
-    """
-    line, packed = readable(start, size, LINE), memory.stack(LINE)
-    colons = simd.bytes_like(line, _COLON, 0)
-    stop = min(trailing_zeros(read_hex_line(packed, line) & ~colons), size)
-    if stop > _LONGEST_IPV6:
+def read_ipv6(start: Address, size: int) -> tuple[int, int, int]:
+    """Return the two words of an IPv6 address, and whether it is one. Its zone is ignored."""
+    line, packed = readable(start, size, LINE), words_at(memory.stack(LINE))
+    colons, stop = _scan(line, address_of(packed))
+    end = min(trailing_zeros(simd.bytes_like(line, _PERCENT, 0)), size)
+    if end > _LONGEST_IPV6 or (end < size and not _is_zone(start + end + 1, start + size)):
         return 0, 0, 0
-    colons &= ~(-1 << stop)
-    count, ipv4 = 8, 0
-    if unlikely(stop < size):
-        end = min(trailing_zeros(simd.bytes_like(line, _PERCENT, 0)), size)
-        if end > _LONGEST_IPV6 or (end < size and not _is_zone(start + end + 1, start + size)):
-            return 0, 0, 0
-        if stop < end:  # the last two groups may be IPv4, whose first octet then reads as a group
-            first = 64 - leading_zeros(colons)
-            head, tail = load_word(line + first), load_word(line + max(first, end - 8))
-            count, ipv4 = 7, _ipv4(head, tail, end - first)
-    high, low, is_valid = _groups(packed, colons, stop, count, needs_low)
-    return high, low if count == 8 else (low & ~low_bits(32)) | ipv4, int(is_valid & (ipv4 >= 0))
+    stop, count, ipv4 = min(stop, end), 8, 0
+    if stop < end:  # the last two groups may be IPv4, whose first octet then reads as a group
+        first = 64 - leading_zeros(colons & low_bits(stop))
+        head, tail = load_word(line + first), load_word(line + max(first, end - 8))
+        count, ipv4 = 7, _ipv4(head, tail, end - first)
+    missing = _missing_groups(colons, stop, count)
+    high, low = _ipv6((packed[0], packed[1], packed[2]), colons, stop, missing, 8)
+    return high, low if count == 8 else (low & ~low_bits(32)) | ipv4, int((missing | ipv4) >= 0)
+
+
+class _Scans(Struct):
+    """What `_scan` finds in each row of a chunk, and room for `_missing_groups`."""
+
+    firsts: Annotated[Words, CHUNK]
+    seconds: Annotated[Words, CHUNK]
+    thirds: Annotated[Words, CHUNK]
+    colons: Annotated[Words, CHUNK]
+    sizes: Annotated[Words, CHUNK]
+    missing: Annotated[Words, CHUNK]
+
+
+@inline
+def _read_scans(highs: Words, lows: Words, scans: _Scans, groups: int) -> None:
+    for row in range(CHUNK):
+        packed = scans.firsts[row], scans.seconds[row], scans.thirds[row]
+        colons, size = scans.colons[row], scans.sizes[row]
+        scans.missing[row] = missing = _missing_groups(colons, size, 8)
+        highs[row], lows[row] = _ipv6(packed, colons, size, missing, groups)
+
+
+@routine
+def _read_plain_ipv6(out: Addresses, rows: int, text: Spans, needs_low: bool) -> int:
+    """Read the rows that are IPv6 with only digits and colons, in vectors. Return their mask."""
+    scans, packed = _Scans.at(memory.stack(_Scans.BYTES)), words_at(memory.stack(LINE))
+    memory.fill(scans.address, 0, _Scans.BYTES)
+    while rows:
+        row, rows = next_row(rows)
+        size = text.sizes[row]
+        colons, stop = _scan(readable(text.starts[row], size, LINE), address_of(packed))
+        scans.firsts[row], scans.seconds[row], scans.thirds[row] = packed[0], packed[1], packed[2]
+        scans.colons[row], scans.sizes[row] = colons, choose(size <= min(stop, LINE - 1), size, 0)
+    highs = words_at(memory.stack(8 * CHUNK))
+    if needs_low:
+        _read_scans(highs, out.lows, scans, 8)
+    else:
+        _read_scans(highs, out.lows, scans, 4)
+    found, kept = simd.words_above(address_of(scans.missing), -1), address_of(out.highs)
+    simd.select_words(kept, found, address_of(highs), kept)
+    return found
 
 
 @routine
 def read_addresses(out: Addresses, rows: int, text: Spans, needs_low: bool) -> None:
-    highs, sizes, is_ipv4, is_ipv6 = out.highs, text.sizes, 0, 0
+    """Read each row as an address. Unless the caller `needs_low`, `lows` may hold anything."""
+    highs, sizes, is_ipv4 = out.highs, text.sizes, 0
     if rows & simd.words_between(address_of(sizes), _SHORTEST_IPV4, _LONGEST_IPV4):
         heads, tails = spans.chunk_in(memory.stack(spans.CHUNK_BYTES))
         read_words(heads, text, 0)
@@ -189,9 +214,11 @@ def read_addresses(out: Addresses, rows: int, text: Spans, needs_low: bool) -> N
             highs[row] = _ipv4(heads[row], tails[row], sizes[row])
         is_ipv4 = simd.words_above(address_of(highs), -1)
     rows &= ~is_ipv4
+    is_ipv6 = _read_plain_ipv6(out, rows, text, needs_low) if rows else 0
+    rows &= ~is_ipv6
     while rows:
         row, rows = next_row(rows)
-        highs[row], out.lows[row], is_valid = read_ipv6(text.starts[row], sizes[row], needs_low)
+        highs[row], out.lows[row], is_valid = read_ipv6(text.starts[row], sizes[row])
         is_ipv6 |= is_valid << row
     out.found, out.is_ipv6 = is_ipv4 | is_ipv6, is_ipv6
 

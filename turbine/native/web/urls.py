@@ -112,7 +112,7 @@ def _starts_authority(start: Address, end: Address) -> bool:
 def _is_ip_literal(start: Address, end: Address) -> bool:
     """Return whether some text may stand in brackets: IPv6, or a future version such as `v7.x`."""
     if _byte_before(end, start) != _SMALL_V:
-        return read_ipv6(start, end - start, False)[2] != 0
+        return read_ipv6(start, end - start)[2] != 0
     stop = _find(_mark_hex_ends, start + 1, end)
     return start + 1 < stop < end - 1 and byte_at(stop) == _DOT
 
