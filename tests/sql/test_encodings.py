@@ -47,7 +47,7 @@ def test_a_blob_as_text():
 
 def test_constants():
     agree(
-        r"""'\xAA\xbbz'::BLOB, BLOB '\x00'::VARCHAR, TRY_CAST('\n' AS BLOB), to_base64('\xFFa'),
+        r"""'\xAA\xbbz'::BLOB, (BLOB '\x00')::VARCHAR, TRY_CAST('\n' AS BLOB), to_base64('\xFFa'),
         decode('\xC3\xA9'), '\xFF'::BLOB || '\x00'::BLOB, sha1('\xFF'), hex('\xFF'), hex(-2)"""
     )
 

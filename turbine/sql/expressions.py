@@ -306,8 +306,6 @@ def _cast(node: exp.Cast) -> Term:
         term = int(EXACT.to_integral_value(term))
     elif isinstance(term, Decimal) and dtype == dtypes.STR:
         term = f"{term:f}"
-    elif isinstance(term, str) and dtype == dtypes.BINARY and "\\" in term:
-        raise ExpressionError("escapes in a BLOB constant are not supported")
     elif isinstance(term, str) and dtype in (dtypes.DATE, pa.timestamp("us")):
         # Keep it a constant, so that an interval can be folded into it.
         time = parsing.read_iso(term)

@@ -17,7 +17,7 @@ from turbine.dtypes import DType
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.lambdas import INDEX
-from turbine.sql import calls, lambdas, syntax
+from turbine.sql import calls, in_lists, lambdas, syntax
 from turbine.sql.constants import Term, expression
 
 Translate: TypeAlias = Callable[[exp.Expression], Term]
@@ -83,6 +83,8 @@ def _comprehension(node: exp.Comprehension, translate: Translate) -> Term:
 def _array(node: exp.Array, translate: Translate) -> Term:
     if len(items := node.expressions) == 1 and isinstance(items[0], exp.Comprehension):
         return _comprehension(items[0], translate)
+    if texts := in_lists.texts_of(items):
+        return [*texts]
     return list(map(translate, items))
 
 

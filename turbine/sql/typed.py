@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.arrow import lists
-from turbine.dtypes import STR, DType
+from turbine.dtypes import BINARY, STR, DType
 from turbine.errors import ExpressionError
 from turbine.expr import DTypeLike, Expr, Subject, function
-from turbine.expr.node import CATALOG
+from turbine.expr.node import CATALOG, Node
 from turbine.functions.nested import casting
 from turbine.functions.numbers import bits, division
 from turbine.functions.numbers.numeric import round_value
@@ -25,7 +25,7 @@ from turbine.functions.types.conversion import convert
 from turbine.functions.types.promotion import any_integer, boolean, numbers
 from turbine.ir import ops
 from turbine.ir.values import Failure, Value, or_null, strict
-from turbine.sql import typed_times
+from turbine.sql import blobs, typed_times
 
 
 def _divide(a: Value, b: Value) -> Value:
@@ -95,6 +95,8 @@ def _cast(a: Value, dtype: DType, forgiving: bool) -> Value:
             )
     if dtype == STR:
         return convert(_zoned_as_text(a), STR)
+    if (a.type, dtype) == (STR, BINARY):
+        return blobs.from_text(a)
     return typed_times.cast_time(a, dtype) if dtypes.is_temporal(dtype) else cast_value(a, dtype)
 
 
@@ -118,13 +120,27 @@ def sql_split(a: Subject, separator: Subject) -> Expr:
 
 
 def _zoned_as_text(a: Value) -> Value:
+    if a.type == BINARY:
+        return blobs.to_text(a)
     is_zoned = dtypes.is_timestamp(a.type) and a.type.tz
     return formatting.iso_text(a, short_offset=True) if is_zoned else a
 
 
 @function(_zoned_as_text, is_adjustment=True)
 def sql_zoned_as_text(a: Subject) -> Expr:
-    """Prepare a value to become text. DuckDB writes an offset of whole hours as +01."""
+    """Prepare a value to become text. DuckDB escapes a blob, and writes an offset +01:00 as +01."""
+
+
+def _concat(a: Value, b: Value) -> Value:
+    if BINARY in (a.type, b.type) and {a.type, b.type} <= {BINARY, dtypes.NULL}:
+        return blobs.joined(a, b)
+    joined: Value = CATALOG["concat"].rule(_zoned_as_text(a), _zoned_as_text(b), "")
+    return joined
+
+
+@function(_concat, stored_as=lambda node: Node("concat", node.args, {"sep": ""}))
+def sql_concat(a: Subject, b: Subject) -> Expr:
+    """Join as SQL's `||` does, which gives a blob for two blobs."""
 
 
 def _nan_last(least: Value, a: Value, b: Value) -> Value:

@@ -1,6 +1,7 @@
 """The fuzzer's entries for conversions between bytes and text."""
 
 import base64
+import operator
 import string
 from urllib.parse import quote, unquote
 
@@ -117,3 +118,8 @@ def _(g, name, kind):
     errors = g.draw.choice(["strict", "strict", "ignore"])
     read, sql = _or_failed(lambda x: x.decode(errors=errors)), f"decode({{0}}, '{errors}')"
     return g.apply(name, kind, read, [g.arg("binary")], errors, sql=sql)
+
+
+@entry("sql_concat", "str", "binary", weight=0.5)
+def _(g, name, kind):
+    return g.apply(name, kind, strict(operator.add), [g.arg(kind), g.arg(kind)], sql="{0} || {1}")

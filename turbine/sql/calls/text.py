@@ -26,7 +26,7 @@ def _concat_operand(term: Term) -> Expr:
 
 def concat_operator(a: Term, b: Term) -> Term:
     """Translate `a || b`."""
-    return fn.concat(_concat_operand(a), _concat_operand(b))
+    return typed.sql_concat(expression(a), expression(b))
 
 
 @translation
