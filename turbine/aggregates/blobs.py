@@ -17,6 +17,7 @@ from turbine.ir.folds import Fold, FoldStep, Slot
 class BlobPartial(Partial):
     """A partial with the one slot "blob", whose format does not depend on the argument's type."""
 
+    takes_blobs_in_place = True
     # These are routines. The first is the step that merges in a row of a column of blobs, and the
     # second returns whether such a column, which comes from storage, can safely be read.
     merge_blob: ClassVar[Callable[..., None]]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from turbine.aggregates import serialising, texts
+from turbine.aggregates import serialising
 from turbine.aggregates.blobs import BlobPartial
 from turbine.aggregates.definitions import UnaryAggregate, aggregate
 from turbine.aggregates.identities import identity
@@ -76,9 +76,9 @@ class CountDistinct(UnaryAggregate):
     partial = DistinctSet()
 
     def finish(self, *states: PartialState) -> pa.Array:
-        sets = states[0].columns["blob"]
-        counts = np.empty(len(sets), np.int64)
-        if distinct.count_values(texts.describe(sets), counts.ctypes.data, SEED):
+        sets = states[0].blobs("blob")
+        counts = np.empty(sets.rows, np.int64)
+        if distinct.count_values(sets, counts.ctypes.data, SEED):
             raise MemoryError
         return arrays.from_numbers(counts)
 
@@ -116,7 +116,7 @@ class ApproxCountDistinct(UnaryAggregate):
     partial = DistinctSketch()
 
     def finish(self, *states: PartialState) -> pa.Array:
-        sketches = states[0].columns["blob"]
-        counts = np.empty(len(sketches), np.int64)
-        hyperloglog.estimate_counts(texts.describe(sketches), counts.ctypes.data)
+        sketches = states[0].blobs("blob")
+        counts = np.empty(sketches.rows, np.int64)
+        hyperloglog.estimate_counts(sketches, counts.ctypes.data)
         return arrays.from_numbers(counts)

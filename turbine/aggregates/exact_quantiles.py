@@ -11,24 +11,25 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from turbine import dtypes
-from turbine.aggregates import ordering, words
+from turbine.aggregates import ordering, records, texts, words
 from turbine.aggregates.definitions import Aggregate, aggregate, sql_aggregate
 from turbine.aggregates.lists import Collection
 from turbine.aggregates.partials import GroupResultError, PartialState
 from turbine.aggregates.quantiles import checked_quantile
 from turbine.aggregates.records import Integers, Runs
 from turbine.arrow import arrays
-from turbine.dtypes import BOOL, DATE, F32, F64, NULL, DType
+from turbine.dtypes import BOOL, DATE, F32, F64, NULL, U64, DType
 from turbine.errors import ExpressionError
 from turbine.expr import Subject
 from turbine.lazy import pc
+from turbine.native.text.columns import TextColumn
 
 __all__ = ["Median", "MedianAbsoluteDeviation", "Quantile"]
 
 Quantiles = float | Sequence[float]
 
 _MOST_QUANTILES = 10_000
-_INFINITY_KEY = int(np.float64(math.inf).view(np.int64))  # only NaN has a greater sort key
+_INFINITY = int(np.float64(math.inf).view(np.int64))  # only NaN has a greater word
 _TS_US, _MICROSECONDS_PER_DAY = pa.timestamp("us"), 86_400 * 10**6
 
 
@@ -42,23 +43,33 @@ class Sample(Collection):
 class _Groups:
     """The values of each group, to take quantiles of. Results have each group's in turn."""
 
-    def __init__(self, runs: Runs, values: pa.Array, *, skips_nan: bool) -> None:
-        self._runs, self._values, self._keys = runs, values, ordering.sort_keys(values)
-        counts = runs.sizes
-        self._has_values = counts > 0
-        if skips_nan and dtypes.is_float(values.type) and self._keys.max(initial=0) > _INFINITY_KEY:
-            counts -= np.bincount(runs.rows()[self._keys > _INFINITY_KEY], minlength=len(counts))
-        self._counts = np.maximum(counts, 1)[:, None]
+    def __init__(
+        self, blobs: TextColumn, dtype: DType, ranked: pa.Array | None = None, *, skips_nan: bool
+    ) -> None:
+        """Take a blob of words for each group. If those are ranks, `ranked` has their values."""
+        self._blobs, self._dtype, self._ranked = blobs, dtype, ranked
+        bound = _INFINITY if skips_nan and dtypes.is_float(dtype) else 2**63 - 1
+        totals, counts = records.count_words(blobs, bound)
+        self.has_values, self._counts = totals > 0, np.maximum(counts, 1)[:, None]
+
+    @classmethod
+    def of(cls, runs: Runs, values: pa.Array, *, skips_nan: bool) -> "_Groups":
+        bits, ranked = ordering.words_or_ranks(values), None
+        if not ordering.has_words(values):
+            with_rank = np.zeros(bits.max(initial=0) + 1, np.int64)
+            with_rank[bits] = np.arange(len(bits))
+            ranked = values.take(arrays.from_numbers(with_rank)) if len(values) else values
+        return cls(texts.describe(runs.blobs(bits, 1)), values.type, ranked, skips_nan=skips_nan)
+
+    def _select(self, places: Integers) -> Integers:
+        return ordering.select(self._blobs, self._dtype, places).ravel()
 
     def _at(self, places: Integers) -> pa.Array:
         """Return the values at some places in each group's sorted order."""
-        found = ordering.select(self._runs, self._keys, places).ravel()
-        present = self._has_values.repeat(places.shape[1])
-        if ordering.has_word_keys(self._values):
-            return ordering.from_sort_keys(found, present, self._values.type)
-        with_key = np.zeros(len(self._keys) + 2, np.int64)  # these keys are ranks
-        with_key[self._keys] = np.arange(len(self._keys))
-        return self._values.take(arrays.from_numbers(with_key[found], present))
+        found, present = self._select(places), self.has_values.repeat(places.shape[1])
+        if self._ranked is None:
+            return words.from_words(found, present, self._dtype)
+        return self._ranked.take(arrays.from_numbers(found, present))
 
     def discrete(self, quantiles: Sequence[float]) -> pa.Array:
         """Return the least value that each share of the values is at or below."""
@@ -68,7 +79,7 @@ class _Groups:
 
     def interpolated(self, quantiles: Sequence[float]) -> pa.Array:
         """Interpolate between the two values nearest to each quantile."""
-        if dtypes.is_number(self._values.type) or self._values.type == NULL:
+        if dtypes.is_number(self._dtype) or self._dtype == NULL:
             return self._between_numbers((self._counts - 1) * np.array(quantiles))
         numerators, denominator = _as_fractions(quantiles, int(self._counts.max(initial=1)))
         positions = (self._counts - 1) * numerators
@@ -79,13 +90,15 @@ class _Groups:
         )
 
     def _between_numbers(self, positions: NDArray[np.float64]) -> pa.Array:
-        lower, count, dtype = np.floor(positions), positions.shape[1], self._values.type
-        places = np.concatenate([lower, np.ceil(positions)], axis=1).astype(np.int64)
-        found = ordering.numbers_of(ordering.select(self._runs, self._keys, places), dtype)
-        low, high, share = found[:, :count], found[:, count:], positions - lower
-        results = np.where(low == high, low, low * (1 - share) + high * share).ravel()
+        dtype, places = self._dtype, np.empty((*positions.shape, 2), np.int64)
+        places[..., 0], places[..., 1] = positions, np.ceil(positions)
+        share, count = (positions - places[..., 0]).ravel(), positions.shape[1]
+        kind = np.float64 if dtypes.is_float(dtype) else np.uint64 if dtype == U64 else np.int64
+        found = self._select(places.reshape(len(places), 2 * count)).view(kind)
+        low, high = found[::2], found[1::2]
+        results = np.where(low == high, low, low * (1 - share) + high * share)
         results = results.astype(np.float32) if dtype == F32 else results
-        return arrays.from_numbers(results, self._has_values.repeat(count))
+        return arrays.from_numbers(results, self.has_values.repeat(count))
 
 
 def _as_fractions(quantiles: Sequence[float], factor: int) -> tuple[NDArray[Any], int]:
@@ -148,7 +161,9 @@ class _OfSample(Aggregate):
         self.skip_nan = skip_nan
 
     def _groups(self, state: PartialState) -> _Groups:
-        return _Groups(*Runs.of(state.columns["values"]), skips_nan=self.skip_nan)
+        if words.fits_word(state.types[0]):
+            return _Groups(state.blobs("values"), state.types[0], skips_nan=self.skip_nan)
+        return _Groups.of(*Runs.of(state.columns["values"]), skips_nan=self.skip_nan)
 
 
 @aggregate()
@@ -188,9 +203,8 @@ class Quantile(_OfSample):
         results = (groups.interpolated if self.interpolate else groups.discrete)(self.quantiles)
         if not self.gives_list:
             return results
-        lists = states[0].columns["values"]
-        offsets = len(self.quantiles) * np.arange(len(lists) + 1)
-        return Runs(offsets, arrays.validity(lists)).lists(results)
+        offsets = len(self.quantiles) * np.arange(len(groups.has_values) + 1)
+        return Runs(offsets, arrays.bitmap(groups.has_values)).lists(results)
 
 
 @sql_aggregate("quantile_disc", "quantile")
@@ -225,16 +239,16 @@ class MedianAbsoluteDeviation(Median):
         runs, values = Runs.of(states[0].columns["values"])
         medians = super().finish(*states)
         distances = _distances(values, medians, runs)
-        results = _Groups(runs, distances, skips_nan=self.skip_nan).interpolated([0.5])
+        results = _Groups.of(runs, distances, skips_nan=self.skip_nan).interpolated([0.5])
         return results if dtypes.is_temporal(values.type) else results.cast(medians.type)
 
 
 def _distances(values: pa.Array, medians: pa.Array, runs: Runs) -> pa.Array:
     """Return the distance of each value from the median of its group."""
     if dtypes.is_float(medians.type):
-        centres = words.to_words(medians).view(np.float64).repeat(runs.sizes)
-        centres -= arrays.numbers(values.cast(F64, safe=False), np.float64)
-        return arrays.from_numbers(np.abs(centres, centres))
+        centres = runs.repeat(words.to_words(medians)).view(np.float64)
+        distances = arrays.numbers(values.cast(F64, safe=False), np.float64) - centres
+        return arrays.from_numbers(np.abs(distances, distances))
     wide: DType = medians.type
     if is_decimal := dtypes.is_decimal(wide):
         wide = pa.decimal256(wide.precision, wide.scale)

@@ -42,17 +42,17 @@ def _as_tallies(lists: pa.Array, *payloads: pa.Array) -> pa.Array:
 class Tally(Partial):
     """The distinct values, in the order in which they first came, and the count of each."""
 
-    keeps_nulls: bool = False
+    is_set: bool = False  # whether it has null as a value too, and needs no counts
     limit: int = 0  # if it is not zero, only about this many of the most frequent values are kept
     is_numbered: bool = False  # whether a second argument gives the rows' order of arrival
     typed_columns = ("values",)
-    holds_lists = takes_nulls = True
+    holds_lists = takes_nulls = takes_blobs_in_place = True
     result_arg = 0
 
     @property
     def _payload(self) -> tuple[str, ...]:
         """The names of the words that follow each value."""
-        return ("counts", "arrivals") if self.is_numbered else ("counts",)
+        return ("counts", "arrivals") if self.is_numbered else () if self.is_set else ("counts",)
 
     def accept(self, value: Value) -> Value:
         return serialising.of_any_type(value)
@@ -69,22 +69,28 @@ class Tally(Partial):
             8 * len(self._payload),
             self.limit,
         )
-        return [
-            Fold(FoldStep(step), ("tally",), inputs, rows if self.keeps_nulls else rows & x.valid)
-        ]
+        return [Fold(FoldStep(step), ("tally",), inputs, rows if self.is_set else rows & x.valid)]
 
     def merge(self, other: Values) -> list[Fold]:
         inputs = texts.as_input(other["tally"]), 8 * len(self._payload), self.limit
         return [Fold(FoldStep(tally.merge_tally), ("tally",), inputs, other["tally"].valid)]
 
     def export(self, slots: Mapping[str, Any], types: Types) -> Columns:
-        runs, data = records.words_of(slots["tally"])
-        offsets, width, dtype = 8 * runs.offsets, len(self._payload), types[0]
-        if tally.compact(SEED, data.ctypes.data, offsets.ctypes.data, len(offsets) - 1, 8 * width):
+        blobs, width, dtype = slots["tally"].describe(), len(self._payload), types[0]
+        offsets = np.empty(blobs.rows + 1, np.int64)
+        data = np.empty(records.count_words(blobs)[0].sum(), np.int64)
+        if not tally.export_tallies(blobs, 8 * width, SEED, offsets.ctypes.data, data.ctypes.data):
             raise MemoryError
-        runs = runs._replace(offsets=offsets >> 3)
-        runs, items, payload = records.read(runs, data[: runs.offsets[-1]], dtype, width)
-        items = items if words.fits_word(dtype) else serialising.from_bytes(items, dtype)
+        runs = Runs(offsets, arrays.bitmap(slots["tally"].addresses != 0))
+        if words.fits_word(dtype):
+            blobs, runs = (
+                texts.describe(runs.blobs(data, 1)),
+                runs._replace(offsets=offsets // (2 + width)),
+            )
+            runs, items, payload = records.split_numbers(runs, blobs, dtype, width)
+        else:
+            runs, items, payload = records.read_bytes(runs, data[: offsets[-1]], width)
+            items = serialising.from_bytes(items, dtype)
         columns = map(runs.lists, [items, *map(arrays.from_numbers, payload)])
         return dict(zip(("values", *self._payload), columns, strict=True))
 
@@ -141,7 +147,7 @@ class Mode(_Tallying):
     def finish(self, *states: PartialState) -> pa.Array:
         runs, values, counts = counted = _Counted.of(states[0])
         sizes = runs.sizes
-        most = (counts == counted.reduced(np.maximum, counts).repeat(sizes)).nonzero()[0]
+        most = (counts == runs.repeat(counted.reduced(np.maximum, counts))).nonzero()[0]
         firsts = np.append(most, 0)[most.searchsorted(runs.offsets[:-1])]
         return values.take(arrays.from_numbers(firsts, sizes > 0))
 
@@ -188,9 +194,11 @@ class Entropy(UnaryAggregate):
 
     def finish(self, *states: PartialState) -> pa.Array:
         runs, _, counts = counted = _Counted.of(states[0])
-        totals = counted.reduced(np.add, counts)
-        bits = counted.reduced(np.add, counts * np.log2(totals.repeat(runs.sizes) / counts))
-        return arrays.from_numbers(bits / np.maximum(totals, 1))
+        totals = np.maximum(counted.reduced(np.add, counts), 1)
+        terms = runs.repeat(totals) / counts
+        np.log2(terms, terms)
+        terms *= counts
+        return arrays.from_numbers(counted.reduced(np.add, terms) / totals)
 
 
 class Distinct(_Tallying):
@@ -201,7 +209,7 @@ class Distinct(_Tallying):
     """
 
     VALUE: ClassVar = "$value"
-    tally, checks_types_in_finish = Tally(keeps_nulls=True), True
+    tally, checks_types_in_finish = Tally(is_set=True), True
 
     def __init__(self, of: Aggregate, x: Node | None = None) -> None:
         """Wrap an aggregate. `x` gives the values, and is its first argument by default."""
@@ -229,6 +237,8 @@ class Distinct(_Tallying):
         return self.inner.kind
 
     def finish(self, *states: PartialState) -> pa.Array:
+        if "arrivals" not in states[0].columns:
+            return states[0].columns["values"]
         runs, values, _ = _Counted.of(states[0])
         return runs.lists(values)
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from turbine import functions as fn
 from turbine.aggregates import ordering, records, serialising, texts, words
 from turbine.aggregates.definitions import Aggregate, PartialCall, aggregate, sql_aggregate
-from turbine.aggregates.partials import Columns, Partial, PartialState, Types, Values
+from turbine.aggregates.partials import Columns, Partial, PartialState, SlotColumns, Types, Values
 from turbine.aggregates.records import Runs
 from turbine.arrow import arrays
 from turbine.dtypes import BINARY, I64, STR
@@ -63,7 +63,7 @@ class Collection(Partial):
 
     keeps_nulls: bool = False  # whether it has the rows in which the first argument is null
     typed_columns = ("values", *(f"by{number}" for number in range(_MAX_SORT_KEYS + 1)))
-    holds_lists = takes_nulls = True
+    holds_lists = takes_nulls = takes_blobs_in_place = True
     ordering_args: ClassVar[tuple[int, ...]] = tuple(range(1, len(typed_columns)))
     result_arg = 0
 
@@ -95,16 +95,19 @@ class Collection(Partial):
         return _append_blobs(other)
 
     def export(self, slots: Mapping[str, Any], types: Types) -> Columns:
-        columns = {}
-        for name, dtype in zip(self.typed_columns, types, strict=False):
-            runs, data = records.words_of(slots[name])
-            if words.fits_word(dtype) and not self._has_nulls(name):
+        def as_lists(name: str, blobs: texts.Blobs) -> pa.Array:
+            dtype = types[self.typed_columns.index(name)]
+            if words.fits_word(dtype) and self._has_nulls(name):
+                runs, items, _ = records.read_numbers(blobs, dtype)
+            elif words.fits_word(dtype):
+                runs, data = records.words_of(blobs.copy())
                 items = words.from_words(data, None, dtype)
             else:
-                runs, items, _ = records.read(runs, data, dtype)
-                items = items if words.fits_word(dtype) else serialising.from_bytes(items, dtype)
-            columns[name] = runs.lists(items)
-        return columns
+                runs, items, _ = records.read_bytes(*records.words_of(blobs.copy()))
+                items = serialising.from_bytes(items, dtype)
+            return runs.lists(items)
+
+        return SlotColumns(slots, as_lists)
 
     def load(self, columns: Values) -> Values:
         return {

@@ -8,7 +8,7 @@ each row. So one code generator serves both, and threads, pickles, windows and c
 for any partial.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
@@ -17,17 +17,49 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from turbine.aggregates import words
+from turbine.aggregates.texts import Blobs
 from turbine.arrow import arrays
 from turbine.dtypes import DType
 from turbine.ir import ops
 from turbine.ir.folds import Fold, Slot
 from turbine.ir.ops import FALSE, TRUE, Op
 from turbine.ir.values import Value
+from turbine.native.text.columns import TextColumn
 
 Types: TypeAlias = Sequence[DType]
 Columns: TypeAlias = Mapping[str, pa.Array]
 Values: TypeAlias = Mapping[str, Value]
 SlotReader: TypeAlias = Callable[[str], NDArray[np.int64]]  # reads a named slot of each group
+
+
+def _as_column(name: str, slot: Any) -> pa.Array:
+    if isinstance(slot, np.ndarray):
+        return arrays.from_numbers(slot)
+    return slot.copy() if isinstance(slot, Blobs) else slot
+
+
+class SlotColumns(Columns):
+    """A column for each slot, which is made only when it is read. Many results need none."""
+
+    def __init__(
+        self, slots: Mapping[str, Any], convert: Callable[[str, Any], pa.Array] = _as_column
+    ) -> None:
+        self.slots, self._convert = slots, convert
+        self._made: dict[str, pa.Array] = {}
+
+    def __getitem__(self, name: str) -> pa.Array:
+        if name not in self._made:
+            self._made[name] = self._convert(name, self.slots[name])
+        return self._made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.slots
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.slots)
+
+    def __len__(self) -> int:
+        return len(self.slots)
 
 
 @dataclass(frozen=True)
@@ -46,6 +78,7 @@ class Partial:
     # Whether it holds each value in the type that it came in, and so cannot equate 0.1 as a decimal
     # with 0.1 as a float.
     keeps_values_apart: ClassVar[bool] = False
+    takes_blobs_in_place: ClassVar[bool] = False  # whether `export` gets `Blobs`, and not a copy
     # Ordered categories need to know which arguments rows are ordered by, and which is the result.
     ordering_args: ClassVar[tuple[int, ...]] = ()
     result_arg: ClassVar[int | None] = None
@@ -86,10 +119,7 @@ class Partial:
 
     def export(self, slots: Mapping[str, Any], types: Types) -> Columns:
         """Turn slots into Arrow columns. Numbers come as NumPy arrays, and blobs as binary ones."""
-        return {
-            name: values if isinstance(values, pa.Array) else arrays.from_numbers(values)
-            for name, values in slots.items()
-        }
+        return SlotColumns(slots)
 
     def load(self, columns: Values) -> Values:
         """Turn exported columns back into slots."""
@@ -116,10 +146,22 @@ class PartialState(NamedTuple):
     has_ranks: bool = False  # whether its first argument is held as the ranks of ordered categories
 
     def integers(self, name: str) -> NDArray[np.int64]:
-        return arrays.numbers(self.columns[name], np.int64)
+        return self._numbers(name, np.int64)
 
     def floats(self, name: str) -> NDArray[np.float64]:
-        return arrays.numbers(self.columns[name], np.float64)
+        return self._numbers(name, np.float64)
+
+    def blobs(self, name: str) -> TextColumn:
+        """Describe a slot of a partial that `takes_blobs_in_place`, without copying it."""
+        assert isinstance(self.columns, SlotColumns)
+        column: TextColumn = self.columns.slots[name].describe()
+        return column
+
+    def _numbers(self, name: str, dtype: Any) -> NDArray[Any]:
+        if type(self.columns) is SlotColumns:
+            numbers: NDArray[Any] = self.columns.slots[name].view(dtype)
+            return numbers
+        return arrays.numbers(self.columns[name], dtype)
 
 
 class GroupResultError(Exception):

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from turbine.aggregates import texts
 from turbine.aggregates.blobs import BlobPartial
 from turbine.aggregates.counts import count_values, counting_calls
 from turbine.aggregates.definitions import Aggregate, PartialCall, aggregate
@@ -61,9 +60,9 @@ class TDigestQuantile(Aggregate):
 
     def finish(self, *states: PartialState) -> pa.Array:
         rows, skipped, digest = states
-        digests, heap = digest.columns["blob"], BlobHeap()
-        quantiles = np.empty(len(digests))
-        tdigest.read_quantiles(heap, texts.describe(digests), self.q, quantiles.ctypes.data)
+        digests, heap = digest.blobs("blob"), BlobHeap()
+        quantiles = np.empty(digests.rows)
+        tdigest.read_quantiles(heap, digests, self.q, quantiles.ctypes.data)
         if heap.out_of_memory:
             raise MemoryError
         return arrays.from_numbers(quantiles, count_values(rows, skipped) > 0)

@@ -15,7 +15,7 @@ from turbine.arrow import arrays
 from turbine.dtypes import NARROW_LIMIT, DType
 from turbine.lazy import pc
 from turbine.native import interop
-from turbine.native.sketches import records
+from turbine.native.sketches import records, selection
 from turbine.native.sketches.records import NULL_TAG, NUMBER_TAG
 from turbine.native.text.columns import SPANS, TextColumn
 
@@ -51,7 +51,12 @@ class Runs(NamedTuple):
 
     def rows(self) -> Integers:
         """Return the row that each item belongs to."""
-        return np.arange(len(self.offsets) - 1).repeat(self.sizes)
+        return self.repeat(np.arange(len(self.offsets) - 1))
+
+    def repeat(self, numbers: Integers) -> Integers:
+        """Return for each item the number that its row has."""
+        repeated: Integers = interop.ranges(self.sizes, numbers)
+        return repeated
 
     def lists(self, items: pa.Array, dtype: DType | None = None) -> pa.Array:
         """Return the column of lists of some items, or of maps if that is the `dtype`."""
@@ -69,6 +74,9 @@ class Runs(NamedTuple):
         return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 
 
+# What is read from blobs: the runs of their records, the values, and each word of the payloads.
+Read = tuple[Runs, pa.Array, list[Integers]]
+
 _OFFSET_TYPES = {pa.list_(pa.null()).id: np.int32, pa.large_list(pa.null()).id: np.int64}
 
 
@@ -82,17 +90,32 @@ def words_of(blobs: pa.Array) -> tuple[Runs, Integers]:
     return Runs((offsets - first) >> 3, arrays.validity(blobs)), data
 
 
-def read(
-    runs: Runs, data: Integers, dtype: DType, payload: int = 0
-) -> tuple[Runs, pa.Array, list[Integers]]:
-    """Return the runs of records in some runs of words, their values, and each payload word.
+def count_words(blobs: TextColumn, bound: int = 2**63 - 1) -> Integers:
+    """Return the number of words in each blob, and then the number that are at most `bound`."""
+    counts = np.empty((2, blobs.rows), np.int64)
+    selection.count_words(blobs, bound, address := counts.ctypes.data, address + 8 * blobs.rows)
+    return counts
 
-    Values of a type that does not fit a word are returned as bytes.
-    """
-    if words.fits_word(dtype):
-        tags, numbers, *payloads = data.reshape(-1, 2 + payload).T
-        values = words.from_words(numbers, tags != NULL_TAG, dtype)
-        return runs._replace(offsets=runs.offsets // (2 + payload)), values, payloads
+
+def read_numbers(blobs: texts.Blobs, dtype: DType) -> Read:
+    """Read blobs of records that have no payload, and whose values fit words."""
+    column = blobs.describe()
+    runs = Runs.with_sizes(count_words(column)[0] >> 1, arrays.bitmap(blobs.addresses != 0))
+    return split_numbers(runs, column, dtype, 0)
+
+
+def split_numbers(runs: Runs, blobs: TextColumn, dtype: DType, payload: int) -> Read:
+    """Read blobs of records whose values fit words. `runs` has the number of records in each."""
+    count = int(runs.offsets[-1])
+    columns, is_valid = np.empty((1 + payload, count), np.int64), np.empty(count, np.bool_)
+    records.split_number_records(
+        blobs, 2 + payload, count, columns.ctypes.data, is_valid.ctypes.data
+    )
+    return runs, words.from_words(columns[0], is_valid, dtype), list(columns[1:])
+
+
+def read_bytes(runs: Runs, data: Integers, payload: int = 0) -> Read:
+    """Read the records of bytes in some runs of words."""
     bounds, address = np.empty(len(data) + 1, np.int64), data.ctypes.data
     count = records.find_records(address, data.nbytes, 8 * payload, bounds.ctypes.data)
     bounds = bounds[: count + 1]

@@ -115,7 +115,7 @@ def from_bytes(values: pa.Array, dtype: DType) -> pa.Array:
     if not pat.is_nested(dtype):
         fixed = values.cast(pa.binary(dtype.byte_width))
         return (_reversed(fixed, sign=-1) if pat.is_decimal(dtype) else fixed).view(dtype)
-    runs, items, _ = records.read(*records.words_of(values), BINARY)
+    runs, items, _ = records.read_bytes(*records.words_of(values))
     if not pat.is_struct(dtype):
         return runs.lists(
             from_bytes(items, dtype.field(0).type), dtype if pat.is_map(dtype) else None

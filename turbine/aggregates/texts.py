@@ -12,7 +12,7 @@ from turbine.functions.types import decoding
 from turbine.ir.folds import TextInput
 from turbine.ir.values import Value
 from turbine.native import Address, interop
-from turbine.native.blobs import HEADER, SIZE_OFFSET
+from turbine.native.blobs import HEADER, SIZE_OFFSET, export_blobs
 from turbine.native.text.columns import BLOBS, TextColumn
 
 
@@ -41,6 +41,24 @@ def _readable(values: pa.Array) -> pa.Array:
 def describe_blobs(slot: Address) -> TextColumn:
     """Describe a slot of blobs as a column of bytes, which is indexed by a group's offset."""
     return TextColumn(form=BLOBS, values=slot, data=HEADER, extra=SIZE_OFFSET, rows=0)
+
+
+class Blobs:
+    """The blobs of some groups where they lie. They last only until the state next changes."""
+
+    def __init__(self, addresses: NDArray[np.int64]) -> None:
+        self.addresses = addresses
+
+    def describe(self) -> TextColumn:
+        """Describe them as a column of bytes, in which a group with no blob has none."""
+        column = describe_blobs(self.addresses.ctypes.data)
+        column.rows, column._owners = len(self.addresses), self.addresses
+        return column
+
+    def copy(self) -> pa.Array:
+        """Return them as a binary array."""
+        source = self.addresses.ctypes.data, len(self.addresses)
+        return written_by(export_blobs, source, self.addresses != 0)
 
 
 def written_by(

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pyarrow as pa
 
-from turbine import dtypes
+from turbine import dtypes, profiling
 from turbine.aggregates import Multi
 from turbine.aggregates.definitions import as_aggregate
-from turbine.aggregates.partials import GroupResultError, PartialState
+from turbine.aggregates.partials import Columns, GroupResultError, PartialState
 from turbine.dtypes import SchemaLike
 from turbine.errors import ComputeError, ExpressionError
 from turbine.expr.wrapper import Expr, Plain
@@ -26,7 +26,7 @@ from turbine.runtime.callouts import reporting_udf_errors
 from turbine.runtime.diagnosis import BailOut, show_first
 from turbine.runtime.finishing import Finisher, with_categories
 from turbine.runtime.fold_call import BatchFold
-from turbine.runtime.group_state import Exported, GroupState
+from turbine.runtime.group_state import GroupState, Numbers
 from turbine.runtime.inputs import as_table, batches_of, in_pieces
 from turbine.runtime.interrupts import PendingInterrupt, interrupts_held, is_main_thread
 from turbine.runtime.kernel_call import ROWS_PER_THREAD, RowFailed
@@ -71,6 +71,8 @@ class Aggregator:
         self._unchecked = [n for n, each in self.values.items() if each.checks_types_in_finish]
         self._checked: set[StateTypes] = set()
         self._latest: BoundUpdate | None = None
+        # The first update of this aggregator or of a blank copy, which the next copy may reuse.
+        self._first: list[BoundUpdate | None] = [None]
         self._start()
 
     def _start(self) -> None:
@@ -99,7 +101,7 @@ class Aggregator:
     def _result_of_no_groups(self, types: StateTypes) -> pa.Table:
         other = self.blank()
         other._state = GroupState(self._grouping, types)
-        return other._result_of(other._state.export(np.empty(0, np.int64)))
+        return other._result_of(np.empty(0, np.int64))
 
     def update(self, data: Any) -> None:
         """Add the rows of a batch or table. If this raises, the state is as it was."""
@@ -152,16 +154,23 @@ class Aggregator:
         """Return the update for a schema, which is usually the same as for the last batch."""
         latest, types = self._latest, self._state.types
         versions = self._lease.functions and self._lease.versions()
+        is_first = (
+            latest is None and types is self._grouping.null_types and not profiling.current.get()
+        )
+        if is_first:
+            latest = self._first[0]
         if (
             latest is None
             or not schema.equals(latest.schema)
-            or latest.types != types
+            or (not is_first and latest.types != types)
             or (versions and versions != latest.versions)
         ):
             latest = BoundUpdate(self._grouping, schema, types, tuple(versions))
             if self._unchecked and latest.types not in self._checked:
                 self._check_results(latest.types)
-            self._latest = latest
+            if is_first:
+                self._first[0] = latest
+        self._latest = latest
         return latest
 
     def _check_results(self, types: StateTypes) -> None:
@@ -273,14 +282,19 @@ class Aggregator:
     def result(self) -> pa.Table:
         """Return the keys and the aggregates, a row per group in no set order. Nothing is reset."""
         with self._locks.call:
-            return self._result_of(self._state.export())
+            return self._result_of(None)
 
-    def _result_of(self, exported: Exported) -> pa.Table:
-        return pa.table(self._finish(exported, self.values) | self._with_categories(exported[0]))
+    def _result_of(self, groups: Numbers | None) -> pa.Table:
+        keys = self._state.export_keys(groups)
+        results = self._finish(keys, self._state.export_partials(groups), self.values)
+        if self._state.types.categories:
+            results |= self._with_categories(keys)
+        return pa.Table.from_arrays(list(results.values()), list(results))
 
-    def _finish(self, exported: Exported, names: Iterable[str]) -> dict[str, pa.Array]:
-        """Return the keys of some exported state, followed by the results of some aggregates."""
-        keys, *columns = exported
+    def _finish(
+        self, keys: Mapping[str, pa.Array], columns: Sequence[Columns], names: Iterable[str]
+    ) -> dict[str, pa.Array]:
+        """Return some keys, followed by the results of some aggregates from exported columns."""
         if any(columns[number][ACCUMULATORS] for number in self._grouping.udafs):
             self._lease.hold()
         types = self._state.types

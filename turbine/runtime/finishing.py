@@ -11,7 +11,7 @@ from turbine import functions as fn
 from turbine.aggregates.definitions import Aggregate, Formula
 from turbine.aggregates.frequencies import Distinct
 from turbine.aggregates.partials import GroupResultError, PartialState
-from turbine.aggregates.records import Runs
+from turbine.aggregates.records import Integers, Runs
 from turbine.arrow import arrays
 from turbine.errors import ComputeError, ExpressionError
 from turbine.expr import Expr
@@ -21,9 +21,9 @@ from turbine.runtime.program import Program
 if TYPE_CHECKING:
     from turbine.runtime.aggregator import Aggregator
 
-NewAggregator = Callable[[Aggregate, str], "Aggregator"]  # takes a value and a key
+NewAggregator = Callable[[Aggregate, str | None], "Aggregator"]  # takes a value and a key
 
-_GROUP, _IS_VALUE = "$group", "$is_value"
+_GROUP = "$group"
 
 
 def with_categories(
@@ -39,6 +39,42 @@ def with_categories(
     return runs.lists(encode(items))
 
 
+class _OverItems:
+    """Runs an aggregate of the column `Distinct.VALUE` over the items of each of some lists."""
+
+    def __init__(self, value: Aggregate, new: NewAggregator) -> None:
+        self._by_list, self._of_nothing = new(value, _GROUP), new(value, None)
+
+    def __call__(self, lists: pa.Array) -> pa.Array:
+        runs, items = Runs.of(lists)
+        rows, has_items = runs.rows(), runs.sizes > 0
+        batch = pa.RecordBatch.from_arrays(
+            [arrays.from_numbers(rows), items], [_GROUP, Distinct.VALUE]
+        )
+        results = _result(self._by_list, batch, rows, has_items.nonzero()[0])
+        if len(results) == len(lists):
+            return results
+        empty = (~has_items).nonzero()[0]
+        results = arrays.join([results, _result(self._of_nothing, batch[:0], rows, empty)])
+        places = np.where(has_items, has_items.cumsum() - 1, len(results) - 1)
+        return results.take(arrays.from_numbers(places))
+
+
+def _result(
+    prototype: "Aggregator", batch: pa.RecordBatch, of_rows: Integers, of_results: Integers
+) -> pa.Array:
+    """Aggregate a batch. An error names the list that its row, or its result, belongs to."""
+    lists = of_rows
+    with prototype.blank() as totals:
+        try:
+            totals.update(batch)
+            lists = of_results
+            return totals.result().columns[-1].chunk(0)
+        except ComputeError as error:
+            reason = error.problem.partition("\n")[0]
+            raise GroupResultError(int(lists[error.row]), reason) from error.__cause__
+
+
 class _Operand:
     """Finishes an aggregate that is not a formula, given the numbers of its partial calls."""
 
@@ -49,41 +85,13 @@ class _Operand:
         position = grouping.partial_calls[calls[0]].partial.result_arg
         is_input = value.gives_values and position is not None
         self._input_id = InputId(calls[0], position or 0) if is_input else None
-        self.inner: Aggregator | None = None
-        if isinstance(value, Distinct):
-            self.inner = new(value.inner.filtered(fn.col(_IS_VALUE).node), _GROUP)
+        self._over_items = _OverItems(value.inner, new) if isinstance(value, Distinct) else None
 
     def __call__(self, states: Sequence[PartialState], types: StateTypes) -> pa.Array:
         results = self._value.finish(*[states[number] for number in self._calls])
         if self._input_id:
             results = with_categories(results, self._input_id, self._grouping, types)
-        return results if self.inner is None else _over_items(self.inner, results)
-
-
-def _over_items(prototype: "Aggregator", lists: pa.Array) -> pa.Array:
-    """Run an aggregator over the items of each list."""
-    runs, items = Runs.of(lists)
-
-    def batch(groups: np.ndarray, values: pa.Array, *, is_value: bool) -> pa.RecordBatch:
-        flags = pa.repeat(_BOOLS[is_value], len(groups))
-        columns = [arrays.from_numbers(groups), values, flags]
-        return pa.RecordBatch.from_arrays(columns, [_GROUP, Distinct.VALUE, _IS_VALUE])
-
-    with prototype.blank() as totals:
-        # A row that the aggregate skips gives each list its group, even if it has no items.
-        nothing = items.take(pa.nulls(len(lists), pa.int32()))
-        totals.update(batch(np.arange(len(lists)), nothing, is_value=False))
-        try:
-            totals.update(batch(rows := runs.rows(), items, is_value=True))
-        except ComputeError as error:
-            raise GroupResultError(int(rows[error.row]), error.problem) from error.__cause__
-        try:
-            return totals.result().column(1).chunk(0)
-        except ComputeError as error:
-            raise GroupResultError(error.row, error.problem.split("\n")[0]) from error.__cause__
-
-
-_BOOLS = pa.Array.from_buffers(pa.bool_(), 2, [None, pa.py_buffer(b"\2")])  # false and true
+        return self._over_items(results) if self._over_items else results
 
 
 class Finisher:

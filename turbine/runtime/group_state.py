@@ -11,16 +11,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from turbine.aggregates import texts, words
+from turbine.aggregates.partials import Columns, Partial
 from turbine.arrow import arrays
 from turbine.errors import TurbineError
 from turbine.ir.folds import Slot
 from turbine.ir.text import is_text
-from turbine.native.blobs import export_blobs, free_blobs
+from turbine.native.blobs import free_blobs
 from turbine.native.groups import NULL_KEY, GroupTable, free_index, renumber_groups
 from turbine.native.table import MISSING
 from turbine.native.text.columns import CHUNK
 from turbine.native.text_keys import decode_text
-from turbine.planner.grouping import Grouping, StateTypes, column_name
+from turbine.planner.grouping import Grouping, StateTypes
 from turbine.runtime.record_layout import WordPosition, layout_for, require_address_space
 from turbine.udfs.accumulators import Accumulators
 from turbine.udfs.aggregate import ACCUMULATORS
@@ -61,7 +62,7 @@ class GroupState:
         self.stride = layout.stride  # the words in a record
         self._table = layout.empty_table.copy()
         self._index, self._heap = self._table.index, self._table.heap
-        self._blocks = [np.zeros((0, self.stride), np.int64)] * 2  # the usual and the rare words
+        self._blocks = [layout.no_records] * 2  # the usual and the rare words
         self.arguments = array.array("q")  # for a kernel: the addresses of the table and the slots
         self._changed: NDArray[np.bool_] | None = None  # a flag for each group, if it is tracked
         self._erased_keys: list[dict[str, pa.Array]] = []
@@ -136,10 +137,11 @@ class GroupState:
     def _allocate(self, capacity: int) -> None:
         """Move the records to blocks with room for this many groups."""
         layout, table = self._layout, self._table
-        blocks, starts = zip(*(layout.new_block(capacity) for _ in self._blocks), strict=True)
-        for old, new in zip(self._blocks, blocks, strict=True):
-            if self.groups and _any_nonzero(used := old[: self.groups]):
-                new[: len(used)] = used
+        blocks, starts = zip(*layout.new_blocks(capacity), strict=True)
+        if self.groups:
+            for old, new in zip(self._blocks, blocks, strict=True):
+                if _any_nonzero(used := old[: self.groups]):
+                    new[: len(used)] = used
         if self._changed is not None:
             self._track(capacity, self._changed[: self.groups])
         addresses = [starts[is_rare] + 8 * word for is_rare, word in layout.words]
@@ -277,7 +279,7 @@ class GroupState:
 
     def export(self, groups: Numbers | None = None) -> Exported:
         """Return a copy of the state, or that of some groups, as Arrow arrays."""
-        return [self.export_keys(groups), *self.export_partials(groups)]
+        return [self.export_keys(groups), *map(dict, self.export_partials(groups))]
 
     def export_keys(self, groups: Numbers | None, first: int | None = None) -> dict[str, pa.Array]:
         """Return all the key columns of some groups, or only the `first` few."""
@@ -285,17 +287,16 @@ class GroupState:
         names = list(self.grouping.keys)[:first]
         return {name: self._decode_key(columns, number) for number, name in enumerate(names)}
 
-    def export_partials(self, groups: Numbers | None) -> Exported:
-        """Return the columns of each partial call for some groups."""
-        columns = self._columns(list(self._layout.of_slot.values()), groups)
-        by_name, exported = dict(zip(self._layout.slots, columns, strict=True)), []
-        calls = zip(self.grouping.partial_calls, self.types.args, strict=True)
-        for number, (call, types) in enumerate(calls):
+    def export_partials(self, groups: Numbers | None) -> list[Columns]:
+        """Return the columns of each partial call, which must be read before the state changes."""
+        layout = self._layout
+        columns, exported = self._columns(layout.words[layout.key_words :], groups), []
+        calls = zip(self.grouping.partial_calls, self.types.args, layout.slots_by_call, strict=True)
+        for call, types, own in calls:
             slots = {
-                name: _decode_slot(by_name[column_name(number, name)], slot)
-                for name, slot in call.partial.slots(types).items()
+                name: _decode_slot(columns[place], slot, call.partial) for name, slot, place in own
             }
-            exported.append(dict(call.partial.export(slots, types)))
+            exported.append(call.partial.export(slots, types))
         for number, accumulators in self.accumulators.items():  # a list of the objects themselves
             wanted = range(self.groups) if groups is None else groups.tolist()
             exported[number] = {ACCUMULATORS: accumulators.get(wanted)}
@@ -332,9 +333,9 @@ class GroupState:
         return words.from_words(column, present, dtype)
 
 
-def _decode_slot(column: Numbers, slot: Slot) -> Any:
+def _decode_slot(column: Numbers, slot: Slot, partial: Partial) -> Any:
     if slot is Slot.BLOB:
-        return texts.written_by(export_blobs, (column.ctypes.data, len(column)), column != 0)
+        return texts.Blobs(column) if partial.takes_blobs_in_place else texts.Blobs(column).copy()
     return column.view(np.float64) if slot is Slot.FLOAT else column
 
 

@@ -145,7 +145,7 @@ class NumberedAggregator(Aggregator):
         self, keys: dict[str, pa.Array], state: GroupState, groups: Numbers, values: Iterable[str]
     ) -> dict[str, pa.Array]:
         """Return the keys as given, followed by the results of some aggregates for some groups."""
-        return self._finish([keys, *state.export_partials(groups)], values)
+        return self._finish(keys, state.export_partials(groups), values)
 
     def with_categories(self, keys: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
         """Return the first few key columns of some groups, in the encoding of `result`."""

@@ -22,6 +22,7 @@ from turbine.native.interning import TextTable
 from turbine.native.table import SEED, HashTable
 from turbine.planner.grouping import Grouping, StateTypes, has_escapes
 
+_FEW_WORDS = 1 << 20  # blocks up to this size share an allocation, which saves time
 _MIN_BYTES_CHECKED = 1 << 23  # `require_address_space` assumes that less is always available
 
 
@@ -47,8 +48,15 @@ class RecordLayout:
         next_word = {False: itertools.count(), True: itertools.count()}
         self.words = [WordPosition(rare, next(next_word[rare])) for rare in is_rare]
         self.of_slot = dict(zip(self.slots, self.words[self.key_words :], strict=True))
+        # For each partial call, the own name, the kind and the place among all slots of each slot.
+        places = itertools.count()
+        self.slots_by_call = [
+            [(name, slot, next(places)) for name, slot in call.partial.slots(args).items()]
+            for call, args in zip(grouping.partial_calls, types.args, strict=True)
+        ]
         self.blobs = [self.of_slot[n].word for n, slot in self.slots.items() if slot is Slot.BLOB]
         self.stride = 1 + max(position.word for position in self.words)
+        self.no_records = np.zeros((0, self.stride), np.int64)
         self.empty_table = GroupTable(
             index=HashTable(entries=0 if types.keys else 1),
             long_keys=TextTable(HashTable(), SEED),
@@ -59,14 +67,23 @@ class RecordLayout:
             words_in_use=len(types.keys),
         )
 
-    def new_block(self, capacity: int) -> tuple[NDArray[np.int64], int]:
-        """Return a row of zeros for each group, and their address, which starts a cache line."""
-        before = RECORDS_BEFORE_FIRST * self.stride
-        memory = _zeros(before + capacity * self.stride + 8)
+    def new_blocks(self, capacity: int) -> list[tuple[NDArray[np.int64], int]]:
+        """Return each block, with a row of zeros for every group, and its address."""
+        if capacity * self.stride <= _FEW_WORDS:
+            return self._allocate(capacity, 2)
+        return [*self._allocate(capacity, 1), *self._allocate(capacity, 1)]
+
+    def _allocate(self, capacity: int, count: int) -> list[tuple[NDArray[np.int64], int]]:
+        """Return some blocks, each of which starts a cache line."""
+        before, size = RECORDS_BEFORE_FIRST * self.stride, capacity * self.stride
+        distance = (before + size + 7) & -8
+        memory = _zeros(count * distance + 8)
         address = memory.ctypes.data
-        start = before + (-(address // 8 + before) % 8)
-        records = memory[start : start + capacity * self.stride].reshape(capacity, self.stride)
-        return records, address + 8 * start
+        first = before + (-(address // 8 + before) % 8)
+        return [
+            (memory[start : start + size].reshape(capacity, self.stride), address + 8 * start)
+            for start in range(first, first + count * distance, distance)
+        ]
 
 
 layout_for = functools.lru_cache(maxsize=256)(RecordLayout)

@@ -10,16 +10,14 @@ from turbine.native.blobs import BlobHeader, BlobHeap
 from turbine.native.groups import mix
 from turbine.native.memory import load_word, store_word, words_at
 from turbine.native.routines import inline, routine
-from turbine.native.sketches.records import record_size
+from turbine.native.sketches.records import record_size, roomy_capacity
 from turbine.native.structs import Address, Words
 from turbine.native.table import HashTable
 from turbine.native.text.hashing import hash_text
 
 _MAX_BYTES = 1 << 34  # a record's entry in the hash table is its position in words, in 31 bits
-_PREFETCHED = 64  # the number of records whose slots are fetched together
-# A small blob that has had no repeats grows sixteenfold, so that it is searched less often. That
-# stops at the first of these sizes, or when all the aggregator's blobs take the second.
-_SMALL_BLOB, _SMALL_HEAP = 1 << 15, 1 << 22
+_CACHED_BYTES = 1 << 18  # the slots for more bytes of records than this are prefetched
+_LOOKAHEAD = 768  # in bytes of records
 
 
 @inline
@@ -49,39 +47,45 @@ def _has_no_text(start: Address, size: int, payload: int) -> bool:
 
 
 @inline
+def _move(target: Address, record: Address, size: int, payload: int, is_number: bool) -> None:
+    """Copy a record and its payload to an earlier or a separate place."""
+    if not is_number:
+        memory.move(target, record, size + payload)
+        return
+    for offset in (0, 8, 8 + min(payload, 8), 8 + payload):  # some words are copied twice
+        store_word(target + offset, load_word(record + offset))
+
+
+@inline
 def _keep_first(
     seen: HashTable, seed: int, start: Address, end: Address, target: Address, payload: int,
     are_numbers: bool,
 ) -> int:  # fmt: skip
     """Do the work of `deduplicate`. `are_numbers` is a constant at each call."""
-    hashes = words_at(memory.stack(8 * _PREFETCHED))
-    record = start
+    record = ahead = start
     records = kept = target if target else start
+    lookahead = _LOOKAHEAD if end - start > _CACHED_BYTES else 0
     while record < end:
-        ahead, hashed = record, 0
-        while hashed < _PREFETCHED and ahead < end:
+        while lookahead and ahead < min(record + lookahead, end):
             size = 16 if are_numbers else record_size(load_word(ahead))
-            hashes[hashed] = _hash(seed, ahead, size)
-            memory.prefetch(seen.slots + 4 * table.home_slot(seen, hashes[hashed]))
-            ahead, hashed = ahead + size + payload, hashed + 1
-        for index in range(hashed):
-            size = 16 if are_numbers else record_size(load_word(record))
-            home, tag = table.home_slot(seen, hashes[index]), table.tag_of(seen, hashes[index])
-            slot, position = table.find(seen, home, tag, _has_record, (records, record, size))
-            if position == table.MISSING:
-                kept = kept if target else record
-                table.insert(seen, slot, tag, (kept - records) >> 3)
-                moved = 0
-                while kept != record and moved < size + payload:
-                    store_word(kept + moved, load_word(record + moved))
-                    moved += 8
-                kept += size + payload
-            elif payload:
-                first, repeat = words_at(records + 8 * position + size), words_at(record + size)
-                first[0] += repeat[0]
-                if payload > 8:
-                    first[1] = min(first[1], repeat[1])
-            record += size + payload
+            memory.prefetch(seen.slots + 4 * table.home_slot(seen, _hash(seed, ahead, size)))
+            ahead += size + payload
+        size = 16 if are_numbers else record_size(load_word(record))
+        hashed = _hash(seed, record, size)
+        home, tag = table.home_slot(seen, hashed), table.tag_of(seen, hashed)
+        slot, position = table.find(seen, home, tag, _has_record, (records, record, size))
+        if position == table.MISSING:
+            kept = kept if target else record
+            table.insert(seen, slot, tag, (kept - records) >> 3)
+            if kept != record:
+                _move(kept, record, size, payload, are_numbers)
+            kept += size + payload
+        elif payload:
+            first, repeat = words_at(records + 8 * position + size), words_at(record + size)
+            first[0] += repeat[0]
+            if payload > 8:
+                first[1] = min(first[1], repeat[1])
+        record += size + payload
     return kept - records if target else seen.entries
 
 
@@ -89,7 +93,7 @@ def _keep_first(
 def deduplicate(seed: int, start: Address, size: int, target: Address, payload: int) -> int:
     """Move the first of each set of equal records to `target`, and return the size of those.
 
-    `target` must not be past `start`. If it is null, nothing moves, and the result is the number of
+    `target` may be `start`. If it is null, nothing moves, and the result is the number of
     distinct records. The result is negative if memory has run out.
 
     Of the payloads of equal records, the first words are added, and the least second word is kept.
@@ -98,7 +102,7 @@ def deduplicate(seed: int, start: Address, size: int, target: Address, payload: 
         return 0
     seen = HashTable.at(memory.stack(HashTable.BYTES))
     seen.slots = seen.entries = 0
-    bits = 65 - leading_zeros((size >> 4) | 1) + (size < (1 << 20))
+    bits = 65 - leading_zeros((size >> 4) | 1) + (size < (1 << 20)) + (size < (1 << 14))
     if not table.allocate(seen, bits, (1 << bits) - 1):
         return -1
     if _has_no_text(start, size, payload):
@@ -121,8 +125,8 @@ def leave_room(heap: BlobHeap, slot: Words, group: int, size: int, more: int) ->
         return 0
     if blob == 0 or 2 * size + more > BlobHeader.at(blob).capacity:
         capacity = min(3 * size + more, _MAX_BYTES)
-        if size >= blobs.size_of(blob) and heap.total_capacity < _SMALL_HEAP:
-            capacity = max(capacity, min(16 * size, _SMALL_BLOB))
+        if size >= blobs.size_of(blob):  # it had no repeats, so look for them less often
+            capacity = max(capacity, roomy_capacity(heap, size))
         blob = blobs.reserve(heap, blobs.handle_of(slot, group), capacity)
     if blob:
         BlobHeader.at(blob).size = size

@@ -7,7 +7,7 @@ owner of a blob may follow each record with a *payload* of a fixed size, such as
 
 from turbine.native import blobs, memory
 from turbine.native.blobs import HEADER, BlobHeader, BlobHeap
-from turbine.native.memory import load_word, store_word, words_at
+from turbine.native.memory import bytes_at, load_word, store_word, words_at
 from turbine.native.routines import inline, routine
 from turbine.native.structs import Address, Words
 from turbine.native.text.columns import TextColumn
@@ -16,7 +16,7 @@ from turbine.native.text.spans import bits_at, text_at
 SIGN = -(2**63)
 NULL_TAG, NUMBER_TAG = SIGN, SIGN | 1
 
-_SMALL_BLOB = 1 << 14  # a blob of fewer bytes grows fourfold, and a larger one twofold
+_SMALL_BLOB, _SMALL_HEAP = 1 << 15, 1 << 22  # in bytes
 
 
 @inline
@@ -38,13 +38,18 @@ def write_text(record: Address, start: Address, first_word: int) -> None:
     memory.copy(record + 8, start, max(first_word, 0))
 
 
+@inline
+def roomy_capacity(heap: BlobHeap, size: int) -> int:
+    """Return a capacity with which a small blob seldom fills, or 0 if memory is worth saving."""
+    return min(16 * size, _SMALL_BLOB) if heap.total_capacity < _SMALL_HEAP else 0
+
+
 @routine
 def _grow(heap: BlobHeap, handle: Address, more: int) -> Address:
     """Make room for some more bytes. Return the blob, or zero if memory has run out."""
     size = blobs.size_of(words_at(handle)[0])
-    return blobs.reserve(
-        heap, handle, max(size + more, size * (4 if size < _SMALL_BLOB else 2), 24)
-    )
+    capacity = max(size + more, 2 * size, min(4 * size, _SMALL_BLOB), 24)
+    return blobs.reserve(heap, handle, max(capacity, roomy_capacity(heap, size)))
 
 
 @inline
@@ -133,3 +138,34 @@ def find_records(data: Address, size: int, payload: int, bounds: Address) -> int
         count += 1
     words_at(bounds)[count] = size >> 3
     return count
+
+
+@inline
+def _split(source: Words, count: int, width: int, values: Words, is_valid: Address) -> None:
+    """Split records into their words and a flag. A constant `width` lets LLVM use vectors."""
+    for row in range(count):
+        values[row] = source[row * width + 1]
+    for row in range(count):
+        bytes_at(is_valid)[row] = source[row * width] & 1
+
+
+@routine
+def split_number_records(
+    rows: TextColumn, width: int, total: int, columns: Address, is_valid: Address
+) -> None:
+    """Copy the records of `width` words in all the rows to columns of `total` words each.
+
+    The first column gets the values, and the others the payloads. `is_valid` gets a byte for each.
+    """
+    for row in range(rows.rows):
+        start, size = text_at(rows, row)
+        source, count = words_at(start), (size >> 3) // width
+        if width == 2:
+            _split(source, count, 2, words_at(columns), is_valid)
+        else:
+            _split(source, count, width, words_at(columns), is_valid)
+        for word in range(2, width):
+            column = words_at(columns + 8 * total * (word - 1))
+            for index in range(count):
+                column[index] = source[index * width + word]
+        columns, is_valid = columns + 8 * count, is_valid + count

@@ -1,8 +1,8 @@
 """A tally in a blob: a record for each value, some perhaps repeated, in the order of arrival.
 
-A record's payload is the number of times that its value came. It may have a second word, which
-numbers the first of those rows. A tally with a `limit` keeps about that many values, by the
-algorithm of Misra and Gries, and a count is then short by at most one in `limit` of all the rows.
+A record's payload, if it has one, is the number of times that its value came. A second word numbers
+the first of those rows. A tally with a `limit` keeps about that many values, by the algorithm of
+Misra and Gries, and a count is then short by at most one in `limit` of all the rows.
 """
 
 from turbine.native import blobs, memory
@@ -47,7 +47,7 @@ def _prune(seed: int, start: Address, size: int, payload: int, limit: int) -> in
     if values <= limit:
         memory.free(counts)
         return size
-    cut = selection.nth_least(counts, values, values - limit - 1, counts, seed)
+    cut, _ = selection.nth_least(counts, values, values - limit - 1, counts, seed)
     ties = limit  # how many of the values whose count falls to zero there is room for
     for index in range(_read_counts(start, size, payload, words_at(counts))):
         ties -= words_at(counts)[index] > cut
@@ -90,7 +90,8 @@ def _extend(
 
 @inline
 def _write_payload(address: Address, payload: int, arrival: int) -> None:
-    store_word(address, 1)
+    if payload:
+        store_word(address, 1)
     if payload > 8:
         store_word(address + 8, arrival)
 
@@ -132,16 +133,19 @@ def merge_tally(
 
 
 @routine
-def compact(seed: int, data: Address, offsets: Address, count: int, payload: int) -> int:
-    """Deduplicate exported tallies in place, and correct their 64-bit offsets.
+def export_tallies(
+    tallies: TextColumn, payload: int, seed: int, offsets: Address, data: Address
+) -> bool:
+    """Copy the tallies without their repeats, and write their offsets in words.
 
-    Return whether memory ran out.
+    Return whether there was memory.
     """
-    bounds, start = words_at(offsets), 0
-    for row in range(count):
-        end = bounds[row + 1]
-        size = deduplicate(seed, data + start, end - start, data + bounds[row], payload)
+    words_at(offsets)[0] = total = 0
+    for row in range(tallies.rows):
+        start, size = text_at(tallies, row)
+        size = deduplicate(seed, start, size, data + total, payload)
         if size < 0:
-            return 1
-        bounds[row + 1], start = bounds[row] + size, end
-    return 0
+            return False
+        total += size
+        words_at(offsets)[row + 1] = total >> 3
+    return True
