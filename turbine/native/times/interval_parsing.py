@@ -108,11 +108,11 @@ def _read_clock(colon: Address, end: Address) -> tuple[Address, int, int]:
 
 
 @inline
-def _count_of_unit(key: int, count: int, fraction: int) -> tuple[int, int, int, int]:
+def _count_of_unit(key: int, count: int, fraction: int, rounds: bool) -> tuple[int, int, int, int]:
     """Return the months, days, seconds and nanoseconds in a number of the unit with this key.
 
     The fraction has 18 places. The months are -1 if there is no such unit, or if the number does
-    not suit it.
+    not suit it. If it `rounds`, a larger unit goes to the nearest microsecond, as in DuckDB.
     """
     keys, lengths, index = _keys(), _lengths(), 0
     while index < _SPELLINGS and keys[index] != key:
@@ -123,6 +123,9 @@ def _count_of_unit(key: int, count: int, fraction: int) -> tuple[int, int, int, 
     seconds, per_second = lengths[4 * index + 2], lengths[4 * index + 3]
     size = days * DAY + seconds
     nanos = fraction // _NANOS * size + fraction % _NANOS * size // _NANOS if fraction else 0
+    if rounds and per_second < 10**6:
+        nanos += 500 * per_second
+        nanos -= nanos % (1000 * per_second)
     if per_second > 1:
         return 0, 0, count // per_second, (count % per_second * _NANOS + nanos) // per_second
     if count > _LIMIT >> 14 or (months and fraction):  # no unit is 2**14 of its kind
@@ -135,8 +138,7 @@ def _count_of_unit(key: int, count: int, fraction: int) -> tuple[int, int, int, 
 def _read_terms(here: Address, end: Address, rounds: bool) -> tuple[bool, int, int, int, int]:
     """Return whether text is an interval, and its months, days, seconds and nanoseconds.
 
-    The nanoseconds are from 0 to a second, whatever the sign of the whole. If it `rounds`, a
-    number with a unit goes to the nearest microsecond, as it does in DuckDB.
+    The nanoseconds are from 0 to a second, whatever the sign of the whole.
     """
     is_negated = _peek(here, end) == _MINUS and (_peek(here + 1, end) | 32) == _LOWER_P
     here += is_negated
@@ -158,8 +160,9 @@ def _read_terms(here: Address, end: Address, rounds: bool) -> tuple[bool, int, i
             here, fraction = _read_fraction(here, end, _MAX_DIGITS)
             here, key = _read_word(_skip_spaces(here, end), end, 1 if is_iso else _MAX_LETTERS)
             key = _MONTH if is_iso and not is_after_t and key == _M else key
-            more_months, more_days, more_seconds, more_nanos = _count_of_unit(key, count, fraction)
-            more_nanos = (more_nanos + 500) // 1000 * 1000 if rounds else more_nanos
+            more_months, more_days, more_seconds, more_nanos = _count_of_unit(
+                key, count, fraction, rounds
+            )
         months, days = months + sign * more_months, days + sign * more_days
         nanos += sign * more_nanos
         seconds, nanos = seconds + sign * more_seconds + nanos // _NANOS, nanos % _NANOS
