@@ -63,6 +63,31 @@ def test_a_row_past_a_limit_fails(expr):
     assert turbine.evaluate(fn.try_(expr)) == [None]
 
 
+def test_floats_beyond_the_kernel_are_printed_alike():
+    rows = [2.675, -1e16, 5e-324, float("nan"), None]
+    found = turbine.evaluate(fn.printf("%1$+08.2f %1$.1e", A), a=rows)
+    assert found == [
+        "+0002.67 2.7e+00",
+        "-10000000000000000.00 -1.0e+16",
+        "+0000.00 4.9e-324",
+        "    +nan nan",
+        None,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("expr", "words"),
+    [
+        (fn.chr(0xD800), "surrogate"),
+        (fn.hamming(fn.lit("é"), "ab"), "differ in length"),
+        (fn.jaccard(fn.lit(""), "a"), "is empty"),
+    ],
+)
+def test_a_row_with_no_answer_fails(expr, words):
+    with pytest.raises(turbine.ComputeError, match=words):
+        turbine.evaluate(expr)
+
+
 def test_a_long_part_is_found_in_linear_time():
     text, part = "a" * 3_000_000, "a" * 500_000 + "b" + "a" * 500_000
     assert turbine.evaluate(fn.strpos(fn.lit(f"é{text}b{text}"), part)) == [2_500_001]

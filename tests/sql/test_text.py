@@ -1,6 +1,7 @@
 """Functions of text give DuckDB's answers, on graphemes and with columns for their arguments."""
 
 import random
+import re
 
 import duckdb
 import pyarrow as pa
@@ -46,7 +47,7 @@ GROUPS = {
         string_split(s, '')
         concat_ws(p, s, i, t)
         substring(s, i, j) || '|' || substring(s, i) || '|' || left(s, i) || '|' || right(s, i)
-        overlay(s PLACING p FROM abs(i) + 1 FOR abs(j)) || overlay(s PLACING p FROM 2)
+        overlay(s PLACING p FROM i FOR j) || overlay(s PLACING p FROM 2)
         lpad(s, (i * 9)::INT, t) || rpad(s, 12, '.') || repeat(p, i * 20)
         trim(s, NULL)
     """,
@@ -66,20 +67,38 @@ GROUPS = {
         printf('%5s|%-5.2s|%d|%,d|%+09d|%.3d|%#x|%o|%u|%%|%c', s, t, n, n, i, j, n, n, n, 65)
         printf('%f|%,.2f|%012.3e|%g|%-9.3G|%.0f', x, x, x, x, x, x)
         format('{1:*^9}|{0}|{2}|{2:>12.1f}|{0:08X}|{3:6}|{{}}', n, p, x, i > 0)
-        printf('none')
+        printf('none') || format_bytes(n) || formatReadableDecimalSize(n)
     """,
-    "patterns": r"""
+    "lists": r"""
         regexp_extract_all(s, '(a)?\bb*', 1, 'i')
-        regexp_extract_all(s, '\pL*')
-        regexp_split_to_array(s, '^a|[, ]*')
-        string_split_regex(s, '\pL?')
-        regexp_matches(s, 'AB', 'i') || regexp_matches(s, '.', 'l') || regexp_matches(s, 'A', 'ic')
-        regexp_full_match(s, 'A.*', 'si') || regexp_extract(s, 'A.', 'ismk')
-        regexp_replace(s, '.', '\0!', 'lg') || like_escape(s, '%a.%', '.')
-        not_ilike_escape(s, 'A%', '')
-        (s GLOB '[!]a-b]?*') || (s GLOB '*\.') || (s GLOB '[a')
+        string_split_regex(s, '^a|\PL*')
+        regexp_extract_all(s, '(\pL)?\Q,\E', 1)
+        regexp_extract_all(s, '\pL\Q,')
+        regexp_split_to_array(s, '\Q,\E?')
+        str_split_regex(s, '^\pL|\Q,')
     """,
 }
+
+# These only translate to other functions. On constants they need no compiling.
+TRANSLATED = r"""
+    regexp_matches(s, 'AB', 'i') || regexp_matches(s, '.', 'l') || regexp_matches(s, 'A', 'ic')
+    regexp_full_match(s, 'A.*', 'si') || regexp_extract(s, 'A.', 'ismk')
+    regexp_replace(s, '.', '\0!', 'lg') || like_escape(s, '%a.%', '.')
+    not_like_escape(s, 'A%', '') || ilike_escape(s, 'A%', '') || not_ilike_escape(s, 'A%', '')
+    (s GLOB '[!]a-b]?*') || (s GLOB '*\.') || (s GLOB '[a') || (s NOT GLOB '*[b-a/]')
+    concat_ws('|', parse_dirname(s), parse_dirpath(s), parse_filename(s, true, 'system'))
+    parse_path(s)
+""".strip().splitlines()
+
+
+def test_translations_as_duckdb():
+    subjects = ["", "/", "/a", "a\n", "ab/c.d.", "//é\\.x", "]a%"]
+    expressions = [
+        re.sub(r"\bs\b", lambda _, s=s: f"'{s}'", e) for e in TRANSLATED for s in subjects
+    ]
+    (theirs,) = duckdb.sql(f"SELECT {', '.join(expressions)}").fetchall()
+    ours = turbine.compile({str(n): turbine.parse(e) for n, e in enumerate(expressions)})(DATA[:1])
+    assert list(ours.to_pylist()[0].values()) == list(theirs)
 
 
 @pytest.mark.parametrize("group", GROUPS)

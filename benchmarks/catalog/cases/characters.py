@@ -132,6 +132,13 @@ CASES = [
         lambda c: c.s.str.extract_all("[A-Z][a-z]+"),
     ),
     Case(
+        "regexp_extract_all",
+        fn.regexp_extract_all(s, r"\pL+"),
+        r"regexp_extract_all(s, '\pL+')",
+        lambda c: c.s.str.extract_all(r"\pL+"),
+        detail="a Unicode class",
+    ),
+    Case(
         "regexp_split_to_array",
         fn.regexp_split_to_array(s, "[ ,]+"),
         "regexp_split_to_array(s, '[ ,]+')",

@@ -33,7 +33,8 @@ _NORMALIZED_RANGES = (
 _JOINING_LETTERS = (*range(0x1161, 0x1176), *range(0x11A8, 0x11C3), *range(0x1_6D67, 0x1_6D6B))
 
 
-def _entry(form: str | None) -> int:
+def entry_for(form: str | None) -> int:
+    """Return the word for a new form in a `CharacterMap`."""
     if form is None or len(data := form.encode()) > MAX_FORM_BYTES:
         return DECLINED
     return int.from_bytes(data, "little") | ((len(data) + 1) << 32)
@@ -44,7 +45,7 @@ def character_map(forms: Mapping[str, str | None]) -> CharacterMap:
     entries = {each: each for each in _ASCII} | dict(forms)
     table = np.zeros(max(map(ord, entries)) + 1, np.int64)
     for character, form in entries.items():
-        table[ord(character)] = _entry(form)
+        table[ord(character)] = entry_for(form)
     keeps_ascii = all(entries[each] == each for each in _ASCII)
     keeps_sizes = bool(np.all(table[: len(_ASCII)] >> 32 == 2))
     return CharacterMap(table.ctypes.data, len(table), keeps_ascii, keeps_sizes, _owners=table)

@@ -95,8 +95,12 @@ def _split_each(
 
 
 def as_lists(rows: Iterable[Sequence[str | bytes | None] | None]) -> pa.Array:
-    """Return lists of text as an array, which is wide only if it has to be."""
-    wide = pa.array(list(rows), pa.large_list(pa.large_binary())).view(arrays.wide_type(TEXTS))
+    return bytes_as_text(pa.array(list(rows), pa.large_list(pa.large_binary())))
+
+
+def bytes_as_text(lists_of_bytes: pa.Array) -> pa.Array:
+    """Return wide lists of bytes as lists of text, which are wide only if they have to be."""
+    wide = lists_of_bytes.view(arrays.wide_type(TEXTS))
     fits = arrays.byte_count(wide.values) + len(wide.values) <= arrays.NARROW_LIMIT
     return wide.cast(TEXTS) if fits else wide
 

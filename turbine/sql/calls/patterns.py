@@ -150,3 +150,45 @@ def glob(a: Term, pattern: Term) -> Term:
     """Translate GLOB."""
     source = _GLOB_TOKEN.sub(_glob_token, constant_text(pattern, "a GLOB pattern"))
     return fn.regex_match(expression(a), rf"(?s)\A{source}\z")
+
+
+# The characters that each of DuckDB's names for the separator of a path stands for, in a class.
+_PATH_SEPARATORS = {"both_slash": r"/\\", "backslash": r"\\", "forward_slash": "/", "system": "/"}
+
+
+def _slashes(separator: Term) -> str:
+    if constant_text(separator, "the separator") not in _PATH_SEPARATORS:
+        raise ExpressionError(f"the separator of a path is one of {', '.join(_PATH_SEPARATORS)}")
+    return _PATH_SEPARATORS[str(separator)]
+
+
+@translation
+def parse_path(path: Term, separator: Term = "both_slash") -> Term:
+    return regexp_extract_all(path, rf"\A[{_slashes(separator)}]|[^{_slashes(separator)}]+")
+
+
+@translation
+def parse_filename(
+    path: Term, trim_extension: Term = False, separator: Term = "both_slash"
+) -> Term:
+    if isinstance(trim_extension, str):
+        trim_extension, separator = False, trim_extension
+    name = expression(regexp_extract(path, rf"[^{_slashes(separator)}]*\z"))
+    if trim_extension is False:
+        return name
+    stem = fn.if_null(fn.regex_extract(name, r"\A(.*)\.", 1, "s"), name)
+    return fn.when(expression(trim_extension)).then(stem).otherwise(name)
+
+
+@translation
+def parse_dirname(path: Term, separator: Term = "both_slash") -> Term:
+    slashes = _slashes(separator)
+    root = fn.regex_extract(expression(path), rf"\A[{slashes}]")
+    return fn.if_null(root, expression(regexp_extract(path, rf"\A([^{slashes}]*)[{slashes}]", 1)))
+
+
+@translation
+def parse_dirpath(path: Term, separator: Term = "both_slash") -> Term:
+    slashes = _slashes(separator)
+    root = fn.regex_extract(expression(path), rf"\A[{slashes}]\z")
+    return fn.if_null(root, expression(regexp_extract(path, rf"\A(.*)[{slashes}]", 1, "s")))

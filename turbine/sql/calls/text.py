@@ -8,6 +8,7 @@ from turbine.expr import Expr
 from turbine.sql import typed
 from turbine.sql.calls.nested import list_extract
 from turbine.sql.calls.registry import (
+    SYNONYMS,
     constant_integer,
     constant_text,
     translation,
@@ -131,8 +132,10 @@ def replace(a: Term, old: Term, new: Term) -> Term:
 @translation
 def overlay(a: Term, new: Term, start: Term, length: Term = None) -> Term:
     first = _wide(start)
-    replaced = fn.length(expression(new)) if length is None else expression(length)
-    after = substring(a, first + replaced)
+    replaced = size = fn.length(expression(new))
+    if length is not None:
+        replaced = fn.when(expression(length) < 0).then(size).otherwise(expression(length))
+    after = substring(a, fn.max2(first + replaced, 1))
     return fn.concat(expression(substring(a, 1, first - 1)), expression(new), expression(after))
 
 
@@ -154,6 +157,34 @@ def printf(template: Term, *args: Term) -> Term:
 @translation
 def format_(template: Term, *args: Term) -> Term:
     return fn.format(constant_text(template, "the format"), *map(expression, args or [""]))
+
+
+def _readable_size(size: Term, step: int, units: str) -> Term:
+    """Write a number of bytes in the greatest unit that it reaches, cut to one decimal."""
+    count, names = abs(_wide(size)), units.split()
+    sign = fn.when(expression(size) < 0).then(fn.lit("-")).otherwise(fn.lit(""))
+    unit = fn.when(count == 1).then(fn.lit("byte")).otherwise(fn.lit("bytes"))
+    divisor = fn.lit(1)  # the unit below the one that is written
+    for power, name in enumerate(names, 1):
+        is_reached = fn.when(count >= step**power)
+        unit = is_reached.then(fn.lit(name)).otherwise(unit)
+        divisor = is_reached.then(step ** (power - 1)).otherwise(divisor)
+    tenths = count // divisor * 10 // step
+    scaled = fn.printf("%s%d.%d %s", sign, tenths // 10, tenths % 10, unit)
+    return fn.when(count < step).then(fn.printf("%s%d %s", sign, count, unit)).otherwise(scaled)
+
+
+SYNONYMS["formatreadablesize"] = "format_bytes"
+
+
+@translation
+def format_bytes(size: Term) -> Term:
+    return _readable_size(size, 1024, "KiB MiB GiB TiB PiB")
+
+
+@translation
+def formatreadabledecimalsize(size: Term) -> Term:
+    return _readable_size(size, 1000, "kB MB GB TB PB")
 
 
 def _at_least(similarity: Expr, cutoff: Term) -> Expr:

@@ -7,16 +7,12 @@ RE2 remains the definition. A pattern that is large, or has syntax that is not s
 no matcher. A matcher *declines* a row that it is not sure of, and RE2 then runs on the batch.
 """
 
-import functools
 import weakref
 
-from turbine.functions.text.matchers import library, rows
-from turbine.functions.text.matchers.repeated import list_matches
-from turbine.functions.text.matchers.source import matcher_source, search_source
+from turbine.functions.text.matchers import library
+from turbine.functions.text.matchers.source import matcher_source
 from turbine.ir.text import STRUCT, RoutineCall, routine_call
 from turbine.native.routines import GeneratedRoutine
-from turbine.native.text.columns import TextColumn
-from turbine.native.text.lists import TextLists
 
 _COST = 30  # rough nanoseconds a row
 # Equal calls must be one object, so that all the groups of a pattern share one pass.
@@ -37,23 +33,3 @@ def matcher(pattern: str, groups: tuple[str, ...] = ()) -> RoutineCall:
         made = routine_call(routine, STRUCT, _COST, results=max(len(groups), 1))
         call = _calls.setdefault(source, made)
     return call
-
-
-@functools.lru_cache(maxsize=64)
-def _search(pattern: str, groups: tuple[str, ...]) -> tuple[GeneratedRoutine, int] | None:
-    if (written := search_source(pattern, groups)) is None:
-        return None
-    return GeneratedRoutine(written[0], "search", library.__name__), getattr(rows, written[1])
-
-
-def write_lists(
-    out: TextLists, column: TextColumn, pattern: str, groups: tuple[str, ...], splits: bool
-) -> bool:
-    """List the last of one or two groups in every match, or else the text between the matches.
-
-    The first group must be the whole pattern. Return false to leave the column to RE2.
-    """
-    if (found := _search(pattern, groups)) is None:
-        return False
-    search, needs = found
-    return bool(list_matches(out, column, search.code.address, needs, len(groups) - 1, splits))

@@ -14,6 +14,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from turbine.functions.text.matchers import analysis, syntax
 from turbine.functions.text.matchers.analysis import ALL_BYTES, END, MATCHED, Guard, Lookahead
@@ -55,18 +56,27 @@ def matcher_source(pattern: str, groups: tuple[str, ...] = ()) -> str | None:
         return None
 
 
-@functools.lru_cache(maxsize=1024)
-def search_source(pattern: str, groups: tuple[str, ...]) -> tuple[str, str] | None:
-    """Return source that finds the next match in one padded row, and the name of what it needs.
+class SearchSource(NamedTuple):
+    """Source that defines `search(out, start, at, end, budget)`, for one padded row.
 
-    It defines `search(out, start, at, end, budget)`, which writes the groups to row 0 of `out`, and
-    returns the budget that is left, or -1 if nothing matches. A row starts with a budget of -1.
+    That writes the groups of the next match to row 0 of `out`, and returns the budget that is left,
+    or -1 if nothing matches. A row starts with a budget of -1.
     """
-    try:
-        writer = _MatcherWriter(syntax.parse(pattern, groups), len(groups))
-        return writer.write_next_match(), writer.needs
-    except UnsupportedPatternError:
-        return None
+
+    text: str
+    needs: str  # see `_MatcherWriter.needs`
+    classes: tuple[str, ...] | None  # see `ParsedPattern`
+
+
+@functools.lru_cache(maxsize=1024)
+def search_source(pattern: str, groups: tuple[str, ...]) -> SearchSource | None:
+    """Return the search for any text if there is one, or else for ASCII text, or else None."""
+    for is_for_ascii in (False, True):
+        with contextlib.suppress(UnsupportedPatternError):
+            parsed = syntax.parse(pattern, groups, is_for_ascii)
+            writer = _MatcherWriter(parsed, len(groups))
+            return SearchSource(writer.write_next_match(), writer.needs, parsed.classes)
+    return None
 
 
 def _indent(lines: Sequence[str], levels: int = 1) -> list[str]:

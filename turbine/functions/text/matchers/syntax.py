@@ -21,7 +21,7 @@ CONTINUATION = frozenset(range(0x80, 0xC0))  # the bytes of a character after it
 _MAX_PATTERN_LENGTH, _MAX_NODES, _MAX_DEPTH, _MAX_COPIES = 2048, 200, 16, 32
 # RE2 folds the Kelvin sign with "k" and the long s with "s". No other character outside ASCII is
 # folded with one inside it.
-_FOLDED_WITH_ASCII = "\u212a\u017f"
+FOLDED_WITH_ASCII = "\u212a\u017f"
 
 
 class UnsupportedPatternError(Exception):
@@ -88,17 +88,23 @@ class ParsedPattern:
     needs_valid_text: bool
     # The tree may be wrong about the two characters that RE2 folds with ASCII letters.
     folds_case: bool
+    # If the tree is only for ASCII text, the pattern of each class that it tells characters by.
+    classes: tuple[str, ...] | None
 
 
-def parse(pattern: str, groups: tuple[str, ...]) -> ParsedPattern:
-    """Parse a pattern, and mark the edges of the groups with these names."""
+def parse(pattern: str, groups: tuple[str, ...], is_for_ascii: bool = False) -> ParsedPattern:
+    """Parse a pattern, and mark the edges of the groups with these names.
+
+    A tree that `is_for_ascii` text can have any class, as it leaves out the other members.
+    """
     if len(pattern) > _MAX_PATTERN_LENGTH:
         raise UnsupportedPatternError
-    parser = _Parser(pattern, groups)
+    parser = _Parser(pattern, groups, is_for_ascii)
     nodes = parser.parse_group(frozenset(), depth=0)
     if len(walk(nodes)) > _MAX_NODES:
         raise UnsupportedPatternError
-    return ParsedPattern(nodes, parser.needs_valid_text, parser.folds_case)
+    classes = tuple(sorted(parser.classes)) if is_for_ascii else None
+    return ParsedPattern(nodes, parser.needs_valid_text, parser.folds_case, classes)
 
 
 def walk(nodes: Nodes) -> list[Node]:
@@ -131,9 +137,11 @@ def _can_be_empty(nodes: Nodes) -> bool:
 class _Parser:
     """A recursive-descent parser over the tokens of one pattern."""
 
-    def __init__(self, pattern: str, groups: tuple[str, ...]) -> None:
+    def __init__(self, pattern: str, groups: tuple[str, ...], is_for_ascii: bool) -> None:
         self._tokens, self._groups = TOKEN.finditer(pattern), groups
+        self._is_for_ascii = is_for_ascii
         self.needs_valid_text = self.folds_case = False
+        self.classes = {r"\n"}  # which the anchors of lines test for
 
     def parse_group(self, flags: frozenset[str], depth: int) -> Nodes:
         """Consume tokens up to the end of a group, or of the pattern."""
@@ -182,10 +190,14 @@ class _Parser:
         if kind == "end":
             return Anchor.LINE_END if text == "$" and "m" in flags else Anchor.TEXT_END
         if text == r"\b":
+            self.classes.add(r"\w")
             return Anchor.WORD_BOUNDARY
-        if NAMES_NON_ASCII.search(text):
+        if NAMES_NON_ASCII.search(text) and not self._is_for_ascii:
             return _non_ascii_literal(text, flags)
-        members, folds_case = _probe_class(f"(?{''.join(sorted(flags))}:{text})")
+        self.classes.add(alone := f"(?{''.join(sorted(flags))}:{text})")
+        members, folds_case = _probe_class(alone)
+        if self._is_for_ascii and not (members := members & ASCII):
+            raise UnsupportedPatternError
         self.folds_case |= folds_case
         return self._one_character(members)
 
@@ -204,9 +216,9 @@ def _probe_class(pattern: str) -> tuple[ByteSet, bool]:
     """
     import re2
 
-    found = set(re2.findall(pattern, f"{bytes(ASCII).decode()}é{_FOLDED_WITH_ASCII}"))
+    found = set(re2.findall(pattern, f"{bytes(ASCII).decode()}é{FOLDED_WITH_ASCII}"))
     members = frozenset(ord(each) for each in found if each.isascii())
-    is_irregular = any((each in found) != ("é" in found) for each in _FOLDED_WITH_ASCII)
+    is_irregular = any((each in found) != ("é" in found) for each in FOLDED_WITH_ASCII)
     return members | NOT_ASCII if "é" in found else members, is_irregular
 
 
