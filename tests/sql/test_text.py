@@ -88,6 +88,7 @@ TRANSLATED = r"""
     (s GLOB '[!]a-b]?*') || (s GLOB '*\.') || (s GLOB '[a') || (s NOT GLOB '*[b-a/]')
     concat_ws('|', parse_dirname(s), parse_dirpath(s), parse_filename(s, true, 'system'))
     parse_path(s)
+    regexp_extract(s, '(A)(b)?', ['x', 'y'], 'i')
 """.strip().splitlines()
 
 

@@ -47,6 +47,16 @@ def regexp_full_match(a: Term, pattern: Term, options: Term = "") -> Term:
 def regexp_extract(a: Term, pattern: Term, group: Term = 0, options: Term = "") -> Term:
     if isinstance(group, str):
         group, options = 0, group
+    if isinstance(group, list):  # the names for a struct of the groups from 1 on
+        fields = {
+            constant_text(name, "a group's name"): expression(
+                regexp_extract(a, pattern, number, options)
+            )
+            for number, name in enumerate(group, 1)
+        }
+        if not fields or len(fields) < len(group):
+            raise ExpressionError("regexp_extract needs a different name for each group")
+        return fn.when(fn.is_not_null(expression(a))).then(fn.struct_pack(**fields))
     source, flags = _read(pattern, options, "k")
     if not 0 <= (number := constant_integer(group, "the group")) <= compile_pattern(source).groups:
         raise ExpressionError(f"the pattern {source!r} has no group {number}")

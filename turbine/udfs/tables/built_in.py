@@ -11,10 +11,9 @@ from pyarrow import types as pat
 from turbine import dtypes
 from turbine import functions as fn
 from turbine.arrow import arrays, encodings
-from turbine.dtypes import I64, NULL, STR, DType
+from turbine.dtypes import I64, NULL, DType
 from turbine.errors import ComputeError, ExpressionError
 from turbine.expr import Expr
-from turbine.expr.node import LITERAL
 from turbine.lazy import pc
 from turbine.native import interop
 from turbine.udfs.tables.call import REGISTRY, BaseTableFunction
@@ -77,21 +76,16 @@ def _explode(list: Expr) -> Any:
     return [list]
 
 
-def _item_type(dtype: DType, separator: DType | None = None) -> DType:
-    """Return the result type of `explode`, or, given a separator's type, of `split_to_table`."""
-    if separator is not None:
-        if {dtypes.logical(dtype), dtypes.logical(separator)} - {STR, NULL}:
-            raise ExpressionError("split_to_table takes text and a separator")
-        return STR
+def _item_type(dtype: DType) -> DType:
     dtype = dtypes.logical(dtype)
     if dtype != NULL and not (hasattr(dtype, "value_field") or pat.is_map(dtype)):
         raise ExpressionError(f"explode takes a list, not {dtypes.name(dtype)}")
     return NULL if dtype == NULL else dtype.field(0).type
 
 
-def _expand_lists(lists: pa.Array, separators: pa.Array | None = None) -> _Expansion:
-    """Return the items of each list or, with separators, the parts of each text."""
-    lists = encodings.plain(lists) if separators is None else _split_each(lists, separators)
+def _expand_lists(lists: pa.Array) -> _Expansion:
+    """Return the items of each list."""
+    lists = encodings.plain(lists)
     if lists.type == NULL or not len(lists):
         lists = pa.nulls(len(lists), pa.list_(_item_type(lists.type)))
     if pat.is_map(lists.type):
@@ -107,17 +101,7 @@ def _expand_lists(lists: pa.Array, separators: pa.Array | None = None) -> _Expan
 
 
 def _split_to_table(text: Expr, separator: Expr) -> list[Expr]:
-    if separator.node.function == LITERAL and isinstance(separator.node.options["value"], str):
-        return [fn.split(text, separator.node.options["value"])]
-    return [text, separator]
-
-
-def _split_each(texts: pa.Array, separators: pa.Array) -> pa.Array:
-    pairs = list(zip(encodings.to_objects(texts), encodings.to_objects(separators), strict=True))
-    for row, (text, separator) in enumerate(pairs):
-        if separator == "" and text is not None:
-            raise ComputeError("the separator of split_to_table is empty", row)
-    return pa.array([None if None in pair else str.split(*pair) for pair in pairs], pa.list_(STR))
+    return [fn.split(text, separator)]
 
 
 def _sequence(start: Expr, stop: Expr, step: Any = 1) -> list[Expr]:
