@@ -20,6 +20,7 @@ from turbine.functions.decimals.types import is_wide
 
 UPPER_SLOTS = "upper_low", "upper_high"
 _SHIFTS = {"low": 0, "high": 64, "upper_low": 64, "upper_high": 128}
+_SAFE_UPPER = 2**62  # so many multiples of 2**64 are well within 38 digits
 
 
 def with_scale(columns: Columns, dtype: DType) -> Columns:
@@ -46,12 +47,6 @@ def _split(totals: NDArray[np.object_]) -> tuple[NDArray[np.int64], NDArray[np.o
     return (totals - (rest << 64)).astype(np.int64), rest
 
 
-def _large_groups(columns: Columns) -> NDArray[np.int64]:
-    """Return the groups whose total is not just their `low` word."""
-    high, upper_low, upper_high = (_words(columns, name) for name in ("high", *UPPER_SLOTS))
-    return np.flatnonzero(high | upper_low | upper_high)
-
-
 def widened(columns: Columns, dtype: DType) -> Columns:
     """Convert the totals of integers, or of narrower decimals, to those of a decimal type."""
     names = ["low", "high", *(UPPER_SLOTS if is_wide(dtype) else ())]
@@ -68,15 +63,17 @@ def widened(columns: Columns, dtype: DType) -> Columns:
 
 def as_decimals(columns: Columns, present: NDArray[np.bool_], scale: int) -> pa.Array:
     """Return the totals with 38 digits, or raise if one has more."""
-    dtype, low = pa.decimal128(MAX_DIGITS, scale), _words(columns, "low").copy()
-    high = low >> 63
-    if len(groups := _large_groups(columns)):
-        totals = _exact(columns, groups)
-        if len(overflowed := np.flatnonzero(abs(totals) >= 10**MAX_DIGITS)):
-            total = Decimal(f"{totals[overflowed[0]]}e{-scale}")
-            reason = f"the total {total:f} overflows {dtypes.name(dtype)}"
-            raise GroupResultError(int(groups[overflowed[0]]), reason)
-        low[groups], high[groups] = _split(totals)[0], totals >> 64
+    dtype, low = pa.decimal128(MAX_DIGITS, scale), _words(columns, "low")
+    high = (low >> 63) + _words(columns, "high")
+    if "upper_low" in columns:  # a total of narrower decimals is far from the limit
+        upper, beyond = (_words(columns, name) for name in UPPER_SLOTS)
+        groups = np.flatnonzero((upper > _SAFE_UPPER) | (upper < -_SAFE_UPPER) | (beyond != 0))
+        for group, total in zip(groups, _exact(columns, groups) if len(groups) else (), strict=True):
+            if abs(total) >= 10**MAX_DIGITS:
+                shown = Decimal(f"{total}e{-scale}")
+                reason = f"the total {shown:f} overflows {dtypes.name(dtype)}"
+                raise GroupResultError(int(group), reason)
+        high += upper
     return arrays.from_halves(low, high, present, dtype)
 
 
@@ -84,7 +81,8 @@ def as_floats(columns: Columns, divisors: NDArray[np.int64] | int = 1) -> NDArra
     """Divide the totals by some counts. The result of any ordinary total is rounded only once."""
     scales = _words(columns, "scale")
     quotients: NDArray[np.float64] = _words(columns, "low") / (divisors * 10.0**scales)
-    if len(groups := _large_groups(columns)):
+    high, upper, beyond = (_words(columns, name) for name in ("high", *UPPER_SLOTS))
+    if len(groups := np.flatnonzero(high | upper | beyond)):
         counts = np.broadcast_to(np.maximum(divisors, 1), scales.shape)[groups].astype(object)
         quotients[groups] = _exact(columns, groups) / (counts * 10 ** scales[groups].astype(object))
     return quotients
