@@ -68,7 +68,9 @@ def as_decimals(columns: Columns, present: NDArray[np.bool_], scale: int) -> pa.
     if "upper_low" in columns:  # a total of narrower decimals is far from the limit
         upper, beyond = (_words(columns, name) for name in UPPER_SLOTS)
         groups = np.flatnonzero((upper > _SAFE_UPPER) | (upper < -_SAFE_UPPER) | (beyond != 0))
-        for group, total in zip(groups, _exact(columns, groups) if len(groups) else (), strict=True):
+        for group, total in zip(
+            groups, _exact(columns, groups) if len(groups) else (), strict=True
+        ):
             if abs(total) >= 10**MAX_DIGITS:
                 shown = Decimal(f"{total}e{-scale}")
                 reason = f"the total {shown:f} overflows {dtypes.name(dtype)}"
