@@ -43,17 +43,19 @@ def is_container(dtype: DType) -> bool:
     return bool(is_list(dtype) or pat.is_map(dtype) or pat.is_struct(dtype))
 
 
-def plain_type(dtype: DType) -> DType:
-    """Return the type that `plain` gives."""
+def plain_type(dtype: DType, keeps_json: bool = False) -> DType:
+    """Return the type that `plain` gives, but with any `json` in it if it `keeps_json`."""
+    if keeps_json and isinstance(dtype, pa.JsonType):
+        return dtypes.JSON
     dtype = dtypes.logical(dtype)
     if pat.is_decimal(dtype) and dtype.byte_width < 16:
         return pa.decimal128(dtype.precision, dtype.scale)
     if is_list(dtype):
-        return pa.list_(plain_type(dtype.value_type))
+        return pa.list_(plain_type(dtype.value_type, keeps_json))
     if pat.is_map(dtype):
-        return pa.map_(plain_type(dtype.key_type), plain_type(dtype.item_type))
+        return pa.map_(plain_type(dtype.key_type), plain_type(dtype.item_type, keeps_json))
     if pat.is_struct(dtype):
-        return pa.struct([(field.name, plain_type(field.type)) for field in dtype])
+        return pa.struct([(field.name, plain_type(field.type, keeps_json)) for field in dtype])
     return dtype
 
 

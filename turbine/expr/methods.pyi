@@ -11,6 +11,8 @@ from turbine.expr import Subject
 from turbine.expr import Text
 from turbine.expr.lambdas import Lambda
 from turbine.expr.lambdas import Reducer
+from turbine.functions.json.casts import TypeOrSchema
+from turbine.functions.json.paths import Paths
 from turbine.functions.text.networks import Networks
 from turbine.functions.times.clock import Unit
 from turbine.functions.times.durations import DurationUnit
@@ -184,6 +186,24 @@ class Methods:
         """Return Jaro's similarity, from 0 to 1. It is 0 if either text is empty."""
     def jaro_winkler_similarity(self, b: Operand) -> Expr:
         """Return Jaro's similarity, raised by Winkler's rule if the texts start alike."""
+    def json_array_length(self, path: Paths='$') -> Expr:
+        """Return the number of items in the array at a path, as u64. Any other value gives 0."""
+    def json_exists(self, path: Paths) -> Expr:
+        """Return whether there is a value at a path, even if that is JSON's null."""
+    def json_extract(self, path: Paths) -> Expr:
+        """Return the value at a [path](json.md#paths) as minified `json`, or null if there is none."""
+    def json_extract_string(self, path: Paths) -> Expr:
+        """Return the value at a path as text. A string loses its quotes, and JSON's null is null."""
+    def json_keys(self, path: Paths='$') -> Expr:
+        """Return the keys of the object at a path. Any other value gives an empty list."""
+    def json_parse(self, dtype: TypeOrSchema) -> Expr:
+        """Read JSON text as a value of a [declared type](json.md#declared-types)."""
+    def json_type(self, path: Paths='$') -> Expr:
+        """Return the type of the value at a path, by DuckDB's name for it."""
+    def json_valid(self) -> Expr:
+        """Return whether the text is one JSON value."""
+    def json_value(self, path: Paths) -> Expr:
+        """Return the JSON text of a string, number or boolean at a path, and null for anything else."""
     def last_day(self) -> Expr:
         """Return the last day of a time's month, as a date."""
     def lcm(self, b: Subject) -> Expr:
@@ -420,6 +440,8 @@ class Methods:
         """Write an integer in a base from 2 to 36, padded with zeros. A negative integer fails."""
     def to_base64(self) -> Expr:
         """Write bytes in Base64, with the standard alphabet and padding."""
+    def to_json(self) -> Expr:
+        """Return a value as `json`, as it [would be written](json.md#how-json-is-written) to a file."""
     def to_timestamp(self) -> Expr:
         """Convert seconds since 1970, which may have a fraction, to a timestamp in UTC."""
     def total_days(self) -> Expr:

@@ -21,6 +21,8 @@ from turbine.functions.conditional import *
 from turbine.functions.core import *
 from turbine.functions.encodings import *
 from turbine.functions.hashes import *
+from turbine.functions.json.casts import *
+from turbine.functions.json.extraction import *
 from turbine.functions.logic import *
 from turbine.functions.nested.constructors import *
 from turbine.functions.nested.elements import *

@@ -17,6 +17,7 @@ from turbine.expr import Expr, Operand, Subject, function
 from turbine.expr.node import CATALOG, Function, Node
 from turbine.expr.wrapper import as_operand, as_subject
 from turbine.functions.comparison import compare
+from turbine.functions.json import casts as json_casts
 from turbine.functions.numbers import integers
 from turbine.functions.types import categories
 from turbine.functions.types.promotion import boolean, unify
@@ -138,6 +139,10 @@ def _choose(index: pa.Array, *choices: pa.Array | pa.Scalar) -> pa.Array:
     return encodings.take(arrays.join(parts), arrays.from_numbers(positions))
 
 
+def _like_choices(result: Value, choices: Sequence[Value]) -> Value:
+    return json_casts.chosen_from(categories.chosen_from(result, choices), choices)
+
+
 def conditional(*args: Value) -> Value:
     """Apply the rule of `when` to pairs of a condition and a value, and an optional default."""
     conditions = [boolean(arg) for arg in args[:-1:2]]
@@ -146,7 +151,7 @@ def conditional(*args: Value) -> Value:
     *values, default = unify(choices, "mix the branch")
     pairs = zip(conditions, values, strict=True)
     branches = [_Branch(c.valid & c.data, c.failure, value) for c, value in pairs]
-    return categories.chosen_from(_first_taken(branches, default), choices)
+    return _like_choices(_first_taken(branches, default), choices)
 
 
 class When:
@@ -227,7 +232,7 @@ def first_non_null(*args: Value) -> Value:
         _Branch(value.valid, value.failure, replace(result, failure=NEVER))
         for value, result in zip(values, known, strict=True)
     ]
-    return categories.chosen_from(_first_taken(branches, last), args)
+    return _like_choices(_first_taken(branches, last), args)
 
 
 @function(first_non_null, guards=_coalesce_guards, sees_categories=True)
@@ -251,7 +256,8 @@ def if_null(a: Subject, fallback: Operand) -> Expr:
 def _null_if(a: Value, b: Value) -> Value:
     same = compare(ops.EQUAL, a, b)
     valid = a.valid & ~(same.valid & same.data)
-    return Value(a.type, a.data, valid, a.failure | same.failure, categories=a.categories)
+    result = Value(a.type, a.data, valid, a.failure | same.failure, categories=a.categories)
+    return json_casts.chosen_from(result, [a])
 
 
 @function(_null_if, sees_categories=True, sql_names=("nullif",))

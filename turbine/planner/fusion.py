@@ -17,6 +17,7 @@ from turbine.ir.loops import LastValue
 from turbine.ir.ops import FALSE, Kind, Op
 from turbine.ir.text import Fused
 from turbine.native import interop
+from turbine.planner.json_passes import gather_queries
 from turbine.planner.pattern_sets import gather_searches
 from turbine.planner.plan import is_worth_a_memo
 from turbine.planner.short_circuit import GATE, skip_decided_rows
@@ -75,6 +76,7 @@ class Fusion:
         # A kernel cannot write the spans of a pattern's groups, which a later stage may read.
         structs = (op for op in arrays if not (dtypes.is_native(op.type) or text.is_text(op.type)))
         unfused = pinned.union(structs, *stages.values())
+        self._json_passes = gather_queries(op for op in others if op not in unfused)
         for op in graph:
             if op in bit_tests:
                 self._replace(test := bit_tests[op], fuses=True, gate=None)
@@ -158,7 +160,8 @@ class Fusion:
             replaced = ops.with_args(op, *args)
         if fuses:
             given = [self._fused.get(arg) or text.as_fused(self._array(arg)) for arg in op.args]
-            fused = self._fused[op] = op.detail.fuse(*given, *op.options)
+            shared = [self._json_passes[op]] if op in self._json_passes else []
+            fused = self._fused[op] = op.detail.fuse(*given, *op.options, *shared)
             if op.detail.may_decline:
                 self._declining[_call_behind(fused.data)] = None
             if not op.detail.makes_plain:  # Arrow can copy views for a call that needs that

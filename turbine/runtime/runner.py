@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from turbine import profiling
 from turbine.arrow import arrays
-from turbine.dtypes import BINARY, STR, DType
+from turbine.dtypes import BINARY, JSON, STR, DType
 from turbine.forking import cached_property
 from turbine.ir.ops import Op
 from turbine.planner.projection import Projection
@@ -49,7 +49,8 @@ class Runner:
         kernels, outputs = as_kernels(self._executor.calls), self.projection.plan.outputs
         written = {write.array for kernel in kernels or () for write in kernel.stage.writes}
         passed = [op.detail for op in outputs if op not in written]
-        is_ready = all(op.type == t for op, t in zip(outputs, self.projection.types, strict=True))
+        stored = (STR if dtype == JSON else dtype for dtype in self.projection.types)
+        is_ready = all(op.type == dtype for op, dtype in zip(outputs, stored, strict=True))
         can_pass = len(set(passed)) == len(passed) and (self._names or not passed)
         return kernels if is_ready and can_pass else None
 

@@ -178,6 +178,8 @@ _OPERATORS: dict[type[exp.Expression], Callable[[Term, Term], Term]] = {
     exp.DPipe: calls.text.concat_operator,
     exp.StartsWith: lambda a, b: calls.call("starts_with", [a, b], {}),
     exp.RegexpLike: lambda a, b: calls.call("regex_match", [a, b], {}),
+    exp.JSONExtract: lambda a, b: calls.call("json_extract", [a, b], {}),
+    exp.JSONExtractScalar: lambda a, b: calls.call("json_extract_string", [a, b], {}),
     exp.RegexpFullMatch: calls.patterns.regexp_full_match,
     exp.Glob: calls.patterns.glob,
 }
@@ -276,6 +278,7 @@ _TYPES = {
     "DOUBLE": dtypes.F64,
     "BOOLEAN": dtypes.BOOL,
     "DATE": dtypes.DATE,
+    "JSON": dtypes.JSON,
     **dict.fromkeys(("TEXT", "VARCHAR", "CHAR"), dtypes.STR),
     **dict.fromkeys(("VARBINARY", "BINARY", "BLOB"), dtypes.BINARY),
     **dict.fromkeys(("TIMESTAMP", "TIMESTAMPNTZ", "DATETIME"), pa.timestamp("us")),

@@ -11,7 +11,7 @@ from sqlglot import Token, TokenType, exp
 
 from turbine.errors import ExpressionError
 
-_TAKE_LAMBDAS = {
+TAKE_LAMBDAS = {
     prefix + name
     for prefix in ("", "list_", "array_")
     for name in ("transform", "apply", "filter", "reduce")
@@ -40,9 +40,7 @@ def adjusted(tokens: list[Token]) -> Iterator[Token]:
 def is_lambda(node: exp.Lambda) -> bool:
     """Return whether a node is in a place where a function takes a lambda."""
     call = node.parent
-    return (
-        isinstance(call, exp.Anonymous) and call.name.lower() in _TAKE_LAMBDAS and node.index == 1
-    )
+    return isinstance(call, exp.Anonymous) and call.name.lower() in TAKE_LAMBDAS and node.index == 1
 
 
 def parameter_names(binder: exp.Expr) -> list[str]:

@@ -14,10 +14,11 @@ from sqlglot.dialects.duckdb import DuckDB
 
 from turbine.errors import ExpressionError
 from turbine.expr.printer import shorten
-from turbine.sql import in_lists, lambdas, precedence
+from turbine.sql import arrows, in_lists, lambdas, precedence
 
 _DIALECT = DuckDB()
 _DIALECT.INDEX_OFFSET = 0  # otherwise some versions of sqlglot rewrite xs[1] as xs[0]
+vars(_DIALECT)["to_json_path"] = lambda path: path  # and it would rewrite the path after ->
 _PARSER = DuckDB.parser_class
 
 # sqlglot reorders or drops the arguments of functions that it knows. A mark after the name of each
@@ -67,7 +68,7 @@ def _tokenize(text: str) -> list[Token]:
 
 
 def _parse(tokens: list[Token], text: str) -> list[Any]:
-    tokens = list(lambdas.adjusted(tokens))
+    tokens = list(arrows.told_from_lambdas(list(lambdas.adjusted(tokens))))
     for name, following in itertools.pairwise(tokens):
         is_name = name.token_type in _PARSER.FUNC_TOKENS and name.text.upper() in _KNOWN
         if is_name and following.token_type == TokenType.L_PAREN:
@@ -83,6 +84,7 @@ def _parse(tokens: list[Token], text: str) -> list[Any]:
         call.set("this", call.name.removesuffix(_MARK))
     for tree in trees:
         lambdas.bind_parameters(tree)
+        arrows.check_precedence(tree)
     return trees
 
 

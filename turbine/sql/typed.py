@@ -15,6 +15,7 @@ from turbine.dtypes import BINARY, STR, DType
 from turbine.errors import ExpressionError
 from turbine.expr import DTypeLike, Expr, Subject, function
 from turbine.expr.node import CATALOG, Node
+from turbine.functions.json.casts import cast_json, is_json
 from turbine.functions.nested import casting
 from turbine.functions.numbers import bits, division
 from turbine.functions.numbers.numeric import round_value
@@ -25,7 +26,7 @@ from turbine.functions.types.conversion import convert
 from turbine.functions.types.promotion import any_integer, boolean, numbers
 from turbine.ir import ops
 from turbine.ir.values import Failure, Value, or_null, strict
-from turbine.sql import blobs, typed_times
+from turbine.sql import blobs, json_text, typed_times
 
 
 def _divide(a: Value, b: Value) -> Value:
@@ -76,13 +77,18 @@ def sql_shift_right(a: Subject, count: Subject) -> Expr:
 
 
 def _cast(a: Value, dtype: DType, forgiving: bool) -> Value:
-    if lists.is_container(dtype):  # TRY_CAST makes null only the items that do not convert
+    if lists.is_container(dtype) and not is_json(a):
+        # TRY_CAST makes null only the items that do not convert.
         cast = functools.partial(
             casting.cast, dtype=dtype, cast_part=lambda part, to: _cast(part, to, forgiving)
         )
         return or_null(cast, a) if forgiving else cast(a)
     if forgiving:
         return or_null(lambda value: _cast(value, dtype, False), a)
+    if dtype == dtypes.JSON and a.type != STR:
+        return json_text.to_json(a)
+    if converted := cast_json(a, dtype, lambda text, to: _cast(text, to, False)):
+        return converted
     if dtypes.is_float(a.type) and dtypes.is_integer(dtype):
         a = round_value(a, 0, "even")
     if dtypes.is_decimal(a.type) and dtypes.is_integer(dtype):
@@ -141,6 +147,11 @@ def _concat(a: Value, b: Value) -> Value:
 @function(_concat, stored_as=lambda node: Node("concat", node.args, {"sep": ""}))
 def sql_concat(a: Subject, b: Subject) -> Expr:
     """Join as SQL's `||` does, which gives a blob for two blobs."""
+
+
+@function(json_text.to_json)
+def sql_to_json(a: Subject) -> Expr:
+    """Write a value as JSON, with DuckDB's spellings of numbers and times."""
 
 
 def _nan_last(least: Value, a: Value, b: Value) -> Value:

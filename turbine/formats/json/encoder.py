@@ -47,6 +47,16 @@ def encoder_for(schema: pa.Schema, ending: bytes = b"") -> RowEncoder | None:
         return None
 
 
+@functools.lru_cache(maxsize=64)
+def value_encoder_for(dtype: DType) -> RowEncoder | None:
+    """Return the encoder that writes a batch's only column as bare values, and not as objects."""
+    try:
+        value = _member(b"", dtype, is_nested=False).reading(0, dtype)
+        return RowEncoder(ColumnPlan(steps.CONSTANT, children=[value]))
+    except RecursionError:
+        return None
+
+
 def _repeats_a_name(fields: pa.Schema | pa.StructType) -> bool:
     return len(set(fields.names)) < len(fields.names)
 

@@ -35,6 +35,9 @@ MAX_RANGE = 10_000_000  # the items in one result of `list_range`
 
 def _list_value(*items: Value) -> Value:
     result = containers.make_list(unify(items, "make a list of") if items else [])
+    kept, *others = {containers.type_with_json(i) for i in items if i.type != NULL} or [NULL]
+    if not others and lists.plain_type(kept) == result.type.value_type:
+        result = containers.keeping_json(result, pa.list_(kept))
     return replace(result, weak=result.is_constant and all(item.weak for item in items))
 
 

@@ -15,10 +15,10 @@ from pyarrow import types as pat
 from turbine import dtypes
 from turbine.arrow import arrays, encodings, lists
 from turbine.arrow.lists import Lists, plain_type
-from turbine.dtypes import BINARY, BOOL, NULL, STR, DType
+from turbine.dtypes import BINARY, BOOL, JSON, NULL, STR, DType
 from turbine.errors import ExpressionError
-from turbine.functions.decimals.operands import standardised
 from turbine.functions.nested import ordering
+from turbine.functions.types.decoding import from_stored
 from turbine.ir.ops import FALSE, ArrayFunction, array_function
 from turbine.ir.values import NEVER, Value, constant, from_array, to_array, vector
 from turbine.lazy import pc
@@ -148,7 +148,21 @@ def make_struct(names: Sequence[str], fields: Sequence[Value], like: Value | Non
     like = like or constant(True, BOOL)
     if like.valid is FALSE:
         return replace(constant(None, dtype), failure=like.failure)
-    return apply_to_nulls(_struct_of, _within_limits(dtype), like, *fields, options=(tuple(names),))
+    made = apply_to_nulls(_struct_of, _within_limits(dtype), like, *fields, options=(tuple(names),))
+    return keeping_json(made, pa.struct(zip(names, map(type_with_json, fields), strict=True)))
+
+
+def type_with_json(value: Value) -> DType:
+    """Return the plain type of a value, except that `json` at any depth is not just text."""
+    return JSON if value.encoding == JSON else plain_type(value.type, keeps_json=True)
+
+
+_view = array_function(cost=0, keeps_nulls=True)(lambda values, dtype: values.view(dtype))
+
+
+def keeping_json(made: Value, dtype: DType) -> Value:
+    """Give a plain container a type in which some of its text may be `json`."""
+    return made if made.type == dtype else vector(_view, dtype, made, options=(dtype,))
 
 
 @array_function(cost=0)
@@ -174,7 +188,7 @@ def field_at(a: Value, position: int) -> Value:
     """Return a field of a struct."""
     stored = a.type[position].type
     call = _plain_field if dtypes.is_native(stored) or stored in (STR, BINARY) else _any_field
-    return standardised(vector(call, dtypes.logical(stored), a, options=(position,)))
+    return from_stored(vector(call, dtypes.logical(stored), a, options=(position,)), stored)
 
 
 def fields_of(a: Value) -> list[Value]:

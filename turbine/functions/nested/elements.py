@@ -13,13 +13,13 @@ from turbine.arrow.lists import Lists, plain_type
 from turbine.dtypes import I32, I64, NULL, STR
 from turbine.errors import ExpressionError, MissingColumnError, suggest
 from turbine.expr import Comparand, Expr, Operand, Subject, function
-from turbine.functions.decimals.operands import standardised
 from turbine.functions.nested import containers, searches
 from turbine.functions.nested.containers import KEYS, VALUES, require_list, require_map
 from turbine.functions.nested.operands import list_and_item, ordered
 from turbine.functions.nested.reshaping import character_at
 from turbine.functions.text import splitting
 from turbine.functions.types.conversion import convert, literal_value
+from turbine.functions.types.decoding import from_stored
 from turbine.functions.types.promotion import integer
 from turbine.ir.ops import array_function
 from turbine.ir.values import Value, vector
@@ -104,8 +104,10 @@ def _describe(values: pa.Array) -> TextColumn:
 
 def element(a: Value, index: Value) -> Value:
     a, index = require_list(a), integer(index)
-    dtype = dtypes.logical(a.type.value_type)
-    return splitting.part_of(a, index) or standardised(vector(_element, dtype, a, index))
+    stored = a.type.value_type
+    return splitting.part_of(a, index) or from_stored(
+        vector(_element, dtypes.logical(stored), a, index), stored
+    )
 
 
 @function(element)

@@ -12,6 +12,7 @@ from turbine.expr import DTypeLike, Expr, Operand, Subject, function
 from turbine.functions.conditional import conditional
 from turbine.functions.decimals import casts as decimal_casts
 from turbine.functions.decimals.types import as_decimal
+from turbine.functions.json.casts import cast_json
 from turbine.functions.nested import casting
 from turbine.functions.times import zones
 from turbine.functions.types.conversion import convert
@@ -24,6 +25,8 @@ _ENCODINGS = (pa.large_string(), pa.string_view(), pa.large_binary(), pa.binary_
 
 def cast_value(a: Value, dtype: DType) -> Value:
     """Apply the rule of `cast`. The target may also be an encoding, such as large_string."""
+    if converted := cast_json(a, dtype, cast_value):
+        return converted
     if dtypes.is_timestamp(dtype):
         zones.fixed_offset(dtype.tz)  # raises for an unknown zone
     if lists.is_container(dtype):

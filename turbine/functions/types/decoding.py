@@ -25,7 +25,13 @@ _copy_views = array_function(cost=3, keeps_nulls=True, makes_plain=True, fuse=la
 
 def load(array: Op) -> Value:
     """Return the value of an input array, which is decoded first if it has a special encoding."""
-    return standardised(_decoded(array))
+    return from_stored(_decoded(array), array.type)
+
+
+def from_stored(value: Value, stored: pa.DataType) -> Value:
+    """Finish a value that was decoded from an array of some type. `json` stays `json`."""
+    is_json = isinstance(stored, pa.JsonType)
+    return replace(value, encoding=dtypes.JSON) if is_json else standardised(value)
 
 
 def _decoded(array: Op) -> Value:

@@ -13,7 +13,7 @@ from turbine.native.codecs.steps import DECLINED, ENDS_IN_OFFSET, ENDS_IN_Z, MIC
 from turbine.native.codecs.strings import BLOCK, character_size, copy_marking_special
 from turbine.native.memory import byte_at, bytes_at, load_word, store_word
 from turbine.native.numbers import decimal_text
-from turbine.native.numbers.formatting import ZEROS, eight_digits, write_float, write_unsigned
+from turbine.native.numbers.formatting import JSON, ZEROS, eight_digits, write_float, write_unsigned
 from turbine.native.routines import intrinsic
 from turbine.native.times.days import DAY, MARCH_OF_YEAR_0
 
@@ -40,7 +40,7 @@ def _hex_digit(number: int) -> int:
 
 
 @inline
-def _write_escape(at: Address, byte: int) -> Address:
+def write_escape(at: Address, byte: int) -> Address:
     letter = byte if byte >= 0x20 else 0
     if 8 <= byte <= 13:
         letter = (_SHORT_ESCAPES >> (8 * (byte - 8))) & 0xFF
@@ -62,7 +62,7 @@ def _write_special_text(at: Address, start: Address, end: Address) -> Address:
                 return DECLINED
             store_word(at, load_word(simd.readable(start, size, 8)))
         elif byte < 0x20 or byte == _QUOTE or byte == _BACKSLASH:  # noqa: SIM109
-            at, start = _write_escape(at, byte), start + 1
+            at, start = write_escape(at, byte), start + 1
             continue
         else:
             marked = copy_marking_special(at, simd.readable(start, end - start, BLOCK))
@@ -124,7 +124,7 @@ def _write_any_double(at: Address, bits: int, powers: Words, zeros: Address) -> 
     if (bits & _EXPONENT_BITS) == _EXPONENT_BITS:
         store_word(at, _NULL)
         return at + 4
-    return write_float(at, bits, 8, powers, zeros, True)
+    return write_float(at, bits, 8, powers, zeros, JSON)
 
 
 @inline

@@ -100,13 +100,13 @@ def _slot_of(table: FieldTable, record: DecodedField, name: Address, size: int) 
         position &= record.slot_mask
         slot = words_at(record.slots + 8 * position)
         field = DecodedField.at(slot[0])
-        if slot[0] == 0 or (field.name_size == size and _are_equal(field.name, name, size)):
+        if slot[0] == 0 or (field.name_size == size and are_equal(field.name, name, size)):
             return slot
         position += 1
 
 
 @inline
-def _are_equal(a: Address, b: Address, size: int) -> bool:
+def are_equal(a: Address, b: Address, size: int) -> bool:
     if size > LINE:
         return memory.compare(a, b, size) == 0
     return trailing_zeros(simd.lines_differ(a, b)) >= size

@@ -85,14 +85,19 @@ def _utf8_errors(at: Address, continuations: int) -> int:
 
 
 @inline
+def whole_characters(at: Address, size: int) -> int:
+    """Return the size of the whole characters in about `size` bytes of a line, or -1 if invalid."""
+    continuations, size = bytes_from(at, 0x80, 0x40), min(size, LINE - 4)
+    size += trailing_zeros(~continuations >> size)
+    return -1 if _utf8_errors(at, continuations) & low_bits(size + 1) else size
+
+
+@inline
 def _literal_size(at: Address) -> int:
     """Return how many bytes of a line are whole characters that stand for themselves, or -1."""
     size = trailing_zeros(_special_bytes(at))
     if bytes_from(at, 0x80, 0x80) & low_bits(size):
-        continuations, size = bytes_from(at, 0x80, 0x40), min(size, LINE - 4)
-        size += trailing_zeros(~continuations >> size)
-        if _utf8_errors(at, continuations) & low_bits(size + 1):
-            return -1
+        return whole_characters(at, size)
     return size
 
 
@@ -108,7 +113,7 @@ def _code_unit(at: Address) -> int:
 
 
 @inline
-def _read_escape(at: Address) -> tuple[Address, int]:
+def read_escape(at: Address) -> tuple[Address, int]:
     """Return the end of an escape and its code point, which may be a lone surrogate, or is -1."""
     letter = byte_at(at + 1)
     if letter == _U:
@@ -125,7 +130,13 @@ def _read_escape(at: Address) -> tuple[Address, int]:
 
 
 @inline
-def _as_utf8(point: int) -> tuple[int, int]:
+def is_character(point: int) -> bool:
+    """Return whether `read_escape` gave neither an error nor half of a surrogate pair."""
+    return point >= 0 and point >> 11 != _HIGH_SURROGATES >> 1
+
+
+@inline
+def as_utf8(point: int) -> tuple[int, int]:
     """Return the UTF-8 of a code point, as the bytes of a word, and their number."""
     if point < 0x80:
         return point, 1
@@ -145,10 +156,10 @@ def append_string(text: TextBuffer, at: Address, end: Address) -> Address:
         copy_line(target, at)
         at, text.size = at + size, text.size + size
         if byte_at(at) == BACKSLASH:
-            at, point = _read_escape(at)
-            if point < 0 or point >> 11 == _HIGH_SURROGATES >> 1:
+            at, point = read_escape(at)
+            if not is_character(point):
                 break
-            word, width = _as_utf8(point)
+            word, width = as_utf8(point)
             store_word(target + size, word)
             text.size += width
         elif byte_at(at) == QUOTE:
@@ -169,7 +180,7 @@ def _skip_any_string(at: Address, end: Address) -> Address:
         if byte_at(at) == QUOTE:
             return at + 1
         if byte_at(at) == BACKSLASH:
-            at, point = _read_escape(at)
+            at, point = read_escape(at)
             if point < 0:
                 break
         elif size == 0:
@@ -198,7 +209,7 @@ def count_digits(digits: int) -> int:
 
 
 @inline
-def _skip_digits(at: Address, end: Address) -> Address:
+def skip_digits(at: Address, end: Address) -> Address:
     """Skip one digit or more."""
     count = count_digits(load_word(at) ^ ZEROS)
     if count == 0:
@@ -213,14 +224,14 @@ def _skip_digits(at: Address, end: Address) -> Address:
 @inline
 def skip_number(at: Address, end: Address) -> Address:
     at += byte_at(at) == MINUS
-    stop = _skip_digits(at, end)
+    stop = skip_digits(at, end)
     if unlikely((byte_at(at) == ZERO) & (stop > at + 1)):
         return DECLINED
     if stop < end and byte_at(stop) == POINT:
-        stop = _skip_digits(stop + 1, end)
+        stop = skip_digits(stop + 1, end)
     if stop < end and (byte_at(stop) | 32) == _E:
         sign = byte_at(stop + 1)
-        stop = _skip_digits(stop + 1 + ((sign == MINUS) | (sign == PLUS)), end)
+        stop = skip_digits(stop + 1 + ((sign == MINUS) | (sign == PLUS)), end)
     return stop
 
 
@@ -234,7 +245,7 @@ def skip_non_finite(at: Address) -> Address:
 
 
 @inline
-def _skip_scalar(at: Address, end: Address) -> Address:
+def skip_scalar(at: Address, end: Address) -> Address:
     byte = byte_at(at)
     if byte == QUOTE:
         return skip_string(at + 1, end)
@@ -266,7 +277,7 @@ def skip_any_value(at: Address, end: Address) -> Address:
             levels, at = (levels << 1) | (byte == OPEN_OBJECT), skip_spaces(at + 1, end)
             has_item = byte_at(at) != byte + 2
         else:
-            at, has_item = _skip_scalar(at, end), False
+            at, has_item = skip_scalar(at, end), False
         while not has_item:
             if levels == 1:
                 return at

@@ -21,6 +21,10 @@ from turbine.native.text.columns import CHUNK
 
 _MAX_INTEGER_BYTES, _MAX_FLOAT_BYTES = 20, 24  # the longest text of one number
 
+# The styles of a float. Each writes one more place after the point before it turns to an exponent,
+# which only Python's has a plus sign or a leading zero in. JavaScript's has 21 places before it.
+PYTHON, JSON, JAVASCRIPT = 0, 1, 2
+
 _PLUS, _MINUS, _POINT, _ZERO, _E = b"+-.0e"
 _INF, _NAN, ZEROS = (int.from_bytes(word, "little") for word in (b"inf", b"nan", b"00000000"))
 _I64_MAX = 2**63 - 1  # masking with this tells LLVM that a dividend is not negative
@@ -112,13 +116,10 @@ def _shortest_decimal(mantissa: int, twos: int, is_uneven: bool, powers: Words) 
 
 
 @inline
-def _write_decimal(
-    target: Address, number: int, tens: int, zeros: Address, is_json: bool
-) -> Address:
-    """Write `number * 10**tens` as Python writes a float, and return the address after it.
+def _write_decimal(target: Address, number: int, tens: int, zeros: Address, style: int) -> Address:
+    """Write `number * 10**tens` in a style of float, and return the address after it.
 
-    `zeros` is two lines of the digit 0, in the middle of which the digits are first laid out. For
-    JSON, the exponent starts one place later, and has no plus sign or leading zero.
+    `zeros` is two lines of the digit 0, in the middle of which the digits are first laid out.
     """
     head, units = (number & _I64_MAX) // 10**8, zeros + 32
     words_at(units)[-3] = ((head // 10**8) << 56) | ZEROS
@@ -128,9 +129,9 @@ def _write_decimal(
     first, end = zeros + trailing_zeros(significant), zeros + 64 - leading_zeros(significant)
     point = units + tens
     exponent = point - first - 1
-    if -5 - is_json < exponent < 16:
+    if -5 - style < exponent < (21 if style == JAVASCRIPT else 16):
         start = min(first, point - 1)
-        memory.copy(target, start, 16)
+        memory.copy(target, start, 32 if style == JAVASCRIPT else 16)
         target += point - start + 1
         bytes_at(target)[-1] = _POINT
         memory.copy(target, point, 32)
@@ -139,7 +140,7 @@ def _write_decimal(
     memory.copy(target + 2, first + 1, 16)
     target += end - first + (end - first > 1)
     store_word(target, _E | ((_MINUS if exponent < 0 else _PLUS) << 8) | (_ZERO << 16))
-    if is_json:
+    if style != PYTHON:
         return _write_small(target + 1 + (exponent < 0), abs(exponent))
     return _write_small(target + 2 + (abs(exponent) < 10), abs(exponent))
 
@@ -162,7 +163,7 @@ def shortest_digits(bits: int, width: int, powers: Words) -> tuple[int, int]:
 
 @inline
 def write_float(
-    target: Address, bits: int, width: int, powers: Words, zeros: Address, is_json: bool
+    target: Address, bits: int, width: int, powers: Words, zeros: Address, style: int
 ) -> Address:
     """Write the float that has these bits, and return the address after it."""
     fraction_bits, bias = floats.float_format(width)
@@ -174,7 +175,7 @@ def write_float(
         store_word(target, _NAN if fraction else _INF)
         return target + 3
     number, tens = shortest_digits(bits, width, powers)
-    return _write_decimal(target + (bits < 0), number, tens, zeros, is_json)
+    return _write_decimal(target + (bits < 0), number, tens, zeros, style)
 
 
 @routine
@@ -193,5 +194,5 @@ def format_floats(
         out.starts[row] = end
         if (rows >> row) & 1:
             bits = numbers.values[row] if width == 8 else int32s_at(address_of(numbers.values))[row]
-            end = write_float(end, bits, width, powers, zeros, False)
+            end = write_float(end, bits, width, powers, zeros, PYTHON)
         out.sizes[row] = end - out.starts[row]

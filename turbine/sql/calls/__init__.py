@@ -6,6 +6,7 @@ A name that DuckDB has keeps DuckDB's meaning. Any other name is looked up in th
 from turbine.sql.calls import (
     bits,
     encodings,
+    json,
     nested,
     numbers,
     patterns,
@@ -20,6 +21,7 @@ __all__ = [
     "bits",
     "call",
     "encodings",
+    "json",
     "nested",
     "numbers",
     "patterns",
