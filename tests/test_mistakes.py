@@ -127,7 +127,7 @@ Harness(Handler).finish()
 fn.lowr("s")
 flag.lowr()
 flag.abs().round("2")
-fn.substring("s", "1")
+fn.substring("s", 1.5)
 """
 
 

@@ -6,6 +6,8 @@ import pytest
 import turbine
 from turbine import functions as fn
 from turbine.expr.node import walk
+from turbine.functions.text import padding
+from turbine.native.text.characters import RIGHT
 from turbine.planner.fingerprints import fingerprints_of
 from turbine.planner.plan import KernelStage
 
@@ -86,6 +88,13 @@ def test_floats_beyond_the_kernel_are_printed_alike():
 def test_a_row_with_no_answer_fails(expr, words):
     with pytest.raises(turbine.ComputeError, match=words):
         turbine.evaluate(expr)
+
+
+def test_a_routine_runs_outside_a_kernel_too():
+    texts, widths = pa.array(["é", None, "abcd"] * 50), pa.array([3, 3, 2, None, 0] * 30)
+    found = padding.pad.function.call(texts, widths, pa.scalar("."), RIGHT, True)
+    pairs = zip(texts.to_pylist(), widths.to_pylist(), strict=True)
+    assert found.to_pylist() == [None if None in (t, n) else t.ljust(n, ".")[:n] for t, n in pairs]
 
 
 def test_a_long_part_is_found_in_linear_time():

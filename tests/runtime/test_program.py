@@ -355,7 +355,7 @@ MISTAKES = [
     (lambda: fn.regex_match(s, "(a"), "not an RE2 pattern"),
     (lambda: fn.regex_match(s, "(?<=a)b"), "not an RE2 pattern"),
     (lambda: fn.regex_extract(s, "(?P<code>a)", "cod"), "did you mean 'code'"),
-    (lambda: fn.regex_extract(s, "(a)", 1), "expected str"),
+    (lambda: fn.regex_extract(s, "(a)", 1.5), "expected str"),
     (lambda: fn.regex_replace(s, "a", r"\1"), "cannot replace"),
     (lambda: fn.format_ts(a, "%Q"), "not a directive"),
     (lambda: fn.parse_ts(s, "%Y%"), "not a directive"),
@@ -369,7 +369,7 @@ MISTAKES = [
     (lambda: a + [1], "not an expression"),  # noqa: RUF005
     (lambda: fn.is_in(s, "abc"), "list of values"),
     (lambda: fn.is_in(s, [1]), "cannot compare"),
-    (lambda: fn.starts_with(s, s), "not a constant"),
+    (lambda: fn.regex_match(s, s), "not a constant"),
     (lambda: fn.split(s, ""), "empty"),
     (lambda: fn.coalesce(), "at least one"),
     (lambda: fn.field(a, "x"), "expected a struct"),
