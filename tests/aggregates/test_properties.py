@@ -99,10 +99,10 @@ def test_exact_distinct_counts_of_many_values():
 
 
 def test_tpch_at_scale_one_hundredth():
-    lineitem, q1, q6 = tpch.lineitem(0.01), tpch.q1(), tpch.q6()
+    lineitem, q1, q6 = tpch.lineitem(0.01, tpch.DECIMAL), tpch.q1(), tpch.q6()
     for batch in lineitem.to_batches(10_000):
         q1.update(batch)
         q6.update(batch)
-    assert round(q6.result()["revenue"][0].as_py(), 4) == 1193053.2253
+    assert str(q6.result()["revenue"][0].as_py()) == "1193053.2253"
     ordered = q1.result().sort_by([(flag, "ascending") for flag in tpch.FLAGS])
     assert ordered["count_order"].to_pylist() == [14876, 348, 29181, 14902]

@@ -1,4 +1,5 @@
 import pickle
+from decimal import Decimal
 
 import pyarrow as pa
 import pytest
@@ -70,5 +71,7 @@ def test_rows_that_where_drops_cannot_fail(case):
 def test_prints_as_python_that_builds_it_and_pickles(case):
     import datetime
 
-    rebuilt = eval(repr(case.expr), {**vars(fn), "datetime": datetime, "pa": pa})
+    rebuilt = eval(
+        repr(case.expr), {**vars(fn), "datetime": datetime, "pa": pa, "Decimal": Decimal}
+    )
     check(pickle.loads(pickle.dumps(turbine.compile(rebuilt))), case, good_rows(case), "plain")
