@@ -5,6 +5,7 @@ and its values have no special encoding. Every nested result of a function is pl
 """
 
 import functools
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ _OFFSET_TYPES = {_LIST: np.int32, pa.map_(STR, STR).id: np.int32, _LARGE: np.int
 _PLAIN_IDS = {dtype.id for dtype in (*dtypes.MACHINE_TYPES, STR, BINARY)}
 
 _NO_ROWS = pa.py_buffer(np.zeros(1, np.int32))  # as offsets
+_constants: dict[int, pa.Array] = {}  # by the identity of each scalar that is alive
 _list_of = functools.lru_cache(256)(pa.list_)
 
 
@@ -80,12 +82,20 @@ def plain(values: pa.Array) -> pa.Array:
 
 def as_array(values: pa.Array | pa.Scalar) -> pa.Array:
     """Return an array function's argument as an array, which has one row if it is a constant."""
-    return pa.repeat(values, 1) if isinstance(values, pa.Scalar) else values
+    if not isinstance(values, pa.Scalar):
+        return values
+    if (known := _constants.get(id(values))) is None:  # a plan passes the same scalars each time
+        known = _constants[id(values)] = pa.repeat(values, 1)
+        weakref.finalize(values, _constants.pop, id(values), None)
+    return known
 
 
 def row_count(*args: pa.Array | pa.Scalar) -> int:
     """Return the number of rows in a call of an array function."""
-    return next(len(arg) for arg in args if not isinstance(arg, pa.Scalar))
+    for arg in args:
+        if not isinstance(arg, pa.Scalar):
+            return len(arg)
+    return 1
 
 
 def all_valid(*args: pa.Array | pa.Scalar) -> pa.Buffer | None:
@@ -127,16 +137,16 @@ def structs(
 
 def join(parts: Sequence[pa.Array]) -> pa.Array:
     """Concatenate arrays that have one plain type, whatever their encodings."""
-    _within_limit(sum(map(len, parts)))
+    within_limit(sum(map(len, parts)))
     return arrays.join(list(map(plain, parts)))
 
 
 def allocate_positions(count: int) -> pa.Buffer:
     """Allocate a routine's buffer of 32-bit positions or offsets, with room to write too many."""
-    return pa.allocate_buffer(4 * (_within_limit(count) + LANES + 1))
+    return pa.allocate_buffer(4 * (within_limit(count) + LANES + 1))
 
 
-def _within_limit(count: int) -> int:
+def within_limit(count: int) -> int:
     if count > MOST_ITEMS:
         raise TurbineError(
             f"the lists of one batch have {count:,} items, and the limit is {MOST_ITEMS:,}; "
@@ -146,10 +156,15 @@ def _within_limit(count: int) -> int:
 
 
 def offsets_for(sizes: NDArray[Any]) -> pa.Buffer:
-    _within_limit(int(sizes.sum(dtype=np.int64)))
+    within_limit(int(sizes.sum(dtype=np.int64)))
     offsets = np.zeros(len(sizes) + 1, np.int32)
     np.cumsum(sizes, out=offsets[1:])
     return pa.py_buffer(offsets)
+
+
+def last_offset(offsets: pa.Buffer, rows: int) -> int:
+    """Return the number of items, given offsets from `allocate_positions`."""
+    return memoryview(offsets).cast("i")[rows]
 
 
 def take(values: pa.Array, positions: pa.Array) -> pa.Array:
@@ -180,6 +195,10 @@ class Lists(NamedTuple):
         if not rows:
             return cls(0, _NO_ROWS, items[:0])
         validity = arrays.validity(values)
+        if validity is None and kind == _LIST and not values.offset:  # the usual case, in short
+            ends = memoryview(offsets := values.buffers()[1])[: 4 * rows + 4].cast("i")
+            if ends[0] == 0 and ends[rows] == len(items):
+                return cls(rows, offsets, items)
         if kind == _FIXED:
             bounds = np.arange(values.offset, values.offset + rows + 1) * values.type.list_size
         elif kind in _OFFSET_TYPES:
@@ -193,7 +212,7 @@ class Lists(NamedTuple):
         if last - first < len(items):
             items = items.slice(first, last - first)
         if first or bounds.itemsize == 8:
-            _within_limit(last - first)
+            within_limit(last - first)
             bounds = (bounds - first if first else bounds).astype(np.int32, copy=False)
         lists = cls(rows, pa.py_buffer(bounds), items, validity)
         if validity and layout.nulls_have_items(lists.offsets.address, rows, validity.address):
@@ -205,7 +224,7 @@ class Lists(NamedTuple):
         cls, items: pa.Array, starts: NDArray[Any], sizes: NDArray[Any], validity: pa.Buffer | None
     ) -> "Lists":
         """Return the lists that copy some ranges of items."""
-        _within_limit(len(items))
+        within_limit(len(items))
         offsets = offsets_for(sizes)
         positions = interop.ranges(sizes, starts.astype(np.int32, copy=False), 1)
         return cls(len(sizes), offsets, take(items, arrays.from_numbers(positions)), validity)
@@ -213,7 +232,7 @@ class Lists(NamedTuple):
     @classmethod
     def of_each(cls, items: pa.Array, size: int = 1) -> "Lists":
         """Return the lists that each have the next `size` items."""
-        offsets = np.arange(0, _within_limit(len(items)) + 1, size, dtype=np.int32)
+        offsets = np.arange(0, within_limit(len(items)) + 1, size, dtype=np.int32)
         return cls(len(offsets) - 1, pa.py_buffer(offsets), items)
 
     @classmethod
@@ -242,6 +261,8 @@ class Lists(NamedTuple):
 
     def only(self, valid: pa.Buffer | None) -> "Lists":
         """Make the lists outside a bitmap null. They keep their items, so this is for results."""
+        if valid is None:
+            return self
         validity = intersection(self.rows, self.validity, valid)
         return Lists(self.rows, self.offsets, self.items, validity)
 
@@ -272,7 +293,7 @@ class Lists(NamedTuple):
 
     def rearranged(self, offsets: pa.Buffer, positions: pa.Buffer) -> "Lists":
         """Return lists with new offsets, and with the items at some positions."""
-        count = np.frombuffer(offsets, np.int32, 1, 4 * self.rows).item()
+        count = last_offset(offsets, self.rows)
         items = take(self.items, pa.Array.from_buffers(I32, count, [None, positions], 0))
         return Lists(self.rows, offsets, items, self.validity)
 
@@ -288,8 +309,12 @@ class Lists(NamedTuple):
 
     def count_values(self) -> NDArray[np.int32]:
         """Return how many of each list's items are not null."""
-        items = encodings.plain(self.items) if self.items.type.id not in _PLAIN_IDS else self.items
-        return self.count_true(items.is_valid()) if items.null_count else self.sizes
+        return Lists(self.rows, self.offsets_of_values(), self.items).sizes
+
+    def offsets_of_values(self) -> pa.Buffer:
+        """Return the offsets that the lists would have with no null items."""
+        items = self.items if self.items.type.id in _PLAIN_IDS else encodings.plain(self.items)
+        return self._offsets_of(items.is_valid()) if items.null_count else self.offsets
 
     def filter(self, marks: pa.Array) -> "Lists":
         """Keep the items that are true, in booleans that have no nulls."""

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.arrow import arrays, encodings
+from turbine.arrow import arrays, encodings, lists, splicing
 from turbine.dtypes import BINARY, BOOL, I32, I64, NULL, STR, DType
 from turbine.errors import ExpressionError
 from turbine.expr import Expr, Operand, Subject, function
@@ -74,7 +74,8 @@ def _first_taken(branches: Sequence[_Branch], default: Value) -> Value:
         data = _choose_text(default.type, *itertools.chain(*pairs), choices[-1])
     else:
         index = ops.pack(I32, pick([ops.literal(n, I32) for n in range(len(values))]), TRUE)
-        data = _choose(default.type, index, *choices)
+        is_plain_list = pa.types.is_list(dtype := default.type) and dtype == lists.plain_type(dtype)
+        data = (_choose_list if is_plain_list else _choose)(dtype, index, *choices)
     return replace(from_array(data), failure=failure)
 
 
@@ -141,6 +142,11 @@ def _choose(index: pa.Array, *choices: pa.Array | pa.Scalar) -> pa.Array:
 
 def _like_choices(result: Value, choices: Sequence[Value]) -> Value:
     return json_casts.chosen_from(categories.chosen_from(result, choices), choices)
+
+
+@array_function(cost=10)
+def _choose_list(index: pa.Array, *choices: pa.Array | pa.Scalar) -> pa.Array:
+    return splicing.chosen(index, choices)
 
 
 def conditional(*args: Value) -> Value:

@@ -387,4 +387,18 @@ def _kernel_stage(open_stage: _OpenKernelStage, needed: dict[Op, None]) -> Kerne
         filters="keep" in stores,
         filtered_by_arrow=tuple(by_arrow),
         last_use_of=_update_liveness(needed, (write.array for write in writes), inputs.values()),
+        only_checks_nulls=list(stores) == ["failed"] and _needs_a_null(open_stage),
     )
+
+
+def _needs_a_null(open_stage: _OpenKernelStage) -> bool:
+    """Return whether no row of a stage can fail unless one of the arrays that it reads is null."""
+    known: dict[Op, Op] = {}
+
+    def without_nulls(op: Op) -> Op:
+        return TRUE if op.kind is Kind.VALIDITY else known.get(op, op)
+
+    for op in open_stage.steps:
+        if op.detail in (ops.AND, ops.OR, ops.NOT):
+            known[op] = ops.with_args(op, *map(without_nulls, op.args))
+    return without_nulls(open_stage.failed) is FALSE

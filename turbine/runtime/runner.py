@@ -70,21 +70,17 @@ class Runner:
     def _single_vector_call(
         self, places: dict[Op, int], general: Callable[[pa.RecordBatch], Any]
     ) -> Callable[[pa.RecordBatch], Any] | None:
-        """Return a function that skips the executor, if the plan is one plain call on a column."""
+        """Return a function that skips the executor, if the plan is one plain call on columns."""
         calls, (dtype, *_) = self._executor.calls, self.projection.types
         if self._names or len(calls) != 1 or not isinstance(calls[0], VectorCall):
             return None
-        if (call := calls[0].as_plain_call()) is None or calls[0].stage.source not in places:
+        if (call := calls[0].as_plain_call(places)) is None:
             return None
-        position, most_rows = places[calls[0].stage.source], self._executor.rows_per_thread
+        most_rows = self._executor.rows_per_thread
 
         def run(batch: pa.RecordBatch) -> Any:
             is_small = 0 < batch.num_rows < most_rows
-            return (
-                _in_declared_type(call(batch.column(position)), dtype)
-                if is_small
-                else general(batch)
-            )
+            return _in_declared_type(call(batch), dtype) if is_small else general(batch)
 
         return run
 

@@ -42,16 +42,32 @@ class VectorCall:
         arrays_by_op.update(zip(self.stage.writes, results, strict=True))
         return rows
 
-    def as_plain_call(self) -> Callable[[pa.Array], pa.Array] | None:
-        """Return the stage as a function of its source, if it is one call and has no memo."""
+    def as_plain_call(
+        self, places: Mapping[Op, int]
+    ) -> Callable[[pa.RecordBatch], pa.Array] | None:
+        """Return the stage as a function of a batch, if it is one call and has no memo.
+
+        `places` says where each column is in the batch.
+        """
         op, *others = self.stage.steps
-        if others or self.stage.inner or isinstance(self._on_text, Memoized):
+        source = self.stage.source
+        if others or self.stage.inner or (source and pat.is_dictionary(source.type)):
             return None
-        arrays = tuple(arg for arg in op.args if arg.kind is not Kind.LITERAL)
-        if arrays != op.args[:1] or pat.is_dictionary(op.args[0].type):
+        if source and is_flat_text(source.type) and isinstance(self._on_text, Memoized):
             return None
-        call, constants = op.detail.call, (*map(ops.scalar, op.args[1:]), *self._steps.options[op])
-        return lambda values: call(values, *constants)
+        if any(arg.kind is not Kind.LITERAL and arg not in places for arg in op.args):
+            return None
+        call, options = op.detail.call, self._steps.options[op]
+        columns = [(number, places[arg]) for number, arg in enumerate(op.args) if arg in places]
+        template = [*(None if arg in places else ops.scalar(arg) for arg in op.args), *options]
+
+        def run(batch: pa.RecordBatch) -> pa.Array:
+            args = template.copy()
+            for number, position in columns:
+                args[number] = batch.column(position)
+            return call(*args)
+
+        return run
 
     def _from_source(self, values: pa.Array) -> list[pa.Array]:
         return (

@@ -9,7 +9,7 @@ from benchmarks.catalog.case import Case
 from benchmarks.catalog.samples import GENERATORS
 from turbine import functions as fn
 
-items, others, tags, i, j = map(fn.col, ("items", "others", "tags", "i", "j"))
+items, others, tags, few, i, j = map(fn.col, ("items", "others", "tags", "few", "i", "j"))
 _TAGS = pa.array([f"{word}-{n}" for word in ("news", "sport", "technology") for n in range(30)])
 _KEYS = pa.array(["id", "level", "host", "region", "duration"])
 _COMMA, _HOST = pa.scalar(","), pa.scalar("host")
@@ -47,6 +47,7 @@ def _entries(draw, rows):
 
 
 GENERATORS |= {
+    "few": lambda draw, rows: pa.array(draw.integers(0, 8, rows)),
     "others": GENERATORS["items"],
     "prices": _lists_of(lambda draw, numbers: numbers / 8),
     "tags": _lists_of(lambda draw, numbers: _TAGS.take(numbers % len(_TAGS))),
@@ -103,14 +104,12 @@ CASES = [
     ),
     Case(
         "get_item",
-        items[i % 4],
-        "items[i % 4 + 1]",
-        lambda c: c.items.list.get(c.i % 4, null_on_oob=True),
+        items[few],
+        "items[few + 1]",
+        lambda c: c.items.list.get(c.few, null_on_oob=True),
     ),
     Case("list_value", fn.list_value(i, j), "[i, j]", lambda c: pl.concat_list(c.i, c.j)),
-    Case(
-        "list_range", fn.list_range(0, i % 8), "range(i % 8)", lambda c: pl.int_ranges(0, c.i % 8)
-    ),
+    Case("list_range", fn.list_range(0, few), "range(few)", lambda c: pl.int_ranges(0, c.few)),
     Case(
         "struct_pack",
         fn.struct_pack(a=i, b=j + 1),

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import types as pat
 
-from turbine.arrow import arrays, lists
+from turbine.arrow import lists
 from turbine.arrow.lists import Lists
 from turbine.dtypes import I64, NULL, STR
 from turbine.errors import ExpressionError
@@ -20,6 +19,8 @@ from turbine.functions.types.promotion import integer, unify
 from turbine.ir.ops import array_function
 from turbine.ir.values import Value, vector
 from turbine.native import interop
+from turbine.native.nested import layout
+from turbine.native.nested.columns import LANES
 
 __all__ = [
     "list_range",
@@ -58,21 +59,15 @@ def list_value(*items: Subject) -> Expr:
 @array_function(cost=20)
 def _range(*args: Any) -> pa.Array:
     rows = lists.row_count(*args)
-    start, stop, step = (
-        np.broadcast_to(arrays.numbers(lists.as_array(arg), np.int64), rows) for arg in args
+    starts, stops, steps = (Lists.of_singles(arg).describe_items(rows) for arg in args)
+    offsets, validity = lists.allocate_positions(rows), interop.allocate(rows, 1)
+    count = layout.measure_ranges(
+        offsets.address, validity.address, starts, stops, steps, MAX_RANGE
     )
-    # As unsigned numbers, the distance and the stride cannot overflow.
-    low, high = np.where(step > 0, start, stop), np.where(step > 0, stop, start)
-    stride = np.maximum(np.abs(step).view(np.uint64), 1)
-    sizes = (((high - low).view(np.uint64) - 1) // stride + 1) * ((low < high) & (step != 0))
-    valid = lists.intersection(rows, lists.all_valid(*args), arrays.bitmap(sizes <= MAX_RANGE))
-    sizes = sizes.view(np.int64)
-    if valid is not None:
-        sizes *= arrays.flags(lists.mask(rows, valid))
-    offsets = lists.offsets_for(sizes)
-    return Lists(
-        rows, offsets, arrays.from_numbers(interop.ranges(sizes, start, step)), valid
-    ).to_array()
+    numbers = interop.allocate(lists.within_limit(count) + LANES, 64)
+    result = Lists(rows, offsets, pa.Array.from_buffers(I64, count, [None, numbers], 0), validity)
+    layout.fill_ranges(numbers.address, result.describe(), starts, steps)
+    return result.to_array()
 
 
 def _list_range(*bounds: Value) -> Value:

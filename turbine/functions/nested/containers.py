@@ -131,11 +131,12 @@ def _as_column(values: pa.Array | pa.Scalar, rows: int) -> pa.Array:
 
 @taking_nulls(cost=0)
 def _struct_of(*args: Any) -> pa.Array:
-    """Take a value with the structs' nulls, then the fields, and then their names."""
-    like, *fields, names = args
+    """Take a value with the structs' nulls, then the fields, and then the structs' type."""
+    like, *fields, dtype = args
     rows = lists.row_count(like, *fields)
     validity = arrays.validity(like) if isinstance(like, pa.Array) else None
-    return lists.structs([_as_column(field, rows) for field in fields], names, validity)
+    children = [lists.plain(_as_column(field, rows)) for field in fields]
+    return pa.Array.from_buffers(dtype, rows, [validity], children=children)
 
 
 def make_struct(names: Sequence[str], fields: Sequence[Value], like: Value | None = None) -> Value:
@@ -148,7 +149,7 @@ def make_struct(names: Sequence[str], fields: Sequence[Value], like: Value | Non
     like = like or constant(True, BOOL)
     if like.valid is FALSE:
         return replace(constant(None, dtype), failure=like.failure)
-    made = apply_to_nulls(_struct_of, _within_limits(dtype), like, *fields, options=(tuple(names),))
+    made = apply_to_nulls(_struct_of, _within_limits(dtype), like, *fields, options=(dtype,))
     return keeping_json(made, pa.struct(zip(names, map(type_with_json, fields), strict=True)))
 
 

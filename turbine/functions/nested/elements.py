@@ -123,15 +123,20 @@ def list_get(a: Subject, index: Subject) -> Expr:
 
 @array_function(cost=1, keeps_nulls=True)
 def _size(values: pa.Array) -> pa.Array:
-    if pat.is_map(values.type):
-        entries = Lists.of(values)
-        return entries.as_i32(entries.sizes)
     sizes = containers.arrow_function("list_value_length").call([values])
     return sizes if sizes.type == I32 else sizes.cast(I32)
 
 
+@array_function(cost=1, keeps_nulls=True)
+def _size_of_maps(maps: pa.Array) -> pa.Array:
+    entries = Lists.of(maps)
+    return entries.as_i32(entries.sizes)
+
+
 def size(a: Value) -> Value:
-    return vector(_size, I32, a if pat.is_map(a.type) else require_list(a))
+    return (
+        vector(_size_of_maps, I32, a) if pat.is_map(a.type) else vector(_size, I32, require_list(a))
+    )
 
 
 @function(size, sql_names=("array_length",))

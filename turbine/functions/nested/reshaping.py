@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from turbine.arrow import arrays, lists
+from turbine.arrow import arrays, lists, splicing
 from turbine.arrow.lists import Lists
 from turbine.dtypes import I64, NULL, STR
 from turbine.errors import ExpressionError
@@ -41,15 +41,7 @@ __all__ = [
 FAR = 2**62  # beyond either end of any list or text, yet safe to add a size to
 
 
-@array_function(cost=10)
-def _slice(values: Any, start: Any, stop: Any, step: int) -> pa.Array:
-    column = Lists.of(values).repeated(rows := lists.row_count(values, start, stop))
-    offsets, positions = lists.allocate_positions(rows), lists.allocate_positions(len(column.items))
-    starts, stops = (Lists.of_singles(end).describe_items(rows) for end in (start, stop))
-    layout.slice_lists(offsets.address, positions.address, column.describe(), starts, stops, step)
-    return (
-        column.rearranged(offsets, positions).only(lists.all_valid(values, start, stop)).to_array()
-    )
+_slice = array_function(cost=10)(splicing.slices)
 
 
 def slice_of(a: Value, start: Value, stop: Value, step: int) -> Value:
@@ -118,25 +110,9 @@ def list_reverse(a: Subject) -> Expr:
     """
 
 
-def _concat_two(a: Lists, b: Lists, rows: int) -> Lists:
-    count = sum(len(each.items) * (1 if each.rows == rows else rows) for each in (a, b))
-    offsets, positions = lists.allocate_positions(rows), lists.allocate_positions(count)
-    items, described = lists.join([a.items, b.items]), (a.describe(rows), b.describe(rows))
-    layout.concat_lists(offsets.address, positions.address, *described, len(a.items))
-    return Lists(rows, offsets, items).rearranged(offsets, positions)
-
-
-def _concat_all(parts: list[Lists], rows: int) -> Lists:
-    """Join lists by halves, so that no item is copied many times."""
-    if (half := len(parts) // 2) == 0:
-        return parts[0]
-    return _concat_two(_concat_all(parts[:half], rows), _concat_all(parts[half:], rows), rows)
-
-
 @taking_nulls(cost=15)
 def _concat(*args: Any) -> pa.Array:
-    joined = _concat_all(list(map(Lists.of, args)), lists.row_count(*args))
-    return joined._replace(validity=None).to_array()
+    return splicing.concatenated(list(map(Lists.of, args)), lists.row_count(*args))
 
 
 def concat(*args: Value) -> Value:
@@ -147,8 +123,8 @@ def concat(*args: Value) -> Value:
 
 @array_function(cost=15)
 def _concat_or_null(*args: Any) -> pa.Array:
-    joined = _concat_all(list(map(Lists.of, args)), lists.row_count(*args))
-    return joined.only(lists.all_valid(*args)).to_array()
+    parts = list(map(Lists.of, args))
+    return splicing.concatenated(parts, lists.row_count(*args), lists.all_valid(*args))
 
 
 def concat_or_null(*args: Value) -> Value:
@@ -168,7 +144,7 @@ def list_concat(*args: Subject) -> Expr:
 @taking_nulls(cost=15)
 def _extend(values: Any, item: Any, at_end: bool) -> pa.Array:
     parts = [Lists.of(values), Lists.of_each(lists.as_array(item))]
-    return _concat_all(parts if at_end else parts[::-1], lists.row_count(values, item)).to_array()
+    return splicing.concatenated(parts if at_end else parts[::-1], lists.row_count(values, item))
 
 
 def _with_item(a: Value, item: Value, *, at_end: bool) -> Value:
@@ -197,7 +173,8 @@ def list_prepend(a: Subject, item: Operand) -> Expr:
 @array_function(cost=2, keeps_nulls=True)
 def _flatten(values: pa.Array) -> pa.Array:
     outer = Lists.of(values)
-    inner = Lists.of(lists.plain(outer.items))
+    items = outer.items
+    inner = Lists.of(items if lists.is_list(items.type) else lists.plain(items))
     offsets = pa.py_buffer(inner.bounds.take(outer.bounds))
     return Lists(outer.rows, offsets, inner.items, outer.validity).to_array()
 
@@ -224,7 +201,7 @@ def _join(values: Any, separator: Any) -> pa.Array:
     items, gaps = interop.describe(column.items), lists.as_array(separator)
     gaps = gaps.fill_null("") if gaps.null_count else gaps
     if len(gaps) == 1:
-        gap_bytes = arrays.byte_count(gaps) * len(column.items)
+        gap_bytes = len(gaps[0].as_buffer()) * len(column.items)
     else:
         gap_bytes = (
             int(np.diff(arrays.offsets(gaps)).astype(np.int64) @ column.sizes) if rows else 0

@@ -7,7 +7,6 @@ import functools
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import types as pat
 
@@ -23,9 +22,10 @@ from turbine.functions.nested.operands import ordered, with_items
 from turbine.functions.types.conversion import convert
 from turbine.ir import ops
 from turbine.ir.ops import array_function
-from turbine.ir.values import Failure, Value, strict, vector
+from turbine.ir.values import Value, strict, vector
 from turbine.native import interop
 from turbine.native.nested import folds
+from turbine.native.nested.columns import ListColumn
 from turbine.native.nested.ordering import locate_extremes
 
 __all__ = [
@@ -38,6 +38,8 @@ __all__ = [
     "list_min",
     "list_sum",
 ]
+
+_DECIMAL_LIMIT = pa.py_buffer((10**dtypes.MAX_DIGITS).to_bytes(16, "little"))
 
 
 def _widened(values: pa.Array | pa.Scalar, dtype: DType) -> Lists:
@@ -52,37 +54,37 @@ def _widened(values: pa.Array | pa.Scalar, dtype: DType) -> Lists:
     )
 
 
+def _for_fold(values: pa.Array, dtype: DType) -> ListColumn:
+    column = _widened(values, dtype)
+    described, counted = column.describe_items(), column.offsets_of_values()
+    described.counted, described._owners = counted.address, (column, counted)
+    return described
+
+
 @array_function(cost=3)
 def _add_floats(values: pa.Array, is_mean: bool) -> pa.Array:
-    return interop.compute(folds.add_floats, F64, _widened(values, F64).describe_items(), is_mean)[
-        0
-    ]
+    return interop.compute(folds.add_floats, F64, _for_fold(values, F64), is_mean)[0]
 
 
 @array_function(cost=3)
 def _mean_of_integers(values: pa.Array, word: DType) -> pa.Array:
-    column = _widened(values, word).describe_items()
+    column = _for_fold(values, word)
     return interop.compute(folds.add_integers, F64, column, word == I64, True)[0]
 
 
 @array_function(cost=3)
-def _checked_sum(values: pa.Array, dtype: DType, result_type: DType) -> pa.Array:
-    """Return structs of each list's sum, and of whether that overflowed."""
+def _checked_sum(values: pa.Array, dtype: DType, wrapper: DType) -> pa.Array:
+    """Return each list's sum inside a struct, which is null only if the sum overflows."""
     if pat.is_decimal(dtype):
-        column, limit = _widened(values, dtype), pa.py_buffer((10**38).to_bytes(16, "little"))
-        sums, overflows = interop.compute(
-            folds.add_decimals, dtype, column.describe_items(), limit.address
-        )
+        column = _for_fold(values, dtype)
+        sums, overflows = interop.compute(folds.add_decimals, dtype, column, _DECIMAL_LIMIT.address)
     else:
-        column = _widened(values, U64 if dtype == U64 else I64)
-        sums, overflows = interop.compute(
-            folds.add_integers, dtype, column.describe_items(), dtype != U64, False
-        )
-    bits: Any = bytes(column.rows // 8 + 1)
+        column = _for_fold(values, U64 if dtype == U64 else I64)
+        sums, overflows = interop.compute(folds.add_integers, dtype, column, dtype != U64, False)
+    fits = None
     if overflows:
-        bits = np.packbits((column.count_values() > 0) & ~arrays.is_valid(sums), bitorder="little")
-    fields = [sums, lists.mask(column.rows, pa.py_buffer(bits))]
-    return pa.Array.from_buffers(result_type, column.rows, [None], children=fields)
+        fits = arrays.bitmap((Lists.of(values).count_values() == 0) | arrays.is_valid(sums))
+    return pa.Array.from_buffers(wrapper, len(sums), [fits], children=[sums])
 
 
 def _summable(a: Value, *others: Any) -> Value:
@@ -100,14 +102,16 @@ def _sum(a: Value) -> Value:
     if dtypes.is_float(dtype):
         return vector(_add_floats, F64, a, options=(False,))
     if pat.is_decimal(dtype):
-        is_wider, dtype = dtype.precision > 38, pa.decimal128(38, dtype.scale)
+        is_wider, dtype = (
+            dtype.precision > dtypes.MAX_DIGITS,
+            pa.decimal128(dtypes.MAX_DIGITS, dtype.scale),
+        )
         a = with_items(a, dtype) if is_wider else a
     elif not dtypes.is_duration(dtype):
         dtype = U64 if dtype == U64 else I64
-    pair = pa.struct([("sum", dtype), ("overflows", BOOL)])
-    sums, overflows = containers.fields_of(vector(_checked_sum, pair, a, options=(dtype, pair)))
-    fails = Failure(overflows.data, f"the sum overflows {dtypes.name(dtype)}")
-    return replace(sums, failure=strict(dtype, sums.data, a, fails=fails).failure)
+    wrapper, reason = pa.struct([("sum", dtype)]), f"the sum overflows {dtypes.name(dtype)}"
+    checked = vector(_checked_sum, wrapper, a, options=(dtype, wrapper), null_means=reason)
+    return replace(containers.field_at(checked, 0), failure=checked.failure)
 
 
 @function(_sum)
@@ -162,7 +166,7 @@ def list_count(a: Subject) -> Expr:
 @array_function(cost=3)
 def _extreme_word(values: pa.Array, dtype: DType, is_greatest: bool) -> pa.Array:
     word = F64 if dtypes.is_float(dtype) else I64
-    column = _widened(values, word).describe_items()
+    column = _for_fold(values, word)
     found = interop.compute(folds.write_extremes, word, column, is_greatest, word == F64)[0]
     return found if dtype == word else found.cast(dtypes.storage(dtype), safe=False).view(dtype)
 

@@ -19,6 +19,8 @@ class ListColumn(Struct):
     validity: Address = 0  # the bitmap of the items, or 0 if none is null
     first_bit: int = 0  # the position of the first item in that bitmap
     text: Address = 0  # a `TextColumn` that orders the items whose words are equal, or 0
+    counted: Address = 0  # for a fold, the offsets that the lists would have with no null items
+    first_item: int = 0  # the position of its items among those of several columns
     _owners: object = None
 
 

@@ -34,23 +34,15 @@ def _reduce(code: Emitter, name: str, values: Value, *start: Value) -> Value:
 
 @intrinsic
 def sum_words(code: Emitter, at: Value, mask: Value) -> Value:
-    """Add up integers, wrapping round."""
+    """Add up integers."""
     return _reduce(code, "add", _masked(code, _load(code, at, code.i64), mask, 0))
 
 
 @intrinsic
-def sum_high_halves(code: Emitter, at: Value, mask: Value, sign: Value) -> Value:
-    """Add up the top 32 bits of integers as unsigned, after flipping their `sign` bit, if any."""
-    words = code.xor(_load(code, at, code.i64), code.splat(sign, LANES))
-    halves = code.lshr(words, words.type([32] * LANES))
-    return _reduce(code, "add", _masked(code, halves, mask, 0))
-
-
-@intrinsic
-def add_floats(code: Emitter, total: Value, at: Value, mask: Value) -> None:
-    """Add floats, one after another, to the total at an address."""
+def add_floats(code: Emitter, total: Value, at: Value, mask: Value) -> Value:
+    """Add floats, one after another, to a total that is given and returned as its bits."""
     floats = _masked(code, _load(code, at, code.f64), mask, -0.0)
-    code.store_at(total, _reduce(code, "fadd", floats, code.load_at(total, code.f64)))
+    return code.bitcast(_reduce(code, "fadd", floats, code.bitcast(total, code.f64)), code.i64)
 
 
 def _ordered(code: Emitter, floats: Value) -> Value:
@@ -117,3 +109,4 @@ def _pairwise_sum(code: Emitter, values: Value) -> Value:
 sum_products = intrinsic(_emit_products, float)
 sum_squared_gaps = intrinsic(_emit_squared_gaps, float)
 swap_bytes = intrinsic(lambda code, word: code.bswap(word))
+divide_unsigned = intrinsic(lambda code, a, b: code.udiv(a, b))

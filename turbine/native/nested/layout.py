@@ -1,9 +1,14 @@
-"""Routines that rearrange lists. They write new offsets, and the positions of the items to take."""
+"""Routines that rearrange lists.
+
+They write new offsets, and the positions of the items to take. Given the `width` of items that have
+a fixed size and no nulls, some copy the items themselves instead.
+"""
 
 from turbine.native import Address, inline, routine
-from turbine.native.bits import count_ones, next_row, wrapping_add, wrapping_multiply
+from turbine.native.bits import count_ones, is_below, next_row, wrapping_add, wrapping_multiply
 from turbine.native.memory import int32s_at, words_at
 from turbine.native.nested.columns import LANES, ListColumn, append_bit, bounds, is_present
+from turbine.native.nested.lanes import divide_unsigned
 from turbine.native.text import spans
 from turbine.native.text.columns import CHUNK, TextColumn, TextOutput
 
@@ -37,16 +42,29 @@ def _write_run(positions: Address, done: int, first: int, count: int, step: int)
             return done + count
 
 
+@inline
+def _append(out: Address, done: int, lists: ListColumn, first: int, count: int, width: int) -> int:
+    """Append some adjacent items, or their positions, and return how many there now are."""
+    if width == 0:
+        return _write_run(out, done, lists.first_item + first, count, 1)
+    spans.append(out + width * done, lists.values + width * first, width * count)
+    return done + count
+
+
 @routine
 def slice_lists(
     offsets: Address,
-    positions: Address,
+    out: Address,
+    width: int,
     lists: ListColumn,
     starts: ListColumn,
     stops: ListColumn,
     step: int,
 ) -> None:
-    """Slice each list as Python does. `starts` and `stops` have one i64 for each row."""
+    """Slice each list as Python does. `starts` and `stops` have one i64 for each row.
+
+    `width` must be 0 unless the step is 1.
+    """
     done = int32s_at(offsets)[0] = 0
     least = 0 if step > 0 else -1
     for row in range(lists.rows):
@@ -58,22 +76,85 @@ def slice_lists(
         count = max(0, stop - start if step > 0 else start - stop)
         if abs(step) > 1:
             count = (count + abs(step) - 1) // abs(step)
-        done = _write_run(positions, done, first + start, count, step)
+        if step == 1:
+            done = _append(out, done, lists, first + start, count, width)
+        else:
+            done = _write_run(out, done, first + start, count, step)
         int32s_at(offsets)[row + 1] = done
 
 
 @routine
 def concat_lists(
-    offsets: Address, positions: Address, a: ListColumn, b: ListColumn, b_first: int
+    offsets: Address, out: Address, width: int, parts: Address, count: int, rows: int
 ) -> None:
-    """Join each row's two lists. The items of `b` are taken to start at position `b_first`."""
+    """Join the lists that each row has in an array of `count` columns."""
     done = int32s_at(offsets)[0] = 0
-    for row in range(a.rows):
-        start, end = bounds(a, row)
-        done = _write_run(positions, done, start, end - start, 1)
-        start, end = bounds(b, row)
-        done = _write_run(positions, done, b_first + start, end - start, 1)
+    for row in range(rows):
+        for number in range(count):
+            start, end = bounds(ListColumn.at(parts, number), row)
+            done = _append(out, done, ListColumn.at(parts, number), start, end - start, width)
         int32s_at(offsets)[row + 1] = done
+
+
+@routine
+def choose_lists(
+    offsets: Address, out: Address, width: int, parts: Address, choices: Address, rows: int
+) -> None:
+    """Take each row's list from the one of an array of columns that a 32-bit number names."""
+    done = int32s_at(offsets)[0] = 0
+    for row in range(rows):
+        chosen = ListColumn.at(parts, int32s_at(choices)[row] + 0)
+        start, end = bounds(chosen, row)
+        done = int32s_at(offsets)[row + 1] = _append(out, done, chosen, start, end - start, width)
+
+
+@inline
+def _single(column: ListColumn, row: int) -> tuple[int, bool]:
+    """Return a row's one i64, and whether it is not null."""
+    return words_at(column.values)[row * column.stride], is_present(column, row * column.stride)
+
+
+@routine
+def measure_ranges(
+    offsets: Address,
+    validity: Address,
+    starts: ListColumn,
+    stops: ListColumn,
+    steps: ListColumn,
+    limit: int,
+) -> int:
+    """Write the offsets of Python's ranges, and return their total size. A longer one is null."""
+    total = word = int32s_at(offsets)[0] = 0
+    for row in range(starts.rows):
+        (start, has_start), (stop, has_stop) = _single(starts, row), _single(stops, row)
+        step, has_step = _single(steps, row)
+        # As unsigned numbers, the distance and the stride cannot overflow.
+        low, high = (start, stop) if step > 0 else (stop, start)
+        size, stride = wrapping_add(high, ~low), wrapping_multiply(step, (step >> 63) | 1)
+        if is_below(1, stride):
+            size = divide_unsigned(size, stride)
+        size = wrapping_add(size, 1) * ((low < high) & (step != 0))
+        is_valid = has_start & has_stop & has_step & (is_below(limit, size) == 0)
+        total += size * is_valid
+        int32s_at(offsets)[row + 1], word = total, append_bit(validity, word, row, is_valid)
+    return total
+
+
+@routine
+def fill_ranges(out: Address, lists: ListColumn, starts: ListColumn, steps: ListColumn) -> None:
+    """Write the i64 of the ranges that `measure_ranges` measured, and up to `LANES` more."""
+    for row in range(lists.rows):
+        (done, end), number, step = (
+            bounds(lists, row),
+            _single(starts, row)[0],
+            _single(steps, row)[0],
+        )
+        while True:
+            for lane in range(LANES):
+                words_at(out)[done + lane] = wrapping_add(number, wrapping_multiply(lane, step))
+            done, number = done + LANES, wrapping_add(number, wrapping_multiply(LANES, step))
+            if done >= end:
+                break
 
 
 @routine
