@@ -4,7 +4,6 @@ A function that takes bytes also takes text, as its UTF-8. Text that cannot be r
 and `try_` gives null for it instead.
 """
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
@@ -12,16 +11,18 @@ from typing import Literal
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.arrow import arrays
 from turbine.dtypes import BINARY, I64, NULL, STR, U64, DType
 from turbine.errors import ExpressionError
 from turbine.expr import Expr, Subject, function
-from turbine.functions.text import transcoding
+from turbine.functions.text import utf8
+from turbine.functions.text.routine_functions import RoutineFunction
 from turbine.functions.types.conversion import convert
 from turbine.functions.types.promotion import integer, text
 from turbine.ir import ops
-from turbine.ir.ops import ArrayFunction, array_function
+from turbine.ir.ops import array_function
 from turbine.ir.values import Failure, Value, strict, vector
+from turbine.native.encodings import base64, digits, escapes
+from turbine.native.routines import Routine
 
 __all__ = [
     "bin",
@@ -48,19 +49,31 @@ def _bytes(a: Value, wanted: str = "text or bytes") -> Value:
     return convert(a, BINARY)
 
 
-def _writing(writer: ArrayFunction) -> Callable[[Value], Value]:
-    return lambda a: vector(writer, STR, _bytes(a))
+def _writing(routine: Routine[..., None], cost: int) -> Callable[[Value], Value]:
+    """Return the rule of a function that writes bytes as text."""
+    write = RoutineFunction(routine, STR, cost)
+    return lambda a: write(_bytes(a))
 
 
-def _reading(reader: ArrayFunction, dtype: DType, problem: str) -> Callable[[Value], Value]:
-    return lambda a: vector(reader, dtype, text(a), null_means=f"{problem}; {TRY_ADVICE}")
+def _reading(
+    routine: Routine[..., None], dtype: DType, cost: int, problem: str
+) -> Callable[[Value], Value]:
+    """Return the rule of a function that reads text, and fails the rows that have a `problem`."""
+    read = RoutineFunction(routine, dtype, cost, can_fail=True)
+    return lambda a: read(text(a), null_means=f"{problem}; {TRY_ADVICE}")
 
 
-def _digits(of_integer: ArrayFunction, of_bytes: ArrayFunction) -> Callable[[Value], Value]:
+def _in_digits(
+    of_integers: Routine[..., None], of_bytes: Routine[..., None]
+) -> Callable[[Value], Value]:
+    """Return the rule of a function that writes the digits of an integer or of bytes."""
+    write_integer = RoutineFunction(of_integers, STR, cost=2)
+    write_bytes = RoutineFunction(of_bytes, STR, cost=4)
+
     def rule(a: Value) -> Value:
         if dtypes.is_integer(a.type):
-            return vector(of_integer, STR, convert(a, U64 if a.type == U64 else I64))
-        return vector(of_bytes, STR, _bytes(a, "an integer, text or bytes"))
+            return write_integer(convert(a, U64 if a.type == U64 else I64))
+        return write_bytes(_bytes(a, "an integer, text or bytes"))
 
     return rule
 
@@ -86,35 +99,11 @@ def encode(a: Subject) -> Expr:
     """
 
 
-# The bytes that DuckDB takes as one character, which end at the first that is out of place.
-_CHARACTER = (
-    rb"(?s)[\xc0-\xdf].|[\xe0-\xef](?=..)[\x80-\xbf]?.|[\xf0-\xf7](?=...)[\x80-\xbf]{0,2}."
-    rb"|[\x80-\xff]"
-)
-
-
-def _or_question_marks(character: re.Match[bytes]) -> bytes:
-    is_whole = character[0].decode(errors="ignore").encode() == character[0]
-    return character[0] if is_whole else b"?" * len(character[0])
-
-
-@array_function(cost=10, keeps_nulls=True)
-def _decode_with_repairs(data: pa.Array, errors: str) -> pa.Array:
-    def repair(value: bytes) -> str:
-        marked = re.sub(_CHARACTER, _or_question_marks, value) if errors == "replace" else value
-        return marked.decode(errors="ignore")
-
-    try:
-        return data.cast(pa.large_string())
-    except pa.ArrowInvalid:
-        return arrays.per_value(repair, data, STR)
-
-
 def _decode(a: Value, errors: str) -> Value:
     if errors == "strict":
         problem = f'the bytes are not UTF-8; pass "replace" to decode(), or {TRY_ADVICE}'
-        return vector(transcoding.decode_utf8, STR, _bytes(a), null_means=problem)
-    return vector(_decode_with_repairs, STR, _bytes(a), options=(errors,))
+        return vector(utf8.decode_utf8, STR, _bytes(a), null_means=problem)
+    return vector(utf8.repair_utf8, STR, _bytes(a), options=(errors,))
 
 
 @function(_decode)
@@ -129,7 +118,7 @@ def decode(a: Subject, errors: Literal["strict", "ignore", "replace"] = "strict"
     """
 
 
-@function(_digits(transcoding.integer_to_hex, transcoding.bytes_to_hex), sql_names=("to_hex",))
+@function(_in_digits(digits.integers_to_hex, digits.bytes_to_hex), sql_names=("to_hex",))
 def hex(a: Subject) -> Expr:
     """Write an integer in hexadecimal, or bytes as two such digits each.
 
@@ -141,7 +130,7 @@ def hex(a: Subject) -> Expr:
 
 
 @function(
-    _reading(transcoding.hex_to_bytes, BINARY, "the text is not hexadecimal digits"),
+    _reading(digits.hex_to_bytes, BINARY, 4, "the text is not hexadecimal digits"),
     sql_names=("from_hex",),
 )
 def unhex(a: Subject) -> Expr:
@@ -152,9 +141,7 @@ def unhex(a: Subject) -> Expr:
     """
 
 
-@function(
-    _digits(transcoding.integer_to_binary, transcoding.bytes_to_binary), sql_names=("to_binary",)
-)
+@function(_in_digits(digits.integers_to_binary, digits.bytes_to_binary), sql_names=("to_binary",))
 def bin(a: Subject) -> Expr:
     """Write an integer in binary, or bytes as eight such digits each, as `hex` does in its base.
 
@@ -164,7 +151,7 @@ def bin(a: Subject) -> Expr:
 
 
 @function(
-    _reading(transcoding.binary_to_bytes, BINARY, "the text is not binary digits"),
+    _reading(digits.binary_to_bytes, BINARY, 8, "the text is not binary digits"),
     sql_names=("from_binary",),
 )
 def unbin(a: Subject) -> Expr:
@@ -175,13 +162,16 @@ def unbin(a: Subject) -> Expr:
     """
 
 
+_write_in_base = RoutineFunction(digits.integers_to_base, STR, cost=12)
+
+
 def _to_base(a: Value, radix: int, min_length: int) -> Value:
     if not 2 <= radix <= 36:
         raise ExpressionError(f"the radix is {radix}, and must be from 2 to 36")
     if not 0 <= min_length <= 64:
         raise ExpressionError(f"min_length is {min_length}, and must be from 0 to 64")
     a = integer(a)
-    written = vector(transcoding.integer_to_base, STR, a, options=(radix, max(min_length, 1)))
+    written = _write_in_base(a, options=(radix, digits.reciprocal_of(radix), max(min_length, 1)))
     is_negative = Failure(ops.LESS(a.data, ops.like(a.data, 0)), "the number is negative")
     return strict(STR, written.data, written, fails=is_negative)
 
@@ -195,7 +185,7 @@ def to_base(a: Subject, radix: int, min_length: int = 0) -> Expr:
     """
 
 
-@function(_writing(transcoding.bytes_to_base64), sql_names=("base64",))
+@function(_writing(base64.bytes_to_base64, cost=4), sql_names=("base64",))
 def to_base64(a: Subject) -> Expr:
     """Write bytes in Base64, with the standard alphabet and padding.
 
@@ -206,8 +196,9 @@ def to_base64(a: Subject) -> Expr:
 
 @function(
     _reading(
-        transcoding.base64_to_bytes,
+        base64.base64_to_bytes,
         BINARY,
+        5,
         "the text is not Base64: A-Z, a-z, 0-9, + and /, padded with = to a multiple of 4",
     )
 )
@@ -219,7 +210,7 @@ def from_base64(a: Subject) -> Expr:
     """
 
 
-@function(_writing(transcoding.url_encode))
+@function(_writing(escapes.url_encode, cost=8))
 def url_encode(a: Subject) -> Expr:
     """Write each byte as `%XX`, except ASCII letters, digits and `-._~`.
 
@@ -228,7 +219,7 @@ def url_encode(a: Subject) -> Expr:
     """
 
 
-@function(_reading(transcoding.url_decode, STR, "the escapes in the text are not UTF-8"))
+@function(_reading(escapes.url_decode, STR, 10, "the escapes in the text are not UTF-8"))
 def url_decode(a: Subject) -> Expr:
     """Replace each `%XX` with its byte. A row fails if those bytes are not UTF-8.
 

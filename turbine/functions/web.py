@@ -118,7 +118,7 @@ def ip_in(address: Subject, cidrs: Networks) -> Expr:
 
     Addresses and networks are read as by Python's `ipaddress`, whose networks may also be passed.
     A row that is not an address fails, as one with a port, spaces or an octet such as `010` does.
-    `try_` gives null for it instead. The list is constant, and may have millions of networks.
+    `try_` gives null for it instead. The list is constant, and a long one costs little more.
 
     An address is only in networks of its own version. So `::ffff:10.0.0.1` is not in `10.0.0.0/8`,
     but is in `::ffff:10.0.0.0/104`. A zone, as in `fe80::1%eth0`, is ignored.

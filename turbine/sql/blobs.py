@@ -3,22 +3,22 @@
 import pyarrow as pa
 
 from turbine.dtypes import BINARY, STR
-from turbine.functions.text import transcoding
 from turbine.functions.text.joining import join_text
+from turbine.functions.text.routine_functions import RoutineFunction
 from turbine.functions.types.conversion import convert
 from turbine.ir.ops import array_function
 from turbine.ir.values import Value, vector
 from turbine.lazy import pc
+from turbine.native.encodings import escapes
 
-
-def to_text(blob: Value) -> Value:
-    return vector(transcoding.blob_to_text, STR, blob)
+to_text = RoutineFunction(escapes.blob_to_text, STR, cost=8)
+_read_escapes = RoutineFunction(escapes.text_to_blob, BINARY, cost=6, can_fail=True)
 
 
 def from_text(text: Value) -> Value:
     """Read the text form. A character outside ASCII, which DuckDB would refuse, is its UTF-8."""
     problem = "the text has a backslash that does not start \\xHH; encode() takes text as it is"
-    return vector(transcoding.text_to_blob, BINARY, text, null_means=problem)
+    return _read_escapes(text, null_means=problem)
 
 
 def joined(*parts: Value) -> Value:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.arrow import arrays, encodings
-from turbine.dtypes import BOOL, F64, I64, STR, DType
+from turbine.dtypes import BINARY, BOOL, F64, I64, STR, DType
 from turbine.functions.types import promotion
 from turbine.ir import ops
 from turbine.ir.ops import ArrayFunction
@@ -49,7 +49,7 @@ def integer_argument(given: Value | int) -> Value:
 
 
 class RoutineFunction:
-    """A rule that runs a routine, whose result is text, a condition, an integer or an f64.
+    """A rule that runs a routine, whose result is text, bytes, a condition, an integer or an f64.
 
     If it `can_fail`, the rows that it leaves out of `found` are null. If it may decline a row, it
     needs a `general` route, which takes arrays and then the options. Otherwise the routine itself
@@ -66,7 +66,9 @@ class RoutineFunction:
         general: Callable[..., pa.Array] | None = None,
     ) -> None:
         self._dtype, self._can_fail = dtype, can_fail
-        self._call = routine_call(routine, dtype if dtype in (STR, BOOL) else STRUCT, cost)
+        self._is_text = dtype in (STR, BINARY)
+        returns = STR if self._is_text else BOOL if dtype == BOOL else STRUCT
+        self._call = routine_call(routine, returns, cost)
 
         def call(*args: Any) -> pa.Array:
             return self._run(args)
@@ -104,8 +106,8 @@ class RoutineFunction:
                 results += self._run_on_chunk(buffer, chunks, options)
         finally:
             release(buffer)
-        if self._dtype == STR:  # the bytes are passed on as they are, even if they are not UTF-8
-            return pa.array(results, pa.large_binary()).view(pa.large_string())
+        if self._is_text:  # the bytes are passed on as they are, even if they are not UTF-8
+            return pa.array(results, pa.large_binary()).view(dtypes.WIDE[self._dtype])
         return pa.array(results, self._dtype)
 
     def _run_on_chunk(
@@ -113,7 +115,7 @@ class RoutineFunction:
     ) -> list[Any]:
         valid = np.logical_and.reduce([arrays.is_valid(chunk) for chunk in chunks])
         rows = int.from_bytes(np.packbits(valid, bitorder="little"), "little")
-        out = _blank(Spans if self._dtype == STR else Numbers)
+        out = _blank(Spans if self._is_text else Numbers)
         leading = [
             each
             for name, each in (("out", out), ("buffer", buffer))
@@ -125,7 +127,7 @@ class RoutineFunction:
         rows &= out.found if self._can_fail else rows
 
         def result(row: int) -> Any:
-            if self._dtype == STR:
+            if self._is_text:
                 return ctypes.string_at(out.starts[row], out.sizes[row])
             if self._dtype == BOOL:
                 return bool((mask >> row) & 1)

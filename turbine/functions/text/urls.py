@@ -9,7 +9,7 @@ import pyarrow as pa
 from turbine.arrow import arrays
 from turbine.dtypes import I32, I64, STR
 from turbine.functions.text import casing
-from turbine.functions.text.transcoding import decode_form_text
+from turbine.functions.text.routine_functions import as_column
 from turbine.ir import ops
 from turbine.ir.ops import ArrayFunction, Op, array_function
 from turbine.ir.text import STRUCT, Fused, found, nth_text, numbers, prepared, routine_call
@@ -118,15 +118,17 @@ def _fuse_parameter(url: Fused, name: Fused) -> Fused:
     return Fused(_FORM_DECODE(values, rows=has_value), has_value)
 
 
+def _form_decoded(text: str) -> str:
+    escape, data = rb"%([0-9a-fA-F]{2})", text.replace("+", " ").encode()
+    return re.sub(escape, lambda match: bytes([int(match[1], 16)]), data).decode(errors="replace")
+
+
 @array_function(cost=15, reads_encoded=True, fuse=_fuse_parameter)
 def url_parameter(values: pa.Array | pa.Scalar, names: pa.Array | pa.Scalar) -> pa.Array:
     def parameter(url: str | None, name: str | None) -> str | None:
         pairs = (each.partition("=") for each in _part(url or "", "query").split("&") if each)
-        return next((decode_form_text(v) for k, _, v in pairs if decode_form_text(k) == name), None)
+        return next((_form_decoded(v) for k, _, v in pairs if _form_decoded(k) == name), None)
 
-    rows = len(names if isinstance(values, pa.Scalar) else values)
-    columns = (
-        [each.as_py()] * rows if isinstance(each, pa.Scalar) else each.to_pylist()
-        for each in (values, names)
-    )
+    count = len(values if isinstance(values, pa.Array) else names)
+    columns = (as_column(each, count).to_pylist() for each in (values, names))
     return pa.array(list(map(parameter, *columns)), arrays.wide_type(STR))

@@ -20,7 +20,7 @@ from turbine.functions.decimals import operands
 from turbine.functions.decimals.types import as_decimal
 from turbine.functions.nested import casting
 from turbine.functions.numbers import integers, numerals
-from turbine.functions.text.transcoding import decode_utf8
+from turbine.functions.text.utf8 import decode_utf8
 from turbine.functions.times import clock, dateless, formatting, parsing
 from turbine.ir import ops
 from turbine.ir.ops import Op, array_function, primitive

@@ -11,6 +11,7 @@ from turbine.native import Address, Words, inline, routine, simd
 from turbine.native.bits import leading_zeros, trailing_zeros, wrapping_add
 from turbine.native.codecs.steps import DECLINED, ENDS_IN_OFFSET, ENDS_IN_Z, MICROSECONDS
 from turbine.native.codecs.strings import BLOCK, character_size, copy_marking_special
+from turbine.native.encodings import base64
 from turbine.native.memory import byte_at, bytes_at, load_word, store_word
 from turbine.native.numbers import decimal_text
 from turbine.native.numbers.formatting import JSON, ZEROS, eight_digits, write_float, write_unsigned
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 MAX_BYTES_PER_BYTE = 6  # a control character becomes `\u00XX`
 
-_QUOTE, _BACKSLASH, _MINUS, _POINT, _ZERO, _EQUALS, _T, _A, _SMALL_A = b'"\\-.0=TAa'
+_QUOTE, _BACKSLASH, _MINUS, _POINT, _ZERO, _T, _SMALL_A = b'"\\-.0Ta'
 _NULL, _TRUE, _FALSE, _UNICODE_ESCAPE, _Z_AND_QUOTE, _OFFSET_AND_QUOTE, _DATE, _TIME = (
     int.from_bytes(word, "little")
     for word in (b"null", b"true", b"false", b"\\u00", b'Z"', b'+00:00"', b"0000-00-", b"00:00:00")
@@ -213,33 +214,9 @@ def write_decimal(at: Address, low: int, high: int, scale: int) -> Address:
     return at + 1
 
 
-@inline
-def _base64_letter(number: int) -> int:
-    """Return the letter for six bits: one of A to Z, a to z, 0 to 9, + and /."""
-    number &= 63
-    jumps = 6 * (number >= 26) - 75 * (number >= 52) - 15 * (number >= 62) + 3 * (number >= 63)
-    return _A + number + jumps
-
-
-@inline
-def _write_base64_group(target: Address, first: int, second: int, third: int) -> None:
-    letters = bytes_at(target)
-    letters[0] = _base64_letter(first >> 2)
-    letters[1] = _base64_letter((first << 4) | (second >> 4))
-    letters[2] = _base64_letter((second << 2) | (third >> 6))
-    letters[3] = _base64_letter(third)
-
-
 @routine
 def write_base64(at: Address, start: Address, end: Address) -> Address:
     bytes_at(at)[0] = _QUOTE
-    at += 1
-    while end - start >= 3:
-        _write_base64_group(at, byte_at(start), byte_at(start + 1), byte_at(start + 2))
-        at, start = at + 4, start + 3
-    if start < end:
-        _write_base64_group(at, byte_at(start), byte_at(start + 1) if end - start == 2 else 0, 0)
-        bytes_at(at)[3] = bytes_at(at)[1 + end - start] = _EQUALS
-        at += 4
+    at, _ = base64.write_base64(at + 1, start, end - start)
     bytes_at(at)[0] = _QUOTE
     return at + 1

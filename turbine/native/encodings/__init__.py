@@ -1,1 +1,1 @@
-"""Routines that write bytes as text and read them back: digits, Base64 and escapes. Also CRC-32."""
+"""Routines on bytes: digits, Base64 and escapes both ways, a check of UTF-8, and a checksum."""

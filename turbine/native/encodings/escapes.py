@@ -17,8 +17,8 @@ from turbine.native.text.chunks import Spans
 # what it wrote, the address after what it read, and a word that is not zero if that is malformed.
 Replacer: TypeAlias = Callable[[Address, Address, Address], tuple[Address, Address, int]]
 
-PLAIN_IN_URLS = LETTERS + DIGITS + b"-._~"
-PLAIN_IN_BLOBS = bytes(range(32, 127)).translate(None, b"\\'\"")
+_PLAIN_IN_URLS = LETTERS + DIGITS + b"-._~"
+_PLAIN_IN_BLOBS = bytes(range(32, 127)).translate(None, b"\\'\"")
 
 _PERCENT, _PLUS, _SPACE, _BACKSLASH, _X = b"%+ \\x"
 _REPLACEMENT = int.from_bytes("\N{REPLACEMENT CHARACTER}".encode(), "little")
@@ -119,9 +119,9 @@ def _read_in_form(target: Address, start: Address, end: Address) -> tuple[Addres
 
 mark_form_escapes = marker(b"%+")
 read_form_text = _replacing(mark_form_escapes, _read_in_form)
-_write_url_text = _replacing(marker(all_but(PLAIN_IN_URLS)), _escape_for_url)
+_write_url_text = _replacing(marker(all_but(_PLAIN_IN_URLS)), _escape_for_url)
 _read_url_text = _replacing(marker(b"%"), _read_character)
-_write_blob_text = _replacing(marker(all_but(PLAIN_IN_BLOBS)), _escape_for_blob)
+_write_blob_text = _replacing(marker(all_but(_PLAIN_IN_BLOBS)), _escape_for_blob)
 _read_blob_text = _replacing(marker(b"\\"), _read_blob_escape)
 
 
