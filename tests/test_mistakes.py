@@ -33,7 +33,6 @@ MISTAKES = {
     "max2(...) for `max`": lambda: max(price, status),
     "Use contains(": lambda: "a" in host,
     "Use length(": lambda: len(host),
-    "Use list_transform": lambda: list(host),
     "sqrt, log and the like from turbine.functions": lambda: math.sqrt(price),
     "did you mean 'price'": lambda: run(fn.col("pirce")),
     "turbine.parse(": lambda: run("price * 2"),

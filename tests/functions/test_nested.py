@@ -3,6 +3,7 @@
 import datetime as dt
 import pickle
 import random
+from collections.abc import Iterable
 from decimal import Decimal
 
 import numpy as np
@@ -163,6 +164,29 @@ def test_casts_of_nested_values():
         "fixed": [[1.0, 2.0], None, None],
         "large": [["1", "2"], ["3"], None],
         "struct": [{"y": "2", "z": None}, None, {"y": None, "z": None}],
+    }
+
+
+def test_an_expression_is_indexed_but_not_iterable():
+    assert repr(a[0]["x"][1:]) == 'list_slice(get_item(get_item(col("a"), 0), lit("x")), 1, None)'
+    assert not isinstance(a, Iterable)
+    with pytest.raises(TypeError, match="not iterable"):
+        list(a)
+
+
+def test_constants_from_numpy_and_times_that_python_cannot_hold():
+    assert turbine.evaluate(a.list_dot_product(np.array([2, 0.5], "f4")), a=[[1, 4]]) == [4.0]
+    far = fn.list_value(fn.lit(pa.scalar(2**62, pa.timestamp("ms"))))
+    assert turbine.evaluate(far.list_reverse()[0].epoch_ms()) == [2**62]
+
+
+def test_polars_lists_of_text():
+    tags = pa.array([["a", "long enough to be out of line"], []], pa.large_list(pa.string_view()))
+    exprs = {"some": a.null_if([]), "text": a.array_to_string("|"), "more": a.coalesce(["x"])[:1]}
+    assert run(exprs, a=tags).to_pydict() == {
+        "some": [tags[0].as_py(), None],
+        "text": ["a|long enough to be out of line", ""],
+        "more": [["a"], []],
     }
 
 

@@ -30,7 +30,6 @@ _LIST_IDS = {_LIST, _LARGE, _FIXED, pa.list_view(STR).id, pa.large_list_view(STR
 _OFFSET_TYPES = {_LIST: np.int32, pa.map_(STR, STR).id: np.int32, _LARGE: np.int64}
 _PLAIN_IDS = {dtype.id for dtype in (*dtypes.MACHINE_TYPES, STR, BINARY)}
 
-_NO_ROWS = pa.py_buffer(np.zeros(1, np.int32))  # as offsets
 _constants: dict[int, pa.Array] = {}  # by the identity of each scalar that is alive
 _list_of = functools.lru_cache(256)(pa.list_)
 
@@ -162,6 +161,16 @@ def offsets_for(sizes: NDArray[Any]) -> pa.Buffer:
     return pa.py_buffer(offsets)
 
 
+def describe_integers(values: pa.Array | pa.Scalar, rows: int) -> ListColumn:
+    """Describe one i64 for each row, to a routine that knows this and reads no offsets."""
+    validity, data = (values := as_array(values)).buffers()
+    bitmap, offset = validity.address if values.null_count else 0, values.offset
+    first = data.address + 8 * offset if rows else 0
+    column = ListColumn(0, rows, len(values) == rows, first, bitmap, offset)
+    column._owners = values
+    return column
+
+
 def last_offset(offsets: pa.Buffer, rows: int) -> int:
     """Return the number of items, given offsets from `allocate_positions`."""
     return memoryview(offsets).cast("i")[rows]
@@ -193,7 +202,7 @@ class Lists(NamedTuple):
         values = as_array(values)
         rows, kind, items = len(values), values.type.id, values.values
         if not rows:
-            return cls(0, _NO_ROWS, items[:0])
+            return cls(0, pa.py_buffer(np.zeros(1, np.int32)), items[:0])
         validity = arrays.validity(values)
         if validity is None and kind == _LIST and not values.offset:  # the usual case, in short
             ends = memoryview(offsets := values.buffers()[1])[: 4 * rows + 4].cast("i")
@@ -234,11 +243,6 @@ class Lists(NamedTuple):
         """Return the lists that each have the next `size` items."""
         offsets = np.arange(0, within_limit(len(items)) + 1, size, dtype=np.int32)
         return cls(len(offsets) - 1, pa.py_buffer(offsets), items)
-
-    @classmethod
-    def of_singles(cls, values: pa.Array | pa.Scalar) -> "Lists":
-        """Return one value for each row, for a routine that knows this and reads no offsets."""
-        return cls(len(values := as_array(values)), _NO_ROWS, values)
 
     @property
     def bounds(self) -> NDArray[np.int32]:

@@ -60,10 +60,7 @@ def slices(
     """Slice each list as Python does, by bounds of i64."""
     column, rows = Lists.of(values), lists.row_count(values, start, stop)
     splice = _Splice([column], rows, _item_count(column, rows), may_copy=step == 1)
-    starts, stops = (
-        Lists.of_singles(start).describe_items(rows),
-        Lists.of_singles(stop).describe_items(rows),
-    )
+    starts, stops = lists.describe_integers(start, rows), lists.describe_integers(stop, rows)
     offsets, out = splice.offsets.address, splice.out.address
     layout.slice_lists(offsets, out, splice.width, splice.columns[0], starts, stops, step)
     return splice.finish(lists.all_valid(values, start, stop))

@@ -5,6 +5,8 @@ import decimal
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
+import numpy as np
+
 from turbine.errors import ExpressionError
 from turbine.expr.advice import unknown_name
 from turbine.expr.methods import Methods
@@ -14,7 +16,7 @@ from turbine.expr.printer import quote, to_python
 Plain: TypeAlias = (
     bool | int | float | decimal.Decimal | str | bytes | dt.date | dt.time | dt.timedelta | None
 )
-Nested: TypeAlias = list[Any] | dict[Any, Any]  # of literals or expressions
+Nested: TypeAlias = list[Any] | dict[Any, Any] | np.ndarray  # of literals or expressions
 
 
 def _operator(function: str, *, reflected: bool = False) -> Callable[["Expr", Any], "Expr"]:
@@ -135,7 +137,7 @@ class Expr(Methods):
     if not TYPE_CHECKING:  # hidden, so that type checkers still report these uses as errors
         __contains__ = _unsupported("look inside it. Use contains(text, part)")
         __len__ = _unsupported("measure it. Use length(text) or list_length(list)")
-        __iter__ = _unsupported("loop over it. Use list_transform(list, lambda x: ...)")
+        __iter__ = None  # Python would otherwise loop for ever, by indexing
         __float__ = __int__ = _unsupported(
             "make one number of it. Use cast, or sqrt, log and the like from turbine.functions"
         )
@@ -159,6 +161,8 @@ class Expr(Methods):
 
 def as_literal(value: object) -> Node:
     """Return the node for an operator's operand, where a string is text."""
+    if isinstance(value, np.ndarray) and value.ndim == 1:
+        value = list(value)
     if isinstance(value, list | dict):
         try:
             return _constructor_for(value)

@@ -1,5 +1,6 @@
 """References to columns and literals, which are the leaves of every expression."""
 
+import numpy as np
 import pyarrow as pa
 
 from turbine import dtypes
@@ -31,9 +32,10 @@ def lit(value: Plain | pa.Scalar | Nested, dtype: dtypes.DTypeName | None = None
     [2.0, 4.0]
     """
     target = None if dtype is None else dtypes.resolve(dtype)
-    if not isinstance(value, list | dict):
+    if not isinstance(value, list | dict | np.ndarray):
         return Expr(literal(value, target))
     if target is None:
         return Expr(as_literal(value))
-    is_map = isinstance(value, dict) and pa.types.is_map(target)
-    return Expr(map_of(dict(value)) if is_map else as_literal(value)).cast(target)
+    if isinstance(value, dict) and pa.types.is_map(target):
+        return Expr(map_of(value)).cast(target)
+    return Expr(as_literal(value)).cast(target)

@@ -168,7 +168,10 @@ class ArrayFunction:
         result = self.call(*(pa.repeat(scalar(arg), 1) for arg in args), *options)
         if dtypes.is_native(dtype):
             result = result.view(dtypes.storage(dtype))
-        return literal(result[0].as_py(), dtype)
+        try:
+            return literal(result[0].as_py(), dtype)
+        except (OverflowError, ValueError):  # a list or a struct has a time that Python cannot hold
+            return literal(result[0], dtype)
 
     def as_encoded(self, array: Op) -> Op:
         """Skip the step that decodes an argument, for a function that reads any encoding.

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.arrow import arrays
+from turbine.arrow import arrays, encodings
 from turbine.dtypes import BOOL, DType
 from turbine.expr.node import LITERAL, Node
 from turbine.expr.printer import call_text, shorten, show, to_python
@@ -185,6 +185,11 @@ def keep_where(mask: pa.Array, values: pa.Array | pa.Scalar) -> pa.Array:
     if arrays.has_json(values.type):  # which Arrow's `if_else` cannot build
         rows = values if isinstance(values, pa.Array) else arrays.repeat(values, len(mask))
         return rows.take(arrays.from_numbers(np.arange(len(mask)), arrays.flags(mask)))
+    # Arrow's `if_else` takes neither an extension type nor the views that may be inside a list.
+    if isinstance(values, pa.ExtensionArray) or (
+        isinstance(values, pa.Array) and values.type.num_fields
+    ):
+        return encodings.take(values, arrays.from_numbers(np.arange(len(mask)), arrays.flags(mask)))
     return pc.if_else(mask, values, arrays.scalar(None, values.type))
 
 

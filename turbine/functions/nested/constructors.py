@@ -59,7 +59,7 @@ def list_value(*items: Subject) -> Expr:
 @array_function(cost=20)
 def _range(*args: Any) -> pa.Array:
     rows = lists.row_count(*args)
-    starts, stops, steps = (Lists.of_singles(arg).describe_items(rows) for arg in args)
+    starts, stops, steps = (lists.describe_integers(arg, rows) for arg in args)
     offsets, validity = lists.allocate_positions(rows), interop.allocate(rows, 1)
     count = layout.measure_ranges(
         offsets.address, validity.address, starts, stops, steps, MAX_RANGE

@@ -196,8 +196,7 @@ def flatten(a: Subject) -> Expr:
 @array_function(cost=15)
 def _join(values: Any, separator: Any) -> pa.Array:
     column = Lists.of(values).repeated(rows := lists.row_count(values, separator))
-    if not interop.is_flat_text(column.items.type):
-        column = column.with_items(lists.plain(column.items))
+    column = column.with_items(lists.plain(column.items))
     items, gaps = interop.describe(column.items), lists.as_array(separator)
     gaps = gaps.fill_null("") if gaps.null_count else gaps
     if len(gaps) == 1:
@@ -206,7 +205,7 @@ def _join(values: Any, separator: Any) -> pa.Array:
         gap_bytes = (
             int(np.diff(arrays.offsets(gaps)).astype(np.int64) @ column.sizes) if rows else 0
         )
-    builder = interop.TextBuilder(STR, rows, interop.byte_count(items) + gap_bytes)
+    builder = interop.TextBuilder(STR, rows, arrays.byte_count(column.items) + gap_bytes)
     size = layout.join_items(builder.output, column.describe_items(), items, interop.describe(gaps))
     validity = lists.intersection(rows, builder.validity, lists.all_valid(values, separator))
     return builder.finish(rows, size, validity)

@@ -36,7 +36,11 @@ def find(column: Lists, wanted: pa.Array | pa.Scalar, rows: int) -> tuple[pa.Buf
     indices, found = interop.allocate(rows, 32), interop.allocate(rows, 1)
     if rows:
         scratch = ordering.scratch_for(column) if column.rows == 1 else found
-        among, values = ordering.describe(rows, column, Lists.of_singles(wanted))
+        wanted = lists.as_array(wanted)
+        singles = Lists(
+            len(wanted), column.offsets, wanted
+        )  # the routine reads no offsets of these
+        among, values = ordering.describe(rows, column, singles)
         routines.find_values(indices.address, found.address, among, values, scratch.address)
     return indices, found
 

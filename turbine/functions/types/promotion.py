@@ -177,8 +177,7 @@ def _list_literal(literal: Value, dtype: DType) -> Value:
         return literal
     items = [literal_value(node.options["value"]).written_as(node) for node in nodes]
     _, *items = coerce_literals([Value(item_type, variable(item_type)), *items], "combine")
-    coerced = containers.make_list(unify(items))
-    return replace(coerced, node=literal.node) if coerced.is_constant else literal
+    return replace(containers.make_list(unify(items)), node=literal.node)
 
 
 def _time_literal(literal: Value, dtype: DType) -> Value:

@@ -6,9 +6,10 @@ a fixed size and no nulls, some copy the items themselves instead.
 
 from turbine.native import Address, inline, routine
 from turbine.native.bits import count_ones, is_below, next_row, wrapping_add, wrapping_multiply
-from turbine.native.memory import int32s_at, words_at
+from turbine.native.memory import int32s_at, load_word, store_word, words_at
 from turbine.native.nested.columns import LANES, ListColumn, append_bit, bounds, is_present
 from turbine.native.nested.lanes import divide_unsigned
+from turbine.native.simd import LINE, copy_half_line, readable
 from turbine.native.text import spans
 from turbine.native.text.columns import CHUNK, TextColumn, TextOutput
 
@@ -207,20 +208,25 @@ def join_items(
 ) -> int:
     """Join the values of each list of text, and return the size of the result.
 
-    A list that has items, of which all are null, gives null.
+    The items have 32-bit offsets. A list that has items, of which all are null, gives null.
     """
     offsets, is_wide, target, word = out.offsets, out.is_wide, out.data, 0
+    ends, data, last_whole = int32s_at(items.values), items.data, items.extra - LINE // 2
     spans.set_offset(offsets, is_wide, 0, 0)
     for row in range(lists.rows):
         start, end = bounds(lists, row)
         separator, gap = spans.text_at(separators, row if separators.rows > 1 else 0)
-        size_before = count = 0
+        head, size_before, count = load_word(readable(separator, gap, 8)), 0, 0
         for item in range(start, end):
             if is_present(lists, item):
-                text, size = spans.text_at(items, item)
-                spans.append(target, separator, gap)
-                target = spans.append(target + size_before, text, size)
-                size_before, count = gap, count + 1
+                text, size = data + ends[item], ends[item + 1] - ends[item]
+                if gap <= 8 and size <= LINE // 2 and text <= last_whole:
+                    store_word(target, head)
+                    copy_half_line(target + size_before, text)
+                else:
+                    spans.append(target, separator, size_before)
+                    spans.append(target + size_before, text, size)
+                target, size_before, count = target + size_before + size, gap, count + 1
         spans.set_offset(offsets, is_wide, row + 1, target - out.data)
         word = append_bit(out.validity, word, row, (count > 0) | (start == end))
     return target - out.data
