@@ -87,7 +87,10 @@ def _(g, name, kind):
 @entry("replace", "str", weight=3)
 def _(g, name, kind):
     a, new = g.arg(kind), g.draw.choice(["", "é", "\\1", "a longer text", None])
-    new = g.column(kind) if new is None else g.constant(new, kind)
+    if new is None:  # a short column, so that nested calls do not make huge texts
+        new = g.apply("left", kind, strict(lambda x: x[:5]), [g.column(kind)], 5)
+    else:
+        new = g.constant(new, kind)
     old = text_argument(g, a)
     sql = None if "" in old.values else "replace({0}, {1}, {2})"
     return g.apply(name, kind, strict(str.replace), [a, old, new], sql=sql)
