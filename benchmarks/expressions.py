@@ -193,4 +193,9 @@ def contests(
 
 def run(wanted: CaseFilter) -> list[Headline]:
     measured = race("Numeric and conditional expressions", PEERS, contests(wanted))
-    return [Headline("Numeric and conditional expressions", ratios_to_fastest(measured, PEERS))]
+    # Gandiva is optional, so a figure that included it would depend on what is installed.
+    others = [peer for peer in PEERS if peer != "Gandiva"]
+    return [
+        Headline("Numeric and conditional expressions", ratios_to_fastest(measured, others)),
+        Headline("The same, against Gandiva", ratios_to_fastest(measured, ["Gandiva"])),
+    ]
