@@ -54,7 +54,7 @@ MISTAKES = {
     "from_pylist": lambda: run(price, [{"price": 1}]),
     '{"price": array}': lambda: run(price, BATCH["price"]),
     "did you mean 'group_by'": lambda: FRAME.groupby("host"),
-    "collect().to_pandas": lambda: FRAME.to_pandas(),
+    "collect().to_pylist": lambda: FRAME.to_pylist(),
     'col("price")': lambda: FRAME["price"],
 }
 

@@ -18,7 +18,8 @@ from tests.udfs.test_udafs import FullMean
 from turbine import aggregates as agg
 from turbine import dataframe as tdf
 from turbine import functions as fn
-from turbine.dataframe import col, sorting
+from turbine.dataframe import col
+from turbine.operators import sort
 
 SALES = pa.table(
     {"shop": ["a", "b", "a", None], "price": [10, 20, 30, None], "count": [1, 0, 2, 5]}
@@ -315,7 +316,7 @@ def test_a_file_streams_through_and_a_failed_write_leaves_nothing(tmp_path):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_the_first_rows_are_those_of_a_whole_stable_sort(seed, monkeypatch):
-    monkeypatch.setattr(sorting, "_SPARE_ROWS", 700)
+    monkeypatch.setattr(sort, "_SPARE_ROWS", 700)
     draw, rows = random.Random(seed), 2000
     pools = {
         "f": [None, math.nan, -0.0, 0.0, 1.5, math.inf],

@@ -17,7 +17,6 @@ from turbine.arrow import arrays
 from turbine.cli import display
 from turbine.cli.loading import build, is_query, query_of
 from turbine.dataframe import DataFrame, from_arrow
-from turbine.dataframe.sources import FileScanSource
 from turbine.errors import ExpressionError, TurbineError, suggest
 from turbine.expr.node import COLUMN
 from turbine.functions.times import buckets, fields, local_time, temporal
@@ -26,6 +25,8 @@ from turbine.native.targets import LEVELS
 from turbine.planner.columns import References
 from turbine.planner.explain import STAGES, ExplainStage
 from turbine.profiling import Profile
+from turbine.relational.plan import Scan
+from turbine.relational.sources import FileScanSource
 from turbine.runtime.aggregator import Aggregator
 from turbine.runtime.inputs import numbering_rows
 from turbine.runtime.program import Program
@@ -207,7 +208,7 @@ def _execute_query(args: argparse.Namespace) -> None:
 
         def frame_with(options: formats.ReadOptions) -> DataFrame:
             source = FileScanSource(args.input, formats.find_format(args.input), options)
-            return query_of(args.exprs[0], DataFrame(source))
+            return query_of(args.exprs[0], DataFrame(Scan((), source)))
 
         # Plan the query once to see how it uses each column, which decides how to read the column.
         uses = frame_with(_given_options(args)).references

@@ -1,12 +1,12 @@
 """Lazy frames over tables, files and streams, and users' functions to run in them.
 
-A frame's methods record `steps`. To run it, `plan` opens one of the `sources` for the columns that
-the steps need, and `fusion` turns the steps into `stages`, which pass batches down a chain.
+A frame's methods, and the SQL of `queries`, build a plan of `turbine.relational`.
 """
 
 from turbine.dataframe.frame import (
     DataFrame,
     GroupedDataFrame,
+    concat,
     from_arrow,
     from_stream,
     from_table_function,
@@ -42,6 +42,7 @@ __all__ = [
     "TableFunctionCall",
     "call_table_function",
     "col",
+    "concat",
     "from_arrow",
     "from_stream",
     "from_table_function",

@@ -1,11 +1,11 @@
 """`DataFrame`, and the functions that make one from a table, a stream or a table function."""
 
 import contextlib
-import functools
+import importlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import pyarrow as pa
 
@@ -14,30 +14,38 @@ from turbine.aggregates import Aggregate, Multi
 from turbine.aggregates.definitions import Formula, as_aggregate
 from turbine.arrow.inferred import ConversionError
 from turbine.arrow.tables import cast_batch
-from turbine.dataframe.changelog import ROW, refuse_on_changes
-from turbine.dataframe.fusion import refuse_clashes
-from turbine.dataframe.plan import FramePlan, start_run
+from turbine.dataframe import describing, joining
 from turbine.dataframe.preview import Preview, preview_frame
-from turbine.dataframe.sources import (
-    OP,
-    FileScanSource,
-    FrameSource,
-    MemorySource,
-    Piece,
-    StreamSource,
-)
-from turbine.dataframe.stages import concat_pieces
-from turbine.dataframe.steps import Filter, FrameStep, Group, Join, Limit, Project, Sort
 from turbine.dtypes import SchemaLike
-from turbine.errors import ExpressionError, UnknownNameError, suggest
+from turbine.errors import ExpressionError, MissingColumnError, UnknownNameError, suggest
 from turbine.expr import Expr
 from turbine.expr.catalog import bind_arguments
-from turbine.expr.node import COLUMN, Node
+from turbine.expr.node import COLUMN, Node, column
 from turbine.expr.printer import quote
 from turbine.expr.wrapper import Plain
 from turbine.forking import cached_property
+from turbine.operators.pieces import ROW, Piece, concat_pieces
 from turbine.planner.columns import References
 from turbine.planner.explain import ExplainStage
+from turbine.relational.checks import checked
+from turbine.relational.execution import Execution, reads_files, start_on_files
+from turbine.relational.normalising import columns_named
+from turbine.relational.plan import (
+    Filter,
+    Group,
+    KeepFirst,
+    KeepLast,
+    LateralJoin,
+    Limit,
+    Project,
+    Relation,
+    Scan,
+    Sort,
+    Union,
+    sources_of,
+    steps_of,
+)
+from turbine.relational.sources import FileScanSource, MemorySource, StreamSource
 from turbine.runtime.inputs import as_table
 from turbine.runtime.program import as_expr, named
 from turbine.udfs.tables.built_in import BuiltIn
@@ -45,71 +53,48 @@ from turbine.udfs.tables.call import TableFunctionCall
 from turbine.udfs.tables.declared import Udtf, udtf
 
 Column = Expr | str
-
-
-class _KnownNames(NamedTuple):
-    """The names of a frame's columns, as far as they are known without reading its source."""
-
-    known: tuple[str, ...]
-    is_complete: bool  # if not, the source has other columns, which only reading it will reveal
+Keys = Column | Sequence[Column]
 
 
 class DataFrame:
     """A lazy table. Each method returns a new frame, and nothing runs until a result is read."""
 
-    def __init__(
-        self,
-        source: FrameSource,
-        steps: tuple[FrameStep, ...] = (),
-        names: _KnownNames | None = None,
-    ) -> None:
-        self._source, self._steps = source, steps
-        self._names = names or _KnownNames(tuple(source.names or ()), source.names is not None)
-        self._is_aggregated = any(isinstance(step, Group) for step in steps)
+    def __init__(self, relation: Relation) -> None:
+        self.relation = relation  # its logical plan
 
     @property
     def has_changes(self) -> bool:
         """Whether its rows are known to be a changelog, with the column `_op`."""
-        return self._source.has_changes or (self._source.is_stream and self._is_aggregated)
+        sources = sources_of(self.relation) if self.relation.is_stream else ()
+        return self.relation.has_changes or any(source.has_changes for source in sources)
 
-    def _with_step(self, step: FrameStep, names: _KnownNames | None = None) -> "DataFrame":
+    def _then(self, kind: Callable[..., Relation], *args: Any, **options: Any) -> "DataFrame":
         """Return a frame with one more step, after making the checks that need no data."""
-        if self.has_changes:
-            refuse_on_changes(step)
-        references = References(step.nodes)
-        if self._names.is_complete:
-            references.locate(self._names.known)
-        else:
-            references.refuse_bare(self._names.known)
-        for function in references.functions:
-            self._check_concurrency(function)
-        return DataFrame(self._source, (*self._steps, step), names or self._names)
-
-    def _check_concurrency(self, function: Any) -> None:
-        if function.concurrency and not self._source.is_stream:
-            raise ExpressionError(
-                f"{function.name} sets concurrency, but in batch mode the engine chooses it; "
-                "leave it out, or read the input with from_stream()"
-            )
-
-    def _project(self, columns: dict[str, Node], *, keeps_others: bool) -> "DataFrame":
-        others = self._names.known if keeps_others else (OP,) * self.has_changes
-        names = _KnownNames(
-            tuple(dict.fromkeys([*others, *columns])), self._names.is_complete or not keeps_others
-        )
-        return self._with_step(Project(columns, keeps_others), names)
+        return DataFrame(checked(kind((self.relation,), *args, **options)))
 
     def select(self, /, *columns: Column, **named: Expr | Plain) -> "DataFrame":
         """Keep only these columns. A string names one; an expression needs an alias or keyword."""
-        return self._project(_by_name(columns, named), keeps_others=False)
+        return self._then(Project, _by_name(columns, named))
 
     def with_columns(self, /, *exprs: Column, **named: Expr | Plain) -> "DataFrame":
         """Add or replace columns. Each expression sees the columns from before this call."""
-        return self._project(_by_name(exprs, named), keeps_others=True)
+        return self._then(Project, _by_name(exprs, named), keeps_others=True)
 
     def with_column(self, name: str, expr: Expr | Plain) -> "DataFrame":
         """Add a column, or replace the one of that name."""
         return self.with_columns(as_expr(expr).alias(name))
+
+    def drop(self, *columns: str | Sequence[str]) -> "DataFrame":
+        """Remove some columns."""
+        names, dropped = self.columns, _flatten(columns)
+        References(map(column, dropped)).locate(names)
+        return self.select(*(name for name in names if name not in dropped))
+
+    def rename(self, mapping: Mapping[str, str] | None = None, /, **named: str) -> "DataFrame":
+        """Give some columns new names, as in `rename({"old": "new"})`."""
+        names, new_names = self.columns, {**(mapping or {}), **named}
+        References(map(column, new_names)).locate(names)
+        return self.select(*(Expr(column(name)).alias(new_names.get(name, name)) for name in names))
 
     def filter(self, *predicates: Expr | Plain) -> "DataFrame":
         """Keep the rows where all conditions hold.
@@ -118,8 +103,7 @@ class DataFrame:
         """
         if not predicates:
             raise ExpressionError("filter() needs a condition")
-        steps = (Filter(as_expr(predicate).node) for predicate in predicates)
-        return functools.reduce(DataFrame._with_step, steps, self)
+        return self._then(Filter, [as_expr(predicate).node for predicate in predicates])
 
     def group_by(self, /, *keys: Column, **named: Expr | Plain) -> "GroupedDataFrame":
         """Group the rows by columns or expressions. Call `agg` on the result."""
@@ -131,26 +115,67 @@ class DataFrame:
 
     def sort(self, *keys: Column, descending: bool = False) -> "DataFrame":
         """Sort stably, with nulls last. `descending` applies to every key, and `.desc()` to one."""
-        if self._source.is_stream:
-            raise ExpressionError(
-                "a stream has no end to sort by; collect() it first, or use from_arrow()"
-            )
         if not keys:
             raise ExpressionError("sort() needs a key")
         exprs = map(as_expr, _flatten(keys))
-        return self._with_step(Sort([(expr.node, descending or expr.descending) for expr in exprs]))
+        return self._then(Sort, [(expr.node, descending or expr.descending) for expr in exprs])
 
-    def limit(self, count: int) -> "DataFrame":
-        """Keep the first rows. No more of the input is read than is needed for them."""
-        if isinstance(count, bool) or not hasattr(count, "__index__") or count < 0:
-            raise ExpressionError(f"a limit is a number of rows, not {count!r}")
-        return self._with_step(Limit(min(int(count), sys.maxsize)))
+    def limit(self, count: int, offset: int = 0) -> "DataFrame":
+        """Skip `offset` rows and keep the next `count`. No more input is read than they need."""
+        for what, rows in (("a limit", count), ("an offset", offset)):
+            if isinstance(rows, bool) or not hasattr(rows, "__index__") or rows < 0:
+                raise ExpressionError(f"{what} is a number of rows, not {rows!r}")
+        return self._then(Limit, *(min(int(rows), sys.maxsize) for rows in (count, offset)))
+
+    def head(self, count: int = 5) -> "DataFrame":
+        """Keep the first rows."""
+        return self.limit(count)
+
+    def unique(
+        self, subset: Keys | None = None, keep: Literal["first", "last"] = "first"
+    ) -> "DataFrame":
+        """Keep one row for each value of some columns, or of all. The rows stay in order."""
+        if keep not in ("first", "last"):
+            raise ExpressionError(f'keep is "first" or "last", not {keep!r}')
+        keys = [as_expr(key).node for key in _flatten([self.columns if subset is None else subset])]
+        if not keys:
+            raise ExpressionError("unique() needs a column, or None for all of them")
+        return self._then(KeepFirst if keep == "first" else KeepLast, keys)
+
+    def join(
+        self,
+        other: Any,
+        on: Keys | None = None,
+        *,
+        left_on: Keys | None = None,
+        right_on: Keys | None = None,
+        how: joining.How = "inner",
+        suffix: str = "_right",
+    ) -> "DataFrame":
+        """Join with another frame or table on equal keys. A null key matches nothing.
+
+        The columns of `other` come last, with `suffix` after a name that this frame has too.
+        """
+        given = (
+            [as_expr(key) for key in _flatten([keys])] for keys in _keys(on, left_on, right_on)
+        )
+        left, right = (_as_frame(frame)._with_all_names() for frame in (self, other))
+        return DataFrame(joining.join(left, right, *given, how=how, suffix=suffix))
+
+    def _with_all_names(self) -> Relation:
+        """Return its plan, with a last step that lists every column."""
+        return Project((self.relation,), columns_named(self.columns))
+
+    def describe(self) -> "DataFrame":
+        """Compute each column's count, nulls, mean, deviation, extremes and quartiles now."""
+        statistics = describing.statistics_of(self.schema)
+        return from_arrow(describing.as_table(self.schema, self.agg(**statistics).collect()))
 
     def flat_map(self, function: Callable[..., Any]) -> "DataFrame":
         """Pass each row, as a dict, to a table function, and keep only the rows that it emits."""
         declared = function if isinstance(function, Udtf) else udtf(function)
         declared(None)  # raises unless it takes one argument
-        return self._join(Join(declared, None, [None], declared.columns, keeps_others=False))
+        return self._then(LateralJoin, declared, None, [None], declared.columns, keeps_others=False)
 
     def join_table_function(
         self, call: TableFunctionCall, how: Literal["inner", "left"] = "inner"
@@ -161,54 +186,36 @@ class DataFrame:
         """
         if how not in ("inner", "left"):
             raise ExpressionError(f'how is "inner" or "left", not {how!r}')
-        return self._join(_join_of(call, keeps_others=True, keeps_all_rows=how == "left"))
-
-    def _join(self, join: Join) -> "DataFrame":
-        """Return a frame with a lateral join added, after checking its ordering and its names."""
-        if join.order_by and self._source.is_stream:
-            raise ExpressionError(
-                "a stream cannot be ordered, as an earlier row may yet come; leave out order_by, "
-                "and each partition sees its rows as they arrive"
-            )
-        others = self._names.known if join.keeps_others else ()
-        refuse_clashes(join, others)
-        return self._with_step(
-            join,
-            _KnownNames((*others, *join.columns), self._names.is_complete or not join.keeps_others),
-        )
+        return self._then(_join_of, call, keeps_others=True, keeps_all_rows=how == "left")
 
     @property
     def references(self) -> References:
         """The columns and users' functions that the frame's expressions refer to."""
-        return References(node for step in self._steps for node in step.nodes)
+        return References(node for step in steps_of(self.relation) for node in step.nodes)
 
     @property
     def columns(self) -> list[str]:
         """The names of the result's columns. Finding them reads less input than `schema` does."""
-        if not self._names.is_complete:
-            self._names = _KnownNames(
-                tuple(dict.fromkeys([*self._source.find_names(), *self._names.known])), True
-            )
-        return list(self._names.known)
+        return list(self._all_names)
 
     @cached_property
-    def _cached_plan(self) -> FramePlan:
-        return FramePlan(self._source, self._steps)
+    def _all_names(self) -> list[str]:
+        return _names_of(self.relation)
+
+    @cached_property
+    def _cached_execution(self) -> Execution:
+        return Execution(self.relation)
 
     @property
-    def _plan(self) -> FramePlan:
+    def _execution(self) -> Execution:
         """The plan to run. A file's is made again each time, as the file may have changed."""
-        return (
-            FramePlan(self._source, self._steps)
-            if isinstance(self._source, FileScanSource)
-            else self._cached_plan
-        )
+        return Execution(self.relation) if reads_files(self.relation) else self._cached_execution
 
-    def _start_run(self, client: Any) -> FramePlan:
+    def _start_run(self, client: Any) -> Execution:
         """Return the plan to run. For files, this may already read and aggregate them."""
-        if client is None and isinstance(self._source, FileScanSource):
-            return start_run(self._source, self._steps)
-        return self._plan
+        if client is None and reads_files(self.relation):
+            return start_on_files(self.relation)
+        return self._execution
 
     @property
     def schema(self) -> pa.Schema:
@@ -216,33 +223,39 @@ class DataFrame:
 
         To find them, a text file may be read to its end, and a stream up to its first batch.
         """
-        return self._plan.schemas[-1]
+        return self._execution.schema
 
     def explain(self, stage: ExplainStage = "plan") -> str:
         """Return the "plan", or the "source", "llvm" or "asm" of its kernels."""
-        return self._plan.explain(stage)
+        return self._execution.explain(stage)
 
     def collect(self, client: Any = None) -> pa.Table:
         """Compute the whole result. With a Dask `client`, its cluster does the work."""
         with progress.show_bar():
             return concat_pieces(list(self._run(self._start_run(client), client)))
 
+    def to_pandas(self, client: Any = None) -> Any:
+        """Compute the whole result as a pandas frame."""
+        return self.collect(client).to_pandas()
+
+    def to_polars(self, client: Any = None) -> Any:
+        """Compute the whole result as a Polars frame."""
+        return importlib.import_module("polars").from_arrow(self.collect(client))
+
     def preview(self, count: int = 5) -> Preview:
         """Return the columns and the first rows, if that is quick and has no side effects."""
-        names = list(self._names.known)
-        if not self._names.is_complete:
-            others = self._source.find_names() if self._source.has_header else ["..."]
-            names = list(dict.fromkeys([*others, *names]))
-        return preview_frame(self._source, self._steps, names, count)
+        known, is_complete = self.relation.names
+        is_quick = is_complete or sources_of(self.relation)[0].has_header
+        return preview_frame(self.relation, self.columns if is_quick else ["...", *known], count)
 
-    def _run(self, plan: FramePlan, client: Any) -> Iterator[Piece]:
+    def _run(self, execution: Execution, client: Any) -> Iterator[Piece]:
         if client is None:
-            return plan.run()
-        if self._source.is_stream:
+            return execution.run()
+        if self.relation.is_stream:
             raise ExpressionError("a stream cannot run on a cluster; read files, or use a consumer")
         from turbine.dataframe import cluster
 
-        return cluster.run(plan, client)
+        return cluster.run(execution, client)
 
     def to_batches(self) -> Iterator[pa.RecordBatch]:
         """Return an iterator that computes the result a batch at a time.
@@ -303,9 +316,9 @@ class DataFrame:
 
         This call may itself read a text file to its end, to find its types or to aggregate it.
         """
-        plan = self._start_run(client)
-        schema = plan.schemas[-1]
-        batches = _batches(self._run(plan, client))
+        execution = self._start_run(client)
+        schema = execution.schema
+        batches = _batches(self._run(execution, client))
         return pa.RecordBatchReader.from_batches(
             schema, (_cast_to_schema(b, schema) for b in batches)
         )
@@ -339,10 +352,21 @@ class DataFrame:
         return frames.frame_html(self)
 
     def __repr__(self) -> str:
-        names = list(map(repr, self._names.known))
-        if not self._names.is_complete:
-            names.append("...")
-        return f"<DataFrame [{', '.join(names)}] from {self._source}>"
+        known, is_complete = self.relation.names
+        names = [*map(repr, known), *["..."] * (not is_complete)]
+        sources = " and ".join(map(str, dict.fromkeys(sources_of(self.relation))))
+        return f"<DataFrame [{', '.join(names)}] from {sources}>"
+
+
+def _names_of(relation: Relation, enough: set[str] | None = None) -> list[str]:
+    """Return a relation's columns. Those that it does not know are its first source's."""
+    known, is_complete = relation.names
+    if is_complete:
+        return list(known)
+    source = sources_of(relation)[0]
+    is_file = isinstance(source, FileScanSource)
+    found = source.find_names(enough - set(known) if enough is not None and is_file else None)
+    return list(dict.fromkeys([*found, *known]))
 
 
 def columns_including(frame: DataFrame, names: set[str]) -> list[str]:
@@ -350,10 +374,20 @@ def columns_including(frame: DataFrame, names: set[str]) -> list[str]:
 
     That spares reading a file with no header to its end.
     """
-    known, is_complete = frame._names
-    if is_complete or not isinstance(frame._source, FileScanSource):
-        return frame.columns
-    return list(dict.fromkeys([*frame._source.find_names(names - set(known)), *known]))
+    return _names_of(frame.relation, names)
+
+
+def _keys(on: Keys | None, left_on: Keys | None, right_on: Keys | None) -> tuple[Keys, Keys]:
+    """Return the keys of a join's two sides."""
+    if (left_on is None) != (right_on is None) or not (on is None or left_on is None):
+        raise ExpressionError("give a join either on, or both left_on and right_on")
+    if left_on is not None and right_on is not None:
+        return left_on, right_on
+    return ((), ()) if on is None else (on, on)
+
+
+def _as_frame(data: Any) -> DataFrame:
+    return data if isinstance(data, DataFrame) else from_arrow(data)
 
 
 def _batches(pieces: Iterator[Piece]) -> Iterator[pa.RecordBatch]:
@@ -387,10 +421,7 @@ class GroupedDataFrame:
         ]
         listed += (v.alias(name) if isinstance(v, Expr) else v for name, v in named.items())
         values = Multi(*map(_named_aggregate, listed)).members
-        names = (*self._keys, *values, *[OP] * self._frame._source.is_stream)
-        return self._frame._with_step(
-            Group(self._keys, values), _KnownNames(names, is_complete=True)
-        )
+        return self._frame._then(Group, self._keys, values)
 
 
 def _named_aggregate(given: object) -> Aggregate:
@@ -415,8 +446,8 @@ def _by_name(exprs: Iterable[Column], keywords: Mapping[str, Expr | Plain]) -> d
     return {name: expr.node for name, expr in named(aliased).items()}
 
 
-def _join_of(call: TableFunctionCall, **options: bool) -> Join:
-    """Return the step for a call of a table function. `options` are further fields of `Join`."""
+def _join_of(inputs: tuple[Relation], call: TableFunctionCall, **options: bool) -> LateralJoin:
+    """Return the step for a call of a table function. `options` are its further fields."""
     if not isinstance(call, TableFunctionCall):
         raise ExpressionError(
             f'expected a call of a table function, as in f("column"), not {call!r}'
@@ -429,7 +460,8 @@ def _join_of(call: TableFunctionCall, **options: bool) -> Join:
     bind_arguments(function.name, function.signature, *args, **named)
     if isinstance(function, BuiltIn):
         args, named = function.inputs(*args, **named), {}
-    return Join(
+    return LateralJoin(
+        inputs,
         function,
         [arg.node for arg in (*args, *named.values())],
         [*[None] * len(args), *named],
@@ -444,16 +476,33 @@ def _join_of(call: TableFunctionCall, **options: bool) -> Join:
 
 def from_table_function(call: TableFunctionCall) -> DataFrame:
     """Make a frame of the rows that one call emits. The call's arguments must be constants."""
-    return from_arrow({ROW: [None]})._join(_join_of(call, keeps_others=False))
+    return one_row()._then(_join_of, call, keeps_others=False)
 
 
 def from_arrow(data: Any) -> DataFrame:
     """Make a batch frame from an Arrow, Polars, pandas or DuckDB table, or a dict of arrays."""
-    return DataFrame(MemorySource(as_table(data)))
+    return DataFrame(Scan((), MemorySource(as_table(data))))
+
+
+def one_row() -> DataFrame:
+    """Make a frame to compute constants on."""
+    return from_arrow(pa.table({ROW: pa.nulls(1)}))
+
+
+def concat(frames: Iterable[Any]) -> DataFrame:
+    """Make a frame of the rows of some frames or tables in turn, matching columns by name."""
+    if isinstance(frames, DataFrame) or not (listed := list(map(_as_frame, frames))):
+        raise ExpressionError("concat() takes a list of frames, with at least one in it")
+    for number, frame in enumerate(listed):
+        for name in sorted(set(frame.columns) ^ set(listed[0].columns)):
+            raise MissingColumnError(
+                f"only one of the frames 0 and {number} has a column {name!r}; drop it, or add it "
+                f"to the other with with_column({quote(name)}, None)"
+            )
+    return DataFrame(checked(Union(tuple(frame._with_all_names() for frame in listed))))
 
 
 def from_stream(batches: Iterable[Any], schema: SchemaLike | None = None) -> DataFrame:
     """Make a streaming frame. Without `schema`, the first batch determines the columns."""
-    return DataFrame(
-        StreamSource(batches, None if schema is None else dtypes.resolve_schema(schema))
-    )
+    known = None if schema is None else dtypes.resolve_schema(schema)
+    return DataFrame(Scan((), StreamSource(batches, known)))

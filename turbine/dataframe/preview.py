@@ -1,14 +1,14 @@
 """Previews a frame for a notebook, without reading a stream or much data, or calling a UDF."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from turbine.dataframe.plan import FramePlan, run_chain
-from turbine.dataframe.sources import FrameSource, Piece
-from turbine.dataframe.stages import concat_pieces
-from turbine.dataframe.steps import FrameStep, Join, Limit
+from turbine.operators.pieces import Piece, concat_pieces, slices
+from turbine.relational.execution import Execution
+from turbine.relational.plan import LateralJoin, Limit, Relation, sources_of, steps_of
+from turbine.relational.stages import Run, Stage, operators_of
 from turbine.udfs.tables.declared import Udtf
 
 _MAX_ROWS = 1_000_000  # the preview gives up when one stage gets more rows than this
@@ -28,36 +28,33 @@ class _TooLongError(Exception):
     """A preview would have to process more than `_MAX_ROWS` rows."""
 
 
-def preview_frame(
-    source: FrameSource, steps: Sequence[FrameStep], names: list[str], count: int
-) -> Preview:
+def preview_frame(plan: Relation, names: list[str], count: int) -> Preview:
     """Preview the first `count` rows. `names` are the column names that are already known."""
-    unread = f"From a {source}. Its rows are computed when they are asked for."
-    if not source.opens_quickly():
+    sources = list(dict.fromkeys(sources_of(plan)))
+    origin = " and ".join(f"a {source}" for source in sources)
+    unread = f"From {origin}. Its rows are computed when they are asked for."
+    if not all(source.opens_quickly() for source in sources):
         return Preview(names, unread)
-    plan = FramePlan(source, [*steps, Limit(count)] if not source.is_stream else steps)
-    schema = plan.schemas[-1]
-    calls_user = any(isinstance(step, Join) and isinstance(step.function, Udtf) for step in steps)
-    if source.is_stream or calls_user or any(stage.functions for stage in plan.stages):
+    execution = Execution(plan if plan.is_stream else Limit((plan,), count))
+    schema = execution.schema
+    calls = (step.function for step in steps_of(plan) if isinstance(step, LateralJoin))
+    calls_user = any(isinstance(function, Udtf) for function in calls)
+    if plan.is_stream or calls_user or any(each.functions for each in operators_of(execution.root)):
         return Preview(schema.names, unread, schema)
-    runs = (run for stage in plan.stages for run in (_limit_work, stage.run))
     try:
-        rows = concat_pieces(list(run_chain(plan.opened.pieces, runs, ())))
+        rows = concat_pieces(list(execution.run(_ShortRun())))
     except _TooLongError:
         return Preview(schema.names, unread, schema)
-    return Preview(
-        schema.names,
-        f"{'The first' if len(rows) == count else 'All the'} rows, from a {source}.",
-        schema,
-        rows,
-    )
+    note = f"{'The first' if len(rows) == count else 'All the'} rows, from {origin}."
+    return Preview(schema.names, note, schema, rows)
 
 
-def _limit_work(pieces: Iterator[Piece]) -> Iterator[Piece]:
-    """Pass rows through in small batches, and raise `_TooLongError` if there are too many."""
-    rows = 0
-    for piece in pieces:
-        for start in range(0, len(piece) or 1, _ROWS_AT_A_TIME):
-            if (rows := rows + len(part := piece.slice(start, _ROWS_AT_A_TIME))) > _MAX_ROWS:
+class _ShortRun(Run):
+    """A run in small batches, which raises `_TooLongError` if a stage gives too many rows."""
+
+    def pieces(self, stage: Stage) -> Iterator[Piece]:
+        rows = 0
+        for part in (p for piece in super().pieces(stage) for p in slices(piece, _ROWS_AT_A_TIME)):
+            if (rows := rows + len(part)) > _MAX_ROWS:
                 raise _TooLongError
             yield part

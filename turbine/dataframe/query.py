@@ -8,11 +8,12 @@ from turbine.udfs.declaration import Declaration
 
 
 def sql(query: str, /, **bindings: Any) -> DataFrame:
-    """Return the frame for a SELECT, which means what it does in DuckDB.
+    """Return the frame for a query, which means what it does in DuckDB.
 
     `bindings` name its tables, which are frames or Arrow data, and its functions of any kind.
     """
     from turbine.dataframe.queries import select  # sqlglot is slow to import
+    from turbine.dataframe.queries.scope import Environment
     from turbine.sql import syntax
 
     for name, value in bindings.items():
@@ -21,4 +22,4 @@ def sql(query: str, /, **bindings: Any) -> DataFrame:
                 f"{name} is a plain function; declare it with udf, udaf or udtf first"
             )
     with syntax.raised_recursion_limit():
-        return select.translate(syntax.read(query), bindings)
+        return Environment(bindings, select.translate).translate(syntax.read(query))

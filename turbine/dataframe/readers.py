@@ -6,8 +6,9 @@ from typing import Any, Literal, TypeAlias
 
 from turbine import dtypes
 from turbine.dataframe.frame import DataFrame
-from turbine.dataframe.sources import FileScanSource
 from turbine.dtypes import SchemaLike
+from turbine.relational.plan import Scan
+from turbine.relational.sources import FileScanSource
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -59,4 +60,4 @@ def _read(path: Paths, format: str, types: SchemaLike | None, **options: Any) ->
     from turbine import formats  # it is slow to import
 
     given = {field.name: field.type for field in dtypes.resolve_schema(types or {})}
-    return DataFrame(FileScanSource(path, format, formats.ReadOptions(given, **options)))
+    return DataFrame(Scan((), FileScanSource(path, format, formats.ReadOptions(given, **options))))

@@ -93,7 +93,7 @@ def translate(node: exp.Expression) -> Term:
     # A long chain such as a + b + c + ... is a left-deep tree, so walk it without recursion.
     """Translate a syntax tree to an expression, or to a constant if it can be folded."""
     chain = []
-    while type(node) in _OPERATORS:
+    while type(node) in _OPERATORS and _RESOLVED not in node.meta:
         chain.append(require_only(node, ("this", "expression", "safe")))
         node = node.this
     handler, *parts = _HANDLERS.get(type(node), (None,))

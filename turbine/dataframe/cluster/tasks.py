@@ -1,7 +1,7 @@
 """The tasks that workers run. No task changes its arguments, so Dask may run any of them again.
 
-Each takes the `job`, which is the pickled plan. A `span` is a range of positions in that plan's
-list of stages, and `at` is one position. `moment` is the run's value of `now`.
+Each takes the `job`, which is a pickled chain of operators. A `span` is a range of positions in
+that chain, and `at` is one position. `moment` is the run's value of `now`.
 """
 
 import contextlib
@@ -16,15 +16,18 @@ import cloudpickle
 import numpy as np
 import pyarrow as pa
 
-from turbine.dataframe.fusion import fuse
-from turbine.dataframe.partitions import numbering_by
-from turbine.dataframe.plan import run_chain
-from turbine.dataframe.sorting import SortStage
-from turbine.dataframe.sources import Piece
-from turbine.dataframe.stages import AggregateStage, LimitStage, Stage, concat_pieces
 from turbine.errors import ComputeError
+from turbine.functions.times import now
+from turbine.operators.aggregate import AggregateOperator, numbering_by
+from turbine.operators.base import Operator, drive
+from turbine.operators.limit import LimitOperator
+from turbine.operators.pieces import Piece, concat_pieces
+from turbine.operators.sort import SortOperator
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.inputs import batches_of
+from turbine.runtime.merging import Snapshot
+from turbine.runtime.numbered import NumberedAggregator
+from turbine.udfs.declaration import Declaration, Lease
 
 # Some consecutive rows, serialized in Arrow's stream format or as a function that reads them.
 Split: TypeAlias = pa.Buffer | Callable[[], Iterable[Piece]]
@@ -32,12 +35,46 @@ Split: TypeAlias = pa.Buffer | Callable[[], Iterable[Piece]]
 _last_job = threading.local()  # each thread's last plan, so that threads share no UDF instance
 
 
-def _stages(job: bytes) -> list[Stage]:
-    """Return the stages of a pickled plan, reusing those of this thread's last job."""
+def _stages(job: bytes) -> list[Operator]:
+    """Return the operators of a job, reusing those of this thread's last job."""
     if getattr(_last_job, "job", None) != job:
-        _last_job.stages, _last_job.job = fuse(*pickle.loads(job), is_stream=False), job
-    stages: list[Stage] = _last_job.stages
+        _last_job.stages, _last_job.job = pickle.loads(job), job
+    stages: list[Operator] = _last_job.stages
     return stages
+
+
+def _run_chain(
+    read: Callable[[], Iterator[Piece]],
+    runs: Iterable[Callable[[Iterator[Piece]], Iterator[Any]]],
+    functions: Iterable[Declaration],
+    moment: int,
+) -> Iterator[Any]:
+    """Pass a reader's rows through some stages, keeping users' functions open meanwhile."""
+    with contextlib.ExitStack() as running:
+        running.enter_context(contextlib.closing(Lease(functions))).hold()
+        pieces = read()
+        for run in runs:
+            pieces = running.enter_context(contextlib.closing(run(pieces)))  # type: ignore[type-var]
+        yield from now.pinning(pieces, moment)
+
+
+def run_whole(stage: Operator) -> Callable[[Iterable[Piece]], Iterator[Piece]]:
+    return lambda pieces: drive(stage, lambda: pieces)
+
+
+def _aggregated(
+    stage: AggregateOperator,
+    states: Iterable[Snapshot],
+    pieces: Iterable[Piece],
+    read: Callable[[NumberedAggregator], Any],
+) -> Any:
+    """Merge some partial states, add some more rows, and read the totals."""
+    with contextlib.closing(stage.open()) as running:
+        for state in states:
+            running.totals.add_snapshot(state)
+        for piece in pieces:
+            running.push(piece)
+        return read(running.totals)
 
 
 def serialize(pieces: Sequence[Piece]) -> pa.Buffer:
@@ -144,25 +181,26 @@ def work(
     failure, before = None, earlier.rows if earlier else np.zeros_like(rows)
     try:
         functions = [function for number in span for function in stages[number].functions]
-        for result in run_chain(lambda: read_split(split), map(step, span), functions, moment):
+        for result in _run_chain(lambda: read_split(split), map(step, span), functions, moment):
             results.append(result)
     except Exception as error:
         failure = WorkerFailure.of(error, *failed_stages[:1]).after(before)
-    is_state = bool(span) and isinstance(stages[span[-1]], AggregateStage)
+    is_state = bool(span) and isinstance(stages[span[-1]], AggregateOperator)
     value = (results[0] if is_state else serialize(results)) if results else None
     return PartialResult(value, before + rows, failure)
 
 
 def _run_partially(
-    stage: Stage, pieces: Iterator[Piece], earlier: PartialResult | None
+    stage: Operator, pieces: Iterator[Piece], earlier: PartialResult | None
 ) -> Iterator[Any]:
     """Do as much of a stage as can be done with only some of the rows."""
-    if isinstance(stage, AggregateStage):
-        return iter([stage.partial([earlier.value] if earlier else [], pieces)])
-    is_limit = isinstance(stage, LimitStage) or (
-        isinstance(stage, SortStage) and stage.limit is not None
-    )
-    return stage.run(pieces) if stage.is_rowwise or is_limit else pieces
+    if isinstance(stage, AggregateOperator):
+        states = [earlier.value] if earlier else []
+        return iter([_aggregated(stage, states, pieces, NumberedAggregator.snapshot)])
+    if isinstance(stage, LimitOperator):
+        return run_whole(LimitOperator(stage.end))(pieces)
+    is_top_k = isinstance(stage, SortOperator) and stage.limit is not None
+    return run_whole(stage)(pieces) if stage.is_rowwise or is_top_k else pieces
 
 
 def _first_failure(parts: Sequence[PartialResult]) -> WorkerFailure | None:
@@ -186,8 +224,11 @@ def merge(*parts: PartialResult, job: bytes, at: int, is_first: bool) -> Partial
             raise TaskFailedError(failure)
         return PartialResult(None, rows, failure)
     with _wrapping_errors():
-        if isinstance(stage, AggregateStage):
-            return PartialResult(stage.partial([part.value for part in parts]), rows)
+        if isinstance(stage, AggregateOperator):
+            return PartialResult(
+                _aggregated(stage, (part.value for part in parts), (), NumberedAggregator.snapshot),
+                rows,
+            )
         return PartialResult(serialize(list(_run_partially(stage, _rows_of(parts), None))), rows)
 
 
@@ -203,13 +244,20 @@ def finish(
         raise TaskFailedError(failure)
     stages = _stages(job)
     first, *rest = own = [stages[number] for number in span]
-    runs, functions = [stage.run for stage in rest], [f for s in own for f in s.functions]
+    runs, functions = list(map(run_whole, rest)), [f for s in own for f in s.functions]
     with _wrapping_errors():
-        if isinstance(first, AggregateStage):
+        if isinstance(first, AggregateOperator):
             states = [part.value for part in parts]
-            pieces = run_chain(lambda: iter([first.result(states)]), runs, functions, moment)
+            pieces = _run_chain(
+                lambda: iter([_aggregated(first, states, (), NumberedAggregator.result)]),
+                runs,
+                functions,
+                moment,
+            )
         else:
-            pieces = run_chain(lambda: _rows_of(parts), [first.run, *runs], functions, moment)
+            pieces = _run_chain(
+                lambda: _rows_of(parts), [run_whole(first), *runs], functions, moment
+            )
         table = concat_pieces(list(pieces))
         cuts = np.arange(splits + 1) * len(table) // splits
         if span.stop < len(stages) and (keys := stages[span.stop].colocate_by):

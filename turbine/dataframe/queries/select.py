@@ -1,45 +1,34 @@
 """Translates a SELECT, clause by clause. Anything that is not supported raises an error."""
 
-import itertools
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+import functools
+import operator
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 from sqlglot import exp
 
-from turbine import aggregates as agg
 from turbine import functions as fn
-from turbine.dataframe.frame import DataFrame, columns_including, from_arrow, from_table_function
-from turbine.dataframe.queries.scope import Scope, ScopeColumn, find_matches, look_up
-from turbine.dataframe.sources import OP
-from turbine.dataframe.steps import spare_names
+from turbine.dataframe.frame import DataFrame, one_row
+from turbine.dataframe.queries import set_operations, subqueries
+from turbine.dataframe.queries.names import aliased, find_matches, look_up, renamed, unique
+from turbine.dataframe.queries.scope import Environment, Scope, ScopeColumn
+from turbine.dataframe.queries.tables import FromClause
 from turbine.errors import ExpressionError, MissingColumnError, suggest
 from turbine.expr import Expr
 from turbine.expr.node import COLUMN, Node, replace_nodes, walk
-from turbine.planner.columns import References
+from turbine.operators.pieces import OP, spare_names
 from turbine.planner.fingerprints import fingerprints_of
+from turbine.relational.checks import OUTER
+from turbine.relational.decorrelation import distinct
+from turbine.relational.rewrites.conditions import names_in
 from turbine.sql import syntax
 from turbine.sql.syntax import require_only
-from turbine.udfs.declaration import Declaration
-from turbine.udfs.tables.call import BaseTableFunction, TableFunctionCall, table_function
 
-# The supported parts of a SELECT, by sqlglot's names for them.
-_CLAUSES = (
-    "with_",
-    "distinct",
-    "expressions",
-    "from_",
-    "joins",
-    "where",
-    "group",
-    "having",
-    "order",
-    "limit",
-)
-
-
-def _dummy_aggregate(keys: Mapping[str, Expr]) -> dict[str, agg.Aggregate]:
-    """Return a dummy aggregate, whose result never changes, for a grouping that has none."""
-    return {next(spare_names(keys)): agg.AnyTrue(True)}
+# The supported parts of any query, and those of a SELECT, by sqlglot's names for them.
+_MODIFIERS = ("order", "limit", "offset")
+_CLAUSES = ("distinct", "expressions", "from_", "joins", "where", "group", "having")
 
 
 class _SortKey(NamedTuple):
@@ -48,35 +37,60 @@ class _SortKey(NamedTuple):
     nulls_first: bool
 
 
-def translate(tree: exp.Expression, bindings: Mapping[str, Any]) -> DataFrame:
-    """Return the frame for a SELECT. `bindings` are its tables and functions, by name."""
-    if isinstance(tree, exp.Subquery):
-        return translate(require_only(tree, ("this", "alias")).this, bindings)
-    if not isinstance(tree, exp.Select):
+def translate(tree: exp.Expression, environment: Environment) -> DataFrame:
+    """Return the frame for a query."""
+    environment = _with_definitions(tree, environment)
+    common = ("with_", "alias", *_MODIFIERS)
+    if isinstance(tree, exp.Select):
+        return _Select(require_only(tree, (*_CLAUSES, *common)), environment).frame
+    if isinstance(tree, exp.SetOperation):
+        require_only(tree, (*set_operations.PARTS, *common))
+        frame = set_operations.combine(tree, environment)
+    elif isinstance(tree, exp.Values):
+        require_only(tree, ("expressions", *common))
+        frame = set_operations.values(tree, environment)
+    elif isinstance(tree, exp.Subquery):
+        frame = translate(require_only(tree, ("this", *common)).this, environment)
+    else:
         raise syntax.unsupported(tree)
-    return _Select(require_only(tree, _CLAUSES), bindings).frame
+    modifiers = {key: tree.args[key].copy() for key in _MODIFIERS if tree.args.get(key)}
+    if not modifiers:
+        return frame
+    rows = exp.From(this=exp.Table(this=exp.to_identifier("$rows")))
+    everything = exp.Select(expressions=[exp.Star()], from_=rows, **modifiers)
+    bindings = {**environment.bindings, "$rows": frame}
+    return _Select(everything, replace(environment, bindings=bindings)).frame
+
+
+def _with_definitions(tree: exp.Expression, environment: Environment) -> Environment:
+    """Bind the names of the tables that a query's WITH defines."""
+    clause, defined = tree.args.get("with_"), set()
+    for definition in require_only(clause, ["expressions"]).expressions if clause else ():
+        name = require_only(definition, ("this", "alias", "materialized")).alias
+        if name.casefold() in defined:
+            raise ExpressionError(f"WITH defines {name!r} twice")
+        defined.add(name.casefold())
+        frame = translate(definition.this, environment)
+        shadowed = find_matches(name, {own: own for own in environment.bindings})
+        bindings = {own: v for own, v in environment.bindings.items() if own not in shadowed}
+        bindings[name] = renamed(frame, unique(aliased(frame.columns, definition)))
+        environment = replace(environment, bindings=bindings)
+    return environment
 
 
 class _Select:
     """The translation of one SELECT, which leaves its result in `frame`."""
 
-    frame: DataFrame
-
-    def __init__(self, tree: exp.Expression, bindings: Mapping[str, Any]) -> None:
-        self._clauses, self._bindings = tree.args, dict(bindings)
-        defined: set[str] = set()
-        for definition in self._parts("with_", "expressions"):
-            if definition.alias.casefold() in defined:
-                raise ExpressionError(f"WITH defines {definition.alias!r} twice")
-            defined.add(definition.alias.casefold())
-            self._define(require_only(definition, ("this", "alias")))
-        self._scope = scope = Scope(self._bindings)
-        self._from()
-        for join in self._clauses.get("joins") or ():
-            self._join(join)
+    def __init__(self, tree: exp.Expression, environment: Environment) -> None:
+        self._clauses, self.frame = tree.args, one_row()
+        self._scope = scope = Scope(environment)
+        if source := self._clauses.get("from_"):
+            has_star = any(item.is_star for item in tree.expressions)
+            joins, used = self._clauses.get("joins") or (), None if has_star else self._names_used
+            self.frame = FromClause(scope, source.this, joins, used).frame
         self._outputs = self._select(tree.expressions)
         if where := self._clauses.get("where"):
-            self.frame = self.frame.filter(scope.translate_without_aggregates(where.this, "WHERE"))
+            self._where(where.this)
         keys = self._group_keys()
         grouped = {key.node.options["name"] for key in keys if key.node.function == COLUMN}
 
@@ -91,59 +105,18 @@ class _Select:
             for each in self._parts("order", "expressions")
             for key in self._order(each, is_usable)
         ]
-        exprs = [*(expr for _, expr in self._outputs), *(key.expr for key in order)]
+        on = [self._key(node, is_usable) for node in self._distinct_on()]
+        exprs = [*(expr for _, expr in self._outputs), *(key.expr for key in order), *on]
         if keys or scope.aggregates or having:
             exprs = self._aggregate(keys, exprs, conditions)
+        self.frame = scope.complete(self.frame, exprs)
         self._finish(exprs, order)
+        self._limit()
 
     def _parts(self, clause: str, part: str) -> list[Any]:
         """Return the items of a clause, such as the keys of ORDER BY, or [] if it is absent."""
         node = self._clauses.get(clause)
         return require_only(node, [part]).args.get(part) or [] if node else []
-
-    def _define(self, definition: exp.Expression) -> None:
-        """Bind the name of a table that WITH defines."""
-        frame = translate(definition.this, self._bindings)
-        names = self._aliased_names(frame, definition)
-        frame = frame.select(
-            *(
-                fn.col(old).alias(new)
-                for new, old in zip(_unique(names), frame.columns, strict=True)
-            )
-        )
-        for shadowed in find_matches(definition.alias, {name: name for name in self._bindings}):
-            del self._bindings[shadowed]
-        self._bindings[definition.alias] = frame
-
-    def _aliased_names(self, source: DataFrame | list[str], node: exp.Expression) -> list[str]:
-        """Return a source's column names, after applying an alias such as `t(a, b)`."""
-        names = source if isinstance(source, list) else source.columns
-        given = node.alias_column_names
-        if len(given) > len(names):
-            raise ExpressionError(
-                f"{node.alias} names {len(given)} columns, but there are only {len(names)}"
-            )
-        return [*given, *names[len(given) :]]
-
-    def _from(self) -> None:
-        if not (clause := self._clauses.get("from_")):
-            self.frame = from_arrow({"$row": [None]})
-            return
-        source = clause.this
-        if (call := self._table_call(source)) is not None:
-            self.frame = from_table_function(call)
-        elif isinstance(source, exp.Table):
-            self.frame = self._bound_table(require_only(source, ("this", "alias")).name)
-        else:
-            self.frame = translate(source, self._bindings)
-        table = source.alias or (call.name if call else source.name)
-        if source.alias_column_names or any(item.is_star for item in self._clauses["expressions"]):
-            stored = self.frame.columns
-        else:
-            stored = columns_including(self.frame, self._names_used(table))
-        self._scope.columns += map(
-            ScopeColumn, itertools.repeat(table), self._aliased_names(stored, source), stored
-        )
 
     def _names_used(self, table: str) -> set[str]:
         """Return the names that would stand for columns of the table, if it had such columns."""
@@ -160,65 +133,29 @@ class _Select:
                         names.add(first)
         return names
 
-    def _bound_table(self, name: str) -> DataFrame:
-        found = look_up(name, self._bindings)
-        if found is None or isinstance(found, Declaration):
-            tables = (
-                own for own, value in self._bindings.items() if not isinstance(value, Declaration)
-            )
-            hint = suggest(name, tables, "tables")
-            raise ExpressionError(
-                f"no table is bound to {name!r}, as in sql(query, {name}=data); {hint}"
-            )
-        return found if isinstance(found, DataFrame) else from_arrow(found)
+    def _where(self, condition: exp.Expression) -> None:
+        """Filter the rows. The terms with subqueries come last, as each needs a join."""
+        scope, terms = self._scope, [condition]
+        if isinstance(condition, exp.And) and condition.find(exp.Query):
+            terms = list(cast(Any, condition).flatten(unnest=False))
+            plain = [
+                scope.translate_without_aggregates(t, "WHERE")
+                for t in terms
+                if not t.find(exp.Query)
+            ]
+            if plain:
+                self._filter(functools.reduce(operator.and_, plain))
+            terms = [term for term in terms if term.find(exp.Query)]
+        for term in terms:
+            if (filtering := subqueries.as_filter(term, scope)) is None:
+                self._filter(scope.translate_without_aggregates(term, "WHERE"))
+            else:
+                nodes, join = filtering
+                rows = scope.complete(self.frame, map(Expr, nodes)).relation
+                self.frame = DataFrame(join(rows, nodes))
 
-    def _table_call(self, node: exp.Expression) -> TableFunctionCall | None:
-        """Translate an item of FROM that calls a table function, or return None for any other."""
-        call: Any
-        if isinstance(node, exp.Unnest):
-            lists = require_only(node, ("expressions", "alias")).expressions
-            call, parts = exp.Anonymous(this="explode", expressions=lists), []
-        elif isinstance(node, exp.Table | exp.Lateral):
-            call, parts = node.this, [node.text("catalog"), node.text("db")]
-            if isinstance(call, exp.Dot):
-                *qualifiers, call = call.flatten()
-                parts = [part.name for part in qualifiers]
-            if not isinstance(call, exp.Anonymous):
-                return None
-            require_only(node, ("this", "alias", "db", "catalog"))
-        else:
-            return None
-        for arg in call.expressions:
-            self._scope.translate_without_aggregates(
-                arg.expression if isinstance(arg, exp.PropertyEQ | exp.Kwarg) else arg, "FROM"
-            )
-        name = ".".join(filter(None, [*parts, call.name]))
-        function = (
-            bound if isinstance(bound := look_up(name, self._bindings), BaseTableFunction) else name
-        )
-        made: TableFunctionCall = self._scope.call(table_function(function), call)
-        return made
-
-    def _join(self, join: exp.Join) -> None:
-        if (call := self._table_call(join.this)) is None:
-            raise ExpressionError(
-                f"a join between tables is not supported: {syntax.text_of(join).strip(', ')}"
-            )
-        on = require_only(join, ("this", "side", "kind", "on")).args.get("on")
-        is_left = join.side == "LEFT"
-        if join.side not in ("", "LEFT") or join.kind not in ("", "CROSS", "INNER", "OUTER"):
-            raise ExpressionError(f"a {f'{join.side} {join.kind}'.strip()} JOIN is not supported")
-        if is_left and on != exp.true():
-            raise ExpressionError("a LEFT JOIN with a table function is supported only ON TRUE")
-        names, taken = self._aliased_names(call.columns, join.this), self.frame.columns
-        stored = _unique([*taken, *names])[len(taken) :]
-        call = call.alias(*('"{}"'.format(name.replace('"', '""')) for name in stored))
-        self.frame = self.frame.join_table_function(call, "left" if is_left else "inner")
-        self._scope.columns += map(
-            ScopeColumn, itertools.repeat(join.this.alias or call.name), names, stored
-        )
-        if on and not is_left:
-            self.frame = self.frame.filter(self._scope.translate_without_aggregates(on, "ON"))
+    def _filter(self, condition: Expr) -> None:
+        self.frame = self._scope.complete(self.frame, [condition]).filter(condition)
 
     def _select(self, items: list[Any]) -> list[tuple[str, Expr]]:
         """Translate the SELECT list, and return each output's name and expression."""
@@ -241,7 +178,9 @@ class _Select:
     def _expand_star(self, item: exp.Expression) -> list[ScopeColumn]:
         """Return the columns that a `*` stands for."""
         star = item if isinstance(item, exp.Star) else require_only(item, ("this", "table")).this
-        columns = self._scope.columns if star is item else self._scope.of_table(item.text("table"))
+        columns = [column for column in self._scope.columns if not column.is_hidden]
+        if star is not item:
+            columns = self._scope.of_table(item.text("table"))
         if not columns:
             raise ExpressionError(f"{syntax.text_of(item)} does not match any table")
         names = require_only(star, ["except_"]).args.get("except_") or ()
@@ -257,7 +196,7 @@ class _Select:
 
     def _output_at(self, node: Any, clause: str) -> Expr | None:
         """Return the output at the position that a number gives, or None for other expressions."""
-        node = node.unnest()
+        node = node.unnest() if isinstance(node, exp.Paren) else node
         if not isinstance(node.this if isinstance(node, exp.Neg) else node, exp.Literal):
             return None
         if not node.is_int or not 1 <= node.to_py() <= len(self._outputs):
@@ -272,7 +211,8 @@ class _Select:
             return []
         if require_only(group, ("expressions", "all")).args.get("all"):
             plain = (expr for _, expr in self._outputs if not scope.has_aggregate(expr))
-            return [expr for expr in plain if References([expr.node]).columns]
+            stored = {column.stored for column in scope.columns}
+            return [expr for expr in plain if names_in(*scope.expand([expr.node])) & stored]
         found = ((node, self._output_at(node, "GROUP BY")) for node in group.expressions)
         keys = [scope.translate(node) if expr is None else expr for node, expr in found]
         if any(map(scope.has_aggregate, keys)):
@@ -285,57 +225,121 @@ class _Select:
         direction = bool(ordered.args.get("desc")), bool(ordered.args.get("nulls_first"))
         if isinstance(node, exp.Var) and node.name == "ALL":
             return [_SortKey(expr, *direction) for _, expr in self._outputs]
+        return [_SortKey(self._key(node, is_usable), *direction)]
+
+    def _key(self, node: Any, is_usable: Any) -> Expr:
+        """Translate a key of ORDER BY or DISTINCT ON, where an output comes before a column."""
         expr = self._output_at(node, "ORDER BY")
-        if expr is None and isinstance(node := node.unnest(), exp.Column) and not node.table:
-            expr = look_up(node.name, self._scope.aliases)
-        return [
-            _SortKey(self._scope.translate(node, is_usable) if expr is None else expr, *direction)
-        ]
+        bare = node.unnest() if isinstance(node, exp.Paren) else node
+        if expr is None and isinstance(bare, exp.Column) and not bare.table:
+            named = dict(reversed(self._outputs))
+            expr = look_up(bare.name, self._scope.aliases)
+            expr = look_up(bare.name, named) if expr is None else expr
+        return self._scope.translate(node, is_usable) if expr is None else expr
+
+    def _distinct_on(self) -> list[Any]:
+        clause = self._clauses.get("distinct")
+        on = require_only(clause, ["on"]).args.get("on") if clause else None
+        return [] if on is None else on.expressions if isinstance(on, exp.Tuple) else [on]
 
     def _aggregate(self, keys: list[Expr], exprs: list[Expr], conditions: list[Expr]) -> list[Expr]:
         """Group the frame, and return the expressions in terms of its keys and aggregates."""
-        values = {name: value for name, (value, _) in self._scope.aggregates.items()}
-        names = _unique([*values, *(key.name or "$key" for key in keys)])[len(values) :]
+        scope = self._scope
+        values = {name: value for name, (value, _) in scope.aggregates.items()}
+        names = unique([*values, *(key.name or "$key" for key in keys)])[len(values) :]
         named = dict(zip(names, keys, strict=True))
-        self.frame = self.frame.group_by(**named).agg(**values or _dummy_aggregate(named))
-        results = {column.node for _, column in self._scope.aggregates.values()}
-        rewritten = _in_terms_of(
-            named, [*exprs, *conditions], results, "be in GROUP BY, or inside an aggregate"
-        )
+        arguments = (Expr(node) for value in values.values() for node in value.nodes)
+        self.frame = scope.complete(self.frame, [*keys, *arguments])
+        if values:
+            self.frame = self.frame.group_by(**named).agg(**values)
+        else:
+            self._keep_distinct(named)
+        results = {column.node for _, column in scope.aggregates.values()}
+        rule = "be in GROUP BY, or inside an aggregate"
+        rewritten = self._in_terms_of(named, [*exprs, *conditions], results, rule)
         if conditions:
-            self.frame = self.frame.filter(rewritten.pop())
+            self._filter(rewritten.pop())
         return rewritten
 
+    def _keep_distinct(self, columns: Mapping[str, Expr]) -> None:
+        nodes = {name: expr.node for name, expr in columns.items()}
+        self.frame = DataFrame(distinct(self.frame.relation, nodes))
+
+    def _in_terms_of(
+        self, columns: Mapping[str, Expr], exprs: list[Expr], kept: set[Node], rule: str
+    ) -> list[Expr]:
+        """Rewrite expressions so that each part that equals one of `columns` reads that column.
+
+        The scope's deferred steps are rewritten too. Any other column, unless it is `kept` or will
+        be added later, is an error that quotes `rule`.
+        """
+        scope = self._scope
+        roots = [
+            *(expr.node for expr in exprs),
+            *(n for step in scope.deferred for n in step.nodes),
+        ]
+        digests = fingerprints_of(walk([*roots, *(expr.node for expr in columns.values())]))
+        by_digest = {digests[expr.node]: fn.col(name).node for name, expr in columns.items()}
+        new = replace_nodes(
+            roots, lambda node: None if node in kept else by_digest.get(digests[node])
+        )
+        scope.deferred = [d._replace(nodes=[new[node] for node in d.nodes]) for d in scope.deferred]
+        known = {*kept, *by_digest.values()}
+        later = {name for step in scope.deferred for name in step.columns}
+        for node in scope.expand([new[expr.node] for expr in exprs], columns):
+            name = node.options["name"] if node.function == COLUMN and node not in known else None
+            if name is not None and name not in later and not name.startswith(OUTER):
+                written = next((c.name for c in scope.columns if c.stored == name), name)
+                raise ExpressionError(f"the column {written!r} must {rule}")
+        return [Expr(new[expr.node]) for expr in exprs]
+
     def _finish(self, exprs: list[Expr], order: list[_SortKey]) -> None:
-        """Apply DISTINCT, the outputs, ORDER BY and LIMIT."""
-        names = _unique(name for name, _ in self._outputs)
-        outputs, sort_by = dict(zip(names, exprs, strict=False)), exprs[len(names) :]
-        if distinct := self._clauses.get("distinct"):
-            require_only(distinct, ())
+        """Apply DISTINCT, the outputs and ORDER BY. Keys follow the outputs in `exprs`."""
+        names = unique(name for name, _ in self._outputs)
+        outputs, keys = dict(zip(names, exprs, strict=False)), exprs[len(names) :]
+        if self._clauses.get("distinct") and not self._distinct_on():
             if self.frame.has_changes:
                 outputs.pop(OP, None)
-            self.frame = self.frame.group_by(**outputs).agg(**_dummy_aggregate(outputs))
-            sort_by = _in_terms_of(
-                outputs, sort_by, set(), "be selected, to sort a SELECT DISTINCT by it"
-            )
+            self._keep_distinct(outputs)
+            self._scope.deferred = []
+            rule = "be selected, to sort a SELECT DISTINCT by it"
+            keys = self._in_terms_of(outputs, keys, set(), rule)
             outputs = {name: fn.col(name) for name in outputs}
         # The keys become columns first, so that a key that is also an output is computed once.
-        if order:
-            hidden = {name: expr for expr, name in zip(sort_by, spare_names(outputs), strict=False)}
-            keys = []
-            for name, key in zip(hidden, order, strict=True):
-                if key.nulls_first:
-                    keys.append(fn.is_not_null(name))
-                keys.append(fn.col(name).desc() if key.descending else fn.col(name))
-            self.frame = self.frame.select(**outputs, **hidden).sort(*keys).select(*outputs)
+        hidden = {name: expr for expr, name in zip(keys, spare_names(outputs), strict=False)}
+        self.frame = self.frame.select(**outputs, **hidden)
+        sort_by = []
+        for name, key in zip(hidden, order, strict=False):
+            if key.nulls_first:
+                sort_by.append(fn.is_not_null(name))
+            sort_by.append(fn.col(name).desc() if key.descending else fn.col(name))
+        if sort_by:
+            self.frame = self.frame.sort(*sort_by)
+        if on := list(hidden)[len(order) :]:
+            self.frame = self.frame.unique(on)
+        if hidden:
+            self.frame = self.frame.select(*outputs)
+
+    def _limit(self) -> None:
+        count, offset = (self._number(key) for key in ("limit", "offset"))
+        if count is not None or offset:
+            self.frame = self.frame.limit(sys.maxsize if count is None else count, offset or 0)
+
+    def _number(self, key: str) -> int | None:
+        """Return the number in LIMIT, FETCH or OFFSET, if there is one."""
+        if (clause := self._clauses.get(key)) is None:
+            return None
+        if isinstance(clause, exp.Fetch):
+            require_only(clause.args.get("limit_options") or clause, ("rows", "direction", "count"))
+            number = clause.args.get("count") or exp.Literal.number(1)
         else:
-            self.frame = self.frame.select(**outputs)
-        if limit := self._clauses.get("limit"):
-            count = require_only(limit, ["expression"]).expression
-            if count.is_int:
-                self.frame = self.frame.limit(count.to_py())
-            elif not (isinstance(count, exp.Var) and count.name == "ALL"):
-                raise ExpressionError(f"LIMIT takes a whole number, not {syntax.text_of(count)}")
+            number = require_only(clause, ["expression"]).expression
+        if isinstance(number, exp.Var) and number.name == "ALL":
+            return None
+        if not number.is_int:
+            text = syntax.text_of(number)
+            raise ExpressionError(f"{key.upper()} takes a whole number, not {text}")
+        return int(number.to_py())
 
 
 def _excluded(name: exp.Expression, columns: list[ScopeColumn]) -> list[ScopeColumn]:
@@ -349,32 +353,3 @@ def _excluded(name: exp.Expression, columns: list[ScopeColumn]) -> list[ScopeCol
         hint = suggest(name.name, known.values(), "columns")
         raise MissingColumnError(f"cannot exclude {syntax.text_of(name)}: no such column; {hint}")
     return found
-
-
-def _in_terms_of(
-    columns: Mapping[str, Expr], exprs: list[Expr], kept: set[Node], rule: str
-) -> list[Expr]:
-    """Rewrite expressions so that each part that equals one of `columns` reads that column.
-
-    Any other column, unless it is `kept`, is an error that quotes `rule`.
-    """
-    roots = [expr.node for expr in exprs]
-    fingerprints = fingerprints_of(walk([*roots, *(expr.node for expr in columns.values())]))
-    by_fingerprint = {fingerprints[expr.node]: fn.col(name).node for name, expr in columns.items()}
-    new = replace_nodes(
-        roots, lambda node: None if node in kept else by_fingerprint.get(fingerprints[node])
-    )
-    known = {*kept, *by_fingerprint.values()}
-    for node in walk(new[root] for root in roots):
-        if node.function == COLUMN and node not in known:
-            raise ExpressionError(f"the column {node.options['name']!r} must {rule}")
-    return [Expr(new[root]) for root in roots]
-
-
-def _unique(names: Iterable[str]) -> list[str]:
-    """Make names unique by adding a number to each repeat, as DuckDB does."""
-    taken: dict[str, None] = {}
-    for name in names:
-        numbered = (f"{name}_{number}" for number in itertools.count(1))
-        taken[next(each for each in itertools.chain([name], numbered) if each not in taken)] = None
-    return list(taken)

@@ -1,7 +1,6 @@
 """Aggregates a stream, and emits after each batch the changes to the result: its changelog."""
 
-import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,21 +12,27 @@ from turbine import functions as fn
 from turbine.aggregates import serialising
 from turbine.arrow import encodings
 from turbine.arrow.arrays import from_numbers
-from turbine.dataframe.sources import OP, Piece
-from turbine.dataframe.stages import ComputeStage, Stage, as_one_array, as_one_batch, concat_pieces
-from turbine.dataframe.steps import FrameStep, Join, Limit, Project, spare_names
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import Node, column
 from turbine.ir.text import is_text
 from turbine.lazy import pc
-from turbine.planner.columns import References
+from turbine.operators.base import Operator, OperatorState
+from turbine.operators.compute import ComputeOperator
+from turbine.operators.pieces import (
+    OP,
+    ROW,
+    Piece,
+    as_one_array,
+    as_one_batch,
+    concat_pieces,
+    spare_names,
+)
 from turbine.planner.explain import ExplainStage
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.numbered import NumberedAggregator
 from turbine.udfs.aggregate import UserAggregate
 
-ROW = "$row"  # a hidden column: the number of the result's row that a change applies to
 _GROUP = "$group"  # a hidden column: the number of the group that a row belongs to
 OPS = ("insert", "update_before", "update_after", "delete")
 ADDING = ("insert", "update_after")  # the changes that add a row; the others retract one
@@ -35,31 +40,8 @@ ADDING = ("insert", "update_after")  # the changes that add a row; the others re
 Values = Mapping[str, agg.Aggregate]  # aggregates, by the name of their result column
 
 
-def refuse_on_changes(step: FrameStep) -> None:
-    """Raise an error if a step cannot run on input that has updates and deletes."""
-    match step:
-        case Limit():
-            raise ExpressionError("a limit would drop some of the changes; limit the input instead")
-        case Join():
-            raise ExpressionError(
-                f"{step.function.name} cannot run on input that has updates and deletes; "
-                "call it before the aggregation"
-            )
-        case Project(columns) if OP in columns and columns[OP].options.get("name") != OP:
-            raise ExpressionError(f"{OP!r} says how each row changes, and cannot be replaced")
-        case Project(columns) if ROW in columns:
-            raise ExpressionError(f"the name {ROW!r} is reserved in a stream; rename yours")
-    for function in References(step.nodes).functions:
-        if function.concurrency or not function.deterministic:
-            what = "sets concurrency" if function.concurrency else "is not deterministic"
-            raise ExpressionError(
-                f"{function.name} {what}, so it cannot run on input that has updates and deletes; "
-                "call it before the aggregation, or declare it without that option"
-            )
-
-
-class ChangelogStage(Stage):
-    """The stage that aggregates a stream. If it `retracts`, its input is a changelog too."""
+class ChangelogOperator(Operator):
+    """The operator that aggregates a stream. If it `retracts`, its input is a changelog too."""
 
     def __init__(
         self, keys: Mapping[str, Node], values: Values, where: Node | None, *, retracts: bool
@@ -90,39 +72,56 @@ class ChangelogStage(Stage):
             return value.with_nodes(swaps)
 
         self._values = {name: value.with_operands(on_inputs) for name, value in values.items()}
-        self._inputs = ComputeStage(inputs, where, is_limited=False)
+        self._inputs = ComputeOperator(inputs, where)
         # This aggregator is given no rows. It supplies the schema, the plan and the functions.
         self._prototype = _aggregator_for(self._values, self._keys)
         self.functions = [*self._inputs.functions, *self._prototype.functions]
         if retracts:
             self._prototype.require("retract", "input that has updates and deletes")
 
-    def schema(self, given: pa.Schema) -> pa.Schema:
-        result = self._prototype.output_schema(self._inputs.schema(given))
+    def schema(self, *given: pa.Schema) -> pa.Schema:
+        result = self._prototype.output_schema(self._inputs.schema(*given))
         return pa.schema([*result, (OP, pa.string()), (ROW, pa.int64())])
 
-    def explain(self, given: pa.Schema, stage: ExplainStage) -> str:
-        folding = self._prototype.explain(self._inputs.schema(given), stage)
+    def explain(self, given: Sequence[pa.Schema], stage: ExplainStage) -> str:
+        folding = self._prototype.explain(self._inputs.schema(*given), stage)
         return self._inputs.explain(given, stage) + folding
 
-    def run(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
-        numbering = _aggregator_for({_GROUP: agg.Count()}, self._keys)
+    def _start(self) -> None:
         kind = _RetractableTotals if self._retracts else _AppendOnlyTotals
-        with contextlib.closing(kind(self._values, is_keyed=bool(self._keys))) as totals:
-            for number, piece in enumerate(self._inputs.run(pieces)):
-                rows = as_one_batch(piece)
-                retracted = totals.groups_retracted_from(rows)
-                if self._retracts:
-                    rows = _net_additions(rows)
-                groups = numbering.number(rows)
-                touched = np.union1d(groups, retracted) if self._keys else np.zeros(1, np.int64)
-                before = totals.results(touched if number else touched[:0])
-                totals.change(rows.set_column(len(self._keys), _GROUP, from_numbers(groups)))
-                yield self._changes(numbering, before, totals.results(touched))
+        self._inputs, self._has_emitted = self._inputs.open(), False
+        self._numbering = _aggregator_for({_GROUP: agg.Count()}, self._keys)
+        self._totals = kind(self._values, is_keyed=bool(self._keys))
 
-    def _changes(
-        self, numbering: NumberedAggregator, before: pa.Table, after: pa.Table
-    ) -> pa.Table:
+    def push(self, piece: Piece, port: int = 0) -> Iterator[Piece]:
+        totals = self._totals
+        for rows in map(as_one_batch, self._inputs.push(piece)):
+            retracted = totals.groups_retracted_from(rows)
+            if self._retracts:
+                rows = _net_additions(rows)
+            groups = self._numbering.number(rows)
+            touched = np.union1d(groups, retracted) if self._keys else np.zeros(1, np.int64)
+            before = totals.results(touched if self._has_emitted else touched[:0])
+            totals.change(rows.set_column(len(self._keys), _GROUP, from_numbers(groups)))
+            self._has_emitted = True
+            yield self._changes(before, totals.results(touched))
+
+    def snapshot(self) -> OperatorState:
+        if not self._has_emitted:
+            return {}
+        return {"groups": self._numbering.to_arrow(), **self._totals.snapshot()}
+
+    def restore(self, state: OperatorState) -> None:
+        if state:
+            self._has_emitted = True
+            self._numbering.merge(state["groups"])
+            self._totals.restore(state)
+
+    def close(self) -> None:
+        self._totals.close()
+        self._inputs.close()
+
+    def _changes(self, before: pa.Table, after: pa.Table) -> pa.Table:
         """Return each changed group's old row and then its new one, marked with their `_op`."""
         both = pa.table(as_one_batch(concat_pieces([before, after] if len(before) else [after])))
         groups, is_new = both[_GROUP].to_numpy(), np.arange(len(both)) >= len(before)
@@ -135,7 +134,7 @@ class ChangelogStage(Stage):
         order = np.argsort(groups, kind="stable")
         order = order[is_kept[order]]
         changed = both.take(order)
-        columns = numbering.keys_of(groups[order]) | {n: changed[n] for n in self._values}
+        columns = self._numbering.keys_of(groups[order]) | {n: changed[n] for n in self._values}
         return pa.table(columns | {OP: pa.array(OPS).take(kinds[order]), ROW: groups[order]})
 
 
@@ -199,6 +198,12 @@ class _AppendOnlyTotals:
             )
         )
 
+    def snapshot(self) -> OperatorState:
+        return {"totals": self.aggregator.to_arrow()}
+
+    def restore(self, state: OperatorState) -> None:
+        self.aggregator.merge(state["totals"])
+
     def close(self) -> None:
         self.aggregator.close()
 
@@ -255,6 +260,14 @@ class _RetractableTotals:
                 [*table.columns, *own.columns], [*table.column_names, *own.column_names]
             )
         return table.drop_columns([ROW] if ROW in table.column_names else [])
+
+    def snapshot(self) -> OperatorState:
+        return {"rows": self._rows, **(self._retracting.snapshot() if self._retracting else {})}
+
+    def restore(self, state: OperatorState) -> None:
+        self._rows = state["rows"]
+        if self._retracting:
+            self._retracting.restore(state)
 
     def close(self) -> None:
         if self._retracting:

@@ -1,6 +1,5 @@
-"""The stage that joins each row with the rows that a table function emits for it."""
+"""The operator that joins each row with the rows that a table function emits for it."""
 
-import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -9,11 +8,11 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.arrow import arrays
-from turbine.dataframe.partitions import Partitions, PendingCalls
-from turbine.dataframe.sources import Piece
-from turbine.dataframe.stages import Stage, as_one_batch, concat_pieces, take_rows
-from turbine.errors import ComputeError
+from turbine.errors import ComputeError, TurbineError
 from turbine.native.interop import ranges
+from turbine.operators.base import Operator, OperatorState
+from turbine.operators.partitions import Partitions, PendingCalls
+from turbine.operators.pieces import Piece, as_one_batch, concat_pieces, take_piece, take_rows
 from turbine.runtime.inputs import batches_of
 from turbine.udfs.tables.built_in import BuiltIn
 from turbine.udfs.tables.call import BaseTableFunction
@@ -31,7 +30,7 @@ class JoinColumns(NamedTuple):
     is_sorted: bool  # whether the input is one piece, sorted by partition
 
 
-class LateralJoinStage(Stage):
+class LateralJoinOperator(Operator):
     """A lateral join. With `keeps_all` it is a left join, and keeps rows that emit nothing."""
 
     def __init__(
@@ -58,82 +57,82 @@ class LateralJoinStage(Stage):
         self.functions = (
             [function] if isinstance(function, Udtf) and join_columns.partition_by is None else []
         )
+        if isinstance(function, Udtf):
+            self.colocate_by = join_columns.partition_by
+            self.is_rowwise = join_columns.partition_by != []
 
-    def schema(self, given: pa.Schema) -> pa.Schema:
+    def schema(self, *given: pa.Schema) -> pa.Schema:
         if isinstance(self._function, BuiltIn):
             types = [
                 self._function.dtype(
-                    *(given.field(name).type for name in self._join_columns.args or ())
+                    *(given[0].field(name).type for name in self._join_columns.args or ())
                 )
             ]
         else:
             assert isinstance(self._function, Udtf)
             types = [field.type for field in self._function.fields]
-        left = ((name, given.field(name).type) for name in self._join_columns.left)
+        left = ((name, given[0].field(name).type) for name in self._join_columns.left)
         return pa.schema([*left, *zip(self._names, types, strict=True)])
 
-    def run(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
-        batches = (b for p in pieces for b in (batches_of(p) if isinstance(p, pa.Table) else [p]))
+    def _start(self) -> None:
+        self._partitions: Partitions | None = None
+        # One row of each partition, which supplies the keys for `end_partition`.
+        self._samples: list[Piece] = []
         if isinstance(self._function, Udtf):
-            yield from self._run_in_python(self._function, batches)
-            return
-        assert isinstance(self._function, BuiltIn)
-        earlier_rows = 0
-        for batch in batches:
-            try:
-                for emitted in self._function.emit(self._arguments(batch), pads=self._keeps_all):
-                    yield self._join_rows(batch, emitted)
-            except ComputeError as error:
-                error.shift(earlier_rows)
-                raise
-            earlier_rows += len(batch)
+            _, _, keywords, partition_by, _ = self._join_columns
+            self._partitions = Partitions(self._function, keywords, partition_by)
+            self._collector = RowCollector(self._function, pads=self._keeps_all)
+
+    def push(self, piece: Piece, port: int = 0) -> Iterator[Piece]:
+        for batch in batches_of(piece) if isinstance(piece, pa.Table) else [piece]:
+            with self._numbering_rows(batch):
+                if isinstance(self._function, BuiltIn):
+                    emitted = self._function.emit(self._arguments(batch), pads=self._keeps_all)
+                    yield from (self._join_rows(batch, each) for each in emitted)
+                else:
+                    yield from self._call_in_python(batch)
 
     def _arguments(self, batch: pa.RecordBatch) -> list[pa.Array]:
         names = self._join_columns.args
         return [batch.to_struct_array()] if names is None else [batch[name] for name in names]
 
-    def _run_in_python(self, function: Udtf, batches: Iterator[pa.RecordBatch]) -> Iterator[Piece]:
-        """Call a user's table function on each row, and end its partitions after the last."""
-        join_columns, collector = self._join_columns, RowCollector(function, pads=self._keeps_all)
-        # `samples` has one row of each partition, which supplies the keys for `end_partition`.
-        samples, earlier_rows = [], 0
+    def _call_in_python(self, batch: pa.RecordBatch) -> Iterator[Piece]:
+        assert self._partitions is not None and isinstance(self._function, Udtf)
+        is_sorted = self._join_columns.is_sorted
+        calls, new_rows = self._partitions.calls(batch, self._arguments(batch), is_sorted=is_sorted)
+        if len(new_rows) and self._function.has_end_partition and not is_sorted:
+            self._samples.append(take_piece(batch, new_rows))
+        return self._emit(batch, calls)
 
-        def emit(batch: pa.RecordBatch, calls: PendingCalls) -> Iterator[Piece]:
-            try:
-                for emitted in collector.gather(calls.returned):
-                    yield self._join_rows(batch, emitted, calls)
-            except CallFailedError as error:
-                call, (text, cause) = error.call, error.problem
-                row = (
-                    call if calls.rows is None else int(calls.rows[min(call, len(calls.rows) - 1)])
-                )
-                is_ending = (
-                    calls.rows is not None and calls.is_ending[min(call, len(calls.rows) - 1)]
-                )
-                problem = f"{function.name} {text}" + "\n  in end_partition()" * bool(is_ending)
-                raise ComputeError(problem, earlier_rows + row) from cause
+    def _emit(self, batch: pa.RecordBatch, calls: PendingCalls) -> Iterator[Piece]:
+        try:
+            for emitted in self._collector.gather(calls.returned):
+                yield self._join_rows(batch, emitted, calls)
+        except CallFailedError as error:
+            row, (text, cause) = error.call, error.problem
+            if calls.rows is not None:
+                call = min(error.call, len(calls.rows) - 1)
+                row = int(calls.rows[call])
+                text += "\n  in end_partition()" * bool(calls.is_ending[call])
+            raise ComputeError(f"{self._function.name} {text}", row) from cause
 
-        with contextlib.closing(
-            Partitions(function, join_columns.keywords, join_columns.partition_by)
-        ) as partitions:
-            for batch in batches:
-                calls, new_rows = partitions.calls(
-                    batch, self._arguments(batch), is_sorted=join_columns.is_sorted
-                )
-                if len(new_rows) and function.has_end_partition and not join_columns.is_sorted:
-                    samples.append(
-                        pa.record_batch(
-                            {n: take_rows(batch[n], new_rows) for n in batch.schema.names}
-                        )
-                    )
-                yield from emit(batch, calls)
-                earlier_rows += len(batch)
-            if samples:
-                table, earlier_rows = concat_pieces(samples), earlier_rows - partitions.count
-                yield from emit(
-                    as_one_batch(table),
-                    partitions.endings(),
-                )
+    def finish(self, port: int = 0) -> Iterator[Piece]:
+        if self._partitions and self._samples:
+            samples = as_one_batch(concat_pieces(self._samples))
+            self._earlier_rows -= self._partitions.count
+            with self._numbering_rows(samples):
+                yield from self._emit(samples, self._partitions.endings())
+
+    def snapshot(self) -> OperatorState:
+        if self._partitions and (self._join_columns.partition_by is not None or self._samples):
+            raise TurbineError(
+                f"the state of {self._function.name} is in Python objects, so it cannot be saved"
+            )
+        return {}
+
+    def close(self) -> None:
+        if self._partitions:
+            self._partitions.close()
 
     def _join_rows(
         self, batch: pa.RecordBatch, emitted: EmittedBatch, calls: PendingCalls | None = None

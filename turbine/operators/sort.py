@@ -1,7 +1,7 @@
-"""The stage that sorts, or that keeps only the first rows in order when a limit follows."""
+"""The operator that sorts, or that keeps only the first rows in order when a limit follows."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.arrow import encodings
-from turbine.dataframe.sources import Piece
-from turbine.dataframe.stages import Stage, as_one_array, concat_pieces, take_rows
 from turbine.errors import ExpressionError
 from turbine.functions.types import categories
 from turbine.lazy import pc
+from turbine.operators.base import Operator, OperatorState
+from turbine.operators.pieces import Piece, as_one_array, concat_pieces, slices, take_rows
 
 _ROWS_AT_A_TIME = 1 << 20
 _SPARE_ROWS = 1 << 16  # rows held beyond twice the limit, so that small pieces are sorted together
@@ -21,7 +21,7 @@ _SPARE_ROWS = 1 << 16  # rows held beyond twice the limit, so that small pieces 
 _Key = tuple[pa.Array, bool]  # a key's values, and whether it is descending
 
 
-class SortStage(Stage):
+class SortOperator(Operator):
     """A stable sort with nulls last. It keeps only the first rows if a limit follows."""
 
     is_rowwise = False
@@ -30,19 +30,28 @@ class SortStage(Stage):
         self._keys, self.limit = keys, limit
         self.title = "sort" if limit is None else f"sort, keeping the first {limit:,}"
 
-    def run(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
-        held: list[Piece] = []
-        rows = 0
-        for piece in pieces:
-            if self.limit is None:
-                held.append(piece)
-                continue
-            for start in range(0, len(piece) or 1, _ROWS_AT_A_TIME):
-                held.append(piece.slice(start, _ROWS_AT_A_TIME))
-                rows += len(held[-1])
-                if rows > 2 * self.limit + _SPARE_ROWS:
-                    held, rows = [self._sort(held)], self.limit
-        yield self._sort(held)
+    def _start(self) -> None:
+        self._held: list[Piece] = []
+        self._rows = 0
+
+    def push(self, piece: Piece, port: int = 0) -> Iterable[Piece]:
+        for part in [piece] if self.limit is None else slices(piece, _ROWS_AT_A_TIME):
+            self._held.append(part)
+            self._rows += len(part)
+            if self.limit is not None and self._rows > 2 * self.limit + _SPARE_ROWS:
+                self._held, self._rows = [self._sort(self._held)], self.limit
+        return ()
+
+    def finish(self, port: int = 0) -> Iterable[Piece]:
+        held, self._held = self._held, []
+        return [self._sort(held)]
+
+    def snapshot(self) -> OperatorState:
+        return {"rows": concat_pieces(self._held)} if self._held else {}
+
+    def restore(self, state: OperatorState) -> None:
+        for rows in state.values():
+            self.push(rows)
 
     def _sort(self, pieces: list[Piece]) -> pa.Table:
         table = concat_pieces(pieces)
@@ -58,11 +67,11 @@ class SortStage(Stage):
             order = _order(keys)[: self.limit]
         return pa.table({name: take_rows(values, order) for name, values in columns.items()})
 
-    def schema(self, given: pa.Schema) -> pa.Schema:
-        for dtype in (dtypes.logical(given.field(name).type) for name, _ in self._keys):
+    def schema(self, *given: pa.Schema) -> pa.Schema:
+        for dtype in (dtypes.logical(given[0].field(name).type) for name, _ in self._keys):
             if pa.types.is_nested(dtype):
                 raise ExpressionError(f"cannot sort by a {dtype}")
-        return given
+        return given[0]
 
 
 def _keys_of(values: pa.Array, descending: bool) -> list[_Key]:

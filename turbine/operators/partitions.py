@@ -8,11 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from turbine import aggregates as agg
 from turbine.arrow import encodings
-from turbine.dataframe.steps import spare_names
+from turbine.operators.aggregate import numbering_by
 from turbine.runtime.group_state import Numbers
-from turbine.runtime.numbered import NumberedAggregator
 from turbine.udfs import arguments
 from turbine.udfs.tables.declared import Udtf
 from turbine.udfs.tables.emitting import PartitionEnd
@@ -28,11 +26,6 @@ class PendingCalls(NamedTuple):
     rows: Numbers | None = None
     # Marks the calls of `end_partition`, whose row is any row of their partition.
     is_ending: Any = None
-
-
-def numbering_by(keys: list[str]) -> NumberedAggregator:
-    """Return an aggregator that serves only to number the distinct values of some keys."""
-    return NumberedAggregator(agg.Count().alias(next(spare_names(keys))), keys)
 
 
 class Partitions:

@@ -3,20 +3,46 @@
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from turbine.arrow import arrays
-from turbine.dataframe.steps import RequiredColumns
 from turbine.errors import ExpressionError, TurbineError
-from turbine.expr.node import COLUMN, column
+from turbine.expr.node import COLUMN, Node, column
+from turbine.operators.pieces import OP, Piece
 from turbine.planner.columns import References
 from turbine.runtime.inputs import as_table
 
-Piece: TypeAlias = pa.RecordBatch | pa.Table  # some consecutive rows, as stages pass them on
+_RUNS, _RUN_ROWS = 16, 128  # a sample is some runs of consecutive rows, which need no copying
 
-OP = "_op"  # the column that says how each row of a stream changes its result
+
+class RequiredColumns(NamedTuple):
+    """The columns that the rest of a plan needs.
+
+    `mentions` has their column nodes. It also has the *bare* strings, which are literals that might
+    have been meant as column names, so that they can be checked against the source's names.
+    """
+
+    mentions: list[Node]
+    is_everything: bool
+    # Whether the source may return text dictionary-encoded. It may if the columns only feed an
+    # aggregation, so that none reaches the result unchanged.
+    may_be_encoded: bool = False
+    may_guess: bool = False  # whether the source may guess its types from its first rows
+    may_stop_early: bool = False  # whether a limit may leave some of the source's rows unread
+    warned: set[str] | None = None  # the warnings that this run has logged, if it may read twice
+
+    def has(self, name: str) -> bool:
+        return self.is_everything or any(refers_to(node, name) for node in self.mentions)
+
+
+def refers_to(node: Node, name: str) -> bool:
+    """Return whether a node refers to the column with a name."""
+    if node.function != COLUMN:
+        return False
+    own = node.options["name"]
+    return bool(own == name or (node.options["any_case"] and own.casefold() == name.casefold()))
 
 
 class OpenedSource(NamedTuple):
@@ -49,6 +75,14 @@ class FrameSource:
     def open(self, wanted: RequiredColumns) -> OpenedSource:
         raise NotImplementedError
 
+    def estimate_rows(self) -> float:
+        """Return a guess at the number of its rows, which must be quick to make."""
+        return 1e6
+
+    def sample(self, name: str) -> pa.ChunkedArray | None:
+        """Return some values from all over a column, if they are quick to get."""
+        return None
+
     def opens_quickly(self) -> bool:
         """Return whether its types can be found without consuming a stream or a long file."""
         return self.names is not None
@@ -76,6 +110,15 @@ class MemorySource(FrameSource):
     def open(self, wanted: RequiredColumns) -> OpenedSource:
         table = self._table.select(_positions(wanted, self._table.column_names))
         return OpenedSource(table.schema, lambda: iter([table]))
+
+    def estimate_rows(self) -> float:
+        return len(self._table)
+
+    def sample(self, name: str) -> pa.ChunkedArray | None:
+        values = self._table[name]
+        starts = range(0, len(values), max(_RUN_ROWS, len(values) // _RUNS))
+        runs = (chunk for start in starts for chunk in values.slice(start, _RUN_ROWS).chunks)
+        return pa.chunked_array(runs, values.type)
 
     def __str__(self) -> str:
         return f"table of {self._table.num_rows:,} rows"

@@ -1,0 +1,122 @@
+"""A physical plan, which is a tree of *stages*: sources at its leaves, and operators above."""
+
+import functools
+import textwrap
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+
+import pyarrow as pa
+
+from turbine.forking import cached_property
+from turbine.functions.times import now
+from turbine.graph import postorder
+from turbine.operators.base import Operator, closing_if_possible, drive
+from turbine.operators.pieces import Piece
+from turbine.planner.explain import ExplainStage
+from turbine.relational.sources import FrameSource, OpenedSource
+
+
+class Stage:
+    title: str
+    inputs: Sequence["Stage"] = ()
+    schema: pa.Schema
+
+    @cached_property
+    def depth(self) -> int:
+        return max((each.depth + 1 for each in self.inputs), default=0)
+
+    def details(self, compiler_stage: ExplainStage) -> str:
+        """Return the text under the title in `explain`."""
+        return ""
+
+
+class Read(Stage):
+    def __init__(self, source: FrameSource, opened: OpenedSource) -> None:
+        self.source, self.opened, self.schema = source, opened, opened.schema
+
+    @cached_property
+    def title(self) -> str:  # type: ignore[override]
+        return f"read {self.source}: {', '.join(map(repr, self.schema.names))}"
+
+
+class Apply(Stage):
+    def __init__(self, operator: Operator, *inputs: Stage) -> None:
+        self.operator, self.inputs, self.title = operator, inputs, operator.title
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return self.operator.schema(*(each.schema for each in self.inputs))
+
+    def details(self, compiler_stage: ExplainStage) -> str:
+        return self.operator.explain([each.schema for each in self.inputs], compiler_stage)
+
+
+class Reuse(Stage):
+    """Rows that a run keeps in memory, because several stages read them."""
+
+    title = "keep the rows"
+
+    def __init__(self, shared: Stage) -> None:
+        self.inputs = [shared]
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return self.inputs[0].schema
+
+
+def stages_of(root: Stage) -> list[Stage]:
+    """Return each stage once, with inputs before their readers."""
+    return postorder([root], lambda stage: stage.inputs)
+
+
+def operators_of(root: Stage) -> list[Operator]:
+    return [stage.operator for stage in stages_of(root) if isinstance(stage, Apply)]
+
+
+class Run:
+    """One run of a physical plan, in this process. `kept` has the rows of stages that have run."""
+
+    def __init__(
+        self, kept: Mapping[Stage, list[Piece]] | None = None, moment: int | None = None
+    ) -> None:
+        self._kept = dict(kept or {})
+        self.moment = now.read_clock() if moment is None else moment  # the value of `now`
+
+    def result(self, root: Stage) -> Generator[Piece, None, None]:
+        with closing_if_possible(self.pieces(root)) as pieces:
+            yield from now.pinning(iter(pieces), self.moment)
+
+    def pieces(self, stage: Stage) -> Iterable[Piece]:
+        """Return a stage's output, which is computed as it is read."""
+        if isinstance(stage, Reuse) and stage not in self._kept:
+            self._kept[stage] = list(self.pieces(stage.inputs[0]))
+        if stage in self._kept:
+            return self._kept[stage]
+        if isinstance(stage, Read):
+            return now.pinning(stage.opened.pieces(), None)  # a stream may run programs of its own
+        assert isinstance(stage, Apply)
+        inputs: list[Callable[[], Iterable[Piece]]]
+        inputs = [functools.partial(self.pieces, each) for each in stage.inputs]
+        return drive(stage.operator, *inputs)
+
+
+def explain(root: Stage, compiler_stage: ExplainStage) -> str:
+    """Describe the stages in the order in which rows pass through them.
+
+    An operator's first input stands above it, and any others are indented beneath it.
+    """
+    reused: dict[Stage, int] = {}
+
+    def lines(stage: Stage) -> Iterator[str]:
+        if stage in reused:
+            yield f"read the kept rows {reused[stage]}\n"
+            return
+        for first in stage.inputs[:1]:
+            yield from lines(first)
+        if isinstance(stage, Reuse):
+            yield f"keep the rows as {reused.setdefault(stage, len(reused) + 1)}\n"
+            return
+        yield f"{stage.title}\n{textwrap.indent(stage.details(compiler_stage), '  ')}"
+        for other in stage.inputs[1:]:
+            yield f"  with\n{textwrap.indent(''.join(lines(other)), '    ')}"
+
+    return "".join(lines(root))
