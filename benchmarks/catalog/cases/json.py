@@ -128,7 +128,7 @@ CASES = [
     Case("to_json", fn.to_json("items"), "to_json(items)", None, detail="a list"),
     Case(
         "to_json",
-        fn.to_json("point"),
+        fn.to_json("point").cast("str"),  # as Polars has no type for JSON
         "to_json(point)",
         lambda c: c.point.struct.json_encode(),
         detail="a struct",

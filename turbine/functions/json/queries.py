@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -68,8 +69,9 @@ class _TableBuilder:
         if query.shape != search.ALL:
             return [functools.reduce(self._shared_step, path, 0) for path in query.paths]
         kinds = {"members": search.MEMBERS, "items": search.ITEMS}
-        chain = [self._add(search.Step())]
-        for step in query.paths[0]:
+        shared = list(itertools.takewhile(lambda step: isinstance(step, Child), query.paths[0]))
+        chain = [functools.reduce(self._shared_step, shared, 0)]
+        for step in query.paths[0][len(shared) :]:
             if isinstance(step, Child):
                 chain.append(self._add_child(chain[-1], step))
             else:
@@ -98,6 +100,7 @@ class _TableBuilder:
             bucket = vars(search.bucket_of)["__wrapped__"](len(name), ends[0], ends[-1])
             step.next_named, parent.buckets[bucket] = parent.buckets[bucket], number
             parent.named += 1
+            parent.initials |= (1 << (ends[0] & 63)) | (1 << (ord("\\") & 63))
         return number
 
 

@@ -4,6 +4,6 @@
 scalars into column builders, and `tokens` checks and skips JSON's syntax. `formats.json.decoder`
 builds the table for a schema, and runs all this.
 
-The JSON functions use `tokens` too. `outline` validates a document, `search` follows paths through
-it, and `answers` writes what was asked about the values there.
+The JSON functions use `tokens` too. `scanning` and `grammar` validate a document and make its
+`outline`, `search` follows paths through that, and `answers` writes what was asked.
 """

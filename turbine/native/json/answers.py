@@ -181,14 +181,11 @@ def _append_keys(buffer: TextBuffer, outline: Outline, value: Address) -> None:
 def append_answer(
     buffer: TextBuffer, outline: Outline, question: int, value: Address, powers: Words
 ) -> None:
-    """Append an answer that is not null."""
-    start, size = as_written(outline, question, value)
-    target = buffers.reserve(buffer, max(size, 0))
+    """Append an answer that is neither null nor `as_written`."""
+    target = buffers.reserve(buffer, 0)
     if target == 0:
         return
-    if size >= 0:
-        buffer.size = spans.append(target, start, size) - buffer.data
-    elif question == EXISTS:
+    if question == EXISTS:
         buffer.size = write_unsigned(target, int(value != 0)) - buffer.data
     elif question == LENGTH:
         count = outlines.count_entries(outline, value) if byte_at(value) == OPEN_ARRAY else 0
@@ -206,15 +203,20 @@ def append_answer(
         _append_minified(buffer, outline, value, powers)
 
 
-@routine
+@inline
 def append_item(
     buffer: TextBuffer, outline: Outline, question: int, value: Address, powers: Words
 ) -> None:
     """Append an answer to a packed list."""
     item = _start_item(buffer)
-    if not is_null(question, value):
+    if is_null(question, value):
+        return
+    start, size = as_written(outline, question, value)
+    if size < 0:
         append_answer(buffer, outline, question, value, powers)
-        _finish_item(buffer, item)
+    elif buffers.reserve(buffer, size):
+        buffer.size = spans.append(buffer.data + buffer.size, start, size) - buffer.data
+    _finish_item(buffer, item)
 
 
 @routine

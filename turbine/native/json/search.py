@@ -1,17 +1,24 @@
 """Answers any number of queries about each document of a chunk, from one outline of it.
 
 The paths of the queries form a tree of `Step`s, so paths that start alike are followed together.
-A path with a wildcard has a chain of steps of its own, which is followed for many values at once.
+From its first wildcard on, a path has a *chain* of steps of its own, which many values may follow.
 """
 
 from typing import Annotated
 
 from turbine.native import Address, Struct, Words, inline, memory, routine, simd
-from turbine.native.bits import next_row, trailing_zeros, unlikely
-from turbine.native.json import answers, fields, tokens
+from turbine.native.bits import next_row, trailing_zeros
+from turbine.native.json import answers, fields, scanning, tokens
 from turbine.native.json import outline as outlines
 from turbine.native.json.answers import EXISTS, as_written
-from turbine.native.json.outline import Outline, closer_of, first_entry, next_entry
+from turbine.native.json.outline import (
+    Outline,
+    closer_of,
+    first_entry,
+    marks_from,
+    next_entry,
+    next_mark,
+)
 from turbine.native.json.tokens import BLOCK, OPEN_ARRAY, OPEN_OBJECT, QUOTE
 from turbine.native.memory import address_of, byte_at, load_word, store_word, words_at
 from turbine.native.structs import embedded
@@ -47,6 +54,9 @@ class Step(Struct):
     next_indexed: int = 0  # the next of its parent's steps that has an index
     # The rest are about the steps that follow it.
     named: int = 0  # how many have a name
+    initials: int = (
+        0  # a bit for the low six of each byte that a key with such a name can start with
+    )
     first_indexed: int = 0
     buckets: Annotated[Words, BUCKETS] = embedded()  # the first with a name, by `bucket_of` that
 
@@ -56,7 +66,9 @@ class Query(Struct):
 
     question: int
     shape: int
-    steps: Address  # their numbers
+    steps: (
+        Address  # their numbers; for a chain, the step of the tree that it hangs from comes first
+    )
     count: int
 
 
@@ -76,11 +88,10 @@ class QueryTable(Struct):
 class _Search(Struct):
     """The working memory of one call."""
 
-    outline: Outline
-    found: TextBuffer  # a word for each step: the address of its value, or 0
+    group: scanning.Group
+    found: TextBuffer  # for each step, a word for each row: the address of its value, or 0
     key: TextBuffer  # a key with its escapes decoded
     values: TextBuffer  # the addresses that a chain has reached, after those of its earlier steps
-    moved_by: int  # what turns an address in the outlined copy of a document into one in the row
 
 
 @inline
@@ -90,32 +101,44 @@ def bucket_of(size: int, first: int, last: int) -> int:
 
 
 @inline
-def _read_key(search: _Search, key: Address) -> tuple[Address, int, Address]:
+def _row(search: _Search, row: int) -> tuple[Outline, Words]:
+    """Return a row's outline, and its values. That of step `n` is at the index `n * CHUNK`."""
+    return Outline.at(search.group.outlines, row), words_at(search.found.data + 8 * row)
+
+
+@inline
+def _read_key(search: _Search, key: Address, end: Address) -> tuple[Address, int, Address]:
     """Return the address and the size of a key's name, and the end of the key."""
     size = trailing_zeros(tokens.unusual_bytes(key + 1))
     if size < BLOCK and byte_at(key + 1 + size) == QUOTE:
         return key + 1, size, key + size + 2
     search.key.size = 0
-    stop = tokens.append_string(search.key, key + 1, search.outline.end)
+    stop = tokens.append_string(search.key, key + 1, end)
     return (search.key.data, search.key.size, stop) if stop != tokens.DECLINED else (key, 0, key)
 
 
 @inline
-def _find_members(search: _Search, steps: Address, parent: Step, value: Address) -> None:
+def _find_members(search: _Search, row: int, steps: Address, parent: Step, value: Address) -> None:
     """Find the steps with names in an object. Of equal keys, the first counts."""
-    outline, found, missing = search.outline, words_at(search.found.data), parent.named
-    key, cursor = first_entry(outline, value)
-    while missing and key < closer_of(outline, value):
-        name, size, stop = _read_key(search, key)
-        # For an empty name, both bytes are quotes.
-        number = parent.buckets[bucket_of(size, byte_at(name), byte_at(name + size - 1))]
-        while number:
-            step = Step.at(steps, number)
-            is_wanted = step.name_size == size and found[number] == 0
-            if is_wanted and fields.are_equal(step.name, name, size):
-                found[number], missing = tokens.skip_colon(stop, outline.end), missing - 1
-            number = step.next_named
-        key, cursor = next_entry(outline, value, key, cursor)
+    (outline, found), missing, initials = _row(search, row), parent.named, parent.initials
+    entries, stop = outline.entries, closer_of(outline, value)
+    at, cursor = first_entry(outline, value)
+    while at < stop:
+        if byte_at(at) != QUOTE:  # it is a value, with entries of its own
+            cursor = marks_from(outline, entries, closer_of(outline, at))
+        elif (initials >> (byte_at(at + 1) & 63)) & 1:
+            name, size, after = _read_key(search, at, stop)
+            # For an empty name, both bytes are quotes.
+            number = parent.buckets[bucket_of(size, byte_at(name), byte_at(name + size - 1))]
+            while number:
+                step = Step.at(steps, number)
+                is_wanted = step.name_size == size and found[number * CHUNK] == 0
+                if is_wanted and fields.are_equal(step.name, name, size):
+                    found[number * CHUNK], missing = tokens.skip_colon(after, stop), missing - 1
+                number = step.next_named
+            if missing == 0:
+                return
+        at, cursor = next_mark(outline, entries, cursor, stop)
 
 
 @inline
@@ -129,16 +152,24 @@ def _find_item(outline: Outline, array: Address, index: int) -> Address:
 
 
 @routine
-def _find_children(search: _Search, steps: Address, parent: Step, value: Address) -> None:
-    """Find the values of the steps that follow one, given its own. They must start as missing."""
-    if byte_at(value) == OPEN_OBJECT:
-        _find_members(search, steps, parent, value)
-    elif byte_at(value) == OPEN_ARRAY:
-        number = parent.first_indexed
-        while number:
-            step = Step.at(steps, number)
-            words_at(search.found.data)[number] = _find_item(search.outline, value, step.index)
-            number = step.next_indexed
+def _find_children(search: _Search, rows: int, steps: Address, fork: int) -> None:
+    """Find the values of the steps that follow one, given its own. They must start as missing.
+
+    Taking a step in every row before the next step lets the CPU overlap the rows.
+    """
+    parent = Step.at(steps, fork)
+    while rows:
+        row, rows = next_row(rows)
+        outline, found = _row(search, row)
+        value = found[fork * CHUNK]
+        if value and byte_at(value) == OPEN_OBJECT:
+            _find_members(search, row, steps, parent, value)
+        elif value and byte_at(value) == OPEN_ARRAY:
+            number = parent.first_indexed
+            while number:
+                step = Step.at(steps, number)
+                found[number * CHUNK] = _find_item(outline, value, step.index)
+                number = step.next_indexed
 
 
 @inline
@@ -150,111 +181,127 @@ def _push(values: TextBuffer, value: Address) -> None:
 
 
 @routine
-def _push_children(search: _Search, container: Address) -> None:
-    outline, is_object = search.outline, byte_at(container) == OPEN_OBJECT
+def _push_children(values: TextBuffer, outline: Outline, container: Address) -> None:
+    is_object = byte_at(container) == OPEN_OBJECT
     entry, cursor = first_entry(outline, container)
     while entry < closer_of(outline, container):
-        _push(search.values, outlines.value_of_key(outline, entry) if is_object else entry)
+        _push(values, outlines.value_of_key(outline, entry) if is_object else entry)
         entry, cursor = next_entry(outline, container, entry, cursor)
 
 
 @inline
-def _push_descendants(search: _Search, value: Address, with_itself: bool) -> bool:
+def _push_descendants(
+    values: TextBuffer, outline: Outline, value: Address, with_itself: bool
+) -> bool:
     """Push all that a value holds, and return whether that is within `MAX_DESCENT` levels."""
-    values, done = search.values, search.values.size
+    done = values.size
     if with_itself:
         _push(values, value)
     elif outlines.is_container(value):
-        _push_children(search, value)
+        _push_children(values, outline, value)
     for _ in range(MAX_DESCENT + with_itself):
         level, done = done, values.size
         for offset in range(level, done, 8):
             inner = load_word(values.data + offset)
             if outlines.is_container(inner):
-                _push_children(search, inner)
+                _push_children(values, outline, inner)
         if done == values.size:
             return True
     return False
 
 
-@routine
-def _append_all(
-    buffer: TextBuffer, search: _Search, table: QueryTable, query: Query, root: Address
-) -> bool:
-    """Follow a chain of steps, and pack the answers. Return false if the descent is too deep."""
-    values, found, first = search.values, words_at(search.found.data), 0
+@inline
+def _follow_chain(search: _Search, row: int, table: QueryTable, query: Query) -> int:
+    """Push the values that a chain leads to. Return the offset of the first, or -1 if too deep."""
+    (outline, found), values, first = _row(search, row), search.values, 0
     values.size = 0
-    _push(values, root)
+    _push(values, found[words_at(query.steps)[0] * CHUNK])
     for place in range(1, query.count):
         parent, number = words_at(query.steps)[place - 1], words_at(query.steps)[place]
         kind, stop = Step.at(table.steps, number).kind, values.size
         for offset in range(first, stop, 8):
             value = load_word(values.data + offset)
+            if value == 0:
+                continue
             if kind == CHILD:
-                found[number] = 0
-                _find_children(search, table.steps, Step.at(table.steps, parent), value)
-                if found[number]:
-                    _push(values, found[number])
+                found[parent * CHUNK], found[number * CHUNK] = value, 0
+                _find_children(search, 1 << row, table.steps, parent)
+                _push(values, found[number * CHUNK])
             elif kind == DESCENDANTS:
-                if not _push_descendants(search, value, place < query.count - 1):
-                    return False
+                if not _push_descendants(values, outline, value, place < query.count - 1):
+                    return -1
             elif byte_at(value) == (OPEN_OBJECT if kind == MEMBERS else OPEN_ARRAY):
-                _push_children(search, value)
+                _push_children(values, outline, value)
         first = stop
-    for offset in range(first, values.size, 8):
-        value = load_word(values.data + offset)
-        answers.append_item(buffer, search.outline, query.question, value, words_at(table.powers))
-    return True
+    return first
+
+
+@routine
+def _answer_lists(
+    out: Spans, buffer: TextBuffer, rows: int, search: _Search, table: QueryTable, query: Query
+) -> None:
+    """Set some rows of a result to packed lists, as `_answer` sets them."""
+    steps, values, powers = words_at(query.steps), search.values, words_at(table.powers)
+    while rows:
+        row, rows = next_row(rows)
+        (outline, found), offset, first = _row(search, row), buffer.size, 0
+        if query.shape == ALL:
+            first = _follow_chain(search, row, table, query)
+        if first < 0:
+            continue
+        for place in range(query.count if query.shape == EACH else (values.size - first) >> 3):
+            if query.shape == EACH:
+                value = found[steps[place] * CHUNK]
+            else:
+                value = words_at(values.data + first)[place]
+            if value or query.shape == EACH:
+                answers.append_item(buffer, outline, query.question, value, powers)
+        out.starts[row], out.sizes[row] = ~offset, buffer.size - offset
+        out.found |= 1 << row
 
 
 @inline
 def _answer(
-    out: Spans, buffer: TextBuffer, row: int, search: _Search, table: QueryTable, query: Query
+    out: Spans, buffer: TextBuffer, rows: int, search: _Search, table: QueryTable, query: Query
 ) -> None:
-    """Set a row of a query's result. Text in the buffer, which may move, starts at `~offset`."""
-    outline, found, steps = search.outline, words_at(search.found.data), words_at(query.steps)
-    question, offset, powers = query.question, buffer.size, words_at(table.powers)
-    if query.shape == ONE:
-        value = found[steps[0]]
+    """Set some rows of a result. Text in the buffer, which may yet move, starts at `~offset`."""
+    question, place, answered = query.question, words_at(query.steps)[0] * CHUNK, out.found
+    while rows:
+        row, rows = next_row(rows)
+        outline, found = _row(search, row)
+        value = found[place]
         if value == 0 or answers.is_null(question, value):
-            return
-        start, size = (value, 0) if question == EXISTS else as_written(outline, question, value)
+            continue
+        answered |= 1 << row
+        if question == EXISTS:
+            continue
+        start, size = as_written(outline, question, value)
         if size >= 0:
-            out.starts[row], out.sizes[row] = start + search.moved_by, size
-            out.found |= 1 << row
-            return
-        answers.append_answer(buffer, outline, question, value, powers)
-    elif query.shape == EACH:
-        for place in range(query.count):
-            answers.append_item(buffer, outline, question, found[steps[place]], powers)
-    elif not _append_all(buffer, search, table, query, found[0]):
-        return
-    out.starts[row], out.sizes[row] = ~offset, buffer.size - offset
-    out.found |= 1 << row
+            out.starts[row], out.sizes[row] = start + outline.moved_by, size
+        else:
+            offset = buffer.size
+            answers.append_answer(buffer, outline, question, value, words_at(table.powers))
+            out.starts[row], out.sizes[row] = ~offset, buffer.size - offset
+    out.found = answered
 
 
 @inline
-def _answer_rows(
-    out: Spans, buffer: TextBuffer, rows: int, text: Spans, search: _Search, table: QueryTable
+def _answer_group(
+    out: Spans, buffer: TextBuffer, rows: int, search: _Search, table: QueryTable
 ) -> None:
-    outline, found = search.outline, words_at(search.found.data)
-    while rows:
-        row, rows = next_row(rows)
-        outlines.open_document(outline, text.starts[row], text.sizes[row], text.is_padded)
-        root, search.moved_by = outlines.read_document(outline), text.starts[row] - outline.start
-        if unlikely(root == 0):
-            continue
-        out.found |= 1 << row
-        for number in range(0, table.step_count, 8):
-            memory.fill(address_of(found) + 8 * number, 0, 64)
-        found[0] = root
-        for fork in range(table.fork_count):
-            number = words_at(table.forks)[fork]
-            if found[number]:
-                _find_children(search, table.steps, Step.at(table.steps, number), found[number])
-        for number in range(table.query_count):
-            result, query = Spans.at(out.address, number + 1), Query.at(table.queries, number)
-            _answer(result, buffer, row, search, table, query)
+    pending = rows
+    while pending:
+        row, pending = next_row(pending)
+        outline, found = _row(search, row)
+        found[0] = outline.start
+    for fork in range(table.fork_count):
+        _find_children(search, rows, table.steps, words_at(table.forks)[fork])
+    for number in range(table.query_count):
+        result, query = Spans.at(out.address, number + 1), Query.at(table.queries, number)
+        if query.shape == ONE:
+            _answer(result, buffer, rows, search, table, query)
+        else:
+            _answer_lists(result, buffer, rows, search, table, query)
 
 
 @routine
@@ -274,10 +321,14 @@ def answer_queries(
         for row in range(CHUNK):
             result.starts[row], result.sizes[row] = ~size_before, 0
     largest = simd.bits_of_words(address_of(text.sizes), rows)  # or at most twice that
-    has_room = outlines.make_room(search.outline, largest)
-    if target and has_room and buffers.reserve(search.found, 8 * table.step_count):
-        _answer_rows(out, buffer, rows, text, search, table)
-    for scratch in (search.outline.tables, search.found, search.key, search.values):
+    has_room = scanning.make_room(search.group, largest)
+    if target and has_room and buffers.reserve(search.found, 8 * CHUNK * table.step_count):
+        memory.fill(search.found.data, 0, 8 * CHUNK * table.step_count)
+        while rows:
+            valid, rows = scanning.outline_rows(search.group, text, rows)
+            out.found |= valid
+            _answer_group(out, buffer, valid, search, table)
+    for scratch in (search.group.memory, search.found, search.key, search.values):
         buffer.is_out_of_memory |= scratch.is_out_of_memory
         buffers.release(scratch)
     buffer.size = size_before
