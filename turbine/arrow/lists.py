@@ -5,7 +5,6 @@ and its values have no special encoding. Every nested result of a function is pl
 """
 
 import functools
-import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +15,8 @@ from pyarrow import types as pat
 
 from turbine import dtypes
 from turbine.arrow import arrays, encodings
-from turbine.dtypes import BINARY, BOOL, I32, STR, DType
+from turbine.arrow.arguments import as_array, intersection, mask
+from turbine.dtypes import BINARY, I32, STR, DType
 from turbine.errors import TurbineError
 from turbine.lazy import pc
 from turbine.native import interop
@@ -30,7 +30,6 @@ _LIST_IDS = {_LIST, _LARGE, _FIXED, pa.list_view(STR).id, pa.large_list_view(STR
 _OFFSET_TYPES = {_LIST: np.int32, pa.map_(STR, STR).id: np.int32, _LARGE: np.int64}
 _PLAIN_IDS = {dtype.id for dtype in (*dtypes.MACHINE_TYPES, STR, BINARY)}
 
-_constants: dict[int, pa.Array] = {}  # by the identity of each scalar that is alive
 _list_of = functools.lru_cache(256)(pa.list_)
 
 
@@ -79,52 +78,6 @@ def plain(values: pa.Array) -> pa.Array:
     return lists.to_maps() if pat.is_map(dtype) else lists.to_array()
 
 
-def as_array(values: pa.Array | pa.Scalar) -> pa.Array:
-    """Return an array function's argument as an array, which has one row if it is a constant."""
-    if not isinstance(values, pa.Scalar):
-        return values
-    if (known := _constants.get(id(values))) is None:  # a plan passes the same scalars each time
-        known = _constants[id(values)] = pa.repeat(values, 1)
-        weakref.finalize(values, _constants.pop, id(values), None)
-    return known
-
-
-def row_count(*args: pa.Array | pa.Scalar) -> int:
-    """Return the number of rows in a call of an array function."""
-    for arg in args:
-        if not isinstance(arg, pa.Scalar):
-            return len(arg)
-    return 1
-
-
-def all_valid(*args: pa.Array | pa.Scalar) -> pa.Buffer | None:
-    """Return the bitmap of the rows in which no argument is null, or None if that is all."""
-    bitmaps = []
-    for arg in args:
-        if isinstance(arg, pa.Scalar):
-            if not arg.is_valid:
-                return pa.py_buffer(bytes(row_count(*args) // 8 + 1))
-        elif arg.null_count:
-            bitmaps.append(arrays.validity(arg))
-    return intersection(row_count(*args), *bitmaps) if bitmaps else None
-
-
-def intersection(rows: int, first: pa.Buffer | None, *others: pa.Buffer | None) -> pa.Buffer | None:
-    """Return the bits that are set in each of some bitmaps. None stands for all bits."""
-    for other in others:
-        if first is None or other is None:
-            first = other if first is None else first
-        else:
-            a, b = (np.frombuffer(each, np.uint8, -(-rows // 8)) for each in (first, other))
-            first = pa.py_buffer(a & b)
-    return first
-
-
-def mask(rows: int, bits: pa.Buffer, validity: pa.Buffer | None = None) -> pa.Array:
-    """Wrap a bitmap as an array of booleans."""
-    return pa.Array.from_buffers(BOOL, rows, [validity, bits])
-
-
 def structs(
     fields: Sequence[pa.Array], names: Sequence[str], validity: pa.Buffer | None = None
 ) -> pa.Array:
@@ -161,19 +114,15 @@ def offsets_for(sizes: NDArray[Any]) -> pa.Buffer:
     return pa.py_buffer(offsets)
 
 
-def describe_integers(values: pa.Array | pa.Scalar, rows: int) -> ListColumn:
-    """Describe one i64 for each row, to a routine that knows this and reads no offsets."""
-    validity, data = (values := as_array(values)).buffers()
-    bitmap, offset = validity.address if values.null_count else 0, values.offset
-    first = data.address + 8 * offset if rows else 0
-    column = ListColumn(0, rows, len(values) == rows, first, bitmap, offset)
-    column._owners = values
-    return column
-
-
 def last_offset(offsets: pa.Buffer, rows: int) -> int:
     """Return the number of items, given offsets from `allocate_positions`."""
     return memoryview(offsets).cast("i")[rows]
+
+
+def _spans_all(offsets: pa.Buffer, rows: int, items: int) -> bool:
+    """Return whether 32-bit offsets run from the first of some items to the last."""
+    ends = memoryview(offsets)[: 4 * rows + 4].cast("i")
+    return ends[0] == 0 and ends[rows] == items
 
 
 def take(values: pa.Array, positions: pa.Array) -> pa.Array:
@@ -204,29 +153,36 @@ class Lists(NamedTuple):
         if not rows:
             return cls(0, pa.py_buffer(np.zeros(1, np.int32)), items[:0])
         validity = arrays.validity(values)
-        if validity is None and kind == _LIST and not values.offset:  # the usual case, in short
-            ends = memoryview(offsets := values.buffers()[1])[: 4 * rows + 4].cast("i")
-            if ends[0] == 0 and ends[rows] == len(items):
-                return cls(rows, offsets, items)
-        if kind == _FIXED:
+        if (
+            kind == _LIST
+            and not values.offset
+            and _spans_all(offsets := values.buffers()[1], rows, len(items))
+        ):
+            lists = cls(rows, offsets, items, validity)
+        elif kind == _FIXED:
             bounds = np.arange(values.offset, values.offset + rows + 1) * values.type.list_size
+            lists = cls._between(bounds, items, validity)
         elif kind in _OFFSET_TYPES:
-            bounds = arrays.numbers(values, _OFFSET_TYPES[kind], rows + 1)
+            lists = cls._between(
+                arrays.numbers(values, _OFFSET_TYPES[kind], rows + 1), items, validity
+            )
         else:
             width = np.int32 if pat.is_list_view(values.type) else np.int64
             sizes = np.frombuffer(values.buffers()[2], width, values.offset + rows)[-rows:]
             starts = arrays.numbers(values, width)
             return cls.of_ranges(items, starts, sizes * arrays.is_valid(values), validity)
-        first, last = bounds.item(0), bounds.item(rows)
-        if last - first < len(items):
-            items = items.slice(first, last - first)
-        if first or bounds.itemsize == 8:
-            within_limit(last - first)
-            bounds = (bounds - first if first else bounds).astype(np.int32, copy=False)
-        lists = cls(rows, pa.py_buffer(bounds), items, validity)
         if validity and layout.nulls_have_items(lists.offsets.address, rows, validity.address):
-            return cls.of_ranges(items, bounds[:-1], lists.sizes * lists.is_valid, validity)
+            sizes = lists.sizes * lists.is_valid
+            return cls.of_ranges(lists.items, lists.bounds[:-1], sizes, validity)
         return lists
+
+    @classmethod
+    def _between(cls, bounds: NDArray[Any], items: pa.Array, validity: pa.Buffer | None) -> "Lists":
+        """Return the lists that have some offsets, of any width and from any item."""
+        first, last = bounds.item(0), bounds.item(-1)
+        items = items.slice(first, within_limit(last - first))
+        offsets = (bounds - first if first else bounds).astype(np.int32, copy=False)
+        return cls(len(bounds) - 1, pa.py_buffer(offsets), items, validity)
 
     @classmethod
     def of_ranges(

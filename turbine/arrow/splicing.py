@@ -3,12 +3,12 @@
 import ctypes
 from collections.abc import Sequence
 
-import numpy as np
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.arrow import arrays, lists
+from turbine.arrow import arguments, arrays, lists
 from turbine.arrow.lists import Lists
+from turbine.native import interop
 from turbine.native.nested import layout
 from turbine.native.nested.columns import ListColumn
 from turbine.native.text.columns import SLACK
@@ -58,12 +58,15 @@ def slices(
     values: pa.Array | pa.Scalar, start: pa.Array | pa.Scalar, stop: pa.Array | pa.Scalar, step: int
 ) -> pa.Array:
     """Slice each list as Python does, by bounds of i64."""
-    column, rows = Lists.of(values), lists.row_count(values, start, stop)
+    column, rows = Lists.of(values), arguments.row_count(values, start, stop)
     splice = _Splice([column], rows, _item_count(column, rows), may_copy=step == 1)
-    starts, stops = lists.describe_integers(start, rows), lists.describe_integers(stop, rows)
+    starts, stops = (
+        arguments.describe_integers(start, rows),
+        arguments.describe_integers(stop, rows),
+    )
     offsets, out = splice.offsets.address, splice.out.address
     layout.slice_lists(offsets, out, splice.width, splice.columns[0], starts, stops, step)
-    return splice.finish(lists.all_valid(values, start, stop))
+    return splice.finish(arguments.all_valid(values, start, stop))
 
 
 def concatenated(parts: Sequence[Lists], rows: int, validity: pa.Buffer | None = None) -> pa.Array:
@@ -81,12 +84,16 @@ def chosen(index: pa.Array, choices: Sequence[pa.Array | pa.Scalar]) -> pa.Array
     longest_constant = max((len(part.items) for part in parts if part.rows != rows), default=0)
     most = sum(len(part.items) for part in parts if part.rows == rows) + rows * longest_constant
     splice = _Splice(parts, rows, most)
-    columns, numbers = ListColumn.array(splice.columns), arrays.address(index)
-    offsets, out = splice.offsets.address, splice.out.address
-    layout.choose_lists(offsets, out, splice.width, ctypes.addressof(columns), numbers, rows)
-    is_valid = None
-    for number, part in enumerate(parts):
-        if part.validity is not None:
-            is_fine = (arrays.numbers(index, np.int32) != number) | part.is_valid
-            is_valid = is_fine if is_valid is None else is_valid & is_fine
-    return splice.finish(None if is_valid is None else arrays.bitmap(is_valid))
+    for column, part in zip(splice.columns, parts, strict=True):
+        column.valid_rows = part.validity.address if part.validity else 0
+    columns, validity = ListColumn.array(splice.columns), interop.allocate(rows, 1)
+    layout.choose_lists(
+        splice.offsets.address,
+        splice.out.address,
+        splice.width,
+        ctypes.addressof(columns),
+        arrays.address(index),
+        rows,
+        validity.address,
+    )
+    return splice.finish(validity)

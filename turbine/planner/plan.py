@@ -60,7 +60,7 @@ class KernelStage:
     filters: bool  # whether it has a mask of rows to keep, and so writes only those
     filtered_by_arrow: tuple[Op, ...]  # arrays that outlive the filter but cannot enter a kernel
     last_use_of: tuple[Op, ...]  # the arrays that can be freed after this stage
-    # Whether all that it does is to fail rows, and only ever where some input is null.
+    # Whether all that it does is to fail rows, and only where an earlier stage gave null.
     only_checks_nulls: bool = field(default=False, kw_only=True)
 
     @property

@@ -392,11 +392,12 @@ def _kernel_stage(open_stage: _OpenKernelStage, needed: dict[Op, None]) -> Kerne
 
 
 def _needs_a_null(open_stage: _OpenKernelStage) -> bool:
-    """Return whether no row of a stage can fail unless one of the arrays that it reads is null."""
+    """Return whether no row of a stage can fail unless an earlier stage gave it a null."""
     known: dict[Op, Op] = {}
 
     def without_nulls(op: Op) -> Op:
-        return TRUE if op.kind is Kind.VALIDITY else known.get(op, op)
+        is_computed_bitmap = op.kind is Kind.VALIDITY and op.array.kind is not Kind.COLUMN
+        return TRUE if is_computed_bitmap else known.get(op, op)
 
     for op in open_stage.steps:
         if op.detail in (ops.AND, ops.OR, ops.NOT):

@@ -212,7 +212,7 @@ class KernelCall(CompiledKernel):
     def __call__(self, arrays_by_op: dict[Op, pa.Array], rows: int, threads: int) -> int:
         """Add this stage's arrays to `arrays_by_op`, and return how many rows are left."""
         if self.stage.only_checks_nulls and not any(
-            arrays_by_op[op].null_count for _, op, _ in self.reads
+            arrays_by_op[op].null_count for _, op, _ in self.reads if op.kind is not Kind.COLUMN
         ):
             return rows
         try:

@@ -60,6 +60,9 @@ class VectorCall:
         call, options = op.detail.call, self._steps.options[op]
         columns = [(number, places[arg]) for number, arg in enumerate(op.args) if arg in places]
         template = [*(None if arg in places else ops.scalar(arg) for arg in op.args), *options]
+        if [number for number, _ in columns] == [0]:  # the usual case, in fewer steps
+            first, constants = columns[0][1], template[1:]
+            return lambda batch: call(batch.column(first), *constants)
 
         def run(batch: pa.RecordBatch) -> pa.Array:
             args = template.copy()

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import types as pat
 
 from turbine import functions as fn
-from turbine.arrow import arrays, lists
+from turbine.arrow import arguments, arrays, lists
 from turbine.arrow.lists import Lists
 from turbine.dtypes import I64, STR
 from turbine.errors import ExpressionError
@@ -73,7 +73,7 @@ def _items_at(column: Lists, wanted: Lists, indices: Any) -> pa.Array:
 
 @array_function(cost=30)
 def _select(*args: Any) -> pa.Array:
-    column, wanted = (Lists.of(arg).repeated(lists.row_count(*args)) for arg in args)
+    column, wanted = (Lists.of(arg).repeated(arguments.row_count(*args)) for arg in args)
     places = lists.plain(wanted.items)
     indices = np.maximum(arrays.numbers(places, np.int64), 0) * arrays.is_valid(places) - 1
     return wanted.with_items(_items_at(column, wanted, indices)).only(column.validity).to_array()
@@ -92,7 +92,7 @@ def sql_list_select(a: Subject, positions: Subject) -> Expr:
 @containers.taking_nulls(cost=40)
 def _zip(*args: Any) -> pa.Array:
     *given, truncates = args
-    columns = [Lists.of(arg).repeated(lists.row_count(*given)) for arg in given]
+    columns = [Lists.of(arg).repeated(arguments.row_count(*given)) for arg in given]
     sizes = (np.min if truncates else np.max)([each.sizes for each in columns], axis=0)
     offsets, indices = lists.offsets_for(sizes), interop.ranges(sizes, np.zeros_like(sizes), 1)
     zipped = Lists(len(sizes), offsets, arrays.from_numbers(indices))

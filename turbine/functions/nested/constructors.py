@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types as pat
 
-from turbine.arrow import lists
+from turbine.arrow import arguments, lists
 from turbine.arrow.lists import Lists
 from turbine.dtypes import I64, NULL, STR
 from turbine.errors import ExpressionError
@@ -58,8 +58,8 @@ def list_value(*items: Subject) -> Expr:
 
 @array_function(cost=20)
 def _range(*args: Any) -> pa.Array:
-    rows = lists.row_count(*args)
-    starts, stops, steps = (lists.describe_integers(arg, rows) for arg in args)
+    rows = arguments.row_count(*args)
+    starts, stops, steps = (arguments.describe_integers(arg, rows) for arg in args)
     offsets, validity = lists.allocate_positions(rows), interop.allocate(rows, 1)
     count = layout.measure_ranges(
         offsets.address, validity.address, starts, stops, steps, MAX_RANGE

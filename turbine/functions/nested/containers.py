@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pyarrow import types as pat
 
 from turbine import dtypes
-from turbine.arrow import arrays, encodings, lists
+from turbine.arrow import arguments, arrays, encodings, lists
 from turbine.arrow.lists import Lists, plain_type
 from turbine.dtypes import BINARY, BOOL, JSON, NULL, STR, DType
 from turbine.errors import ExpressionError
@@ -105,7 +105,7 @@ def _interleave(columns: Sequence[NDArray[Any]], rows: int, dtype: Any) -> pa.Ar
 
 @taking_nulls(cost=10)
 def _list_of(*items: pa.Array | pa.Scalar) -> pa.Array:
-    rows, parts = lists.row_count(*items), list(map(lists.as_array, items))
+    rows, parts = arguments.row_count(*items), list(map(arguments.as_array, items))
     dtype = parts[0].type
     has_words = dtypes.is_native(dtype) and 8 <= dtype.bit_width <= 64
     if has_words and not any(part.null_count for part in parts):
@@ -133,7 +133,7 @@ def _as_column(values: pa.Array | pa.Scalar, rows: int) -> pa.Array:
 def _struct_of(*args: Any) -> pa.Array:
     """Take a value with the structs' nulls, then the fields, and then the structs' type."""
     like, *fields, dtype = args
-    rows = lists.row_count(like, *fields)
+    rows = arguments.row_count(like, *fields)
     validity = arrays.validity(like) if isinstance(like, pa.Array) else None
     children = [lists.plain(_as_column(field, rows)) for field in fields]
     return pa.Array.from_buffers(dtype, rows, [validity], children=children)
@@ -211,11 +211,11 @@ def map_part(a: Value, position: int) -> Value:
 @array_function(cost=20)
 def _map_of(*args: pa.Array | pa.Scalar) -> pa.Array:
     """Pair keys with values. Give null if their numbers differ, or a key is null or repeats."""
-    keys, values = (Lists.of(arg).repeated(lists.row_count(*args)) for arg in args)
-    sizes, validity = keys.sizes, lists.all_valid(*args)
+    keys, values = (Lists.of(arg).repeated(arguments.row_count(*args)) for arg in args)
+    sizes, validity = keys.sizes, arguments.all_valid(*args)
     is_sound = (keys.count_true(ordering.mark_firsts(keys)) == sizes) & (values.sizes == sizes)
     if not is_sound.all():
-        validity = lists.intersection(keys.rows, validity, arrays.bitmap(is_sound))
+        validity = arguments.intersection(keys.rows, validity, arrays.bitmap(is_sound))
         keys, values = (
             Lists.of_ranges(each.items, each.bounds[:-1], sizes * is_sound, None)
             for each in (keys, values)

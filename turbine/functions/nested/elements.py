@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import types as pat
 
 from turbine import dtypes
-from turbine.arrow import arrays, encodings, lists
+from turbine.arrow import arguments, arrays, encodings, lists
 from turbine.arrow.lists import Lists, plain_type
 from turbine.dtypes import I32, I64, NULL, STR
 from turbine.errors import ExpressionError, MissingColumnError, suggest
@@ -151,7 +151,7 @@ def list_length(a: Subject) -> Expr:
 @array_function(cost=8)
 def _value_for(maps: Any, key: Any) -> pa.Array:
     """Return the value for each row's key, which has the type of the map's keys."""
-    entries, rows = Lists.of(maps), lists.row_count(maps, key)
+    entries, rows = Lists.of(maps), arguments.row_count(maps, key)
     indices, found = searches.find(entries.with_items(entries.items.field(KEYS)), key, rows)
     positions = pa.py_buffer(np.frombuffer(indices, np.int32, rows) + entries.bounds[:-1])
     places = pa.Array.from_buffers(I32, rows, [found, positions])

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pyarrow import types as pat
 
 from turbine import dtypes
-from turbine.arrow import arrays, lists
+from turbine.arrow import arguments, arrays, lists
 from turbine.arrow.lists import Lists
 from turbine.dtypes import BINARY, BOOL, F64, I64, NULL, STR, U64, DType
 from turbine.errors import ExpressionError
@@ -130,12 +130,12 @@ def mark_members(wanted: Lists, among: Lists) -> pa.Array:
 def _mark(wanted: Lists, among: Lists, first: ListColumn, second: ListColumn) -> pa.Array:
     marks, scratch = interop.allocate(len(wanted.items), 1), scratch_for(among)
     ordering.mark_members(marks.address, first, second, scratch.address, first is second)
-    return lists.mask(len(wanted.items), marks)
+    return arguments.mask(len(wanted.items), marks)
 
 
 @array_function(cost=50)
 def _compare(a: Any, b: Any, test: Primitive) -> pa.Array:
-    keys = _shared_keys([lists.as_array(a), lists.as_array(b)])
+    keys = _shared_keys([arguments.as_array(a), arguments.as_array(b)])
     sides = zip((a, b), keys, strict=True)
     return pc.call_function(test.name, [k[0] if isinstance(s, pa.Scalar) else k for s, k in sides])
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from turbine.arrow import arrays, lists, splicing
+from turbine.arrow import arguments, arrays, lists, splicing
 from turbine.arrow.lists import Lists
 from turbine.dtypes import I64, NULL, STR
 from turbine.errors import ExpressionError
@@ -112,7 +112,7 @@ def list_reverse(a: Subject) -> Expr:
 
 @taking_nulls(cost=15)
 def _concat(*args: Any) -> pa.Array:
-    return splicing.concatenated(list(map(Lists.of, args)), lists.row_count(*args))
+    return splicing.concatenated(list(map(Lists.of, args)), arguments.row_count(*args))
 
 
 def concat(*args: Value) -> Value:
@@ -124,7 +124,7 @@ def concat(*args: Value) -> Value:
 @array_function(cost=15)
 def _concat_or_null(*args: Any) -> pa.Array:
     parts = list(map(Lists.of, args))
-    return splicing.concatenated(parts, lists.row_count(*args), lists.all_valid(*args))
+    return splicing.concatenated(parts, arguments.row_count(*args), arguments.all_valid(*args))
 
 
 def concat_or_null(*args: Value) -> Value:
@@ -143,8 +143,10 @@ def list_concat(*args: Subject) -> Expr:
 
 @taking_nulls(cost=15)
 def _extend(values: Any, item: Any, at_end: bool) -> pa.Array:
-    parts = [Lists.of(values), Lists.of_each(lists.as_array(item))]
-    return splicing.concatenated(parts if at_end else parts[::-1], lists.row_count(values, item))
+    parts = [Lists.of(values), Lists.of_each(arguments.as_array(item))]
+    return splicing.concatenated(
+        parts if at_end else parts[::-1], arguments.row_count(values, item)
+    )
 
 
 def _with_item(a: Value, item: Value, *, at_end: bool) -> Value:
@@ -195,9 +197,9 @@ def flatten(a: Subject) -> Expr:
 
 @array_function(cost=15)
 def _join(values: Any, separator: Any) -> pa.Array:
-    column = Lists.of(values).repeated(rows := lists.row_count(values, separator))
+    column = Lists.of(values).repeated(rows := arguments.row_count(values, separator))
     column = column.with_items(lists.plain(column.items))
-    items, gaps = interop.describe(column.items), lists.as_array(separator)
+    items, gaps = interop.describe(column.items), arguments.as_array(separator)
     gaps = gaps.fill_null("") if gaps.null_count else gaps
     if len(gaps) == 1:
         gap_bytes = len(gaps[0].as_buffer()) * len(column.items)
@@ -207,7 +209,9 @@ def _join(values: Any, separator: Any) -> pa.Array:
         )
     builder = interop.TextBuilder(STR, rows, arrays.byte_count(column.items) + gap_bytes)
     size = layout.join_items(builder.output, column.describe_items(), items, interop.describe(gaps))
-    validity = lists.intersection(rows, builder.validity, lists.all_valid(values, separator))
+    validity = arguments.intersection(
+        rows, builder.validity, arguments.all_valid(values, separator)
+    )
     return builder.finish(rows, size, validity)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from turbine.arrow import lists
+from turbine.arrow import arguments, lists
 from turbine.arrow.lists import Lists
 from turbine.dtypes import BOOL, I32
 from turbine.expr import Comparand, Expr, Operand, Subject, function
@@ -36,7 +36,7 @@ def find(column: Lists, wanted: pa.Array | pa.Scalar, rows: int) -> tuple[pa.Buf
     indices, found = interop.allocate(rows, 32), interop.allocate(rows, 1)
     if rows:
         scratch = ordering.scratch_for(column) if column.rows == 1 else found
-        wanted = lists.as_array(wanted)
+        wanted = arguments.as_array(wanted)
         singles = Lists(
             len(wanted), column.offsets, wanted
         )  # the routine reads no offsets of these
@@ -47,8 +47,8 @@ def find(column: Lists, wanted: pa.Array | pa.Scalar, rows: int) -> tuple[pa.Buf
 
 @array_function(cost=5)
 def _contains(values: Any, wanted: Any) -> pa.Array:
-    _, found = find(Lists.of(values), wanted, rows := lists.row_count(values, wanted))
-    return lists.mask(rows, found, lists.all_valid(values, wanted))
+    _, found = find(Lists.of(values), wanted, rows := arguments.row_count(values, wanted))
+    return arguments.mask(rows, found, arguments.all_valid(values, wanted))
 
 
 def contains(a: Value, value: Value) -> Value:
@@ -67,7 +67,7 @@ def list_contains(a: Subject, value: Comparand) -> Expr:
 
 @taking_nulls(cost=5)
 def _position(values: Any, wanted: Any) -> pa.Array:
-    indices, found = find(Lists.of(values), wanted, rows := lists.row_count(values, wanted))
+    indices, found = find(Lists.of(values), wanted, rows := arguments.row_count(values, wanted))
     return pa.Array.from_buffers(I32, rows, [found, indices])
 
 
@@ -133,7 +133,7 @@ def list_distinct(a: Subject) -> Expr:
 
 def _as_mask(flags: Any, *args: Any) -> pa.Array:
     bits = pa.py_buffer(np.packbits(flags, bitorder="little"))
-    return lists.mask(len(flags), bits, lists.all_valid(*args))
+    return arguments.mask(len(flags), bits, arguments.all_valid(*args))
 
 
 @array_function(cost=20)
@@ -157,7 +157,7 @@ def list_has_any(a: Subject, b: Subject) -> Expr:
 
 @array_function(cost=20)
 def _has_all(a: Any, b: Any) -> pa.Array:
-    wanted = Lists.of(b).repeated(lists.row_count(a, b))
+    wanted = Lists.of(b).repeated(arguments.row_count(a, b))
     found = wanted.count_true(ordering.mark_members(wanted, Lists.of(a)))
     return _as_mask(found == wanted.count_values(), a, b)
 
@@ -173,7 +173,7 @@ def list_has_all(a: Subject, b: Subject) -> Expr:
 
 @taking_nulls(cost=30)
 def _intersect(a: Any, b: Any) -> pa.Array:
-    column = Lists.of(a).repeated(lists.row_count(a, b))
+    column = Lists.of(a).repeated(arguments.row_count(a, b))
     common = column.filter(ordering.mark_members(column, Lists.of(b)))
     return common.filter(ordering.mark_firsts(common)).to_array()
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import types as pat
 
 from turbine import dtypes
-from turbine.arrow import arrays, lists
+from turbine.arrow import arguments, arrays, lists
 from turbine.arrow.lists import Lists
 from turbine.dtypes import BOOL, F32, F64, I32, I64, NULL, U64, DType
 from turbine.errors import ExpressionError
@@ -207,11 +207,11 @@ def list_max(a: Subject) -> Expr:
 
 @array_function(cost=20)
 def _compare_vectors(a: Any, b: Any, measure: int, dtype: DType) -> pa.Array:
-    rows = lists.row_count(a, b)
+    rows = arguments.row_count(a, b)
     x, y = (_widened(each, dtype).describe_items(rows) for each in (a, b))
     found = interop.compute(folds.compare_vectors, F64, x, y, measure, dtype.byte_width)[0]
     validity, data = found.buffers()
-    validity = lists.intersection(rows, validity, lists.all_valid(a, b))
+    validity = arguments.intersection(rows, validity, arguments.all_valid(a, b))
     found = pa.Array.from_buffers(F64, rows, [validity, data])
     return found if dtype == F64 else found.cast(F32, safe=False)
 

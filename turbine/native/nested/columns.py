@@ -21,6 +21,7 @@ class ListColumn(Struct):
     text: Address = 0  # a `TextColumn` that orders the items whose words are equal, or 0
     counted: Address = 0  # for a fold, the offsets that the lists would have with no null items
     first_item: int = 0  # the position of its items among those of several columns
+    valid_rows: Address = 0  # for a choice, the bitmap of the lists, or 0 if none is null
     _owners: object = None
 
 
@@ -40,9 +41,14 @@ def present(lists: ListColumn, start: int, count: int) -> int:
 
 
 @inline
+def is_set(bitmap: Address, bit: int) -> bool:
+    """Return one bit of a bitmap. If its address is 0, they are all set."""
+    return bitmap == 0 or (byte_at(bitmap + (bit >> 3)) >> (bit & 7)) & 1 != 0
+
+
+@inline
 def is_present(lists: ListColumn, item: int) -> bool:
-    bit = lists.first_bit + item
-    return lists.validity == 0 or (byte_at(lists.validity + (bit >> 3)) >> (bit & 7)) & 1 != 0
+    return is_set(lists.validity, lists.first_bit + item)
 
 
 @inline

@@ -7,7 +7,7 @@ a fixed size and no nulls, some copy the items themselves instead.
 from turbine.native import Address, inline, routine
 from turbine.native.bits import count_ones, is_below, next_row, wrapping_add, wrapping_multiply
 from turbine.native.memory import int32s_at, load_word, store_word, words_at
-from turbine.native.nested.columns import LANES, ListColumn, append_bit, bounds, is_present
+from turbine.native.nested.columns import LANES, ListColumn, append_bit, bounds, is_present, is_set
 from turbine.native.nested.lanes import divide_unsigned
 from turbine.native.simd import LINE, copy_half_line, readable
 from turbine.native.text import spans
@@ -99,14 +99,21 @@ def concat_lists(
 
 @routine
 def choose_lists(
-    offsets: Address, out: Address, width: int, parts: Address, choices: Address, rows: int
+    offsets: Address,
+    out: Address,
+    width: int,
+    parts: Address,
+    choices: Address,
+    rows: int,
+    validity: Address,
 ) -> None:
     """Take each row's list from the one of an array of columns that a 32-bit number names."""
-    done = int32s_at(offsets)[0] = 0
+    done = word = int32s_at(offsets)[0] = 0
     for row in range(rows):
         chosen = ListColumn.at(parts, int32s_at(choices)[row] + 0)
         start, end = bounds(chosen, row)
         done = int32s_at(offsets)[row + 1] = _append(out, done, chosen, start, end - start, width)
+        word = append_bit(validity, word, row, is_set(chosen.valid_rows, row * chosen.stride))
 
 
 @inline
