@@ -117,13 +117,18 @@ def _(g, name, kind):
     def convert(value):
         return oracle.cast(value, dtype, a.dtype)
 
+    is_alike = (a.dtype in INTEGERS and dtype == "str") or (a.dtype, dtype) == ("str", "f64")
+    sql = f"{{0}}::{'TEXT' if dtype == 'str' else 'DOUBLE'}" if is_alike else None
+    return apply_cast(g, name, a, dtype, convert, sql)
+
+
+def apply_cast(g, name, a, dtype, convert, sql):
+    """Apply one of the three casts. `convert` gives a row's result, and `sql` is for `cast`."""
     if name == "cast":
-        is_alike = (a.dtype in INTEGERS and dtype == "str") or (a.dtype, dtype) == ("str", "f64")
-        sql = f"{{0}}::{'TEXT' if dtype == 'str' else 'DOUBLE'}" if is_alike else None
         return g.apply(name, dtype, strict(convert), [a], dtype, sql=sql)
     if name == "cast_or_null":
         return g.apply(name, dtype, oracle.forgiving(convert, None), [a], dtype)
-    default = values.maker(draw, dtype)()
+    default = values.maker(g.draw, dtype)()
     scalar = values.array([default], dtype)[0]
     return g.apply(name, dtype, oracle.forgiving(convert, default), [a], dtype, scalar)
 

@@ -193,15 +193,9 @@ def _(g, name, kind):
     def convert(value):
         return exact.cast(value, dtype, a.dtype)
 
-    if name == "cast":
-        is_alike = kind == "decimal" and a.dtype not in (*FLOATS, "str")
-        sql = f"{{0}}::{dtype}" if is_alike else None
-        return g.apply(name, dtype, strict(convert), [a], dtype, sql=sql)
-    if name == "cast_or_null":
-        return g.apply(name, dtype, oracle.forgiving(convert, None), [a], dtype)
-    default = values.maker(draw, dtype)()
-    scalar = values.array([default], dtype)[0]
-    return g.apply(name, dtype, oracle.forgiving(convert, default), [a], dtype, scalar)
+    is_alike = kind == "decimal" and a.dtype not in (*FLOATS, "str")
+    sql = f"{{0}}::{dtype}" if is_alike else None
+    return conditions.apply_cast(g, name, a, dtype, convert, sql)
 
 
 @extend("sql_cast", "number")

@@ -19,7 +19,7 @@ INVALID, ROUNDED, EXACT = range(3)  # how a text fits a decimal type
 MAX_BYTES = 42  # the longest text of a decimal: 39 digits, a point, a sign and a leading zero
 
 _MINUS, _POINT, _ZERO, _E = b"-.0e"
-_PART_DIGITS = 18  # a large number is written in three parts of this many digits
+_WORD_DIGITS = 18  # so many fit a word, and a large number is written in three such parts
 _LARGEST_EXPONENT = 10**17  # beyond the length of any text, so that a larger one means the same
 
 
@@ -103,15 +103,12 @@ def parse_decimals(out: WideNumbers, rows: int, text: Spans, precision: int, sca
     heads, tails = spans.chunk_in(memory.stack(spans.CHUNK_BYTES))
     spans.read_words(heads, text.starts, text.sizes, 0, 8)
     spans.read_words(tails, text.starts, text.sizes, 8, 8)
-    lows, highs, sizes, most = out.low, out.high, text.sizes, min(precision, _PART_DIGITS)
-    for row in range(CHUNK):
-        digits, decimals, negative, is_valid = read_short_decimal(
-            heads[row], tails[row], sizes[row]
-        )
-        zeros = scale - decimals
-        fits = (
-            (zeros >= 0) & (zeros < 16) & (sizes[row] - negative - (decimals > 0) + zeros <= most)
-        )
+    lows, highs, sizes, most_digits = out.low, out.high, text.sizes, min(precision, _WORD_DIGITS)
+    for row in range(CHUNK):  # this takes the short rows, in vectors
+        size = sizes[row]
+        digits, decimals, negative, is_valid = read_short_decimal(heads[row], tails[row], size)
+        zeros, written = scale - decimals, size - negative - (decimals > 0)
+        fits = (zeros >= 0) & (zeros < 16) & (written + zeros <= most_digits)
         number = wrapping_multiply(digits, ten_to_the(zeros) * (1 - 2 * negative))
         lows[row], highs[row], heads[row] = number, number >> 63, is_valid & fits
     found = rows & ~simd.words_between(memory.address_of(heads), 0, 0)
@@ -148,9 +145,9 @@ def _write_large(target: Address, low: int, high: int, scale: int) -> Address:
     """Write a decimal's magnitude, by laying out all its digits and copying those that count."""
     first, number = memory.stack(64), (low, high)
     for part in range(2, -1, -1):
-        number, rest = wide.divide(number, wide.power_of_ten(_PART_DIGITS))
-        _write_padded(first + part * _PART_DIGITS, rest[0], _PART_DIGITS)
-    point = first + 3 * _PART_DIGITS - scale
+        number, rest = wide.divide(number, wide.power_of_ten(_WORD_DIGITS))
+        _write_padded(first + part * _WORD_DIGITS, rest[0], _WORD_DIGITS)
+    point = first + 3 * _WORD_DIGITS - scale
     while first < point - 1 and byte_at(first) == _ZERO:
         first += 1
     memory.copy(target, first, point - first)
@@ -179,7 +176,7 @@ def write_decimal(target: Address, number: Wide, scale: int) -> Address:
     """Write a decimal with no exponent, and return its end. Eight more bytes may be overwritten."""
     bytes_at(target)[0] = _MINUS  # the digits of any other number overwrite it
     target, size = target + (number[1] < 0), wide.magnitude(number)
-    if scale > _PART_DIGITS or not wide.is_small(size):
+    if scale > _WORD_DIGITS or not wide.is_small(size):
         return _write_large(target, size[0], size[1], scale)
     if scale < 8:
         return _write_usual(target, size[0], scale)
