@@ -9,7 +9,8 @@ import pytest
 import turbine
 from tests.fuzz import json_paths
 from turbine import functions as fn
-from turbine.formats.json.encoder import json_lines
+from turbine.formats.json.encoder import encoder_for, json_lines
+from turbine.formats.json.writing import json_rows
 from turbine.ir.text import RoutineCall
 
 J = fn.col("j")
@@ -82,3 +83,9 @@ def test_parsing_keeps_every_digit_and_fails_only_the_rows_that_do_not_fit():
 def test_a_value_that_json_cannot_hold_fails_its_own_row():
     days = pa.array([[0], [2**31 - 1]], pa.list_(pa.int32())).view(pa.list_(pa.date32()))
     assert turbine.evaluate(fn.try_(fn.to_json("d")), d=days) == ['["1970-01-01"]', None]
+
+
+@pytest.mark.parametrize("last", ["[1]", "[1, 2]", "[NaN]", "1.50"])
+def test_json_in_a_large_batch_is_written_as_in_a_small_one(last):
+    batch = pa.record_batch({"j": pa.array(['{"a":"b c"}', None] * 150 + [last], pa.json_())})
+    assert encoder_for(batch.schema)(batch).to_pylist() == json_rows(batch)

@@ -7,16 +7,24 @@ import pyarrow as pa
 from pyarrow import types as pat
 
 from turbine import dtypes
+from turbine import functions as fn
 from turbine.arrow import arrays, encodings
 from turbine.dtypes import BINARY, BOOL, DATE, STR, DType
 from turbine.formats import row_encoder
 from turbine.formats.json import writing
 from turbine.formats.row_encoder import ColumnPlan, RowEncoder, converted, scalar
 from turbine.native.codecs import steps
+from turbine.runtime.program import Program
 
 _OPERATIONS = {STR: steps.JSON_TEXT, BINARY: steps.JSON_BASE64, BOOL: steps.JSON_BOOLEAN}
 _WIDE_TEXT, _MESSAGES = dtypes.WIDE[STR], dtypes.WIDE[BINARY]
 _MAX_DECIMAL_SCALE = 6  # past this, the general route writes small values with an exponent
+_MIN_ROWS_TO_CHECK = 200  # for fewer, the general route is quick and waits for no kernel
+_MAY_CHANGE = Program(
+    fn.if_null(fn.try_(fn.json_extract("json", "$")) != fn.col("json"), fn.is_not_null("json"))
+    | fn.contains("json", "NaN")
+    | fn.contains("json", "Infinity")
+)
 
 
 def json_messages(batch: pa.RecordBatch, ending: bytes = b"") -> pa.LargeBinaryArray:
@@ -84,9 +92,20 @@ def _value(dtype: DType, is_nested: bool) -> ColumnPlan:
         key, item = scalar(steps.JSON_TEXT, dtype.key_type), _member(b":", dtype.item_type)
         entry = ColumnPlan(steps.CONSTANT, children=[key, item.reading(1, dtype.item_type)])
         return replace(row_encoder.list_of(dtype, entry), prefix=b"{", separator=b",", suffix=b"}")
+    if dtype == dtypes.JSON:
+        return converted(scalar(steps.COPY_BYTES, _MESSAGES, -1), _on_one_line)
     # The general route encodes the values of any other type, and the step copies them.
     general = functools.partial(writing.json_values, is_nested=is_nested)
     return _scalar(dtype, is_nested) or converted(scalar(steps.COPY_BYTES, _MESSAGES, -1), general)
+
+
+def _on_one_line(column: pa.Array) -> pa.Array:
+    """Return `json` values as they are written. Those that the functions make need no change."""
+    if len(column) >= _MIN_ROWS_TO_CHECK:
+        changed = _MAY_CHANGE(pa.RecordBatch.from_arrays([column.storage], ["json"]))
+        if not changed.true_count:
+            return arrays.wide(column.storage).view(_MESSAGES)
+    return writing.json_values(column, is_nested=False)
 
 
 def _is_plain_text(dtype: DType) -> bool:
