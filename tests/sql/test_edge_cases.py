@@ -208,3 +208,11 @@ def test_a_long_list_is_in_its_columns_name_and_outside_the_limit_on_length():
     assert counts.to_pylist() == [{name: True, "other": False}]
     many = ", ".join(map(str, range(10**7, 10**7 + 120_000)))
     assert ours(f"SELECT i FROM data WHERE i IN ({many}, 3)").to_pydict() == {"i": [3]}
+
+
+def test_a_typed_literal_is_cast_to_its_own_type_first():
+    query = """SELECT DATE '2024-01-31'::VARCHAR, TIMESTAMP '2024-01-31 10:00:00'::DATE::VARCHAR,
+        DECIMAL(5, 2) '1.5'::VARCHAR, TIMESTAMP WITHOUT TIME ZONE '2024-01-31'::VARCHAR, '7'::INT
+    """
+    (row,) = tdf.sql(query).collect().to_pylist()
+    assert tuple(row.values()) == duckdb.sql(query).fetchall()[0]

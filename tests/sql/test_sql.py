@@ -245,7 +245,7 @@ def test_a_long_chain():
         ("SELECT 1", "SELECT is not supported"),
         ("a IN (SELECT 1)", "IN WITH QUERY is not supported"),
         ("lag(a) OVER ()", "WINDOW is not supported"),
-        ("a GLOB b", "GLOB is not supported"),
+        ("a GLOB b", "GLOB pattern must be constant"),
         ("a BETWEEN SYMMETRIC 2 AND 1", "not supported"),
         ("lowr(a)", "did you mean 'lower'"),
         ("regexp_replace(a, '(l)', '\\2')", "group that the pattern lacks"),

@@ -83,7 +83,7 @@ class Run:
 
     def result(self, root: Stage) -> Generator[Piece, None, None]:
         with closing_if_possible(self.pieces(root)) as pieces:
-            yield from now.pinning(iter(pieces), self.moment)
+            yield from now.pinning(iter(pieces), lambda: self.moment)
 
     def pieces(self, stage: Stage) -> Iterable[Piece]:
         """Return a stage's output, which is computed as it is read."""
@@ -92,11 +92,17 @@ class Run:
         if stage in self._kept:
             return self._kept[stage]
         if isinstance(stage, Read):
-            return now.pinning(stage.opened.pieces(), None)  # a stream may run programs of its own
+            return self._stream(stage) if stage.source.is_stream else stage.opened.pieces()
         assert isinstance(stage, Apply)
         inputs: list[Callable[[], Iterable[Piece]]]
         inputs = [functools.partial(self.pieces, each) for each in stage.inputs]
         return drive(stage.operator, *inputs)
+
+    def _stream(self, read: Read) -> Iterator[Piece]:
+        """Read a stream, which may run programs of its own. Each batch has its own `now`."""
+        for piece in now.pinning(read.opened.pieces(), None):
+            self.moment = now.read_clock()
+            yield piece
 
 
 def explain(root: Stage, compiler_stage: ExplainStage) -> str:

@@ -190,6 +190,7 @@ def named(exprs: Mapping[str, object] | Sequence[object]) -> dict[str, Expr]:
     result: dict[str, Expr] = {}
     for name, expr in pairs:
         if name is None and not is_mapping:
+            References([as_expr(expr).node])  # raises for an aggregate, which no name would help
             raise ExpressionError(f'{expr!r} needs a name for its column; add .alias("name")')
         if not isinstance(name, str):
             raise ExpressionError(f"an output's name is a str, not {name!r}")

@@ -1,11 +1,39 @@
 """Regroups the operators that sqlglot parses with another precedence than DuckDB's."""
 
-from sqlglot import exp
+from sqlglot import Token, TokenType, exp
+from sqlglot.parser import Parser
 
 from turbine.errors import ExpressionError
 
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Pow)
 _PREFIXES = (exp.Neg, exp.BitwiseNot)
+
+
+def with_typed_literals_bracketed(tokens: list[Token]) -> list[Token]:
+    """Put brackets round a literal such as `DATE '...'` before `::`, or it would be cast last."""
+    result: list[Token] = []
+    for token in tokens:
+        if token.token_type == TokenType.DCOLON and (start := _typed_literal_start(result)) >= 0:
+            result.insert(start, Token(TokenType.L_PAREN, "("))
+            result.append(Token(TokenType.R_PAREN, ")"))
+        result.append(token)
+    return result
+
+
+def _typed_literal_start(tokens: list[Token]) -> int:
+    """Return where the typed literal that ends some tokens starts, or -1 if there is none."""
+    if len(tokens) < 2 or tokens[-1].token_type != TokenType.STRING:
+        return -1
+    place = len(tokens) - 2
+    if " ".join(t.text for t in tokens[-4:-1]).upper() in ("WITH TIME ZONE", "WITHOUT TIME ZONE"):
+        place -= 3
+    if tokens[place].token_type == TokenType.R_PAREN:  # as in DECIMAL(5, 2)
+        place -= 1
+        while place > 0 and tokens[place].token_type in (TokenType.NUMBER, TokenType.COMMA):
+            place -= 1
+        place -= 1
+    kind = tokens[place].token_type if place >= 0 else None
+    return place if kind in Parser.TYPE_TOKENS and kind != TokenType.INTERVAL else -1
 
 
 def regrouped(tree: exp.Expr) -> exp.Expr:

@@ -55,7 +55,7 @@ def _run_chain(
         pieces = read()
         for run in runs:
             pieces = running.enter_context(contextlib.closing(run(pieces)))  # type: ignore[type-var]
-        yield from now.pinning(pieces, moment)
+        yield from now.pinning(pieces, lambda: moment)
 
 
 def run_whole(stage: Operator) -> Callable[[Iterable[Piece]], Iterator[Piece]]:

@@ -6,7 +6,7 @@ many calls, and *pins* one time for them all.
 
 import contextvars
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -22,7 +22,7 @@ __all__ = ["now"]
 T = TypeVar("T")
 
 COLUMN = ops.column("\0now", pa.timestamp("us", "UTC"))
-_pinned = contextvars.ContextVar[int | None]("now", default=None)
+_pinned = contextvars.ContextVar[Callable[[], int] | None]("now", default=None)
 
 
 @function(lambda: Value(COLUMN.type, COLUMN))
@@ -48,7 +48,7 @@ def read_clock() -> int:
 def moment_of_call() -> int:
     """Return the value of `now` for a call that starts at this point."""
     pinned = _pinned.get()
-    return read_clock() if pinned is None else pinned
+    return read_clock() if pinned is None else pinned()
 
 
 def as_column(moment: int, rows: int) -> pa.Array:
@@ -56,8 +56,8 @@ def as_column(moment: int, rows: int) -> pa.Array:
     return pa.Array.from_buffers(COLUMN.type, rows, [None, values], 0)
 
 
-def pinning(items: Iterator[T], moment: int | None) -> Iterator[T]:
-    """Yield the items, with `now` pinned to a moment, or to none, while each is being made."""
+def pinning(items: Iterator[T], moment: Callable[[], int] | None) -> Iterator[T]:
+    """Yield the items. While each is being made, `now` is what `moment` gives, or is not pinned."""
     while True:
         token = _pinned.set(moment)
         try:

@@ -246,6 +246,5 @@ def _hint(value: Value, target: DType) -> str:
     if value.type == DATE and dtypes.is_number(target):
         return f"; epoch_ms({value.text}) gives its milliseconds"
     if (dtypes.is_number(value.type) or dtypes.is_decimal(value.type)) and dtypes.is_time(target):
-        step = "ts_ms" if dtypes.is_integer(value.type) else "i64"
-        return f'; integers are epoch milliseconds, so start with cast({value.text}, "{step}")'
+        return f"; if it counts from 1970, start with from_epoch({value.text}, unit)"
     return ""

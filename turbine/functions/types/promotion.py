@@ -59,7 +59,7 @@ def _advice(value: Value, default_type: DType) -> str:
     if value.type == STR and value.weak:
         return f"; for a column, write col({value.text})"
     if (dtypes.is_float(value.type) or dtypes.is_decimal(value.type)) and default_type == TS_MS:
-        default_type = I64
+        return f'; for seconds since 1970, write from_epoch({value.text}, "s")'
     return f'; convert it, as in cast({value.text}, "{dtypes.name(default_type)}")'
 
 
@@ -213,6 +213,8 @@ def mismatch(a: Value, b: Value, verb: str) -> ExpressionError:
     subject, other = (b, a) if should_cast_b else (a, b)
     if dtypes.is_timestamp(a.type) and dtypes.is_timestamp(b.type):
         advice = "only one has a time zone, so give the other one too, with replace_time_zone()"
+    elif any(each.weak and each.type == STR for each in (a, b)):  # as text, 10 is less than 9
+        advice = "write the constant without quotes, or use col(...) if it names a column"
     else:
         cast = f'cast one side, as in cast({subject.text}, "{dtypes.name(other.type)}")'
         advice = dateless.advice(a.type, b.type) or cast

@@ -4,8 +4,10 @@ import inspect
 from collections.abc import Callable
 
 from turbine import functions as fn
-from turbine.errors import ExpressionError, suggest
+from turbine.aggregates.definitions import SQL_AGGREGATES
+from turbine.errors import ExpressionError
 from turbine.expr import Expr
+from turbine.expr.advice import suggest_function
 from turbine.expr.catalog import bind_arguments
 from turbine.expr.node import CATALOG
 from turbine.sql.constants import Term, expression
@@ -20,8 +22,7 @@ def call(name: str, args: list[Term], named: dict[str, Term]) -> Term:
         bind_arguments(name, inspect.signature(TRANSLATIONS[name]), *args, **named)
         return TRANSLATIONS[name](*args, **named)
     if name not in CATALOG or name == "when":
-        known = sorted({*(CATALOG.keys() & vars(fn)), *TRANSLATIONS, *synonyms()} - {"when"})
-        raise ExpressionError(f"unknown function {name!r}; {suggest(name, known, 'functions')}")
+        raise ExpressionError(f"unknown function {name!r}; {_advice(name)}")
 
     def argument(term: Term) -> object:
         if callable(term):  # a lambda
@@ -32,6 +33,32 @@ def call(name: str, args: list[Term], named: dict[str, Term]) -> Term:
         *map(argument, args), **{k: argument(v) for k, v in named.items()}
     )
     return result
+
+
+# What to write in place of a function of another dialect of SQL.
+_OTHER_DIALECTS = {
+    "nvl": "coalesce(a, b)",
+    "iif": "if(condition, a, b)",
+    "getdate": "now()",
+    "to_char": "strftime(time, format), whose format has codes such as %Y",
+    "date_format": "strftime(time, format), whose format has codes such as %Y",
+    "to_date": "strptime(text, format)::DATE, whose format has codes such as %Y",
+    "from_unixtime": "to_timestamp(seconds)",
+    "unix_timestamp": "epoch(time)",
+    "get_json_object": "json_extract_string(text, path)",
+    "regexp_like": "regexp_matches(text, pattern)",
+    "collect_list": "list(x) FILTER (WHERE x IS NOT NULL)",
+    "percentile": "quantile_cont(x, share)",
+    "approx_percentile": "approx_quantile(x, share)",
+    "approx_distinct": "approx_count_distinct(x)",
+}
+
+
+def _advice(name: str) -> str:
+    if name in _OTHER_DIALECTS:
+        return f"write {_OTHER_DIALECTS[name]}"
+    known = {*(CATALOG.keys() & vars(fn)), *TRANSLATIONS, *synonyms(), *SQL_AGGREGATES}
+    return suggest_function(name, known - {"when"})
 
 
 # Other names for the translated functions. Those of the catalog declare their own `sql_names`.
