@@ -46,7 +46,8 @@ FAMILIES = {
         list_bool_or([n > 0, NULL]); v <-> [1, 1]; v <=> [3, 4]; list_negative_dot_product(v, v);
         map_extract(m, 'b'); map_entries(m); coalesce(xs, ys)""",
     "casts": """v::INT[]; xs::VARCHAR[]; v::FLOAT[2]; TRY_CAST([s, '7'] AS INT[]); [xs]::DOUBLE[][];
-        m::MAP(VARCHAR, DOUBLE); p::STRUCT(y DOUBLE, z INT); NULL::INT[]""",
+        m::MAP(VARCHAR, DOUBLE); p::STRUCT(y DOUBLE, z INT); NULL::INT[];
+        [1.005, 2]::DECIMAL(3, 2)[]; [[2.5]]::INT[][]; ['2024-01-31']::DATE[]""",
     "lambdas": """list_transform(xs, lambda x: x + n); list_filter(xs, lambda x, i: x > i);
         list_transform(words, lambda S: upper(s) || t.s); apply([p], lambda Q: q.x + Q['y']);
         list_transform([xs, ys], lambda x: list_filter(x, lambda y: y < len(x)));
@@ -87,13 +88,15 @@ def test_both_spellings_of_a_lambda_are_the_same():
         assert repr(turbine.parse(f"list_filter(xs, {text})")) == expected
 
 
-def test_a_subscript_keeps_its_identity_in_stored_state():
+def test_square_brackets_keep_their_identity_in_stored_state():
     xs, n = fn.col("xs"), fn.col("n")
     index = fn.when(n > 0).then(n - 1).when(n < 0).then(n)
     for text, earlier in {"xs[2]": 1, "xs[-1]": -1, "xs[0]": None, "xs[n]": index}.items():
         nodes = [turbine.parse(text).node, fn.list_get(xs, earlier).node]
         now, then = map(fingerprints_of(walk(nodes), for_storage=True).get, nodes)
         assert now == then, text
+    nodes = [turbine.parse(text).node for text in ("n IN [xs, NULL]", "n IN (xs, NULL)")]
+    assert len(set(map(fingerprints_of(walk(nodes), for_storage=True).get, nodes))) == 1
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from sqlglot import exp
 from turbine import dtypes
 from turbine import functions as fn
 from turbine.aggregates import Aggregate
+from turbine.arrow import lists
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import column
@@ -227,10 +228,13 @@ def _is(node: exp.Is) -> Term:
 
 def _in(node: exp.In) -> Term:
     if node.args.get("field"):
-        return nested.is_in_list(node, translate)
+        return nested.is_in_list(node, translate, _is_among)
     if (in_bulk := in_lists.constants_of(node.expressions)) is not None:
         return fn.is_in(_expr(node.this), in_bulk)
-    subject, members = _expr(node.this), [translate(member) for member in node.expressions]
+    return _is_among(_expr(node.this), [translate(member) for member in node.expressions])
+
+
+def _is_among(subject: Expr, members: list[Term]) -> Expr:
     members = [expression(each) if isinstance(each, Interval | list) else each for each in members]
     tests = [subject == member for member in members if isinstance(member, Expr)]
     listed: list[Any] = [expression(member) for member in members if not isinstance(member, Expr)]
@@ -304,8 +308,14 @@ def _type_of(target: exp.DataType) -> dtypes.DType:
 
 
 def _cast(node: exp.Cast) -> Term:
-    term, dtype = translate(node.this), _type_of(node.to)
-    if isinstance(term, Decimal) and dtypes.is_integer(dtype):
+    return _cast_term(translate(node.this), _type_of(node.to), isinstance(node, exp.TryCast))
+
+
+def _cast_term(term: Term, dtype: dtypes.DType, forgiving: bool) -> Term:
+    if isinstance(term, list) and lists.is_list(dtype) and not dtypes.is_float(dtype.value_type):
+        # A list of numbers such as 1.005 would hold floats, which have lost their digits.
+        term = [_cast_term(item, dtype.value_type, forgiving) for item in term]
+    elif isinstance(term, Decimal) and dtypes.is_integer(dtype):
         term = int(EXACT.to_integral_value(term))
     elif isinstance(term, Decimal) and dtype == dtypes.STR:
         term = f"{term:f}"
@@ -314,7 +324,7 @@ def _cast(node: exp.Cast) -> Term:
         time = parsing.read_iso(term)
         if time is not None:
             return time.date() if dtype == dtypes.DATE else time
-    return typed.sql_cast(expression(term), dtype, isinstance(node, exp.TryCast))
+    return typed.sql_cast(expression(term), dtype, forgiving)
 
 
 def _call(node: exp.Anonymous) -> Term:

@@ -17,7 +17,7 @@ from turbine.dtypes import DType
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.lambdas import INDEX
-from turbine.sql import calls, in_lists, lambdas, syntax
+from turbine.sql import calls, in_lists, lambdas, syntax, typed_nested
 from turbine.sql.constants import Term, expression
 
 Translate: TypeAlias = Callable[[exp.Expression], Term]
@@ -144,9 +144,15 @@ def _bracket(node: exp.Bracket, translate: Translate) -> Term:
     return calls.nested.sliced(subject, *ends, step=translate(step) if step else 1)
 
 
-def is_in_list(node: exp.In, translate: Translate) -> Term:
-    """Translate `x IN list`, where the list is not in round brackets."""
-    return calls.call("contains", [translate(node.args["field"]), translate(node.this)], {})
+def is_in_list(
+    node: exp.In, translate: Translate, is_among: Callable[[Expr, list[Term]], Expr]
+) -> Term:
+    """Translate `x IN list`. `is_among` translates `x IN (...)`, which needs no list to be made."""
+    subject, members = translate(node.this), translate(node.args["field"])
+    if not isinstance(members, list):
+        return calls.call("contains", [members, subject], {})
+    wanted = expression(subject)
+    return typed_nested.sql_in_brackets(is_among(wanted, members), wanted)
 
 
 def _operator(name: str, *, is_reversed: bool = False) -> Callable[[Term, Term], Term]:

@@ -1,6 +1,7 @@
 """The SQL operations on nested values that the catalog lacks, or that depend on types."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -61,6 +62,15 @@ def _as_list_get(node: Node) -> Node:
 @function(_subscript, stored_as=_as_list_get)
 def sql_subscript(a: Subject, key: Subject) -> Expr:
     """Return `a[key]`, where the positions in a list, a text or a struct count from 1."""
+
+
+def _in_brackets(found: Value, wanted: Value) -> Value:
+    return replace(found, data=found.valid & found.data, valid=wanted.valid)
+
+
+@function(_in_brackets, is_adjustment=True)
+def sql_in_brackets(found: Subject, wanted: Subject) -> Expr:
+    """Adjust `wanted IN (...)` to `wanted IN [...]`, where a null member does not give null."""
 
 
 def _items_at(column: Lists, wanted: Lists, indices: Any) -> pa.Array:

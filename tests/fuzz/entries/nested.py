@@ -300,6 +300,15 @@ def _(g, name, kind):
     return g.apply(name, kind, has, trees, sql="if({1} NOTNULL, {1} IN {0}, NULL)")
 
 
+@entry("sql_in_brackets", "bool")
+def _(g, name, kind):
+    def build(x, y):
+        return typed_nested.sql_in_brackets(x == y, x)
+
+    trees, has = [g.column("i8"), g.column("i8")], lambda x, y: None if x is None else x == y
+    return g.apply(name, kind, has, trees, build=build, sql="if({0} NOTNULL, {0} IN [{1}], NULL)")
+
+
 @entry("list_position", "number", weight=0.5)
 def _(g, name, kind):
     find = lenient(
