@@ -59,7 +59,17 @@ def _documents(fields: Callable[[random.Random], Any]) -> Callable[..., pa.Array
     return generate
 
 
-samples.GENERATORS |= {"event": _documents(_event), "purchase": _documents(_order)}
+def _products(draw: np.random.Generator, rows: int) -> pa.Array:
+    names = pa.array(_WORDS).take(draw.integers(0, len(_WORDS), rows))
+    fields = draw.permutation(rows), names, draw.uniform(1, 500, rows).round(2)
+    return pa.StructArray.from_arrays(fields, ["id", "name", "price"])
+
+
+samples.GENERATORS |= {
+    "event": _documents(_event),
+    "purchase": _documents(_order),
+    "product": _products,
+}
 samples.MOST_ROWS |= {"event": 65_536, "purchase": 65_536}
 
 _PATHS = ["$.id", "$.kind", "$.user.country", "$.price", "$.status"]
@@ -128,9 +138,9 @@ CASES = [
     Case("to_json", fn.to_json("items"), "to_json(items)", None, detail="a list"),
     Case(
         "to_json",
-        fn.to_json("point").cast("str"),  # as Polars has no type for JSON
-        "to_json(point)",
-        lambda c: c.point.struct.json_encode(),
+        fn.to_json("product").cast("str"),  # as Polars has no type for JSON
+        "to_json(product)",
+        lambda c: c.product.struct.json_encode(),
         detail="a struct",
     ),
 ]

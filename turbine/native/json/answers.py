@@ -208,15 +208,20 @@ def append_item(
     buffer: TextBuffer, outline: Outline, question: int, value: Address, powers: Words
 ) -> None:
     """Append an answer to a packed list."""
-    item = _start_item(buffer)
     if is_null(question, value):
+        _start_item(buffer)
         return
     start, size = as_written(outline, question, value)
     if size < 0:
+        item = _start_item(buffer)
         append_answer(buffer, outline, question, value, powers)
-    elif buffers.reserve(buffer, size):
-        buffer.size = spans.append(buffer.data + buffer.size, start, size) - buffer.data
-    _finish_item(buffer, item)
+        _finish_item(buffer, item)
+        return
+    target = buffers.reserve(buffer, 8 + size)
+    if target:
+        buffer.size += 8 + size
+        store_word(target, size)
+        spans.append(target + 8, start, size)
 
 
 @routine
