@@ -138,8 +138,8 @@ CASES = [
     Case("to_json", fn.to_json("items"), "to_json(items)", None, detail="a list"),
     Case(
         "to_json",
-        fn.to_json("product").cast("str"),  # as Polars has no type for JSON
-        "to_json(product)",
+        fn.to_json("product").cast("str").if_null("null"),  # as Polars gives it
+        "coalesce(to_json(product)::VARCHAR, 'null')",
         lambda c: c.product.struct.json_encode(),
         detail="a struct",
     ),
