@@ -28,6 +28,7 @@ SUITES = [
     Suite("catalog.large", "Each function on large batches"),
     Suite("udfs", "Your own functions"),
     Suite("table_functions", "Table functions and SQL"),
+    Suite("clickbench", "ClickBench"),
     Suite("files", "Files"),
     Suite("codecs", "Codecs"),
     Suite("windows", "Windows"),

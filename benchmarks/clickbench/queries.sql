@@ -1,0 +1,12 @@
+SELECT count(*), max(ResolutionWidth), avg(WindowClientHeight) FROM hits WHERE IsLink = 1;
+SELECT count(DISTINCT ClientIP) FROM hits;
+SELECT TraficSourceID, count(DISTINCT ClientIP) AS addresses FROM hits GROUP BY TraficSourceID ORDER BY addresses DESC;
+SELECT Referer, count(*) AS views FROM hits WHERE Referer <> '' GROUP BY Referer ORDER BY views DESC LIMIT 20;
+SELECT URLHash, UserID, count(*) AS views, avg(WindowClientWidth) AS width FROM hits GROUP BY URLHash, UserID ORDER BY views DESC LIMIT 20;
+SELECT RegionID, RegionID + 1000 AS code, count(*) AS views FROM hits GROUP BY RegionID, RegionID + 1000 ORDER BY views DESC LIMIT 5;
+SELECT CounterID, max(Title) AS title, count(*) AS views FROM hits WHERE Referer LIKE '%from=%' GROUP BY CounterID ORDER BY views DESC LIMIT 20;
+SELECT regexp_replace(URL, '^[a-z]+://([^/]+)/.*$', '\1') AS host, count(*) AS views FROM hits GROUP BY host ORDER BY views DESC LIMIT 20;
+SELECT sum(WindowClientWidth + 10) AS a, sum(WindowClientWidth + 20) AS b, sum(WindowClientWidth - 30) AS c FROM hits;
+SELECT * FROM hits WHERE Title LIKE '%Google' ORDER BY EventTime DESC LIMIT 5;
+SELECT Title FROM hits WHERE IsDownload = 1 ORDER BY Title DESC LIMIT 20;
+SELECT EventDate, count(*) AS views FROM hits WHERE CounterID = 64 AND EventDate >= '2013-07-20' GROUP BY EventDate ORDER BY EventDate LIMIT 5 OFFSET 2;
