@@ -236,12 +236,33 @@ def sketches(wanted: CaseFilter) -> Iterator[Contest]:
     ]
     for (kind, value, sql, tolerance), keys in itertools.product(kinds, (50, 1000)):
         if wanted(name := f"{kind} by {keys:,} keys", ROWS):
-            random = np.random.default_rng(2)
-            columns = {"x": random.lognormal(3, 1, ROWS), "id": random.integers(0, 1_000_000, ROWS)}
-            table = pa.table({"k": random.integers(0, keys, ROWS), **columns})
             aggregator = functools.partial(turbine.Aggregator, value, "k")
             query = f"SELECT k, {sql} FROM t GROUP BY k"
-            yield contest(name, table, aggregator, ["k"], query, tolerance=tolerance)
+            yield contest(name, _sample(keys), aggregator, ["k"], query, tolerance=tolerance)
+
+
+def exact_summaries(wanted: CaseFilter) -> Iterator[Contest]:
+    """Yield the aggregates that keep every value, or every distinct one."""
+    kinds = [
+        ("distinct count", agg.CountDistinct("id"), "count(DISTINCT id)", pl.col.id.n_unique()),
+        ("median", agg.Median("x"), "median(x)", pl.col.x.median()),
+    ]
+    for (kind, value, sql, column), keys in itertools.product(kinds, (50, 1000)):
+        if wanted(name := f"{kind} by {keys:,} keys", ROWS):
+            yield contest(
+                name,
+                _sample(keys),
+                functools.partial(turbine.Aggregator, value, "k"),
+                ["k"],
+                f"SELECT k, {sql} FROM t GROUP BY k",
+                lambda frame, column=column: frame.group_by("k").agg(column),
+            )
+
+
+def _sample(keys: int) -> pa.Table:
+    random = np.random.default_rng(2)
+    columns = {"x": random.lognormal(3, 1, ROWS), "id": random.integers(0, 1_000_000, ROWS)}
+    return pa.table({"k": random.integers(0, keys, ROWS), **columns})
 
 
 # This runs in a process of its own, because a process's peak memory never comes down.
@@ -285,7 +306,7 @@ def print_peak_memory() -> None:
 
 
 def contests(wanted: CaseFilter) -> Iterator[Contest]:
-    for group in (by_keys, tpch_queries, sketches, updates_of_large_state):
+    for group in (by_keys, tpch_queries, sketches, exact_summaries, updates_of_large_state):
         yield from group(wanted)
 
 
@@ -293,6 +314,7 @@ def run(wanted: CaseFilter) -> list[Headline]:
     exact = itertools.chain(by_keys(wanted), tpch_queries(wanted))
     measured = race("Sums, counts and means", USUAL_PEERS, exact, NOTE)
     race("Sketches", ["DuckDB"], sketches(wanted))
+    race("Exact counts and medians", ["Polars", "DuckDB"], exact_summaries(wanted))
     if wanted("large state"):
         print_heading("Large state")
         print_columns("Case", "An update of 1,000 rows")

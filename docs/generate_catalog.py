@@ -49,7 +49,7 @@ def render_aggregates() -> str:
         parameters = inspect.signature(build).parameters.values()
         required = {each.name: 1 for each in parameters if each.default is each.empty}
         example = build(**required)
-        if not isinstance(example, agg.Aggregate):  # it is arithmetic on others
+        if not isinstance(example, agg.Aggregate) or example.where:  # SQL builds it from others
             continue
         options = re.findall(r"(\w+)=(\w+)(?=[,)])", repr(example))  # that SQL's meaning sets
         options = ["=".join(option) for option in options if option[0] not in required]

@@ -73,3 +73,9 @@ def test_aggregates_as_duckdb():
 def test_what_is_refused_is_named(call, words):
     with pytest.raises(turbine.ExpressionError, match=words):
         turbine.Aggregator(turbine.parse(call)).update(TABLE)
+
+
+def test_coarse_times_are_interpolated_in_microseconds():
+    times = pa.table({"t": pa.array([0, 3], pa.timestamp("ms"))})
+    found = tdf.sql("SELECT quantile_cont(t, 0.3) AS q, mad(t) AS mad FROM x", x=times).collect()
+    assert [column[0].value for column in found.columns] == [900, 1500]

@@ -260,6 +260,3 @@ def _distances(values: pa.Array, medians: pa.Array, runs: Runs) -> pa.Array:
         raise ExpressionError(
             'a distance from the median overflows; use cast(..., "f64")'
         ) from None
-
-
-sql_aggregate("mad")(lambda x: MedianAbsoluteDeviation(x, skip_nan=False))

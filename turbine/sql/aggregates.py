@@ -73,6 +73,11 @@ def _quantile_cont(x: Expr, q: Quantiles) -> Expr:
     return agg.Quantile(typed.sql_in_microseconds(x), q, skip_nan=False)
 
 
+@sql_aggregate("mad")
+def _mad(x: Expr) -> Expr:
+    return agg.MedianAbsoluteDeviation(typed.sql_in_microseconds(x), skip_nan=False)
+
+
 @sql_aggregate("string_agg", "group_concat", "listagg")
 def _string_agg(x: Expr, separator: str = ",", *, order_by: Sequence[Expr] = ()) -> Expr:
     return agg.StringAgg(typed.sql_zoned_as_text(x), separator, order_by=order_by)
