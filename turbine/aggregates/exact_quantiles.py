@@ -48,6 +48,7 @@ class _Groups:
     ) -> None:
         """Take a blob of words for each group. If those are ranks, `ranked` has their values."""
         self._blobs, self._dtype, self._ranked = blobs, dtype, ranked
+        self.centres: Integers | None = None  # if set, floats count as their distances from these
         bound = _INFINITY if skips_nan and dtypes.is_float(dtype) else 2**63 - 1
         totals, counts = records.count_words(blobs, bound)
         self.has_values, self._counts = totals > 0, np.maximum(counts, 1)[:, None]
@@ -62,7 +63,7 @@ class _Groups:
         return cls(texts.describe(runs.blobs(bits, 1)), values.type, ranked, skips_nan=skips_nan)
 
     def _select(self, places: Integers) -> Integers:
-        return ordering.select(self._blobs, self._dtype, places).ravel()
+        return ordering.select(self._blobs, self._dtype, places, self.centres).ravel()
 
     def _at(self, places: Integers) -> pa.Array:
         """Return the values at some places in each group's sorted order."""
@@ -236,8 +237,14 @@ class MedianAbsoluteDeviation(Median):
             raise ExpressionError(
                 f"there is no distance between values of {_describe(states[0])}\n  in {self!r}"
             )
+        groups = self._groups(states[0])
+        medians = groups.interpolated([0.5])
+        if dtypes.is_float(states[0].types[0]):
+            groups.centres = words.to_words(medians)
+            # An infinite median would make new NaNs, which have to be counted.
+            if np.isfinite(groups.centres.view(np.float64)[groups.has_values]).all():
+                return groups.interpolated([0.5])
         runs, values = Runs.of(states[0].columns["values"])
-        medians = super().finish(*states)
         distances = _distances(values, medians, runs)
         results = _Groups.of(runs, distances, skips_nan=self.skip_nan).interpolated([0.5])
         return results if dtypes.is_temporal(values.type) else results.cast(medians.type)

@@ -78,7 +78,7 @@ class Tally(Partial):
     def export(self, slots: Mapping[str, Any], types: Types) -> Columns:
         blobs, width, dtype = slots["tally"].describe(), len(self._payload), types[0]
         offsets = np.empty(blobs.rows + 1, np.int64)
-        data = np.empty(records.count_words(blobs)[0].sum(), np.int64)
+        data = records.new_words(int(records.count_words(blobs)[0].sum()))
         if not tally.export_tallies(blobs, 8 * width, SEED, offsets.ctypes.data, data.ctypes.data):
             raise MemoryError
         runs = Runs(offsets, arrays.bitmap(slots["tally"].addresses != 0))
@@ -195,10 +195,11 @@ class Entropy(UnaryAggregate):
     def finish(self, *states: PartialState) -> pa.Array:
         runs, _, counts = counted = _Counted.of(states[0])
         totals = np.maximum(counted.reduced(np.add, counts), 1)
-        terms = runs.repeat(totals) / counts
-        np.log2(terms, terms)
-        terms *= counts
-        return arrays.from_numbers(counted.reduced(np.add, terms) / totals)
+        # A value that came once adds nothing to the sum of `count * log2(count)`.
+        repeated = (counts > 1).nonzero()[0]
+        groups, repeats = runs.rows()[repeated], counts[repeated]
+        sums = np.bincount(groups, repeats * np.log2(repeats), len(totals))
+        return arrays.from_numbers(np.where(runs.sizes > 1, np.log2(totals) - sums / totals, 0))
 
 
 class Distinct(_Tallying):

@@ -98,12 +98,14 @@ def _densely_ranked(keys: Keys) -> tuple[Keys, int]:
     return _narrowed(np.unique(keys, return_inverse=True)[1])
 
 
-def select(blobs: TextColumn, dtype: DType, places: Integers) -> Integers:
+def select(blobs: TextColumn, dtype: DType, places: Integers, centres: Integers | None) -> Integers:
     """Replace places by the `words_or_ranks` that sorting would put there, and return those.
 
-    `places` has a row for each blob of such words. An empty blob gives anything.
+    `places` has a row for each blob of such words. An empty blob gives anything. With the words of
+    some `centres`, floats are replaced by their distances from those.
     """
-    wanted = places.ctypes.data, places.shape[1]
-    if not selection.select_in_groups(blobs, *wanted, *_flips(dtype), SEED):
+    wanted = places.ctypes.data, places.shape[1], *_flips(dtype)
+    address = 0 if centres is None else centres.ctypes.data
+    if not selection.select_in_groups(blobs, *wanted, address, SEED):
         raise MemoryError
     return places

@@ -80,6 +80,11 @@ Read = tuple[Runs, pa.Array, list[Integers]]
 _OFFSET_TYPES = {pa.list_(pa.null()).id: np.int32, pa.large_list(pa.null()).id: np.int64}
 
 
+def new_words(count: int) -> Integers:
+    """Return room for some words from Arrow's pool, which keeps its pages for reuse."""
+    return np.frombuffer(pa.allocate_buffer(8 * count), np.int64)
+
+
 def words_of(blobs: pa.Array) -> tuple[Runs, Integers]:
     """Return the runs of words in a binary column, and a view of those words."""
     if not len(blobs):
@@ -107,7 +112,10 @@ def read_numbers(blobs: texts.Blobs, dtype: DType) -> Read:
 def split_numbers(runs: Runs, blobs: TextColumn, dtype: DType, payload: int) -> Read:
     """Read blobs of records whose values fit words. `runs` has the number of records in each."""
     count = int(runs.offsets[-1])
-    columns, is_valid = np.empty((1 + payload, count), np.int64), np.empty(count, np.bool_)
+    columns, is_valid = (
+        new_words((1 + payload) * count).reshape(1 + payload, count),
+        np.empty(count, np.bool_),
+    )
     records.split_number_records(
         blobs, 2 + payload, count, columns.ctypes.data, is_valid.ctypes.data
     )

@@ -4,7 +4,7 @@ from turbine.native import memory, simd
 from turbine.native.bits import choose, count_ones, high_product, low_bits
 from turbine.native.compaction import compress_64
 from turbine.native.groups import mix
-from turbine.native.memory import words_at
+from turbine.native.memory import floats_at, words_at
 from turbine.native.routines import inline, routine
 from turbine.native.simd import LINE
 from turbine.native.structs import Address, Words
@@ -112,12 +112,15 @@ def count_words(groups: TextColumn, bound: int, totals: Address, counts: Address
 
 @routine
 def select_in_groups(
-    groups: TextColumn, places: Address, each: int, if_negative: int, always: int, seed: int
-) -> bool:
+    groups: TextColumn, places: Address, each: int, if_negative: int, always: int, centres: Address,
+    seed: int,
+) -> bool:  # fmt: skip
     """Replace `each` places for every row of bytes by its words that are there in sorted order.
 
     Words sort as signed integers once the bits `always` are flipped, and in a negative one the bits
     `if_negative`. An empty row's places are left as they are. Return whether there was memory.
+
+    Unless `centres` is null, the words are floats, and stand for their distances from their row's.
     """
     longest = 0
     for group in range(groups.rows):
@@ -127,8 +130,13 @@ def select_in_groups(
     for group in range(groups.rows if copy else 0):
         start, size = text_at(groups, group)
         own, count = words_at(start), size >> 3
-        for index in range(count):
-            keys[index] = _flipped(own[index], if_negative, always)
+        if centres:
+            centre = floats_at(centres)[group]
+            for index in range(count):
+                floats_at(copy)[index] = abs(floats_at(start)[index] - centre)
+        else:
+            for index in range(count):
+                keys[index] = _flipped(own[index], if_negative, always)
         if each > _MOST_SELECTED:
             _sort(keys, count, words_at(scratch))
         wanted, place, found, following = words_at(places + 8 * each * group), -2, 0, 0
