@@ -243,7 +243,7 @@ def test_aggregates(cli):
         ("b+1 --input a.csv --run", "text because it has '12 kg'"),
         ("year(a) --input days.csv --run", "expected a date or timestamp"),
         ("a sum(a) --schema a:i8", "--group-by"),
-        ("sum(a)+1 --schema a:i8", "is an aggregate"),
+        ("sum(a)+a --schema a:i8", "must be inside an aggregate"),
         ("sum(6//a) --input a.csv --run", "row 2: division by zero"),
         ("a --input open.csv --run", "quote is left open"),
         ("price --input pairs.csv --run", "no column named 'price'"),
