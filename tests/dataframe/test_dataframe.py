@@ -19,7 +19,6 @@ from turbine import aggregates as agg
 from turbine import dataframe as tdf
 from turbine import functions as fn
 from turbine.dataframe import col
-from turbine.functions.times import now
 from turbine.operators import sort
 
 SALES = pa.table(
@@ -355,11 +354,3 @@ def test_an_attribute_error_while_planning_is_not_taken_for_a_missing_method():
         _ = tdf.from_stream(batches()).schema
     with pytest.raises(AttributeError, match="a frame has no 'schem'"):
         _ = tdf.from_stream(batches()).schem
-
-
-def test_each_batch_of_a_stream_has_its_own_now(monkeypatch):
-    ticks = iter(range(1000))
-    monkeypatch.setattr(now, "read_clock", lambda: next(ticks))
-    frame = tdf.from_stream([{"n": [1]}, {"n": [2]}]).with_columns(a=fn.now().epoch_us())
-    rows = frame.filter(col("n") > 0).limit(9).with_columns(b=fn.now().epoch_us()).collect()
-    assert rows["a"] == rows["b"] and rows["a"][0].as_py() < rows["a"][1].as_py()

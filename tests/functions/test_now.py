@@ -62,4 +62,10 @@ def test_a_run_does_not_stop_the_clock_for_its_reader_or_its_source(ticking):
     for batch in tdf.from_stream(source).with_columns(m=MOMENT).to_batches():
         runs.update(batch["m"].to_pylist())
         others += batch["a"][0].as_py(), program(batch)["a"][0].as_py()
-    assert len(runs) == 1 and others == sorted(set(others))
+    assert len(runs) == len(CHUNKS.to_batches()) and others == sorted(set(others))
+
+
+def test_each_batch_of_a_stream_has_one_in_all_its_stages(ticking):
+    rows = tdf.from_stream([{"n": [1]}, {"n": [2]}]).with_columns(a=MOMENT).filter(fn.col("n") > 0)
+    a, b = rows.limit(9).select("a", b=MOMENT).collect().to_pydict().values()
+    assert a == b and a[0] < a[1]
