@@ -10,14 +10,14 @@ from dataclasses import replace
 
 from turbine import aggregates as agg
 from turbine import functions as fn
-from turbine.expr.node import Node, column, literal
+from turbine.expr.node import COLUMN, Node, column, literal, replace_nodes
 from turbine.operators.join import KEEPS_RIGHT, JoinKind
 from turbine.operators.pieces import spare_names
 from turbine.relational import plan
 from turbine.relational.checks import checked
 from turbine.relational.normalising import columns_named
 from turbine.relational.plan import Join, JoinKey, Project, Relation
-from turbine.relational.rewrites.conditions import names_in
+from turbine.relational.rewrites.conditions import as_key, names_in, terms
 
 
 def distinct(rows: Relation, columns: Mapping[str, Node]) -> Relation:
@@ -36,11 +36,45 @@ def dependent_join(
     conditions: Sequence[Node] = (),
 ) -> Relation:
     """Join two relations. The right one may read the left's expressions in `correlation`."""
-    if correlation:
+    is_exists = how in ("semi", "anti") and not keys and not conditions
+    if is_exists and correlation and (found := _as_conditions(right, correlation, left)):
+        right, conditions = found
+    elif correlation:
         right = _for_each(distinct(left, correlation), right)
         right, renamed = _set_apart(right, list(correlation), left)
         keys = [*keys, *(JoinKey(correlation[n], node, True) for n, node in renamed.items())]
     return checked(Join((left, right), how, keys, conditions))
+
+
+def _as_conditions(
+    subquery: Relation, correlation: Mapping[str, Node], left: Relation
+) -> tuple[Relation, list[Node]] | None:
+    """Split the subquery of an EXISTS into rows and a join's conditions, which need no domain.
+
+    That is done if it reads the enclosing query only in equalities of its last filter. With other
+    conditions the domain is faster, as a join would try them on every pair of equal keys.
+    """
+    conditions: list[Node] = []
+    while isinstance(subquery, Project):
+        subquery = subquery.input
+    while isinstance(subquery, plan.Filter):
+        subquery, conditions = subquery.input, [*subquery.conditions, *conditions]
+    if any(correlation.keys() & names_in(*step.nodes) for step in plan.steps_of(subquery)):
+        return None
+    own = names_in(*conditions) - correlation.keys()
+    for term in (term for condition in conditions for term in terms(condition)):
+        if correlation.keys() & names_in(term) and not as_key(term, correlation, own):
+            return None
+    if not conditions or any(node.function != COLUMN for node in correlation.values()):
+        return None
+    spare = spare_names({*left.names.known, *own}, "$inner:")
+    new_names = dict(zip(sorted(own), spare, strict=False))
+    rows = Project((subquery,), {new: column(old) for old, new in new_names.items()})
+    columns = {old: column(new) for old, new in new_names.items()} | dict(correlation)
+    new = replace_nodes(
+        conditions, lambda node: columns[node.options["name"]] if node.function == COLUMN else None
+    )
+    return rows, [new[each] for each in conditions]
 
 
 def _set_apart(

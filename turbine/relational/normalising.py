@@ -27,7 +27,8 @@ def substitute(nodes: Sequence[Node], columns: Mapping[str, Node]) -> dict[Node,
 
     def replace(leaf: Node) -> Node | None:
         if leaf.function == COLUMN:
-            return definitions[places[Reference(**leaf.options)]]
+            found = definitions[places[Reference(**leaf.options)]]
+            return None if found.function == COLUMN and found.options == leaf.options else found
         # A bare string might have been meant as a column's name. `locate` has ruled that out, so it
         # becomes an ordinary literal.
         is_bare = leaf.function == LITERAL and leaf.options["bare"]

@@ -15,6 +15,7 @@ from turbine.planner.columns import References
 from turbine.runtime.inputs import as_table
 
 _RUNS, _RUN_ROWS = 16, 128  # a sample is some runs of consecutive rows, which need no copying
+_GOLDEN = 0.618034
 
 
 class RequiredColumns(NamedTuple):
@@ -116,7 +117,10 @@ class MemorySource(FrameSource):
 
     def sample(self, name: str) -> pa.ChunkedArray | None:
         values = self._table[name]
-        starts = range(0, len(values), max(_RUN_ROWS, len(values) // _RUNS))
+        if (gap := len(values) // _RUNS) <= _RUN_ROWS:
+            return values
+        # Uneven gaps keep the runs out of step with any period in the data.
+        starts = (n * gap + int(n * n * _GOLDEN % 1 * (gap - _RUN_ROWS)) for n in range(_RUNS))
         runs = (chunk for start in starts for chunk in values.slice(start, _RUN_ROWS).chunks)
         return pa.chunked_array(runs, values.type)
 

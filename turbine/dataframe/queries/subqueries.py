@@ -13,8 +13,11 @@ from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import Node, column, literal
 from turbine.operators.join import JoinKind
+from turbine.planner.columns import References
 from turbine.relational.decorrelation import dependent_join, distinct
-from turbine.relational.plan import Group, JoinKey, Limit, Project, Relation
+from turbine.relational.normalising import columns_named, substitute
+from turbine.relational.plan import Filter, Group, JoinKey, Limit, Project, Relation
+from turbine.relational.rewrites.conditions import names_in
 from turbine.sql import expressions, syntax
 from turbine.sql.constants import expression
 from turbine.sql.syntax import require_only
@@ -32,6 +35,8 @@ _FOR_ANY: dict[type[exp.Expression], Callable[[Expr, Expr, Expr], Expr]] = {
 }
 _OPPOSITES: dict[Any, Any] = {exp.LT: exp.GTE, exp.LTE: exp.GT, exp.EQ: exp.NEQ}
 _OPPOSITES |= {b: a for a, b in _OPPOSITES.items()}
+
+_NULL_OF_NO_ROWS, _COUNTS = (agg.Sum, agg.Mean, agg.Min, agg.Max), (agg.Count, agg.CountDistinct)
 
 
 def query_in(node: Any) -> Any:
@@ -108,6 +113,8 @@ def translate(node: exp.Expression, scope: Scope, is_usable: IsUsable) -> Expr:
     if isinstance(node, exp.Exists):
         return _has_match(subquery, scope)
     if not subquery.tested:
+        if (total := _from_totals(subquery, scope)) is not None:
+            return total
         name = scope.new_name()
         value = Project((subquery.rows,), {name: subquery.columns[0]})
         scope.defer([name], *subquery.joining(value, "single", []))
@@ -124,6 +131,32 @@ def translate(node: exp.Expression, scope: Scope, is_usable: IsUsable) -> Expr:
     return _for_any(type(node), subquery, scope)
 
 
+def _from_totals(subquery: _Subquery, scope: Scope) -> Expr | None:
+    """Translate a correlated subquery that is a formula of simple aggregates, or else return None.
+
+    The aggregates are joined, and the formula comes after. That spares making a group for each row
+    with no match, since the join gives null there, as these aggregates would.
+    """
+    group, value = subquery.rows, subquery.columns[0]
+    while isinstance(group, Project) and not group.keeps_others:
+        if not names_in(value).issubset(group.columns):
+            return None
+        group, value = group.input, substitute([value], group.columns)[value]
+    if not (subquery.correlation and isinstance(group, Group)) or group.keys:
+        return None
+    if not all(type(each) in (*_NULL_OF_NO_ROWS, *_COUNTS) for each in group.values.values()):
+        return None
+    if not names_in(value).issubset(group.values) or References([value]).functions:
+        return None
+    values, results = {}, {}
+    for name, aggregate in group.values.items():
+        values[own := scope.new_name()] = aggregate
+        results[name] = fn.if_null(own, 0).node if type(aggregate) in _COUNTS else column(own)
+    totals = Group(group.inputs, columns_named(subquery.correlation), values)
+    scope.defer(list(values), *subquery.joining(totals, "left", []))
+    return Expr(substitute([value], results)[value])
+
+
 def _has_match(subquery: _Subquery, scope: Scope) -> Expr:
     keys, found = subquery.key_columns(scope), scope.new_name()
     columns = keys | {found: literal(True)}
@@ -135,15 +168,22 @@ def _has_match(subquery: _Subquery, scope: Scope) -> Expr:
 def _for_any(comparison: type[exp.Expression], subquery: _Subquery, scope: Scope) -> Expr:
     """Return `x op ANY (subquery)`, which is null if only a null keeps it from being decided."""
     (x,), member = subquery.tested, Expr(subquery.columns[0])
-    wanted: list[agg.Aggregate] = [agg.Count(), agg.Count(member)]
+    values = _counts(subquery, scope)
     if comparison is not exp.EQ:
-        wanted += agg.Min(member), agg.Max(member)
-    values = {scope.new_name(): value for value in wanted}
+        values |= {scope.new_name(): value for value in (agg.Min(member), agg.Max(member))}
     scope.defer(list(values), *subquery.joining(Group((subquery.rows,), {}, values), "left", []))
     rows, members, *extremes = map(fn.col, values)
     holds = _FOR_ANY[comparison](x, *extremes) if extremes else _has_match(subquery, scope)
-    is_unknown = (rows > 0) & (fn.is_null(x) | (members < rows))
-    return fn.when(holds).then(True).when(~is_unknown).then(False)
+    return fn.when(holds).then(True).when(~_is_unknown(x, rows, members)).then(False)
+
+
+def _counts(subquery: _Subquery, scope: Scope) -> dict[str, agg.Aggregate]:
+    """Return aggregates for the number of a subquery's rows, and of those that are not null."""
+    return {scope.new_name(): agg.Count(), scope.new_name(): agg.Count(Expr(subquery.columns[0]))}
+
+
+def _is_unknown(x: Expr, rows: Expr, members: Expr) -> Expr:
+    return (rows > 0) & (fn.is_null(x) | (members < rows))
 
 
 def as_filter(
@@ -153,16 +193,26 @@ def as_filter(
     node = condition.unnest() if isinstance(condition, exp.Paren) else condition
     is_negated = isinstance(node, exp.Not)
     node = node.this if is_negated else node
-    # NOT IN is no anti join, since one null among the members makes it null for every row.
     if query_in(node) is None or not isinstance(node, exp.Exists | exp.In):
         return None
     if isinstance(node, exp.In):
-        if is_negated:
+        if is_negated and isinstance(node.this, exp.Tuple):
             return None
         for operand in node.this.expressions if isinstance(node.this, exp.Tuple) else [node.this]:
             scope.translate_without_aggregates(operand, "WHERE")
     subquery = _Subquery.of(node, scope, lambda _: True)
     keys = subquery.key_columns(scope)
-    return subquery.joining(
+    nodes, join = subquery.joining(
         Project((subquery.rows,), keys), "anti" if is_negated else "semi", [*keys]
     )
+    if not (is_negated and keys):
+        return nodes, join
+    # NOT IN also drops the rows for which a null leaves it unknown.
+    values = _counts(subquery, scope)
+    _, join_counts = subquery.joining(Group((subquery.rows,), {}, values), "left", [])
+
+    def not_in(left: Relation, given: list[Node]) -> Relation:
+        is_known = ~_is_unknown(Expr(given[-1]), *map(fn.col, values))
+        return Filter((join_counts(join(left, given), given),), [is_known.node])
+
+    return nodes, not_in

@@ -1,7 +1,7 @@
 """Takes conditions apart, and finds the simpler conditions that they imply."""
 
 import functools
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 from turbine.expr.node import COLUMN, Node, walk
 from turbine.planner.fingerprints import fingerprints_of
@@ -32,14 +32,21 @@ def joined(conditions: Iterable[Node], connective: str = AND) -> Node:
     return functools.reduce(lambda a, b: Node(connective, (a, b)), conditions)
 
 
-def common_terms(condition: Node) -> list[Node]:
-    """Return the terms that every branch of an OR has, such as `k` in `(k & a) | (k & b)`."""
-    first, *others = (terms(branch) for branch in terms(condition, OR))
-    if not others:
-        return []
+def factored(condition: Node) -> tuple[list[Node], Node | None]:
+    """Return the terms that every branch of an OR has, and the rest of it, if any is left.
+
+    So `(k & a) | (k & b)` gives `k` and `a | b`.
+    """
+    branches = [terms(branch) for branch in terms(condition, OR)]
+    if len(branches) == 1:
+        return [], condition
     digests = fingerprints_of(walk([condition]))
-    common = set.intersection(*({digests[term] for term in branch} for branch in others))
-    return [term for term in first if digests[term] in common]
+    common = set.intersection(*({digests[term] for term in branch} for branch in branches))
+    if not common:
+        return [], condition
+    rests = [[term for term in branch if digests[term] not in common] for branch in branches]
+    rest = joined(map(joined, rests), OR) if all(rests) else None
+    return [term for term in branches[0] if digests[term] in common], rest
 
 
 def implied_on(condition: Node, names: Collection[str]) -> list[Node]:
@@ -51,7 +58,7 @@ def implied_on(condition: Node, names: Collection[str]) -> list[Node]:
     return [joined(map(joined, branches), OR)] if len(branches) > 1 and all(branches) else []
 
 
-def as_key(condition: Node, left: Sequence[str], right: Sequence[str]) -> JoinKey | None:
+def as_key(condition: Node, left: Collection[str], right: Collection[str]) -> JoinKey | None:
     """Return an equality as a join's key, if each of its operands reads just one side."""
     if condition.function == "equal":
         for a, b in (condition.args, condition.args[::-1]):
@@ -60,5 +67,5 @@ def as_key(condition: Node, left: Sequence[str], right: Sequence[str]) -> JoinKe
     return None
 
 
-def _reads_only(node: Node, names: Sequence[str]) -> bool:
+def _reads_only(node: Node, names: Collection[str]) -> bool:
     return bool(used := names_in(node)) and used.issubset(names)

@@ -1,28 +1,24 @@
-"""Moves filters below joins and sorts.
+"""Moves filters below joins, sorts, groupings and unions.
 
 A condition that moves down meets rows that a join would have dropped, and it must not fail on
 those. So one that can fail stays where it is, and a copy that keeps its failing rows moves instead.
 A condition that calls a user's function does not move at all, unless it is a join's key.
 """
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-import pyarrow as pa
-
+from turbine import dtypes
 from turbine import functions as fn
 from turbine.expr import Expr
 from turbine.expr.node import COLUMN, Node
-from turbine.ir.ops import FALSE
-from turbine.planner.bind import Binding
 from turbine.planner.columns import References
-from turbine.relational.lowering import lower
 from turbine.relational.normalising import substitute
-from turbine.relational.plan import Filter, Join, Project, Relation, Shared, Sort
+from turbine.relational.plan import Filter, Group, Join, Project, Relation, Shared, Sort, Union
+from turbine.relational.rewrites.columns import are_interchangeable, is_harmless, type_of
 from turbine.relational.rewrites.conditions import (
     as_key,
-    common_terms,
+    factored,
     implied_on,
     joined,
     names_in,
@@ -38,27 +34,29 @@ def push_down_filters(plan: Relation) -> Relation:
     return _Pushdown().push(plan, [])
 
 
-def _filtered(plan: Relation, conditions: Sequence[Node]) -> Relation:
+def filtered(plan: Relation, conditions: Sequence[Node]) -> Relation:
     return Filter((plan,), conditions) if conditions else plan
 
 
 class _Pushdown:
     def __init__(self) -> None:
         self._shared: dict[Relation, Relation] = {}
-        self._schema_of = functools.cache(lambda plan: lower(plan).schema)
 
     def push(self, plan: Relation, safe: list[Node]) -> Relation:
         """Return a plan with some conditions, which cannot fail, applied as early as possible."""
         match plan:
-            case Filter() if _is_above_join_or_sort(plan):
-                moved, kept = self._split(plan.conditions, plan.input)
-                return _filtered(self.push(plan.input, [*moved, *safe]), kept)
-            case Project(columns=columns) if safe:
-                renamed = {name: node for name, node in columns.items() if node.function == COLUMN}
-                moved = [each for each in safe if names_in(each).issubset(renamed)]
-                new = substitute(moved, renamed)
-                below = self.push(plan.input, [new[each] for each in moved])
-                return _filtered(plan.with_inputs(below), [c for c in safe if c not in moved])
+            case Filter() if _may_pass(plan, plan.input):
+                moved, kept = _split(plan.conditions, plan.input)
+                return filtered(self.push(plan.input, [*moved, *safe]), kept)
+            case Project() if safe:
+                return self._push_through(plan, plan.columns, safe)
+            case Group() if safe and plan.keys and not plan.is_stream:
+                exact = {
+                    n: v for n, v in plan.keys.items() if are_interchangeable(plan.input, v, v)
+                }
+                return self._push_through(plan, exact, safe)
+            case Union() if safe and _has_one_type(plan, names_in(*safe)):
+                return plan.with_inputs(*(self.push(each, safe) for each in plan.inputs))
             case Sort():
                 return plan.with_inputs(self.push(plan.input, safe))
             case Join():
@@ -66,12 +64,20 @@ class _Pushdown:
             case Shared():
                 if plan not in self._shared:
                     self._shared[plan] = plan.with_inputs(self.push(plan.input, []))
-                return _filtered(self._shared[plan], safe)
-        return _filtered(plan.with_inputs(*(self.push(each, []) for each in plan.inputs)), safe)
+                return filtered(self._shared[plan], safe)
+        return filtered(plan.with_inputs(*(self.push(each, []) for each in plan.inputs)), safe)
+
+    def _push_through(self, plan: Relation, made: Mapping[str, Node], safe: list[Node]) -> Relation:
+        """Move below a step the conditions on those of its columns that it takes unchanged."""
+        renamed = {name: node for name, node in made.items() if node.function == COLUMN}
+        moved = [each for each in safe if names_in(each).issubset(renamed)]
+        new = substitute(moved, renamed)
+        below = self.push(plan.input, [new[each] for each in moved])
+        return filtered(plan.with_inputs(below), [each for each in safe if each not in moved])
 
     def _push_into_join(self, join: Join, safe: list[Node]) -> Relation:
         pairs = Join(join.inputs, "inner")
-        own, unsafe = self._split(join.conditions, pairs)
+        own, unsafe = _split(join.conditions, pairs)
         # Each side's filter, the join's conditions, and the filter after it.
         left: list[Node] = []
         right: list[Node] = []
@@ -96,59 +102,73 @@ class _Pushdown:
             place(each, how in _FILTERS_LEFT_FIRST, how in _FILTERS_RIGHT_FIRST, rest)
         (after if how == "inner" else within).extend(unsafe)
         inputs = self.push(join.left, left), self.push(join.right, right)
-        return _filtered(replace(join, inputs=inputs, conditions=within), after)
-
-    def _split(self, conditions: Sequence[Node], plan: Relation) -> tuple[list[Node], list[Node]]:
-        """Return the terms of some conditions on a plan that may move, and those that must stay."""
-        moved: list[Node] = []
-        kept: list[Node] = []
-        for condition in conditions:
-            staying = []
-            for term in terms(condition):
-                moved += (each for each in common_terms(term) if self._may_move(each, plan))
-                if self._may_move(term, plan):
-                    moved.append(term)
-                    continue
-                staying.append(term)
-                if not References([term]).functions:
-                    moved.append(fn.if_null(fn.try_(fn.if_null(Expr(term), False)), True).node)
-            kept += [joined(staying)] if staying else []
-        return moved, kept
-
-    def _may_move(self, term: Node, plan: Relation) -> bool:
-        references = References([term])
-        if all(each.deterministic for each in references.functions) and _is_key(term, plan):
-            return True
-        if references.functions:
-            return False
-        schema = self._schema(plan)
-        fields = {each: schema.field(each.name) for each in references.columns}
-        binding = Binding((), term, fields, {}, uses_fallback=False)
-        return binding.keep.failure.rows is FALSE
-
-    def _schema(self, plan: Relation) -> pa.Schema:
-        """Return a plan's schema, without binding each join of a chain again and again."""
-        if isinstance(plan, Join):
-            inputs = plan.inputs[:1] if plan.how in ("semi", "anti") else plan.inputs
-            return pa.schema([field for each in inputs for field in self._schema(each)])
-        return self._schema(plan.input) if isinstance(plan, Filter) else self._schema_of(plan)
+        return filtered(replace(join, inputs=inputs, conditions=within), after)
 
 
-def _is_above_join_or_sort(plan: Relation) -> bool:
-    while isinstance(plan, Filter | Project):
-        plan = plan.input
-    return isinstance(plan, Join | Sort)
+def _split(conditions: Sequence[Node], plan: Relation) -> tuple[list[Node], list[Node]]:
+    """Return the terms of some conditions on a plan that may move, and those that must stay."""
+    moved: list[Node] = []
+    kept: list[Node] = []
+    for condition in conditions:
+        if is_harmless(condition, plan, is_condition=True):
+            moved += (part for term in terms(condition) for part in _in_parts(term))
+            continue
+        staying = []
+        for term in terms(condition):
+            if _may_move(term, plan):
+                moved += _in_parts(term)
+                continue
+            moved += (each for each in factored(term)[0] if _may_move(each, plan))
+            staying.append(term)
+            if not References([term]).functions:
+                moved.append(fn.if_null(fn.try_(fn.if_null(Expr(term), False)), True).node)
+        kept += [joined(staying)] if staying else []
+    return moved, kept
+
+
+def _in_parts(term: Node) -> list[Node]:
+    common, rest = factored(term)
+    return [*common, *filter(None, [rest])]
+
+
+def _may_move(term: Node, plan: Relation) -> bool:
+    is_repeatable = all(each.deterministic for each in References([term]).functions)
+    return (is_repeatable and _is_key(term, plan)) or is_harmless(term, plan, is_condition=True)
+
+
+def _may_pass(step: Filter, below: Relation) -> bool:
+    """Return whether a part of a filter might move below the step that it follows."""
+    while isinstance(below, Filter | Project):
+        below = below.input
+    if isinstance(below, Group):
+        return below is not step.input or not names_in(*step.conditions).isdisjoint(below.keys)
+    return isinstance(below, Join | Sort | Union)
+
+
+def _has_one_type(union: Union, names: set[str]) -> bool:
+    """Return whether a union leaves these columns as they are in its inputs."""
+    types = [[type_of(each, name) for each in union.inputs] for name in names]
+    return all(each == own[0] and not dtypes.is_ordered(each) for own in types for each in own)
 
 
 def _is_key(term: Node, plan: Relation) -> bool:
-    """Return whether a condition would become the key of an inner join."""
+    """Return whether a condition would become the key of an inner join, in some order of joins."""
     used = names_in(term)
-    while isinstance(plan, Join):
+    while isinstance(plan, Join) and term.function == "equal":
         left, right = plan.left.names.known, plan.right.names.known
         if used.issubset(left) and plan.how in _FILTERS_LEFT_FIRST:
             plan = plan.left
         elif used.issubset(right) and plan.how in _FILTERS_RIGHT_FIRST:
             plan = plan.right
+        elif plan.how == "inner":
+            sides = [left, right, *_names_of_tables(plan)]
+            return any(as_key(term, side, used.difference(side)) for side in sides)
         else:
-            return plan.how == "inner" and as_key(term, left, right) is not None
+            break
     return False
+
+
+def _names_of_tables(plan: Relation) -> Iterator[Sequence[str]]:
+    while isinstance(plan, Join) and plan.how == "inner":
+        yield plan.right.names.known
+        plan = plan.left

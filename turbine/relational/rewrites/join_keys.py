@@ -8,10 +8,10 @@ from turbine.relational.rewrites.conditions import as_key, joined, terms
 
 
 def find_join_keys(plan: Relation) -> Relation:
-    return rebuild(plan, lambda step: _with_keys(step) if isinstance(step, Join) else step)
+    return rebuild(plan, lambda step: with_keys(step) if isinstance(step, Join) else step)
 
 
-def _with_keys(join: Join) -> Join:
+def with_keys(join: Join) -> Join:
     keys, conditions = list(join.keys), []
     for condition in join.conditions:
         others = []

@@ -1,144 +1,160 @@
 """Chooses the order of inner joins, and which side of each is built into a table."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import TypeGuard
 
-from turbine.aggregates import Aggregate
-from turbine.expr.node import COLUMN, Node, literal
+from turbine.expr.node import Node
 from turbine.relational.normalising import columns_named
-from turbine.relational.plan import (
-    Filter,
-    Group,
-    Join,
-    JoinKey,
-    Project,
-    Relation,
-    Shared,
-    Union,
-    rebuild,
-    steps_of,
-)
+from turbine.relational.plan import Join, JoinKey, Project, Relation, steps_of
+from turbine.relational.rewrites.columns import are_interchangeable, is_harmless
 from turbine.relational.rewrites.conditions import names_in
 from turbine.relational.rewrites.estimates import Estimates
-from turbine.udfs.aggregate import UserAggregate
+from turbine.relational.rewrites.join_keys import with_keys
+from turbine.relational.rewrites.join_search import JoinSearch, Tree
+from turbine.relational.rewrites.row_order import steps_whose_order_shows
 
 
-def _is_inner(step: Relation) -> bool:
+def is_inner(step: Relation) -> TypeGuard[Join]:
     return isinstance(step, Join) and step.how == "inner"
-
-
-def push_down_semi_joins(plan: Relation) -> Relation:
-    """Apply each semi or anti join to the one input of an inner join that it tests."""
-
-    def sink(step: Relation) -> Relation:
-        if not (isinstance(step, Join) and step.how in ("semi", "anti") and _is_inner(step.left)):
-            return step
-        if step.conditions or any(key.left.function != COLUMN for key in step.keys):
-            return step  # these could fail on rows that the inner join drops
-        used, inputs = names_in(*(key.left for key in step.keys)), list(step.left.inputs)
-        for port, side in enumerate(inputs):
-            if used.issubset(side.names.known):
-                inputs[port] = sink(step.with_inputs(side, step.right))
-                return step.left.with_inputs(*inputs)
-        return step
-
-    return rebuild(plan, sink)
 
 
 def order_joins(plan: Relation) -> Relation:
     """Reorder each *region* of adjacent inner joins.
 
-    Where the order of rows can be seen in the result, the joins stay as they were written, except
-    that a table waits until some key connects it to the others.
+    The joins stay as they were written where the order of rows can be seen in the result, or where
+    a key might fail on rows that an earlier join drops. Even then, a table waits until some key
+    connects it to the others.
     """
     steps = steps_of(plan)
-    inner = [step for step in steps if _is_inner(step)]
-    if not inner:
+    if not (inner := list(filter(is_inner, steps))):
         return plan
     tops = set(inner).difference(each for step in inner for each in step.inputs)
-    ordered, estimates = _steps_whose_order_shows(steps), Estimates()
+    ordered, estimates = steps_whose_order_shows(steps), Estimates(plan)
     new: dict[Relation, Relation] = {}
     for step in steps:
-        new[step] = step.with_inputs(*(new[each] for each in step.inputs))
+        new[step] = joined = step.with_inputs(*(new[each] for each in step.inputs))
         if step in tops:
-            region = _Region(new[step])
-            keeps_order = step in ordered or step.is_stream
-            joined = region.in_written_order() if keeps_order else region.smallest_first(estimates)
+            region = _Region(joined, is_deep=True)
+            if step in ordered or step.is_stream or not region.can_be_reordered():
+                joined = _in_written_order(joined)
+            else:
+                joined = region.cheapest(estimates)
             is_same = joined.names == step.names
             new[step] = joined if is_same else Project((joined,), columns_named(step.names.known))
     return new[plan]
 
 
-def _steps_whose_order_shows(steps: Sequence[Relation]) -> set[Relation]:
-    found = {steps[-1]}
-    for step in reversed(steps):
-        if isinstance(step, Group):
-            shows = any(map(_depends_on_order, step.values.values()))
-            found.update(step.inputs if shows else ())
-        elif isinstance(step, Join):
-            is_filter = step.how in ("semi", "anti")
-            found.update(step.inputs[: 1 if is_filter else 2] if step in found else ())
-        elif step in found or not isinstance(step, Project | Filter | Union | Shared):
-            found.update(step.inputs)
-    return found
-
-
-def _depends_on_order(value: Aggregate) -> bool:
-    return isinstance(value, UserAggregate) or value.arriving_by(literal(0)) is not value
+def _in_written_order(step: Relation) -> Relation:
+    if not is_inner(step):
+        return step
+    region = _Region(step, is_deep=False)
+    if any(key.nulls_equal and not region.links_two_tables(key) for key in region.keys):
+        return (
+            step  # in another order the key might have to be a condition, and none means the same
+        )
+    joined, *waiting = region.tables
+    while waiting:
+        joins = (region.join(joined, each) for each in waiting)
+        joined = next((j for j in joins if j.keys), None) or region.join(joined, waiting[0])
+        waiting.remove(joined.right)
+    return joined
 
 
 class _Region:
-    """Some tables, and the keys and conditions by which inner joins connect them."""
+    """Some tables, and the keys and conditions by which inner joins connect them.
 
-    def __init__(self, top: Relation) -> None:
-        self._keys: list[JoinKey] = []
+    Unless it `is_deep`, a join on the right of another counts as one table.
+    """
+
+    def __init__(self, top: Relation, *, is_deep: bool) -> None:
+        self._top, self._is_deep = top, is_deep
+        self.keys: list[JoinKey] = []
         self._conditions: list[Node] = []
-        self._tables = list(self._flatten(top))
-        self._names_in = {
-            node: names_in(node)
-            for node in (*self._conditions, *(node for key in self._keys for node in key[:2]))
+        self.tables = list(self._flatten(top))
+        self._table_of = {
+            name: 1 << number for number, t in enumerate(self.tables) for name in t.names.known
         }
+        # The tables that each expression reads, as bits. A constant goes with the first table.
+        self._reads = {
+            node: sum({self._table_of[name] for name in names_in(node)}) or 1
+            for node in (*self._conditions, *(node for key in self.keys for node in key[:2]))
+        }
+        # Sets of expressions that must all be equal, with whether null counts as equal to null.
+        self._classes = [([key.left, key.right], key.nulls_equal) for key in self.keys]
+        self._members = {table: 1 << number for number, table in enumerate(self.tables)}
 
     def _flatten(self, step: Relation) -> Iterator[Relation]:
-        if not (isinstance(step, Join) and step.how == "inner"):
+        if not is_inner(step):
             yield step
             return
-        for each in step.inputs:
-            yield from self._flatten(each)
-        self._keys += step.keys
+        yield from self._flatten(step.left)
+        if self._is_deep:
+            yield from self._flatten(step.right)
+        else:
+            yield _in_written_order(step.right)
+        self.keys += step.keys
         self._conditions += step.conditions
 
-    def _join(self, left: Relation, right: Relation) -> Join:
-        """Join two parts of the region, on all that connects them and has not been applied."""
-        on_left, on_right = set(left.names.known), set(right.names.known)
-        both, used = on_left | on_right, self._names_in
-        keys, conditions = [], [each for each in self._conditions if used[each] <= both]
-        for key in self._keys:
-            if used[key.left] <= on_left and used[key.right] <= on_right:
-                keys.append(key)
-            elif used[key.left] <= on_right and used[key.right] <= on_left:
-                keys.append(key._replace(left=key.right, right=key.left))
-            elif used[key.left] | used[key.right] <= both:
-                conditions.append(Node("equal", (key.left, key.right)))
-        return Join((left, right), "inner", keys, conditions)
+    def links_two_tables(self, key: JoinKey) -> bool:
+        a, b = self._reads[key.left], self._reads[key.right]
+        return a != b and a.bit_count() == b.bit_count() == 1
 
-    def _apply(self, join: Join) -> None:
-        """Put a join in the place of its two inputs."""
-        names, used = set(join.names.known), self._names_in
-        self._keys = [key for key in self._keys if not used[key.left] | used[key.right] <= names]
-        self._conditions = [each for each in self._conditions if not used[each] <= names]
-        self._tables = [join, *(each for each in self._tables if each not in join.inputs)]
+    def can_be_reordered(self) -> bool:
+        if not all(map(self.links_two_tables, self.keys)):
+            return False
+        return len(self.tables) == 2 or all(is_harmless(node, self._top) for node in self._reads)
 
-    def in_written_order(self) -> Relation:
-        while len(self._tables) > 1:
-            joins = [self._join(self._tables[0], other) for other in self._tables[1:]]
-            self._apply(min(joins, key=lambda join: not join.keys))
-        return self._tables[0]
+    def cheapest(self, estimates: Estimates) -> Relation:
+        self._merge_classes()
+        keys = [
+            {self._reads[node]: estimates.domain(self._top, node) for node in nodes}
+            for nodes, _ in self._classes
+        ]
+        search = JoinSearch(estimates, keys, [self._reads[each] for each in self._conditions])
 
-    def smallest_first(self, estimates: Estimates) -> Relation:
-        """Repeatedly make the join with the fewest rows, with its smaller input on the right."""
-        while len(self._tables) > 1:
-            largest_first = sorted(self._tables, key=estimates.rows, reverse=True)
-            joins = itertools.starmap(self._join, itertools.combinations(largest_first, 2))
-            self._apply(min(joins, key=lambda join: (not join.keys, estimates.rows(join))))
-        return self._tables[0]
+        def build(tree: Tree) -> Relation:
+            if tree.inputs:
+                return self.join(*map(build, tree.inputs))
+            return self.tables[tree.tables.bit_length() - 1]
+
+        return build(search.cheapest(list(map(estimates.rows, self.tables))))
+
+    def _merge_classes(self) -> None:
+        """Merge the classes that share a column, since `a = b` and `b = c` imply `a = c`."""
+        exact: list[dict[str, Node]] = []
+        others = []
+        for key in self.keys:
+            if key.nulls_equal or not are_interchangeable(self._top, key.left, key.right):
+                others.append(([key.left, key.right], key.nulls_equal))
+                continue
+            merged = {node.options["name"]: node for node in key[:2]}
+            for other in [each for each in exact if each.keys() & merged.keys()]:
+                both = other | merged
+                # Two columns of one table would need a filter, which no join applies.
+                if len({self._table_of[name] for name in both}) == len(both):
+                    merged, exact = both, [each for each in exact if each is not other]
+            exact.append(merged)
+        self._classes = [*((list(each.values()), False) for each in exact), *others]
+
+    def join(self, left: Relation, right: Relation) -> Join:
+        """Join two parts of the region, on all that connects them."""
+        on_left, on_right = self._members[left], self._members[right]
+
+        def is_new(tables: int) -> bool:
+            if tables & ~(on_left | on_right):
+                return False
+            return all(tables & ~side or side.bit_count() == 1 for side in (on_left, on_right))
+
+        keys, conditions = [], [each for each in self._conditions if is_new(self._reads[each])]
+        for nodes, nulls_equal in self._classes:
+            a, b = (
+                next((node for node in nodes if not self._reads[node] & ~side), None)
+                for side in (on_left, on_right)
+            )
+            if a and b:
+                keys.append(JoinKey(a, b, nulls_equal))
+            elif len(nodes) == 2 and is_new(self._reads[nodes[0]] | self._reads[nodes[1]]):
+                conditions.append(Node("equal", tuple(nodes)))
+        joined = with_keys(Join((left, right), "inner", keys, conditions))
+        self._members[joined] = on_left | on_right
+        return joined
