@@ -29,6 +29,7 @@ SUITES = [
     Suite("udfs", "Your own functions"),
     Suite("table_functions", "Table functions and SQL"),
     Suite("clickbench", "ClickBench"),
+    Suite("tpch_queries", "Queries like TPC-H's"),
     Suite("files", "Files"),
     Suite("codecs", "Codecs"),
     Suite("windows", "Windows"),

@@ -58,7 +58,8 @@ def _as_conditions(
     while isinstance(subquery, Project):
         subquery = subquery.input
     while isinstance(subquery, plan.Filter):
-        subquery, conditions = subquery.input, [*subquery.conditions, *conditions]
+        conditions = [*subquery.conditions, *conditions]
+        subquery = subquery.input
     if any(correlation.keys() & names_in(*step.nodes) for step in plan.steps_of(subquery)):
         return None
     own = names_in(*conditions) - correlation.keys()

@@ -141,7 +141,8 @@ def _from_totals(subquery: _Subquery, scope: Scope) -> Expr | None:
     while isinstance(group, Project) and not group.keeps_others:
         if not names_in(value).issubset(group.columns):
             return None
-        group, value = group.input, substitute([value], group.columns)[value]
+        value = substitute([value], group.columns)[value]
+        group = group.input
     if not (subquery.correlation and isinstance(group, Group)) or group.keys:
         return None
     if not all(type(each) in (*_NULL_OF_NO_ROWS, *_COUNTS) for each in group.values.values()):

@@ -91,4 +91,4 @@ def are_interchangeable(step: Relation, a: Node, b: Node) -> bool:
         return False
     dtype = dtypes.logical(first)
     is_exact = pa.types.is_integer(dtype) or dtypes.is_time(dtype) or dtype == dtypes.STR
-    return is_exact and dtype == dtypes.logical(second)
+    return bool(is_exact and dtype == dtypes.logical(second))
