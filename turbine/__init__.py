@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from turbine.codegen.kernels import cache_info
     from turbine.errors import ComputeError, ExpressionError, HandlerError, TurbineError
     from turbine.expr import Expr
+    from turbine.lookups.lookup import Lookup
     from turbine.profiling import Profile
     from turbine.runtime.aggregator import Aggregator
     from turbine.runtime.program import Program, compile, evaluate
@@ -32,6 +33,7 @@ __all__ = [
     "Expr",
     "ExpressionError",
     "HandlerError",
+    "Lookup",
     "Profile",
     "Program",
     "RecordBatch",
@@ -58,6 +60,7 @@ _DEFINED_IN = {
     "Expr": "turbine.expr",
     "ExpressionError": "turbine.errors",
     "HandlerError": "turbine.errors",
+    "Lookup": "turbine.lookups.lookup",
     "Profile": "turbine.profiling",
     "Program": "turbine.runtime.program",
     "RecordBatch": "pyarrow",

@@ -17,6 +17,7 @@ from turbine.expr.node import (
     COLUMN,
     LAMBDA,
     LITERAL,
+    LOOKUP,
     PARAMETER,
     Node,
     WrittenNumber,
@@ -73,6 +74,9 @@ def call_text(node: Node, args: Sequence[str], *, nested: bool = False) -> str:
         f"lit({text})" if nested and text.startswith('"') and _is_explicit_literal(arg) else text
         for arg, text in zip(node.args, args, strict=True)
     ]
+    if node.function == LOOKUP:
+        table, method, name = node.options.values()
+        return str(table.call_text(args, method, name))
     if node.function == CALL:
         named = zip(node.options["keywords"], args, strict=True)
         given = (text if name is None else _keyword(name, text) for name, text in named)

@@ -30,6 +30,17 @@ class Body:
     outputs: tuple[Op, ...]
 
 
+def is_repeatable(calls: Iterable[Op]) -> bool:
+    """Return whether the lambdas of some calls depend only on their items, and on no lookup."""
+    outputs = (
+        op for call in calls for b in call.options if isinstance(b, Body) for op in b.outputs
+    )
+    inner = [op for op in postorder(outputs, ops.args_of) if op.kind is Kind.VECTOR]
+    return not inner or (
+        not any(op.detail.reads_dictionary for op in inner) and is_repeatable(inner)
+    )
+
+
 def parameter(level: int, role: str, dtype: DType) -> Op:
     return ops.column(f"{_PARAMETER} {role} {level}", dtype)
 

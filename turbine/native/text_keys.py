@@ -14,8 +14,10 @@ from turbine.native.routines import inline, routine
 from turbine.native.structs import Address, Words
 from turbine.native.table import MISSING
 from turbine.native.text import hashing, spans
+from turbine.native.text.chunks import Spans
 from turbine.native.text.columns import CHUNK, WIDE, TextColumn
 
+LONGEST_SHORT_TEXT = 15  # bytes
 # This is above every short text's head, but low enough for a table of long keys to be direct.
 _LONG = 17 << 56
 _NUMBER_MASK = (1 << 56) - 1
@@ -127,6 +129,45 @@ def _encode_plain_chunk(
             tails[row] = _tail(tails[row], sizes[row]) & -has_tail
 
 
+@inline
+def _encode(
+    groups: GroupTable,
+    rows: int,
+    chunk: tuple[Words, Words],
+    is_padded: bool,
+    heads: Words,
+    tails: Words,
+    inserts: bool,
+) -> None:
+    """Encode some rows, given their starts and sizes. If `is_padded`, each has 16 bytes to read."""
+    starts, sizes = chunk
+    size_bits = long_rows = 0
+    for row in range(CHUNK):
+        size_bits |= sizes[row]
+    if size_bits > LONGEST_SHORT_TEXT:
+        for row in range(CHUNK):
+            long_rows |= (sizes[row] > LONGEST_SHORT_TEXT) << row
+    pending = rows & ~long_rows
+    if pending and is_padded:
+        _encode_plain_chunk(pending, starts, sizes, heads, tails, size_bits > 7)
+        pending = 0
+    while pending:
+        row, pending = next_row(pending)
+        heads[row] = hashing.short_word(starts[row], sizes[row])
+        if sizes[row] > 7:
+            tails[row] = _tail(load_word(starts[row] + sizes[row] - 8), sizes[row])
+    if rows & long_rows:
+        _encode_long(groups, rows & long_rows, starts, sizes, heads, inserts)
+
+
+@inline
+def encode_spans(groups: GroupTable, rows: int, text: Spans, heads: Words, tails: Words) -> None:
+    """Write the key words of some rows that a kernel has, and zeros for the others. Intern none."""
+    for row in range(CHUNK):
+        heads[row] = tails[row] = 0
+    _encode(groups, rows, (text.starts, text.sizes), text.is_padded != 0, heads, tails, False)
+
+
 @routine
 def encode_text(
     groups: GroupTable,
@@ -157,24 +198,9 @@ def encode_text(
 
     spans.read_spans(column, first_row, starts, sizes)
     spans.read_ahead(starts)
-    size_bits = long_rows = 0
-    for row in range(CHUNK):
-        size_bits |= sizes[row]
-    if size_bits > 15:
-        for row in range(CHUNK):
-            long_rows |= (sizes[row] > 15) << row
-    pending = rows & ~long_rows
     is_plain = column.indices == 0 and column.form <= WIDE and first_row + CHUNK <= column.rows
-    if pending and is_plain and starts[CHUNK - 1] + 16 <= column.extra:
-        _encode_plain_chunk(pending, starts, sizes, heads, tails, size_bits > 7)
-        pending = 0
-    while pending:
-        row, pending = next_row(pending)
-        heads[row] = hashing.short_word(starts[row], sizes[row])
-        if sizes[row] > 7:
-            tails[row] = _tail(load_word(starts[row] + sizes[row] - 8), sizes[row])
-    if rows & long_rows:
-        _encode_long(groups, rows & long_rows, starts, sizes, heads, inserts)
+    is_padded = is_plain and starts[CHUNK - 1] + 16 <= column.extra
+    _encode(groups, rows, (starts, sizes), is_padded, heads, tails, inserts)
 
     pending = rows if column.memo else 0
     while pending:

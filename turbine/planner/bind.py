@@ -11,7 +11,7 @@ from turbine import collector, dtypes
 from turbine.dtypes import BINARY, BOOL, STR, DType
 from turbine.errors import ExpressionError
 from turbine.expr.lambdas import open_nodes
-from turbine.expr.node import CALL, CATALOG, COLUMN, LAMBDA, LITERAL, PARAMETER, Node, walk
+from turbine.expr.node import CALL, CATALOG, COLUMN, LAMBDA, LITERAL, LOOKUP, PARAMETER, Node, walk
 from turbine.expr.printer import to_python
 from turbine.functions.nested import itemwise
 from turbine.functions.times import now
@@ -234,6 +234,9 @@ class Binder:
                 value = itemwise.parameter(args[0], **node.options)
             elif node.function == LAMBDA:
                 (value,) = args
+            elif node.function == LOOKUP:
+                table, method, name = node.options.values()
+                value = table.bind(args, method, name)
             elif node.function == CALL:
                 value = self._calls.bind(node, args, all_of(need))
             else:

@@ -1,14 +1,16 @@
 """Finding the columns that expressions name."""
 
 import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from turbine.errors import ExpressionError, MissingColumnError, suggest
-from turbine.expr.node import AGGREGATE, CALL, COLUMN, LITERAL, NOT_PER_ROW, Node, walk
+from turbine.expr.node import AGGREGATE, CALL, COLUMN, LITERAL, LOOKUP, NOT_PER_ROW, Node, walk
 from turbine.expr.printer import quote, to_python
+
+T = TypeVar("T")
 
 MOST_NODES = 250_000  # in all the expressions of one program or aggregator
 
@@ -34,7 +36,7 @@ class Signature:
 
 
 class References:
-    """The columns and UDFs that some expressions mention."""
+    """The columns, UDFs and lookups that some expressions mention."""
 
     def __init__(self, roots: Iterable[Node]) -> None:
         self.nodes = nodes = walk(roots)
@@ -50,11 +52,19 @@ class References:
         self.columns = list(dict.fromkeys(columns))
         calls = (node.options["function"] for node in nodes if node.function == CALL)
         self.functions = list(dict.fromkeys(calls))  # the UDFs
+        tables = (node.options["table"] for node in nodes if node.function == LOOKUP)
+        self.locks = list(dict.fromkeys(each.lock for each in tables if each.lock))  # of lookups
         self._bare_strings = {
             node.options["value"]
             for node in nodes
             if node.function == LITERAL and node.options["bare"]
         }
+
+    def guarded(self, run: Callable[[Any], T]) -> Callable[[Any], T]:
+        """Return a function that calls `run` while none of the lookups can change."""
+        for lock in self.locks:
+            run = lock.guarding(run)
+        return run
 
     def refuse_bare(self, names: Sequence[str]) -> None:
         """Raise if a plain string that was taken as text is also the name of a column."""

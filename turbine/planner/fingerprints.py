@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.arrow import arrays
-from turbine.expr.node import CALL, CATALOG, Node, WrittenNumber
+from turbine.expr.node import CALL, CATALOG, LOOKUP, Node, WrittenNumber
 from turbine.functions.types.conversion import literal_value
 from turbine.functions.value_list import ValueList
 from turbine.graph import postorder
@@ -65,6 +65,11 @@ def fingerprints_of(nodes: Iterable[Node], *, for_storage: bool = False) -> dict
             identity = function if function.deterministic else id(node.options)
             number = others.setdefault(identity, len(others))
             options["function"] = function.name, number, _exact(function.dtype)
+        if node.function == LOOKUP:  # stored state knows a lookup by its key, and not by its rows
+            table = node.options["table"]
+            others = namesakes.setdefault(name := repr(table), {})
+            number = others.setdefault(table, len(others))
+            options["table"] = (name, number) if for_storage else table.identity
         fingerprints[node] = digest(
             node.function, [fingerprints[arg] for arg in node.args], options
         )
@@ -77,7 +82,7 @@ def fingerprints_of(nodes: Iterable[Node], *, for_storage: bool = False) -> dict
 def differs_in_storage(node: Node) -> bool:
     """Return whether `for_storage` may change how a node is digested."""
     is_list = isinstance(node.options.get("values"), ValueList)
-    return is_list or bool(_stored_form(node) or _written_numbers(node))
+    return is_list or node.function == LOOKUP or bool(_stored_form(node) or _written_numbers(node))
 
 
 def _written_numbers(node: Node) -> Sequence[WrittenNumber]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from turbine import dtypes
 from turbine.dtypes import DType
 from turbine.errors import ExpressionError
-from turbine.expr.node import COLUMN, Node
+from turbine.expr.node import COLUMN, LOOKUP, Node
 from turbine.expr.printer import quote
 from turbine.functions.types import categories
 from turbine.functions.types.decoding import materialise
@@ -47,6 +47,9 @@ class Projection(Binding):
             arrays.append(array)
             is_encoded = node.function == COLUMN or value.categories
             self.types.append(array.type if is_encoded else value.encoding or value.type)
+            if node.function == LOOKUP:  # a joined column keeps its encoding too
+                stored = node.options["table"].output_type(node.options["column"])
+                self.types[-1] = self.types[-1] if stored is None else stored
 
         failure = functools.reduce(operator.or_, (self.values[n].failure for n in outputs.values()))
         keep = self.keep

@@ -107,7 +107,7 @@ class Aggregator:
         """Add the rows of a batch or table. If this raises, the state is as it was."""
         if not isinstance(data, pa.RecordBatch):
             data = as_table(data, self.references)
-        self._change_atomically(self._update, data)
+        self._change_atomically(self.references.guarded(self._update), data)
 
     def _change_atomically(
         self, change: Callable[[Any], None], given: Any

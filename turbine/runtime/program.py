@@ -61,7 +61,7 @@ class Program:
         if not isinstance(data, pa.RecordBatch):
             table = as_table(data, self.references)
             runner, positions = self._bind(table.schema)
-            return runner.run_table(positions, table)
+            return self.references.guarded(functools.partial(runner.run_table, positions))(table)
         schema = data.schema
         for known, run in self._recent:
             if schema.equals(known):
@@ -137,7 +137,7 @@ class Program:
     def _prepare(self, schema: pa.Schema) -> Callable[[pa.RecordBatch], Any]:
         """Make the function that runs batches of a schema, and keep it among the recent ones."""
         runner, positions = self._bind(schema)
-        run = runner.for_batches(positions, len(schema))
+        run = self.references.guarded(runner.for_batches(positions, len(schema)))
         self._recent = [(schema, run), *self._recent[: _MAX_RECENT_SCHEMAS - 1]]
         return run
 

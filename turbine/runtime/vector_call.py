@@ -7,7 +7,7 @@ from pyarrow import types as pat
 
 from turbine.arrow import encodings
 from turbine.ir import ops
-from turbine.ir.bodies import Body
+from turbine.ir.bodies import Body, is_repeatable
 from turbine.ir.ops import Kind, Op
 from turbine.native.interop import is_flat_text
 from turbine.planner.plan import VectorStage, is_worth_a_memo
@@ -23,7 +23,7 @@ class VectorCall:
     def __init__(self, stage: VectorStage, inner: Run | None, bodies: Bodies) -> None:
         self.stage = stage
         self._steps = steps = _Steps(stage, inner, bodies)
-        wants_memo = is_worth_a_memo(stage.cost, len(stage.writes))
+        wants_memo = is_worth_a_memo(stage.cost, len(stage.writes)) and is_repeatable(stage.steps)
         self._on_text = Memoized(steps.from_source, stage.cost) if wants_memo else steps.from_source
 
     def __call__(self, arrays_by_op: dict[Op, pa.Array], rows: int, threads: int) -> int:
