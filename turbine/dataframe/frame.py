@@ -55,6 +55,8 @@ from turbine.udfs.tables.declared import Udtf, udtf
 Column = Expr | str
 Keys = Column | Sequence[Column]
 
+_ON_NAMES, _BY_NAMES = "on, or both left_on and right_on", "by, or both by_left and by_right"
+
 
 class DataFrame:
     """A lazy table. Each method returns a new frame, and nothing runs until a result is read."""
@@ -161,6 +163,31 @@ class DataFrame:
         )
         left, right = (_as_frame(frame)._with_all_names() for frame in (self, other))
         return DataFrame(joining.join(left, right, *given, how=how, suffix=suffix))
+
+    def join_asof(
+        self,
+        other: Any,
+        on: Column | None = None,
+        by: Keys | None = None,
+        *,
+        left_on: Column | None = None,
+        right_on: Column | None = None,
+        by_left: Keys | None = None,
+        by_right: Keys | None = None,
+        strategy: joining.Strategy = "backward",
+        tolerance: joining.Tolerance | None = None,
+        allow_exact_matches: bool = True,
+        suffix: str = "_right",
+    ) -> "DataFrame":
+        """Give each row the latest row of `other` whose `on` is not after its own, or nulls.
+
+        Only rows that are equal in `by` match. Neither side need be sorted, and the order is kept.
+        """
+        pairs = _keys(on, left_on, right_on), _keys(by, by_left, by_right, _BY_NAMES)
+        times, keys = ([list(map(as_expr, _flatten([side]))) for side in pair] for pair in pairs)
+        left, right = (_as_frame(frame)._with_all_names() for frame in (self, other))
+        matching = joining.matching(strategy, tolerance, allow_exact_matches)
+        return DataFrame(joining.join_as_of(left, right, times, keys, matching, suffix))
 
     def _with_all_names(self) -> Relation:
         """Return its plan, with a last step that lists every column."""
@@ -377,10 +404,12 @@ def columns_including(frame: DataFrame, names: set[str]) -> list[str]:
     return _names_of(frame.relation, names)
 
 
-def _keys(on: Keys | None, left_on: Keys | None, right_on: Keys | None) -> tuple[Keys, Keys]:
+def _keys(
+    on: Keys | None, left_on: Keys | None, right_on: Keys | None, names: str = _ON_NAMES
+) -> tuple[Keys, Keys]:
     """Return the keys of a join's two sides."""
     if (left_on is None) != (right_on is None) or not (on is None or left_on is None):
-        raise ExpressionError("give a join either on, or both left_on and right_on")
+        raise ExpressionError(f"give a join either {names}")
     if left_on is not None and right_on is not None:
         return left_on, right_on
     return ((), ()) if on is None else (on, on)

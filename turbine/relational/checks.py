@@ -6,6 +6,7 @@ from turbine.errors import ExpressionError, NamingError
 from turbine.operators.pieces import OP, ROW
 from turbine.planner.columns import References
 from turbine.relational.plan import (
+    AsOfJoin,
     Join,
     KeepFirst,
     KeepLast,
@@ -69,7 +70,7 @@ def _check_stream(step: Relation) -> None:
                 "a stream cannot be ordered, as an earlier row may yet come; leave out order_by, "
                 "and each partition sees its rows as they arrive"
             )
-        case Join() if step.right.is_stream:
+        case Join() | AsOfJoin() if step.inputs[1].is_stream:
             raise ExpressionError(
                 "the right side of a join is read to its end first, so it cannot be a stream; put "
                 "the stream on the left, or collect() it"
@@ -84,7 +85,7 @@ def refuse_on_changes(step: Relation) -> None:
     match step:
         case Limit() | KeepFirst():
             raise ExpressionError("a limit would drop some of the changes; limit the input instead")
-        case Join() | Union():
+        case Join() | AsOfJoin() | Union():
             raise ExpressionError(
                 "input that has updates and deletes cannot be joined or concatenated; do that "
                 "before the aggregation"

@@ -143,6 +143,10 @@ def _per_row(step: Relation, domain: Relation) -> Relation:
             return plan.KeepFirst(step.inputs, list(columns.values()), step.count, step.offset)
         case plan.KeepFirst() | plan.KeepLast():
             return replace(step, keys=[*step.keys, *columns.values()])
+        case plan.AsOfJoin():
+            right, renamed = _set_apart(step.inputs[1], list(columns), step.input)
+            keys = [JoinKey(column(name), node, True) for name, node in renamed.items()]
+            return replace(step, inputs=(step.input, right), keys=[*step.keys, *keys])
         case plan.LateralJoin():
             return replace(step, keeps_others=True)
     assert isinstance(step, plan.Filter | plan.Sort | plan.Union)

@@ -10,6 +10,7 @@ from turbine.expr import Expr
 from turbine.expr.node import COLUMN, Node, column, literal
 from turbine.functions.types.promotion import promote
 from turbine.operators.aggregate import AggregateOperator
+from turbine.operators.as_of import AsOfJoinOperator
 from turbine.operators.base import Operator
 from turbine.operators.changelog import ChangelogOperator
 from turbine.operators.compute import ComputeOperator
@@ -112,6 +113,8 @@ def _lower(step: plan.Relation, inputs: list[_Flow], wanted: RequiredColumns) ->
     match step:
         case plan.Join():
             return _join(step, inputs, wanted)
+        case plan.AsOfJoin():
+            return _as_of_join(step, inputs, wanted)
         case plan.Union():
             return _union(inputs, [name for name in step.names.known if wanted.has(name)])
         case plan.Project():
@@ -170,6 +173,22 @@ def _join(join: plan.Join, inputs: list[_Flow], wanted: RequiredColumns) -> _Flo
     pairs = list(map(KeyColumns, *keys, (key.nulls_equal for key in join.keys)))
     condition = in_turn(join.conditions) if join.conditions else None
     operator = HashJoinOperator(join.how, pairs, condition, (outputs[0], outputs[1]))
+    return _Flow(Apply(operator, *stages), [*outputs[0], *outputs[1]] or [ROW])
+
+
+def _as_of_join(join: plan.AsOfJoin, inputs: list[_Flow], wanted: RequiredColumns) -> _Flow:
+    stages, arguments, outputs = [], [], []
+    for port, (flow, side) in enumerate(zip(inputs, join.inputs, strict=True)):
+        kept = {name: node for name, node in flow.used(wanted).items() if name in side.names.known}
+        nodes = [key.right if port else key.left for key in (join.times, *join.keys)]
+        new = substitute(nodes, flow.columns)
+        flow, names = flow.with_arguments(kept, (new[node] for node in nodes))
+        stages.append(flow.stage)
+        arguments.append([names[new[node]] for node in nodes])
+        outputs.append(list(kept))
+    times, *pairs = zip(*arguments, strict=True)
+    keys = [KeyColumns(a, b, key.nulls_equal) for (a, b), key in zip(pairs, join.keys, strict=True)]
+    operator = AsOfJoinOperator(times, keys, join.matching, (outputs[0], outputs[1]))
     return _Flow(Apply(operator, *stages), [*outputs[0], *outputs[1]] or [ROW])
 
 

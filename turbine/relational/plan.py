@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from turbine.aggregates import Aggregate
 from turbine.expr.node import Node
 from turbine.graph import postorder
+from turbine.operators.as_of import Matching
 from turbine.operators.join import JoinKind
 from turbine.operators.pieces import OP
 from turbine.relational.sources import FrameSource, OpenedSource
@@ -248,6 +249,30 @@ class Join(Relation):
     def with_nodes(self, new: NodeMap) -> Self:
         keys = [key._replace(left=new[key.left], right=new[key.right]) for key in self.keys]
         return replace(self, keys=keys, conditions=[new[node] for node in self.conditions])
+
+
+@dataclass(eq=False, repr=False)
+class AsOfJoin(Relation):
+    """Gives each left row the right row that has its keys and is nearest in time, or nulls.
+
+    The inputs have no name in common, and the right one's names are complete.
+    """
+
+    times: JoinKey  # the expressions on the two sides that are compared
+    keys: Sequence[JoinKey]
+    matching: Matching
+
+    def _find_names(self) -> KnownNames:
+        return self.input.names.extended(self.inputs[1].names.known)
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [node for key in (self.times, *self.keys) for node in (key.left, key.right)]
+
+    def with_nodes(self, new: NodeMap) -> Self:
+        old = self.times, *self.keys
+        times, *keys = (key._replace(left=new[key.left], right=new[key.right]) for key in old)
+        return replace(self, times=times, keys=keys)
 
 
 @dataclass(eq=False, repr=False)

@@ -8,6 +8,7 @@ from turbine.errors import ExpressionError
 from turbine.expr.node import COLUMN, LITERAL, Node, walk
 from turbine.relational.checks import refuse_on_changes
 from turbine.relational.plan import (
+    AsOfJoin,
     Filter,
     Group,
     Join,
@@ -53,11 +54,11 @@ def _needs(step: Relation, later: RequiredColumns) -> Iterator[RequiredColumns]:
         case Project() | LateralJoin():
             mentions = [node for node in mentions if not _is_among(node, step.columns)]
     mentions = [*_mentions(step), *mentions]
-    if isinstance(step, Join):
-        left, right = step.left.names.known, step.right.names.known
+    if isinstance(step, Join | AsOfJoin):
+        left, right = (each.names.known for each in step.inputs)
         of_left = [m for m in mentions if _is_among(m, left) or not _is_among(m, right)]
         yield RequiredColumns(of_left, is_everything, may_stop_early=later.may_stop_early)
-        has_right = is_everything and step.how not in ("semi", "anti")
+        has_right = is_everything and not (isinstance(step, Join) and step.how in ("semi", "anti"))
         yield RequiredColumns([m for m in mentions if _is_among(m, right)], has_right)
         return
     is_reduced = isinstance(step, Group) or (

@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from turbine import functions as fn
 from turbine.dataframe.frame import DataFrame, columns_including, from_arrow, from_table_function
+from turbine.dataframe.queries.as_of import as_of_join
 from turbine.dataframe.queries.names import aliased, find_matches, look_up, unique
 from turbine.dataframe.queries.scope import Scope, ScopeColumn
 from turbine.errors import ExpressionError, MissingColumnError, suggest
@@ -135,7 +136,7 @@ class FromClause:
 
     def _join(self, join: exp.Join) -> None:
         require_only(join, ("this", "side", "kind", "on", "using", "method"))
-        if (join.side, join.kind) not in _KINDS or join.method not in ("", "NATURAL"):
+        if (join.side, join.kind) not in _KINDS or join.method not in ("", "NATURAL", "ASOF"):
             words = filter(None, [join.method, join.side, join.kind])
             raise ExpressionError(f"a {' '.join(words)} JOIN is not supported")
         if nested := _nested_joins(join.this):
@@ -185,15 +186,21 @@ class FromClause:
         needs = [step.nodes for step in scope.needed_by((c.node for c in conditions), taken)]
         later = []
         if any(names_in(*nodes).intersection(stored) for nodes in needs):
-            if how != "inner":
+            if how != "inner" or join.method == "ASOF":
                 raise ExpressionError(
-                    f"in the ON of a {how.upper()} JOIN, a subquery can read only the left side"
+                    f"in the ON of a {join.method or how.upper()} JOIN, a subquery can read only "
+                    "the left side"
                 )
             conditions, later = [], conditions
         left = scope.complete(self.frame, conditions).relation
         keys = [JoinKey(column(a.stored), column(b.stored)) for a, b in pairs]
         nodes = [condition.node for condition in conditions]
-        self.frame = DataFrame(dependent_join(left, right.relation, outer, how, keys, nodes))
+        if join.method != "ASOF":
+            self.frame = DataFrame(dependent_join(left, right.relation, outer, how, keys, nodes))
+        elif outer:
+            raise ExpressionError("the right side of an ASOF JOIN cannot read its left")
+        else:
+            self.frame = DataFrame(as_of_join(left, right.relation, how, keys, nodes))
         for condition in later:
             self._filter(condition)
         if how in ("semi", "anti"):
