@@ -100,11 +100,21 @@ def test_an_integer_counts_the_unit_of_a_declared_timestamp(tmp_path, unit, own,
             frame.collect()
 
 
-@pytest.mark.parametrize("dtype", ["date", "json", "list[i64]"])
+@pytest.mark.parametrize("dtype", ["date", "list[i64]"])
 def test_a_declared_type_that_the_cells_cannot_have(tmp_path, dtype):
     (tmp_path / "a.csv").write_text("t\n45323\n")
     with pytest.raises(FileError, match="of column 't' cannot be read as"):
         tdf.read_csv(tmp_path / "a.csv", types=f"t:{dtype}").collect()
+
+
+def test_cells_that_are_declared_json_must_be_valid(tmp_path):
+    (tmp_path / "a.csv").write_text('t\n45323\n"[1, 2]"\n')
+    frame = tdf.read_csv(tmp_path / "a.csv", types="t:json")
+    assert frame.collect()["t"].type == pa.json_()
+    assert frame.collect()["t"].to_pylist() == ["45323", "[1, 2]"]
+    (tmp_path / "a.csv").write_text("t\n{cut\n")
+    with pytest.raises(FileError, match="in column 't' is no json"):
+        frame.collect()
 
 
 @pytest.mark.parametrize("selected", [["zip"], ["n"], ["zip", "n"]])

@@ -77,7 +77,7 @@ def compare():
 def test_the_examples_give_duckdbs_answers():
     agreeing, _, differing = compare()
     assert not differing
-    assert len(agreeing) >= 88
+    assert len(agreeing) >= 350
 
 
 if __name__ == "__main__":
