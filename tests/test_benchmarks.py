@@ -35,4 +35,5 @@ def test_a_suite_replaces_only_its_headlines_for_this_cpu(monkeypatch):
         headlines = [Headline("New", ratios), Headline("A peer that is absent", [])]
         page = pages.with_headlines(page, SUITES[0], headlines)
     row = "| [New](benchmarks.md#expressions) | 2 | 3.0x | 4.0x |"
-    assert page.splitlines() == [row if "(benchmarks.md#expressions) | " in x else x for x in old]
+    own = [number for number, line in enumerate(old) if "(benchmarks.md#expressions) | " in line]
+    assert page.splitlines() == [*old[: own[0]], row, *old[own[-1] + 1 :]]

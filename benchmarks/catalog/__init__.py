@@ -24,6 +24,9 @@ from benchmarks.peers import USUAL_PEERS, duckdb_runs, duckdb_with, eager_polars
 from benchmarks.report import Headline, print_columns, print_heading, print_paragraph, print_row
 
 _SECONDS_PER_ROUND = 0.004
+# Millions of rows show how a function fares when memory is the limit, so a few of each kind do.
+_ON_MILLIONS = """add multiply divide less between is_in when coalesce cast round sqrt exp sin year
+    date_trunc parse_ts lower length contains concat regex_match md5 url_host list_sum Sum Max"""
 _NOTE = """
 Each figure is against the fastest peer, and the worst case comes first. Turbine's time and the
 fastest peer are those of the first column. Text is distinct and about 13 bytes long, or 100 if
@@ -52,7 +55,10 @@ class _Table(NamedTuple):
         for variant in self.variants:
             for case in self.cases:
                 name = f"{case.name}, {variant}"
-                if samples.has_variant(case.columns, variant) and wanted(name, variant.rows):
+                is_left_out = variant.rows > 1e6 and case.function not in _ON_MILLIONS.split()
+                if is_left_out or not samples.has_variant(case.columns, variant):
+                    continue
+                if wanted(name, variant.rows):
                     contest = self.build_contest(case, variant)
                     changes = {"name": name, "seconds_per_round": _SECONDS_PER_ROUND}
                     yield case, variant, dataclasses.replace(contest, **changes)

@@ -1,4 +1,4 @@
-"""The suite of each function and aggregate alone, on 65,536 rows and on 4,000,000."""
+"""The suite of each function and aggregate alone, on 65,536 rows, and of some on 4,000,000."""
 
 import functools
 

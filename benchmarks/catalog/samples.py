@@ -88,9 +88,6 @@ GENERATORS = {
 }
 
 
-MOST_ROWS: dict[str, int] = {}  # for columns whose rows are too long for the largest size
-
-
 @functools.cache
 def _column(name: str, rows: int, traits: tuple[str, ...]) -> pa.Array:
     draw = np.random.default_rng(zlib.crc32(name.encode()))
@@ -109,8 +106,6 @@ def is_text(name: str) -> bool:
 
 def has_variant(names: list[str], variant: Variant) -> bool:
     """Return whether the columns can have these traits. Digits, for example, have no accents."""
-    if any(variant.rows > MOST_ROWS.get(name, variant.rows) for name in names):
-        return False
     return bool({"s", "t"} & set(names)) or set(variant.traits) <= {"nulls", "large", "views"}
 
 

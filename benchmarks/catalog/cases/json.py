@@ -70,7 +70,6 @@ samples.GENERATORS |= {
     "purchase": _documents(_order),
     "product": _products,
 }
-samples.MOST_ROWS |= {"event": 65_536, "purchase": 65_536}
 
 _PATHS = ["$.id", "$.kind", "$.user.country", "$.price", "$.status"]
 _FIELDS = {"id": "i64", "kind": "str", "price": "f64", "status": "i64"}
