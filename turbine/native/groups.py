@@ -19,7 +19,6 @@ from turbine.native.bits import (
     leading_zeros,
     next_row,
     shift_right,
-    unlikely,
     wrapping_add,
     wrapping_multiply,
 )
@@ -41,6 +40,7 @@ RECORDS_BEFORE_FIRST = 2
 
 GOLDEN_RATIO = 0x9E37_79B9_7F4A_7C15 - 2**64  # spreads a run of integers with no collision
 _CACHED_WORDS = 1 << 16  # records that take more words than this are prefetched
+FEW_ROWS = 12  # of a chunk. So few are taken one by one, instead of in loops over the whole chunk
 
 
 class GroupTable(Struct):
@@ -128,6 +128,8 @@ def _choose_layout(groups: GroupTable, kept: int, keys: Words) -> int:
                 key = keys[row]
             if key != NULL_KEY:
                 least, most = min(least, key), max(most, key)
+                if (most >> 1) - (least >> 1) > 1 << max(bits, 15):
+                    break  # the range is too wide already
     groups.is_direct = -(2**61) < least <= most < min(2**61, least + max(1 << bits, 1 << 15))
     if groups.is_direct:
         # There is room to spare on both sides, so that drifting keys seldom force a rebuild.
@@ -161,16 +163,23 @@ def _rebuild(groups: GroupTable, bits: int, keys: Words, homes: Words) -> bool:
     return True
 
 
+@inline
+def _prefetch_record(groups: GroupTable, slot: int) -> None:
+    record = groups.records + 8 * groups.stride * (int32s_at(groups.index.slots)[slot] - 1)
+    memory.prefetch(record)
+    memory.prefetch(record + 8 * groups.stride - 8)
+
+
 @routine
-def _prefetch(groups: GroupTable, homes: Words) -> None:
-    """Start a chunk's cache misses together: first those of the slots, then of their records."""
-    slots, records, stride = groups.index.slots, groups.records, groups.stride
-    for row in range(CHUNK):
+def _prefetch(groups: GroupTable, rows: int, homes: Words) -> None:
+    """Start some rows' cache misses together: first those of the slots, then of their records."""
+    slots, pending = groups.index.slots, rows
+    while pending:
+        row, pending = next_row(pending)
         memory.prefetch(slots + 4 * homes[row])
-    for row in range(CHUNK):
-        record = records + 8 * stride * (int32s_at(slots)[homes[row]] - 1)
-        memory.prefetch(record)
-        memory.prefetch(record + 8 * stride - 8)
+    while rows:
+        row, rows = next_row(rows)
+        _prefetch_record(groups, homes[row])
 
 
 @inline
@@ -179,15 +188,16 @@ def _compare_at_homes(
 ) -> int:
     """Write the offset of the group in each row's home slot. Return the rows whose key differs."""
     slots, records, stride = int32s_at(groups.index.slots), words_at(groups.records), groups.stride
-    misses = 0
+    differences, misses = words_at(memory.stack(8 * CHUNK)), 0
     for row in range(CHUNK):
         offset = (slots[homes[row]] - 1) * stride
         difference = offset >> 63
         for word in range(words):
             difference |= records[offset + word] ^ keys[word * CHUNK + row]
         offsets[row] = offset
-        if unlikely(difference):
-            misses |= 1 << row
+        differences[row] = difference
+    for row in range(CHUNK):
+        misses |= (differences[row] != 0) << row
     return misses
 
 
@@ -207,10 +217,16 @@ def _try_hashed_homes(groups: GroupTable, keys: Words, homes: Words, offsets: Wo
 
 
 @inline
-def _try_homes(groups: GroupTable, keys: Words, homes: Words, offsets: Words) -> int:
-    """Give each row the group in its home slot, and return the rows for which that is wrong."""
-    if groups.index.entries * groups.stride > _CACHED_WORDS:
-        _prefetch(groups, homes)
+def _try_homes(groups: GroupTable, kept: int, keys: Words, homes: Words, offsets: Words) -> int:
+    """Give each row the group in its home slot, and return the rows for which that may be wrong."""
+    is_large = groups.index.entries * groups.stride > _CACHED_WORDS
+    if is_large:
+        _prefetch(groups, kept, homes)
+    if count_ones(kept) <= FEW_ROWS:
+        return kept
+    if is_large and kept != -1:  # the other rows must not miss the cache
+        for row in range(CHUNK):
+            homes[row] &= -((kept >> row) & 1)
     if not groups.is_direct:
         return _try_hashed_homes(groups, keys, homes, offsets)
     slots, stride = int32s_at(groups.index.slots), groups.stride
@@ -235,6 +251,19 @@ def _has_key(group: int, key: tuple[GroupTable, Words, int]) -> bool:
     for word in range(groups.words_in_use):
         difference |= _key_column(groups, word)[group * groups.stride] ^ keys[word * CHUNK + row]
     return difference == 0
+
+
+@routine
+def _same_as_previous(groups: GroupTable, keys: Words) -> int:
+    """Return the rows of a chunk with the key of the row before, as sorted data has many."""
+    same = -2
+    for word in range(groups.words_in_use):
+        column = memory.address_of(keys) + 8 * CHUNK * word
+        equal = 0
+        for row in range(1, CHUNK):
+            equal |= (words_at(column)[row] == words_at(column)[row - 1]) << row
+        same &= equal
+    return same
 
 
 @inline
@@ -268,14 +297,17 @@ def find_or_create_groups(groups: GroupTable, kept: int, keys: Words, offsets: W
     if kept == 0 or groups.heap.out_of_memory:
         return 0
     must_rebuild = _use_more_words(groups, kept, keys) or index.entries + CHUNK > index.capacity
-    pending = kept
+    pending, repeats = kept, 0
     while pending:
         if must_rebuild:
             pending = kept  # every row is looked up again
             if not _rebuild(groups, _choose_layout(groups, kept, keys), scratch, homes):
                 return 0
         _find_homes(groups, keys, homes)
-        missed = pending = pending & _try_homes(groups, keys, homes, offsets)
+        pending &= _try_homes(groups, kept, keys, homes, offsets)
+        is_many = count_ones(pending) > FEW_ROWS
+        repeats = pending & (kept << 1) & _same_as_previous(groups, keys) if is_many else 0
+        missed = pending = pending ^ repeats
         last_slot = (1 << index.slot_bits) - 1
         while missed and index.entries > _CACHED_WORDS:  # most of them are in the very next slot
             row, missed = next_row(missed)
@@ -293,6 +325,9 @@ def find_or_create_groups(groups: GroupTable, kept: int, keys: Words, offsets: W
                 for word in range(groups.words_in_use):
                     _key_column(groups, word)[group * groups.stride] = keys[word * CHUNK + row]
             offsets[row], pending = group * groups.stride, rest
+    while repeats:
+        row, repeats = next_row(repeats)
+        offsets[row] = offsets[row - 1]
     pending = kept if index.changed else 0
     while pending:
         row, pending = next_row(pending)
@@ -314,7 +349,7 @@ def look_up_groups(groups: GroupTable, kept: int, keys: Words, offsets: Words) -
             found &= ~((keys[word * CHUNK + row] != 0) << row)
     if found:
         _find_homes(groups, keys, homes)
-        pending = found & _try_homes(groups, keys, homes, offsets)
+        pending = found & _try_homes(groups, found, keys, homes, offsets)
         while pending:
             row, pending = next_row(pending)
             _, group = table.find(groups.index, homes[row], 0, _has_key, (groups, keys, row))

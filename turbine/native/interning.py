@@ -3,7 +3,7 @@
 An aggregator interns its long keys, a memo interns its inputs, and `is_in` interns its members.
 """
 
-from turbine.native import memory, simd, table
+from turbine.native import memory, pages, simd, table
 from turbine.native.bits import next_row
 from turbine.native.memory import int32s_at, words_at
 from turbine.native.routines import inline, routine
@@ -25,6 +25,25 @@ class TextTable(Struct):
     data: Address = 0
     data_size: int = 0
     data_capacity: int = 0  # in bytes; the buffer has `SLACK` more
+
+
+@inline
+def _hash_32(seed: int, state: int, start: Address) -> int:
+    return hashing.hash_ends(seed, state, start, start + 32)
+
+
+@inline
+def hash_of(seed: int, start: Address, size: int) -> int:
+    """Hash a text for a table. The CPU must guess when the loop ends, so its steps are long."""
+    if size <= 32:
+        return hashing.hash_text(seed, start, size)
+    state, end = _hash_32(seed, hashing.initial_state(seed, size), start), start + size
+    for middle in range(start + 32, end - 32, 64):
+        line = min(middle, end - 64)
+        spans.read_line_ahead(line)
+        state = _hash_32(seed, _hash_32(seed, state, line), line + 32)
+    spans.read_line_ahead(end)
+    return _hash_32(seed, state, end - 32)
 
 
 @inline
@@ -61,6 +80,21 @@ def add(texts: TextTable, slot: int, start: Address, size: int, hashed: int) -> 
     return number
 
 
+@routine
+def _index_all(texts: TextTable) -> None:
+    """Put every text into newly allocated slots."""
+    index, hashes = texts.index, words_at(memory.stack(8 * CHUNK))
+    for first in range(0, index.entries, CHUNK):
+        count = min(CHUNK, index.entries - first)
+        for row in range(count):
+            start, size = text_of(texts, first + row)
+            hashes[row] = hash_of(texts.seed, start, size)
+            memory.prefetch(index.slots + 4 * table.home_slot(index, hashes[row]))
+        for row in range(count):
+            home, tag = table.home_slot(index, hashes[row]), table.tag_of(index, hashes[row])
+            table.restore(index, home, tag, first + row)
+
+
 @inline
 def reserve_chunk(texts: TextTable, size: int) -> bool:
     """Grow a table on the C heap until a chunk of new texts, of `size` bytes in all, fits it.
@@ -69,26 +103,25 @@ def reserve_chunk(texts: TextTable, size: int) -> bool:
     """
     index, needed = texts.index, texts.data_size + size
     if needed > texts.data_capacity:
-        data = memory.realloc(texts.data, 2 * needed + SLACK)
+        data = pages.reallocate(texts.data, texts.data_size, 2 * needed + SLACK)
         if data == 0:
             return False
-        texts.data, texts.data_capacity = table.for_random_access(data, 2 * needed), 2 * needed
+        texts.data, texts.data_capacity = data, 2 * needed
     if index.entries + CHUNK <= index.capacity:
         return True
-    bits = max(index.slot_bits + 1, 11)
+    # Each text is hashed again, so the index grows fourfold while that wastes little memory.
+    bits = max(index.slot_bits + (2 if index.slot_bits < 21 else 1), 12)
     # A collision costs a mispredicted branch, so an index that fits the cache is kept sparse.
-    capacity = (1 << bits) // (16 if bits < CACHED_SLOT_BITS else 2)
-    offsets = memory.realloc(texts.offsets, 8 * (capacity + 1)) if bits < 32 else 0
+    capacity = (1 << bits) // (16 if bits <= CACHED_SLOT_BITS else 4 if bits < 23 else 2)
+    used = 8 * (index.entries + 1)
+    offsets = pages.reallocate(texts.offsets, used, 8 * (capacity + 1)) if bits < 32 else 0
     if offsets == 0:
         return False
-    texts.offsets, words_at(offsets)[0] = table.for_random_access(offsets, 8 * capacity), 0
+    texts.offsets, words_at(offsets)[0] = offsets, 0
     if not table.allocate(index, bits, (1 << bits) - 1):
         return False
     index.capacity = capacity
-    for number in range(index.entries):
-        start, length = text_of(texts, number)
-        hashed = hashing.hash_text(texts.seed, start, length)
-        table.restore(index, table.home_slot(index, hashed), table.tag_of(index, hashed), number)
+    _index_all(texts)
     return True
 
 
@@ -105,7 +138,7 @@ def intern_rows(out: Address, validity: Address, column: TextColumn, texts: Text
         memory.fill(out + 4 * first, 0, 4 * CHUNK)
         spans.read_ahead(starts)
         for row in range(CHUNK):
-            hashes[row] = hashing.hash_text(texts.seed, starts[row], sizes[row])
+            hashes[row] = hash_of(texts.seed, starts[row], sizes[row])
         while pending:
             row, pending = next_row(pending)
             slot, number = _find(texts, starts[row], sizes[row], hashes[row])
@@ -134,7 +167,7 @@ def is_in_texts(rows: int, text: Spans, text_set: TextSet) -> int:
     rows &= simd.words_between(memory.address_of(sizes), text_set.shortest, text_set.longest)
     while rows:
         row, rows = next_row(rows)
-        hashed = hashing.hash_text(members.seed, starts[row], sizes[row])
+        hashed = hash_of(members.seed, starts[row], sizes[row])
         _, number = _find(members, starts[row], sizes[row], hashed)
         found |= (number != MISSING) << row
     return found

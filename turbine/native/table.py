@@ -13,7 +13,7 @@ import os
 from collections.abc import Callable
 from typing import TypeVar
 
-from turbine.native import memory
+from turbine.native import memory, pages
 from turbine.native.bits import is_below, shift_right
 from turbine.native.memory import bytes_at, int32s_at
 from turbine.native.routines import inline
@@ -30,8 +30,6 @@ UNTAGGED = 2**31 - 1  # the `entry_mask` of a table without tags
 EMPTY = 0
 TOMBSTONE = -1  # the slot of an erased entry, which matches no key but does not end a search
 
-_HUGE_PAGES_FROM = 1 << 22  # bytes
-
 
 class HashTable(Struct):
     """The slots of a hash table, which are on the C heap, and the number of its entries."""
@@ -45,21 +43,13 @@ class HashTable(Struct):
 
 
 @inline
-def for_random_access(address: Address, size: int) -> Address:
-    """Ask for huge pages under a new allocation if it is large, and return its address."""
-    if address and size >= _HUGE_PAGES_FROM:
-        memory.use_huge_pages(address, size)
-    return address
-
-
-@inline
 def allocate(table: HashTable, slot_bits: int, entry_mask: int) -> bool:
     """Replace the slots by empty ones, and return whether there was memory for them.
 
     The owner then adds its entries back with `restore`.
     """
     memory.free(table.slots)
-    table.slots = for_random_access(memory.calloc(4 << slot_bits), 4 << slot_bits)
+    table.slots = pages.allocate_zeros(4 << slot_bits)
     table.slot_bits, table.entry_mask = slot_bits, entry_mask & UNTAGGED
     return table.slots != 0
 

@@ -5,9 +5,9 @@ the first seven bytes, with the length plus one in its top byte, and the *tail* 
 text is interned, and its head is `_LONG` plus its number.
 """
 
-from turbine.native import interning, memory, table
-from turbine.native.bits import next_row, shift_right
-from turbine.native.groups import GroupTable
+from turbine.native import interning, memory, simd, table
+from turbine.native.bits import choose, count_ones, is_below, next_row, shift_right
+from turbine.native.groups import FEW_ROWS, GroupTable
 from turbine.native.interning import TextTable
 from turbine.native.memory import int32s_at, load_word, words_at
 from turbine.native.routines import inline, routine
@@ -21,6 +21,7 @@ LONGEST_SHORT_TEXT = 15  # bytes
 # This is above every short text's head, but low enough for a table of long keys to be direct.
 _LONG = 17 << 56
 _NUMBER_MASK = (1 << 56) - 1
+_CACHED_BYTES = 1 << 19  # more bytes of interned texts than this are prefetched
 
 
 @inline
@@ -44,9 +45,15 @@ def _has_long_text(number: int, key: tuple[TextTable, Address, int]) -> bool:
     held, held_size = interning.text_of(texts, number)
     if held_size != size:
         return False
-    return (
-        memory.compare(held, start, size) if size > 32 else _ends_differ(held, start, size)
-    ) == 0
+    if size <= 32:
+        return _ends_differ(held, start, size) == 0
+    difference = _ends_differ(held, start, 32) | _ends_differ(
+        held + size - 32, start + size - 32, 32
+    )
+    for middle in range(32, size - 32, 64):
+        line = min(middle, size - 64)
+        difference |= simd.lines_differ(held + line, start + line)
+    return difference == 0
 
 
 @inline
@@ -74,33 +81,46 @@ def _try_homes(texts: TextTable, rows: int, starts: Words, sizes: Words, heads: 
     return rows & others
 
 
+@inline
+def _prefetch_candidates(texts: TextTable, rows: int, sizes: Words, hashes: Words) -> None:
+    """Fetch the offsets, and then the bytes, of the text that each row is likely to equal."""
+    index, offsets = texts.index, words_at(memory.stack(8 * CHUNK))
+    slots, last_slot, pending = int32s_at(index.slots), (1 << index.slot_bits) - 1, rows
+    while pending:
+        row, pending = next_row(pending)
+        home, tag = table.home_slot(index, hashes[row]), table.tag_of(index, hashes[row])
+        # Of the first two slots, the one with the row's tag gives the lesser number.
+        number = min(slots[home] ^ tag, slots[(home + 1) & last_slot] ^ tag) - 1
+        offsets[row] = texts.offsets + 8 * choose(is_below(number, index.entries), number, 0)
+        memory.prefetch(offsets[row])
+    while rows:
+        row, rows = next_row(rows)
+        held = texts.data + load_word(offsets[row])
+        for offset in (0, sizes[row] >> 1, sizes[row] - 1):
+            memory.prefetch(held + offset)
+
+
 @routine
 def _encode_long(
     groups: GroupTable, rows: int, starts: Words, sizes: Words, heads: Words, inserts: bool
 ) -> None:
     """Write the heads of some rows of more than 15 bytes."""
     texts, index = groups.long_keys, groups.long_keys.index
-    is_cached = index.slot_bits <= interning.CACHED_SLOT_BITS
+    is_cached = index.slot_bits <= interning.CACHED_SLOT_BITS and texts.data_size < _CACHED_BYTES
     if is_cached and index.entries:
         rows = _try_homes(texts, rows, starts, sizes, heads)
     total_size, pending = 0, rows
     while pending:
         row, pending = next_row(pending)
         total_size += sizes[row]
-        heads[row] = hashing.hash_text(texts.seed, starts[row], sizes[row])
+        heads[row] = interning.hash_of(texts.seed, starts[row], sizes[row])
         if not is_cached:
             memory.prefetch(index.slots + 4 * table.home_slot(index, heads[row]))
     if (inserts or index.slots == 0) and not interning.reserve_chunk(texts, total_size):
         groups.heap.out_of_memory = True
         return
     if not is_cached:
-        for stage in range(2):  # fetch the offsets, and then the bytes
-            pending = rows
-            while pending:
-                row, pending = next_row(pending)
-                slot = int32s_at(index.slots)[table.home_slot(index, heads[row])]
-                offset = texts.offsets + 8 * max((slot & index.entry_mask) - 1, 0)
-                memory.prefetch(texts.data + load_word(offset) if stage else offset)
+        _prefetch_candidates(texts, rows, sizes, heads)
     while rows:
         row, rows = next_row(rows)
         home, tag = table.home_slot(index, heads[row]), table.tag_of(index, heads[row])
@@ -148,7 +168,7 @@ def _encode(
         for row in range(CHUNK):
             long_rows |= (sizes[row] > LONGEST_SHORT_TEXT) << row
     pending = rows & ~long_rows
-    if pending and is_padded:
+    if is_padded and count_ones(pending) > FEW_ROWS:
         _encode_plain_chunk(pending, starts, sizes, heads, tails, size_bits > 7)
         pending = 0
     while pending:
@@ -197,7 +217,8 @@ def encode_text(
         return
 
     spans.read_spans(column, first_row, starts, sizes)
-    spans.read_ahead(starts)
+    if rows != -1 or starts[CHUNK - 1] - starts[0] < 64 * CHUNK:  # otherwise hashing reads ahead
+        spans.read_ahead(starts)
     is_plain = column.indices == 0 and column.form <= WIDE and first_row + CHUNK <= column.rows
     is_padded = is_plain and starts[CHUNK - 1] + 16 <= column.extra
     _encode(groups, rows, (starts, sizes), is_padded, heads, tails, inserts)

@@ -1,17 +1,30 @@
 """The operator that aggregates an input which has an end."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 
 from turbine.aggregates import Aggregate, Count, Multi
+from turbine.errors import ComputeError
 from turbine.expr import Expr
 from turbine.expr.node import Node
 from turbine.operators.base import Operator, OperatorState
 from turbine.operators.pieces import Piece, spare_names
 from turbine.planner.explain import ExplainStage
+from turbine.runtime.group_state import Numbers
 from turbine.runtime.numbered import NumberedAggregator
+from turbine.runtime.ordering import SortKey, check_sortable, sort_order
+
+_FEWEST_DROPPED = 1000  # groups; choosing the first ones does not pay unless it spares this many
+
+
+class FirstGroups(NamedTuple):
+    """Says that only the first `rows` groups are needed, in the order of a stable sort."""
+
+    order: tuple[tuple[str, bool], ...]  # each column to sort by, and whether it is descending
+    rows: int
 
 
 def numbering_by(keys: Sequence[str]) -> NumberedAggregator:
@@ -20,20 +33,28 @@ def numbering_by(keys: Sequence[str]) -> NumberedAggregator:
 
 
 class AggregateOperator(Operator):
-    """An aggregation of all the rows, fused with the projections and filters before it."""
+    """An aggregation of all the rows, fused with the projections and filters before it.
+
+    Given the `first` groups that are needed, it may leave out the others.
+    """
 
     title, is_rowwise = "aggregate", False
 
     def __init__(
-        self, keys: Mapping[str, Node], values: Mapping[str, Aggregate], where: Node | None
+        self,
+        keys: Mapping[str, Node],
+        values: Mapping[str, Aggregate],
+        where: Node | None,
+        first: FirstGroups | None = None,
     ) -> None:
-        self._definition = keys, values, where
+        self._definition, self._first = (keys, values, where, first), first
         self.totals = NumberedAggregator(
             Multi(*(value.alias(name) for name, value in values.items())),
             [Expr(node, name) for name, node in keys.items()],
             Expr(where) if where else None,
         )
         self.functions = self.totals.functions
+        self.totals.is_atomic = False  # an error ends the run
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._definition
@@ -58,7 +79,22 @@ class AggregateOperator(Operator):
         return ()
 
     def finish(self, port: int = 0) -> Iterable[Piece]:
-        return [self.totals.result()]
+        return [self.totals.result_of(self._needed_groups())]
+
+    def _needed_groups(self) -> Numbers | None:
+        """Return the groups to finish, or None for all. This finishes only what they sort by."""
+        totals, first = self.totals, self._first
+        if first is None or self.functions or totals.state.groups < first.rows + _FEWEST_DROPPED:
+            return None
+        if not first.order:
+            return np.arange(first.rows)
+        try:
+            columns = totals.columns([name for name, _ in first.order])
+        except ComputeError:
+            return None  # the whole result words the error, with the group's keys
+        for name, _ in first.order:
+            check_sortable(columns[name].type)
+        return sort_order([SortKey(columns[name], down) for name, down in first.order], first.rows)
 
     def snapshot(self) -> OperatorState:
         return {"totals": self.totals.to_arrow()}

@@ -25,7 +25,6 @@ from turbine.runtime import merging
 from turbine.runtime.callouts import reporting_udf_errors
 from turbine.runtime.diagnosis import BailOut, show_first
 from turbine.runtime.finishing import Finisher, with_categories
-from turbine.runtime.fold_call import BatchFold
 from turbine.runtime.group_state import GroupState, Numbers
 from turbine.runtime.inputs import as_table, batches_of, in_pieces
 from turbine.runtime.interrupts import PendingInterrupt, interrupts_held, is_main_thread
@@ -38,11 +37,16 @@ from turbine.udfs.declaration import Lease
 
 # A large input is cut into pieces that stay in the CPU's cache from the check to the fold.
 _ROWS_PER_PIECE = 1 << 16
+# One pass needs no such pieces. Longer ones reserve more records, and so move them less often.
+_ROWS_PER_LONG_PIECE, _NARROW_RECORD = 1 << 20, 8  # the second is in words
 _merger_for = functools.lru_cache(maxsize=64)(merging.Merger)
 
 
 class Aggregator:
     """Aggregates by key, kept up to date over any number of batches. Thread-safe and picklable."""
+
+    # If not, a large update that fails may have added some of its rows, which spares a merge.
+    is_atomic = True
 
     def __init__(
         self,
@@ -198,7 +202,7 @@ class Aggregator:
                 elif len(batches) == 1 and batches[0].num_rows < 2 * ROWS_PER_THREAD:
                     update.fold(state, batches[0])
                 else:
-                    state = self._fold_separately(state, update.fold, batches)
+                    state = self._fold_in_parts(state, update, batches)
             except RowFailed:
                 update.compiled.diagnosis.raise_first(update.input_positions, batches)
             self._state, self._is_committed = state, True
@@ -221,17 +225,21 @@ class Aggregator:
                 raise
             self._state, self._is_committed = state, True
 
-    def _fold_separately(
-        self, state: GroupState, fold: BatchFold, batches: list[pa.RecordBatch]
+    def _fold_in_parts(
+        self, state: GroupState, update: BoundUpdate, batches: list[pa.RecordBatch]
     ) -> GroupState:
         """Fold many rows into new state, a part per thread, and merge only when all went well."""
-        pieces = list(in_pieces(batches, _ROWS_PER_PIECE))
-        threads = max(1, min(pa.cpu_count(), sum(map(len, pieces)) // ROWS_PER_THREAD))
+        rows = sum(map(len, batches))
+        threads = max(1, min(pa.cpu_count(), rows // ROWS_PER_THREAD))
+        is_one_pass = len(update.aggregation.plan.stages) == 1 and state.stride <= _NARROW_RECORD
+        size = _ROWS_PER_LONG_PIECE if is_one_pass and threads == 1 else _ROWS_PER_PIECE
+        pieces, fold = list(in_pieces(batches, size)), update.fold
         bounds = [len(pieces) * number // threads for number in range(threads + 1)]
+        is_in_place = not (self.is_atomic or self.functions)  # a udf may bail out, and start again
         stop = threading.Event()
 
         def fold_share(number: int) -> GroupState:
-            part = GroupState(self._grouping, state.types)
+            part = state if is_in_place and not number else GroupState(self._grouping, state.types)
             try:
                 for piece in pieces[bounds[number] : bounds[number + 1]]:
                     if not stop.is_set():
@@ -244,7 +252,7 @@ class Aggregator:
         first, *rest = map_in_threads(fold_share, range(threads), threads)
         for part in rest:
             self._merger.merge(first, part.export())
-        if not state.is_used:
+        if first is state or not state.is_used:
             return first
         self._merger.merge(state, first.export())
         return state

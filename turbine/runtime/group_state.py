@@ -3,7 +3,7 @@
 import array
 import math
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -22,7 +22,7 @@ from turbine.native.table import MISSING
 from turbine.native.text.columns import CHUNK
 from turbine.native.text_keys import decode_text
 from turbine.planner.grouping import Grouping, StateTypes
-from turbine.runtime.record_layout import WordPosition, layout_for, require_address_space
+from turbine.runtime.record_layout import WordPosition, layout_for, require_address_space, zeros
 from turbine.udfs.accumulators import Accumulators
 from turbine.udfs.aggregate import ACCUMULATORS
 
@@ -287,16 +287,22 @@ class GroupState:
         names = list(self.grouping.keys)[:first]
         return {name: self._decode_key(columns, number) for number, name in enumerate(names)}
 
-    def export_partials(self, groups: Numbers | None) -> list[Columns]:
-        """Return the columns of each partial call, which must be read before the state changes."""
-        layout = self._layout
-        columns, exported = self._columns(layout.words[layout.key_words :], groups), []
-        calls = zip(self.grouping.partial_calls, self.types.args, layout.slots_by_call, strict=True)
-        for call, types, own in calls:
-            slots = {
-                name: _decode_slot(columns[place], slot, call.partial) for name, slot, place in own
-            }
-            exported.append(call.partial.export(slots, types))
+    def export_partials(
+        self, groups: Numbers | None, calls: Collection[int] | None = None
+    ) -> list[Columns]:
+        """Return the columns of each partial call, which must be read before the state changes.
+
+        If only some `calls` are wanted, the others have no columns.
+        """
+        layout, partials = self._layout, self.grouping.partial_calls
+        calls = range(len(partials)) if calls is None else calls
+        places = [place for number in calls for _, _, place in layout.slots_by_call[number]]
+        columns = iter(self._columns([layout.words[layout.key_words + n] for n in places], groups))
+        exported: list[Columns] = [{} for _ in partials]
+        for number in calls:
+            partial, own = partials[number].partial, layout.slots_by_call[number]
+            slots = {name: _decode_slot(next(columns), slot, partial) for name, slot, _ in own}
+            exported[number] = partial.export(slots, self.types.args[number])
         for number, accumulators in self.accumulators.items():  # a list of the objects themselves
             wanted = range(self.groups) if groups is None else groups.tolist()
             exported[number] = {ACCUMULATORS: accumulators.get(wanted)}
@@ -306,9 +312,14 @@ class GroupState:
         """Copy some words out of the records, from as many records at a time as fit the cache."""
         self.check()
         count = self.groups if groups is None else len(groups)
-        if groups is None and count <= _GROUPS_IN_CACHE:
-            return [self._blocks[is_rare][:count, word].copy() for is_rare, word in positions]
-        columns = [np.zeros(count, np.int64) for _ in positions]
+        if count <= _GROUPS_IN_CACHE:
+            few = slice(count) if groups is None else groups
+            return [self._blocks[is_rare][few, word].copy() for is_rare, word in positions]
+        # Arrow's pool reuses its pages, and those of zeros that are never written cost nothing.
+        columns = [
+            zeros(count) if is_rare else np.frombuffer(pa.allocate_buffer(8 * count), np.int64)
+            for is_rare, _ in positions
+        ]
         for start in range(0, count, _GROUPS_IN_CACHE):
             part = slice(start, min(start + _GROUPS_IN_CACHE, count))
             rows = part if groups is None else groups[part]

@@ -2,7 +2,7 @@
 
 import array
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -120,6 +120,18 @@ class NumberedAggregator(Aggregator):
     def keys_of(self, groups: Numbers) -> dict[str, pa.Array]:
         """Return the keys of some groups, as `result` gives them."""
         return self._with_categories(self._state.export_keys(groups))
+
+    def result_of(self, groups: Numbers | None) -> pa.Table:
+        """Return the rows of `result` for some groups, or for all."""
+        return self._result_of(groups)
+
+    def columns(self, names: Collection[str]) -> dict[str, pa.Array]:
+        """Return at least these columns of `result`, and compute little else."""
+        last_key = max((n for n, name in enumerate(self.keys, 1) if name in names), default=0)
+        keys = self._with_categories(self._state.export_keys(None, last_key)) if last_key else {}
+        values = [name for name in names if name in self.values]
+        calls = {call for name in values for call in self._grouping.uses[name]}
+        return self._finish(keys, self._state.export_partials(None, calls), values)
 
     def peek(
         self, name: str, groups: Numbers | slice = slice(None), state: GroupState | None = None

@@ -5,6 +5,7 @@ row touches costs more than all its other work. Words that most data leaves at z
 block of *rare* records, whose pages take no memory until they are written.
 """
 
+import contextlib
 import functools
 import itertools
 import mmap
@@ -19,10 +20,12 @@ from turbine.ir.text import is_text
 from turbine.native.blobs import BlobHeap
 from turbine.native.groups import RECORDS_BEFORE_FIRST, GroupTable
 from turbine.native.interning import TextTable
+from turbine.native.pages import HUGE_PAGE
 from turbine.native.table import SEED, HashTable
 from turbine.planner.grouping import Grouping, StateTypes, has_escapes
 
-_FEW_WORDS = 1 << 20  # blocks up to this size share an allocation, which saves time
+_FEW_WORDS = 1 << 14  # blocks up to this size share an allocation, which saves time
+_ON_SMALL_PAGES = 1 << 18  # the bytes at the start of a block, so that a small state stays small
 _MIN_BYTES_CHECKED = 1 << 23  # `require_address_space` assumes that less is always available
 
 
@@ -77,7 +80,7 @@ class RecordLayout:
         """Return some blocks, each of which starts a cache line."""
         before, size = RECORDS_BEFORE_FIRST * self.stride, capacity * self.stride
         distance = (before + size + 7) & -8
-        memory = _zeros(count * distance + 8)
+        memory = zeros(count * distance + 8)
         address = memory.ctypes.data
         first = before + (-(address // 8 + before) % 8)
         return [
@@ -89,14 +92,20 @@ class RecordLayout:
 layout_for = functools.lru_cache(maxsize=256)(RecordLayout)
 
 
-def _zeros(count: int) -> NDArray[np.int64]:
+def zeros(count: int) -> NDArray[np.int64]:
     """Return words of zero whose pages take no memory until they are written.
 
     At middling sizes `calloc` tends to reuse and clear old memory, so those are mapped instead.
+    All but the first few are on huge pages, as faulting in small ones costs more than filling them.
     """
-    if not (1 << 15) < count < (1 << 22):
+    if count <= _ON_SMALL_PAGES // 8:
         return np.zeros(count, np.int64)
-    return np.frombuffer(mmap.mmap(-1, 8 * count, access=mmap.ACCESS_COPY), np.int64)
+    mapping = mmap.mmap(-1, 8 * count + 2 * HUGE_PAGE, access=mmap.ACCESS_COPY)
+    words = np.frombuffer(mapping, np.int64)
+    start = -(words.ctypes.data + _ON_SMALL_PAGES) % HUGE_PAGE
+    with contextlib.suppress(AttributeError, OSError):  # the system has no huge pages
+        mapping.madvise(mmap.MADV_HUGEPAGE, start + _ON_SMALL_PAGES)
+    return words[start // 8 :][:count]
 
 
 def require_address_space(size: int) -> None:

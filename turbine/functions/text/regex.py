@@ -17,8 +17,10 @@ from turbine.dtypes import BOOL, I64, STR
 from turbine.errors import ExpressionError, suggest
 from turbine.expr import Expr, Subject, function
 from turbine.expr.node import Node
-from turbine.functions.text import characters, literals, match_lists, patterns
-from turbine.functions.text.strings import replace_rule
+from turbine.functions.conditional import first_non_null
+from turbine.functions.text import characters, literals, match_lists, patterns, slicing
+from turbine.functions.text.joining import join_text
+from turbine.functions.text.strings import length_rule, replace_rule
 from turbine.functions.text.tokens import CLASS
 from turbine.functions.types.promotion import on_text, text
 from turbine.ir.ops import array_function
@@ -267,7 +269,33 @@ def _regex_replace(a: Value, pattern: str, replacement: str, flags: str) -> Valu
     plain = patterns.extract_literals(pattern).plain
     if plain is not None and "\\" not in replacement:
         return replace_rule(a, plain, replacement)
+    if _is_replaced_in_kernel(pattern):
+        return _replace_start(text(a), pattern, replacement)
     return _replace_matches(a, pattern, replacement)
+
+
+def _is_replaced_in_kernel(pattern: str) -> bool:
+    """Return whether a pattern has a matcher, and at most one match, at the start of the text."""
+    if not matchers.is_anchored(pattern):
+        return False
+    try:
+        named, names = _numbered(pattern)
+    except ExpressionError:  # two groups have one name, which does not matter to a replacement
+        return False
+    return matchers.has_matcher(named, tuple(names))
+
+
+def _replace_start(a: Value, pattern: str, replacement: str) -> Value:
+    """Join the replacement's parts and the text after the match, or keep a text with no match."""
+    whole, parts = _regex_extract(a, pattern, 0, ""), []
+    for number, literal in re.findall(r"\\(\d)|((?:[^\\]|\\\\)+)", replacement):
+        if number:
+            group = _regex_extract(a, pattern, int(number), "")
+            parts.append(first_non_null(group, constant("", STR)))
+        else:
+            parts.append(constant(literal.replace("\\\\", "\\"), STR))
+    rest = slicing.substring_rule(slicing.cut_code_points, a, length_rule(whole), None)
+    return first_non_null(vector(join_text, STR, *parts, rest) if parts else rest, a)
 
 
 @function(_regex_replace, stored_as=_without_flags)

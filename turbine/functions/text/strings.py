@@ -70,11 +70,11 @@ _length = on_text(I32, cost=2, reads_encoded=True, fuse=_fuse_length)(
 )
 
 
-def _length_rule(a: Value) -> Value:
+def length_rule(a: Value) -> Value:
     return elements.size(a) if is_list(a.type) or pat.is_map(a.type) else _length(a)
 
 
-@function(_length_rule, sql_names=("len", "char_length", "character_length"))
+@function(length_rule, sql_names=("len", "char_length", "character_length"))
 def length(a: Subject) -> Expr:
     """Return the number of code points in the text, or of items in a list or a map, as i32.
 

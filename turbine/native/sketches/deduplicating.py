@@ -17,6 +17,7 @@ from turbine.native.text.hashing import hash_text
 
 _MAX_BYTES = 1 << 34  # a record's entry in the hash table is its position in words, in 31 bits
 _CACHED_BYTES = 1 << 18  # the slots for more bytes of records than this are prefetched
+_STACK_SLOT_BITS = 10  # the table for a small blob is on the stack
 _LOOKAHEAD = 768  # in bytes of records
 
 
@@ -103,13 +104,18 @@ def deduplicate(seed: int, start: Address, size: int, target: Address, payload: 
     seen = HashTable.at(memory.stack(HashTable.BYTES))
     seen.slots = seen.entries = 0
     bits = 65 - leading_zeros((size >> 4) | 1) + (size < (1 << 20)) + (size < (1 << 14))
-    if not table.allocate(seen, bits, (1 << bits) - 1):
+    few_slots = memory.stack(4 << _STACK_SLOT_BITS)
+    if bits <= _STACK_SLOT_BITS:
+        memory.fill(few_slots, 0, 4 << bits)
+        seen.slots, seen.slot_bits, seen.entry_mask = few_slots, bits, (1 << bits) - 1
+    elif not table.allocate(seen, bits, (1 << bits) - 1):
         return -1
     if _has_no_text(start, size, payload):
         result = _keep_first(seen, seed, start, start + size, target, payload, True)
     else:
         result = _keep_first(seen, seed, start, start + size, target, payload, False)
-    memory.free(seen.slots)
+    if seen.slots != few_slots:
+        memory.free(seen.slots)
     return result
 
 

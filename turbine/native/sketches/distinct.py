@@ -5,7 +5,7 @@ with an odd tag are values.
 """
 
 from turbine.native import blobs, memory
-from turbine.native.blobs import HEADER, BlobHeap
+from turbine.native.blobs import HEADER, BlobHeader, BlobHeap
 from turbine.native.memory import load_word, store_word, words_at
 from turbine.native.routines import inline, routine
 from turbine.native.sketches.deduplicating import deduplicate, leave_room
@@ -37,7 +37,12 @@ def _extend(heap: BlobHeap, sets: Words, group: int, more: int) -> Address:
 def add_number_to_set(heap: BlobHeap, sets: Words, group: int, word: int, tag: int) -> None:
     record = _extend(heap, sets, group, 16)
     if record:
-        words_at(record)[0], words_at(record)[1] = tag | SIGN, word
+        words, blob = words_at(record), sets[group]
+        words[0], words[1] = tag | SIGN, word
+        # Sorted data repeats the last record. Those two words could also end a long number's.
+        may_be_long = load_word(max(record - 48, blob)) == 40
+        is_new = (words[-2] != (tag | SIGN)) | (words[-1] != word) | may_be_long
+        BlobHeader.at(blob).size -= 16 - 16 * is_new
 
 
 @routine

@@ -9,7 +9,7 @@ no matcher. A matcher *declines* a row that it is not sure of, and RE2 then runs
 
 import weakref
 
-from turbine.functions.text.matchers import library
+from turbine.functions.text.matchers import analysis, library, syntax
 from turbine.functions.text.matchers.source import matcher_source
 from turbine.ir.text import STRUCT, RoutineCall, routine_call
 from turbine.native.routines import GeneratedRoutine
@@ -22,6 +22,14 @@ _calls: weakref.WeakValueDictionary[str, RoutineCall] = weakref.WeakValueDiction
 def has_matcher(pattern: str, groups: tuple[str, ...] = ()) -> bool:
     """Return whether a pattern that RE2 has accepted can be compiled, with these named groups."""
     return matcher_source(pattern, groups) is not None
+
+
+def is_anchored(pattern: str) -> bool:
+    """Return whether a pattern is known to match only at the start of a text."""
+    try:
+        return analysis.is_anchored(syntax.parse(pattern, ()).nodes)
+    except syntax.UnsupportedPatternError:
+        return False
 
 
 def matcher(pattern: str, groups: tuple[str, ...] = ()) -> RoutineCall:
