@@ -108,7 +108,7 @@ def test_tpch(query):
         ("SELECT * FROM log ANTI JOIN explode(tags) ON TRUE", "ANTI JOIN"),
         ("SELECT * FROM log LEFT JOIN explode(tags) ON value = 'x'", "only ON TRUE"),
         ("SELECT * FROM log, UNNEST(tags) WITH ORDINALITY", "ORDINALITY"),
-        ("SELECT sum(id) OVER () FROM log", "WINDOW"),
+        ("SELECT sum(id) OVER (ROWS 1 PRECEDING EXCLUDE GROUP) FROM log", "EXCLUDE"),
         ("SELECT id FROM log QUALIFY id > 1", "QUALIFY"),
         ("SELECT id FROM log LIMIT 10 PERCENT", "LIMIT"),
         ("SELECT id FROM log USING SAMPLE 10", "SAMPLE"),

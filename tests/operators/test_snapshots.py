@@ -17,6 +17,7 @@ FRAMES = {
     "aggregate": tdf.from_arrow(A).group_by("s").agg(agg.Sum("x")).sort("s").limit(2, 1),
     "keep": tdf.from_arrow(A).unique("k", keep="last").unique("s"),
     "join": tdf.from_arrow(A).join(B, on="k", how="full"),
+    "window": tdf.from_arrow(A).select(n=agg.Sum("x").over("s", "id")),
     "changes": COUNTS.group_by("n").agg(agg.Max("k")),
     "retractions": tdf.from_stream(COUNTS.collect().to_batches(3)).agg(agg.Sum("n")),
 }

@@ -40,30 +40,19 @@ class Sample(Collection):
     ordering_args: ClassVar[tuple[int, ...]] = (0,)
 
 
-class _Groups:
+class Samples:
     """The values of each group, to take quantiles of. Results have each group's in turn."""
 
     def __init__(
-        self, blobs: TextColumn, dtype: DType, ranked: pa.Array | None = None, *, skips_nan: bool
+        self, totals: Integers, counts: Integers, dtype: DType, ranked: pa.Array | None
     ) -> None:
-        """Take a blob of words for each group. If those are ranks, `ranked` has their values."""
-        self._blobs, self._dtype, self._ranked = blobs, dtype, ranked
-        self.centres: Integers | None = None  # if set, floats count as their distances from these
-        bound = _INFINITY if skips_nan and dtypes.is_float(dtype) else 2**63 - 1
-        totals, counts = records.count_words(blobs, bound)
+        """Take the number of each group's values, and of those that are not a skipped NaN."""
+        self._dtype, self._ranked = dtype, ranked
         self.has_values, self._counts = totals > 0, np.maximum(counts, 1)[:, None]
 
-    @classmethod
-    def of(cls, runs: Runs, values: pa.Array, *, skips_nan: bool) -> "_Groups":
-        bits, ranked = ordering.words_or_ranks(values), None
-        if not ordering.has_words(values):
-            with_rank = np.zeros(bits.max(initial=0) + 1, np.int64)
-            with_rank[bits] = np.arange(len(bits))
-            ranked = values.take(arrays.from_numbers(with_rank)) if len(values) else values
-        return cls(texts.describe(runs.blobs(bits, 1)), values.type, ranked, skips_nan=skips_nan)
-
     def _select(self, places: Integers) -> Integers:
-        return ordering.select(self._blobs, self._dtype, places, self.centres).ravel()
+        """Return the words at a row of places for each group, or their indices in `ranked`."""
+        raise NotImplementedError
 
     def _at(self, places: Integers) -> pa.Array:
         """Return the values at some places in each group's sorted order."""
@@ -100,6 +89,32 @@ class _Groups:
         results = np.where(low == high, low, low * (1 - share) + high * share)
         results = results.astype(np.float32) if dtype == F32 else results
         return arrays.from_numbers(results, self.has_values.repeat(count))
+
+
+class _Groups(Samples):
+    """Samples that are held in blobs."""
+
+    def __init__(
+        self, blobs: TextColumn, dtype: DType, ranked: pa.Array | None = None, *, skips_nan: bool
+    ) -> None:
+        """Take a blob of words for each group. If those are ranks, `ranked` has their values."""
+        self._blobs = blobs
+        self.centres: Integers | None = None  # if set, floats count as their distances from these
+        bound = _INFINITY if skips_nan and dtypes.is_float(dtype) else 2**63 - 1
+        totals, counts = records.count_words(blobs, bound)
+        super().__init__(totals, counts, dtype, ranked)
+
+    @classmethod
+    def of(cls, runs: Runs, values: pa.Array, *, skips_nan: bool) -> "_Groups":
+        bits, ranked = ordering.words_or_ranks(values), None
+        if not ordering.has_words(values):
+            with_rank = np.zeros(bits.max(initial=0) + 1, np.int64)
+            with_rank[bits] = np.arange(len(bits))
+            ranked = values.take(arrays.from_numbers(with_rank)) if len(values) else values
+        return cls(texts.describe(runs.blobs(bits, 1)), values.type, ranked, skips_nan=skips_nan)
+
+    def _select(self, places: Integers) -> Integers:
+        return ordering.select(self._blobs, self._dtype, places, self.centres).ravel()
 
 
 def _as_fractions(quantiles: Sequence[float], factor: int) -> tuple[NDArray[Any], int]:
@@ -161,6 +176,13 @@ class _OfSample(Aggregate):
         super().__init__(x, where=where, **options, **({} if skip_nan else {"skip_nan": False}))
         self.skip_nan = skip_nan
 
+    def finish(self, *states: PartialState) -> pa.Array:
+        return self.choose(self._groups(states[0]), states[0])
+
+    def choose(self, groups: Samples, state: PartialState) -> pa.Array:
+        """Return the result for each of some samples. The state gives only their type."""
+        raise NotImplementedError
+
     def _groups(self, state: PartialState) -> _Groups:
         if words.fits_word(state.types[0]):
             return _Groups(state.blobs("values"), state.types[0], skips_nan=self.skip_nan)
@@ -194,13 +216,12 @@ class Quantile(_OfSample):
         shown = self.quantiles if self.gives_list else self.quantiles[0]
         super().__init__(x, skip_nan, where, q=shown, **options)
 
-    def finish(self, *states: PartialState) -> pa.Array:
-        if self.interpolate and not _can_interpolate(states[0]):
+    def choose(self, groups: Samples, state: PartialState) -> pa.Array:
+        if self.interpolate and not _can_interpolate(state):
             raise ExpressionError(
-                f"cannot interpolate between values of {_describe(states[0])}; pass "
+                f"cannot interpolate between values of {_describe(state)}; pass "
                 f"interpolate=False, or in SQL use quantile_disc\n  in {self!r}"
             )
-        groups = self._groups(states[0])
         results = (groups.interpolated if self.interpolate else groups.discrete)(self.quantiles)
         if not self.gives_list:
             return results
@@ -220,9 +241,8 @@ class Median(_OfSample):
     def __init__(self, x: Subject, *, skip_nan: bool = True, where: Subject = None) -> None:
         super().__init__(x, skip_nan, where)
 
-    def finish(self, *states: PartialState) -> pa.Array:
-        groups = self._groups(states[0])
-        return (groups.interpolated if _can_interpolate(states[0]) else groups.discrete)([0.5])
+    def choose(self, groups: Samples, state: PartialState) -> pa.Array:
+        return (groups.interpolated if _can_interpolate(state) else groups.discrete)([0.5])
 
 
 sql_aggregate("median")(lambda x: Median(x, skip_nan=False))

@@ -46,6 +46,7 @@ from turbine.relational.plan import (
     steps_of,
 )
 from turbine.relational.sources import FileScanSource, MemorySource, StreamSource
+from turbine.relational.windows import with_windows
 from turbine.runtime.inputs import as_table
 from turbine.runtime.program import as_expr, named
 from turbine.udfs.tables.built_in import BuiltIn
@@ -72,7 +73,9 @@ class DataFrame:
 
     def _then(self, kind: Callable[..., Relation], *args: Any, **options: Any) -> "DataFrame":
         """Return a frame with one more step, after making the checks that need no data."""
-        return DataFrame(checked(kind((self.relation,), *args, **options)))
+        return DataFrame(
+            with_windows(kind((self.relation,), *args, **options), lambda: self.columns)
+        )
 
     def select(self, /, *columns: Column, **named: Expr | Plain) -> "DataFrame":
         """Keep only these columns. A string names one; an expression needs an alias or keyword."""

@@ -43,6 +43,7 @@ CATALOG: dict[str, Function] = {}
 COLUMN = "col"
 LITERAL = "lit"
 AGGREGATE = "aggregate"  # stands for the result of the aggregate that is its one option
+WINDOW = "window"  # see `expr.windows`
 CALL = "call"  # calls a user's function; the function and the argument keywords are its options
 LOOKUP = "lookup"  # probes a table; its options are that table, the method and a column's name
 LAMBDA, PARAMETER = "lambda", "parameter"  # see `expr.lambdas`

@@ -19,10 +19,12 @@ from turbine.expr.node import (
     LITERAL,
     LOOKUP,
     PARAMETER,
+    WINDOW,
     Node,
     WrittenNumber,
     walk,
 )
+from turbine.expr.windows import window_text
 
 # A tree that shares nodes can be exponentially longer in print than in memory.
 LONGEST = 2_000  # characters
@@ -77,6 +79,8 @@ def call_text(node: Node, args: Sequence[str], *, nested: bool = False) -> str:
     if node.function == LOOKUP:
         table, method, name = node.options.values()
         return str(table.call_text(args, method, name))
+    if node.function == WINDOW:
+        return window_text(node, args)
     if node.function == CALL:
         named = zip(node.options["keywords"], args, strict=True)
         given = (text if name is None else _keyword(name, text) for name, text in named)

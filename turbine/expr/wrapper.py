@@ -2,12 +2,13 @@
 
 import datetime as dt
 import decimal
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
 from turbine.errors import ExpressionError
+from turbine.expr import windows
 from turbine.expr.advice import unknown_name
 from turbine.expr.methods import Methods
 from turbine.expr.node import CATALOG, COLUMN, Node, column, literal, plain
@@ -90,6 +91,28 @@ class Expr(Methods):
         """Return the same expression, as a descending sort key."""
         return Expr(self.node, self._alias, descending=True)
 
+    def over(
+        self,
+        partition_by: "Keys | None" = None,
+        order_by: "Keys | None" = None,
+        *,
+        rows: tuple[int | None, int | None] | None = None,
+        range: tuple[Any, Any] | None = None,
+        groups: tuple[int | None, int | None] | None = None,
+    ) -> "Expr":
+        """Compute its aggregates and window functions for each row, over that row's partition.
+
+        `rows`, `range` or `groups` narrows that to offsets from the row, where None is unbounded.
+        With just `order_by`, an aggregate takes the rows up to this one, and any that tie with it.
+        """
+        keys = [
+            windows.OrderKey(as_subject(key), isinstance(key, Expr) and key.descending)
+            for key in _listed(order_by)
+        ]
+        ordering = windows.WindowOrder(list(map(as_subject, _listed(partition_by))), keys)
+        frame = windows.frame_of(keys, rows=rows, range=range, groups=groups)
+        return Expr(windows.over(self.node, ordering, frame), self.name, self.descending)
+
     def _call(self, function: str, *options: object) -> "Expr":
         result: Expr = CATALOG[function].build(self, *options)
         return result
@@ -157,6 +180,13 @@ class Expr(Methods):
         alias = "" if self._alias is None else f".alias({quote(self._alias)})"
         methods = alias + (".desc()" if self.descending else "")
         return to_python(self.node, atom=bool(methods)) + methods
+
+
+Keys: TypeAlias = Expr | str | Sequence[Expr | str]
+
+
+def _listed(keys: Keys | None) -> Sequence[object]:
+    return () if keys is None else keys if isinstance(keys, list | tuple) else [keys]
 
 
 def as_literal(value: object) -> Node:

@@ -54,6 +54,7 @@ from turbine.functions.times.now import *
 from turbine.functions.times.temporal import *
 from turbine.functions.types.casts import *
 from turbine.functions.web import *
+from turbine.functions.windows import *
 
 if not TYPE_CHECKING:
     __all__ = ["Expr", "col", "lit", *CATALOG]

@@ -7,7 +7,17 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 
 from turbine.errors import ExpressionError, MissingColumnError, suggest
-from turbine.expr.node import AGGREGATE, CALL, COLUMN, LITERAL, LOOKUP, NOT_PER_ROW, Node, walk
+from turbine.expr.node import (
+    AGGREGATE,
+    CALL,
+    COLUMN,
+    LITERAL,
+    LOOKUP,
+    NOT_PER_ROW,
+    WINDOW,
+    Node,
+    walk,
+)
 from turbine.expr.printer import quote, to_python
 
 T = TypeVar("T")
@@ -48,6 +58,11 @@ class References:
         for node in nodes:
             if node.function == AGGREGATE:
                 raise ExpressionError(f"{NOT_PER_ROW}\n  in {to_python(node, longest=300)}")
+            if node.function == WINDOW:
+                raise ExpressionError(
+                    "a window function reads other rows, so only a frame can compute it; use "
+                    f"with_columns(), and then the new column\n  in {to_python(node, longest=300)}"
+                )
         columns = (Reference(**node.options) for node in nodes if node.function == COLUMN)
         self.columns = list(dict.fromkeys(columns))
         calls = (node.options["function"] for node in nodes if node.function == CALL)

@@ -16,6 +16,7 @@ from turbine.relational.plan import (
     Relation,
     Sort,
     Union,
+    Window,
 )
 
 R = TypeVar("R", bound=Relation)
@@ -60,6 +61,11 @@ def _check_stream(step: Relation) -> None:
         case Sort():
             raise ExpressionError(
                 "a stream has no end to sort by; collect() it first, or use from_arrow()"
+            )
+        case Window():
+            raise ExpressionError(
+                "a window function waits for the end of its input, which a stream lacks; collect() "
+                "it first, or use unique() to keep the first row of each key"
             )
         case KeepLast():
             raise ExpressionError(

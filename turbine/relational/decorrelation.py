@@ -147,6 +147,9 @@ def _per_row(step: Relation, domain: Relation) -> Relation:
             right, renamed = _set_apart(step.inputs[1], list(columns), step.input)
             keys = [JoinKey(column(name), node, True) for name, node in renamed.items()]
             return replace(step, inputs=(step.input, right), keys=[*step.keys, *keys])
+        case plan.Window(ordering=ordering):
+            within = [*ordering.partition_by, *columns.values()]
+            return replace(step, ordering=ordering._replace(partition_by=within))
         case plan.LateralJoin():
             return replace(step, keeps_others=True)
     assert isinstance(step, plan.Filter | plan.Sort | plan.Union)

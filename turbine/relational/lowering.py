@@ -21,12 +21,14 @@ from turbine.operators.pieces import OP, ROW, spare_names
 from turbine.operators.retraction import RowNumberingOperator
 from turbine.operators.sort import SortOperator
 from turbine.operators.union import UnionOperator
+from turbine.operators.window.operator import WindowOperator
 from turbine.planner.columns import References
 from turbine.relational import plan
 from turbine.relational.normalising import check_depth, columns_named, is_identity, substitute
 from turbine.relational.pruning import required_columns
 from turbine.relational.sources import RequiredColumns
 from turbine.relational.stages import Apply, Read, Reuse, Stage
+from turbine.relational.windows import arguments_of
 from turbine.udfs.tables.declared import Udtf
 
 
@@ -147,6 +149,8 @@ def _lower(step: plan.Relation, inputs: list[_Flow], wanted: RequiredColumns) ->
             return flow.then(KeepFirstOperator(by, keep.count, keep.offset)).showing(step)
         case plan.LateralJoin() as lateral:
             return _lateral_join(lateral, flow, wanted)
+        case plan.Window() as window:
+            return _window(window, flow, wanted)
         case plan.Shared():
             flow = flow.computed(flow.used(wanted))
             return _Flow(Reuse(flow.stage), flow.names)
@@ -214,6 +218,21 @@ def _common_type(name: str, types: list[dtypes.DType]) -> dtypes.DType:
             )
         common = wider
     return common
+
+
+def _window(window: plan.Window, flow: _Flow, wanted: RequiredColumns) -> _Flow:
+    if not window.calls:
+        return flow
+    arguments = {name: arguments_of(call) for name, call in window.calls.items()}
+    nodes = [*window.ordering.nodes, *(n for each in arguments.values() for n in each.values())]
+    flow, names = flow.with_arguments(flow.used(wanted), nodes, taken=window.calls)
+    new = {node: column(name) for node, name in names.items()}
+    calls = {}
+    for name, call in window.calls.items():
+        computed = {node: new[value] for node, value in arguments[name].items()}
+        calls[name] = call.with_nodes({node: computed.get(node, node) for node in call.nodes})
+    operator = WindowOperator(window.ordering.with_nodes(new), calls, window.limit)
+    return flow.then(operator, [*flow.names, *calls]).showing(window)
 
 
 def _lateral_join(join: plan.LateralJoin, flow: _Flow, wanted: RequiredColumns) -> _Flow:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 from turbine.aggregates import Aggregate
 from turbine.expr.node import Node
+from turbine.expr.windows import WindowCall, WindowOrder
 from turbine.graph import postorder
 from turbine.operators.as_of import Matching
 from turbine.operators.join import JoinKind
@@ -206,6 +207,29 @@ class LateralJoin(Relation):
             partition_by=self.partition_by and [new[node] for node in self.partition_by],
             order_by=[(new[node], descending) for node, descending in self.order_by],
         )
+
+
+@dataclass(eq=False, repr=False)
+class Window(Relation):
+    """Adds a column for each call of a window function. The rows stay in order.
+
+    With a `limit`, only the rows of that rank or a lower one are needed.
+    """
+
+    ordering: WindowOrder
+    calls: Mapping[str, WindowCall]
+    limit: int | None = None
+
+    def _find_names(self) -> KnownNames:
+        return self.input.names.extended(self.calls)
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [*self.ordering.nodes, *(n for call in self.calls.values() for n in call.nodes)]
+
+    def with_nodes(self, new: NodeMap) -> Self:
+        calls = {name: call.with_nodes(new) for name, call in self.calls.items()}
+        return replace(self, ordering=self.ordering.with_nodes(new), calls=calls)
 
 
 class JoinKey(NamedTuple):

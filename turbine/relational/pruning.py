@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from turbine.errors import ExpressionError
 from turbine.expr.node import COLUMN, LITERAL, Node, walk
+from turbine.expr.windows import WindowOrder
 from turbine.relational.checks import refuse_on_changes
 from turbine.relational.plan import (
     AsOfJoin,
@@ -19,6 +20,7 @@ from turbine.relational.plan import (
     Relation,
     Scan,
     Sort,
+    Window,
     steps_of,
 )
 from turbine.relational.sources import RequiredColumns, refers_to
@@ -38,6 +40,9 @@ def required_columns(plan: Relation) -> dict[Relation, RequiredColumns]:
 
 
 def _pruned(step: Relation, wanted: RequiredColumns) -> Relation:
+    if isinstance(step, Window) and not wanted.is_everything:
+        calls = {name: call for name, call in step.calls.items() if wanted.has(name)}
+        return replace(step, calls=calls, ordering=step.ordering if calls else WindowOrder())
     if not isinstance(step, Project) or wanted.is_everything:
         return step
     return replace(step, columns={name: v for name, v in step.columns.items() if wanted.has(name)})
@@ -53,6 +58,8 @@ def _needs(step: Relation, later: RequiredColumns) -> Iterator[RequiredColumns]:
             mentions, is_everything = [], step.args is None
         case Project() | LateralJoin():
             mentions = [node for node in mentions if not _is_among(node, step.columns)]
+        case Window():
+            mentions = [node for node in mentions if not _is_among(node, step.calls)]
     mentions = [*_mentions(step), *mentions]
     if isinstance(step, Join | AsOfJoin):
         left, right = (each.names.known for each in step.inputs)
@@ -65,7 +72,7 @@ def _needs(step: Relation, later: RequiredColumns) -> Iterator[RequiredColumns]:
         later.may_be_encoded and isinstance(step, Project | Filter)
     )
     is_limited = isinstance(step, Limit) or (
-        later.may_stop_early and not isinstance(step, Group | Sort | KeepLast)
+        later.may_stop_early and not isinstance(step, Group | Sort | KeepLast | Window)
     )
     for _ in step.inputs:
         yield RequiredColumns(mentions, is_everything, is_reduced, may_stop_early=is_limited)

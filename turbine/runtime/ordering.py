@@ -77,6 +77,19 @@ def dense_ranks(keys: Sequence[SortKey]) -> Rows:
     return ranks
 
 
+def order_words(values: pa.Array) -> Rows | None:
+    """Return integers that sort and tie as some values do, if that is cheap. A null gives 0."""
+    if not (dtypes.is_native(values.type) or dtypes.is_decimal(values.type)):
+        return None
+    *upper, last = (np.asarray(each, np.int64) for each in _digits(values))
+    words = last ^ _SIGN if upper else last
+    if values.null_count:
+        is_valid = arrays.is_valid(values)
+        words, upper = words * is_valid, [each * is_valid for each in upper]
+    fits = len(upper) < 2 and all(np.array_equal(each, words >> 63) for each in upper)
+    return np.ascontiguousarray(words) if fits else None
+
+
 def rows_before(keys: Sequence[SortKey], bound: Iterable[pa.Array]) -> Rows:
     """Return, in their order, the positions of the rows that may sort strictly before one row.
 

@@ -11,11 +11,11 @@ from sqlglot import exp
 from turbine import functions as fn
 from turbine.aggregates import Aggregate
 from turbine.dataframe.frame import DataFrame
-from turbine.dataframe.queries import subqueries
+from turbine.dataframe.queries import subqueries, windows
 from turbine.dataframe.queries.names import find_matches, look_up
 from turbine.errors import ExpressionError, MissingColumnError, suggest
 from turbine.expr import Expr
-from turbine.expr.node import Node, walk
+from turbine.expr.node import WINDOW, Node, walk
 from turbine.relational.checks import OUTER
 from turbine.relational.plan import Relation
 from turbine.relational.rewrites.conditions import names_in
@@ -28,7 +28,7 @@ from turbine.udfs.tables.call import BaseTableFunction, table_function
 IsUsable: TypeAlias = Callable[[Expr], bool]  # whether a clause can read a column as it is
 
 # The names inside these nodes are not those of this scope.
-_OPAQUE = (exp.Query, exp.Values, exp.Window)
+_OPAQUE = (exp.Query, exp.Values)
 _MODIFIERS = (exp.Filter, exp.WithinGroup)  # the nodes that wrap the call of an aggregate
 
 
@@ -142,6 +142,7 @@ class Scope:
         """Translate an expression in a clause that cannot have aggregates."""
         if self.has_aggregate(expr := self.translate(tree)):
             raise ExpressionError(f"{clause} cannot have an aggregate: {syntax.text_of(tree)}")
+        self.refuse_windows([expr.node], clause)
         return expr
 
     def translate(self, tree: exp.Expression, is_usable: IsUsable = lambda _: True) -> Expr:
@@ -156,6 +157,8 @@ class Scope:
                 expressions.resolve(node, self._column(node, self._usable_in(node, is_usable)))
             elif subqueries.is_subquery(node) or self._is_unnest(node):
                 expressions.resolve(node, self._defer(node, self._usable_in(node, is_usable)))
+            elif isinstance(node, exp.Window):
+                expressions.resolve(node, self._window(node))
             elif self._is_aggregate(node) and not (
                 isinstance(node.parent, _MODIFIERS) and node.arg_key == "this"
             ):
@@ -168,6 +171,8 @@ class Scope:
                         f"{node.name} is a table function; call it in FROM, after LATERAL"
                     )
                 expressions.resolve(node, self.call(function, node))
+            elif isinstance(node, exp.Anonymous):
+                windows.refuse_bare(node)
         return expression(expressions.translate(tree))
 
     def _usable_in(self, node: exp.Expression, is_usable: IsUsable) -> IsUsable:
@@ -214,7 +219,7 @@ class Scope:
         call = node
         while isinstance(call, _MODIFIERS):
             call = call.this
-        if not isinstance(call, exp.Anonymous):
+        if not isinstance(call, exp.Anonymous) or windows.is_called_over(node):
             return False
         bound = self._function(call)
         return (
@@ -223,22 +228,30 @@ class Scope:
             else call.name.lower() in aggregates.NAMES
         )
 
-    def _hoist(self, node: exp.Expression) -> Expr:
-        """Record a call of an aggregate, and return the column that will hold its result."""
+    def _user_aggregate(self, call: exp.Anonymous) -> Aggregate | None:
+        function = self._function(call)
+        return self.call(function, call) if isinstance(function, Udaf) else None
 
-        def user_aggregate(call: exp.Anonymous) -> Aggregate | None:
-            return (
-                self.call(function, call)
-                if isinstance(function := self._function(call), Udaf)
-                else None
+    def _window(self, node: exp.Window) -> Expr:
+        if (text := syntax.text_of(node)) not in self._deferred_values:
+            self._deferred_values[text] = windows.translate(node, self._user_aggregate)
+        return self._deferred_values[text]
+
+    def refuse_windows(self, nodes: list[Node], place: str) -> None:
+        if any(node.function == WINDOW for node in self.expand(nodes)):
+            raise ExpressionError(
+                f"{place} cannot have a window function; use QUALIFY, or compute it in a subquery"
             )
 
+    def _hoist(self, node: exp.Expression) -> Expr:
+        """Record a call of an aggregate, and return the column that will hold its result."""
         text = syntax.text_of(node)
         if text not in self.aggregates:
-            value = expressions.aggregate(node, user_aggregate)
+            value = expressions.aggregate(node, self._user_aggregate)
             assert value is not None
             if any(self.has_aggregate(Expr(part)) for part in value.nodes):
                 raise ExpressionError(f"aggregates cannot be nested: {text}")
+            self.refuse_windows(value.nodes, "an aggregate")
             used = names_in(*value.nodes)
             if used and all(name.startswith(OUTER) for name in used):
                 raise ExpressionError(

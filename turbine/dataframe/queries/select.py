@@ -11,24 +11,26 @@ from sqlglot import exp
 
 from turbine import functions as fn
 from turbine.dataframe.frame import DataFrame, one_row
-from turbine.dataframe.queries import set_operations, subqueries
+from turbine.dataframe.queries import set_operations, subqueries, windows
 from turbine.dataframe.queries.names import aliased, find_matches, look_up, renamed, unique
 from turbine.dataframe.queries.scope import Environment, Scope, ScopeColumn
 from turbine.dataframe.queries.tables import FromClause
 from turbine.errors import ExpressionError, MissingColumnError, suggest
 from turbine.expr import Expr
-from turbine.expr.node import COLUMN, Node, replace_nodes, walk
+from turbine.expr.node import COLUMN, WINDOW, Node, replace_nodes, walk
 from turbine.operators.pieces import OP, spare_names
 from turbine.planner.fingerprints import fingerprints_of
 from turbine.relational.checks import OUTER
 from turbine.relational.decorrelation import distinct
 from turbine.relational.rewrites.conditions import names_in
+from turbine.relational.windows import add_windows
 from turbine.sql import syntax
 from turbine.sql.syntax import require_only
 
 # The supported parts of any query, and those of a SELECT, by sqlglot's names for them.
 _MODIFIERS = ("order", "limit", "offset")
 _CLAUSES = ("distinct", "expressions", "from_", "joins", "where", "group", "having")
+_WINDOW_CLAUSES = ("windows", "qualify")
 
 
 class _SortKey(NamedTuple):
@@ -42,7 +44,9 @@ def translate(tree: exp.Expression, environment: Environment) -> DataFrame:
     environment = _with_definitions(tree, environment)
     common = ("with_", "alias", *_MODIFIERS)
     if isinstance(tree, exp.Select):
-        return _Select(require_only(tree, (*_CLAUSES, *common)), environment).frame
+        return _Select(
+            require_only(tree, (*_CLAUSES, *_WINDOW_CLAUSES, *common)), environment
+        ).frame
     if isinstance(tree, exp.SetOperation):
         require_only(tree, (*set_operations.PARTS, *common))
         frame = set_operations.combine(tree, environment)
@@ -84,6 +88,7 @@ class _Select:
     def __init__(self, tree: exp.Expression, environment: Environment) -> None:
         self._clauses, self.frame = tree.args, one_row()
         self._scope = scope = Scope(environment)
+        windows.inline_named_windows(tree)
         if source := self._clauses.get("from_"):
             has_star = any(item.is_star for item in tree.expressions)
             joins, used = self._clauses.get("joins") or (), None if has_star else self._names_used
@@ -100,6 +105,9 @@ class _Select:
 
         having = self._clauses.get("having")
         conditions = [scope.translate(having.this, is_usable)] if having else []
+        scope.refuse_windows([each.node for each in conditions], "HAVING")
+        qualify = self._clauses.get("qualify")
+        last_filter = [scope.translate(qualify.this, is_usable)] if qualify else []
         order = [
             key
             for each in self._parts("order", "expressions")
@@ -107,8 +115,12 @@ class _Select:
         ]
         on = [self._key(node, is_usable) for node in self._distinct_on()]
         exprs = [*(expr for _, expr in self._outputs), *(key.expr for key in order), *on]
+        exprs += last_filter
         if keys or scope.aggregates or having:
             exprs = self._aggregate(keys, exprs, conditions)
+        exprs = self._compute_windows(exprs, is_required=bool(qualify))
+        if qualify:
+            self._filter(exprs.pop())
         self.frame = scope.complete(self.frame, exprs)
         self._finish(exprs, order)
         self._limit()
@@ -212,11 +224,14 @@ class _Select:
         if require_only(group, ("expressions", "all")).args.get("all"):
             plain = (expr for _, expr in self._outputs if not scope.has_aggregate(expr))
             stored = {column.stored for column in scope.columns}
-            return [expr for expr in plain if names_in(*scope.expand([expr.node])) & stored]
+            keys = [expr for expr in plain if names_in(*scope.expand([expr.node])) & stored]
+            scope.refuse_windows([key.node for key in keys], "GROUP BY ALL")
+            return keys
         found = ((node, self._output_at(node, "GROUP BY")) for node in group.expressions)
         keys = [scope.translate(node) if expr is None else expr for node, expr in found]
         if any(map(scope.has_aggregate, keys)):
             raise ExpressionError("GROUP BY cannot have an aggregate")
+        scope.refuse_windows([key.node for key in keys], "GROUP BY")
         return keys
 
     def _order(self, ordered: exp.Expression, is_usable: Any) -> list[_SortKey]:
@@ -260,6 +275,23 @@ class _Select:
         if conditions:
             self._filter(rewritten.pop())
         return rewritten
+
+    def _compute_windows(self, exprs: list[Expr], *, is_required: bool) -> list[Expr]:
+        """Add a column for each window function, and return the expressions in terms of those."""
+        scope = self._scope
+        calls = [n for n in scope.expand([expr.node for expr in exprs]) if n.function == WINDOW]
+        if not calls:
+            if is_required:
+                raise ExpressionError("QUALIFY needs a window function; use WHERE or HAVING")
+            return exprs
+        if any("$unnest" in name for name in names_in(*scope.expand(calls))):
+            raise ExpressionError("a window function cannot read unnest(); unnest in FROM")
+        rows = scope.complete(self.frame, map(Expr, calls)).relation
+        rows, columns = add_windows(rows, calls, iter(scope.new_name, None))
+        roots = [*(expr.node for expr in exprs), *(n for d in scope.deferred for n in d.nodes)]
+        self.frame, new = DataFrame(rows), replace_nodes(roots, columns.get)
+        scope.deferred = [d._replace(nodes=[new[node] for node in d.nodes]) for d in scope.deferred]
+        return [Expr(new[expr.node]) for expr in exprs]
 
     def _keep_distinct(self, columns: Mapping[str, Expr]) -> None:
         nodes = {name: expr.node for name, expr in columns.items()}

@@ -6,6 +6,7 @@ from turbine.relational.rewrites.join_keys import find_join_keys
 from turbine.relational.rewrites.join_order import order_joins
 from turbine.relational.rewrites.semi_joins import push_down_semi_joins, reduce_built_inputs
 from turbine.relational.rewrites.top_k import limit_sorts
+from turbine.relational.rewrites.top_ranks import limit_windows
 
 PASSES = [
     push_down_filters,
@@ -16,4 +17,5 @@ PASSES = [
     push_down_semi_joins,
     reduce_built_inputs,
     limit_sorts,
+    limit_windows,
 ]

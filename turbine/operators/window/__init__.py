@@ -1,0 +1,1 @@
+"""The operator for window functions, with its sorting, its frames and its aggregates over them."""
