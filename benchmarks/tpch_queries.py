@@ -19,7 +19,7 @@ from benchmarks.peers import columns_in, duckdb_runs, polars_runs
 from benchmarks.report import Headline, race, ratios_to_fastest
 from turbine import dataframe as tdf
 
-PEERS = ["Polars", "DuckDB"]
+PEERS, AGAIN = ["Polars", "DuckDB"], "Turbine again"
 SCALE = float(os.environ.get("BENCH_TPCH_SCALE", "1"))
 GIVEN = os.environ.get("BENCH_TPCH")  # a file of queries, one on a line
 QUERIES = Path(GIVEN) if GIVEN else Path(__file__).with_suffix(".sql")
@@ -27,7 +27,8 @@ WHICH = "the queries in the file that `BENCH_TPCH` names" if GIVEN else "the sui
 NOTE = """
 These are {which}, {count} in all, at scale {scale:g} and with decimals. Each engine has the tables
 in memory in its own format, and its time includes parsing and planning. Polars is left out where
-its SQL cannot run a query. This is not an audited TPC-H result.
+its SQL cannot run a query. The last column is the share of its time that Turbine takes to run the
+same text on the same tables again, when it remembers the plan. This is not an audited TPC-H result.
 """
 
 
@@ -62,7 +63,7 @@ def in_polars() -> pl.SQLContext:
 
 
 def peers_for(query: str) -> Peers:
-    peers = {"DuckDB": duckdb_runs(in_duckdb(), query)}
+    peers = {"DuckDB": duckdb_runs(in_duckdb(), query), AGAIN: [functools.partial(again, query)]}
     try:
         in_polars().execute(query).collect_schema()
     except pl.exceptions.PolarsError:
@@ -73,6 +74,11 @@ def peers_for(query: str) -> Peers:
 
 
 def with_turbine(query: str) -> pa.Table:
+    """Run a query on new objects for the same tables, for which no plan is remembered."""
+    return tdf.sql(query, **{name: table.slice(0) for name, table in tables().items()}).collect()
+
+
+def again(query: str) -> pa.Table:
     return tdf.sql(query, **tables()).collect()
 
 
@@ -99,5 +105,5 @@ def contests(wanted: CaseFilter) -> Iterator[Contest]:
 
 def run(wanted: CaseFilter) -> list[Headline]:
     note = NOTE.format(which=WHICH, count=len(queries()), scale=SCALE)
-    measured = race("Queries on the tables of TPC-H", PEERS, contests(wanted), note)
+    measured = race("Queries on the tables of TPC-H", PEERS, contests(wanted), note, [AGAIN])
     return [Headline("Queries with joins and subqueries", ratios_to_fastest(measured, PEERS))]

@@ -1,5 +1,6 @@
 """The passes that make a plan faster. Each takes a normalised plan, and none changes its result."""
 
+from turbine.relational.rewrites.eager_aggregation import aggregate_before_joins
 from turbine.relational.rewrites.filters import push_down_filters
 from turbine.relational.rewrites.implications import copy_filters_across_keys, simplify_outer_joins
 from turbine.relational.rewrites.join_keys import find_join_keys
@@ -15,6 +16,7 @@ PASSES = [
     copy_filters_across_keys,
     order_joins,
     push_down_semi_joins,
+    aggregate_before_joins,
     reduce_built_inputs,
     limit_sorts,
     limit_windows,

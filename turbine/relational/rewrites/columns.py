@@ -37,13 +37,16 @@ def type_of(step: Relation, name: str) -> pa.DataType:
     if isinstance(step, plan.Scan) and step.opened:
         return step.opened.schema.field(name).type
     if isinstance(step, plan.Project):
-        node = step.columns[name]
-        return _bind(node, step.input).values[node].type
+        return type_of_node(step.input, step.columns[name])
     if isinstance(step, plan.Group) and name in step.values:
         used = References(step.values[name].nodes).columns
         given = pa.schema({each.name: type_of(step.input, each.name) for each in used})
         return AggregateOperator({}, {name: step.values[name]}, None).schema(given).field(0).type
     return lower(step).schema.field(name).type
+
+
+def type_of_node(step: Relation, node: Node) -> pa.DataType:
+    return _bind(node, step).values[node].type
 
 
 def _bind(node: Node, step: Relation, *, is_condition: bool = False) -> Binding:
