@@ -12,7 +12,13 @@ if TYPE_CHECKING:
 
     from turbine import aggregates, dataframe, functions, windowing
     from turbine.codegen.kernels import cache_info
-    from turbine.errors import ComputeError, ExpressionError, HandlerError, TurbineError
+    from turbine.errors import (
+        ComputeError,
+        ExpressionError,
+        HandlerError,
+        MemoryBudgetError,
+        TurbineError,
+    )
     from turbine.expr import Expr
     from turbine.lookups.lookup import Lookup
     from turbine.profiling import Profile
@@ -34,6 +40,7 @@ __all__ = [
     "ExpressionError",
     "HandlerError",
     "Lookup",
+    "MemoryBudgetError",
     "Profile",
     "Program",
     "RecordBatch",
@@ -60,6 +67,7 @@ _DEFINED_IN = {
     "Expr": "turbine.expr",
     "ExpressionError": "turbine.errors",
     "HandlerError": "turbine.errors",
+    "MemoryBudgetError": "turbine.errors",
     "Lookup": "turbine.lookups.lookup",
     "Profile": "turbine.profiling",
     "Program": "turbine.runtime.program",

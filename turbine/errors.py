@@ -31,6 +31,10 @@ class HandlerError(TurbineError):
     """A consumer's handler or callback raised an exception, which is in `__cause__`."""
 
 
+class MemoryBudgetError(TurbineError, MemoryError):
+    """A run of a frame needs more memory than its budget, for rows that it cannot spill to disk."""
+
+
 class ComputeError(TurbineError, ValueError):
     """A row failed. `row` is its index in the caller's input."""
 

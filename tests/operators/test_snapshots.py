@@ -18,6 +18,7 @@ FRAMES = {
     "keep": tdf.from_arrow(A).unique("k", keep="last").unique("s"),
     "join": tdf.from_arrow(A).join(B, on="k", how="full"),
     "window": tdf.from_arrow(A).select(n=agg.Sum("x").over("s", "id")),
+    "as of": tdf.from_arrow(A).join_asof(B, on="id", by="k"),
     "changes": COUNTS.group_by("n").agg(agg.Max("k")),
     "retractions": tdf.from_stream(COUNTS.collect().to_batches(3)).agg(agg.Sum("n")),
 }

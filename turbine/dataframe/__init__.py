@@ -14,6 +14,7 @@ from turbine.dataframe.frame import (
 from turbine.dataframe.query import sql
 from turbine.dataframe.readers import read_csv, read_ipc, read_json, read_parquet
 from turbine.functions import col, lit
+from turbine.operators.spilling.budget import memory_budget, set_memory_budget
 from turbine.udfs.aggregate import udaf
 from turbine.udfs.bases import (
     AggregateFunction,
@@ -47,11 +48,13 @@ __all__ = [
     "from_stream",
     "from_table_function",
     "lit",
+    "memory_budget",
     "read_csv",
     "read_ipc",
     "read_json",
     "read_parquet",
     "register_table_function",
+    "set_memory_budget",
     "sql",
     "table_function",
     "udaf",

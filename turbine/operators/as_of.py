@@ -1,7 +1,8 @@
 """The as-of join, which gives each left row the right row that is nearest to it in time."""
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from turbine.dtypes import DType
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.operators.aggregate import numbering_by
-from turbine.operators.base import Operator, OperatorState
+from turbine.operators.base import Operator, OperatorState, PartitionKey
 from turbine.operators.join import LEFT, RIGHT, HashJoinOperator, KeyColumns
 from turbine.operators.pieces import ROW, Piece, as_one_batch, concat_pieces, slices, take_rows
 from turbine.operators.timeline import Timeline
@@ -42,7 +43,7 @@ class AsOfJoinOperator(Operator):
     that are compared, and `outputs` are those that the result has.
     """
 
-    ports = (RIGHT, LEFT)
+    ports, holds_input = (RIGHT, LEFT), True
 
     def __init__(
         self,
@@ -51,13 +52,19 @@ class AsOfJoinOperator(Operator):
         matching: Matching,
         outputs: tuple[Sequence[str], Sequence[str]],
     ) -> None:
-        self._times, self.keys, self._matching, self.outputs = times, keys, matching, outputs
+        self._times, self._keys, self._matching, self._outputs = times, keys, matching, outputs
+        self.partition_keys = [PartitionKey(key[:2], key.nulls_equal) for key in keys]
         self._key_names = [str(number) for number in range(len(keys))]
         self._tests: dict[tuple[str, DType, DType], Program] = {}
         sign = {"backward": ">", "forward": "<", "nearest": "near"}[matching.strategy]
         sign += "=" * (not matching.is_strict and sign != "near")
         terms = [f"{key.left!r} = {key.right!r}" for key in keys]
         self.title = f"as-of join on {' and '.join([*terms, f'{times[0]!r} {sign} {times[1]!r}'])}"
+
+    def carrying(self, names: Sequence[str]) -> Self:
+        other, (left, right) = copy.copy(self), self._outputs
+        other._outputs = [*left, *names[:1]], [*right, *names[1:]]
+        return other
 
     def schema(self, *given: pa.Schema) -> pa.Schema:
         left, right = (each.field(name).type for each, name in zip(given, self._times, strict=True))
@@ -78,7 +85,7 @@ class AsOfJoinOperator(Operator):
         except ExpressionError as error:
             problem = str(error).partition("\n")[0]
             raise ExpressionError(f"in the {self.title}: {problem}") from None
-        return HashJoinOperator("left", self.keys, None, self.outputs).schema(*given)
+        return HashJoinOperator("left", self._keys, None, self._outputs).schema(*given)
 
     def _test(self, name: str, left: DType, right: DType) -> Program:
         """Return a test of the right time: against the tolerance, or against another time."""
@@ -106,7 +113,7 @@ class AsOfJoinOperator(Operator):
             with self._numbering_rows(batch):
                 positions = self._match(batch)
             indices = _indices(positions)
-            columns = {name: batch[name] for name in self.outputs[LEFT]}
+            columns = {name: batch[name] for name in self._outputs[LEFT]}
             columns |= {name: take_rows(values, indices) for name, values in self._sorted.items()}
             yield pa.record_batch(columns or {ROW: pa.nulls(len(batch))})
 
@@ -118,10 +125,10 @@ class AsOfJoinOperator(Operator):
     def _build(self, rows: pa.RecordBatch) -> None:
         """Sort the right rows that can match, so that nearby searches read nearby memory."""
         times = encodings.plain(rows[self._times[RIGHT]])
-        keys = [encodings.plain(rows[key.right]) for key in self.keys]
-        columns = {name: rows[name] for name in self.outputs[RIGHT]}
+        keys = [encodings.plain(rows[key.right]) for key in self._keys]
+        columns = {name: rows[name] for name in self._outputs[RIGHT]}
         can_match = is_comparable(times)
-        for key, values in zip(self.keys, keys, strict=True):
+        for key, values in zip(self._keys, keys, strict=True):
             can_match = can_match if key.nulls_equal else can_match & is_comparable(values)
         if not can_match.all():
             kept = np.flatnonzero(can_match)
@@ -141,8 +148,8 @@ class AsOfJoinOperator(Operator):
         timeline, (strategy, is_strict, tolerance) = self._timeline, self._matching
         assert timeline is not None
         times = encodings.plain(batch[self._times[LEFT]])
-        if self.keys:
-            keys = (encodings.plain(batch[key.left]) for key in self.keys)
+        if self._keys:
+            keys = (encodings.plain(batch[key.left]) for key in self._keys)
             groups = self._numbering.look_up(dict(zip(self._key_names, keys, strict=True)))
         else:
             groups = np.zeros(len(batch), np.int64)

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import pyarrow as pa
 
@@ -12,6 +12,13 @@ from turbine.operators.pieces import Piece
 from turbine.planner.explain import ExplainStage
 
 OperatorState: TypeAlias = Mapping[str, pa.Table]
+
+
+class PartitionKey(NamedTuple):
+    """A column of each input. Rows that differ in it have no effect on each other's output."""
+
+    names: Sequence[str]
+    nulls_equal: bool = True  # if not, a row with a null has no effect on any other
 
 
 class Operator:
@@ -30,6 +37,11 @@ class Operator:
     is_rowwise = True  # whether parts of the input can go through it separately
     # When the input is split, rows that are equal in these columns must stay in one part.
     colocate_by: list[str] | None = None
+    holds_input = False  # whether it keeps every row of the input that it reads first
+    # With these keys, it can run on each hash partition of its inputs alone. Its output must be in
+    # the order of the rows of its first `ordering_inputs` inputs.
+    partition_keys: Sequence[PartitionKey] = ()
+    ordering_inputs = 1
     is_done = False  # whether no further rows could change its output
     _earlier_rows = 0
 
@@ -40,6 +52,10 @@ class Operator:
     def explain(self, given: Sequence[pa.Schema], stage: ExplainStage) -> str:
         """Return the text under the title in `explain`. Here `stage` is a compiler stage."""
         return ""
+
+    def carrying(self, names: Sequence[str]) -> Self:
+        """Return the planned operator that also outputs one more column of each first input."""
+        return self
 
     def open(self) -> Self:
         """Return a copy that has had no rows."""

@@ -1,7 +1,8 @@
 """The hash join, which builds a table of its right input and probes it with its left."""
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from turbine.expr import Expr
 from turbine.expr.node import Node
 from turbine.native.interop import ranges
 from turbine.operators.aggregate import numbering_by
-from turbine.operators.base import Operator, OperatorState
+from turbine.operators.base import Operator, OperatorState, PartitionKey
 from turbine.operators.pieces import ROW, Piece, as_one_batch, concat_pieces, slices, take_rows
 from turbine.planner.explain import ExplainStage
 from turbine.runtime.group_state import Numbers
@@ -78,7 +79,7 @@ class HashJoinOperator(Operator):
     that the result has.
     """
 
-    ports = (RIGHT, LEFT)
+    ports, holds_input = (RIGHT, LEFT), True
 
     def __init__(
         self,
@@ -91,8 +92,15 @@ class HashJoinOperator(Operator):
         self._condition = condition and Program(fn.if_null(Expr(condition), False))
         self.functions = self._condition.references.functions if self._condition else ()
         self.is_rowwise = how not in KEEPS_RIGHT
+        self.partition_keys = [PartitionKey(key[:2], key.nulls_equal) for key in keys]
+        self.ordering_inputs = 1 if self.is_rowwise else 2
         equalities = " and ".join(f"{key.left!r} = {key.right!r}" for key in keys)
         self.title = f"{how} join on {equalities}" if keys else f"{how} join of every pair"
+
+    def carrying(self, names: Sequence[str]) -> Self:
+        other, (left, right) = copy.copy(self), self._outputs
+        other._outputs = [*left, *names[:1]], [*right, *names[1:]]
+        return other
 
     def schema(self, *given: pa.Schema) -> pa.Schema:
         left, right = given

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from turbine.operators.aggregate import numbering_by
-from turbine.operators.base import Operator, OperatorState
+from turbine.operators.base import Operator, OperatorState, PartitionKey
 from turbine.operators.pieces import Piece, as_one_batch, concat_pieces, take_piece
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.inputs import batches_of
@@ -58,6 +58,14 @@ class KeepFirstOperator(Operator):
             is_first = (self._offset, self._end) == (0, 1)
             yield take_piece(batch, _first_rows(groups, known) if is_first else self._kept(groups))
 
+    @property
+    def held_bytes(self) -> int:
+        return self._numbering.state.nbytes
+
+    def without_offset(self) -> "KeepFirstOperator":
+        """Return the operator that keeps, of a part of the input, all that this one may need."""
+        return KeepFirstOperator(self._keys, self._end, 0)
+
     def _kept(self, groups: Numbers) -> Numbers:
         """Return the rows to keep of a batch that has just been counted."""
         order = np.argsort(groups, kind="stable")
@@ -80,19 +88,19 @@ class KeepLastOperator(Operator):
     title, is_rowwise = "keep the last of each key", False
 
     def __init__(self, keys: Sequence[str]) -> None:
-        self._keys = keys
+        self._keys, self.partition_keys = keys, [PartitionKey([key]) for key in keys]
 
     def schema(self, *given: pa.Schema) -> pa.Schema:
         return KeepFirstOperator(self._keys, 1, 0).schema(*given)
 
     def _start(self) -> None:
         self._held: list[Piece] = []
-        self._rows = self._distinct_rows = 0
+        self.held_rows = self._distinct_rows = 0
 
     def push(self, piece: Piece, port: int = 0) -> Iterable[Piece]:
         self._held.append(piece)
-        self._rows += len(piece)
-        if self._rows > 2 * self._distinct_rows + (1 << 16):
+        self.held_rows += len(piece)
+        if self.held_rows > 2 * self._distinct_rows + (1 << 16):
             self._deduplicate()
         return ()
 
@@ -102,7 +110,7 @@ class KeepLastOperator(Operator):
         last = np.zeros(groups.max(initial=-1) + 1, np.int64)
         np.maximum.at(last, groups, np.arange(len(groups)))
         self._held = [take_piece(rows, np.sort(last))]
-        self._rows = self._distinct_rows = len(last)
+        self.held_rows = self._distinct_rows = len(last)
         return self._held[0]
 
     def finish(self, port: int = 0) -> Iterable[Piece]:

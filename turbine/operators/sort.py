@@ -18,7 +18,7 @@ class SortOperator(Operator):
     is_rowwise = False
 
     def __init__(self, keys: Sequence[tuple[str, bool]], limit: int | None) -> None:
-        self._keys, self.limit = keys, limit
+        self.keys, self.limit = keys, limit
         self.title = "sort" if limit is None else f"sort, keeping the first {limit:,}"
 
     def _start(self) -> None:
@@ -48,10 +48,10 @@ class SortOperator(Operator):
         table = concat_pieces(pieces)
         self.schema(table.schema)  # raises if a key's type cannot be sorted
         columns = {name: as_one_array(table[name]) for name in table.column_names}
-        order = sort_order([SortKey(columns[name], down) for name, down in self._keys], self.limit)
+        order = sort_order([SortKey(columns[name], down) for name, down in self.keys], self.limit)
         return pa.table({name: take_rows(values, order) for name, values in columns.items()})
 
     def schema(self, *given: pa.Schema) -> pa.Schema:
-        for name, _ in self._keys:
+        for name, _ in self.keys:
             check_sortable(given[0].field(name).type)
         return given[0]

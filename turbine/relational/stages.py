@@ -2,15 +2,18 @@
 
 import functools
 import textwrap
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 
 from turbine.forking import cached_property
 from turbine.functions.times import now
 from turbine.graph import postorder
-from turbine.operators.base import Operator, closing_if_possible, drive
+from turbine.operators.base import Operator, closing_if_possible
 from turbine.operators.pieces import Piece
+from turbine.operators.spilling.budget import Budget
+from turbine.operators.spilling.driving import Input, drive_within
+from turbine.operators.spilling.files import KeptRows
 from turbine.planner.explain import ExplainStage
 from turbine.relational.sources import FrameSource, OpenedSource
 
@@ -24,6 +27,10 @@ class Stage:
     def depth(self) -> int:
         return max((each.depth + 1 for each in self.inputs), default=0)
 
+    @cached_property
+    def is_stream(self) -> bool:
+        return any(each.is_stream for each in self.inputs)
+
     def details(self, compiler_stage: ExplainStage) -> str:
         """Return the text under the title in `explain`."""
         return ""
@@ -32,6 +39,7 @@ class Stage:
 class Read(Stage):
     def __init__(self, source: FrameSource, opened: OpenedSource) -> None:
         self.source, self.opened, self.schema = source, opened, opened.schema
+        self.is_stream = source.is_stream
 
     @cached_property
     def title(self) -> str:  # type: ignore[override]
@@ -51,7 +59,7 @@ class Apply(Stage):
 
 
 class Reuse(Stage):
-    """Rows that a run keeps in memory, because several stages read them."""
+    """Rows that a run keeps, because several stages read them."""
 
     title = "keep the rows"
 
@@ -79,24 +87,33 @@ class Run:
         self, kept: Mapping[Stage, list[Piece]] | None = None, moment: int | None = None
     ) -> None:
         self._kept = dict(kept or {})
+        self._reused: dict[Stage, KeptRows] = {}
+        self.budget = Budget()
         self.moment = now.read_clock() if moment is None else moment  # the value of `now`
 
     def result(self, root: Stage) -> Generator[Piece, None, None]:
-        with closing_if_possible(self.pieces(root)) as pieces:
-            yield from now.pinning(iter(pieces), lambda: self.moment)
+        try:
+            with closing_if_possible(self.pieces(root)) as pieces:
+                yield from now.pinning(iter(pieces), lambda: self.moment)
+        finally:
+            for stage in self._reused.keys() & stages_of(root):
+                self._reused.pop(stage).close()
 
     def pieces(self, stage: Stage) -> Iterable[Piece]:
         """Return a stage's output, which is computed as it is read."""
-        if isinstance(stage, Reuse) and stage not in self._kept:
-            self._kept[stage] = list(self.pieces(stage.inputs[0]))
         if stage in self._kept:
             return self._kept[stage]
+        if isinstance(stage, Reuse):
+            if stage not in self._reused:
+                self._reused[stage] = KeptRows(self.pieces(stage.inputs[0]), self.budget)
+            return iter(self._reused[stage])
         if isinstance(stage, Read):
             return self._stream(stage) if stage.source.is_stream else stage.opened.pieces()
         assert isinstance(stage, Apply)
-        inputs: list[Callable[[], Iterable[Piece]]]
-        inputs = [functools.partial(self.pieces, each) for each in stage.inputs]
-        return drive(stage.operator, *inputs)
+        return drive_within(self.budget, stage.operator, list(map(self._input, stage.inputs)))
+
+    def _input(self, stage: Stage) -> Input:
+        return Input(functools.partial(self.pieces, stage), lambda: stage.schema, stage.is_stream)
 
     def _stream(self, read: Read) -> Iterator[Piece]:
         """Read a stream, which may run programs of its own. Each batch has its own `now`."""

@@ -79,6 +79,13 @@ class GroupState:
         return self._index.entries
 
     @property
+    def nbytes(self) -> int:
+        """About the memory that the groups take, apart from any accumulators of Python's."""
+        size = self.groups * (8 * self.stride + 16) + self._heap.total_capacity
+        long_keys = self._table.long_keys
+        return size + long_keys.data_size + 32 * long_keys.index.entries
+
+    @property
     def is_used(self) -> bool:
         """Whether any rows may have been folded in."""
         return self._finalizer is not None

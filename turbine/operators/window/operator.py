@@ -7,7 +7,7 @@ import pyarrow as pa
 from turbine.expr.node import COLUMN, Node
 from turbine.expr.printer import to_python
 from turbine.expr.windows import WindowCall, WindowOrder, window_node
-from turbine.operators.base import Operator, OperatorState
+from turbine.operators.base import Operator, OperatorState, PartitionKey
 from turbine.operators.pieces import Piece, as_one_array, concat_pieces, take_rows
 from turbine.operators.window import functions
 from turbine.operators.window.aggregating import FrameAggregate
@@ -22,7 +22,7 @@ class WindowOperator(Operator):
     With a `limit`, it may leave out rows whose rank is greater than that.
     """
 
-    is_rowwise = False
+    is_rowwise, holds_input = False, True
 
     def __init__(
         self, ordering: WindowOrder, calls: Mapping[str, WindowCall], limit: int | None = None
@@ -32,6 +32,7 @@ class WindowOperator(Operator):
         self.functions = [f for each in self._aggregates.values() for f in each.functions]
         nodes: list[Node] = [*ordering.nodes, *(n for call in calls.values() for n in call.nodes)]
         self._read = list(dict.fromkeys(name_of(n) for n in nodes if n.function == COLUMN))
+        self.partition_keys = [PartitionKey([name_of(key)]) for key in ordering.partition_by]
         self.title = "window" if limit is None else f"window, for the first {limit:,} of each"
 
     def schema(self, *given: pa.Schema) -> pa.Schema:
