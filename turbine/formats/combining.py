@@ -1,6 +1,6 @@
 """Combines files that carry their own schemas, and their folders' keys, into one table."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 
@@ -9,11 +9,14 @@ from turbine.arrow import arrays, encodings, tables
 from turbine.arrow.inferred import ConversionError
 from turbine.errors import suggest
 from turbine.formats.files import FileError
+from turbine.formats.skipping import selectable
 from turbine.formats.source import OpenedFiles, ReadOptions, WantedColumns
 from turbine.formats.spool import group_batches
 
 # Some rows of a text file: the position of the file among the files, and the columns.
 FileChunk = tuple[int, list[pa.Array]]
+# Reads text files. Given the positions of the only files that are needed, it may skip the others.
+FileChunks = Callable[[Container[int] | None], Iterable[FileChunk]]
 
 # Chunks are joined until they reach either of these sizes, as each batch has a fixed cost.
 _BATCH_ROWS, _BATCH_BYTES = 1 << 12, 1 << 20
@@ -106,18 +109,18 @@ def conform_batch(
     return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
-def with_keys(
-    stored: pa.Schema, chunks: Callable[[], Iterable[FileChunk]], wanted: WantedColumns
-) -> OpenedFiles:
+def with_keys(stored: pa.Schema, chunks: FileChunks, wanted: WantedColumns) -> OpenedFiles:
     """Return the chunks of some text files as one table, with the wanted folder keys added."""
     schema = pa.schema([*stored, *_key_fields(wanted, stored.names)])
 
-    def batches() -> Iterator[pa.RecordBatch]:
+    def batches(files: Sequence[int] | None) -> Iterator[pa.RecordBatch]:
+        kept = None if files is None else set(files)
         each = (
             conform_batch(pa.record_batch(columns, schema=stored), schema, wanted.keys_of(file))
-            for file, columns in chunks()
+            for file, columns in chunks(kept)
+            if kept is None or file in kept
         )
         for group in group_batches(each, _BATCH_ROWS, _BATCH_BYTES):
             yield pa.concat_batches(group) if len(group) > 1 else group[0]
 
-    return OpenedFiles(schema, batches)
+    return selectable(schema, batches, wanted.keys, stored.names)

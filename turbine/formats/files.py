@@ -30,6 +30,7 @@ class File:
     name: str  # the name to show in messages, which holds no credentials
     size: int  # in bytes, as stored
     folders: tuple[str, ...] = ()  # the enclosing folders, which may be keys such as year=2024
+    modified_ns: int | None = None  # when it was last written, if its file system says
 
     @property
     def is_local(self) -> bool:

@@ -16,7 +16,7 @@ from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.forking import cached_property
 from turbine.formats import plain, spellings
-from turbine.formats.combining import FileChunk, with_keys
+from turbine.formats.combining import FileChunk, FileChunks, with_keys
 from turbine.formats.files import FileError
 from turbine.formats.source import OpenedFiles, ReadOptions, WantedColumns
 from turbine.formats.spellings import CELL, MISSING, CellFormat
@@ -50,14 +50,14 @@ def spooled_source(
 ) -> OpenedFiles:
     """Return columns that have the spool's chunks as a source."""
 
-    def chunks() -> Iterator[FileChunk]:
+    def chunks(_: object) -> Iterator[FileChunk]:
         return zip(spool.files, map(list, _zip_chunks(*columns.values())), strict=True)
 
     return replace(streamed_source(chunks, columns, wanted), num_rows=sum(spool.sizes))
 
 
 def streamed_source(
-    chunks: Callable[[], Iterable[FileChunk]], columns: dict[str, LazyColumn], wanted: WantedColumns
+    chunks: FileChunks, columns: dict[str, LazyColumn], wanted: WantedColumns
 ) -> OpenedFiles:
     """Return chunks as a source, which takes its types and notes from the `columns`."""
     schema = pa.schema((name, column.dtype) for name, column in columns.items())

@@ -8,7 +8,12 @@ import pyarrow as pa
 from turbine.formats.combining import all_names, combined_schema, conform_batch
 from turbine.formats.dictionaries import without_null_entries
 from turbine.formats.files import File
+from turbine.formats.skipping import selectable
 from turbine.formats.source import OpenedFiles, ReadOptions, WantedColumns
+from turbine.formats.versions import FileCache
+
+_REMEMBERED_FIELDS = 1 << 18
+_schemas = FileCache[pa.Schema](_REMEMBERED_FIELDS, lambda schema: len(schema) + 1)
 
 
 def read_ipc(files: Sequence[File], wanted: WantedColumns, options: ReadOptions) -> OpenedFiles:
@@ -16,8 +21,9 @@ def read_ipc(files: Sequence[File], wanted: WantedColumns, options: ReadOptions)
     schema = combined_schema(schemas, wanted, options)
     names = set(schema.names)
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        for number, (file, stored) in enumerate(zip(files, schemas, strict=True)):
+    def batches(kept: Sequence[int] | None) -> Iterator[pa.RecordBatch]:
+        for number in range(len(files)) if kept is None else kept:
+            file, stored = files[number], schemas[number]
             positions = [position for position, name in enumerate(stored.names) if name in names]
             with file.open_seekable(mapped=True) as opened:
                 for batch in _batches(_reader(opened)):
@@ -26,14 +32,25 @@ def read_ipc(files: Sequence[File], wanted: WantedColumns, options: ReadOptions)
                     batch.validate(full=True)
                     yield conform_batch(batch, schema, wanted.keys_of(number))
 
-    return OpenedFiles(schema, batches)
+    return selectable(schema, batches, wanted.keys, all_names(schemas))
 
 
 def ipc_names(files: Sequence[File], options: ReadOptions) -> list[str]:
     return all_names(list(map(_schema, files)))
 
 
+def ipc_rows_per_byte(file: File) -> float:
+    """Return the rows in a file's first batch for each of its bytes."""
+    with file.open_seekable(mapped=True) as opened:
+        batch = next(_batches(_reader(opened)), None)
+        return len(batch) / max(1, batch.nbytes) if batch else 0.0
+
+
 def _schema(file: File) -> pa.Schema:
+    return _schemas.get(file, _read_schema)
+
+
+def _read_schema(file: File) -> pa.Schema:
     with file.open_seekable(mapped=True) as opened:
         return _reader(opened).schema
 

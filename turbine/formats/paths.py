@@ -165,7 +165,7 @@ def _files_at(location: Location, format: str, is_one_of_many: bool) -> Iterator
         name = _name(location, info)
         written = path if _URL.fullmatch(name) else name
         folders = (path.removeprefix(location.path) if is_alone else written).split("/")[:-1]
-        yield File(filesystem, path, name, info.size, tuple(folders))
+        yield File(filesystem, path, name, info.size, tuple(folders), info.mtime_ns)
 
 
 def _name(location: Location, info: fs.FileInfo) -> str:

@@ -1,18 +1,19 @@
 """The entry points for reading files of any format."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from turbine.errors import suggest
-from turbine.formats.files import FileError, wrapping_read_errors
+from turbine.formats.files import File, FileError, wrapping_read_errors
 from turbine.formats.folder_keys import folder_keys
-from turbine.formats.ipc import ipc_names, read_ipc
-from turbine.formats.parquet.reading import parquet_names, read_parquet
+from turbine.formats.ipc import ipc_names, ipc_rows_per_byte, read_ipc
+from turbine.formats.parquet.reading import parquet_names, parquet_rows, read_parquet
 from turbine.formats.paths import TEXT_FORMATS, Paths, find_files, find_format, shown
 from turbine.formats.source import OpenedFiles, ReadOptions, WantedColumns
+from turbine.formats.versions import version_of
 from turbine.lazy import LazyModule
 from turbine.planner.columns import References
 from turbine.profiling import READING, time_batches, timing
@@ -39,6 +40,7 @@ _NAME_READERS: dict[str, Callable[..., list[str]]] = {
 }
 _QUICK_BYTES = 16 << 20  # the most uncompressed text that counts as quick to scan
 _USUAL_COMPRESSION_RATIO = 16
+_SAMPLED_BYTES = 1 << 16
 
 
 def open_source(
@@ -61,16 +63,36 @@ def open_source(
         with wrapping_read_errors(name):
             wanted = WantedColumns(references, everything, folder_keys(files, options))
             source = _READERS[format](files, wanted, options)
+    return _reporting(source, name)
+
+
+def _reporting(source: OpenedFiles, name: str) -> OpenedFiles:
+    """Make a source name its files in errors, and report its progress and its time."""
 
     def with_wrapped_errors() -> Iterator[pa.RecordBatch]:
         with wrapping_read_errors(name):
             yield from source.batches()
 
-    rows = source.num_rows
+    rows, select = source.num_rows, source.select
     return replace(
         source,
         batches=lambda: count_rows(READING, time_batches(READING, with_wrapped_errors()), rows),
+        select=select and (lambda selection: _reporting(select(selection), name)),
     )
+
+
+def estimate_rows(paths: Paths, format: str) -> float:
+    """Return about how many rows some files have, from their footers or from the first's start."""
+    files = find_files(paths, format)
+    with wrapping_read_errors(shown(paths)):
+        if format == "parquet":
+            return parquet_rows(files)
+        largest = max(files, key=lambda file: file.size)
+        if format == "arrow":
+            return ipc_rows_per_byte(largest) * sum(file.size for file in files)
+        with largest.open() as stream:
+            start = stream.read(_SAMPLED_BYTES)
+        return max(1, start.count(b"\n")) / max(1, len(start)) * _text_bytes(files)
 
 
 def explain_decoder(
@@ -107,6 +129,14 @@ def opens_quickly(paths: Paths, format: str) -> bool:
     """Return whether the schema can be found without reading much."""
     if format not in TEXT_FORMATS:
         return True
-    files = find_files(paths, format)
-    sizes = (file.size * (_USUAL_COMPRESSION_RATIO if file.compression else 1) for file in files)
-    return sum(sizes) <= _QUICK_BYTES
+    return _text_bytes(find_files(paths, format)) <= _QUICK_BYTES
+
+
+def _text_bytes(files: Sequence[File]) -> int:
+    return sum(file.size * (_USUAL_COMPRESSION_RATIO if file.compression else 1) for file in files)
+
+
+def version_of_files(paths: Paths, format: str) -> Hashable | None:
+    """Return a value that any change to the files or to their list would alter, if there is one."""
+    versions = tuple(map(version_of, find_files(paths, format)))
+    return None if None in versions else versions

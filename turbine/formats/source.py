@@ -15,6 +15,7 @@ from turbine.dtypes import DType
 from turbine.errors import TurbineError, suggest
 from turbine.formats.files import FileError
 from turbine.planner.columns import References
+from turbine.runtime.selection import Selection
 
 # A function that reads some rows from their start each time that it is called.
 Reader = Callable[[], Iterable[pa.RecordBatch]]
@@ -133,3 +134,6 @@ class OpenedFiles:
     split: Callable[[int], Sequence[Reader]] | None = None
     num_rows: int | None = None  # None if only reading the batches would tell
     is_guess: bool = False  # whether the schema is certain only once all the batches were read
+    # Opens the same files with the same schema, for a query that needs only some of their rows.
+    select: "Callable[[Selection], OpenedFiles] | None" = None
+    explain: Callable[[], str] = str  # gives lines that say what it skips

@@ -20,6 +20,7 @@ from turbine.operators.limit import KeepFirstOperator, KeepLastOperator, LimitOp
 from turbine.operators.pieces import OP, ROW, spare_names
 from turbine.operators.retraction import RowNumberingOperator
 from turbine.operators.sort import SortOperator
+from turbine.operators.top_k import TopKOperator
 from turbine.operators.union import UnionOperator
 from turbine.operators.window.operator import WindowOperator
 from turbine.planner.columns import References
@@ -29,6 +30,7 @@ from turbine.relational.pruning import required_columns
 from turbine.relational.sources import RequiredColumns
 from turbine.relational.stages import Apply, Read, Reuse, Stage
 from turbine.relational.windows import arguments_of
+from turbine.runtime.selection import MOST_TOP_ROWS, is_harmless
 from turbine.udfs.tables.declared import Udtf
 
 
@@ -133,6 +135,8 @@ def _lower(step: plan.Relation, inputs: list[_Flow], wanted: RequiredColumns) ->
             return flow.then(changes, [*keys, *values, OP, ROW])
         case plan.Group(keys=keys, values=values):
             return flow.then(AggregateOperator(keys, values, flow.where), [*keys, *values])
+        case plan.Sort(limit=int(limit)) as sort if 0 < limit <= MOST_TOP_ROWS:
+            return _top_k(sort, limit, flow, wanted).showing(step)
         case plan.Sort(keys=keys, limit=limit) as sort:
             flow, names = flow.with_arguments(flow.used(wanted), sort.nodes)
             flow = flow.then(SortOperator([(names[key], down) for key, down in keys], limit))
@@ -160,6 +164,20 @@ def _lower(step: plan.Relation, inputs: list[_Flow], wanted: RequiredColumns) ->
 def in_turn(conditions: Sequence[Node]) -> Node:
     """Combine conditions so that a row which one drops cannot fail in a later one."""
     return functools.reduce(lambda a, b: (fn.if_null(Expr(a), False) & Expr(b)).node, conditions)
+
+
+def _top_k(sort: plan.Sort, limit: int, flow: _Flow, wanted: RequiredColumns) -> _Flow:
+    """Where possible, filter within the top-k, and compute columns only for the rows it keeps."""
+    used = flow.used(wanted)
+    if (
+        all(key.function == COLUMN for key in sort.nodes)
+        and not References(used.values()).functions
+        and (flow.where is None or is_harmless(flow.where, flow.stage.schema))
+    ):
+        keys = [(key.options["name"], down) for key, down in sort.keys]
+        return flow.then(TopKOperator(keys, limit, flow.where)).projected(used)
+    flow, names = flow.with_arguments(used, sort.nodes)
+    return flow.then(TopKOperator([(names[key], down) for key, down in sort.keys], limit))
 
 
 def _join(join: plan.Join, inputs: list[_Flow], wanted: RequiredColumns) -> _Flow:

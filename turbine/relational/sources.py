@@ -1,7 +1,7 @@
 """The sources of a frame's rows: a table in memory, files, or a stream of batches."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from turbine.expr.node import COLUMN, Node, column
 from turbine.operators.pieces import OP, Piece
 from turbine.planner.columns import References
 from turbine.runtime.inputs import as_table
+from turbine.runtime.selection import Selection
 
 _RUNS, _RUN_ROWS = 16, 128  # a sample is some runs of consecutive rows, which need no copying
 _GOLDEN = 0.618034
@@ -59,6 +60,10 @@ class OpenedSource(NamedTuple):
     # other processes cannot read the source.
     split: Callable[[int], Sequence[Callable[[], Iterable[Piece]]]] | None = None
     is_guess: bool = False  # whether the schema is certain only once all the pieces were read
+    # Opens it again with the same schema, to skip what it can of the rows that are not selected.
+    select: "Callable[[Selection], OpenedSource] | None" = None
+    selection: Selection = Selection()
+    explain: Callable[[], str] = str  # gives lines that say what it skips
 
 
 class FrameSource:
@@ -143,6 +148,18 @@ class FileScanSource(FrameSource):
 
         return formats.opens_quickly(self._paths, self._format)
 
+    def estimate_rows(self) -> float:
+        from turbine import formats
+
+        return formats.estimate_rows(self._paths, self._format)
+
+    def version(self) -> Hashable | None:
+        """Return a value that stays the same for as long as what `open` gave can be read again."""
+        from turbine import formats
+
+        # An open text file may hold all its rows.
+        return None if self._is_text else formats.version_of_files(self._paths, self._format)
+
     def find_names(self, enough: Collection[str] | None = None) -> list[str]:
         from turbine import formats
 
@@ -173,12 +190,27 @@ class FileScanSource(FrameSource):
             names = [spelling.get(position, name) for position, name in enumerate(names)]
         empty = arrays.empty_batch(source.schema).rename_columns(names)
 
-        def pieces() -> Iterator[Piece]:
-            batches = (batch.rename_columns(names) for batch in source.batches())
-            yield next(batches, empty)
-            yield from batches
+        def opened(files: formats.OpenedFiles, selection: Selection) -> OpenedSource:
+            def pieces() -> Iterator[Piece]:
+                batches = iter(files.batches())
+                if names != source.schema.names:
+                    batches = (batch.rename_columns(names) for batch in batches)
+                yield next(batches, empty)
+                yield from batches
 
-        return OpenedSource(empty.schema, pieces, source.notes, source.split, source.is_guess)
+            select = files.select
+            return OpenedSource(
+                empty.schema,
+                pieces,
+                source.notes,
+                files.split,
+                source.is_guess,
+                select and (lambda new: opened(select(new), new)),
+                selection,
+                files.explain,
+            )
+
+        return opened(source, Selection())
 
     def __str__(self) -> str:
         from turbine import formats

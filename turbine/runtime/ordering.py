@@ -90,14 +90,16 @@ def order_words(values: pa.Array) -> Rows | None:
     return np.ascontiguousarray(words) if fits else None
 
 
-def rows_before(keys: Sequence[SortKey], bound: Iterable[pa.Array]) -> Rows:
-    """Return, in their order, the positions of the rows that may sort strictly before one row.
+def rows_before(
+    keys: Sequence[SortKey], bound: Iterable[pa.Array], *, or_tied: bool = False
+) -> Rows:
+    """Return the rising positions of the rows that sort before one row, `or_tied` with it.
 
-    `bound` has that row's keys. A row is left out only if it is sure not to be before it.
+    `bound` has that row's keys. A row is left out only if it is sure not to be wanted.
     """
     found, tied = [], None
     for key, last in zip(keys, bound, strict=True):
-        if not _can_compare(key.values.type, last.type):
+        if not can_compare(key.values.type, last.type):
             found.append(np.arange(len(key.values)) if tied is None else tied)
             break
         if tied is not None:
@@ -107,10 +109,12 @@ def rows_before(keys: Sequence[SortKey], bound: Iterable[pa.Array]) -> Rows:
         found.append(before if tied is None else tied[before])
         if not len(tied := equal if tied is None else tied[equal]):
             break
+    else:
+        found += [tied] if or_tied and tied is not None else []
     return found[0] if len(found) == 1 else np.sort(np.concatenate(found))
 
 
-def _can_compare(a: pa.DataType, b: pa.DataType) -> bool:
+def can_compare(a: pa.DataType, b: pa.DataType) -> bool:
     """Return whether the digits of two arrays have one meaning, as ranks of categories do not."""
     is_ordered = dtypes.is_ordered(a) or dtypes.is_ordered(b)
     return dtypes.logical(a) == dtypes.logical(b) and not is_ordered

@@ -10,7 +10,7 @@ import itertools
 import logging
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -74,8 +74,9 @@ def read_csv(files: Sequence[File], wanted: WantedColumns, options: ReadOptions)
         return _spooled(scanner, chunks, columns, wanted)
     read = resuming(chunks, scanner.chunks)
 
-    def converted() -> Iterator[FileChunk]:
-        for chunk in read():
+    def converted(kept: Container[int] | None) -> Iterator[FileChunk]:
+        # A guess has to be checked against every file.
+        for chunk in read() if kept is None or unsettled else scanner.only(kept).chunks():
             yield chunk.file, [each.convert(chunk.columns[each.name]) for each in columns]
 
     source = streamed_source(converted, {each.name: each.typed_start() for each in columns}, wanted)
@@ -150,6 +151,11 @@ class _Scanner:
         """`shapes` names the columns to read, with the shapes that each may be converted from."""
         self._files, self._layouts, self._options, self.shapes = files, layouts, options, shapes
         self._warned = set() if options.warned is None else options.warned
+
+    def only(self, files: Container[int]) -> "_Scanner":
+        """Return a scanner for the files at some positions."""
+        layouts = {number: layout for number, layout in self._layouts.items() if number in files}
+        return _Scanner(self._files, layouts, self._options, self.shapes)
 
     def _warn(self, message: str) -> None:
         """Log a warning only once, though a file may be read several times."""

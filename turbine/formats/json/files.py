@@ -122,7 +122,7 @@ def _streamed(
 ) -> OpenedFiles:
     """Return a source that reads the files as its rows are asked for."""
 
-    def chunks() -> Iterator[FileChunk]:
+    def chunks(_: object) -> Iterator[FileChunk]:
         return ((chunk.file, [each.convert(chunk) for each in fields]) for chunk in read())
 
     source = streamed_source(chunks, {each.name: each.typed_start() for each in fields}, wanted)

@@ -13,12 +13,12 @@ from turbine.formats.files import File, FileError
 
 
 def columns_past_nanoseconds(
-    files: Sequence[File], footers: Sequence[pq.FileMetaData], names: set[str]
+    files: Sequence[tuple[File, pq.FileMetaData]], names: set[str]
 ) -> set[str]:
     """Return the columns that must be read in microseconds. Raise if that would lose digits."""
     leaves = [
         (name, (file, footer, leaf.path))
-        for file, footer in zip(files, footers, strict=True)
+        for file, footer in files
         for leaf in map(footer.schema.column, range(footer.num_columns))
         if leaf.physical_type == "INT96"
         for name in names

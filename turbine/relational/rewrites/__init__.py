@@ -5,6 +5,12 @@ from turbine.relational.rewrites.filters import push_down_filters
 from turbine.relational.rewrites.implications import copy_filters_across_keys, simplify_outer_joins
 from turbine.relational.rewrites.join_keys import find_join_keys
 from turbine.relational.rewrites.join_order import order_joins
+from turbine.relational.rewrites.scans import (
+    filter_in_scans,
+    limit_scans,
+    skip_files,
+    skip_row_groups,
+)
 from turbine.relational.rewrites.semi_joins import push_down_semi_joins, reduce_built_inputs
 from turbine.relational.rewrites.top_k import limit_sorts
 from turbine.relational.rewrites.top_ranks import limit_windows
@@ -20,4 +26,8 @@ PASSES = [
     reduce_built_inputs,
     limit_sorts,
     limit_windows,
+    skip_files,
+    skip_row_groups,
+    filter_in_scans,
+    limit_scans,
 ]
