@@ -12,6 +12,7 @@ from tests.fuzz import search
 from tests.fuzz.aggregates import Aggregates
 from tests.fuzz.days import Days
 from tests.fuzz.expressions import Decimals, Expressions, Texts
+from tests.fuzz.queries import Queries
 from tests.fuzz.windows import Windows
 
 USUAL = {
@@ -21,6 +22,7 @@ USUAL = {
     Aggregates: 1_000,
     Windows: 2_000,
     Days: 1_000,
+    Queries: 1_000,
 }
 
 parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)

@@ -11,16 +11,18 @@ from tests.fuzz import aggregates, entries, search
 from tests.fuzz.aggregates import Aggregates
 from tests.fuzz.days import Days
 from tests.fuzz.expressions import Decimals, Expressions, Texts
+from tests.fuzz.queries import Queries
 from tests.fuzz.windows import Windows
 from turbine import Aggregator
 from turbine import aggregates as agg
 from turbine.expr.node import CATALOG
+from turbine.relational.rewrites import filters
 from turbine.streaming.effects import StateChange
 from turbine.streaming.origins import OriginLabels
 from turbine.windowing.progress import InputProgress
 from turbine.windowing.watermark import Watermark
 
-SEEDS = {Expressions: 12, Texts: 3, Decimals: 3, Aggregates: 16, Windows: 108, Days: 48}
+SEEDS = {Expressions: 12, Texts: 3, Decimals: 3, Aggregates: 16, Windows: 108, Days: 48, Queries: 8}
 
 
 @pytest.mark.parametrize(
@@ -92,6 +94,14 @@ def test_it_catches_the_loss_of_a_safeguard_for_event_time(monkeypatch, owner, m
     monkeypatch.setattr(owner, method, wrong)
     monkeypatch.setattr(search, "SECONDS_TO_SHRINK", 0)
     caught(Days)
+
+
+def test_it_catches_a_filter_that_moves_below_an_outer_join(monkeypatch):
+    monkeypatch.setattr(filters, "_FILTERS_RIGHT_FIRST", ("inner", "right", "left", "full"))
+    monkeypatch.setattr(search, "SECONDS_TO_SHRINK", 0)
+    outer_join = r"[^(]* (LEFT|FULL) JOIN \w t1 [^(]* WHERE t1.x IS NULL\n"
+    seeds = (seed for seed in range(5000) if re.match(outer_join, str(Queries.from_seed(seed))))
+    assert "but DuckDB has" in caught(Queries, seeds)
 
 
 def test_a_guard_page_stops_a_read_one_byte_too_far():

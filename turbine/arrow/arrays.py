@@ -239,5 +239,20 @@ def join(parts: Sequence[pa.Array]) -> pa.Array:
     """Concatenate the pieces of one column, as a wide array if a narrow one cannot hold them."""
     try:
         return pa.concat_arrays(same_type(parts))
-    except (pa.ArrowInvalid, pa.ArrowCapacityError):  # offsets overflowed
+    except (pa.ArrowInvalid, pa.ArrowCapacityError):  # offsets overflowed, or entries are null
+        if all(pat.is_dictionary(part.type) for part in parts):
+            return _join_dictionaries(parts)
         return pa.concat_arrays([part.cast(wide_type(part.type)) for part in parts])
+
+
+def _join_dictionaries(parts: Sequence[pa.Array]) -> pa.Array:
+    """Put dictionaries end to end, with wider indices if those need them."""
+    entries, indices, first = join([part.dictionary for part in parts]), [], 0
+    for part in parts:
+        own = numbers(part.indices.cast(pa.int64()), np.int64)
+        indices.append(from_numbers(own + first, is_valid(part.indices)))
+        first += len(part.dictionary)
+    joined = pa.concat_arrays(indices)
+    with contextlib.suppress(pa.ArrowInvalid):
+        joined = joined.cast(parts[0].type.index_type)
+    return pa.DictionaryArray.from_arrays(joined, entries)
