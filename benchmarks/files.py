@@ -1,4 +1,4 @@
-"""The suite of text files: a group-by over CSV and over JSON Lines, from the file to the result."""
+"""The suite of files: a group-by over CSV, JSON Lines and one partition of Parquet among many."""
 
 import functools
 import itertools
@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.json
+import pyarrow.parquet as pq
 
 from benchmarks import THREADS, traffic
 from benchmarks.harness import CaseFilter, Contest, Peers, as_table
@@ -26,6 +27,11 @@ The query groups by a text column, sums an integer and averages a float. Each en
 itself, and the file is in the page cache. A narrow file has just those three columns. A log has
 eight, with a user agent that CSV quotes. A wide file has 100, of numbers and short text.
 """
+PARTITION_NOTE = """
+A filter picks one folder. Turbine is given a new frame at each run, but remembers the footers of
+files that have not changed. Its first run reads them all.
+"""
+PARTITIONS, PARTITION_ROWS = 365, 20_000
 ROWS = {"narrow": (2_000, 2_000_000), "log": (2_000, 500_000), "wide": (200, 100_000)}
 
 
@@ -92,8 +98,36 @@ def format_contests(format: str, wanted: CaseFilter) -> Iterator[Contest]:
                 yield Contest(name, rows, ours, peers, by_host)
 
 
+def partition_contests(wanted: CaseFilter) -> Iterator[Contest]:
+    if not wanted(name := f"one partition of {PARTITIONS}", PARTITION_ROWS):
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        table = table_of("narrow", PARTITION_ROWS)
+        for day in range(PARTITIONS):
+            (partition := Path(folder, f"day={day}")).mkdir()
+            pq.write_table(table, partition / "t.parquet")
+
+        def peers() -> Peers:
+            rows = pl.scan_parquet(folder, hive_partitioning=True).filter(pl.col("day") == 7)
+            connection = duckdb.connect(config={"threads": THREADS})
+            return {
+                "Polars": polars_runs(
+                    rows.group_by("host").agg(pl.sum("bytes"), pl.mean("latency_ms"))
+                ),
+                "DuckDB": duckdb_runs(
+                    connection, QUERY.format(f"'{folder}/*/*.parquet' WHERE day = 7")
+                ),
+            }
+
+        def ours() -> pa.Table:
+            return tdf.sql(QUERY.format("t WHERE day = 7"), t=tdf.read_parquet(folder)).collect()
+
+        yield Contest(name, PARTITION_ROWS, ours, peers, by_host)
+
+
 def contests(wanted: CaseFilter) -> Iterator[Contest]:
-    return itertools.chain(format_contests("CSV", wanted), format_contests("JSON", wanted))
+    texts = (format_contests(format, wanted) for format in ("CSV", "JSON"))
+    return itertools.chain(*texts, partition_contests(wanted))
 
 
 def run(wanted: CaseFilter) -> list[Headline]:
@@ -105,4 +139,6 @@ def run(wanted: CaseFilter) -> list[Headline]:
             chosen = (m for m in measured if (m.rows >= 100_000) == is_large)
             work = f"A group-by over a {size} {format} file"
             headlines.append(Headline(work, ratios_to_fastest(chosen, USUAL_PEERS)))
-    return headlines
+    title, peers = "A group-by over one Parquet partition", ["Polars", "DuckDB"]
+    measured = race(title, peers, partition_contests(wanted), PARTITION_NOTE)
+    return [*headlines, Headline(title, ratios_to_fastest(measured, peers))]

@@ -1,10 +1,11 @@
 """`DataFrame`, and the functions that make one from a table, a stream or a table function."""
 
 import contextlib
+import functools
 import importlib
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import pyarrow as pa
@@ -28,7 +29,7 @@ from turbine.operators.pieces import ROW, Piece, concat_pieces
 from turbine.planner.columns import References
 from turbine.planner.explain import ExplainStage
 from turbine.relational.checks import checked
-from turbine.relational.execution import Execution, reads_files, start_on_files
+from turbine.relational.execution import Execution, start_on_files
 from turbine.relational.normalising import columns_named
 from turbine.relational.plan import (
     Filter,
@@ -45,7 +46,7 @@ from turbine.relational.plan import (
     sources_of,
     steps_of,
 )
-from turbine.relational.sources import FileScanSource, MemorySource, StreamSource
+from turbine.relational.sources import FileScanSource, MemorySource, StreamSource, version_of
 from turbine.relational.windows import with_windows
 from turbine.runtime.inputs import as_table
 from turbine.runtime.program import as_expr, named
@@ -233,18 +234,26 @@ class DataFrame:
         return _names_of(self.relation)
 
     @cached_property
-    def _cached_execution(self) -> Execution:
-        return Execution(self.relation)
+    def _execution_for(self) -> Callable[[Hashable], Execution]:
+        relation = self.relation
+        return functools.lru_cache(1)(lambda version: Execution(relation))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_execution_for"}
 
     @property
     def _execution(self) -> Execution:
-        """The plan to run. A file's is made again each time, as the file may have changed."""
-        return Execution(self.relation) if reads_files(self.relation) else self._cached_execution
+        return self._current_execution() or Execution(self.relation)
+
+    def _current_execution(self) -> Execution | None:
+        """Return the plan to run, unless there is no telling whether its files have changed."""
+        version = version_of(sources_of(self.relation))
+        return None if version is None else self._execution_for(version)
 
     def _start_run(self, client: Any) -> Execution:
         """Return the plan to run. For files, this may already read and aggregate them."""
-        if client is None and reads_files(self.relation):
-            return start_on_files(self.relation)
+        if client is None:
+            return self._current_execution() or start_on_files(self.relation)
         return self._execution
 
     @property

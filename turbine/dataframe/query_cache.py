@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from turbine.dataframe.frame import DataFrame
 from turbine.relational import rewrites
-from turbine.relational.plan import LateralJoin, Scan, steps_of
-from turbine.relational.sources import MemorySource
+from turbine.relational.plan import LateralJoin, Scan, sources_of, steps_of
+from turbine.relational.sources import FrameSource, MemorySource, version_of
 
 _MOST_QUERIES, _LONGEST_QUERY = 64, 20_000  # the second is in characters
 
@@ -30,10 +30,14 @@ def remembered(
     are_immutable = all(type(value) in (DataFrame, pa.Table) for value in bindings.values())
     if not (are_immutable and isinstance(query, str) and len(query) <= _LONGEST_QUERY):
         return translate(query, bindings)
-    key = query, *bindings, *map(id, bindings.values()), *rewrites.PASSES
+    frames = (value for value in bindings.values() if isinstance(value, DataFrame))
+    bound = [source for frame in frames for source in sources_of(frame.relation)]
+    if (version := version_of(bound)) is None:
+        return translate(query, bindings)
+    key = query, *bindings, *map(id, bindings.values()), version, *rewrites.PASSES
     if (entry := _frames.pop(key, None)) is None:
         frame = translate(query, {name: _stand_in(value) for name, value in bindings.items()})
-        if not _is_repeatable(frame):
+        if not _is_repeatable(frame, bound):
             return frame
         evict = _frames.pop  # the module's names may be gone when a table is dropped at exit
         entry = frame, [weakref.ref(each, lambda _: evict(key, None)) for each in bindings.values()]
@@ -49,13 +53,14 @@ def _stand_in(table: DataFrame | pa.Table) -> DataFrame | pa.Table:
     return table.slice(0) if isinstance(table, pa.Table) and table.num_columns else table
 
 
-def _is_repeatable(frame: DataFrame) -> bool:
+def _is_repeatable(frame: DataFrame, bound: list[FrameSource]) -> bool:
     """Return whether translating again would give the same plan.
 
-    A file may get other columns, and the name of a table function may be registered anew.
+    A file that is not `bound` may get other columns unnoticed, and the name of a table function may
+    be registered anew.
     """
     return all(
-        isinstance(step.source, MemorySource)
+        isinstance(step.source, MemorySource) or (step.source in bound and not step.is_stream)
         if isinstance(step, Scan)
         else not isinstance(step, LateralJoin)
         for step in steps_of(frame.relation)

@@ -1,6 +1,8 @@
 """Finds the files that a path, folder, glob, URL or list of them refers to."""
 
 import fnmatch
+import functools
+import itertools
 import logging
 import os
 import re
@@ -102,7 +104,12 @@ def locate(path: PathLike) -> Location:
 
 def extension(path: str) -> str | None:
     """Return the extension that gives the format, ignoring one for compression."""
-    suffixes = [suffix.lower() for suffix in PurePosixPath(path).suffixes]
+    return _extension_of_name(path.rstrip("/").rpartition("/")[2])
+
+
+@functools.lru_cache(1 << 12)  # each listing of a folder asks several times for each of its files
+def _extension_of_name(name: str) -> str | None:
+    suffixes = [suffix.lower() for suffix in PurePosixPath(name).suffixes]
     suffixes = [suffix for suffix in suffixes if suffix not in (*COMPRESSIONS, ".gzip", ".snappy")]
     return suffixes[-1] if suffixes else None
 
@@ -141,20 +148,22 @@ def _formats_at(location: Location) -> Iterator[str]:
         yield from {"parquet"} if "parquet" in known or not known else known
 
 
-def find_files(paths: Paths, format: str) -> list[File]:
+def find_files(paths: Paths, format: str, *, warns: bool = True) -> list[File]:
     """Return the files to read. A list keeps its order, and a folder or glob is sorted by path."""
     texts = listed(paths)
-    return [file for text in texts for file in _files_at(locate(text), format, len(texts) > 1)]
+    return [
+        file for text in texts for file in _files_at(locate(text), format, len(texts) > 1, warns)
+    ]
 
 
-def _files_at(location: Location, format: str, is_one_of_many: bool) -> Iterator[File]:
+def _files_at(location: Location, format: str, is_one_of_many: bool, warns: bool) -> Iterator[File]:
     """Yield the files at one location, each with the folders that may give it keys."""
     filesystem = location.filesystem
     found: dict[str, fs.FileInfo] = {}
     with wrapping_read_errors(location.name):
         matches = _matches(location)
         for match in matches:
-            infos = [match] if match.is_file else _of_format(location, match.path, format)
+            infos = [match] if match.is_file else _of_format(location, match.path, format, warns)
             found |= {info.path: info for info in infos}
         if not found:
             kind = {"parquet": "Parquet", "arrow": "Arrow", "csv": "CSV", "jsonl": "JSON"}[format]
@@ -237,7 +246,7 @@ def _table_format(info: fs.FileInfo) -> str | None:
     return None if suffix == ".txt" else FORMATS.get(suffix or "")
 
 
-def _of_format(location: Location, folder: str, format: str) -> list[fs.FileInfo]:
+def _of_format(location: Location, folder: str, format: str, warns: bool) -> list[fs.FileInfo]:
     """Return a folder's files that have the format's extension, or all of them if none has it."""
     infos = _files_under(location.filesystem, folder)
     if not any(_table_format(info) == format for info in infos):
@@ -247,6 +256,8 @@ def _of_format(location: Location, folder: str, format: str) -> list[fs.FileInfo
         # Hive gives its Parquet files no extension.
         return _table_format(info) == format or (format == "parquet" and not extension(info.path))
 
-    if others := sorted(_name(location, info) for info in infos if not is_kept(info)):
+    kept = list(map(is_kept, infos))
+    if warns and not all(kept):
+        others = sorted(_name(location, i) for i, k in zip(infos, kept, strict=True) if not k)
         _log.warning("left out %s, for having another extension", shown(others))
-    return list(filter(is_kept, infos))
+    return list(itertools.compress(infos, kept))

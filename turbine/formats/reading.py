@@ -82,8 +82,8 @@ def _reporting(source: OpenedFiles, name: str) -> OpenedFiles:
 
 
 def estimate_rows(paths: Paths, format: str) -> float:
-    """Return about how many rows some files have, from their footers or from the first's start."""
-    files = find_files(paths, format)
+    """Return about how many rows some files have, from their footers or from the start of one."""
+    files = find_files(paths, format, warns=False)
     with wrapping_read_errors(shown(paths)):
         if format == "parquet":
             return parquet_rows(files)
@@ -138,5 +138,5 @@ def _text_bytes(files: Sequence[File]) -> int:
 
 def version_of_files(paths: Paths, format: str) -> Hashable | None:
     """Return a value that any change to the files or to their list would alter, if there is one."""
-    versions = tuple(map(version_of, find_files(paths, format)))
+    versions = tuple(map(version_of, find_files(paths, format, warns=False)))
     return None if None in versions else versions

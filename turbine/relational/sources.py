@@ -101,6 +101,13 @@ class FrameSource:
         return list(self.open(RequiredColumns([], is_everything=True)).schema.names)
 
 
+def version_of(sources: Iterable[FrameSource]) -> Hashable | None:
+    """Return a value that changes if any files among some sources do, or None if there is none."""
+    files = dict.fromkeys(each for each in sources if isinstance(each, FileScanSource))
+    versions = tuple(each.version() for each in files)
+    return None if None in versions else versions
+
+
 def _positions(wanted: RequiredColumns, names: list[str]) -> list[int]:
     """Return the positions in `names` of the wanted columns."""
     needed = References(wanted.mentions).needed(names)
@@ -157,8 +164,12 @@ class FileScanSource(FrameSource):
         """Return a value that stays the same for as long as what `open` gave can be read again."""
         from turbine import formats
 
-        # An open text file may hold all its rows.
-        return None if self._is_text else formats.version_of_files(self._paths, self._format)
+        if self._is_text:  # when open, it may hold all its rows
+            return None
+        try:
+            return formats.version_of_files(self._paths, self._format)
+        except formats.FileError:  # which opening it will report
+            return None
 
     def find_names(self, enough: Collection[str] | None = None) -> list[str]:
         from turbine import formats

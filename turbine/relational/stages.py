@@ -45,6 +45,9 @@ class Read(Stage):
     def title(self) -> str:  # type: ignore[override]
         return f"read {self.source}: {', '.join(map(repr, self.schema.names))}"
 
+    def details(self, compiler_stage: ExplainStage) -> str:
+        return self.opened.explain()
+
 
 class Apply(Stage):
     def __init__(self, operator: Operator, *inputs: Stage) -> None:
