@@ -133,8 +133,8 @@ def _lower(step: plan.Relation, inputs: list[_Flow], wanted: RequiredColumns) ->
         case plan.Group(keys=keys, values=values) if step.is_stream:
             changes = ChangelogOperator(keys, values, flow.where, retracts=step.input.has_changes)
             return flow.then(changes, [*keys, *values, OP, ROW])
-        case plan.Group(keys=keys, values=values):
-            return flow.then(AggregateOperator(keys, values, flow.where), [*keys, *values])
+        case plan.Group(keys=keys, values=values, first=first):
+            return flow.then(AggregateOperator(keys, values, flow.where, first), [*keys, *values])
         case plan.Sort(limit=int(limit)) as sort if 0 < limit <= MOST_TOP_ROWS:
             return _top_k(sort, limit, flow, wanted).showing(step)
         case plan.Sort(keys=keys, limit=limit) as sort:

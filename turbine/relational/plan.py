@@ -8,6 +8,7 @@ from turbine.aggregates import Aggregate
 from turbine.expr.node import Node
 from turbine.expr.windows import WindowCall, WindowOrder
 from turbine.graph import postorder
+from turbine.operators.aggregate import FirstGroups
 from turbine.operators.as_of import Matching
 from turbine.operators.join import JoinKind
 from turbine.operators.pieces import OP
@@ -117,6 +118,7 @@ class Group(Relation):
 
     keys: Mapping[str, Node]
     values: Mapping[str, Aggregate]
+    first: FirstGroups | None = None  # if only those are needed
 
     def __post_init__(self) -> None:
         self.is_stream = self.has_changes = self.input.is_stream

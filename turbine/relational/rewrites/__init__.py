@@ -2,6 +2,12 @@
 
 from turbine.relational.rewrites.eager_aggregation import aggregate_before_joins
 from turbine.relational.rewrites.filters import push_down_filters
+from turbine.relational.rewrites.groups import (
+    drop_dependent_keys,
+    factor_sums,
+    group_to_count_distinct,
+    limit_groups,
+)
 from turbine.relational.rewrites.implications import copy_filters_across_keys, simplify_outer_joins
 from turbine.relational.rewrites.join_keys import find_join_keys
 from turbine.relational.rewrites.join_order import order_joins
@@ -24,8 +30,12 @@ PASSES = [
     push_down_semi_joins,
     aggregate_before_joins,
     reduce_built_inputs,
+    drop_dependent_keys,
+    factor_sums,
+    group_to_count_distinct,
     limit_sorts,
     limit_windows,
+    limit_groups,
     skip_files,
     skip_row_groups,
     filter_in_scans,
