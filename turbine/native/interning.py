@@ -109,10 +109,10 @@ def reserve_chunk(texts: TextTable, size: int) -> bool:
         texts.data, texts.data_capacity = data, 2 * needed
     if index.entries + CHUNK <= index.capacity:
         return True
-    # Each text is hashed again, so the index grows fourfold while that wastes little memory.
-    bits = max(index.slot_bits + (2 if index.slot_bits < 21 else 1), 12)
+    # Each text is hashed again, so at middling sizes, where memory is cheap, it grows fourfold.
+    bits = max(index.slot_bits + 1 + (17 <= index.slot_bits < 21), 11)
     # A collision costs a mispredicted branch, so an index that fits the cache is kept sparse.
-    capacity = (1 << bits) // (16 if bits <= CACHED_SLOT_BITS else 4 if bits < 23 else 2)
+    capacity = (1 << bits) // (16 if bits < CACHED_SLOT_BITS else 2)
     used = 8 * (index.entries + 1)
     offsets = pages.reallocate(texts.offsets, used, 8 * (capacity + 1)) if bits < 32 else 0
     if offsets == 0:

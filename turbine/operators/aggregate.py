@@ -12,6 +12,7 @@ from turbine.expr import Expr
 from turbine.expr.node import Node
 from turbine.operators.base import Operator, OperatorState
 from turbine.operators.pieces import Piece, spare_names
+from turbine.operators.skipping import RunSkipper, leading_test
 from turbine.planner.explain import ExplainStage
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.numbered import NumberedAggregator
@@ -54,6 +55,7 @@ class AggregateOperator(Operator):
             Expr(where) if where else None,
         )
         self.functions = self.totals.functions
+        self._leading_test = leading_test(where)
         self.totals.is_atomic = False  # an error ends the run
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -71,11 +73,15 @@ class AggregateOperator(Operator):
         return self.totals.explain(given[0], stage)
 
     def _start(self) -> None:
-        self.totals = self.totals.blank()
+        self.totals, self._skipper = self.totals.blank(), RunSkipper(self._leading_test)
 
     def push(self, piece: Piece, port: int = 0) -> Iterable[Piece]:
-        with self._numbering_rows(piece):
-            self.totals.update(piece)
+        earlier = self._earlier_rows
+        for start, stop in self._skipper.ranges(piece):
+            self._earlier_rows = earlier + start
+            with self._numbering_rows(piece):
+                self.totals.update(piece.slice(start, stop - start))
+        self._earlier_rows = earlier + len(piece)
         return ()
 
     def finish(self, port: int = 0) -> Iterable[Piece]:
