@@ -113,7 +113,9 @@ def matches_at_ends(rows: int, text: Spans, search: NeedleSet) -> int:
         needle = Needle.at(search.anchored, index)
         pending, is_suffix = rows & ~found & _rows_with_room(needle, text), needle.anchors == AT_END
         is_decided = needle.size <= 8
-        if count_ones(pending) > FEW_ROWS:
+        if needle.size == 0:  # as in `x <> ''`, which the sizes decide
+            pass
+        elif count_ones(pending) > FEW_ROWS:
             if not has_prefixes or is_suffix:
                 read_words(words_at(words), text, needle.size if is_suffix else 0)
             has_prefixes = not is_suffix
