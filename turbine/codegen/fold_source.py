@@ -31,6 +31,7 @@ _LIBRARY = {
     "floats_at": memory.floats_at,
     "words_at": memory.words_at,
     "stack": memory.stack,
+    "count_ones": bits.count_ones,
     "low_bits": bits.low_bits,
     "next_row": bits.next_row,
 }
@@ -201,7 +202,12 @@ class FoldCode:
         keys, keep = self.fold_pass.keys, self.fold_pass.keep
         loops: dict[Op, list[Fold]] = {}  # the folds that apply to the same rows share a loop
         for fold in (fold for fold in self.fold_pass.folds if fold.rows is not FALSE):
-            if fold.step.whole_chunk and not keys:
+            if fold.step.whole_chunk and not keys and isinstance(fold.inputs[0], int):
+                rows = keep & fold.rows
+                mask = "low_bits(count)" + ("" if rows is TRUE else f" & {self._stage(rows)}[0]")
+                name, amount = calls.name_of(fold.step.function), fold.inputs[0]
+                yield f"{name}({', '.join(fold.slots)}, 0, {amount} * count_ones({mask}))"
+            elif fold.step.whole_chunk and not keys:
                 values = self._stage(_input_or_zero(fold, keep & fold.rows))
                 name = calls.name_of(fold.step.whole_chunk)
                 yield f"{name}({', '.join(fold.slots)}, {values}, count)"
