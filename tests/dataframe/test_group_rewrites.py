@@ -73,3 +73,17 @@ def test_a_term_that_overflows_is_still_an_error(extreme):
     rows = pa.table({"x": pa.array([0, extreme, 5], pa.int16())})
     with pytest.raises(turbine.ComputeError, match="overflow"):
         tdf.sql(f"SELECT {SUMS} FROM t", t=rows).collect()
+
+
+@pytest.mark.parametrize("site", [0, 3, 9, 10])
+def test_skipping_sorted_rows_keeps_the_result_and_the_row_of_an_error(site):
+    ids = np.arange(200_001)
+    rows = pa.table({"site": ids // 20_001, "id": ids, "x": np.where(ids == 70_000, "?", "2")})
+    frame = tdf.sql(f"SELECT count(*), sum(id * x::INT) FROM t WHERE site = {site}", t=rows[1:])
+    if site == 3:
+        with pytest.raises(turbine.ComputeError) as raised:
+            frame.collect()
+        assert raised.value.row == 69_999
+    else:
+        kept = [n for n in range(1, len(ids)) if n // 20_001 == site]
+        assert [*frame.collect().to_pylist()[0].values()] == [len(kept), 2 * sum(kept) or None]

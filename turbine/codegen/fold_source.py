@@ -203,7 +203,7 @@ class FoldCode:
         loops: dict[Op, list[Fold]] = {}  # the folds that apply to the same rows share a loop
         for fold in (fold for fold in self.fold_pass.folds if fold.rows is not FALSE):
             if fold.step.whole_chunk and not keys and isinstance(fold.inputs[0], int):
-                rows = keep & fold.rows
+                rows = keep & fold.rows  # a step with a constant input adds it for each of these
                 mask = "low_bits(count)" + ("" if rows is TRUE else f" & {self._stage(rows)}[0]")
                 name, amount = calls.name_of(fold.step.function), fold.inputs[0]
                 yield f"{name}({', '.join(fold.slots)}, 0, {amount} * count_ones({mask}))"

@@ -50,7 +50,7 @@ class RunSkipper:
             yield 0, rows
             return
         edges = np.flatnonzero(np.diff(needed, prepend=False, append=False)) * _BLOCK
-        for start, stop in edges.reshape(-1, 2).tolist() or [(0, 0)]:
+        for start, stop in edges.reshape(-1, 2).tolist() or [[0, 0]]:
             yield start, min(stop, rows)
 
     def _needed_blocks(self, piece: Piece) -> np.ndarray | None:
