@@ -30,6 +30,7 @@ SUITES = [
     Suite("table_functions", "Table functions and SQL"),
     Suite("clickbench", "ClickBench"),
     Suite("tpch_queries", "Queries like TPC-H's"),
+    Suite("joins", "Joins"),
     Suite("files", "Files"),
     Suite("codecs", "Codecs"),
     Suite("windows", "Windows"),

@@ -36,7 +36,7 @@ class KeyIndex:
     ) -> None:
         if capacity > MAX_ROWS:
             raise TurbineError(f"a lookup or the right side of a join holds {MAX_ROWS:,} rows")
-        self._types, self.rows, self.capacity = types, len(columns[0]), capacity
+        self.types, self.rows, self.capacity = types, len(columns[0]), capacity
         native = self.native = lookup.KeyTable(seed=table.SEED)
         native.texts.long_keys.seed = table.SEED
         # The routine is loaded now, as a finalizer may run at a moment when compiling cannot.
@@ -54,7 +54,7 @@ class KeyIndex:
     def _words_of(self, columns: Sequence[pa.Array]) -> tuple[Numbers, NDArray[np.bool_] | None]:
         """Return a row of words for each key, and the rows that can match if not all can."""
         encoded = [
-            stored_words(*each, self.native) for each in zip(columns, self._types, strict=True)
+            stored_words(*each, self.native) for each in zip(columns, self.types, strict=True)
         ]
         parts = [part for parts, _ in encoded for part in parts]
         masks = [mask for _, mask in encoded if mask is not None]

@@ -9,7 +9,7 @@ from turbine.errors import ExpressionError, TurbineError
 from turbine.forking import cached_property
 from turbine.operators.pieces import Piece
 from turbine.planner.explain import ExplainStage
-from turbine.relational import rewrites, stages
+from turbine.relational import join_fusion, rewrites, stages
 from turbine.relational.lowering import lower
 from turbine.relational.normalising import normalise
 from turbine.relational.plan import Filter, Group, Project, Relation, Scan, sources_of, steps_of
@@ -38,7 +38,7 @@ class Execution:
             for rewrite in rewrites.PASSES:
                 if (rewritten := rewrite(plan)) is not plan:
                     plan = normalise(rewritten)
-            self.root = lower(plan)
+            self.root, self._plan = lower(plan), plan
         # For a run that has begun: the output of the stages that have run, and the value of `now`.
         self.kept: dict[stages.Stage, list[Piece]] = {}
         self.moment: int | None = None
@@ -57,7 +57,10 @@ class Execution:
         with self._with_notes(), contextlib.closing(lease):
             lease.hold()
             run = run or stages.Run(self.kept, self.moment)
-            yield from run.result(self.root)
+            if join_fusion.has_joins(self._plan):
+                yield from join_fusion.FusingRun(self._plan, run).result()
+            else:
+                yield from run.result(self.root)
 
     @contextlib.contextmanager
     def _with_notes(self) -> Iterator[None]:

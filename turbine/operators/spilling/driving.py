@@ -75,11 +75,12 @@ def read_what_fits(
         held.append(piece)
         needed += working_size(size_of(piece), len(piece))
         if reserve(needed) is False:
-            return _draining(held), False
-    return _draining(held), True
+            return draining(held), False
+    return draining(held), True
 
 
-def _draining(held: list[Piece]) -> Iterator[Piece]:
+def draining(held: list[Piece]) -> Iterator[Piece]:
+    """Yield some pieces, and keep none that the reader has had."""
     held.reverse()
     while held:
         yield held.pop()
@@ -148,7 +149,7 @@ class _Driver:
             else:
                 yield from operator.finish()
                 return
-            kept = _draining(list(operator.finish()))
+            kept = draining(list(operator.finish()))
         del operator
         yield from self._partitioned(itertools.chain(kept, parts))
 
