@@ -22,6 +22,11 @@ def as_array(values: pa.Array | pa.Scalar) -> pa.Array:
     return known
 
 
+def as_column(values: pa.Array | pa.Scalar, rows: int) -> pa.Array:
+    """Return an array function's argument as an array, in which a constant fills every row."""
+    return arrays.repeat(values, rows) if isinstance(values, pa.Scalar) else values
+
+
 def row_count(*args: pa.Array | pa.Scalar) -> int:
     """Return the number of rows in a call of an array function."""
     for arg in args:

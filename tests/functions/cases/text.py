@@ -1,5 +1,6 @@
 """Functions of text."""
 
+from datetime import date, time
 from hashlib import md5, sha256
 
 import pyarrow as pa
@@ -89,6 +90,13 @@ CASES = [
     case(fn.md5(a), "str", [md5("é".encode()).hexdigest(), N], a=["é", N]),
     case(fn.md5(a), "str", [md5(b"\xff").hexdigest()], a=[b"\xff"]),
     case(fn.md5(a), "str", [md5(b"0.0").hexdigest(), md5(b"-0.0").hexdigest()], a=[0.0, -0.0]),
+    # The changelog gives this as the way to the hash that 0.1.0 gave for a time of day.
+    case(
+        fn.hash64(fn.format_ts(fn.lit(date(1970, 1, 1)) + a, "%H:%M:%S.%f")),
+        "i64",
+        [-6652036066750739071, 2063624843400186098],
+        a=[time(12, 34, 56, 500_000), time(0)],
+    ),
     case(fn.sha256(a), "str", [sha256(b"-12").hexdigest()], a=[-12]),
     case(fn.field(a, "x") + 1, "i64", [2, N, N], a=[{"x": 1}, {"x": N}, N]),
     case(

@@ -125,17 +125,13 @@ def make_list(items: Sequence[Value]) -> Value:
     return apply_to_nulls(_list_of, _within_limits(pa.list_(plain_type(items[0].type))), *items)
 
 
-def _as_column(values: pa.Array | pa.Scalar, rows: int) -> pa.Array:
-    return arrays.repeat(values, rows) if isinstance(values, pa.Scalar) else values
-
-
 @taking_nulls(cost=0)
 def _struct_of(*args: Any) -> pa.Array:
     """Take a value with the structs' nulls, then the fields, and then the structs' type."""
     like, *fields, dtype = args
     rows = arguments.row_count(like, *fields)
     validity = arrays.validity(like) if isinstance(like, pa.Array) else None
-    children = [lists.plain(_as_column(field, rows)) for field in fields]
+    children = [lists.plain(arguments.as_column(field, rows)) for field in fields]
     return pa.Array.from_buffers(dtype, rows, [validity], children=children)
 
 

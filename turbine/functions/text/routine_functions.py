@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from turbine import dtypes
 from turbine.arrow import arrays, encodings
+from turbine.arrow.arguments import as_column
 from turbine.dtypes import BINARY, BOOL, F64, I64, STR, DType
 from turbine.functions.types import promotion
 from turbine.ir import ops
@@ -134,11 +135,6 @@ class RoutineFunction:
             return np.frombuffer(out, "f8" if self._dtype == F64 else "i8")[row].item()
 
         return [result(row) if (rows >> row) & 1 else None for row in range(len(valid))]
-
-
-def as_column(values: pa.Array | pa.Scalar, count: int) -> pa.Array:
-    """Return an argument of an array function as an array, even if it is a constant."""
-    return arrays.repeat(values, count) if isinstance(values, pa.Scalar) else values
 
 
 def _as_op(arg: Fused | Option) -> ops.Op:

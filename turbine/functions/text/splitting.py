@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 import pyarrow as pa
 
 from turbine.arrow import arrays, encodings
+from turbine.arrow.arguments import as_column, row_count
 from turbine.dtypes import STR
 from turbine.functions.text import literals
 from turbine.functions.text.literals import Literal
-from turbine.functions.text.routine_functions import RoutineFunction, as_column, text_argument
+from turbine.functions.text.routine_functions import RoutineFunction, text_argument
 from turbine.functions.text.slicing import MAX_POSITION
 from turbine.functions.types import promotion
 from turbine.ir import ops
@@ -76,7 +77,7 @@ def _split_each(
     values: pa.Array | pa.Scalar, cuts: pa.Array | pa.Scalar, max_splits: int
 ) -> pa.Array:
     """Split each text at its own separator, or at an empty one into its code points."""
-    count = len(values if isinstance(values, pa.Array) else cuts)
+    count = row_count(values, cuts)
     values, cuts = as_column(values, count), as_column(cuts, count)
     described = interop.describe(cuts)
     result = lists_of_parts(

@@ -7,9 +7,9 @@ from collections.abc import Callable
 import pyarrow as pa
 
 from turbine.arrow import arrays
+from turbine.arrow.arguments import as_column
 from turbine.dtypes import I32, I64, STR
 from turbine.functions.text import casing
-from turbine.functions.text.routine_functions import as_column
 from turbine.ir import ops
 from turbine.ir.ops import ArrayFunction, Op, array_function
 from turbine.ir.text import STRUCT, Fused, found, nth_text, numbers, prepared, routine_call

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from turbine import dtypes
-from turbine.arrow import arrays, encodings
+from turbine.arrow import arguments, arrays, encodings
 from turbine.dtypes import BOOL, I32, STR, DType
 from turbine.errors import ExpressionError
 from turbine.functions.types import decoding
@@ -169,7 +169,7 @@ def _compare_with_constant(column: pa.Array, bound: pa.Scalar, test: Primitive) 
 @array_function(cost=3, reads_dictionary=True)
 def _category(ranks: pa.Array | pa.Scalar, column: pa.Array, dtype: DType) -> pa.Array:
     """Return the category of a column at each rank."""
-    ranks = arrays.repeat(ranks, len(column)) if isinstance(ranks, pa.Scalar) else ranks
+    ranks = arguments.as_column(ranks, len(column))
     return encodings.take(Categories.of(column).values.cast(dtype, safe=False), ranks)
 
 

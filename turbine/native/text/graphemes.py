@@ -14,17 +14,16 @@ from turbine.native.memory import byte_at, bytes_at
 from turbine.native.routines import intrinsic
 from turbine.native.simd import PAGE
 from turbine.native.text import spans
-from turbine.native.text.buffers import TextBuffer, reserve
+from turbine.native.text.buffers import TextBuffer
 from turbine.native.text.characters import clipped, count_bytes, slice_bytes
 from turbine.native.text.chunks import (
     Numbers,
     Spans,
     all_if_most,
     is_ascii,
-    make_empty,
-    start_writing,
     total_size,
 )
+from turbine.native.text.writing import reserve_rows
 
 if TYPE_CHECKING:
     from llvmlite.ir import Value
@@ -136,11 +135,9 @@ def _reverse_bytes(target: Address, start: Address, size: int) -> None:
 @routine
 def reverse(out: Spans, buffer: TextBuffer, rows: int, text: Spans, rules: GraphemeRules) -> None:
     """Reverse the graphemes of each row."""
-    written = reserve(buffer, total_size(text, rows))
+    written = reserve_rows(out, buffer, total_size(text, rows))
     if written == 0:
-        make_empty(out)
         return
-    start_writing(out, written)
     not_ascii = _not_ascii(rows, text)
     while rows:
         row, rows = next_row(rows)

@@ -5,10 +5,11 @@ from turbine.native.bits import next_row
 from turbine.native.memory import int32s_at, words_at
 from turbine.native.simd import LINE
 from turbine.native.text import spans
-from turbine.native.text.buffers import TextBuffer, reserve
-from turbine.native.text.chunks import Spans, is_short, make_empty, start_writing, total_size
+from turbine.native.text.buffers import TextBuffer
+from turbine.native.text.chunks import Spans, is_short, total_size
 from turbine.native.text.columns import CHUNK, TextColumn, TextOutput
 from turbine.native.text.spans import CHUNK_BYTES
+from turbine.native.text.writing import reserve_rows
 
 
 @routine
@@ -78,11 +79,9 @@ def concat(out: Spans, buffer: TextBuffer, rows: int, parts: Words, count: int) 
         size = 0
         for part in range(count):
             size += total_size(Spans.at(parts[part]), rows)
-    end = reserve(buffer, size)
+    end = reserve_rows(out, buffer, size)
     if end == 0:
-        make_empty(out)
         return
-    start_writing(out, end)
     if are_short and count == 2:
         _join_short(out, end, rows, parts, 2)
     elif are_short and count == 3:

@@ -15,11 +15,11 @@ from turbine.native.text.chunks import (
     is_ascii,
     make_empty,
     runs_of,
-    start_writing,
     total_size,
 )
 from turbine.native.text.columns import CHUNK
 from turbine.native.text.searching import find
+from turbine.native.text.writing import reserve_rows
 
 MAX_FORM_BYTES = 4  # the most bytes that may replace one code point
 UNCHANGED, DECLINED = 0, -1  # the entries of a `CharacterMap` that have no new form
@@ -71,11 +71,9 @@ def map_characters(
     if has_only_ascii and keeps_ascii:
         copy_spans(out, text, rows)
         return
-    written = reserve(buffer, MAX_FORM_BYTES * total_size(text, rows))
+    written = reserve_rows(out, buffer, MAX_FORM_BYTES * total_size(text, rows))
     if written == 0:
-        make_empty(out)
         return
-    start_writing(out, written)
     if has_only_ascii and forms.keeps_sizes:
         _map_ascii_runs(out, written, rows, text, forms.table)
         return
@@ -109,11 +107,9 @@ def translate_each(
     out: Spans, buffer: TextBuffer, rows: int, text: Spans, old: Spans, new: Spans
 ) -> None:
     """Replace each code point that is in a row's `old` with the one at that position in `new`."""
-    written = reserve(buffer, MAX_FORM_BYTES * total_size(text, rows))
+    written = reserve_rows(out, buffer, MAX_FORM_BYTES * total_size(text, rows))
     if written == 0:
-        make_empty(out)
         return
-    start_writing(out, written)
     while rows:
         row, rows = next_row(rows)
         out.starts[row], start, end = written, text.starts[row], text.starts[row] + text.sizes[row]

@@ -5,7 +5,7 @@ from turbine.native.bits import next_row
 from turbine.native.memory import address_of, byte_at, words_at
 from turbine.native.simd import LINE, readable
 from turbine.native.text import spans
-from turbine.native.text.buffers import TextBuffer, reserve
+from turbine.native.text.buffers import TextBuffer
 from turbine.native.text.characters import LEFT, RIGHT, count_characters, skip_characters
 from turbine.native.text.chunks import (
     Numbers,
@@ -13,11 +13,10 @@ from turbine.native.text.chunks import (
     all_if_most,
     is_ascii,
     is_short,
-    make_empty,
-    start_writing,
     total_size,
 )
 from turbine.native.text.columns import CHUNK
+from turbine.native.text.writing import reserve_rows
 
 MAX_ADDED_BYTES = 1 << 24  # to one row; a row that needs more is left out of `found`
 _HALF_LINE = LINE // 2
@@ -73,11 +72,9 @@ def repeat(out: Spans, buffer: TextBuffer, rows: int, text: Spans, counts: Numbe
         row, pending = next_row(pending)
         too_long ^= (totals[row] - text.sizes[row] <= MAX_ADDED_BYTES) << row
     out.found = rows = rows & ~too_long
-    written = reserve(buffer, simd.sum_of_words(address_of(totals), rows) + _EVEN_BYTES)
+    written = reserve_rows(out, buffer, simd.sum_of_words(address_of(totals), rows) + _EVEN_BYTES)
     if written == 0:
-        make_empty(out)
         return
-    start_writing(out, written)
     simd.copy_words_or_zero(address_of(out.sizes), address_of(totals), rows)
     if text.is_padded and most_times * (longest + LINE) <= _EVEN_BYTES:
         _repeat_evenly(out, written, rows, text, most_times, longest)
@@ -143,12 +140,9 @@ def pad(
     is_plain = simd.words_between(address_of(fills.sizes), 1, 1)
     is_plain &= simd.words_between(address_of(widths.values), 0, LINE - 1)
     if truncates and has_only_ascii and not rows & ~is_plain and is_short(text, rows, _HALF_LINE):
-        written = reserve(buffer, CHUNK * LINE)
+        written = reserve_rows(out, buffer, CHUNK * LINE)
         if written:
-            start_writing(out, written)
             _pad_short_ascii(out, written, rows, text, widths, fills, ends)
-        else:
-            make_empty(out)
         return
     kept, before, after = (
         words_at(memory.stack(8 * CHUNK)),
@@ -176,11 +170,9 @@ def pad(
         else:
             before[row], after[row], added = left, right, added + left + right
     rows = out.found
-    written = reserve(buffer, total_size(text, rows) + added)
+    written = reserve_rows(out, buffer, total_size(text, rows) + added)
     if written == 0:
-        make_empty(out)
         return
-    start_writing(out, written)
     while rows:
         row, rows = next_row(rows)
         out.starts[row], fill, fill_size = written, fills.starts[row], fills.sizes[row]

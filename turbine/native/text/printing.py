@@ -14,9 +14,10 @@ from turbine.native.memory import byte_at, bytes_at, constant_words, store_word
 from turbine.native.numbers.formatting import write_unsigned
 from turbine.native.simd import LINE
 from turbine.native.text import spans
-from turbine.native.text.buffers import TextBuffer, reserve
-from turbine.native.text.chunks import Numbers, Spans, make_empty, start_writing
+from turbine.native.text.buffers import TextBuffer
+from turbine.native.text.chunks import Numbers, Spans
 from turbine.native.text.columns import CHUNK
+from turbine.native.text.writing import reserve_rows
 
 FIXED, SCIENTIFIC, SHORTER = range(3)  # the notations of floats, which are f, e and g
 MAX_DIGITS = 17  # the greatest precision that `print_floats` takes
@@ -72,11 +73,9 @@ def print_integers(
     out: Spans, buffer: TextBuffer, rows: int, numbers: Numbers, style: NumberStyle
 ) -> None:
     """Write 64-bit integers."""
-    written = reserve(buffer, CHUNK * (_MOST_BYTES + style.zero_width + style.precision))
+    written = reserve_rows(out, buffer, CHUNK * (_MOST_BYTES + style.zero_width + style.precision))
     if written == 0:
-        make_empty(out)
         return
-    start_writing(out, written)
     digits, bits = memory.stack(2 * LINE), style.digit_bits
     letters = (_A ^ (_CASE_BIT * style.is_upper)) - 10
     while rows:
@@ -171,11 +170,9 @@ def print_floats(
     out: Spans, buffer: TextBuffer, rows: int, numbers: Numbers, style: NumberStyle
 ) -> None:
     """Write f64 values. It declines those whose digits take more than 64 bits to work out."""
-    out.declined, written = 0, reserve(buffer, CHUNK * (_MOST_BYTES + style.zero_width))
+    out.declined, written = 0, reserve_rows(out, buffer, CHUNK * (_MOST_BYTES + style.zero_width))
     if written == 0:
-        make_empty(out)
         return
-    start_writing(out, written)
     units = memory.stack(3 * LINE) + LINE
     memory.fill(units - LINE, _ZERO, LINE)
     while rows:

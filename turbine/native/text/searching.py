@@ -13,10 +13,11 @@ from turbine.native.memory import byte_at
 from turbine.native.routines import intrinsic
 from turbine.native.simd import LINE, readable
 from turbine.native.text import spans
-from turbine.native.text.buffers import TextBuffer, reserve
+from turbine.native.text.buffers import TextBuffer
 from turbine.native.text.characters import LEFT, RIGHT, count_characters, last_character
-from turbine.native.text.chunks import Numbers, Spans, copy_spans, make_empty, start_writing
+from turbine.native.text.chunks import Numbers, Spans, copy_spans
 from turbine.native.text.columns import CHUNK
+from turbine.native.text.writing import reserve_rows
 
 if TYPE_CHECKING:
     from llvmlite.ir import Value
@@ -151,11 +152,9 @@ def replace_each(
         if growth * count > LINE * LINE:
             count = 2 + _count_separators(start, start + size, old.starts[row], old.sizes[row])
         most += size + count * max(growth, 0)
-    written = reserve(buffer, most)
+    written = reserve_rows(out, buffer, most)
     if written == 0:
-        make_empty(out)
         return
-    start_writing(out, written)
     while rows:
         row, rows = next_row(rows)
         out.starts[row], start, end = written, text.starts[row], text.starts[row] + text.sizes[row]

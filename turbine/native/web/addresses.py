@@ -17,8 +17,8 @@ from turbine.native.bits import (
 )
 from turbine.native.encodings.digits import read_hex_line
 from turbine.native.memory import address_of, int32s_at, load_word, words_at
+from turbine.native.nested.lanes import swap_bytes
 from turbine.native.numbers.parsing import ZEROS
-from turbine.native.routines import intrinsic
 from turbine.native.simd import LINE, readable
 from turbine.native.text import spans
 from turbine.native.text.chunks import Numbers, Spans, read_words
@@ -30,8 +30,6 @@ _SHORTEST_IPV4, _LONGEST_IPV4 = len("0.0.0.0"), len("255.255.255.255")
 _LONGEST_IPV6 = len("ffff:ffff:ffff:ffff:ffff:ffff:255.255.255.255")
 # Four bits for each number below 16: how many of its own four are trailing zeros.
 _TRAILING_ZEROS = 0x0102_0103_0102_0104
-
-_swap_bytes = intrinsic(lambda code, word: code.bswap(word))
 
 
 class Addresses(Struct):
@@ -128,7 +126,7 @@ def _ipv6(
     packed: tuple[int, int, int], colons: int, size: int, missing: int, groups: int
 ) -> tuple[int, int]:
     """Return the two words that the first `groups` of well-formed text make, with no branch."""
-    first, second, third = _swap_bytes(packed[0]), _swap_bytes(packed[1]), _swap_bytes(packed[2])
+    first, second, third = swap_bytes(packed[0]), swap_bytes(packed[1]), swap_bytes(packed[2])
     ends, place, high, low = colons | (-1 << size), 0, 0, 0
     for _ in range(groups):
         is_gap = (ends & 3) == 3
