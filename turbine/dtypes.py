@@ -24,6 +24,7 @@ TS_MS = pa.timestamp("ms")
 DUR_US, TIME_US = pa.duration("us"), pa.time64("us")
 INTERVAL = pa.month_day_nano_interval()
 JSON = pa.json_()  # any JSON value, kept as its text
+UUID = pa.uuid()
 
 SIGNED = {8: I8, 16: I16, 32: I32, 64: I64}
 UNSIGNED = {8: U8, 16: U16, 32: U32, 64: U64}
@@ -47,6 +48,7 @@ _SHORT_NAMES: dict[str, DType] = {
     "str": STR,
     "binary": BINARY,
     "json": JSON,
+    "uuid": UUID,
     "date": DATE,
     **{f"ts_{unit}": pa.timestamp(unit) for unit in TICKS_PER_SECOND},
     **{f"dur_{unit}": pa.duration(unit) for unit in TICKS_PER_SECOND},
@@ -219,6 +221,13 @@ def is_native(dtype: DType) -> bool:
 def is_ordered(dtype: DType) -> bool:
     """Return whether a type is an ordered dictionary, whose entries are categories in order."""
     return bool(pat.is_dictionary(dtype) and dtype.ordered)
+
+
+def is_json(dtype: DType) -> bool:
+    """Return whether a type is `json`, in any encoding."""
+    if pat.is_dictionary(dtype) or pat.is_run_end_encoded(dtype):
+        return is_json(dtype.value_type)
+    return isinstance(dtype, pa.JsonType)
 
 
 def storage(dtype: DType) -> DType:

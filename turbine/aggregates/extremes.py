@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turbine import dtypes
-from turbine.aggregates import texts, words
+from turbine.aggregates import serialising, texts, words
 from turbine.aggregates.definitions import (
     Aggregate,
     PartialCall,
@@ -20,7 +20,7 @@ from turbine.aggregates.partials import Columns, Partial, SlotReader, Types, Val
 from turbine.dtypes import BOOL, I64
 from turbine.expr import Subject
 from turbine.functions.decimals.types import is_wide
-from turbine.functions.types import promotion
+from turbine.functions.types import promotion, uuids
 from turbine.ir import ops
 from turbine.ir.folds import Fold, FoldStep, Slot
 from turbine.ir.text import is_text
@@ -68,8 +68,11 @@ class Extreme(Partial):
     result_arg: ClassVar[int | None] = 0
     skips_nan: ClassVar = True
 
+    def accept(self, value: Value) -> Value:
+        return serialising.as_key(value)
+
     def slots(self, types: Types) -> dict[str, Slot]:
-        if is_text(types[0]):
+        if is_text(types[0]) or types[0] == dtypes.UUID:
             return {"text": Slot.BLOB}
         names = ("rank", "low", "seen") if is_wide(types[0]) else ("rank", "seen")
         return dict.fromkeys(names, Slot.WORD)
@@ -88,7 +91,7 @@ class Extreme(Partial):
 
     def export(self, slots: Mapping[str, Any], types: Types) -> Columns:
         if "text" in slots:
-            return {"value": texts.from_bytes(slots["text"], types[0])}
+            return {"value": serialising.from_bytes(slots["text"], types[0])}
         seen = slots["seen"] != 0
         if "low" in slots:
             ranks = slots["rank"], slots["low"]
@@ -99,6 +102,8 @@ class Extreme(Partial):
         x = columns["value"]
         if is_text(x.type):
             return {"text": x}
+        if x.type == dtypes.UUID:
+            return {"text": uuids.to_bytes(x)}
         seen = replace(constant(1, I64), valid=x.valid)
         if is_wide(x.type):
             high, low = words.wide_rank(x, reverse=self.is_least)

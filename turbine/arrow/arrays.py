@@ -127,16 +127,20 @@ def scalar(value: Any, dtype: DType) -> pa.Scalar:
         data = value.encode()
         buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int32)), pa.py_buffer(data)]
         return pa.Array.from_buffers(dtype, 1, buffers)[0]
-    if has_json(dtype):  # Arrow builds no extension type inside another type
+    if has_extension(dtype):  # Arrow builds no extension type inside another type
         storage = with_leaves(dtype, lambda leaf: getattr(leaf, "storage_type", leaf))
         return pa.array([value], storage).cast(dtype)[0]
     return pa.scalar(value, dtype)
 
 
-def has_json(dtype: DType) -> bool:
-    """Return whether a type is `json`, or has it at any depth."""
+def has_extension(dtype: DType, kind: Any = pa.JsonType | pa.UuidType) -> bool:
+    """Return whether a type is of a kind, by default `json` or `uuid`, or has one at any depth."""
     children = (dtype.field(number).type for number in range(dtype.num_fields))
-    return isinstance(dtype, pa.JsonType) or any(map(has_json, children))
+    return isinstance(dtype, kind) or any(has_extension(child, kind) for child in children)
+
+
+def has_json(dtype: DType) -> bool:
+    return has_extension(dtype, pa.JsonType)
 
 
 def is_valid(values: pa.Array) -> NDArray[np.bool_]:

@@ -45,7 +45,7 @@ def is_container(dtype: DType) -> bool:
 
 def plain_type(dtype: DType, keeps_json: bool = False) -> DType:
     """Return the type that `plain` gives, but with any `json` in it if it `keeps_json`."""
-    if keeps_json and isinstance(dtype, pa.JsonType):
+    if keeps_json and dtypes.is_json(dtype):
         return dtypes.JSON
     dtype = dtypes.logical(dtype)
     if pat.is_decimal(dtype) and dtype.byte_width < 16:
@@ -57,6 +57,23 @@ def plain_type(dtype: DType, keeps_json: bool = False) -> DType:
     if pat.is_struct(dtype):
         return pa.struct([(field.name, plain_type(field.type, keeps_json)) for field in dtype])
     return dtype
+
+
+def with_json(dtype: DType, sources: Sequence[DType]) -> DType:
+    """Return a plain type whose text is `json` wherever it is in all the types that it is from."""
+    sources = [plain_type(each, keeps_json=True) for each in sources if each != dtypes.NULL]
+    if not any(map(arrays.has_json, sources)):
+        return dtype
+    if any(plain_type(each).id != dtype.id for each in sources):
+        return dtype
+    if pat.is_list(dtype):
+        return pa.list_(with_json(dtype.value_type, [each.value_type for each in sources]))
+    if pat.is_map(dtype):
+        return pa.map_(dtype.key_type, with_json(dtype.item_type, [s.item_type for s in sources]))
+    if pat.is_struct(dtype) and all(each.names == dtype.names for each in sources):
+        fields = (with_json(f.type, [s[n].type for s in sources]) for n, f in enumerate(dtype))
+        return pa.struct(zip(dtype.names, fields, strict=True))
+    return dtypes.JSON if all(map(dtypes.is_json, sources)) else dtype
 
 
 def plain(values: pa.Array) -> pa.Array:

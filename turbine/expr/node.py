@@ -4,6 +4,7 @@ import datetime as dt
 import decimal
 import inspect
 import itertools
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -150,6 +151,8 @@ def plain(value: object) -> Any:
     if isinstance(value, dt.time) and value.tzinfo is not None:
         raise ExpressionError(f"a time of day cannot have a time zone, and {value} has one")
     if value is None or isinstance(value, bool | dt.date | dt.time | dt.timedelta | pa.Scalar):
+        return value
+    if isinstance(value, uuid.UUID):
         return value
     if isinstance(value, str):
         try:

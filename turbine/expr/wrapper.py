@@ -2,6 +2,7 @@
 
 import datetime as dt
 import decimal
+import uuid
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
@@ -15,7 +16,17 @@ from turbine.expr.node import CATALOG, COLUMN, Node, column, literal, plain
 from turbine.expr.printer import quote, to_python
 
 Plain: TypeAlias = (
-    bool | int | float | decimal.Decimal | str | bytes | dt.date | dt.time | dt.timedelta | None
+    bool
+    | int
+    | float
+    | decimal.Decimal
+    | str
+    | bytes
+    | dt.date
+    | dt.time
+    | dt.timedelta
+    | uuid.UUID
+    | None
 )
 Nested: TypeAlias = list[Any] | dict[Any, Any] | np.ndarray  # of literals or expressions
 

@@ -24,7 +24,7 @@ from turbine.functions.nested import ordering
 from turbine.functions.text import literals, vocabulary
 from turbine.functions.text.literals import Literal
 from turbine.functions.times.intervals import comparable
-from turbine.functions.types import categories
+from turbine.functions.types import categories, uuids
 from turbine.functions.types.conversion import convert, literal_value
 from turbine.functions.types.promotion import coerce_literals, common_type, number
 from turbine.functions.value_list import MAX_SHORT_LIST, Constants, ValueList
@@ -80,6 +80,8 @@ def compare(test: Primitive, a: Value, b: Value) -> Value:
         return strict(BOOL, FALSE, a, b)
     if lists.is_container(dtype):
         return ordering.compare(test, convert(a, dtype), convert(b, dtype))
+    if dtype == dtypes.UUID:
+        return compare(test, *(uuids.to_bytes(convert(each, dtype)) for each in (a, b)))
     if dtype not in (STR, BINARY):
         number(b if a.type == NULL else a)  # raises an error that suggests a cast
     a, b = convert(a, dtype), convert(b, dtype)
@@ -207,6 +209,8 @@ _MAX_COMPARED_TEXTS = 6
 
 
 def _is_in(a: Value, values: tuple[Any, ...] | ValueList) -> Value:
+    if a.type == dtypes.UUID:
+        return _is_in(uuids.to_bytes(a), ValueList(tuple(map(uuids.bytes_of, values))))
     if decimal_comparison.is_exact_search(a, values):
         found, has_null = _search_decimals(operands.required(a), values)
     elif isinstance(values, ValueList) and len(values) > MAX_SHORT_LIST:

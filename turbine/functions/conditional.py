@@ -18,6 +18,7 @@ from turbine.expr.node import CATALOG, Function, Node
 from turbine.expr.wrapper import as_operand, as_subject
 from turbine.functions.comparison import compare
 from turbine.functions.json import casts as json_casts
+from turbine.functions.nested.containers import keeping_json, without_encoded_parts
 from turbine.functions.numbers import integers
 from turbine.functions.types import categories
 from turbine.functions.types.promotion import boolean, unify
@@ -141,6 +142,8 @@ def _choose(index: pa.Array, *choices: pa.Array | pa.Scalar) -> pa.Array:
 
 
 def _like_choices(result: Value, choices: Sequence[Value]) -> Value:
+    if lists.is_container(result.type) and result.type == lists.plain_type(result.type):
+        return keeping_json(result, *(choice.type for choice in choices))
     return json_casts.chosen_from(categories.chosen_from(result, choices), choices)
 
 
@@ -154,7 +157,7 @@ def conditional(*args: Value) -> Value:
     conditions = [boolean(arg) for arg in args[:-1:2]]
     default = args[-1] if len(args) % 2 else constant(None, NULL)
     choices = [*args[1::2], default]
-    *values, default = unify(choices, "mix the branch")
+    *values, default = unify(list(map(without_encoded_parts, choices)), "mix the branch")
     pairs = zip(conditions, values, strict=True)
     branches = [_Branch(c.valid & c.data, c.failure, value) for c, value in pairs]
     return _like_choices(_first_taken(branches, default), choices)
@@ -231,7 +234,7 @@ def _coalesce_guards(earlier: list[Value]) -> Iterator[Op]:
 
 def first_non_null(*args: Value) -> Value:
     """Apply the rule of `coalesce`, as a conditional that takes each value where it is valid."""
-    *values, last = unify(args)
+    *values, last = unify(list(map(without_encoded_parts, args)))
     # The array of a branch keeps its nulls, though no row that takes it is null.
     known = [replace(v, valid=TRUE) if dtypes.is_native(v.type) else v for v in values]
     branches = [
@@ -260,7 +263,7 @@ def if_null(a: Subject, fallback: Operand) -> Expr:
 
 
 def _null_if(a: Value, b: Value) -> Value:
-    same = compare(ops.EQUAL, a, b)
+    a, same = without_encoded_parts(a), compare(ops.EQUAL, a, b)
     valid = a.valid & ~(same.valid & same.data)
     result = Value(a.type, a.data, valid, a.failure | same.failure, categories=a.categories)
     return json_casts.chosen_from(result, [a])
@@ -276,6 +279,7 @@ def null_if(a: Subject, b: Operand) -> Expr:
 
 
 def _try(a: Value) -> Value:
+    a = a if a.failure.rows is ops.FALSE else without_encoded_parts(a)
     return replace(a, valid=a.valid & ~a.failure.rows, failure=a.failure.bail_outs())
 
 

@@ -207,7 +207,15 @@ def _converter_of(kind: type) -> Callable[[Sequence[Any]], _Converted]:
     return _CONVERTERS.get(kind, lambda values: ([], values))
 
 
+def _shown_duration(member: pa.Scalar) -> str:
+    return show(f"{member.value} {member.type.unit}" if member.is_valid else None)
+
+
 def _shown(members: Members) -> str:
+    if isinstance(members, pa.Array) and dtypes.is_duration(members.type):
+        return ", ".join(_shown_duration(each) for each in members)
+    if isinstance(members, pa.Array) and members.type == dtypes.INTERVAL:
+        members = tuple(members)
     if isinstance(members, pa.Array) and pa.types.is_temporal(members.type):
         members = members.cast(STR)  # Python's classes cannot hold every time
     return ", ".join(map(show, members if isinstance(members, tuple) else members.tolist()))

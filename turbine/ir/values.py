@@ -182,7 +182,7 @@ def keep_where(mask: pa.Array, values: pa.Array | pa.Scalar) -> pa.Array:
         mask = pc.and_(mask, values.is_valid()) if values.null_count or mask.offset else mask
         entries = entries[values.offset * _ENTRY_BYTES[values.type.id] :]
         return pa.Array.from_buffers(values.type, len(values), [mask.buffers()[1], entries, *data])
-    if arrays.has_json(values.type):  # which Arrow's `if_else` cannot build
+    if arrays.has_extension(values.type):  # which Arrow's `if_else` cannot build
         rows = values if isinstance(values, pa.Array) else arrays.repeat(values, len(mask))
         return rows.take(arrays.from_numbers(np.arange(len(mask)), arrays.flags(mask)))
     # Arrow's `if_else` takes neither an extension type nor the views that may be inside a list.

@@ -11,12 +11,14 @@ import pyarrow as pa
 from turbine import dtypes
 from turbine.aggregates import serialising, words
 from turbine.aggregates.definitions import Aggregate, PartialCall
+from turbine.arrow import arrays
 from turbine.codegen.fold_source import FoldPass
 from turbine.dtypes import BOOL, I64, NULL, U64, DType
 from turbine.errors import ExpressionError
 from turbine.expr.node import Node
 from turbine.expr.printer import quote
 from turbine.functions.comparison import compare
+from turbine.functions.nested.containers import type_with_json
 from turbine.functions.types import categories, decoding
 from turbine.functions.types.conversion import convert
 from turbine.ir import ops
@@ -93,7 +95,8 @@ class Aggregation(Binding):
             (input_id, categories.Categories(pa.array([], dtypes.logical(column.type))))
             for input_id, column in self.ordered_columns.items()
         )
-        self.types = grouping.widest(earlier, found._replace(categories=tuple(unseen)))
+        found = found._replace(categories=tuple(unseen), json=tuple(self._json_inputs()))
+        self.types = grouping.widest(earlier, found)
 
         keys = [
             self._widen(key, t, exactly=True) for key, t in zip(keys, self.types.keys, strict=True)
@@ -120,6 +123,16 @@ class Aggregation(Binding):
         self.has_built_in_aggregates = not all(
             isinstance(v, UserAggregate) for v in grouping.values.values()
         )
+
+    def _json_inputs(self) -> Iterator[tuple[InputId, DType]]:
+        """Yield the keys, and the arguments whose values become results, that have `json`."""
+        nodes = {InputId(None, n): node for n, node in enumerate(self._grouping.keys.values())}
+        for number, call in enumerate(self._grouping.partial_calls):
+            if (position := call.partial.result_arg) is not None:
+                nodes[InputId(number, position)] = call.args[position]
+        for input_id, node in nodes.items():
+            if arrays.has_json(dtype := type_with_json(self.values[node])):
+                yield input_id, dtype
 
     def _rank_categories(self, keys: list[Value], args: list[list[Value]]) -> dict[InputId, Op]:
         """Replace ordered categories by their ranks, in the arguments that a partial orders by.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from turbine import dtypes
 from turbine.aggregates import Aggregate, words
 from turbine.aggregates.definitions import PartialCall
+from turbine.arrow import arrays, lists
 from turbine.dtypes import NULL, DType
 from turbine.errors import ExpressionError
 from turbine.expr.node import Node
@@ -35,10 +36,15 @@ class StateTypes(NamedTuple):
     args: tuple[tuple[DType, ...], ...]
     # The inputs that have ordered categories. If a partial orders by one, state holds its rank.
     categories: tuple[tuple[InputId, Categories], ...] = ()
+    # The inputs that have `json` in them, with types that say where. State holds it as text.
+    json: tuple[tuple[InputId, DType], ...] = ()
 
     def of(self, input_id: InputId) -> DType:
         types = self.keys if input_id.call is None else self.args[input_id.call]
         return types[input_id.position]
+
+    def with_json(self, input_id: InputId) -> DType:
+        return dict(self.json).get(input_id, self.of(input_id))
 
     def flat(self) -> list[DType]:
         return [*self.keys, *(dtype for args in self.args for dtype in args)]
@@ -145,7 +151,8 @@ class Grouping:
                     f"{to_python(node, longest=200)} has been both a decimal and a float; "
                     "cast it to one type"
                 )
-        return self.unflatten(widened)._replace(categories=categories)
+        widest = self.unflatten(widened)
+        return widest._replace(categories=categories, json=tuple(_common_json(widest, old, new)))
 
     def holds_ranks(self, input_id: InputId) -> bool:
         """Return whether the state holds an input as ranks, if it has ordered categories."""
@@ -179,6 +186,14 @@ class Grouping:
             for number, (call, args) in enumerate(zip(self.partial_calls, types.args, strict=True))
             for name, slot in call.partial.slots(args).items()
         }
+
+
+def _common_json(widest: StateTypes, *both: StateTypes) -> Iterator[tuple[InputId, DType]]:
+    """Yield the inputs that still have `json`. A part that has also been plain text is text."""
+    for input_id in dict(each for types in both for each in types.json):
+        dtype = lists.with_json(widest.of(input_id), [types.with_json(input_id) for types in both])
+        if arrays.has_json(dtype):
+            yield input_id, dtype
 
 
 def _fingerprint_of(call: PartialCall, fingerprints: Mapping[Node | None, str]) -> tuple[str, ...]:

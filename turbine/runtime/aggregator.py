@@ -295,7 +295,7 @@ class Aggregator:
     def _result_of(self, groups: Numbers | None) -> pa.Table:
         keys = self._state.export_keys(groups)
         results = self._finish(keys, self._state.export_partials(groups), self.values)
-        if self._state.types.categories:
+        if self._state.types.categories or self._state.types.json:
             results |= self._with_categories(keys)
         return pa.Table.from_arrays(list(results.values()), list(results))
 

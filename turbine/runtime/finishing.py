@@ -13,6 +13,7 @@ from turbine.aggregates.frequencies import Distinct
 from turbine.aggregates.partials import GroupResultError, PartialState
 from turbine.aggregates.records import Integers, Runs
 from turbine.arrow import arrays
+from turbine.arrow.lists import plain, plain_type
 from turbine.errors import ComputeError, ExpressionError
 from turbine.expr import Expr
 from turbine.planner.grouping import Grouping, InputId, StateTypes
@@ -29,7 +30,9 @@ _GROUP = "$group"
 def with_categories(
     values: pa.Array, input_id: InputId, grouping: Grouping, types: StateTypes
 ) -> pa.Array:
-    """Encode keys, results or lists of results as ordered categories, if their input had those."""
+    """Give keys, results or lists of results the ordered categories or `json` of their input."""
+    if types.json and (dtype := dict(types.json).get(input_id)) is not None:
+        return _as_json(values, dtype)
     if not types.categories or (categories := dict(types.categories).get(input_id)) is None:
         return values
     encode = categories.at if grouping.holds_ranks(input_id) else categories.encode
@@ -37,6 +40,14 @@ def with_categories(
         return encode(values)
     runs, items = Runs.of(values)
     return runs.lists(encode(items))
+
+
+def _as_json(values: pa.Array, dtype: pa.DataType) -> pa.Array:
+    """Mark the `json` in values that have a type but for that, or in lists of such values."""
+    if not values.type.num_fields:
+        return pa.ExtensionArray.from_storage(pa.json_(values.type), values)
+    values = plain(values)
+    return values.view(dtype if values.type == plain_type(dtype) else pa.list_(dtype))
 
 
 class _OverItems:

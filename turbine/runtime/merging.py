@@ -6,6 +6,7 @@ import functools
 import itertools
 import json
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -199,6 +200,10 @@ def to_table(state: GroupState, groups: Numbers | None = None) -> pa.Table:
         metadata["turbine.categories"] = json.dumps(
             [[*input_id, categories.as_text()] for input_id, categories in state.types.categories]
         )
+    if state.types.json:
+        metadata["turbine.json"] = json.dumps(
+            [[*input_id, _type_as_text(dtype)] for input_id, dtype in state.types.json]
+        )
     return pa.table(columns, metadata=metadata)
 
 
@@ -210,16 +215,21 @@ def _type_as_text(dtype: DType) -> str:
     return _IN_IPC + base64.b64encode(pa.schema([("", dtype)]).serialize()).decode()
 
 
-def _type_from_text(text: str) -> DType:
+def _type_from_text(text: str, keeps_json: bool = False) -> DType:
     if not str.startswith(text, _IN_IPC):
         return dtypes.resolve(text)
     (field,) = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text.removeprefix(_IN_IPC))))
-    return serialising.canonical(field.type)
+    return field.type if keeps_json else serialising.canonical(field.type)
 
 
 def _stored_categories(table: pa.Table) -> list[tuple[InputId, Categories]]:
     listed = json.loads(table.schema.metadata.get(b"turbine.categories", b"[]"))
     return [(InputId(*input_id), Categories.from_text(text)) for *input_id, text in listed]
+
+
+def _stored_json(table: pa.Table) -> list[tuple[InputId, DType]]:
+    listed = json.loads(table.schema.metadata.get(b"turbine.json", b"[]"))
+    return [(InputId(*place), _type_from_text(text, keeps_json=True)) for *place, text in listed]
 
 
 def from_table(grouping: Grouping, table: pa.Table) -> Snapshot:
@@ -237,7 +247,9 @@ def from_table(grouping: Grouping, table: pa.Table) -> Snapshot:
     try:
         pairs = zip(json.loads(type_names), grouping.null_types.flat(), strict=True)
         types = grouping.unflatten([_type_from_text(name) for name, _ in pairs])
-        types = types._replace(categories=tuple(_stored_categories(table)))
+        types = types._replace(
+            categories=tuple(_stored_categories(table)), json=tuple(_stored_json(table))
+        )
     except (ValueError, TypeError, TurbineError, OSError):
         raise TurbineError("the state is damaged: its types cannot be read") from None
     exported = GroupState(grouping, types).export()
@@ -278,13 +290,17 @@ def rearranged(
         stored[sources[n]] if n in sources else a for n, a in enumerate(grouping.null_types.args)
     )
     calls = [(None, None), *sources.items()]
-    categories = (
-        (input_id._replace(call=new), each)
-        for input_id, each in _stored_categories(table)
-        for new, old in calls
-        if old == input_id.call
-    )
-    state = GroupState(grouping, StateTypes(keys, tuple(args), tuple(categories)))
+
+    def renumbered(inputs: list[tuple[InputId, Any]]) -> tuple[tuple[InputId, Any], ...]:
+        return tuple(
+            (input_id._replace(call=new), each)
+            for input_id, each in inputs
+            for new, old in calls
+            if old == input_id.call
+        )
+
+    categories, with_json = renumbered(_stored_categories(table)), renumbered(_stored_json(table))
+    state = GroupState(grouping, StateTypes(keys, tuple(args), categories, with_json))
     state.make_blank(len(table))
     result = to_table(state)
     parts = {0: 0} | {new + 1: old + 1 for new, old in sources.items()}

@@ -104,7 +104,11 @@ def translate(node: exp.Expression) -> Term:
         node.meta[_RESOLVED] if _RESOLVED in node.meta else handler(require_only(node, parts))
     )
     for link in reversed(chain):
-        term = _OPERATORS[type(link)](term, translate(link.expression))
+        if type(link) in _COMPARISONS and (quantifier := nested.quantifier(link.expression)):
+            test = functools.partial(_OPERATORS[type(link)], term)
+            term = nested.quantified(test, translate(quantifier[0]), is_all=quantifier[1])
+        else:
+            term = _OPERATORS[type(link)](term, translate(link.expression))
     return term
 
 
@@ -184,6 +188,9 @@ _OPERATORS: dict[type[exp.Expression], Callable[[Term, Term], Term]] = {
     exp.RegexpFullMatch: calls.patterns.regexp_full_match,
     exp.Glob: calls.patterns.glob,
 }
+
+
+_COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
 
 
 def _literal(node: exp.Literal) -> Term:
@@ -283,6 +290,7 @@ _TYPES = {
     "BOOLEAN": dtypes.BOOL,
     "DATE": dtypes.DATE,
     "JSON": dtypes.JSON,
+    "UUID": dtypes.UUID,
     **dict.fromkeys(("TEXT", "VARCHAR", "CHAR"), dtypes.STR),
     **dict.fromkeys(("VARBINARY", "BINARY", "BLOB"), dtypes.BINARY),
     **dict.fromkeys(("TIMESTAMP", "TIMESTAMPNTZ", "DATETIME"), pa.timestamp("us")),

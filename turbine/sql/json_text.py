@@ -5,14 +5,18 @@ DuckDB has `NaN`, writes a decimal as a number, and puts a space in a timestamp.
 
 from collections.abc import Iterator
 
+import pyarrow as pa
 from pyarrow import types as pat
 
 from turbine import dtypes
+from turbine.arrow import lists
 from turbine.dtypes import BINARY, F64, STR, DType
 from turbine.errors import ExpressionError
 from turbine.expr.node import CATALOG
 from turbine.functions.conditional import conditional, first_non_null
 from turbine.functions.json.casts import as_json, is_json, minified, write_json
+from turbine.functions.nested import containers, itemwise
+from turbine.functions.nested.containers import KEYS, VALUES
 from turbine.functions.text import splitting
 from turbine.functions.text.joining import join_text
 from turbine.functions.times import formatting
@@ -30,7 +34,17 @@ def to_json(a: Value) -> Value:
         return as_json(convert(a, STR))
     if pat.is_struct(a.type) and any(map(_is_special, _leaves(a.type))):
         return _object(a)
+    if lists.is_list(a.type) and any(map(_is_special, _leaves(a.type))):
+        return write_json(_of_each(a))
+    if pat.is_map(a.type) and any(map(_is_special, _leaves(a.type))):
+        keys = convert(containers.map_part(a, KEYS), pa.list_(STR))
+        return write_json(containers.make_map(keys, _of_each(containers.map_part(a, VALUES))))
     return minified(_any_spelling(a))
+
+
+def _of_each(items: Value) -> Value:
+    """Return the list of the JSON of each item."""
+    return containers.keeping_json(itemwise.each_item(items, to_json), pa.list_(dtypes.JSON))
 
 
 def _any_spelling(a: Value) -> Value:
@@ -40,12 +54,11 @@ def _any_spelling(a: Value) -> Value:
         return splitting.replace(text, "inf", "Infinity")
     if dtypes.is_timestamp(a.type) and a.type.tz:
         return write_json(formatting.iso_text(a, short_offset=True))
-    if dtypes.is_timestamp(a.type) or dtypes.is_time_of_day(a.type):
+    if dtypes.is_timestamp(a.type) or dtypes.is_dateless(a.type):
         return write_json(convert(a, STR))
-    if special := next(filter(_is_special, _leaves(a.type)), None):
+    if a.type == BINARY:
         raise ExpressionError(
-            f"cannot write {a} as JSON as DuckDB would; first cast each {dtypes.name(special)} "
-            "in it to VARCHAR or DOUBLE"
+            f"cannot write {a} as JSON as DuckDB would; first make it text, as with to_base64"
         )
     return write_json(a)
 
@@ -63,8 +76,8 @@ def _object(struct: Value) -> Value:
 
 
 def _leaves(dtype: DType) -> Iterator[DType]:
-    if not dtype.num_fields or pat.is_run_end_encoded(dtype):
-        yield dtypes.logical(dtype)
+    if not (dtype := dtypes.logical(dtype)).num_fields:
+        yield dtype
         return
     for number in range(dtype.num_fields):
         yield from _leaves(dtype.field(number).type)

@@ -155,6 +155,29 @@ def is_in_list(
     return typed_nested.sql_in_brackets(is_among(wanted, members), wanted)
 
 
+def quantifier(node: exp.Expression) -> tuple[exp.Expression, bool] | None:
+    """Return the list in `ANY(list)` or `ALL(list)`, and whether it is the latter."""
+    if isinstance(node, exp.Any | exp.All):
+        return node.this, isinstance(node, exp.All)
+    is_call = isinstance(node, exp.Anonymous) and len(node.expressions) == 1
+    if is_call and node.name.lower() in ("all", "some"):
+        return node.expressions[0], node.name.lower() == "all"
+    return None
+
+
+def quantified(test: Callable[[Term], Term], items: Term, *, is_all: bool) -> Expr:
+    """Return whether a test holds for any item or for all, or null if a null test leaves it open.
+
+    A null list counts as empty.
+    """
+    if isinstance(items, list):  # each constant takes the type of what it is compared with
+        tests = fn.list_value(*map(expression, map(test, items)), is_all)
+    else:
+        tests = fn.list_transform(expression(items), lambda item: expression(test(item)))
+    is_decided, is_open = fn.list_contains(tests, not is_all), tests.list_count() < tests.length()
+    return fn.when(is_decided).then(not is_all).when(is_open).then(None).otherwise(is_all)
+
+
 def _operator(name: str, *, is_reversed: bool = False) -> Callable[[Term, Term], Term]:
     return lambda a, b: calls.call(name, [b, a] if is_reversed else [a, b], {})
 

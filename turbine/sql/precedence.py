@@ -36,6 +36,23 @@ def _typed_literal_start(tokens: list[Token]) -> int:
     return place if kind in Parser.TYPE_TOKENS and kind != TokenType.INTERVAL else -1
 
 
+def with_maps_bracketed(tokens: list[Token]) -> list[Token]:
+    """Put brackets round `MAP {...}` before a subscript or a cast, or the braces would get it."""
+    result: list[Token] = []
+    opened: list[int] = []
+    start = -1  # of the map literal that has just ended
+    for token in tokens:
+        if start >= 0 and token.token_type in (TokenType.L_BRACKET, TokenType.DCOLON):
+            result.insert(start, Token(TokenType.L_PAREN, "("))
+            result.append(Token(TokenType.R_PAREN, ")"))
+        start = opened.pop() if token.token_type == TokenType.R_BRACE and opened else -1
+        if token.token_type == TokenType.L_BRACE:
+            is_map = result and result[-1].token_type == TokenType.MAP
+            opened.append(len(result) - 1 if is_map else -1)
+        result.append(token)
+    return result
+
+
 def regrouped(tree: exp.Expr) -> exp.Expr:
     """Return a tree in which `~` takes all the arithmetic after it, so `~a + 1` is `~(a + 1)`."""
     if not (complements := list(tree.find_all(exp.BitwiseNot))):

@@ -69,7 +69,7 @@ def _tokenize(text: str) -> list[Token]:
 
 def _parse(tokens: list[Token], text: str) -> list[Any]:
     tokens = list(arrows.told_from_lambdas(list(lambdas.adjusted(tokens))))
-    tokens = precedence.with_typed_literals_bracketed(tokens)
+    tokens = precedence.with_maps_bracketed(precedence.with_typed_literals_bracketed(tokens))
     for name, following in itertools.pairwise(tokens):
         is_name = name.token_type in _PARSER.FUNC_TOKENS and name.text.upper() in _KNOWN
         if is_name and following.token_type == TokenType.L_PAREN:

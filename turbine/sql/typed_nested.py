@@ -91,7 +91,8 @@ def _select(*args: Any) -> pa.Array:
 
 def _list_select(a: Value, positions: Value) -> Value:
     a = require_list(a)
-    return vector(_select, pa.list_(item_type(a)), a, requiring_items(positions, integer))
+    chosen = vector(_select, pa.list_(item_type(a)), a, requiring_items(positions, integer))
+    return containers.keeping_json(chosen, a.type)
 
 
 @function(_list_select)

@@ -75,8 +75,10 @@ def _values(column: pa.Array) -> Sequence[Any]:
 
 def _embedder(dtype: DType) -> Callable[[Any], Any] | None:
     """Return a function that marks a value's `json` parts as raw, or None if there are none."""
-    if isinstance(dtype, pa.JsonType):
+    if dtypes.is_json(dtype):
         return _embedded
+    if pat.is_dictionary(dtype) or pat.is_run_end_encoded(dtype):
+        return _embedder(dtype.value_type)
     if pat.is_map(dtype):
         if item := _embedder(dtype.item_type):
             return lambda value: value and {key: item(v) for key, v in value.items()}

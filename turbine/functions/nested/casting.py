@@ -53,9 +53,6 @@ def _names_in(source: DType, target: DType) -> list[str] | None:
     return list(source.names)
 
 
-_plain = array_function(cost=1, keeps_nulls=True)(lists.plain)
-
-
 def convert(
     value: Value, target: DType, convert_part: Callable[[Value, DType], Value]
 ) -> Value | None:
@@ -67,7 +64,7 @@ def convert(
     if source.id != target.id:
         return None
     if source == target:
-        return vector(_plain, target, value)
+        return containers.made_plain(value)
     if pat.is_list(source):
         if value.is_constant and (folded := _constant_list(value, target, convert_part)):
             return folded
@@ -82,7 +79,7 @@ def convert(
     fields = [
         convert_part(replace(given[f.name], node=value.node), f.type)
         if f.name in given
-        else constant(None, f.type)
+        else constant(None, lists.plain_type(f.type))
         for f in target
     ]
     return containers.make_struct(target.names, fields, like=value)
@@ -92,7 +89,8 @@ def cast(a: Value, dtype: DType, cast_part: Callable[[Value, DType], Value]) -> 
     """Apply a rule for casts to a nested type. A list may also be large, or of a fixed size."""
     if a.type == dtype:
         return replace(a, weak=False)
-    usual = target = lists.plain_type(dtype)
+    is_list = lists.is_list(dtype)
+    usual = target = lists.plain_type(dtype, keeps_json=pat.is_list(dtype) or not is_list)
     if pat.is_large_list(dtype):
         usual = pa.large_list(target.value_type)
     elif pat.is_fixed_size_list(dtype):
@@ -111,6 +109,7 @@ def cast(a: Value, dtype: DType, cast_part: Callable[[Value, DType], Value]) -> 
         result = convert(a, target, cast_part)
     if result is None:
         raise ExpressionError(f"cannot cast {a} to {dtypes.name(dtype)}")
+    result = containers.keeping_json(result, target)
     if pat.is_fixed_size_list(dtype):
         reason = f"the list does not have {dtype.list_size} items"
         result = vector(_of_size, target, result, options=(dtype.list_size,), null_means=reason)

@@ -36,9 +36,7 @@ MAX_RANGE = 10_000_000  # the items in one result of `list_range`
 
 def _list_value(*items: Value) -> Value:
     result = containers.make_list(unify(items, "make a list of") if items else [])
-    kept, *others = {containers.type_with_json(i) for i in items if i.type != NULL} or [NULL]
-    if not others and lists.plain_type(kept) == result.type.value_type:
-        result = containers.keeping_json(result, pa.list_(kept))
+    result = containers.keeping_json(result, *map(containers.list_type_of, items))
     return replace(result, weak=result.is_constant and all(item.weak for item in items))
 
 
@@ -140,6 +138,9 @@ def _map_from_entries(a: Value) -> Value:
         raise ExpressionError(f"expected a list of structs that have two fields, but got {a}")
     keys = itemwise.each_item(a, lambda each: containers.field_at(each, containers.KEYS))
     values = itemwise.each_item(a, lambda each: containers.field_at(each, containers.VALUES))
+    values = containers.keeping_json(
+        values, pa.list_(containers.type_with_json(a).value_type[containers.VALUES].type)
+    )
     return _map_from_lists(keys, values)
 
 

@@ -154,12 +154,39 @@ def type_with_json(value: Value) -> DType:
     return JSON if value.encoding == JSON else plain_type(value.type, keeps_json=True)
 
 
+def list_type_of(item: Value) -> DType:
+    """Return the type of a list of such values, with any `json` in them."""
+    return pa.list_(type_with_json(item))
+
+
 _view = array_function(cost=0, keeps_nulls=True)(lambda values, dtype: values.view(dtype))
 
 
-def keeping_json(made: Value, dtype: DType) -> Value:
-    """Give a plain container a type in which some of its text may be `json`."""
-    return made if made.type == dtype else vector(_view, dtype, made, options=(dtype,))
+def keeping_json(made: Value, *sources: DType) -> Value:
+    """Make the text in a plain value `json` wherever it is in all the types that it came from."""
+    dtype = lists.with_json(made.type, sources)
+    if dtype in (made.type, JSON):
+        return replace(made, encoding=JSON) if dtype == JSON else made
+    return replace(vector(_view, dtype, made, options=(dtype,)), node=made.node)
+
+
+_plain = array_function(cost=1, keeps_nulls=True)(lists.plain)
+
+
+def made_plain(a: Value) -> Value:
+    """Decode a container at every depth. Any `json` in it becomes text."""
+    return vector(_plain, plain_type(a.type), a)
+
+
+def without_encoded_parts(a: Value) -> Value:
+    """Decode a container that has dictionaries or runs in it, which Arrow cannot always join."""
+    is_encoded = lists.is_container(a.type) and _is_encoded(a.type)
+    return keeping_json(made_plain(a), a.type) if is_encoded else a
+
+
+def _is_encoded(dtype: DType) -> bool:
+    parts = (dtype.field(number).type for number in range(dtype.num_fields))
+    return pat.is_dictionary(dtype) or pat.is_run_end_encoded(dtype) or any(map(_is_encoded, parts))
 
 
 @array_function(cost=0)
@@ -200,8 +227,9 @@ def _part_of_entries(maps: pa.Array, position: int) -> pa.Array:
 
 def map_part(a: Value, position: int) -> Value:
     """Return the list of a map's `KEYS` or of its `VALUES`."""
-    dtype = plain_type((a.type.key_type, a.type.item_type)[position])
-    return replace(vector(_part_of_entries, pa.list_(dtype), a, options=(position,)), node=a.node)
+    stored = pa.list_((a.type.key_type, a.type.item_type)[position])
+    part = vector(_part_of_entries, plain_type(stored), a, options=(position,))
+    return replace(keeping_json(part, stored), node=a.node)
 
 
 @array_function(cost=20)
@@ -225,4 +253,5 @@ def make_map(keys: Value, values: Value) -> Value:
     ordering.require_ordered(item_type(keys), keys)
     reason = "a map needs one value for each key, and no key may be null or repeated"
     dtype = pa.map_(item_type(keys), item_type(values))
-    return vector(_map_of, dtype, keys, values, null_means=reason)
+    made = vector(_map_of, dtype, keys, values, null_means=reason)
+    return keeping_json(made, pa.map_(dtype.key_type, values.type.value_type))

@@ -162,7 +162,8 @@ def look_up(a: Value, key: Value) -> Value:
     given = containers.map_part(a := require_map(a), KEYS)
     keys, key = list_and_item(ordered(given), key, "compare a key of")
     if keys is given:
-        return vector(_value_for, plain_type(a.type.item_type), a, key)
+        found = vector(_value_for, plain_type(a.type.item_type), a, key)
+        return containers.keeping_json(found, a.type.item_type)
     return element(containers.map_part(a, VALUES), searches.position(keys, key))
 
 
@@ -235,9 +236,9 @@ def _entries(maps: pa.Array) -> pa.Array:
 
 
 def _map_entries(a: Value) -> Value:
-    dtype = plain_type((a := require_map(a)).type)
-    entry = pa.struct([("key", dtype.key_type), ("value", dtype.item_type)])
-    return vector(_entries, pa.list_(entry), a)
+    dtype = (a := require_map(a)).type
+    stored = pa.list_(pa.struct([("key", dtype.key_type), ("value", dtype.item_type)]))
+    return containers.keeping_json(vector(_entries, plain_type(stored), a), stored)
 
 
 @function(_map_entries)

@@ -16,7 +16,7 @@ from turbine.arrow import arrays, lists
 from turbine.arrow.lists import Lists
 from turbine.dtypes import BOOL, I64, DType
 from turbine.expr.lambdas import INDEX, ITEM, TOTAL
-from turbine.functions.nested.containers import item_type, require_list
+from turbine.functions.nested.containers import item_type, keeping_json, require_list
 from turbine.functions.types.decoding import load, materialise
 from turbine.graph import postorder
 from turbine.ir import bodies, ops
@@ -29,7 +29,8 @@ _BUILT_IN = -1  # the level of a body that a rule makes, which captures nothing
 
 def parameter(a: Value, level: int, role: str) -> Value:
     """Return the value of a parameter of a lambda that is applied to a list."""
-    return load(_parameter(require_list(a), level, role))
+    value = load(_parameter(a := require_list(a), level, role))
+    return keeping_json(value, a.type.value_type) if role == ITEM else value
 
 
 def _parameter(a: Value, level: int, role: str) -> Op:
@@ -157,7 +158,7 @@ def transform(a: Value, level: int, body: Value) -> Value:
 def keep(a: Value, level: int, condition: Value) -> Value:
     """Return the lists of the items for which a condition is true."""
     mask = Value(BOOL, condition.valid & condition.data, failure=condition.failure)
-    return _apply(_filter, item_type(a), a, level, [ITEM], mask)
+    return keeping_json(_apply(_filter, item_type(a), a, level, [ITEM], mask), a.type)
 
 
 def reduce(a: Value, level: int, body: Value) -> Value:
@@ -166,6 +167,6 @@ def reduce(a: Value, level: int, body: Value) -> Value:
 
 
 def each_item(a: Value, rule: Callable[[Value], Value]) -> Value:
-    """Apply a rule to each item of a list."""
+    """Apply a rule to each item of a list. Any `json` that it gives becomes text."""
     item = replace(parameter(a, _BUILT_IN, ITEM), node=a.node)
     return transform(require_list(a), _BUILT_IN, rule(item))

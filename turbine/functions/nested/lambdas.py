@@ -12,7 +12,7 @@ from turbine.errors import ExpressionError
 from turbine.expr import Expr, Subject, function
 from turbine.expr.lambdas import Lambda, Reducer
 from turbine.functions.nested import elements, itemwise
-from turbine.functions.nested.containers import item_type, require_list
+from turbine.functions.nested.containers import item_type, keeping_json, list_type_of, require_list
 from turbine.functions.nested.operands import list_and_item
 from turbine.functions.types.promotion import boolean
 from turbine.ir import ops
@@ -27,8 +27,12 @@ def _level(body: Value) -> int:
     return int(body.node.options["level"])
 
 
+def _transform(a: Value, body: Value) -> Value:
+    return keeping_json(itemwise.transform(require_list(a), _level(body), body), list_type_of(body))
+
+
 @function(
-    lambda a, body: itemwise.transform(require_list(a), _level(body), body),
+    _transform,
     sql_names=("list_apply", "array_transform", "array_apply", "apply"),
 )
 def list_transform(a: Subject, function: Lambda) -> Expr:

@@ -15,6 +15,8 @@ from turbine.expr.node import CATALOG
 from turbine.functions.nested.containers import (
     apply_to_nulls,
     item_type,
+    keeping_json,
+    list_type_of,
     require_list,
     taking_nulls,
 )
@@ -55,7 +57,8 @@ def slice_of(a: Value, start: Value, stop: Value, step: int) -> Value:
     if a.type == STR:
         return _slice_text(a, start, stop)
     a, step = require_list(a), max(-lists.MOST_ITEMS, min(step, lists.MOST_ITEMS))
-    return vector(_slice, pa.list_(item_type(a)), a, start, stop, options=(step,))
+    sliced = vector(_slice, pa.list_(item_type(a)), a, start, stop, options=(step,))
+    return keeping_json(sliced, a.type)
 
 
 def _slice_text(a: Value, start: Value, stop: Value) -> Value:
@@ -117,8 +120,9 @@ def _concat(*args: Any) -> pa.Array:
 
 def concat(*args: Value) -> Value:
     """Join lists, of which any that is null counts as empty."""
-    args = tuple(alike(*args))
-    return apply_to_nulls(_concat, pa.list_(item_type(args[0])), *args)
+    parts = alike(*args)
+    joined = apply_to_nulls(_concat, pa.list_(item_type(parts[0])), *parts)
+    return keeping_json(joined, *(each.type for each in args))
 
 
 @array_function(cost=15)
@@ -128,8 +132,9 @@ def _concat_or_null(*args: Any) -> pa.Array:
 
 
 def concat_or_null(*args: Value) -> Value:
-    args = tuple(alike(*args))
-    return vector(_concat_or_null, pa.list_(item_type(args[0])), *args)
+    parts = alike(*args)
+    joined = vector(_concat_or_null, pa.list_(item_type(parts[0])), *parts)
+    return keeping_json(joined, *(each.type for each in args))
 
 
 @function(concat, sql_names=("list_cat", "array_concat", "array_cat"))
@@ -150,8 +155,10 @@ def _extend(values: Any, item: Any, at_end: bool) -> pa.Array:
 
 
 def _with_item(a: Value, item: Value, *, at_end: bool) -> Value:
+    sources = a.type, list_type_of(item)
     a, item = list_and_item(a, item, "combine an item of")
-    return apply_to_nulls(_extend, pa.list_(item_type(a)), a, item, options=(at_end,))
+    extended = apply_to_nulls(_extend, pa.list_(item_type(a)), a, item, options=(at_end,))
+    return keeping_json(extended, *sources)
 
 
 @function(functools.partial(_with_item, at_end=True), sql_names=("array_append", "array_push_back"))
@@ -183,7 +190,7 @@ def _flatten(values: pa.Array) -> pa.Array:
 
 def _flatten_rule(a: Value) -> Value:
     a = requiring_items(a, require_list)
-    return vector(_flatten, item_type(a), a)
+    return keeping_json(vector(_flatten, item_type(a), a), a.type.value_type)
 
 
 @function(_flatten_rule)

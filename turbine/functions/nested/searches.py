@@ -13,7 +13,12 @@ from turbine.arrow.lists import Lists
 from turbine.dtypes import BOOL, I32
 from turbine.expr import Comparand, Expr, Operand, Subject, function
 from turbine.functions.nested import ordering
-from turbine.functions.nested.containers import apply_to_nulls, item_type, taking_nulls
+from turbine.functions.nested.containers import (
+    apply_to_nulls,
+    item_type,
+    keeping_json,
+    taking_nulls,
+)
 from turbine.functions.nested.operands import alike, list_and_item, ordered
 from turbine.ir.ops import ArrayFunction, array_function
 from turbine.ir.values import Value, vector
@@ -104,7 +109,7 @@ def _sort(values: pa.Array, descending: bool, nulls_first: bool) -> pa.Array:
 
 def _same_items(call: ArrayFunction, a: Value, *options: object) -> Value:
     a = ordered(a)
-    return vector(call, pa.list_(item_type(a)), a, options=options)
+    return keeping_json(vector(call, pa.list_(item_type(a)), a, options=options), a.type)
 
 
 @function(lambda a, *options: _same_items(_sort, a, *options))
@@ -180,7 +185,7 @@ def _intersect(a: Any, b: Any) -> pa.Array:
 
 def _list_intersect(a: Value, b: Value) -> Value:
     a, b = map(ordered, alike(a, b, verb="compare"))
-    return apply_to_nulls(_intersect, pa.list_(item_type(a)), a, b)
+    return keeping_json(apply_to_nulls(_intersect, pa.list_(item_type(a)), a, b), a.type)
 
 
 @function(_list_intersect, sql_names=("array_intersect",))

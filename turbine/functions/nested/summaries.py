@@ -182,9 +182,9 @@ def _extreme_item(values: pa.Array, dtype: DType, is_greatest: bool) -> pa.Array
 def _extreme(a: Value, *, is_greatest: bool) -> Value:
     dtype = item_type(a := ordered(a))
     is_word = dtypes.is_native(dtype) and dtype != U64 and not pat.is_decimal(dtype)
-    return vector(
-        _extreme_word if is_word else _extreme_item, dtype, a, options=(dtype, is_greatest)
-    )
+    call = _extreme_word if is_word else _extreme_item
+    found = vector(call, dtype, a, options=(dtype, is_greatest))
+    return containers.keeping_json(found, a.type.value_type)
 
 
 @function(functools.partial(_extreme, is_greatest=False))

@@ -100,6 +100,8 @@ def _extreme_rule(pick: Primitive, arrow_name: str) -> Callable[[Value, Value], 
         if a.categories or b.categories:
             return categories.at_rank(rule(*categories.ranks([a, b])), [a, b])
         a, b = unify([a, b], "compare")
+        if a.type == dtypes.UUID:
+            return convert(rule(convert(a, dtypes.STR), convert(b, dtypes.STR)), a.type)
         if a.type == dtypes.STR:
             return vector(_extreme_text, a.type, a, b, options=(arrow_name,))
         if dtypes.is_decimal(a.type):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import math
+import uuid
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ from turbine.functions.nested import casting
 from turbine.functions.numbers import integers, numerals
 from turbine.functions.text.utf8 import decode_utf8
 from turbine.functions.times import clock, dateless, formatting, parsing
+from turbine.functions.types import uuids
 from turbine.ir import ops
 from turbine.ir.ops import Op, array_function, primitive
 from turbine.ir.values import Failure, Value, constant, strict, vector
@@ -42,6 +44,8 @@ def convert(value: Value, target: DType) -> Value:
         return folded
     if lists.is_container(source):
         result = casting.convert(value, target, convert)
+    elif dtypes.UUID in (source, target):
+        result = uuids.convert(value, target, _with_cast_advice(""))
     elif dtypes.is_dateless(source) or dtypes.is_dateless(target):
         result = dateless.convert(value, target, _with_cast_advice(_not_valid(target)))
     elif target == STR:
@@ -112,6 +116,8 @@ def _python_constant(value: Any) -> Value:
         return constant((value - dt.date(1970, 1, 1)).days, DATE)
     if isinstance(value, dt.timedelta | dt.time):
         return dateless.python_constant(value)
+    if isinstance(value, uuid.UUID):
+        return constant(value, dtypes.UUID)
     if type(value) is int and not -(2**63) <= value < 2**63:
         if 0 < value < 2**64:
             return constant(value, U64)

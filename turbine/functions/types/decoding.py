@@ -30,8 +30,7 @@ def load(array: Op) -> Value:
 
 def from_stored(value: Value, stored: pa.DataType) -> Value:
     """Finish a value that was decoded from an array of some type. `json` stays `json`."""
-    is_json = isinstance(stored, pa.JsonType)
-    return replace(value, encoding=dtypes.JSON) if is_json else standardised(value)
+    return replace(value, encoding=dtypes.JSON) if dtypes.is_json(stored) else standardised(value)
 
 
 def _decoded(array: Op) -> Value:

@@ -21,6 +21,7 @@ from turbine.functions.decimals import operands
 from turbine.functions.decimals import types as decimal_types
 from turbine.functions.nested import casting, containers
 from turbine.functions.times import dateless, parsing, zones
+from turbine.functions.types import uuids
 from turbine.functions.types.conversion import as_constant, convert, literal_value
 from turbine.ir.ops import ArrayFunction, variable
 from turbine.ir.values import Value, vector
@@ -48,8 +49,10 @@ def _advice(value: Value, default_type: DType) -> str:
         return "; compare it with something, with brackets round each comparison"
     if pat.is_nested(value.type):
         return "; field() and list_get() reach into structs and lists"
-    if isinstance(value.type, pa.BaseExtensionType):
+    if isinstance(value.type, pa.BaseExtensionType) and value.type != dtypes.UUID:
         return "; pass the column's storage instead"
+    if value.type == dtypes.UUID and default_type != STR:
+        return ""
     if dtypes.is_time(value.type) and dtypes.is_number(default_type):
         return "; epoch() and epoch_ms() give a time as a number"
     if advice := dateless.advice(value.type, I64 if default_type == TS_MS else default_type):
@@ -162,6 +165,8 @@ def _coerce_literal(literal: Value, dtype: DType) -> Value:
         return _list_literal(literal, dtype) if lists.is_list(dtype) else literal
     if literal.type == STR and dtypes.is_time(dtype):
         return _time_literal(literal, dtype)
+    if literal.type == STR and dtype == dtypes.UUID:
+        return uuids.text_literal(literal)
     if literal.type == STR and dtypes.is_dateless(dtype):
         return replace(dateless.text_literal(literal, dtype), node=literal.node)
     if dtypes.is_timestamp(literal.type) and literal.type.tz and getattr(dtype, "tz", None):
