@@ -66,7 +66,7 @@ def test_json_stays_json_where_it_is_only_moved(encode):
 
 def test_json_stays_json_through_keys_aggregates_and_stored_state():
     values = agg.Multi(
-        first=agg.First(x),
+        first=agg.First(x).cast("json"),
         items=agg.List(x),
         distinct=agg.List(x).distinct(),
         nested=agg.Last(fn.lit({"k": [x]})),
@@ -130,6 +130,21 @@ def test_the_extremes_of_uuids_survive_a_merge():
     other.update({"x": [LOW]})
     totals.merge(other.to_arrow())
     assert totals.result().to_pylist() == [{"least": LOW, "most": HIGH}]
+
+
+def test_a_changelog_has_json_keys_and_results():
+    batches = [{"x": DOCUMENTS[n : n + 1], "y": DOCUMENTS[:1]} for n in range(2)]
+    changes = tdf.from_stream(batches).group_by("y").agg(last=agg.Last(x), items=agg.List(x))
+    *_, last = changes.to_batches()
+    assert as_written(last[1:]) == {"y": A, "last": '"b"', "items": [A, B], "_op": "update_after"}
+
+
+def test_a_udf_may_return_lists_of_uuids_or_json():
+    for values in (pa.array([LOW, None], pa.uuid()), DOCUMENTS):
+        twice = turbine.udf(lambda item: [item, item], return_dtype=pa.list_(values.type))
+        result = turbine.compile(twice(x))({"x": values})
+        assert result.type == pa.list_(values.type)
+        assert result[0].as_py() == [values[0].as_py()] * 2
 
 
 def test_an_array_of_durations_prints_with_its_unit():

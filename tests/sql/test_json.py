@@ -95,7 +95,7 @@ def test_an_unnamed_column_is_named_as_it_was_written():
         ("j->'$.a[x]'", r"malformed at '\[x\]'"),
         ("j->['$.*']", "cannot have a wildcard"),
         ("json_object('a')", "a value after each key"),
-        ("to_json([t])", "first cast each ts_us"),
+        ("to_json([encode('a')])", "first make it text"),
     ],
 )
 def test_mistakes(text, words):

@@ -127,10 +127,13 @@ def scalar(value: Any, dtype: DType) -> pa.Scalar:
         data = value.encode()
         buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int32)), pa.py_buffer(data)]
         return pa.Array.from_buffers(dtype, 1, buffers)[0]
-    if has_extension(dtype):  # Arrow builds no extension type inside another type
-        storage = with_leaves(dtype, lambda leaf: getattr(leaf, "storage_type", leaf))
-        return pa.array([value], storage).cast(dtype)[0]
-    return pa.scalar(value, dtype)
+    return nested_extensions([value], dtype)[0] if has_extension(dtype) else pa.scalar(value, dtype)
+
+
+def nested_extensions(values: Any, dtype: DType) -> pa.Array:
+    """Convert Python's values to a type that has extensions in it, which Arrow cannot build."""
+    storage = with_leaves(dtype, lambda leaf: getattr(leaf, "storage_type", leaf))
+    return pa.array(values, storage).cast(dtype)
 
 
 def has_extension(dtype: DType, kind: Any = pa.JsonType | pa.UuidType) -> bool:

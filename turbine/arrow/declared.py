@@ -54,7 +54,7 @@ def to_array(values: list[Any], dtype: DType) -> tuple[pa.Array, list[int]]:
 def is_refused(value: Any, dtype: DType) -> bool:
     """Return whether Arrow itself refuses to convert a value to a type."""
     try:
-        pa.array([value], dtype)
+        unchecked_array([value], dtype)
     except REFUSALS:
         return True
     return False
@@ -62,6 +62,8 @@ def is_refused(value: Any, dtype: DType) -> bool:
 
 def unchecked_array(values: Any, dtype: DType | None = None) -> pa.Array:
     """Convert with Arrow's own rules, to one array even if there is over 2 GiB of text."""
+    if dtype is not None and dtype.num_fields and arrays.has_extension(dtype):
+        return arrays.nested_extensions(values, dtype)
     array = pa.array(values, dtype)
     return arrays.join(array.chunks) if isinstance(array, pa.ChunkedArray) else array
 

@@ -77,7 +77,7 @@ def bytes_of(given: object) -> bytes | None:
         given = uuid.UUID(given)
     if not (given is None or isinstance(given, uuid.UUID)):
         raise ExpressionError(f"{show(given)} is not a uuid, which has 32 hexadecimal digits")
-    return given and given.bytes
+    return None if given is None else given.bytes
 
 
 def text_literal(literal: Value) -> Value:
