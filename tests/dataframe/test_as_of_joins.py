@@ -133,6 +133,13 @@ def test_a_query_gives_duckdbs_answer(query):
     assert_same(tdf.sql(query, **tables).collect(), theirs, is_ordered=False)
 
 
+def test_a_query_on_a_file(tmp_path):
+    tdf.from_arrow({"t": [2, 1]}).write_parquet(path := tmp_path / "a.parquet")
+    query = "SELECT * FROM a ASOF JOIN a b ON a.t > b.t"
+    rows = tdf.sql(query, a=tdf.read_parquet(path)).collect()
+    assert [values.to_pylist() for values in rows.columns] == [[2], [1]]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -264,3 +264,47 @@ def test_globs_and_keys_on_s3(client, s3):
     assert tdf.read_parquet(s3.url("d/k=*")).sort("n").collect(client) == table
     counts = tdf.read_parquet(s3.url("d")).group_by("k").agg(agg.Count()).sort("k")
     assert counts.collect(client) == counts.collect()
+
+
+SEVERAL_INPUTS = [
+    "select k, sum(m) from t join (select n as m from t) on n * 2 = m group by k order by k",
+    "select a.n, b.s from t a full join (select * from t where n > 2000) b on a.n * 2 = b.n + 3",
+    "select a.n, b.n from t a asof left join t b on a.s = b.s and a.n > b.n",
+    "select n, sum(n) over (partition by s order by k) from t",
+    "with g as (select distinct on (s) n from t) select n from g union all select n + 1 from g",
+]
+
+
+@pytest.mark.parametrize(
+    ("query", "most_bytes"),
+    [*((query, 1 << 20) for query in SEVERAL_INPUTS), *((q, 0) for q in SEVERAL_INPUTS[2:4])],
+)
+def test_joins_and_windows_give_the_local_rows(client, rows, query, most_bytes, monkeypatch):
+    monkeypatch.setattr(submitting, "_MAX_BYTES_UNSHUFFLED", most_bytes)
+    monkeypatch.setattr(submitting, "_SPLITS_PER_THREAD", 2)
+    frame = tdf.sql(query, t=rows)
+    assert frame.collect(client=client).equals(frame.collect())
+
+
+@pytest.mark.parametrize("most_bytes", [0, 1 << 20])
+def test_a_join_has_the_local_errors(client, rows, most_bytes, monkeypatch):
+    monkeypatch.setattr(submitting, "_MAX_BYTES_UNSHUFFLED", most_bytes)
+    monkeypatch.setattr(submitting, "_SPLITS_PER_THREAD", 2)
+    query = (
+        "select a.n from t a left join t b on a.n = b.n and 1 // ((a.n + b.n) % 2000 - 1998) < 5"
+    )
+    with pytest.raises(ComputeError, match="row 999:"):
+        tdf.sql(query, t=rows).collect(client=client)
+    failing = tdf.concat([rows.select("n"), rows.select(n=1 // (n - 2500))])
+    joined = failing.join(rows, on="n", how="left")
+    assert joined.limit(3002).collect(client=client)["n"].to_pylist() == [*range(ROWS), 0, 0]
+    with pytest.raises(ComputeError, match="row 2500:"):
+        joined.collect(client=client)
+
+
+def test_a_probe_runs_on_the_workers(client, rows):
+    process = turbine.udf(lambda s: os.getpid(), return_dtype="i64", deterministic=False)
+    joined = rows.join({"k": [1, 2], "name": ["a", "b"]}, on="k").select(pid=process("name"))
+    assert os.getpid() not in joined.collect(client=client)["pid"].to_pylist()
+    last = rows.unique("s", keep="last")
+    assert last.collect(client=client).equals(last.collect())

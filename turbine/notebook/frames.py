@@ -8,12 +8,16 @@ from turbine import dtypes
 from turbine.dataframe import DataFrame
 from turbine.errors import TurbineError
 from turbine.expr.printer import shorten
+from turbine.notebook.frame_plans import stages_html
+from turbine.relational.execution import Execution
+from turbine.relational.plan import steps_of
 
 _ROWS, _COLUMNS, _CELL_WIDTH = 5, 40, 60  # the most that is shown; the width is in characters
 
 
 def frame_html(frame: DataFrame) -> str:
     rows: list[Iterable[str]] = []
+    picture = ""
     try:
         preview = frame.preview(_ROWS)
         rows.append(preview.names)
@@ -26,6 +30,9 @@ def frame_html(frame: DataFrame) -> str:
                     *(("null" if v is None else str(v) for v in c) for c in columns), strict=True
                 )
         note = preview.note
+        is_tree = any(len(step.inputs) > 1 for step in steps_of(frame.relation))
+        if is_tree and preview.schema is not None:  # so its sources open quickly
+            picture = stages_html(Execution(frame.relation).root)
     except TurbineError as error:
         note = str(error)
     lines = (
@@ -34,7 +41,7 @@ def frame_html(frame: DataFrame) -> str:
     )
     return (
         f'<div style="overflow-x:auto"><table>{"".join(lines)}</table>'
-        f'<p style="font-size:90%;white-space:pre-wrap">{escape(note)}</p></div>'
+        f'<p style="font-size:90%;white-space:pre-wrap">{escape(note)}</p>{picture}</div>'
     )
 
 

@@ -1,6 +1,6 @@
 """The tasks that workers run. No task changes its arguments, so Dask may run any of them again.
 
-Each takes the `job`, which is a pickled chain of operators. A `span` is a range of positions in
+Each takes the `job`, which has a pickled chain of operators. A `span` is a range of positions in
 that chain, and `at` is one position. `moment` is the run's value of `now`.
 """
 
@@ -9,20 +9,22 @@ import itertools
 import pickle
 import threading
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import cloudpickle
 import numpy as np
 import pyarrow as pa
 
-from turbine.errors import ComputeError
+from turbine.errors import ComputeError, ExpressionError
 from turbine.functions.times import now
 from turbine.operators.aggregate import AggregateOperator, numbering_by
 from turbine.operators.base import Operator, drive
-from turbine.operators.limit import LimitOperator
+from turbine.operators.limit import KeepFirstOperator, KeepLastOperator, LimitOperator
 from turbine.operators.pieces import Piece, concat_pieces
 from turbine.operators.sort import SortOperator
+from turbine.operators.spilling.sizes import deserialize, serialize
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.inputs import batches_of
 from turbine.runtime.merging import Snapshot
@@ -35,10 +37,45 @@ Split: TypeAlias = pa.Buffer | Callable[[], Iterable[Piece]]
 _last_job = threading.local()  # each thread's last plan, so that threads share no UDF instance
 
 
-def _stages(job: bytes) -> list[Operator]:
+@dataclass
+class Job:
+    """Pickled operators, and the right input of each broadcast join, by its position among them."""
+
+    code: bytes
+    broadcasts: Mapping[int, Sequence[pa.Buffer]]
+
+
+class StoredSplit(NamedTuple):
+    """Serialized rows that a worker holds."""
+
+    future: Any
+    rows: int
+    size: int  # in bytes
+
+
+@dataclass
+class FailedSplit:
+    """Stands for the rest of an input that failed. A limit may end the run before it."""
+
+    failure: "WorkerFailure"
+
+
+def pickled(operators: object) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(operators))
+    except Exception as error:
+        raise ExpressionError(
+            f"cannot send the frame's functions to the workers: {error}; "
+            "make files, locks and connections in open()"
+        ) from error
+
+
+def _stages(job: Job) -> list[Operator]:
     """Return the operators of a job, reusing those of this thread's last job."""
     if getattr(_last_job, "job", None) != job:
-        _last_job.stages, _last_job.job = pickle.loads(job), job
+        _last_job.stages, _last_job.job = pickle.loads(job.code), job
+        for position, rows in job.broadcasts.items():
+            _last_job.stages[position].right = rows
     stages: list[Operator] = _last_job.stages
     return stages
 
@@ -77,16 +114,8 @@ def _aggregated(
         return read(running.totals)
 
 
-def serialize(pieces: Sequence[Piece]) -> pa.Buffer:
-    """Serialize rows. Unlike a pickle, this holds only the part of a buffer that a slice uses."""
-    table, sink = concat_pieces(pieces), pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return sink.getvalue()
-
-
 def read_split(split: Split) -> Iterator[Piece]:
-    return iter(split() if callable(split) else [pa.ipc.open_stream(split).read_all()])
+    return iter(split() if callable(split) else [deserialize(split)])
 
 
 class WorkerFailure(NamedTuple):
@@ -152,7 +181,12 @@ class PartialResult(NamedTuple):
 
 
 def work(
-    split: Split, earlier: PartialResult | None = None, *, job: bytes, span: range, moment: int
+    split: Split | FailedSplit,
+    earlier: PartialResult | None = None,
+    *,
+    job: Job,
+    span: range,
+    moment: int,
 ) -> PartialResult:
     """Run a split through some stages. If the last needs all the rows, do its partial work.
 
@@ -162,6 +196,8 @@ def work(
     rows, failed_stages, results = np.zeros(len(stages), np.int64), [], []
     if earlier and earlier.failure:
         raise TaskFailedError(earlier.failure)
+    if isinstance(split, FailedSplit):
+        return PartialResult(None, rows, split.failure._replace(stage=None))
 
     def step(number: int) -> Callable[[Iterator[Piece]], Iterator[Any]]:
         def count_input(pieces: Iterator[Piece]) -> Iterator[Piece]:
@@ -199,8 +235,17 @@ def _run_partially(
         return iter([_aggregated(stage, states, pieces, NumberedAggregator.snapshot)])
     if isinstance(stage, LimitOperator):
         return run_whole(LimitOperator(stage.end))(pieces)
+    if isinstance(stage, KeepFirstOperator):
+        return run_whole(stage.without_offset())(pieces)
     is_top_k = isinstance(stage, SortOperator) and stage.limit is not None
-    return run_whole(stage)(pieces) if stage.is_rowwise or is_top_k else pieces
+    can_repeat = is_top_k or isinstance(stage, KeepLastOperator)
+    return run_whole(stage)(pieces) if stage.is_rowwise or can_repeat else pieces
+
+
+def measured(part: PartialResult) -> PartialResult:
+    """Replace a result's rows by their number and size, which is all that the client needs."""
+    sizes = None if part.value is None else (len(deserialize(part.value)), part.value.size)
+    return part._replace(value=sizes)
 
 
 def _first_failure(parts: Sequence[PartialResult]) -> WorkerFailure | None:
@@ -213,7 +258,7 @@ def _first_failure(parts: Sequence[PartialResult]) -> WorkerFailure | None:
     return None
 
 
-def merge(*parts: PartialResult, job: bytes, at: int, is_first: bool) -> PartialResult:
+def merge(*parts: PartialResult, job: Job, at: int, is_first: bool) -> PartialResult:
     """Merge neighbouring results for the stage at position `at`.
 
     With `is_first`, no rows come before them, so a failure among them ends the run at once.
@@ -237,7 +282,7 @@ def _rows_of(parts: Sequence[PartialResult]) -> Iterator[Piece]:
 
 
 def finish(
-    *parts: PartialResult, job: bytes, span: range, splits: int, moment: int
+    *parts: PartialResult, job: Job, span: range, splits: int, moment: int
 ) -> list[pa.Buffer]:
     """Complete a stage that needs all the rows, run the next ones, and split the result."""
     if failure := _first_failure(parts):

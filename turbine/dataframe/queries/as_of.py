@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from turbine import functions as fn
+from turbine.dataframe.frame import DataFrame
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import Node, column, literal
@@ -33,6 +34,7 @@ def as_of_join(
     """Join on the conditions of ON, or on the columns of USING, of which the last is the time."""
     if how in ("right", "full"):
         raise ExpressionError(f"an ASOF {how.upper()} JOIN is not supported; use ASOF LEFT JOIN")
+    left = Project((left,), columns_named(DataFrame(left).columns))  # as a file's may be unknown
     sides = left.names.known, right.names.known
     keys, found = list(using[:-1]), [(times, Matching()) for times in using[-1:]]
     on_left, on_right = [], []

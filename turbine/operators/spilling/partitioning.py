@@ -109,7 +109,7 @@ def _text_hasher() -> Program:
 
 
 def split_rows(
-    batch: pa.RecordBatch, parts: NDArray[np.uint16], count: int
+    batch: pa.RecordBatch, parts: NDArray[np.integer], count: int
 ) -> list[pa.RecordBatch]:
     """Return the rows of each part, in their order."""
     rows = take_piece(batch, np.argsort(parts, kind="stable"))
