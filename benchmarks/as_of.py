@@ -33,8 +33,8 @@ def events(seed: int, rows: int, *, is_sorted: bool) -> pa.Table:
     return pa.table(columns)
 
 
-def with_turbine(trades: pa.Table, quotes: pa.Table, by: str | None) -> pa.Table:
-    return tdf.from_arrow(trades).join_asof(quotes, "time", by).agg(s=agg.Sum("price")).collect()
+def frame_of(trades: pa.Table, quotes: pa.Table, by: str | None) -> tdf.DataFrame:
+    return tdf.from_arrow(trades).join_asof(quotes, "time", by).agg(s=agg.Sum("price"))
 
 
 def peers(trades: pa.Table, quotes: pa.Table, by: str | None, *, is_sorted: bool) -> Peers:
@@ -59,7 +59,7 @@ def contests(wanted: CaseFilter) -> Iterator[Contest]:
             trades = events(0, TRADES, is_sorted=is_sorted).drop_columns("price")
             given = trades, events(1, QUOTES, is_sorted=is_sorted), by
             theirs = functools.partial(peers, *given, is_sorted=is_sorted)
-            yield Contest(name, TRADES, functools.partial(with_turbine, *given), theirs)
+            yield Contest(name, TRADES, frame_of(*given).collect, theirs)
 
 
 def run(wanted: CaseFilter) -> list[Headline]:

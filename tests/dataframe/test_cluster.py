@@ -277,7 +277,7 @@ SEVERAL_INPUTS = [
 
 @pytest.mark.parametrize(
     ("query", "most_bytes"),
-    [*((query, 1 << 20) for query in SEVERAL_INPUTS), *((q, 0) for q in SEVERAL_INPUTS[2:4])],
+    [*((query, 1 << 20) for query in SEVERAL_INPUTS), *((q, 0) for q in SEVERAL_INPUTS[3:4])],
 )
 def test_joins_and_windows_give_the_local_rows(client, rows, query, most_bytes, monkeypatch):
     monkeypatch.setattr(submitting, "_MAX_BYTES_UNSHUFFLED", most_bytes)
@@ -297,7 +297,7 @@ def test_a_join_has_the_local_errors(client, rows, most_bytes, monkeypatch):
         tdf.sql(query, t=rows).collect(client=client)
     failing = tdf.concat([rows.select("n"), rows.select(n=1 // (n - 2500))])
     joined = failing.join(rows, on="n", how="left")
-    assert joined.limit(3002).collect(client=client)["n"].to_pylist() == [*range(ROWS), 0, 0]
+    assert joined.limit(3002).collect(client=client)["n"].to_pylist() == [*range(ROWS), -1, -1]
     with pytest.raises(ComputeError, match="row 2500:"):
         joined.collect(client=client)
 

@@ -8,7 +8,7 @@ the order of the searches. A crowded bucket is bisected.
 from turbine.native.routines import inline, routine
 from turbine.native.structs import Address, Struct, Words
 
-_SCANNED = 4  # a bucket with no more times than this is searched without a branch
+_SCANNED = 8  # a bucket with no more times than this is searched without a branch
 _LEAST = -(2**63)
 
 
@@ -27,6 +27,23 @@ def _bucket(span: TimeRange, group: int, time: int) -> int:
     """Return a time's place in the table, where a group has one entry more than it has times."""
     nearest = min(max(time, span.least), span.greatest)
     return span.start + group + ((nearest >> span.shift) - (span.least >> span.shift))
+
+
+@inline
+def _place_after(span: TimeRange, group: int, time: int, table: Words, times: Words) -> int:
+    """Return the position of a group's first time that is greater than one."""
+    entry = _bucket(span, group, time)
+    low, high = table[entry], table[entry + 1]
+    if (high - low <= _SCANNED) & (low + _SCANNED <= span.end):
+        place = low
+        for step in range(_SCANNED):  # the times of later buckets are greater
+            place += times[low + step] <= time
+        return place
+    while low < high:
+        middle = (low + high) >> 1
+        is_before = times[middle] <= time
+        low, high = middle + 1 if is_before else low, high if is_before else middle
+    return low
 
 
 @routine
@@ -63,7 +80,6 @@ def find_times(
     """Write the position just before or after each wanted time, or -1 if its group has none.
 
     A time is placed after those that equal it if it `passes_equal`. The group -1 has no times.
-    `found` may be `groups`.
     """
     for row in range(rows):
         group, time = groups[row], wanted[row]
@@ -71,19 +87,10 @@ def find_times(
             found[row] = -1
             continue
         span = TimeRange.at(ranges, group)
-        place = span.start
         if passes_equal or time != _LEAST:
-            time -= 0 if passes_equal else 1
-            entry = _bucket(span, group, time)
-            low, high = table[entry], table[entry + 1]
-            while high - low > _SCANNED:
-                middle = (low + high) >> 1
-                is_before = times[middle] <= time
-                low, high = middle + 1 if is_before else low, high if is_before else middle
-            place = low
-            for step in range(_SCANNED):
-                place += times[min(low + step, span.end - 1)] <= time
-            place = min(place, high)
+            place = _place_after(span, group, time if passes_equal else time - 1, table, times)
+        else:
+            place = span.start
         if is_forward:
             found[row] = place if place < span.end else -1
         else:

@@ -14,6 +14,7 @@ from turbine.arrow import arrays, encodings
 from turbine.dtypes import DType
 from turbine.errors import ExpressionError
 from turbine.expr import Expr
+from turbine.native import interop
 from turbine.operators.aggregate import numbering_by
 from turbine.operators.base import Operator, OperatorState, PartitionKey
 from turbine.operators.join import LEFT, RIGHT, HashJoinOperator, KeyColumns
@@ -25,7 +26,7 @@ from turbine.runtime.program import Program
 
 Strategy: TypeAlias = Literal["backward", "forward", "nearest"]
 
-_ROWS_AT_A_TIME = 1 << 17
+_ROWS_AT_A_TIME = 1 << 16
 
 
 class Matching(NamedTuple):
@@ -114,7 +115,7 @@ class AsOfJoinOperator(Operator):
                 positions = self._match(batch)
             indices = _indices(positions)
             columns = {name: batch[name] for name in self._outputs[LEFT]}
-            columns |= {name: take_rows(values, indices) for name, values in self._sorted.items()}
+            columns |= {name: _take(values, indices) for name, values in self._sorted.items()}
             yield pa.record_batch(columns or {ROW: pa.nulls(len(batch))})
 
     def finish(self, port: int = LEFT) -> Iterable[Piece]:
@@ -182,6 +183,11 @@ class AsOfJoinOperator(Operator):
 
 def _indices(positions: Numbers) -> pa.Array:
     return arrays.from_numbers(positions, positions >= 0)
+
+
+def _take(values: pa.Array, indices: pa.Array) -> pa.Array:
+    is_word = interop.can_gather(values.type) and 0 < len(values) < 2**31
+    return interop.gather(values, indices) if is_word else take_rows(values, indices)
 
 
 def _widened(name: str, dtype: DType) -> Expr:
