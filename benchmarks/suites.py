@@ -31,6 +31,7 @@ SUITES = [
     Suite("clickbench", "ClickBench"),
     Suite("tpch_queries", "Queries like TPC-H's"),
     Suite("joins", "Joins"),
+    Suite("window_functions", "Window functions"),
     Suite("files", "Files"),
     Suite("codecs", "Codecs"),
     Suite("windows", "Windows"),

@@ -117,6 +117,7 @@ def test_the_shortcuts_agree_with_the_general_route(monkeypatch):
     floats = [draw.choice([None, math.nan, 1e20, *[draw.random()] * 9]) for _ in range(300)]
     rows = {"f": floats, "i": draw.choices([None, *range(-40, 40)], k=300)}
     values = [agg.Sum("f"), agg.Mean("i"), agg.Median("f"), agg.CountDistinct("i"), agg.Count("f")]
+    values += agg.Min("i"), agg.Max(col("i") / 4)
     frames = [(-2, 1), (-90, 0)]
     exprs = {f"{v}{rows}": v.over(rows=rows) for v in values for rows in frames}
     fast = tdf.from_arrow(rows).select(**exprs).collect()

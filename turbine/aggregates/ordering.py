@@ -40,14 +40,15 @@ def _flips(dtype: DType) -> tuple[int, int]:
     return ~SIGN if is_float(dtype) else 0, SIGN if dtype == U64 else 0
 
 
-def _as_keys(bits: Integers, dtype: DType) -> Integers:
+def as_keys(bits: Integers, dtype: DType) -> Integers:
+    """Turn words into signed integers that have their order, or turn those back."""
     if_negative, always = _flips(dtype)
     return bits ^ ((bits >> 63) & if_negative) ^ always if if_negative or always else bits
 
 
 def sort_keys(values: pa.Array) -> Integers:
     """Return integers in the order of some values, in which any NaN must be canonical."""
-    return _as_keys(words_or_ranks(values), values.type)
+    return as_keys(words_or_ranks(values), values.type)
 
 
 def column_keys(values: pa.Array, *, descending: bool) -> list[Integers]:

@@ -28,6 +28,22 @@ def invert(positions: Address, order: Address, rows: int) -> None:
 
 
 @routine
+def gather(target: Address, source: Address, order: Address, rows: int) -> None:
+    """Copy each row's word to its position."""
+    out, given, row_at = words_at(target), words_at(source), words_at(order)
+    for position in range(rows):
+        out[position] = given[row_at[position]]
+
+
+@routine
+def scatter(target: Address, source: Address, order: Address, rows: int) -> None:
+    """Copy each position's word to its row."""
+    out, given, row_at = words_at(target), words_at(source), words_at(order)
+    for position in range(rows):
+        out[row_at[position]] = given[position]
+
+
+@routine
 def write_ranks(
     ranks: Address, order: Address, bounds: Address, count: int, is_new: Address, is_dense: bool
 ) -> None:
@@ -145,6 +161,27 @@ def plan_merges(
             pairs += 1
     state[0], state[1], state[2] = middle, last, back
     return pairs
+
+
+@routine
+def find_greatest(
+    results: Address, starts: Address, ends: Address, count: int, keys: Address, suffixes: Address
+) -> None:
+    """Write each frame's greatest key, in the way of `plan_merges`."""
+    key_at, front, least = words_at(keys), words_at(suffixes), -1 << 63
+    middle, last, back = 0, 0, least
+    for frame in range(count):
+        start, end = words_at(starts)[frame], words_at(ends)[frame]
+        if start > middle:
+            back = least
+            for position in range(last - 1, start - 1, -1):
+                back = front[position] = max(back, key_at[position])
+            middle = last = max(start, last)
+            back = least
+        for position in range(last, end):
+            back = max(back, key_at[position])
+        last = end
+        words_at(results)[frame] = max(back, front[start]) if start < middle else back
 
 
 @routine

@@ -51,17 +51,17 @@ class FrameAggregate:
         if rows.is_whole(frame):
             return take_rows(self._of_partitions(rows), rows.numbers)
         columns = {name: rows.sorted(name) for name in self._columns}
-        frames, of_rows = rows.frames(frame), rows.positions
+        frames, count, of_positions = rows.frames(frame), len(rows.rows), None
         if frame.unit != "rows" and not rows.starts_peers.all():  # peers have one frame
             frames = frames.at(np.flatnonzero(rows.starts_peers))
-            of_rows = (rows.starts_peers.cumsum() - 1).take(of_rows)
-        if not frame.nodes:
-            return take_rows(self._of_frames(columns, frames, len(of_rows)), of_rows)
-        parts = list(_advancing(frames))
-        results = [self._of_frames(columns, frames.at(part), len(of_rows)) for part in parts]
-        if len(parts) > 1:
-            of_rows = np.concatenate(parts).argsort().take(of_rows)
-        return take_rows(_joined(results), of_rows)
+            of_positions = rows.starts_peers.cumsum() - 1
+        if frame.nodes and any((edges[1:] < edges[:-1]).any() for edges in frames):
+            parts = list(_advancing(frames))
+            results = _joined([self._of_frames(columns, frames.at(part), count) for part in parts])
+            results = take_rows(results, np.concatenate(parts).argsort())
+        else:
+            results = self._of_frames(columns, frames, count)
+        return rows.unsorted(results if of_positions is None else take_rows(results, of_positions))
 
     def _of_partitions(self, rows: Partitions) -> pa.Array:
         value = self._value
@@ -156,7 +156,7 @@ def _joined(parts: list[pa.Array]) -> pa.Array:
 def _advancing(frames: Frames) -> Iterator[Numbers]:
     """Split frames into lists in which starts and ends never decrease.
 
-    One list is usual. But a month before 31 March at 01:00 is earlier than one before the 30th at
+    A month before 31 March at 01:00 is earlier than one before the 30th at
     23:00, and clocks go back too.
     """
     left = np.arange(len(frames.starts))

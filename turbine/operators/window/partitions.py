@@ -1,17 +1,18 @@
 """Splits rows into partitions, sorts each, and finds the edges of every row's frame."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from turbine import dtypes
 from turbine import functions as fn
 from turbine.arrow import arrays
 from turbine.expr.node import Node
-from turbine.expr.windows import Bound, Unit, WindowFrame, WindowOrder
+from turbine.expr.windows import MAX_OFFSET, Bound, Unit, WindowFrame, WindowOrder
 from turbine.native import windows
 from turbine.operators.aggregate import numbering_by
 from turbine.operators.pieces import take_rows
@@ -44,6 +45,11 @@ class Frames(NamedTuple):
     def arguments(self) -> tuple[int, int, int]:
         """What a routine takes for them."""
         return self.starts.ctypes.data, self.ends.ctypes.data, len(self.starts)
+
+
+def new_numbers(count: int) -> Numbers:
+    """Allocate from Arrow's pool, which keeps its pages. NumPy's would fault on each one again."""
+    return np.frombuffer(pa.allocate_buffer(8 * count), np.int64)
 
 
 def name_of(column: Node) -> str:
@@ -117,12 +123,16 @@ class Partitions:
         words = None if values.null_count else self._leading_words
         return words is not None and not (words[1:] < words[:-1]).any()
 
+    @property
+    def _keeps_order(self) -> bool:
+        return not self._sorting and len(self.sizes) == 1
+
     @functools.cached_property
     def order(self) -> Numbers:
         """The row at each position."""
         if self._sorting:
             return self._sorting.order
-        if len(self.sizes) == 1:
+        if self._keeps_order:
             return np.arange(len(self.rows))
         order, cursors = self.new_numbers(), self.bounds.copy()
         given = self.numbers.ctypes.data, len(order)
@@ -136,13 +146,30 @@ class Partitions:
         windows.invert(positions.ctypes.data, self.order.ctypes.data, len(positions))
         return positions
 
+    def unsorted(self, values: pa.Array) -> pa.Array:
+        """Take a value for each position, and return them in the order of the input's rows."""
+        if self._keeps_order:
+            return values
+        return self._moved(values, windows.scatter) or take_rows(values, self.positions)
+
+    def _moved(self, values: pa.Array, move: Callable[..., None]) -> pa.Array | None:
+        """Gather or scatter values by `order`, or return None unless they are plain words."""
+        if values.null_count or values.type not in (dtypes.I64, dtypes.F64):
+            return None
+        out = self.new_numbers()
+        move(out.ctypes.data, arrays.address(values), self.order.ctypes.data, len(out))
+        return arrays.from_numbers(out).view(values.type)
+
     def new_numbers(self) -> Numbers:
-        return np.empty(len(self.rows), np.int64)
+        return new_numbers(len(self.rows))
 
     def sorted(self, name: str) -> pa.Array:
         """Return a column in sorted order."""
         if name not in self._sorted:
-            self._sorted[name] = take_rows(self.rows[name], self.order)
+            values = self.rows[name]
+            if not self._keeps_order:
+                values = self._moved(values, windows.gather) or take_rows(values, self.order)
+            self._sorted[name] = values
         return self._sorted[name]
 
     @functools.cached_property
@@ -186,10 +213,10 @@ class Partitions:
         if (key := (unit, bound, is_end)) in self._edges:
             return self._edges[key]
         if bound is None:
-            edges = (self.bounds[1:] if is_end else self.bounds[:-1]).repeat(self.sizes)
-        elif isinstance(bound, str):
+            unit, bound = "rows", MAX_OFFSET if is_end else -MAX_OFFSET
+        if isinstance(bound, str):
             edges = self._range_edges(bound, is_end)
-        elif unit == "rows":
+        elif unit == "rows" or self.starts_peers.all():
             edges = self.new_numbers()
             windows.write_row_edges(edges.ctypes.data, *self.arguments, bound + is_end)
         else:

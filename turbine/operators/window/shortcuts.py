@@ -1,4 +1,4 @@
-"""Faster ways to aggregate frames, for counts, sums, distinct counts and exact quantiles.
+"""Faster ways to aggregate frames, for counts, sums, extremes and exact quantiles.
 
 Each finds what the aggregate's partials would hold, and leaves the result to the aggregate.
 """
@@ -24,12 +24,22 @@ from turbine.operators.pieces import take_rows
 from turbine.operators.window.partitions import (
     Frames,
     name_of,
+    new_numbers,
     number_values,
 )
 from turbine.runtime.group_state import Numbers
 from turbine.runtime.ordering import SortKey, sort_order
 
-_KINDS = (agg.Count, agg.Sum, agg.Mean, agg.CountDistinct, agg.Median, agg.Quantile)
+_KINDS = (
+    agg.Count,
+    agg.Sum,
+    agg.Mean,
+    agg.Min,
+    agg.Max,
+    agg.CountDistinct,
+    agg.Median,
+    agg.Quantile,
+)
 
 
 def compute(
@@ -47,7 +57,7 @@ def compute(
     if value.where is not None and given[-1].type == dtypes.BOOL:
         is_kept &= arrays.flags(given[-1])
     among_kept = frames.among(is_kept)
-    counts = among_kept.ends - among_kept.starts
+    counts = np.subtract(among_kept.ends, among_kept.starts, out=new_numbers(len(frames.ends)))
     if type(value) is agg.Count:
         return arrays.from_numbers(counts)
     if not (is_kept.any() and _is_simple(dtype := dtypes.logical(given[0].type))):
@@ -56,7 +66,9 @@ def compute(
         with np.errstate(all="ignore"):  # NaN and infinity are results like any other
             if isinstance(value, agg.Sum):
                 return _sums(value, given[0], is_kept, frames, counts)
-            kept = take_rows(given[0], np.flatnonzero(is_kept))
+            kept = given[0] if is_kept.all() else take_rows(given[0], np.flatnonzero(is_kept))
+            if isinstance(value, agg.Min | agg.Max):
+                return _extremes(kept, among_kept, counts, is_least=isinstance(value, agg.Min))
             if isinstance(value, agg.Median | agg.Quantile):
                 samples = _FrameSamples(kept, among_kept, skips_nan=value.skip_nan)
                 return value.choose(samples, PartialState({}, [dtype]))
@@ -77,14 +89,15 @@ def _sums(
         return None
     terms = words.to_words(values) if is_kept.all() else words.to_words(values) * is_kept
     if is_float:
-        dtype, slots, suffixes = dtypes.F64, {"sum": np.empty(len(counts))}, np.empty(len(terms))
+        dtype, slots = dtypes.F64, {"sum": new_numbers(len(counts))}
+        suffixes = new_numbers(len(terms))
         given = terms.ctypes.data, suffixes.ctypes.data
         sum_floats(slots["sum"].ctypes.data, *frames.arguments, *given)
     else:
-        dtype, slots = dtypes.I64, {n: np.zeros(len(counts), np.int64) for n in ("low", "high")}
+        dtype, slots = dtypes.I64, {name: new_numbers(len(counts)) for name in ("low", "high")}
         halves = slots["low"].ctypes.data, slots["high"].ctypes.data
         sum_integers(*halves, *frames.arguments, terms.ctypes.data)
-    none_skipped = np.zeros(len(counts), np.int64)
+    none_skipped = np.broadcast_to(np.int64(0), len(counts))
     counted = (PartialState(SlotColumns({"count": each}), []) for each in (counts, none_skipped))
     return value.finish(*counted, PartialState(SlotColumns(slots), [dtype]))
 
@@ -93,7 +106,7 @@ def _sums(
 def sum_integers(
     lows: Address, highs: Address, starts: Address, ends: Address, count: int, values: Address
 ) -> None:
-    """Write each frame's exact total, by adding and subtracting rows. `highs` is zeros."""
+    """Write each frame's exact total, by adding and subtracting rows."""
     low, high, value_at = words_at(memory.stack(8)), words_at(memory.stack(8)), words_at(values)
     first = last = low[0] = high[0] = 0
     for frame in range(count):
@@ -104,9 +117,7 @@ def sum_integers(
             add_wide(low, high, 0, ~value_at[position])
             add_wide(low, high, 0, 1)
         first, last = start, end
-        words_at(lows)[frame] = low[0]
-        if high[0]:
-            words_at(highs)[frame] = high[0]
+        words_at(lows)[frame], words_at(highs)[frame] = low[0], high[0]
 
 
 @routine
@@ -133,6 +144,23 @@ def sum_floats(
         add_float(out, frame, back[0])
 
 
+def _extremes(
+    values: pa.Array, frames: Frames, counts: Numbers, *, is_least: bool
+) -> pa.Array | None:
+    dtype = values.type
+    if not words.fits_word(dtype):
+        return None
+    bits = words.to_words(values)
+    if dtypes.is_float(dtype) and np.isnan(bits.view(np.float64)).any():
+        return None
+    keys = ordering.as_keys(bits, dtype)
+    keys = ~keys if is_least else np.ascontiguousarray(keys)
+    best, suffixes = new_numbers(len(counts)), new_numbers(len(keys))
+    given = keys.ctypes.data, suffixes.ctypes.data
+    windows.find_greatest(best.ctypes.data, *frames.arguments, *given)
+    return words.from_words(ordering.as_keys(~best if is_least else best, dtype), counts > 0, dtype)
+
+
 def _distinct_counts(values: pa.Array, frames: Frames) -> pa.Array:
     numbers, counts = number_values([values]), np.empty(len(frames.starts), np.int64)
     tally = np.zeros(len(numbers), np.int64)
@@ -145,7 +173,10 @@ class _FrameSamples(Samples):
     """The values of each frame, which a tree of counts selects from as the frame slides."""
 
     def __init__(self, values: pa.Array, frames: Frames, *, skips_nan: bool) -> None:
-        order = sort_order([SortKey(values)])
+        # Values that no frame has together are ranked apart, so that a frame's ranks are close.
+        runs = np.zeros(len(values) + 1, np.int64)
+        runs[frames.starts[1:][frames.starts[1:] >= frames.ends[:-1]]] = 1
+        order = sort_order([SortKey(arrays.from_numbers(runs[:-1].cumsum())), SortKey(values)])
         self._frames, self._ranks = frames, np.empty_like(order)
         windows.invert(self._ranks.ctypes.data, order.ctypes.data, len(order))
         ranked = values.take(arrays.from_numbers(order))
