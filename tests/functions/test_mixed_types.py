@@ -64,9 +64,16 @@ def test_json_stays_json_where_it_is_only_moved(encode):
     assert list(as_written(result).values()) == [expected for _, expected in cases]
 
 
+def test_json_stays_json_in_a_changelog():
+    stream = tdf.from_stream([{"x": DOCUMENTS[:1]}, {"x": DOCUMENTS[1:]}, {"x": DOCUMENTS[1:]}])
+    changes = stream.agg(last=agg.Last(x)).collect()
+    assert changes["last"].type == DOCUMENTS.type
+    assert changes["last"].to_pylist() == DOCUMENTS.take([0, 0, 1]).to_pylist()
+
+
 def test_json_stays_json_through_keys_aggregates_and_stored_state():
     values = agg.Multi(
-        first=agg.First(x).cast("json"),
+        first=agg.First(x),
         items=agg.List(x),
         distinct=agg.List(x).distinct(),
         nested=agg.Last(fn.lit({"k": [x]})),

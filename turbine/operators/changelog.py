@@ -149,7 +149,8 @@ def _differ(before: pa.Table, after: pa.Table) -> Any:
     """Return, for each row, whether two tables differ in any column."""
     differs = np.zeros(len(before), np.bool_)
     for a, b in zip(before.columns, after.columns, strict=True):
-        if not (dtypes.is_native(a.type) or is_text(dtypes.logical(a.type))):
+        is_plain_text = is_text(dtypes.logical(a.type)) and not dtypes.is_json(a.type)
+        if not (dtypes.is_native(a.type) or is_plain_text):
             a, b = (pa.chunked_array([_as_bytes(each)]) for each in (a, b))
         differs |= pc.xor(a.is_null(), b.is_null()).to_numpy()
         if pa.types.is_floating(a.type):  # NaN equals NaN here, but 0.0 differs from -0.0

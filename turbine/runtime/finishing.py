@@ -31,9 +31,7 @@ def with_categories(
     values: pa.Array, input_id: InputId, grouping: Grouping, types: StateTypes
 ) -> pa.Array:
     """Give keys, results or lists of results the ordered categories or `json` of their input."""
-    dtype = dict(types.json).get(input_id)
-    # A lone result stays text, as a changelog compares results with Arrow, which refuses `json`.
-    if dtype is not None and (input_id.call is None or values.type.num_fields):
+    if (dtype := dict(types.json).get(input_id)) is not None:
         return _as_json(values, dtype)
     if not types.categories or (categories := dict(types.categories).get(input_id)) is None:
         return values
