@@ -124,7 +124,11 @@ def by_keys(wanted: CaseFilter) -> Iterator[Contest]:
         },
         "1,000 short text keys": lambda: {"k": texts("h{}", 1000)},
         "1,000 host names": lambda: {"k": texts("web-{}.example.com", 1000)},
+        "5,000 text keys": lambda: {"k": texts("/products/item-{}/reviews", 5000)},
         "two keys": lambda: {"k": numbers(50), "l": texts("region-{}", 20)},
+        "500,000 scattered integer keys": lambda: {
+            "k": random.integers(0, 2**62, 500_000)[numbers(500_000)]
+        },
         "1M integer keys": lambda: {"k": numbers(1_000_000)},
         "1M scattered integer keys": lambda: {
             "k": random.integers(0, 2**62, 10**6)[numbers(10**6)]

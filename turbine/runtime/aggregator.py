@@ -29,6 +29,7 @@ from turbine.runtime.group_state import GroupState, Numbers
 from turbine.runtime.inputs import as_table, batches_of, in_pieces
 from turbine.runtime.interrupts import PendingInterrupt, interrupts_held, is_main_thread
 from turbine.runtime.kernel_call import ROWS_PER_THREAD, RowFailed
+from turbine.runtime.pair_merging import merge_in_threads
 from turbine.runtime.program import as_expr, named
 from turbine.runtime.threads import map_in_threads
 from turbine.runtime.update import BoundUpdate
@@ -251,7 +252,7 @@ class Aggregator:
 
         first, *rest = map_in_threads(fold_share, range(threads), threads)
         for part in rest:
-            self._merger.merge(first, part.export())
+            merge_in_threads(self._merger, first, part, threads)
         if first is state or not state.is_used:
             return first
         self._merger.merge(state, first.export())

@@ -1,6 +1,7 @@
 """The state of an aggregation: a native group table, and a record for each group."""
 
 import array
+import copy
 import math
 import weakref
 from collections.abc import Callable, Collection, Sequence
@@ -99,6 +100,18 @@ class GroupState:
     def varies_in_size(self) -> bool:
         """Whether a group may hold memory outside its record."""
         return bool(self.accumulators or self._layout.blobs)
+
+    @property
+    def has_long_keys(self) -> bool:
+        """Whether any text has been interned."""
+        return self._table.long_keys.index.entries > 0
+
+    def for_look_ups(self) -> "GroupState":
+        """Return a view in which one thread may look up keys, until a group is next added."""
+        view = copy.copy(self)
+        view._table = self._table.copy()  # as a look-up writes its trace there
+        view.arguments = array.array("q", [view._table.address])
+        return view
 
     def reserve(self, rows: int, text_columns: Sequence[pa.Array] = ()) -> None:
         """Prepare for a kernel to fold this many rows, each of which may be a new group."""

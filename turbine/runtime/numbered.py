@@ -1,56 +1,18 @@
 """An aggregator whose groups have numbers, for the operators that are built on aggregate state."""
 
-import array
-import functools
 from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
 
-from turbine.aggregates import texts
-from turbine.codegen.fold_bundles import split_folds
-from turbine.codegen.kernels import load_kernel
-from turbine.codegen.pair_source import render_pairs
 from turbine.errors import ExpressionError
-from turbine.ir.folds import Slot
-from turbine.planner.aggregation import plan_pairs
 from turbine.planner.grouping import Grouping, StateTypes, column_name
 from turbine.runtime import merging
 from turbine.runtime.aggregator import Aggregator
 from turbine.runtime.group_state import GroupChanges, GroupMoves, GroupState, Numbers
 from turbine.runtime.interrupts import interrupts_held
 from turbine.runtime.merging import Snapshot
-
-
-class _PairMerge:
-    """The kernels that merge groups into others, pair by pair, for state of some types."""
-
-    def __init__(self, grouping: Grouping, types: StateTypes) -> None:
-        fold_pass = plan_pairs(grouping, types)
-        positions = {name: position for position, name in enumerate(fold_pass.slots, 1)}
-        self._blobs = [positions[n] for n, slot in fold_pass.slots.items() if slot is Slot.BLOB]
-        self._kernels = []  # each with the positions of its arguments among those of a state
-        for part, names in split_folds(fold_pass):
-            kernel = load_kernel(render_pairs(part, names)).as_function()
-            self._kernels.append((kernel, [0, *map(positions.__getitem__, names)]))
-
-    def __call__(self, target: GroupState, into: Numbers, source: GroupState, of: Numbers) -> None:
-        others = source.arguments[:]
-        columns = {position: texts.describe_blobs(others[position]) for position in self._blobs}
-        for position, column in columns.items():
-            others[position] = column.address
-        lists = into.ctypes.data, of.ctypes.data
-        for kernel, positions in self._kernels:
-            words = [
-                side[position] for side in (target.arguments, others) for position in positions
-            ]
-            args = array.array("q", [*words, *lists])
-            kernel(args.buffer_info()[0], len(into), target.stride)
-        target.check()
-        target.mark_changed(into)
-
-
-_pair_merge_for = functools.lru_cache(maxsize=64)(_PairMerge)
+from turbine.runtime.pair_merging import pair_merge_for
 
 
 class NumberedAggregator(Aggregator):
@@ -149,7 +111,7 @@ class NumberedAggregator(Aggregator):
     ) -> None:
         """Merge group `of[n]` of the source into `into[n]` of the target, which may be the same."""
         if len(into):
-            _pair_merge_for(self._grouping, target.types)(target, into, source, of)
+            pair_merge_for(self._grouping, target.types)(target, into, source, of)
         for number, accumulators in target.accumulators.items():
             accumulators.merge_from(into.tolist(), source.accumulators[number], of.tolist())
 
