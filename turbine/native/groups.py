@@ -19,6 +19,7 @@ from turbine.native.bits import (
     leading_zeros,
     next_row,
     shift_right,
+    unlikely,
     wrapping_add,
     wrapping_multiply,
 )
@@ -40,6 +41,7 @@ RECORDS_BEFORE_FIRST = 2
 
 GOLDEN_RATIO = 0x9E37_79B9_7F4A_7C15 - 2**64  # spreads a run of integers with no collision
 _CACHED_WORDS = 1 << 16  # records that take more words than this are prefetched
+_SPARSE_SLOT_BITS = 17  # a table of up to this size is so sparse that few keys collide
 FEW_ROWS = 12  # of a chunk. So few are taken one by one, instead of in loops over the whole chunk
 
 
@@ -106,7 +108,9 @@ def _capacity(bits: int) -> int:
 
     A collision costs a mispredicted branch, so a smaller table has a lower load factor.
     """
-    return 1 << (bits - 5) if bits <= 17 else 1 << (bits - 2) if bits <= 23 else 5 << (bits - 3)
+    if bits <= _SPARSE_SLOT_BITS:
+        return 1 << (bits - 5)
+    return 1 << (bits - 2) if bits <= 23 else 5 << (bits - 3)
 
 
 @routine
@@ -188,14 +192,29 @@ def _compare_at_homes(
 ) -> int:
     """Write the offset of the group in each row's home slot. Return the rows whose key differs."""
     slots, records, stride = int32s_at(groups.index.slots), words_at(groups.records), groups.stride
-    differences, misses = words_at(memory.stack(8 * CHUNK)), 0
+    misses = 0
     for row in range(CHUNK):
         offset = (slots[homes[row]] - 1) * stride
         difference = offset >> 63
         for word in range(words):
             difference |= records[offset + word] ^ keys[word * CHUNK + row]
         offsets[row] = offset
-        differences[row] = difference
+        if unlikely(difference):
+            misses |= 1 << row
+    return misses
+
+
+@inline
+def _compare_without_branches(groups: GroupTable, keys: Words, homes: Words, offsets: Words) -> int:
+    """Do the work of `_compare_at_homes`, where the CPU could not guess which rows will miss."""
+    slots, records, stride = int32s_at(groups.index.slots), words_at(groups.records), groups.stride
+    differences, misses = words_at(memory.stack(8 * CHUNK)), 0
+    for row in range(CHUNK):
+        offsets[row] = (slots[homes[row]] - 1) * stride
+        differences[row] = offsets[row] >> 63
+    for word in range(groups.words_in_use):
+        for row in range(CHUNK):
+            differences[row] |= records[offsets[row] + word] ^ keys[word * CHUNK + row]
     for row in range(CHUNK):
         misses |= (differences[row] != 0) << row
     return misses
@@ -207,6 +226,8 @@ def _try_hashed_homes(groups: GroupTable, keys: Words, homes: Words, offsets: Wo
     words = groups.words_in_use
     if words_at(groups.key_columns)[words - 1] != groups.records + 8 * (words - 1):
         return -1  # the escapes are in use, and they lie outside the record
+    if groups.index.slot_bits > _SPARSE_SLOT_BITS:
+        return _compare_without_branches(groups, keys, homes, offsets)
     if words == 1:  # a constant number of words unrolls the comparison
         return _compare_at_homes(groups, keys, homes, offsets, 1)
     if words == 2:

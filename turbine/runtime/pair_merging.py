@@ -68,7 +68,7 @@ def merge_in_threads(merger: Merger, state: GroupState, later: GroupState, threa
         found = merger.look_up(state.for_look_ups(), list(later.export_keys(groups).values()))
         is_known = found != MISSING
         merge_pairs(state, found[is_known], later, groups[is_known])
-        return groups[~is_known]
+        return np.flatnonzero(~is_known) + bounds[0]
 
     first, *others = ranges(later.groups, tasks)
     new = [merge_known(first)]
