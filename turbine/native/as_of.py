@@ -5,10 +5,12 @@ position at which each bucket starts, so a search of evenly spread times takes o
 the order of the searches. A crowded bucket is bisected.
 """
 
+from turbine.native.memory import address_of, prefetch
 from turbine.native.routines import inline, routine
 from turbine.native.structs import Address, Struct, Words
 
-_SCANNED = 8  # a bucket with no more times than this is searched without a branch
+_SCANNED = 6  # the times from a bucket's start that are searched without a branch
+_BLOCK = 128
 _LEAST = -(2**63)
 
 
@@ -30,15 +32,17 @@ def _bucket(span: TimeRange, group: int, time: int) -> int:
 
 
 @inline
-def _place_after(span: TimeRange, group: int, time: int, table: Words, times: Words) -> int:
-    """Return the position of a group's first time that is greater than one."""
-    entry = _bucket(span, group, time)
-    low, high = table[entry], table[entry + 1]
-    if (high - low <= _SCANNED) & (low + _SCANNED <= span.end):
+def _place_after(span: TimeRange, time: int, low: int, times: Words) -> int:
+    """Return the position of a group's first time that is greater than one, from its bucket's."""
+    if low + _SCANNED <= span.end and times[low + _SCANNED - 1] > time:
         place = low
-        for step in range(_SCANNED):  # the times of later buckets are greater
+        for step in range(_SCANNED - 1):
             place += times[low + step] <= time
         return place
+    reach = _SCANNED  # this doubles, so the search stays near the bucket
+    while low + reach < span.end and times[low + reach - 1] <= time:
+        low, reach = low + reach, 2 * reach
+    high = min(low + reach, span.end)
     while low < high:
         middle = (low + high) >> 1
         is_before = times[middle] <= time
@@ -81,17 +85,23 @@ def find_times(
 
     A time is placed after those that equal it if it `passes_equal`. The group -1 has no times.
     """
-    for row in range(rows):
-        group, time = groups[row], wanted[row]
-        if group < 0:
-            found[row] = -1
-            continue
-        span = TimeRange.at(ranges, group)
-        if passes_equal or time != _LEAST:
-            place = _place_after(span, group, time if passes_equal else time - 1, table, times)
-        else:
+    back = 0 if passes_equal else 1
+    for first in range(0, rows, _BLOCK):  # in three passes, so that the cache misses overlap
+        stop = min(first + _BLOCK, rows)
+        for row in range(first, stop):
+            group = max(groups[row], 0)
+            time = max(wanted[row], _LEAST + back) - back
+            found[row] = entry = _bucket(TimeRange.at(ranges, group), group, time)
+            prefetch(address_of(table) + 8 * entry)
+        for row in range(first, stop):
+            found[row] = low = table[found[row]]
+            prefetch(address_of(times) + 8 * low)
+            prefetch(address_of(times) + 8 * (low + _SCANNED - 1))
+        for row in range(first, stop):
+            span, time = TimeRange.at(ranges, max(groups[row], 0)), wanted[row]
             place = span.start
-        if is_forward:
-            found[row] = place if place < span.end else -1
-        else:
-            found[row] = place - 1 if place > span.start else -1
+            if time >= _LEAST + back:
+                place = _place_after(span, time - back, found[row], times)
+            place -= 0 if is_forward else 1
+            is_found = (groups[row] >= 0) & (place >= span.start) & (place < span.end)
+            found[row] = place if is_found else -1

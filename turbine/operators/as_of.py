@@ -113,7 +113,7 @@ class AsOfJoinOperator(Operator):
         for batch in map(as_one_batch, slices(piece, _ROWS_AT_A_TIME)):
             with self._numbering_rows(batch):
                 positions = self._match(batch)
-            indices = _indices(positions)
+            indices = _indices(positions.astype(self._index_type))
             columns = {name: batch[name] for name in self._outputs[LEFT]}
             columns |= {name: _take(values, indices) for name, values in self._sorted.items()}
             yield pa.record_batch(columns or {ROW: pa.nulls(len(batch))})
@@ -142,7 +142,7 @@ class AsOfJoinOperator(Operator):
         self._timeline = Timeline(times, groups)
         if (order := self._timeline.order) is not None:
             columns = {name: take_rows(values, order) for name, values in columns.items()}
-        self._sorted = columns
+        self._sorted, self._index_type = columns, np.int32 if len(times) < 2**31 else np.int64
 
     def _match(self, batch: pa.RecordBatch) -> Numbers:
         """Return the position in the timeline of each row's match, or -1."""
@@ -181,7 +181,7 @@ class AsOfJoinOperator(Operator):
             self.finish(RIGHT)
 
 
-def _indices(positions: Numbers) -> pa.Array:
+def _indices(positions: NDArray[np.integer]) -> pa.Array:
     return arrays.from_numbers(positions, positions >= 0)
 
 
