@@ -32,6 +32,7 @@ SUITES = [
     Suite("tpch_queries", "Queries like TPC-H's"),
     Suite("joins", "Joins"),
     Suite("window_functions", "Window functions"),
+    Suite("as_of", "As-of joins"),
     Suite("files", "Files"),
     Suite("codecs", "Codecs"),
     Suite("windows", "Windows"),

@@ -97,8 +97,6 @@ def _hash_words(values: pa.Array) -> NDArray[np.int64]:
         values = _text_hasher()(pa.record_batch([values], ["text"]))
     elif dtypes.is_decimal(values.type) and values.type.bit_width >= 64:
         return arrays.numbers(values, f"V{values.type.byte_width}")[:, None].view(np.int64)[:, 0]
-    elif values.type == dtypes.BOOL:
-        return arrays.flags(values).astype(np.int64)
     words = as_words(values)
     return np.zeros(len(values), np.int64) if words is None else words
 
