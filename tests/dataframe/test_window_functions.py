@@ -69,6 +69,7 @@ def test_windows_nest_and_serve_as_keys():
     rows = {"x": [5, 5, 7, 7, 5]}
     is_new = fn.if_null(col("x") != fn.lag("x").over(), True)
     run = pickle.loads(pickle.dumps(agg.CountIf(is_new).over(rows=(None, 0))))
+    assert run._repr_html_() is None
     assert values_of(run, rows) == [1, 1, 2, 2, 3]
     frame = tdf.from_arrow(rows).sort(agg.Count().over("x"))
     assert frame.collect().to_pydict() == {"x": [7, 7, 5, 5, 5]}

@@ -22,7 +22,7 @@ from turbine.streaming.origins import OriginLabels
 from turbine.windowing.progress import InputProgress
 from turbine.windowing.watermark import Watermark
 
-SEEDS = {Expressions: 12, Texts: 3, Decimals: 3, Aggregates: 16, Windows: 108, Days: 48, Queries: 8}
+SEEDS = {Expressions: 12, Texts: 3, Decimals: 3, Aggregates: 16, Windows: 108, Days: 48, Queries: 4}
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from turbine.errors import ExpressionError
 from turbine.expr import Expr
 from turbine.expr.node import COLUMN, LITERAL, Node
 from turbine.expr.printer import call_text, shorten
+from turbine.expr.windows import has_window
 from turbine.notebook.picture import COLOURS, Box, draw
 from turbine.planner.bind import Binding
 from turbine.planner.explain import explain, route_of
@@ -32,7 +33,7 @@ _CODE_STYLE = "margin:.4em 0;padding:0;white-space:pre-wrap;font:13px/1.4 monosp
 
 
 def expression_html(expr: Expr) -> str | None:
-    if as_aggregate(expr):
+    if as_aggregate(expr) or has_window(expr.node):
         return None
     return plan_html(Program({expr.name or "value": expr}), repr(expr))
 
