@@ -10,7 +10,13 @@ from tests.dataframe.test_queries import assert_same
 from tests.dataframe.test_relational import TABLES
 from turbine import dataframe as tdf
 from turbine.relational import plan, rewrites
-from turbine.relational.rewrites import eager_aggregation, estimates, sampling, semi_joins
+from turbine.relational.rewrites import (
+    compaction,
+    eager_aggregation,
+    estimates,
+    sampling,
+    semi_joins,
+)
 from turbine.relational.sources import MemorySource
 
 ALL = {**TABLES, "few": TABLES["a"].slice(3, 2)}
@@ -41,6 +47,8 @@ CASES = [
         True,
         "SELECT * FROM a JOIN b USING (k) WHERE x IN (SELECT x FROM few)",
     ),
+    ("delay_text_filters", True, "SELECT * FROM a JOIN (SELECT 2 AS id) USING (id) WHERE s <> 'q'"),
+    ("compact_sparse_rows", True, "SELECT * FROM a LEFT JOIN b USING (k) WHERE a.id = 4"),
     ("reduce_built_inputs", True, "SELECT * FROM few LEFT JOIN b USING (k)"),
     (
         "reduce_built_inputs",
@@ -63,6 +71,7 @@ CASES = [
 @pytest.fixture
 def as_if_large(monkeypatch):
     monkeypatch.setattr(estimates, "ROWS_WORTH_SAMPLING", 0)
+    monkeypatch.setattr(compaction, "ROWS_WORTH_COMPACTING", 0)
     monkeypatch.setattr(semi_joins, "ROWS_WORTH_REDUCING", 0)
     monkeypatch.setattr(eager_aggregation, "LEAST_ROWS_PER_GROUP", 1)
 

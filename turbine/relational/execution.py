@@ -11,7 +11,7 @@ from turbine.operators.pieces import Piece
 from turbine.planner.explain import ExplainStage
 from turbine.relational import join_fusion, rewrites, stages
 from turbine.relational.lowering import lower
-from turbine.relational.normalising import normalise
+from turbine.relational.normalising import merge_runs, normalise
 from turbine.relational.plan import Filter, Group, Project, Relation, Scan, sources_of, steps_of
 from turbine.relational.pruning import prune_and_open
 from turbine.relational.sharing import share_repeats
@@ -37,7 +37,7 @@ class Execution:
         with self._with_notes():
             for rewrite in rewrites.PASSES:
                 if (rewritten := rewrite(plan)) is not plan:
-                    plan = normalise(rewritten)
+                    plan = merge_runs(rewritten)
             self.root, self._plan = lower(plan), plan
         # For a run that has begun: the output of the stages that have run, and the value of `now`.
         self.kept: dict[stages.Stage, list[Piece]] = {}

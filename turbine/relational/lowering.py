@@ -14,6 +14,7 @@ from turbine.operators.as_of import AsOfJoinOperator
 from turbine.operators.base import Operator
 from turbine.operators.changelog import ChangelogOperator
 from turbine.operators.compute import ComputeOperator
+from turbine.operators.gather import GatherOperator
 from turbine.operators.join import HashJoinOperator, KeyColumns
 from turbine.operators.lateral import JoinColumns, LateralJoinOperator
 from turbine.operators.limit import KeepFirstOperator, KeepLastOperator, LimitOperator
@@ -155,10 +156,21 @@ def _lower(step: plan.Relation, inputs: list[_Flow], wanted: RequiredColumns) ->
             return _lateral_join(lateral, flow, wanted)
         case plan.Window() as window:
             return _window(window, flow, wanted)
+        case plan.Compact():
+            return _compacted(flow, flow.used(wanted))
         case plan.Shared():
             flow = flow.computed(flow.used(wanted))
             return _Flow(Reuse(flow.stage), flow.names)
     raise AssertionError(f"no operator runs a {type(step).__name__}")
+
+
+def _compacted(flow: _Flow, columns: dict[str, Node]) -> _Flow:
+    """Apply a flow's filter, and leave its projection to the next operator."""
+    used = References(columns.values())
+    if not (flow.where and used.columns):
+        return flow.computed(columns)
+    names = list(dict.fromkeys(each.name for each in used.columns))
+    return flow.then(GatherOperator(flow.where, names), names).projected(columns)
 
 
 def in_turn(conditions: Sequence[Node]) -> Node:

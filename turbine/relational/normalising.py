@@ -11,7 +11,7 @@ from turbine.errors import ExpressionError
 from turbine.expr.node import COLUMN, LITERAL, Node, column, literal, replace_nodes
 from turbine.planner.columns import Reference, References
 from turbine.relational.checks import refuse_clashes
-from turbine.relational.plan import Filter, LateralJoin, Limit, Project, Relation, steps_of
+from turbine.relational.plan import Filter, LateralJoin, Limit, Project, Relation, rebuild, steps_of
 
 MAX_STAGES = 100  # each pulls from the one before it, which deepens the call stack
 
@@ -64,6 +64,30 @@ def normalise(plan: Relation) -> Relation:
         runs[step] = _extended([runs[each] for each in step.inputs], step)
     check_depth(runs[plan].stages)
     return runs[plan].as_relation()
+
+
+def merge_runs(plan: Relation) -> Relation:
+    """Normalise again a plan that a rewrite has changed, touching only the runs that need it."""
+
+    def merged(step: Relation) -> Relation:
+        if not isinstance(step, Project | Filter | Limit):
+            return step
+        chain, base = [step], step.input
+        while isinstance(base, Project | Filter):
+            chain.append(base)
+            base = base.input
+        if len(chain) == 1 or (len(chain) == 2 and _may_follow(*chain)):
+            return step
+        run = _Run(base, [], columns_named(base.names.known), 0)
+        for each in reversed(chain):
+            run = _extended([run], each)
+        return run.as_relation()
+
+    return rebuild(plan, merged)
+
+
+def _may_follow(step: Relation, before: Relation) -> bool:
+    return isinstance(before, Filter) and not isinstance(step, Filter)
 
 
 def check_depth(stages: int) -> None:

@@ -315,6 +315,11 @@ class Shared(Relation):
     """Marks an input that several steps read, so that a run computes it once."""
 
 
+@dataclass(eq=False, repr=False)
+class Compact(Relation):
+    """Copies out the rows that its input keeps, so that no later step shares a kernel with it."""
+
+
 def steps_of(plan: Relation) -> list[Relation]:
     """Return each relation of a plan once, with inputs before the steps that read them."""
     return postorder([plan], lambda step: step.inputs)

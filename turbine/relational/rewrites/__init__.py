@@ -1,5 +1,6 @@
 """The passes that make a plan faster. Each takes a normalised plan, and none changes its result."""
 
+from turbine.relational.rewrites.compaction import compact_sparse_rows, delay_text_filters
 from turbine.relational.rewrites.eager_aggregation import aggregate_before_joins
 from turbine.relational.rewrites.filters import push_down_filters
 from turbine.relational.rewrites.groups import (
@@ -40,4 +41,6 @@ PASSES = [
     skip_row_groups,
     filter_in_scans,
     limit_scans,
+    delay_text_filters,
+    compact_sparse_rows,
 ]

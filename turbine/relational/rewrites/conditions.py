@@ -12,6 +12,8 @@ AND, OR = "and_", "or_"
 
 def names_in(*nodes: Node) -> set[str]:
     """Return the names of the columns that some expressions read."""
+    if len(nodes) == 1 and nodes[0].function == COLUMN:
+        return {nodes[0].options["name"]}
     return {node.options["name"] for node in walk(nodes) if node.function == COLUMN}
 
 

@@ -12,9 +12,23 @@ from typing import NamedTuple
 
 from turbine.relational.rewrites.estimates import SELECTIVITY, Domain, Estimates
 
-# What a row costs when it is built into a table, and when a join gives it. A probe costs 1.
-_BUILD_COST, _OUTPUT_COST = 4.0, 2.0
 _SETS_IN_ALL, _FEWEST_SETS_OF_A_SIZE = 240, 4
+
+_NEARLY_UNIQUE = 0.7  # distinct values for each row, above which a key is taken to be unique
+
+_Keys = Sequence[tuple[int, Mapping[int, Domain]]]  # each key, after the set of its tables
+
+
+class _Costs(NamedTuple):
+    """What a join takes for each row."""
+
+    probed: float
+    built: float
+    given: float
+
+
+# A table of unique keys is probed inside the next kernel. Any other needs an operator of its own.
+_WITH_UNIQUE_KEYS, _WITH_REPEATED_KEYS = _Costs(1, 2, 1), _Costs(2, 8, 4)
 
 
 class Tree(NamedTuple):
@@ -24,6 +38,7 @@ class Tree(NamedTuple):
     rows: float
     tables: int
     neighbours: int  # the tables that some key connects with these
+    unrepeated: int  # the tables of which no row is in more than one of its rows
     inputs: tuple["Tree", ...] = ()
 
 
@@ -51,7 +66,7 @@ class JoinSearch:
 
     def _leaf(self, table: int, rows: float) -> Tree:
         linked = (tables for tables, _ in self._keys if tables & table)
-        return Tree(0.0, rows, table, functools.reduce(operator.or_, linked, 0))
+        return Tree(0.0, rows, table, functools.reduce(operator.or_, linked, 0), table)
 
     def _search(self, leaves: list[Tree]) -> Tree:
         by_size = [[], leaves]
@@ -69,15 +84,33 @@ class JoinSearch:
 
     def _joined(self, a: Tree, b: Tree) -> Tree:
         tables = a.tables | b.tables
+        keys = [each for each in self._keys if each[0] & a.tables and each[0] & b.tables]
         if (rows := self._rows.get(tables)) is None:
-            rows = self._rows[tables] = a.rows * b.rows * self._share(a.tables, b.tables)
-        probing, built = (a, b) if a.rows >= b.rows else (b, a)
-        cost = a.cost + b.cost + probing.rows + built.rows * _BUILD_COST + rows * _OUTPUT_COST
-        return Tree(cost, rows, tables, a.neighbours | b.neighbours, (probing, built))
+            rows = self._rows[tables] = a.rows * b.rows * self._share(a.tables, b.tables, keys)
+        options, unrepeated = [], 0
+        for probing, built in ((a, b), (b, a)):
+            is_unique = self._is_unique(built, keys)
+            unrepeated |= probing.unrepeated if is_unique else 0
+            costs = _WITH_UNIQUE_KEYS if is_unique else _WITH_REPEATED_KEYS
+            cost = probing.rows * costs.probed + built.rows * costs.built + rows * costs.given
+            options.append((cost, (probing, built)))
+        cost, inputs = options[options[1][0] < options[0][0]]
+        neighbours = a.neighbours | b.neighbours
+        return Tree(a.cost + b.cost + cost, rows, tables, neighbours, unrepeated, inputs)
 
-    def _share(self, a: int, b: int) -> float:
+    def _is_unique(self, tree: Tree, keys: _Keys) -> bool:
+        """Return whether a tree's rows are likely to differ in these keys."""
+        values: dict[int, float] = {}
+        for _, key in keys:
+            for table, domain in key.items():
+                if table & tree.unrepeated:
+                    values[table] = values.get(table, 1.0) * domain.distinct
+                    if values[table] >= self._estimates.rows(domain.table) * _NEARLY_UNIQUE:
+                        return True
+        return False
+
+    def _share(self, a: int, b: int, keys: _Keys) -> float:
         """Return the share of the pairs of rows that a join of two sets of tables keeps."""
-        keys = [(tables, key) for tables, key in self._keys if tables & a and tables & b]
         has_all = functools.reduce(operator.and_, (tables for tables, _ in keys), -1)
 
         def domain(key: Mapping[int, Domain], side: int) -> Domain:
