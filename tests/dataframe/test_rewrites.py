@@ -48,7 +48,7 @@ CASES = [
         "SELECT * FROM a JOIN b USING (k) WHERE x IN (SELECT x FROM few)",
     ),
     ("delay_text_filters", True, "SELECT * FROM a JOIN (SELECT 2 AS id) USING (id) WHERE s <> 'q'"),
-    ("compact_sparse_rows", True, "SELECT * FROM a LEFT JOIN b USING (k) WHERE a.id = 4"),
+    ("compact_sparse_rows", True, "SELECT * FROM a LEFT JOIN few USING (k) WHERE a.id = 4"),
     ("reduce_built_inputs", True, "SELECT * FROM few LEFT JOIN b USING (k)"),
     (
         "reduce_built_inputs",

@@ -88,11 +88,11 @@ class Estimates:
     def equal_share(self, keys: Sequence[tuple[Domain, Domain]]) -> float:
         """Return the chance that two rows are equal in all these keys.
 
-        The side with fewer values is assumed to take them from among the other's. Where a count is
-        unknown, or a key has several columns, the smaller table's key is assumed to be unique.
+        The side with fewer values is assumed to take them from among the other's. Where no count is
+        known, or a key has several columns, the smaller table's key is assumed to be unique.
         """
         values = math.prod(
-            (max if a.is_measured and b.is_measured else min)(a.distinct, b.distinct)
+            max((x.distinct for x in (a, b) if x.is_measured), default=min(a.distinct, b.distinct))
             for a, b in keys
         )
         tables = [{each.table for each in side} for side in zip(*keys, strict=True)]
