@@ -81,3 +81,14 @@ def test_a_chain_of_joins_and_its_aggregation_are_one_kernel():
     with turbine.Profile() as profile:
         assert totals.agg(t=agg.Sum("total")).collect().to_pylist() == [{"zone": 7, "t": 7.0}]
     assert str(profile).count("updating the groups") == 1
+
+
+def test_a_frame_runs_again_and_beside_itself():
+    count = 20_000  # enough for the values to be narrowed
+    values = {"k": range(count), "y": [n % 300 - 200 for n in range(count)]}
+    frame = tdf.from_arrow({"k": [5, -1, count - 1]}).join(values, on="k")
+    expected = {"k": [5, count - 1], "y": [-195, values["y"][-1]]}
+    assert frame.collect().to_pydict() == expected
+    unfinished = frame.to_batches()
+    assert next(unfinished).to_pydict() == frame.collect().to_pydict() == expected
+    assert frame.collect().to_pydict() == expected

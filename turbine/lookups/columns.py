@@ -22,6 +22,8 @@ from turbine.native import lookup
 from turbine.native.text.columns import SLACK
 from turbine.runtime.group_state import Numbers
 
+_CACHED_ROWS = 1 << 14  # the words of a longer column are narrowed, to miss the cache less often
+
 
 def with_room(items: NDArray[Any], capacity: int) -> NDArray[Any]:
     """Return an array that starts with these items, and holds `capacity` and at least one."""
@@ -86,6 +88,16 @@ def _take_text(rows: Fused, handle: Prepared, part: int) -> Fused:
     return Fused(call, rows.valid & text.found(call))
 
 
+def _narrowed(numbers: Numbers) -> NDArray[Any]:
+    """Return integers in the fewest bytes that hold them, with a word that can be read after."""
+    bits = max(int(numbers.max()), ~int(numbers.min())).bit_length()
+    if bits >= 32:
+        return numbers
+    narrow = np.empty(len(numbers) + 8, "i1" if bits < 8 else "i2" if bits < 16 else "i4")
+    narrow[: len(numbers)] = numbers
+    return narrow
+
+
 class WordColumn(Column):
     """Numbers, bools or times, each as a word. A wide decimal is a word in each of two parts."""
 
@@ -93,8 +105,10 @@ class WordColumn(Column):
         super().__init__(values, capacity)
         self._type = values.type
         self._words = [with_room(part, capacity) for part in self._words_of(values)]
+        if len(values) == capacity > _CACHED_ROWS:  # it is full, so no wider value can follow
+            self._words = list(map(_narrowed, self._words))
         for part, held in zip(self.parts, self._words, strict=False):
-            part.values = held.ctypes.data
+            part.values, part.spare_bytes = held.ctypes.data, 8 - held.itemsize
         self._note_rows(values, 0)
 
     @staticmethod
@@ -107,7 +121,7 @@ class WordColumn(Column):
         self._note_rows(values, start)
 
     def take(self, rows: Numbers) -> pa.Array:
-        low, *high = (held[rows] for held in self._words)
+        low, *high = (held[rows].astype(np.int64, copy=False) for held in self._words)
         if high:
             return arrays.from_halves(low, high[0], self._present(rows), self._type)
         return words.from_words(low, self._present(rows), self._type)

@@ -74,8 +74,8 @@ class KeyIndex:
         if native.span:
             bits, entry_mask = (native.span + 1).bit_length(), table.UNTAGGED
         else:  # a collision costs a mispredicted branch, so a small index is kept sparse
-            bits = max((2 * rows).bit_length(), min((8 * rows).bit_length(), 17))
-            entry_mask = (1 << (rows + 1).bit_length()) - 1
+            bits = max((3 * rows).bit_length(), min((8 * rows).bit_length(), 17))
+            bits, entry_mask = min(bits, 31), (1 << (rows + 1).bit_length()) - 1
         if not lookup.allocate_slots(native, bits, entry_mask):
             raise MemoryError
 

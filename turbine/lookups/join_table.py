@@ -15,10 +15,14 @@ from turbine.native.interop import is_flat_text
 
 
 class JoinTable(KeyedTable):
-    """A table that never changes, and whose columns act as if they were the left input's."""
+    """A table that is fixed during a run, whose columns act as if they were the left input's."""
 
     def __init__(self, index: KeyIndex, columns: Mapping[str, pa.Array]) -> None:
         super().__init__(index.types, pa.schema((name, v.type) for name, v in columns.items()))
+        self.fill(index, columns)
+
+    def fill(self, index: KeyIndex, columns: Mapping[str, pa.Array]) -> None:
+        """Give it rows of its own types, as is done again for each run that reuses it."""
         self.show(Contents(index, list(columns.values())))
 
     def output_type(self, column: str | None) -> DType | None:
@@ -28,7 +32,7 @@ class JoinTable(KeyedTable):
         return f"joined_row({', '.join(args)})" if column is None else f"col({quote(column)})"
 
     def release(self) -> None:
-        """Free the rows, which cached plans would keep alive. No plan may run on it afterwards."""
+        """Free the rows, which cached plans would keep alive. Nothing may read it until `fill`."""
         del self.contents
 
 

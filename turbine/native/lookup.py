@@ -49,6 +49,7 @@ class StoredColumn(Struct):
     data: Address = 0  # the bytes of text, followed by padding
     is_valid: Address = 0  # a byte for each row, or 0 if none is null
     last_row: int = 0
+    spare_bytes: int = 0  # the high bytes that are left out of each word, as they repeat its sign
 
 
 class TableHandle(Struct):
@@ -285,17 +286,20 @@ def _column(handle: TableHandle, number: int) -> StoredColumn:
 
 
 @inline
-def _gather(out: Words, rows: int, positions: Words, values: Address, last: int) -> None:
+def _gather(out: Words, rows: int, positions: Words, values: Address, column: StoredColumn) -> None:
     """Load the words at some positions. A row that is not needed may have any position."""
+    last, size = column.last_row, (8 - column.spare_bytes) & 0xFFFF_FFFF
     if count_ones(rows) <= _FEW_ROWS:
         memory.fill(address_of(out), 0, 8 * CHUNK)
         while rows:
             row, rows = next_row(rows)
-            out[row] = words_at(values)[positions[row] if is_below(positions[row], last) else last]
+            position = positions[row] if is_below(positions[row], last) else last
+            out[row] = memory.load_word(values + size * position)
         return
     places = words_at(memory.stack(8 * CHUNK))
     for row in range(CHUNK):
-        places[row] = values + 8 * (positions[row] if is_below(positions[row], last) else last)
+        position = positions[row] if is_below(positions[row], last) else last
+        places[row] = values + size * (position & 0xFFFF_FFFF)
     memory.gather_words(out, places)
 
 
@@ -316,7 +320,11 @@ def take_words(
 ) -> None:
     """Write a column's words at some positions. `out.found` gets the rows that are not null."""
     column = _column(handle, number)
-    _gather(out.values, rows, positions.values, column.values, column.last_row)
+    _gather(out.values, rows, positions.values, column.values, column)
+    words, spare_bits = out.values, 8 * column.spare_bytes
+    if spare_bits:
+        for row in range(CHUNK):
+            words[row] = (words[row] << spare_bits) >> spare_bits
     out.found = _valid_rows(rows, positions.values, column)
 
 
@@ -324,8 +332,8 @@ def take_words(
 def take_text(out: Spans, rows: int, positions: Numbers, handle: TableHandle, number: int) -> None:
     """Write the spans of a column's text at some positions, and copy none of its bytes."""
     column = _column(handle, number)
-    _gather(out.starts, rows, positions.values, column.values, column.last_row)
-    _gather(out.sizes, rows, positions.values, column.values + 8, column.last_row)
+    _gather(out.starts, rows, positions.values, column.values, column)
+    _gather(out.sizes, rows, positions.values, column.values + 8, column)
     data = column.data
     for row in range(CHUNK):
         out.sizes[row] -= out.starts[row]

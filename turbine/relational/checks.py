@@ -105,7 +105,13 @@ def refuse_on_changes(step: Relation) -> None:
             raise ExpressionError(f"{OP!r} says how each row changes, and cannot be replaced")
         case Project(columns=columns) if ROW in columns:
             raise ExpressionError(f"the name {ROW!r} is reserved in a stream; rename yours")
-    for function in References(step.nodes).functions:
+    references = References(step.nodes)
+    if references.locks:  # a row would be retracted with another value than it was added with
+        raise ExpressionError(
+            "a lookup can change, so it cannot be read on input that has updates and deletes; "
+            "read it before the aggregation"
+        )
+    for function in references.functions:
         if function.concurrency or not function.deterministic:
             what = "sets concurrency" if function.concurrency else "is not deterministic"
             raise ExpressionError(

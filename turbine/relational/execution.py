@@ -39,6 +39,7 @@ class Execution:
                 if (rewritten := rewrite(plan)) is not plan:
                     plan = merge_runs(rewritten)
             self.root, self._plan = lower(plan), plan
+        self._idle: list[join_fusion.JoinRunner] = []
         # For a run that has begun: the output of the stages that have run, and the value of `now`.
         self.kept: dict[stages.Stage, list[Piece]] = {}
         self.moment: int | None = None
@@ -58,9 +59,17 @@ class Execution:
             lease.hold()
             run = run or stages.Run(self.kept, self.moment)
             if join_fusion.has_joins(self._plan):
-                yield from join_fusion.FusingRun(self._plan, run).result()
+                yield from self._run_joins(run)
             else:
                 yield from run.result(self.root)
+
+    def _run_joins(self, run: stages.Run) -> Iterator[Piece]:
+        try:
+            runner = self._idle.pop()
+        except IndexError:
+            runner = join_fusion.JoinRunner(self._plan)
+        yield from runner.result(run)
+        self._idle.append(runner)
 
     @contextlib.contextmanager
     def _with_notes(self) -> Iterator[None]:

@@ -7,7 +7,7 @@ it, become one kernel. Any other join gets the rows that were computed, and runs
 
 import contextlib
 import itertools
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -31,7 +31,7 @@ from turbine.relational.normalising import columns_named, substitute
 from turbine.relational.plan import Filter, Join, Project, Relation, Scan, Shared, Union, steps_of
 from turbine.relational.pruning import required_columns
 from turbine.relational.sources import FrameSource, OpenedSource
-from turbine.relational.stages import Run
+from turbine.relational.stages import Run, Stage
 
 IS_ENABLED = True  # tests switch it off, to hold the two routes together
 
@@ -40,18 +40,31 @@ def has_joins(plan: Relation) -> bool:
     return IS_ENABLED and any(isinstance(step, Join) for step in steps_of(plan))
 
 
-class FusingRun:
-    """One run of a normalised plan."""
+class JoinRunner:
+    """Runs a normalised plan, once at a time. A run reuses what the earlier ones have planned."""
 
-    def __init__(self, plan: Relation, run: Run) -> None:
-        self._plan, self._run, self._required = plan, run, required_columns(plan)
-        taken = {name for step in self._required for name in step.names.known}
-        self._spare, self._shared = spare_names(taken, "$join:"), dict[Relation, Relation]()
-        self._until_the_end = contextlib.ExitStack()
+    def __init__(self, plan: Relation) -> None:
+        self._plan, self._required = plan, required_columns(plan)
+        self._taken = {name for step in self._required for name in step.names.known}
+        self._tables: dict[Hashable, JoinTable] = {}
+        self._stages: dict[Hashable, Stage] = {}
 
-    def result(self) -> Generator[Piece, None, None]:
-        with self._until_the_end:
+    def result(self, run: Run) -> Generator[Piece, None, None]:
+        self._run, self._spare = run, spare_names(self._taken, "$join:")
+        self._shared: dict[Relation, Relation] = {}
+        self._computed: dict[Relation, Callable[[], Iterator[Piece]]] = {}
+        self._choices: list[Hashable] = []  # all that this run's plans depend on, so far
+        with contextlib.ExitStack() as self._until_the_end:
+            self._until_the_end.callback(self._computed.clear)
             yield from self._pieces(self._plan, None)
+
+    def _scan(
+        self, step: Relation, schema: pa.Schema, pieces: Callable[[], Iterator[Piece]]
+    ) -> Scan:
+        """Return what reads a step's computed rows, whichever run is under way."""
+        self._computed[step] = pieces
+        self._choices.append((step, *schema.names, *map(str, schema.types)))
+        return Scan((), FrameSource(), OpenedSource(schema, lambda: self._computed[step]()))
 
     def _pieces(
         self, step: Relation, columns: Mapping[str, Node] | None
@@ -59,7 +72,9 @@ class FusingRun:
         """Yield the rows of a step, or some columns that are computed from them."""
         with contextlib.ExitStack() as held:
             fused = self._fused(step, held)
-            yield from self._run.result(lower(Project((fused,), columns) if columns else fused))
+            if (key := (step, *(columns or ()), *self._choices)) not in self._stages:
+                self._stages[key] = lower(Project((fused,), columns) if columns else fused)
+            yield from self._run.result(self._stages[key])
 
     def _wanted(self, step: Relation) -> dict[str, Node]:
         """Return the columns that a step's readers need, and at least one, to count its rows."""
@@ -87,7 +102,7 @@ class FusingRun:
             return step.with_inputs(self._fused(step.input, held))
         rows = KeptRows(self._pieces(step.input, self._wanted(step)), self._run.budget)
         self._until_the_end.callback(rows.close)
-        return _scan(next(iter(rows)).schema, rows.__iter__)
+        return self._scan(step, next(iter(rows)).schema, rows.__iter__)
 
     def _join(self, join: Join, held: contextlib.ExitStack) -> Relation:
         columns = self._wanted(join.right)
@@ -105,7 +120,7 @@ class FusingRun:
                 reservation.release()  # as the operator makes its own
                 yield from itertools.chain(draining(pieces), rest)
 
-            right = _scan(pieces[0].schema, handed_over)
+            right = self._scan(join, pieces[0].schema, handed_over)
             computed = [key._replace(right=column(name)) for name, key in keys.items()]
             join = replace(join, inputs=(left, right), keys=computed)
             return Project((join,), columns_named(n for n in join.names.known if n not in keys))
@@ -131,7 +146,14 @@ class FusingRun:
         )
         if not index.is_complete:
             return None
-        return JoinTable(index, {name: as_one_array(rows[name]) for name in names})
+        columns = {name: as_one_array(rows[name]) for name in names}
+        key = join, str(index.types), str([values.type for values in columns.values()])
+        if key in self._tables:
+            self._tables[key].fill(index, columns)
+        else:
+            self._tables[key] = JoinTable(index, columns)
+        self._choices.append(key)
+        return self._tables[key]
 
 
 def _as_probe(join: Join, left: Relation, table: JoinTable) -> Relation:
@@ -164,7 +186,3 @@ def _has_constants(step: Relation) -> bool:
 
 def _shares(plan: Relation) -> bool:
     return any(isinstance(step, Shared) for step in steps_of(plan))
-
-
-def _scan(schema: pa.Schema, pieces: Callable[[], Iterator[Piece]]) -> Scan:
-    return Scan((), FrameSource(), OpenedSource(schema, pieces))

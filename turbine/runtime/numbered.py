@@ -47,7 +47,8 @@ class NumberedAggregator(Aggregator):
         """Add rows that cannot fail, and return the group of each."""
         update = self._bind(batch.schema).for_categories_of([batch])
         state = self._state = self._merger.widened(self._state, update.types)
-        return state.trace(lambda: update.fold(state, batch), len(batch))
+        fold = self.references.guarded(functools.partial(update.fold, state))
+        return state.trace(lambda: fold(batch), len(batch))
 
     def look_up(self, keys: pa.RecordBatch | Mapping[str, pa.Array]) -> Numbers:
         """Return the group of each row of keys, or -1 where there is none. No group is created.
