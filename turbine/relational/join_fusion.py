@@ -102,7 +102,8 @@ class JoinRunner:
             return step.with_inputs(self._fused(step.input, held))
         rows = KeptRows(self._pieces(step.input, self._wanted(step)), self._run.budget)
         self._until_the_end.callback(rows.close)
-        return self._scan(step, next(iter(rows)).schema, rows.__iter__)
+        scan = self._scan(step, next(iter(rows)).schema, rows.__iter__)
+        return scan if step.names.known else Project((scan,), {})
 
     def _join(self, join: Join, held: contextlib.ExitStack) -> Relation:
         columns = self._wanted(join.right)
@@ -122,8 +123,9 @@ class JoinRunner:
 
             right = self._scan(join, pieces[0].schema, handed_over)
             computed = [key._replace(right=column(name)) for name, key in keys.items()]
-            join = replace(join, inputs=(left, right), keys=computed)
-            return Project((join,), columns_named(n for n in join.names.known if n not in keys))
+            joined = replace(join, inputs=(left, right), keys=computed)
+            shown = (name for name in joined.names.known if name in join.names.known)
+            return Project((joined,), columns_named(shown))
         # After Ctrl-C, a thread may still be reading it.
         held.push(lambda kind, *_: None if kind is KeyboardInterrupt else table.release())
         return _as_probe(join, left, table)
