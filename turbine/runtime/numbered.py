@@ -47,7 +47,7 @@ class NumberedAggregator(Aggregator):
         """Add rows that cannot fail, and return the group of each."""
         update = self._bind(batch.schema).for_categories_of([batch])
         state = self._state = self._merger.widened(self._state, update.types)
-        fold = self.references.guarded(functools.partial(update.fold, state))
+        fold = self.references.guarded(lambda rows: update.fold(state, rows))
         return state.trace(lambda: fold(batch), len(batch))
 
     def look_up(self, keys: pa.RecordBatch | Mapping[str, pa.Array]) -> Numbers:
