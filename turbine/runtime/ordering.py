@@ -23,7 +23,7 @@ Rows: TypeAlias = NDArray[np.int64]
 _Digits: TypeAlias = NDArray[np.integer] | TextColumn
 
 _SIGN = np.int64(-(2**63))
-_ROWS_PER_ENTRY = 4  # a dictionary with this many is sorted itself, and its rows by their ranks
+_ROWS_PER_ENTRY = 4
 
 
 class SortKey(NamedTuple):
@@ -122,8 +122,11 @@ def can_compare(a: pa.DataType, b: pa.DataType) -> bool:
 
 def _compare(key: SortKey, bound: pa.Array) -> NDArray[np.int8]:
     """Return -1, 0 or 1 for each row, as it sorts before, with or after one value."""
-    values, bound = _comparable(key.values), _comparable(bound)
-    of_null = -1 if key.nulls_first else 1
+    values, of_null = key.values, -1 if key.nulls_first else 1
+    if _is_repetitive(values) and not values.null_count:
+        of_entries = _compare(key._replace(values=values.dictionary), bound)
+        return of_entries.take(arrays.numbers(values.indices, _integers(values.indices.type)))
+    values, bound = _comparable(values), _comparable(bound)
     if bound.null_count:
         return arrays.is_valid(values).view(np.int8) * np.int8(-of_null)
     signs = None
@@ -142,6 +145,17 @@ def _compare(key: SortKey, bound: pa.Array) -> NDArray[np.int8]:
     return np.where(arrays.is_valid(values), signs, of_null) if values.null_count else signs
 
 
+def _is_repetitive(values: pa.Array) -> bool:
+    """Return whether an array is a dictionary whose entries are much less work than its rows."""
+    is_encoded = pa.types.is_dictionary(values.type)
+    return is_encoded and 0 < len(values.dictionary) * _ROWS_PER_ENTRY < len(values)
+
+
+def _integers(dtype: pa.DataType) -> str:
+    """Return NumPy's name for the integers that a type is stored as."""
+    return f"{'u' if pa.types.is_unsigned_integer(dtype) else 'i'}{dtype.byte_width}"
+
+
 def _comparable(values: pa.Array) -> pa.Array:
     """Decode an array, unless it is text that routines can read as it is."""
     if isinstance(values, pa.ExtensionArray):
@@ -157,12 +171,10 @@ def _digits_to_sort(key: SortKey) -> Iterator[tuple[_Digits, bool]]:
     values = key.values
     if dtypes.is_ordered(values.type):
         values = categories.own_ranks(values)
-    elif pa.types.is_dictionary(values.type):
-        entries = values.dictionary
-        if 0 < len(entries) * _ROWS_PER_ENTRY < len(values):
-            ranks = dense_ranks([SortKey(entries)])
-            is_valid = arrays.is_valid(_comparable(entries))
-            values = encodings.take(arrays.from_numbers(ranks, is_valid), values.indices)
+    elif _is_repetitive(values):
+        ranks = dense_ranks([SortKey(values.dictionary)])
+        is_valid = arrays.is_valid(_comparable(values.dictionary))
+        values = encodings.take(arrays.from_numbers(ranks, is_valid), values.indices)
     values = _comparable(values)
     if values.null_count == len(values):
         return
@@ -193,7 +205,6 @@ def _digits(values: pa.Array) -> list[_Digits]:
     if dtype == dtypes.U64:
         return [arrays.numbers(values, np.int64) ^ _SIGN]
     if dtype.byte_width <= 8:
-        kind = "u" if pa.types.is_unsigned_integer(dtype) else "i"
-        return [arrays.numbers(values, f"{kind}{dtype.byte_width}")]
+        return [arrays.numbers(values, _integers(dtype))]
     *lower, top = arrays.numbers(values, f"V{dtype.byte_width}")[:, None].view(np.int64).T
     return [top, *(words ^ _SIGN for words in reversed(lower))]

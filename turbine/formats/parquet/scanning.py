@@ -172,7 +172,8 @@ class Scan:
                 rows = self._passing(test, reader, rows) if rows is None or len(rows) else rows
             if rows is not None and not len(rows):
                 return _Found(rows, {})
-            best = running.best_of([reader.column(self._schema.field(n), rows) for n in names])
+            keys = [reader.column_to_test(self._schema.field(name), rows) for name in names]
+            best = running.best_of(keys)
             rows = best if rows is None else rows[best]
             names += (name for test in self._tests for name in test.names)
             return _Found(rows, {n: reader.column(self._schema.field(n), rows) for n in names})
