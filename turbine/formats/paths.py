@@ -179,7 +179,9 @@ def _files_at(location: Location, format: str, is_one_of_many: bool, warns: bool
 
 def _name(location: Location, info: fs.FileInfo) -> str:
     """Return a file's name for messages, starting with the path as the user wrote it."""
-    ours, theirs = location.path.split("/"), info.path.split("/")
+    if (path := info.path).startswith(location.path + "/"):
+        return location.name.rstrip("/") + str(path).removeprefix(location.path)
+    ours, theirs = location.path.split("/"), path.split("/")
     if ours == theirs:
         return location.name
     pairs = enumerate(zip(ours, theirs, strict=False))
@@ -232,11 +234,16 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
+def _has_hidden_part(path: str) -> bool:
+    may_have = "/." in path or "/_" in path or path.startswith((".", "_"))
+    return may_have and any(map(_is_hidden, path.split("/")))
+
+
 def _files_under(filesystem: fs.FileSystem, folder: str) -> list[fs.FileInfo]:
     return [
         info
         for info in filesystem.get_file_info(fs.FileSelector(folder, recursive=True))
-        if info.is_file and not any(map(_is_hidden, info.path.removeprefix(folder).split("/")))
+        if info.is_file and not _has_hidden_part(info.path.removeprefix(folder))
     ]
 
 
