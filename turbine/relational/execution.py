@@ -12,10 +12,9 @@ from turbine.planner.explain import ExplainStage
 from turbine.relational import join_fusion, rewrites, stages
 from turbine.relational.lowering import lower
 from turbine.relational.normalising import merge_runs, normalise
-from turbine.relational.plan import Filter, Group, Project, Relation, Scan, sources_of, steps_of
+from turbine.relational.plan import Filter, Group, Project, Relation, Scan, steps_of
 from turbine.relational.pruning import prune_and_open
 from turbine.relational.sharing import share_repeats
-from turbine.relational.sources import FileScanSource
 from turbine.udfs.declaration import Lease
 
 
@@ -84,10 +83,6 @@ class Execution:
     def explain(self, stage: ExplainStage) -> str:
         _ = self.schema
         return stages.explain(self.root, stage)
-
-
-def reads_files(plan: Relation) -> bool:
-    return any(isinstance(source, FileScanSource) for source in sources_of(plan))
 
 
 def start_on_files(plan: Relation) -> Execution:
