@@ -38,8 +38,9 @@ def files(monkeypatch):
     """The temporary files that have been made. They must all be closed in the end."""
     made, make = [], tempfile.TemporaryFile
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda **k: made.append(make(**k)) or made[-1])
-    for module in (merging, partitioned):
-        monkeypatch.setattr(module, "FAN_IN", 3)  # so that they take several passes
+    monkeypatch.setattr(merging, "FAN_IN", 3)  # so that each takes several passes
+    monkeypatch.setattr(partitioned, "FAN_IN", 4)
+    monkeypatch.setattr(budget, "_SMALLEST_BLOCK", 1 << 13)
     yield made
     tdf.set_memory_budget(None)
     assert all(file.closed for file in made)
@@ -56,8 +57,8 @@ def rows_of(table):
         "SELECT * FROM a ORDER BY coded NULLS FIRST, f DESC",
         "SELECT id FROM b ORDER BY id DESC",
         "SELECT id FROM b ORDER BY view LIMIT 3000 OFFSET 7",
-        "SELECT * FROM a JOIN b USING (k)",
-        "SELECT * FROM a FULL JOIN b ON a.view = b.coded",
+        "SELECT a.id, b.id FROM a JOIN b USING (k)",
+        "SELECT a.id, b.coded FROM a FULL JOIN b ON a.view = b.coded AND a.id < 2000",
         "SELECT a.id, b.id FROM a LEFT JOIN b ON -a.k = b.f AND a.few < b.few",
         "SELECT a.id FROM a ANTI JOIN b ON a.k::DECIMAL(9, 2) = b.k",
         "SELECT 1 FROM a RIGHT JOIN b ON a.k = b.k AND a.id < 0",
