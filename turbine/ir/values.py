@@ -177,7 +177,9 @@ _ENTRY_BYTES = {  # the size of each row's offset or view, by type
 @array_function(cost=1)
 def keep_where(mask: pa.Array, values: pa.Array | pa.Scalar) -> pa.Array:
     """Make values null where a mask with no nulls is false. Text is not copied."""
-    if isinstance(values, pa.Array) and values.type.id in _ENTRY_BYTES and len(values):
+    if isinstance(values, pa.Array) and values.type.id in _ENTRY_BYTES:
+        if not len(values):  # it may have no buffers
+            return values
         _, entries, *data = values.buffers()
         mask = pc.and_(mask, values.is_valid()) if values.null_count or mask.offset else mask
         entries = entries[values.offset * _ENTRY_BYTES[values.type.id] :]

@@ -4,6 +4,7 @@ from tests.functions.case import MIN, Fails, N, a, b, case
 from turbine import functions as fn
 
 CASES = [
+    case(fn.regex_replace(fn.url_decode(a), "(?:é)", "e"), "str", ["e ", N], a=["é%20", N]),
     case(
         fn.concat(fn.hex(a), fn.bin(a), fn.to_base64(a), fn.url_encode(a), fn.crc32(a), sep=" "),
         "str",
