@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from turbine import Lookup
 from turbine import dataframe as tdf
 from turbine.formats import FileError, estimate_rows, versions
 from turbine.formats.files import File
 from turbine.formats.parquet import footers, pages, row_groups
-from turbine.functions import col
+from turbine.functions import col, lit
 
 ROWS, GROUP_ROWS = 400, 100
 NOON = dt.datetime(2024, 3, 31, 12, tzinfo=dt.UTC)
@@ -180,6 +181,16 @@ def test_a_file_that_is_written_again_is_read_again(tmp_path, opened):
         os.utime(tmp_path / "new", (1, 1))
         (tmp_path / "new").replace(path)
         assert numbers(frame) == values
+
+
+def test_an_updated_lookup_brings_back_what_it_dropped(tmp_path, opened):
+    pq.write_to_dataset(pa.table({"n": [1, 2], "part": [1, 2]}), tmp_path, ["part"])
+    rows, lookup = tdf.read_parquet(tmp_path), Lookup({"id": [1], "most": [1]}, key="id")
+    by_folder = rows.filter(lookup.contains("part"))
+    by_statistics = rows.filter(col("n") <= lookup.get(lit(1), "most"))
+    assert numbers(by_folder) == numbers(by_statistics) == [1]
+    lookup.update({"id": [1, 2], "most": [2, 2]})
+    assert numbers(by_folder) == numbers(by_statistics) == [1, 2]
 
 
 def random_table(draw):

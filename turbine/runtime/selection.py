@@ -42,7 +42,9 @@ class Selection(NamedTuple):
 def is_harmless(condition: Node, schema: pa.Schema) -> bool:
     """Return whether a condition on some columns may run at any time, and on any of the rows."""
     references = References([condition])
-    if references.functions or now.is_read_by(references.nodes) or not references.columns:
+    # A plan keeps what it has chosen to skip, which time or a lookup's update would outdate.
+    may_change = references.locks or now.is_read_by(references.nodes)
+    if references.functions or may_change or not references.columns:
         return False
     fields = {each: schema.field(each.name) for each in references.columns}
     try:
