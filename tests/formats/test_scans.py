@@ -12,7 +12,7 @@ import pytest
 
 from turbine import Lookup
 from turbine import dataframe as tdf
-from turbine.formats import FileError, estimate_rows, versions
+from turbine.formats import FileError, estimate_rows, paths, versions
 from turbine.formats.files import File
 from turbine.formats.parquet import footers, pages, row_groups
 from turbine.functions import col, lit
@@ -63,16 +63,16 @@ def path(tmp_path_factory):
 @pytest.fixture
 def opened(monkeypatch):
     """The paths that are opened, where files count as unchanged as soon as they are written."""
-    paths = []
+    seen = []
     for tick in ("_FINE_TICK_NS", "_COARSE_TICK_NS"):
         monkeypatch.setattr(versions, tick, -(10**9))
 
     def recording(method):
-        return lambda file, **named: paths.append(file.path) or method(file, **named)
+        return lambda file, **named: seen.append(file.path) or method(file, **named)
 
     for name in ("open", "open_seekable"):
         monkeypatch.setattr(File, name, recording(getattr(File, name)))
-    return paths
+    return seen
 
 
 def numbers(frame):
@@ -191,6 +191,17 @@ def test_an_updated_lookup_brings_back_what_it_dropped(tmp_path, opened):
     assert numbers(by_folder) == numbers(by_statistics) == [1]
     lookup.update({"id": [1, 2], "most": [2, 2]})
     assert numbers(by_folder) == numbers(by_statistics) == [1, 2]
+
+
+def test_each_run_lists_a_folder_once(tmp_path, opened, monkeypatch):
+    pq.write_table(pa.table({"n": [1]}), tmp_path / "a.parquet")
+    listings, list_folder = [], paths._files_under
+    monkeypatch.setattr(paths, "_files_under", lambda *at: listings.append(at) or list_folder(*at))
+    frame = tdf.sql("SELECT n FROM t", t=tdf.read_parquet(tmp_path))
+    assert len(listings) == 1
+    assert (numbers(frame), len(listings)) == ([1], 2)
+    pq.write_table(pa.table({"n": [2]}), tmp_path / "b.parquet")
+    assert (numbers(frame), len(listings)) == ([1, 2], 3)
 
 
 def random_table(draw):

@@ -46,7 +46,13 @@ from turbine.relational.plan import (
     sources_of,
     steps_of,
 )
-from turbine.relational.sources import FileScanSource, MemorySource, StreamSource, version_of
+from turbine.relational.sources import (
+    FileScanSource,
+    MemorySource,
+    StreamSource,
+    listing_once,
+    version_of,
+)
 from turbine.relational.windows import with_windows
 from turbine.runtime.inputs import as_table
 from turbine.runtime.program import as_expr, named
@@ -243,18 +249,18 @@ class DataFrame:
 
     @property
     def _execution(self) -> Execution:
-        return self._current_execution() or Execution(self.relation)
+        return self._kept_execution_or(Execution)
 
-    def _current_execution(self) -> Execution | None:
-        """Return the plan to run, unless there is no telling whether its files have changed."""
-        version = version_of(sources_of(self.relation))
-        return None if version is None else self._execution_for(version)
+    def _kept_execution_or(self, make: Callable[[Relation], Execution]) -> Execution:
+        """Return the plan to run, or `make` one if there is no telling whether files changed."""
+        sources = sources_of(self.relation)
+        with listing_once(sources):
+            version = version_of(sources)
+            return make(self.relation) if version is None else self._execution_for(version)
 
     def _start_run(self, client: Any) -> Execution:
         """Return the plan to run. For files, this may already read and aggregate them."""
-        if client is None:
-            return self._current_execution() or start_on_files(self.relation)
-        return self._execution
+        return self._kept_execution_or(start_on_files if client is None else Execution)
 
     @property
     def schema(self) -> pa.Schema:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from turbine.dataframe.frame import DataFrame
 from turbine.relational import rewrites
 from turbine.relational.plan import LateralJoin, Scan, sources_of, steps_of
-from turbine.relational.sources import FrameSource, MemorySource, version_of
+from turbine.relational.sources import FrameSource, MemorySource, listing_once, version_of
 
 _MOST_QUERIES, _LONGEST_QUERY = 64, 20_000  # the second is in characters
 
@@ -32,11 +32,13 @@ def remembered(
         return translate(query, bindings)
     frames = (value for value in bindings.values() if isinstance(value, DataFrame))
     bound = [source for frame in frames for source in sources_of(frame.relation)]
-    if (version := version_of(bound)) is None:
-        return translate(query, bindings)
-    key = query, *bindings, *map(id, bindings.values()), version, *rewrites.PASSES
-    if (entry := _frames.pop(key, None)) is None:
-        frame = translate(query, {name: _stand_in(value) for name, value in bindings.items()})
+    with listing_once(bound):
+        if (version := version_of(bound)) is None:
+            return translate(query, bindings)
+        key = query, *bindings, *map(id, bindings.values()), version, *rewrites.PASSES
+        if (entry := _frames.pop(key, None)) is None:
+            frame = translate(query, {name: _stand_in(value) for name, value in bindings.items()})
+    if entry is None:
         if not _is_repeatable(frame, bound):
             return frame
         evict = _frames.pop  # the module's names may be gone when a table is dropped at exit

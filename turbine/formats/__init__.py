@@ -13,7 +13,7 @@ Each format has a package or a module of its own. The other modules serve them a
 """
 
 from turbine.formats.files import FileError
-from turbine.formats.paths import TEXT_FORMATS, find_format, listed, shown
+from turbine.formats.paths import TEXT_FORMATS, find_format, listed, listing_once, shown
 from turbine.formats.reading import (
     column_names,
     estimate_rows,
@@ -36,6 +36,7 @@ __all__ = [
     "explain_decoder",
     "find_format",
     "listed",
+    "listing_once",
     "open_source",
     "opens_quickly",
     "shown",

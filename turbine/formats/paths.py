@@ -1,5 +1,7 @@
 """Finds the files that a path, folder, glob, URL or list of them refers to."""
 
+import contextlib
+import contextvars
 import fnmatch
 import functools
 import itertools
@@ -10,7 +12,7 @@ import urllib.parse
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 from pyarrow import fs
@@ -148,22 +150,47 @@ def _formats_at(location: Location) -> Iterator[str]:
         yield from {"parquet"} if "parquet" in known or not known else known
 
 
+class _Listing(NamedTuple):
+    files: list[File]
+    left_out: list[str]  # for each folder that has files of other formats, their names
+
+
+_listings = contextvars.ContextVar[dict[tuple[str, ...], _Listing]]("listings")
+
+
+@contextlib.contextmanager
+def listing_once() -> Iterator[None]:
+    """Within the block, answer each repeated search for files with what the first one found."""
+    token = _listings.set({})
+    try:
+        yield
+    finally:
+        _listings.reset(token)
+
+
 def find_files(paths: Paths, format: str, *, warns: bool = True) -> list[File]:
     """Return the files to read. A list keeps its order, and a folder or glob is sorted by path."""
-    texts = listed(paths)
-    return [
-        file for text in texts for file in _files_at(locate(text), format, len(texts) > 1, warns)
-    ]
+    texts, known = listed(paths), _listings.get({})
+    if (listing := known.get(key := (format, *texts))) is None:
+        listing = _Listing([], [])
+        for text in texts:
+            listing.files.extend(_files_at(locate(text), format, len(texts) > 1, listing.left_out))
+        known[key] = listing
+    for names in listing.left_out if warns else ():
+        _log.warning("left out %s, for having another extension", names)
+    return list(listing.files)
 
 
-def _files_at(location: Location, format: str, is_one_of_many: bool, warns: bool) -> Iterator[File]:
+def _files_at(
+    location: Location, format: str, is_one_of_many: bool, left_out: list[str]
+) -> Iterator[File]:
     """Yield the files at one location, each with the folders that may give it keys."""
     filesystem = location.filesystem
     found: dict[str, fs.FileInfo] = {}
     with wrapping_read_errors(location.name):
         matches = _matches(location)
         for match in matches:
-            infos = [match] if match.is_file else _of_format(location, match.path, format, warns)
+            infos = [match] if match.is_file else _of_format(location, match.path, format, left_out)
             found |= {info.path: info for info in infos}
         if not found:
             kind = {"parquet": "Parquet", "arrow": "Arrow", "csv": "CSV", "jsonl": "JSON"}[format]
@@ -253,8 +280,13 @@ def _table_format(info: fs.FileInfo) -> str | None:
     return None if suffix == ".txt" else FORMATS.get(suffix or "")
 
 
-def _of_format(location: Location, folder: str, format: str, warns: bool) -> list[fs.FileInfo]:
-    """Return a folder's files that have the format's extension, or all of them if none has it."""
+def _of_format(
+    location: Location, folder: str, format: str, left_out: list[str]
+) -> list[fs.FileInfo]:
+    """Return a folder's files that have the format's extension, or all of them if none has it.
+
+    The names of any others are added to `left_out`.
+    """
     infos = _files_under(location.filesystem, folder)
     if not any(_table_format(info) == format for info in infos):
         return infos
@@ -264,7 +296,7 @@ def _of_format(location: Location, folder: str, format: str, warns: bool) -> lis
         return _table_format(info) == format or (format == "parquet" and not extension(info.path))
 
     kept = list(map(is_kept, infos))
-    if warns and not all(kept):
+    if not all(kept):
         others = sorted(_name(location, i) for i, k in zip(infos, kept, strict=True) if not k)
-        _log.warning("left out %s, for having another extension", shown(others))
+        left_out.append(shown(others))
     return list(itertools.compress(infos, kept))

@@ -1,5 +1,6 @@
 """The sources of a frame's rows: a table in memory, files, or a stream of batches."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -106,6 +107,15 @@ def version_of(sources: Iterable[FrameSource]) -> Hashable | None:
     files = dict.fromkeys(each for each in sources if isinstance(each, FileScanSource))
     versions = tuple(each.version() for each in files)
     return None if None in versions else versions
+
+
+def listing_once(sources: Iterable[FrameSource]) -> contextlib.AbstractContextManager[None]:
+    """Return a block in which the folders of any files among some sources are listed only once."""
+    if not any(isinstance(each, FileScanSource) for each in sources):
+        return contextlib.nullcontext()
+    from turbine import formats
+
+    return formats.listing_once()
 
 
 def _positions(wanted: RequiredColumns, names: list[str]) -> list[int]:
