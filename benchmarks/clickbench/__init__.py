@@ -107,6 +107,6 @@ def run(wanted: CaseFilter) -> list[Headline]:
     print_paragraph(f"It ran {which}, from {origin}, numbered from 0.{NOTE}")
     measured = {place: race(f"From {place}", PEERS, _from(place, wanted)) for place in PLACES}
     return [
-        Headline(f"{which}, from {place}", ratios_to_fastest(each, PEERS))
+        Headline(f"{which}, repeated, from {place}", ratios_to_fastest(each, PEERS))
         for place, each in measured.items()
     ]

@@ -1,6 +1,7 @@
 """Random queries give DuckDB's rows, for any batch size and layout, and whichever rewrites run."""
 
 import collections
+import contextlib
 import functools
 import random
 from dataclasses import dataclass, replace
@@ -15,7 +16,8 @@ from tests.arrow.layouts import LAYOUTS
 from tests.fuzz.query_text import Writer
 from tests.fuzz.search import shorter
 from turbine import dataframe as tdf
-from turbine.relational import rewrites
+from turbine.relational import join_fusion, rewrites
+from turbine.relational.rewrites import compaction, eager_aggregation, estimates, semi_joins
 
 KEY_TYPES = {"a": pa.int64(), "b": pa.int32(), "c": pa.float64()}
 ENCODINGS = ("plain", "sliced garbage", "dictionary", "null entries", "large_string", "string_view")
@@ -97,7 +99,7 @@ class Queries:
         def compare(passes, label):
             encoding, size = draw.choice(ENCODINGS), draw.choice([1, 3, 7, 100, 100])
             tables = {name: _laid_out(batch, encoding, size) for name, batch in batches.items()}
-            with mock.patch.object(rewrites, "PASSES", passes):
+            with mock.patch.object(rewrites, "PASSES", passes), _planning(self.seed):
                 found = _rows_of(tdf.sql(query, **tables).collect(), is_ordered)
             # DuckDB's optimiser has faults of its own.
             assert found == expected or found == self._duckdbs(query, batches, is_ordered, False), (
@@ -115,6 +117,23 @@ class Queries:
         for name, batch in batches.items():
             connection.register(name, pa.table(batch))
         return _rows_of(connection.sql(query).to_arrow_table(), is_ordered)
+
+
+@contextlib.contextmanager
+def _planning(seed):
+    """Plan half of the queries as if their tables were large, and some with no fused joins."""
+    settings = [(join_fusion, "IS_ENABLED", seed % 5 > 0)]
+    if seed % 2:
+        settings += [
+            (estimates, "ROWS_WORTH_SAMPLING", 0),
+            (compaction, "ROWS_WORTH_COMPACTING", 0),
+            (semi_joins, "ROWS_WORTH_REDUCING", 0),
+            (eager_aggregation, "LEAST_ROWS_PER_GROUP", 1),
+        ]
+    with contextlib.ExitStack() as patches:
+        for setting in settings:
+            patches.enter_context(mock.patch.object(*setting))
+        yield
 
 
 def _laid_out(batch, encoding, size):
