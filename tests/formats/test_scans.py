@@ -4,11 +4,13 @@ import datetime as dt
 import math
 import os
 import random
+import types
 from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import fs
 
 from turbine import Lookup
 from turbine import dataframe as tdf
@@ -202,6 +204,20 @@ def test_each_run_lists_a_folder_once(tmp_path, opened, monkeypatch):
     assert (numbers(frame), len(listings)) == ([1], 2)
     pq.write_table(pa.table({"n": [2]}), tmp_path / "b.parquet")
     assert (numbers(frame), len(listings)) == ([1, 2], 3)
+
+
+def test_files_that_differ_only_in_their_servers_are_told_apart(tmp_path, monkeypatch):
+    servers = {}
+    for n in (1, 2):
+        (tmp_path / f"{n}/data").mkdir(parents=True)
+        pq.write_table(pa.table({f"n{n}": [n]}), path := tmp_path / f"{n}/data/t.parquet")
+        os.utime(path, (1, 1))
+        files = fs.SubTreeFileSystem(str(tmp_path / str(n)), fs.LocalFileSystem())
+        servers[f"s3://data/t.parquet?endpoint_override=127.0.0.1:{n}"] = files, "data/t.parquet"
+    stand_in = {**vars(fs), "FileSystem": types.SimpleNamespace(from_uri=servers.get)}
+    monkeypatch.setattr(paths, "fs", types.SimpleNamespace(**stand_in))
+    results = [tdf.read_parquet(url).collect().to_pydict() for url in servers]
+    assert results == [{"n1": [1]}, {"n2": [2]}]
 
 
 def random_table(draw):

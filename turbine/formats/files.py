@@ -31,6 +31,7 @@ class File:
     size: int  # in bytes, as stored
     folders: tuple[str, ...] = ()  # the enclosing folders, which may be keys such as year=2024
     modified_ns: int | None = None  # when it was last written, if its file system says
+    server: int = 0  # a hash of its URL's query, which may name a server but also hold a token
 
     @property
     def is_local(self) -> bool:

@@ -44,6 +44,7 @@ class Location:
     filesystem: fs.FileSystem
     path: str
     name: str  # the name to show in messages, which holds no credentials
+    server: int = 0  # as in `File`
 
     @property
     def is_local(self) -> bool:
@@ -101,7 +102,7 @@ def locate(path: PathLike) -> Location:
     except (OSError, ImportError, ValueError, pa.ArrowException) as error:
         problem = without_secrets(str(error).replace(encoded, name), text)
         raise FileError(f"cannot open {name}: {problem}") from None
-    return Location(filesystem, inside.rstrip("/") or "/", name)
+    return Location(filesystem, inside.rstrip("/") or "/", name, hash(query))
 
 
 def extension(path: str) -> str | None:
@@ -201,7 +202,9 @@ def _files_at(
         name = _name(location, info)
         written = path if _URL.fullmatch(name) else name
         folders = (path.removeprefix(location.path) if is_alone else written).split("/")[:-1]
-        yield File(filesystem, path, name, info.size, tuple(folders), info.mtime_ns)
+        yield File(
+            filesystem, path, name, info.size, tuple(folders), info.mtime_ns, location.server
+        )
 
 
 def _name(location: Location, info: fs.FileInfo) -> str:

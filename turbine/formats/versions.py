@@ -26,7 +26,8 @@ def version_of(file: File) -> Hashable | None:
         tick = _FINE_TICK_NS if changed % 10**9 else _COARSE_TICK_NS
         version: Hashable = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     elif file.modified_ns:
-        changed, tick, version = file.modified_ns, _REMOTE_TICK_NS, (file.name, file.modified_ns)
+        changed, tick = file.modified_ns, _REMOTE_TICK_NS
+        version = file.server, file.name, file.modified_ns
     else:
         return None
     return (file.path, file.size, version) if time.time_ns() - changed > tick else None

@@ -131,7 +131,7 @@ def _describe(page: Page, fields: Words, chunk: ColumnChunk, at: Address) -> boo
     page.stored_size, page.size = fields[3] - levels_size, fields[2] - levels_size
     if min(min(levels_size, page.count), min(page.stored_size, page.size)) < 0:
         return False
-    if fields[2] >> 31 or (page.is_dictionary and page.count > page.size >> 2):
+    if (fields[2] | fields[3]) >> 31 or (page.is_dictionary and page.count > page.size >> 2):
         return False
     if not page.is_compressed:
         page.body = page.stored
