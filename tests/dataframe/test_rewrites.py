@@ -8,7 +8,9 @@ import pytest
 import turbine
 from tests.dataframe.test_queries import assert_same
 from tests.dataframe.test_relational import TABLES
+from turbine import aggregates as agg
 from turbine import dataframe as tdf
+from turbine.dataframe import col
 from turbine.relational import plan, rewrites
 from turbine.relational.rewrites import (
     compaction,
@@ -125,3 +127,29 @@ def test_a_sample_gives_about_the_number_of_distinct_values(distinct, is_sorted)
     keys = np.random.default_rng(0).permutation(400_000) % distinct * 3
     scan = plan.Scan((), MemorySource(pa.table({"k": np.sort(keys) if is_sorted else keys})))
     assert distinct / 3 <= sampling.distinct_values(scan, "k") <= distinct * 3
+
+
+@pytest.mark.parametrize("kind", ["join", "semi", "sort", "concat", "key"])
+def test_a_stored_column_of_constants_keeps_its_type(kind):
+    rows = tdf.from_arrow({"k": [1], "f": pa.array([0.1], "float32"), "b": pa.array([100], "int8")})
+    given = rows.with_columns(tenth=0.1, hundred=100)
+    stored = {
+        "join": given.join({"k": [1]}, "k"),
+        "semi": given.join({"k": [1]}, "k", how="semi"),
+        "sort": given.sort("k"),
+        "concat": tdf.concat([given, given]),
+        "key": rows.group_by("k", "f", "b", tenth=0.1, hundred=100).agg(n=agg.Count()),
+    }[kind]
+    assert not len(stored.filter(col("tenth") == col("f")).collect())
+    assert stored.select(total=col("hundred") + col("b")).collect()["total"][0].as_py() == 200
+
+
+def test_an_equality_after_a_join_does_not_fail_on_rows_that_it_drops():
+    tables = {"a": {"k": [1, 9], "s": ["5", "x"]}, "b": {"k": [1, 2], "v": [5, 6]}}
+    query = "SELECT a.k FROM a JOIN b ON a.k = b.k WHERE CAST(s AS INT) = v"
+    assert tdf.sql(query, **tables).collect().to_pydict() == {"k": [1]}
+
+
+def test_a_float_key_that_follows_from_another_has_no_negative_zero():
+    groups = tdf.from_arrow({"k": [0]}).group_by("k", z=col("k") * -1.0).agg(n=agg.Count())
+    assert str(groups.collect()["z"][0]) == "0.0"

@@ -162,3 +162,13 @@ def test_mistakes(mistake, message):
     with pytest.raises(turbine.TurbineError, match=message):
         mistake(lookup)
     assert lookup.to_arrow().to_pylist() == [{"k": 1, "n": 2}]
+
+
+def test_floats_that_a_narrow_column_cannot_hold_are_refused():
+    narrow = pa.array([1.0], pa.float32())
+    table = turbine.Lookup({"id": narrow, "v": narrow}, key="id")
+    for rows in ({"id": [2.0], "v": [1e300]}, {"id": [2.0**24 + 1], "v": [1.0]}):
+        with pytest.raises(turbine.ExpressionError, match="cannot hold"):
+            table.update(rows)
+    table.update({"id": [2.0, None], "v": [0.1, None]})
+    assert table.to_arrow().to_pydict() == {"id": [1.0, 2.0], "v": [1.0, pytest.approx(0.1)]}

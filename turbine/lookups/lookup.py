@@ -86,7 +86,7 @@ class Lookup:
 
     def _conformed(self, rows: pa.Table) -> list[pa.Array]:
         """Return the columns of some rows, in the table's own types."""
-        return [_as_type(rows[field.name], field) for field in self.schema]
+        return [_as_type(rows[each.name], each, each.name in self.key) for each in self.schema]
 
     def to_arrow(self) -> pa.Table:
         """Return a copy of the rows, in the order in which they were written."""
@@ -112,7 +112,7 @@ def _selected(rows: pa.Table, names: Sequence[str]) -> pa.Table:
     return rows.select(References(map(column, names)).locate(rows.column_names))
 
 
-def _as_type(values: pa.ChunkedArray, field: pa.Field) -> pa.Array:
+def _as_type(values: pa.ChunkedArray, field: pa.Field, is_key: bool) -> pa.Array:
     """Decode a column and convert it to a type, or raise if that would change a value."""
     chunks = [encodings.plain(chunk) for chunk in values.chunks or [pa.nulls(0, values.type)]]
     whole, wanted = arrays.join(chunks), dtypes.logical(field.type)
@@ -124,11 +124,23 @@ def _as_type(values: pa.ChunkedArray, field: pa.Field) -> pa.Array:
     with contextlib.suppress(ConversionError):
         if wanted != dtypes.NULL and promote(given, wanted) is not None:
             batch = pa.record_batch([whole], [field.name])
-            return cast_batch(batch, pa.schema([field.with_type(wanted)])).column(0)
+            cast = cast_batch(batch, pa.schema([field.with_type(wanted)])).column(0)
+            if not (dtypes.is_float(given) and dtypes.is_float(wanted)) or _fit(
+                whole, cast, is_key
+            ):
+                return cast
     raise ExpressionError(
         f"the lookup's column {field.name!r} is {dtypes.name(field.type)}, which cannot hold these "
         f"values of {dtypes.name(given)}; cast them, or make the lookup with a wider type"
     )
+
+
+def _fit(floats: pa.Array, rounded: pa.Array, is_key: bool) -> bool:
+    """Return whether floats survived a cast. Values may be rounded, but keys may not."""
+    before, after = (each.to_numpy(zero_copy_only=False) for each in (floats, rounded))
+    if is_key:
+        return np.array_equal(before, after, equal_nan=True)
+    return np.array_equal(np.isinf(before), np.isinf(after))
 
 
 class _ChangingTable(KeyedTable):

@@ -1,6 +1,7 @@
 """The passes that make a plan faster. Each takes a normalised plan, and none changes its result."""
 
 from turbine.relational.rewrites.compaction import compact_sparse_rows, delay_text_filters
+from turbine.relational.rewrites.constants import fix_types_of_constants
 from turbine.relational.rewrites.eager_aggregation import aggregate_before_joins
 from turbine.relational.rewrites.filters import push_down_filters
 from turbine.relational.rewrites.groups import (
@@ -23,6 +24,7 @@ from turbine.relational.rewrites.top_k import limit_sorts
 from turbine.relational.rewrites.top_ranks import limit_windows
 
 PASSES = [
+    fix_types_of_constants,
     push_down_filters,
     simplify_outer_joins,
     find_join_keys,

@@ -8,6 +8,7 @@ from turbine import dtypes
 from turbine.errors import ExpressionError
 from turbine.expr.node import COLUMN, Node, literal, replace_nodes
 from turbine.ir.ops import FALSE
+from turbine.ir.values import Value
 from turbine.operators.aggregate import AggregateOperator
 from turbine.planner.bind import Binding
 from turbine.planner.columns import References
@@ -46,7 +47,11 @@ def type_of(step: Relation, name: str) -> pa.DataType:
 
 
 def type_of_node(step: Relation, node: Node) -> pa.DataType:
-    return _bind(node, step).values[node].type
+    return value_of(step, node).type
+
+
+def value_of(step: Relation, node: Node) -> Value:
+    return _bind(node, step).values[node]
 
 
 def _bind(node: Node, step: Relation, *, is_condition: bool = False) -> Binding:

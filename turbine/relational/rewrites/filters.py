@@ -24,6 +24,7 @@ from turbine.relational.rewrites.conditions import (
     names_in,
     terms,
 )
+from turbine.relational.rewrites.join_keys import with_keys
 
 # The kinds of join that give the same result if a side is filtered before them instead of after.
 _FILTERS_LEFT_FIRST = ("inner", "left", "semi", "anti", "single")
@@ -152,7 +153,7 @@ def _has_one_type(union: Union, names: set[str]) -> bool:
 
 
 def _is_key(term: Node, plan: Relation) -> bool:
-    """Return whether a condition would become the key of an inner join, in some order of joins."""
+    """Return whether a condition would become a key of inner joins that still lack one."""
     used = names_in(term)
     while isinstance(plan, Join) and term.function == "equal":
         left, right = plan.left.names.known, plan.right.names.known
@@ -162,10 +163,17 @@ def _is_key(term: Node, plan: Relation) -> bool:
             plan = plan.right
         elif plan.how == "inner":
             sides = [left, right, *_names_of_tables(plan)]
-            return any(as_key(term, side, used.difference(side)) for side in sides)
+            links = any(as_key(term, side, used.difference(side)) for side in sides)
+            return links and _lacks_a_key(plan)
         else:
             break
     return False
+
+
+def _lacks_a_key(plan: Relation) -> bool:
+    if not (isinstance(plan, Join) and plan.how == "inner"):
+        return False
+    return not with_keys(plan).keys or any(map(_lacks_a_key, plan.inputs))
 
 
 def _names_of_tables(plan: Relation) -> Iterator[Sequence[str]]:

@@ -17,7 +17,9 @@ from turbine.operators.aggregate import FirstGroups
 from turbine.operators.pieces import spare_names
 from turbine.relational.normalising import columns_named, substitute
 from turbine.relational.plan import Filter, Group, Limit, Project, Relation, Scan, Sort, rebuild
+from turbine.relational.rewrites.columns import type_of_node
 from turbine.relational.rewrites.conditions import names_in
+from turbine.relational.rewrites.constants import with_fixed_type
 
 _FEWEST_SHIFTED_SUMS = 3  # fewer cost no more than the sum and the extremes that would replace them
 
@@ -58,13 +60,15 @@ def drop_dependent_keys(plan: Relation) -> Relation:
             if _is_exact(_type_in_source(group.input, node))
         }
         dependent = {
-            name: node
+            name: with_fixed_type(node, group.input)
             for name, node in group.keys.items()
-            if node.function != COLUMN
+            if basis
+            and node.function != COLUMN
             and names_in(node) <= basis.keys()
             and not any(each.function == CALL for each in walk([node]))
+            and not _may_hold_floats(type_of_node(group.input, node))
         }
-        if not (basis and dependent):
+        if not dependent:
             return group
         new = substitute(list(dependent.values()), basis)
         keys = {name: node for name, node in group.keys.items() if name not in dependent}
@@ -72,6 +76,11 @@ def drop_dependent_keys(plan: Relation) -> Relation:
         return _showing(group, replace(group, keys=keys), computed)
 
     return _each_group(plan, change)
+
+
+def _may_hold_floats(dtype: pa.DataType) -> bool:
+    """Return whether grouping may change a key of this type, as it makes -0.0 into 0.0."""
+    return bool(dtypes.is_float(dtype) or pa.types.is_nested(dtype))
 
 
 def _is_exact(dtype: pa.DataType) -> bool:
