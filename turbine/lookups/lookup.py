@@ -125,9 +125,8 @@ def _as_type(values: pa.ChunkedArray, field: pa.Field, is_key: bool) -> pa.Array
         if wanted != dtypes.NULL and promote(given, wanted) is not None:
             batch = pa.record_batch([whole], [field.name])
             cast = cast_batch(batch, pa.schema([field.with_type(wanted)])).column(0)
-            if not (dtypes.is_float(given) and dtypes.is_float(wanted)) or _fit(
-                whole, cast, is_key
-            ):
+            may_round = dtypes.is_float(given) and dtypes.is_float(wanted)
+            if not may_round or _fit(whole, cast, is_key):
                 return cast
     raise ExpressionError(
         f"the lookup's column {field.name!r} is {dtypes.name(field.type)}, which cannot hold these "
