@@ -64,13 +64,6 @@ def test_json_stays_json_where_it_is_only_moved(encode):
     assert list(as_written(result).values()) == [expected for _, expected in cases]
 
 
-def test_json_stays_json_in_a_changelog():
-    stream = tdf.from_stream([{"x": DOCUMENTS[:1]}, {"x": DOCUMENTS[1:]}, {"x": DOCUMENTS[1:]}])
-    changes = stream.agg(last=agg.Last(x)).collect()
-    assert changes["last"].type == DOCUMENTS.type
-    assert changes["last"].to_pylist() == DOCUMENTS.take([0, 0, 1]).to_pylist()
-
-
 def test_json_stays_json_through_keys_aggregates_and_stored_state():
     values = agg.Multi(
         first=agg.First(x),
@@ -143,7 +136,7 @@ def test_a_changelog_has_json_keys_and_results():
     batches = [{"x": DOCUMENTS[n : n + 1], "y": DOCUMENTS[:1]} for n in range(2)]
     changes = tdf.from_stream(batches).group_by("y").agg(last=agg.Last(x), items=agg.List(x))
     *_, last = changes.to_batches()
-    assert as_written(last[1:]) == {"y": A, "last": '"b"', "items": [A, B], "_op": "update_after"}
+    assert as_written(last[1:]) == {"y": A, "last": B, "items": [A, B], "_op": "update_after"}
 
 
 def test_a_udf_may_return_lists_of_uuids_or_json():

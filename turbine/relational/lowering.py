@@ -96,10 +96,14 @@ class _Flow:
         names = {node: name for name, node in kept.items()}
         taken = {*taken, *kept}
         spare = spare_names({*taken, *self.names})
+        # Many nodes may stand for one column of the input, which must still get one name.
+        shown = {v.options["name"]: name for name, v in kept.items() if v.function == COLUMN}
         for node in nodes:
-            if node not in names:
-                is_free = node.function == COLUMN and node.options["name"] not in taken
-                names[node] = node.options["name"] if is_free else next(spare)
+            if node.function == COLUMN:
+                own = node.options["name"]
+                names.setdefault(node, shown.setdefault(own, next(spare) if own in taken else own))
+            elif node not in names:
+                names[node] = next(spare)
         return self.computed(kept | {name: node for node, name in names.items()}), names
 
 
