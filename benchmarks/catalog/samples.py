@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from benchmarks.harness import DISTINCT_ROWS, in_batches
 
 _SIZE_NAMES = {1_000: "1k", 65_536: "64k", 4_000_000: "4M"}
+_NEVER_NULL = ("key", "order", "part")  # the engines differ over what a null separator means
 _REPEATED_VALUES = 600  # the number of distinct values in repeated text
 
 
@@ -92,7 +93,7 @@ GENERATORS = {
 def _column(name: str, rows: int, traits: tuple[str, ...]) -> pa.Array:
     draw = np.random.default_rng(zlib.crc32(name.encode()))
     values = _text(draw, rows, traits) if name in ("s", "t") else GENERATORS[name](draw, rows)
-    if "nulls" not in traits or name in ("key", "order"):
+    if "nulls" not in traits or name in _NEVER_NULL:
         return values
     return values.take(pa.array(np.arange(rows), mask=draw.random(rows) < 0.1))
 

@@ -100,7 +100,9 @@ CASES = [
         fn.when(price > cost).then(price - cost).otherwise(0),
         "if(price > cost, price - cost, 0)",
         lambda c: pl.when(c.price > c.cost).then(c.price - c.cost).otherwise(0),
-        lambda c: pc.if_else(pc.greater(c.price, c.cost), pc.subtract(c.price, c.cost), ZERO),
+        lambda c: pc.case_when(
+            pc.make_struct(pc.greater(c.price, c.cost)), pc.subtract(c.price, c.cost), ZERO
+        ),
         "decimals",
     ),
     Case("abs", abs(total), "abs(total)", lambda c: c.total.abs(), None, "decimals"),
