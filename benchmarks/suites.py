@@ -29,7 +29,7 @@ SUITES = [
     Suite("udfs", "Your own functions"),
     Suite("table_functions", "Table functions and SQL"),
     Suite("clickbench", "ClickBench"),
-    Suite("tpch_queries", "Queries like TPC-H's"),
+    Suite("tpch_queries", "TPC-H"),
     Suite("joins", "Joins"),
     Suite("window_functions", "Window functions"),
     Suite("as_of", "As-of joins"),
