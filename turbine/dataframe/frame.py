@@ -11,17 +11,25 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 import pyarrow as pa
 
 from turbine import dtypes, progress
-from turbine.aggregates import Aggregate, Multi
-from turbine.aggregates.definitions import Formula, as_aggregate
+from turbine.aggregates import Multi
 from turbine.arrow.inferred import ConversionError
 from turbine.arrow.tables import cast_batch
 from turbine.dataframe import describing, joining
+from turbine.dataframe.arguments import (
+    BY_NAMES,
+    Column,
+    Keys,
+    by_name,
+    flatten,
+    join_keys,
+    lateral_join,
+    named_aggregate,
+)
 from turbine.dataframe.preview import Preview, preview_frame
 from turbine.dtypes import SchemaLike
 from turbine.errors import ExpressionError, MissingColumnError, UnknownNameError, suggest
 from turbine.expr import Expr
-from turbine.expr.catalog import bind_arguments
-from turbine.expr.node import COLUMN, Node, column
+from turbine.expr.node import Node, column
 from turbine.expr.printer import quote
 from turbine.expr.wrapper import Plain
 from turbine.forking import cached_property
@@ -55,15 +63,9 @@ from turbine.relational.sources import (
 )
 from turbine.relational.windows import with_windows
 from turbine.runtime.inputs import as_table
-from turbine.runtime.program import as_expr, named
-from turbine.udfs.tables.built_in import BuiltIn
+from turbine.runtime.program import as_expr
 from turbine.udfs.tables.call import TableFunctionCall
 from turbine.udfs.tables.declared import Udtf, udtf
-
-Column = Expr | str
-Keys = Column | Sequence[Column]
-
-_ON_NAMES, _BY_NAMES = "on, or both left_on and right_on", "by, or both by_left and by_right"
 
 
 class DataFrame:
@@ -86,11 +88,11 @@ class DataFrame:
 
     def select(self, /, *columns: Column, **named: Expr | Plain) -> "DataFrame":
         """Keep only these columns. A string names one; an expression needs an alias or keyword."""
-        return self._then(Project, _by_name(columns, named))
+        return self._then(Project, by_name(columns, named))
 
     def with_columns(self, /, *exprs: Column, **named: Expr | Plain) -> "DataFrame":
         """Add or replace columns. Each expression sees the columns from before this call."""
-        return self._then(Project, _by_name(exprs, named), keeps_others=True)
+        return self._then(Project, by_name(exprs, named), keeps_others=True)
 
     def with_column(self, name: str, expr: Expr | Plain) -> "DataFrame":
         """Add a column, or replace the one of that name."""
@@ -98,7 +100,7 @@ class DataFrame:
 
     def drop(self, *columns: str | Sequence[str]) -> "DataFrame":
         """Remove some columns."""
-        names, dropped = self.columns, _flatten(columns)
+        names, dropped = self.columns, flatten(columns)
         References(map(column, dropped)).locate(names)
         return self.select(*(name for name in names if name not in dropped))
 
@@ -119,7 +121,7 @@ class DataFrame:
 
     def group_by(self, /, *keys: Column, **named: Expr | Plain) -> "GroupedDataFrame":
         """Group the rows by columns or expressions. Call `agg` on the result."""
-        return GroupedDataFrame(self, _by_name(keys, named) if keys or named else {})
+        return GroupedDataFrame(self, by_name(keys, named) if keys or named else {})
 
     def agg(self, /, *aggs: Expr | Multi, **named: Expr) -> "DataFrame":
         """Aggregate all the rows into one."""
@@ -129,7 +131,7 @@ class DataFrame:
         """Sort stably, with nulls last. `descending` applies to every key, and `.desc()` to one."""
         if not keys:
             raise ExpressionError("sort() needs a key")
-        exprs = map(as_expr, _flatten(keys))
+        exprs = map(as_expr, flatten(keys))
         return self._then(Sort, [(expr.node, descending or expr.descending) for expr in exprs])
 
     def limit(self, count: int, offset: int = 0) -> "DataFrame":
@@ -149,7 +151,7 @@ class DataFrame:
         """Keep one row for each value of some columns, or of all. The rows stay in order."""
         if keep not in ("first", "last"):
             raise ExpressionError(f'keep is "first" or "last", not {keep!r}')
-        keys = [as_expr(key).node for key in _flatten([self.columns if subset is None else subset])]
+        keys = [as_expr(key).node for key in flatten([self.columns if subset is None else subset])]
         if not keys:
             raise ExpressionError("unique() needs a column, or None for all of them")
         return self._then(KeepFirst if keep == "first" else KeepLast, keys)
@@ -169,7 +171,7 @@ class DataFrame:
         The columns of `other` come last, with `suffix` after a name that this frame has too.
         """
         given = (
-            [as_expr(key) for key in _flatten([keys])] for keys in _keys(on, left_on, right_on)
+            [as_expr(key) for key in flatten([keys])] for keys in join_keys(on, left_on, right_on)
         )
         left, right = (_as_frame(frame)._with_all_names() for frame in (self, other))
         return DataFrame(joining.join(left, right, *given, how=how, suffix=suffix))
@@ -193,8 +195,8 @@ class DataFrame:
 
         Only rows that are equal in `by` match. Neither side need be sorted, and the order is kept.
         """
-        pairs = _keys(on, left_on, right_on), _keys(by, by_left, by_right, _BY_NAMES)
-        times, keys = ([list(map(as_expr, _flatten([side]))) for side in pair] for pair in pairs)
+        pairs = join_keys(on, left_on, right_on), join_keys(by, by_left, by_right, BY_NAMES)
+        times, keys = ([list(map(as_expr, flatten([side]))) for side in pair] for pair in pairs)
         left, right = (_as_frame(frame)._with_all_names() for frame in (self, other))
         matching = joining.matching(strategy, tolerance, allow_exact_matches)
         return DataFrame(joining.join_as_of(left, right, times, keys, matching, suffix))
@@ -223,7 +225,7 @@ class DataFrame:
         """
         if how not in ("inner", "left"):
             raise ExpressionError(f'how is "inner" or "left", not {how!r}')
-        return self._then(_join_of, call, keeps_others=True, keeps_all_rows=how == "left")
+        return self._then(lateral_join, call, keeps_others=True, keeps_all_rows=how == "left")
 
     @property
     def references(self) -> References:
@@ -422,17 +424,6 @@ def columns_including(frame: DataFrame, names: set[str]) -> list[str]:
     return _names_of(frame.relation, names)
 
 
-def _keys(
-    on: Keys | None, left_on: Keys | None, right_on: Keys | None, names: str = _ON_NAMES
-) -> tuple[Keys, Keys]:
-    """Return the keys of a join's two sides."""
-    if (left_on is None) != (right_on is None) or not (on is None or left_on is None):
-        raise ExpressionError(f"give a join either {names}")
-    if left_on is not None and right_on is not None:
-        return left_on, right_on
-    return ((), ()) if on is None else (on, on)
-
-
 def _as_frame(data: Any) -> DataFrame:
     return data if isinstance(data, DataFrame) else from_arrow(data)
 
@@ -464,66 +455,16 @@ class GroupedDataFrame:
         An aggregate with no name gets one such as `sum_price`.
         """
         listed = [
-            m for a in _flatten(aggs) for m in (a.members.values() if isinstance(a, Multi) else [a])
+            m for a in flatten(aggs) for m in (a.members.values() if isinstance(a, Multi) else [a])
         ]
         listed += (v.alias(name) if isinstance(v, Expr) else v for name, v in named.items())
-        values = Multi(*map(_named_aggregate, listed)).members
+        values = Multi(*map(named_aggregate, listed)).members
         return self._frame._then(Group, self._keys, values)
-
-
-def _named_aggregate(given: object) -> Aggregate:
-    """Return an argument of `agg` as an aggregate, with a default name if it has none."""
-    if (value := as_aggregate(given)) is None:
-        raise ExpressionError(f"agg() takes aggregates such as Sum(x), not {given!r}")
-    if value.name:
-        return value
-    if isinstance(value, Formula):
-        raise ExpressionError(f"{value!r} needs a name, as in agg(name=...)")
-    columns = (arg.options["name"] for arg in value.args[:1] if arg.function == COLUMN)
-    return value.alias("_".join([value.kind.lower(), *columns]))
-
-
-def _flatten(items: Iterable[Any]) -> list[Any]:
-    return [each for item in items for each in (item if isinstance(item, list | tuple) else [item])]
-
-
-def _by_name(exprs: Iterable[Column], keywords: Mapping[str, Expr | Plain]) -> dict[str, Node]:
-    """Return the nodes of positional and keyword expressions, by their output names."""
-    aliased = [*_flatten(exprs), *(as_expr(expr).alias(name) for name, expr in keywords.items())]
-    return {name: expr.node for name, expr in named(aliased).items()}
-
-
-def _join_of(inputs: tuple[Relation], call: TableFunctionCall, **options: bool) -> LateralJoin:
-    """Return the step for a call of a table function. `options` are its further fields."""
-    if not isinstance(call, TableFunctionCall):
-        raise ExpressionError(
-            f'expected a call of a table function, as in f("column"), not {call!r}'
-        )
-    function, named = (
-        call.function,
-        {name: as_expr(arg) for name, arg in call.named_arguments.items()},
-    )
-    args = list(map(as_expr, call.arguments))
-    bind_arguments(function.name, function.signature, *args, **named)
-    if isinstance(function, BuiltIn):
-        args, named = function.inputs(*args, **named), {}
-    return LateralJoin(
-        inputs,
-        function,
-        [arg.node for arg in (*args, *named.values())],
-        [*[None] * len(args), *named],
-        call.columns,
-        partition_by=None
-        if call.partition_by is None
-        else [as_expr(key).node for key in call.partition_by],
-        order_by=[(key.node, key.descending) for key in map(as_expr, call.order_by)],
-        **options,
-    )
 
 
 def from_table_function(call: TableFunctionCall) -> DataFrame:
     """Make a frame of the rows that one call emits. The call's arguments must be constants."""
-    return one_row()._then(_join_of, call, keeps_others=False)
+    return one_row()._then(lateral_join, call, keeps_others=False)
 
 
 def from_arrow(data: Any) -> DataFrame:
